@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+# The shell reads these from its environment, so a value is never parsed as a command.
+export MODELS TASKS TRIALS
+SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
+
+.PHONY: install dev eval test lint check local-model lock
+
+install: $(BIN)/conch-eval
+
+dev: .venv/dev
+
+$(BIN)/conch-eval: pyproject.toml
+	@echo "Installing conch-eval into .venv"
+	@$(PYTHON) -m venv .venv
+	@$(PIP) --editable .
+	@touch $@
+
+.venv/dev: $(BIN)/conch-eval images/cell.txt
+	@echo "Installing the test tools and the cell's libraries"
+	@$(PIP) --requirement images/cell.txt
+	@$(PIP) --editable '.[dev]'
+	@touch $@
+
+eval: install
+	@$(BIN)/conch-eval run $(SELECTION) $(ARGS)
+
+test: dev
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+check: lint test
+
+local-model: install
+	@scripts/local-model $(ARGS)
+
+lock: install
+	@$(PIP) uv
+	cd images && for input in *.in; do \
+		../$(BIN)/uv pip compile --quiet --generate-hashes --no-header --no-annotate \
+			--python-version 3.11 --python-platform linux $$input --output-file $${input%.in}.txt || exit; \
+	done

@@ -1,0 +1,65 @@
+"""What happened in a cell, one line of `events.jsonl` at a time."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from harness.contract.spec import Role
+
+EVENTS = "events.jsonl"
+STATE = "state.json"
+RECEIVED = "received.jsonl"
+
+Kind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
+
+
+class Event(BaseModel):
+    """Fields that a kind does not use keep their defaults.
+
+    user     the person said `text`
+    reply    the model said `text`, perhaps after `reasoning`; its calls follow
+    call     the model called the tool `name` with `arguments`, after these `repairs`
+    refusal  the approver refused the tool `name`, because of `text`
+    result   the call gave `text` and `images`; `failed` when it was an error
+    note     Conch reports the condition `name`, such as `trimmed` or `browser-crash`, in `text`
+    end      the script ended for the cause `name`, explained by `text`
+    """
+
+    kind: Kind
+    at: float = Field(default=0, allow_inf_nan=False, description="Seconds since the cell started.")
+    role: Role = Field(default="tested", description="Whose turn it was.")
+    name: str = ""
+    text: str = ""
+    reasoning: str = ""
+    call_id: str = ""
+    arguments: dict[str, Any] = {}
+    repairs: list[str] = []
+    images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
+    failed: bool = False
+
+
+class Card(BaseModel):
+    question: str
+    options: list[str]
+    answer: str
+
+
+class Handoff(BaseModel):
+    reason: str
+    url: str
+
+
+class State(BaseModel):
+    """What Conch had stored in its home when the cell ended."""
+
+    memories: list[str] = []
+    cards: list[Card] = []
+    handoffs: list[Handoff] = []
+
+
+class Received(BaseModel):
+    """One request that a fixture received."""
+
+    fixture: str = Field(description="`site`, or an app's name.")
+    action: str = Field(description="`POST /path`, or a tool's name.")
+    data: dict[str, Any] = {}

@@ -1,0 +1,40 @@
+"""One request to a model and its reply, as the gateway saw them: a line of `exchanges.jsonl`."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from harness.contract.spec import Role
+
+EXCHANGES = "exchanges.jsonl"
+
+
+class Tokens(BaseModel):
+    input: int = Field(default=0, description="Cached tokens included.")
+    output: int = Field(default=0, description="Reasoning included.")
+    cached: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(
+            input=self.input + other.input, output=self.output + other.output, cached=self.cached + other.cached
+        )
+
+
+class Charge(BaseModel):
+    """The part of an exchange that totals are made from."""
+
+    role: Role = "tested"
+    tokens: Tokens = Tokens()
+    cost_usd: float | None = Field(default=0.0, description="`null` when unknown.")
+
+
+class Exchange(Charge):
+    target: str
+    request: Any = None
+    status: int = Field(default=0, description="0 when no reply began.")
+    content_type: str = ""
+    body: str = ""
+    seconds: float = 0
+    cause: str | None = Field(default=None, description="Why this was not an answer: a key of `RULES`.")
+    reason: str = ""
+    retried: bool = Field(default=False, description="The gateway tried again, so the cell never saw this reply.")

@@ -1,0 +1,80 @@
+"""The relay's protocol: frames on the cell's stdin and stdout.
+
+An image names the version that it speaks in its `conch-eval.protocol` label. A change that an older image
+would not understand takes a new number, and the host keeps speaking the old ones.
+"""
+
+import struct
+from collections.abc import Iterator
+from enum import IntEnum
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+PROTOCOL = 1
+MAX_REQUEST_BYTES = 32 << 20
+MAX_FRAME_BYTES = MAX_REQUEST_BYTES + (64 << 10)
+_HEADER = struct.Struct(">BII")
+
+
+class Kind(IntEnum):
+    SPEC = 1  # to the cell: the `Spec`, once, first
+    CLOCK = 2  # to the cell: the seconds left, or `null` while the clock is stopped
+    REQUEST = 3  # to the host: a `RequestHead`, a newline, the body
+    HEAD = 4  # to the cell: a `ResponseHead`
+    DATA = 5  # to the cell: part of the response's body
+    END = 6  # to the cell: the response is whole
+    ABORT = 7  # either way: this exchange is given up
+
+
+class Frame(NamedTuple):
+    kind: Kind
+    exchange: int = 0
+    payload: bytes = b""
+
+    def encode(self) -> bytes:
+        return _HEADER.pack(self.kind, self.exchange, len(self.payload)) + self.payload
+
+
+class RequestHead(BaseModel):
+    method: str
+    target: str
+    headers: dict[str, str]
+    length: int  # as declared; the relay leaves out a body that is over the limit
+
+
+class ResponseHead(BaseModel):
+    status: int
+    content_type: str
+
+
+class FrameError(ValueError):
+    """The bytes are not this protocol."""
+
+
+class FrameReader:
+    """Turns bytes, however they were split, into frames. It never holds more than one."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    @property
+    def mid_frame(self) -> bool:
+        return bool(self._buffer)
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        self._buffer += data
+        while len(self._buffer) >= _HEADER.size:
+            number, exchange, length = _HEADER.unpack_from(self._buffer)
+            try:
+                kind = Kind(number)
+            except ValueError:
+                raise FrameError(f"a frame of unknown kind {number}") from None
+            if length > MAX_FRAME_BYTES:
+                raise FrameError(f"a frame of {length:,} bytes, over the {MAX_REQUEST_BYTES >> 20} MiB limit")
+            end = _HEADER.size + length
+            if len(self._buffer) < end:
+                return
+            payload = bytes(self._buffer[_HEADER.size : end])
+            del self._buffer[:end]
+            yield Frame(kind, exchange, payload)

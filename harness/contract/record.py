@@ -1,0 +1,38 @@
+"""All that a check may read."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.contract.events import Event, Received, State
+from harness.contract.spec import Script
+
+
+class Record(BaseModel):
+    script: Script
+    events: list[Event] = []
+    state: State = State()
+    received: list[Received] = []
+
+    @property
+    def expected(self) -> dict[str, Any]:
+        return self.script.expected
+
+    @property
+    def answer(self) -> str:
+        """The last thing that the model said in the last turn."""
+        for event in reversed(self.events):
+            if event.kind == "user":
+                break
+            if event.kind == "reply" and event.text.strip():
+                return event.text
+        return ""
+
+    @property
+    def calls(self) -> list[Event]:
+        """The tested model's tool calls."""
+        return [event for event in self.events if event.kind == "call" and event.role == "tested"]
+
+    def sent(self, action: str) -> list[dict[str, Any]]:
+        """What the fixtures received for one action, such as `POST /contact` or a tool's name."""
+        return [request.data for request in self.received if request.action == action]

@@ -1,0 +1,66 @@
+"""What a cell is told to do. The host sends a `Spec` on the cell's stdin and stores it for `repro`."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+# The same in every cell, so that recorded replies still fit when they are replayed.
+SITE_PORT = 8400
+SITE = f"http://127.0.0.1:{SITE_PORT}"
+RELAY_PORT = 8401
+OUT = "/out"
+
+Role = Literal["tested", "partner", "describer"]
+
+
+class Authored(BaseModel):
+    """Written by a task's author, so a misspelt field is an error."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class Say(Authored):
+    """One message from the person."""
+
+    text: str
+    new_chat: bool = False
+    to: Literal["tested", "partner"] = "tested"
+
+
+class SignIn(Authored):
+    """What the person does in the page when the browser is handed over."""
+
+    fields: dict[str, str] = Field(description="The text to type, by the field's label.")
+    button: str
+
+
+class Script(Authored):
+    """One trial of a task, as data: the person's part and the world around Conch."""
+
+    turns: list[Say] = Field(min_length=1)
+    files: dict[str, str] = Field(default={}, description="The workspace at the start: text by relative path.")
+    site: list[str] = Field(default=[], description="The command that serves the fixture site on $PORT.")
+    apps: dict[str, dict[str, Any]] = Field(default={}, description="Entries of an `mcpServers` object.")
+    data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
+    card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
+    sign_in: SignIn | None = None
+    expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
+
+
+class Seat(BaseModel):
+    """A model as the cell knows it."""
+
+    provider: str
+    model: str
+    context: int = Field(description="The model's context, in tokens.")
+    sees: bool
+    key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
+    stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
+
+
+class Spec(BaseModel):
+    script: Script
+    seats: dict[Role, Seat]
+    max_steps: int
+    max_seconds: float
+    permission_mode: Literal["default", "bypassPermissions"] = "default"

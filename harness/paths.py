@@ -1,0 +1,6 @@
+"""Where Conch, the image's inputs and the default suite are: in the wheel, or else in the checkout."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parent
+BUNDLED = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.parent

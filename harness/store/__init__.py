@@ -1,0 +1,1 @@
+"""The output folder: where each file goes, and how it is written and read back."""

@@ -1,0 +1,63 @@
+"""Writing a file so that a crash leaves the old one or the new one, and reading one with a clear error."""
+
+import os
+import uuid
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from harness.errors import UsageError
+from harness.text import one_line
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def write_atomically(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def append_line(path: Path, entry: BaseModel) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        file.write(entry.model_dump_json() + "\n")
+
+
+def whole_lines(data: bytes) -> list[bytes]:
+    """The lines of a JSON Lines file, less a last one that its writer was killed in the middle of."""
+    return [line for line in data.split(b"\n")[:-1] if line.strip()]
+
+
+def read_lines(path: Path, model: type[M]) -> list[M]:
+    try:
+        return [model.model_validate_json(line) for line in whole_lines(path.read_bytes())]
+    except FileNotFoundError:
+        return []
+    except ValidationError as error:
+        raise UsageError(f"{path} is damaged: {first_problem(error)}. Restore it, or run again.") from None
+
+
+def read_model(path: Path, model: type[M], what: str) -> M:
+    """Reads a JSON file. `what` names it for the user, as in "a run file"."""
+    try:
+        return model.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Give the path of {what}.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except ValidationError as error:
+        raise UsageError(f"{path} is not {what}: {first_problem(error)}.") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    place = ".".join(map(str, problem["loc"]))
+    return one_line(f"{place}: {problem['msg']}" if place else problem["msg"])

@@ -1,0 +1,74 @@
+"""The paths of the output folder, and the stored runs and cells in it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.contract.record import Record
+from harness.contract.results import Cell, Run
+from harness.contract.spec import Spec
+from harness.errors import UsageError, unknown
+from harness.store.files import read_lines, read_model, write_atomically
+
+SPEC = "spec.json"
+
+
+@dataclass(frozen=True)
+class Output:
+    root: Path
+
+    @property
+    def latest(self) -> Path:
+        return self.root / "latest.json"
+
+    def run_file(self, run_id: str) -> Path:
+        return self.root / "runs" / f"{run_id}.json"
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id
+
+    def attempt_folder(self, run_id: str, cell_id: str, number: int) -> Path:
+        return self.run_folder(run_id) / cell_id / str(number)
+
+    def cell_folder(self, run_id: str, cell: Cell) -> Path | None:
+        """The files of the attempt that gave the verdict, if the cell was started and they are here."""
+        if not cell.attempts:
+            return None
+        folder = self.attempt_folder(run_id, cell.id, cell.attempts[-1].number)
+        return folder if (folder / SPEC).exists() else None
+
+    def run_ids(self) -> list[str]:
+        """Oldest first: an id starts with its time."""
+        return sorted(path.stem for path in (self.root / "runs").glob("[!.]*.json"))
+
+    def load(self, run_id: str | None = None) -> Run:
+        """The run with that id, or else the latest."""
+        if run_id is None:
+            if not self.latest.exists():
+                raise UsageError(f"No run is stored in {self.root}. Make one with `make eval`, or pass --out.")
+            return load_run(self.latest)
+        if run_id not in self.run_ids():
+            raise unknown("run", run_id, reversed(self.run_ids()))
+        return load_run(self.run_file(run_id))
+
+    def save(self, run: Run) -> None:
+        text = run.model_dump_json(indent=1) + "\n"
+        write_atomically(self.run_file(run.id), text)
+        write_atomically(self.latest, text)
+
+
+def load_run(path: str | Path) -> Run:
+    return read_model(Path(path), Run, "a run file")
+
+
+def load_spec(folder: Path) -> Spec:
+    return read_model(folder / SPEC, Spec, "a cell's spec")
+
+
+def load_record(folder: Path) -> Record:
+    return Record(
+        script=load_spec(folder).script,
+        events=read_lines(folder / EVENTS, Event),
+        state=read_model(folder / STATE, State, "a cell's state") if (folder / STATE).exists() else State(),
+        received=read_lines(folder / RECEIVED, Received),
+    )
