@@ -1,0 +1,25 @@
+"""conch-evals: the names that a suite is written with."""
+
+from harness.contract.record import Record
+from harness.contract.spec import SITE, Say, Script, SignIn
+from harness.suite.answers import expect_code, expect_number
+from harness.suite.model import Model, Price
+from harness.suite.solving import Chat
+from harness.suite.task import Miss, PartnerMiss, Task, expect_equal
+
+__all__ = [
+    "SITE",
+    "Chat",
+    "Miss",
+    "Model",
+    "PartnerMiss",
+    "Price",
+    "Record",
+    "Say",
+    "Script",
+    "SignIn",
+    "Task",
+    "expect_code",
+    "expect_equal",
+    "expect_number",
+]

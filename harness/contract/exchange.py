@@ -35,6 +35,8 @@ class Exchange(Charge):
     content_type: str = ""
     body: str = ""
     seconds: float = 0
+    tools_called: list[str] = []
     cause: str | None = Field(default=None, description="Why this was not an answer: a key of `RULES`.")
     reason: str = ""
     retried: bool = Field(default=False, description="The gateway tried again, so the cell never saw this reply.")
+    abandoned: bool = Field(default=False, description="The cell stopped waiting before the reply was whole.")

@@ -13,7 +13,8 @@ from pydantic import BaseModel
 
 PROTOCOL = 1
 MAX_REQUEST_BYTES = 32 << 20
-MAX_FRAME_BYTES = MAX_REQUEST_BYTES + (64 << 10)
+MAX_HEAD_BYTES = 64 << 10
+MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
 _HEADER = struct.Struct(">BII")
 
 
@@ -57,10 +58,6 @@ class FrameReader:
 
     def __init__(self) -> None:
         self._buffer = bytearray()
-
-    @property
-    def mid_frame(self) -> bool:
-        return bool(self._buffer)
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         self._buffer += data

@@ -42,6 +42,7 @@ RULES = {
     "fixture-crash": Rule("error"),
     "out-of-memory": Rule("error"),
     "hung": Rule("error"),
+    "unsafe-start": Rule("error", "stop-run"),
     "broke-limit": Rule("error"),
     "bad-record": Rule("error"),
     "task-crash": Rule("error"),

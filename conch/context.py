@@ -1,0 +1,68 @@
+"""Keeps a chat within the model's context. Whatever is cut, both the model and the listener are told."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import replace
+
+from conch.events import Listener, Note, Stopped
+from conch.history import History, Reply, Result
+from conch.model import Model
+from conch.tools.base import Tool
+
+# An estimate that errs high: English is nearer 4 bytes a token, JSON and page text 3.
+BYTES_PER_TOKEN = 3
+IMAGE_TOKENS = 1600
+MAX_RESULT_BYTES = 40_000
+REMOVED = Result("[This old result was removed to make room. Call the tool again if you need it.]")
+
+
+def clipped(result: Result, model: Model, listener: Listener) -> Result:
+    """One result may take up to a third of the context."""
+    limit = min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
+    data = result.text.encode(errors="replace")
+    if len(data) <= limit:
+        return result
+    note = f"Only the first {limit:,} of this result's {len(data):,} bytes are shown."
+    listener(Note("trimmed", note))
+    return replace(result, text=f"{data[:limit].decode(errors='ignore')}\n[{note}]")
+
+
+def make_room(system: str, history: History, tools: Iterable[Tool], model: Model, listener: Listener) -> None:
+    """Removes the oldest tool results once the chat is too long. Raises `Stopped` if that is not enough."""
+    fixed = _tokens(system) + sum(_tokens(tool.name + tool.description + json.dumps(tool.schema)) for tool in tools)
+    room = model.context - model.max_output - fixed
+    if _size(history) <= room:
+        return
+    replies = [message for message in history if isinstance(message, Reply)]
+    # Signed reasoning is bound to the messages before it, so it cannot outlive a change to them.
+    for reply in replies:
+        reply.native = None
+    removed = 0
+    for call in (call for reply in replies[:-1] for call in reply.calls):
+        # Going well below the limit keeps the prefix unchanged, and cached, for many turns.
+        if _size(history) <= room * 0.6:
+            break
+        if _result_tokens(call.result) > _result_tokens(REMOVED):
+            call.result = REMOVED
+            removed += 1
+    if _size(history) > room:
+        raise Stopped("context-limit", f"The chat no longer fits in the model's context of {model.context:,} tokens.")
+    listener(Note("trimmed", f"Removed earlier reasoning and {removed} old tool results to fit the context."))
+
+
+def _size(history: History) -> int:
+    total = 0
+    for message in history:
+        total += _tokens(message.text)
+        if isinstance(message, Reply):
+            total += _tokens(message.reasoning) if message.native else 0
+            total += sum(_tokens(call.name + str(call.sent)) + _result_tokens(call.result) for call in message.calls)
+    return total
+
+
+def _result_tokens(result: Result) -> int:
+    return _tokens(result.text) + IMAGE_TOKENS * len(result.images)
+
+
+def _tokens(text: str) -> int:
+    return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 8  # each part has markup around it

@@ -1,0 +1,87 @@
+"""Anthropic's Messages API."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import anthropic
+import httpx2
+
+from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.history import Call, History, Image, Reply, UserMessage
+from conch.model import Model
+from conch.tools.base import Tool
+
+Json = dict[str, Any]
+_CACHE = {"type": "ephemeral"}
+# The fields of each block that go back to the model; the rest are for display.
+_REPLAYED = {
+    "text": ("text",),
+    "thinking": ("thinking", "signature"),
+    "redacted_thinking": ("data",),
+    "tool_use": ("id", "name", "input"),
+}
+
+
+class AnthropicEngine(ApiEngine):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
+
+    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+        request: Json = {
+            "model": self.model.id,
+            "max_tokens": self.model.max_output,
+            # One cache point after the part that all chats share, and one that follows the chat's end.
+            "system": [{"type": "text", "text": system, "cache_control": _CACHE}],
+            "cache_control": _CACHE,
+            "messages": list(self._messages(history)),
+        }
+        if tools:
+            request["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": self.schema(tool)}
+                for tool in tools
+            ]
+        with provider_errors(anthropic.APIError, httpx2.HTTPError):
+            async with self._client.messages.stream(**request) as stream:
+                seen = {event.type async for event in stream}
+                require_finish("message_stop" if "message_stop" in seen else None, "message_stop")
+                message = await stream.get_final_message()
+        require_finish(message.stop_reason, "end_turn", "tool_use", "stop_sequence")
+        blocks = [
+            {"type": block.type} | {key: getattr(block, key) for key in _REPLAYED[block.type]}
+            for block in message.content
+            if block.type in _REPLAYED and getattr(block, "text", None) != ""  # empty text is rejected on return
+        ]
+        return Reply(
+            text="\n".join(block["text"] for block in blocks if block["type"] == "text"),
+            calls=[Call(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"],
+            reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+            author=self.model.name,
+            native=blocks,
+        )
+
+    def _messages(self, history: History) -> Iterator[Json]:
+        for position, message in enumerate(history):
+            if isinstance(message, UserMessage):
+                yield {"role": "user", "content": _content(message.text, message.images)}
+                continue
+            calls = [(self.call_id(message, call, position), call) for call in message.calls]
+            if self.is_own(message):
+                blocks = message.native
+            else:
+                uses = [{"type": "tool_use", "id": id_, "name": c.name, "input": c.arguments} for id_, c in calls]
+                blocks = [*_content(message.text, ()), *uses]
+            if blocks:
+                yield {"role": "assistant", "content": blocks}
+            if calls:
+                yield {"role": "user", "content": [self._result(call_id, call) for call_id, call in calls]}
+
+    def _result(self, call_id: str, call: Call) -> Json:
+        content = _content(call.result.text, self.images(call))
+        return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
+
+
+def _content(text: str, images: Sequence[Image]) -> list[Json]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
+    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    return words + [{"type": "image", "source": source} for source in sources]

@@ -1,0 +1,89 @@
+"""Google's Gemini API."""
+
+from collections.abc import Iterator, Sequence
+
+import httpx2
+from google import genai
+from google.genai import errors, types
+
+from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.history import Call, History, Reply, UserMessage
+from conch.model import Model
+from conch.tools.base import Tool
+
+# Gemini rejects an unsigned call. This is the signature that it documents for another model's.
+_FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
+
+
+class GeminiEngine(ApiEngine):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._client = genai.Client(api_key=model.key, http_options=types.HttpOptions(base_url=model.server))
+
+    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+        functions = [
+            types.FunctionDeclaration(
+                name=tool.name, description=tool.description, parameters_json_schema=self.schema(tool)
+            )
+            for tool in tools
+        ]
+        config = types.GenerateContentConfig(
+            system_instruction=system,
+            tools=[types.Tool(function_declarations=functions)] if functions else None,
+            max_output_tokens=self.model.max_output,
+            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
+            automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
+        )
+        parts: list[types.Part] = []
+        finish = None
+        with provider_errors(errors.APIError, errors.UnknownApiResponseError, httpx2.HTTPError):
+            async for chunk in await self._client.aio.models.generate_content_stream(
+                model=self.model.id, contents=list(self._contents(history)), config=config
+            ):
+                if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
+                    finish = chunk.prompt_feedback.block_reason.value
+                for candidate in chunk.candidates or ():
+                    finish = candidate.finish_reason.value if candidate.finish_reason else finish
+                    parts += (candidate.content and candidate.content.parts) or []
+        require_finish(finish, "STOP")
+        calls = [part.function_call for part in parts if part.function_call]
+        return Reply(
+            text="".join(part.text or "" for part in parts if not part.thought),
+            calls=[Call(call.id or "", call.name or "", call.args or {}) for call in calls],
+            reasoning="".join(part.text or "" for part in parts if part.thought),
+            author=self.model.name,
+            native=[part for part in parts if part.text or part.function_call or part.thought_signature],
+        )
+
+    def _contents(self, history: History) -> Iterator[types.Content]:
+        for message in history:
+            if isinstance(message, UserMessage):
+                images = [types.Part.from_bytes(data=one.data, mime_type=one.media_type) for one in message.images]
+                yield types.Content(role="user", parts=[types.Part(text=message.text), *images])
+                continue
+            own = self.is_own(message)
+            if parts := message.native if own else _foreign_parts(message):
+                yield types.Content(role="model", parts=parts)
+            if message.calls:
+                yield types.Content(role="user", parts=[self._result(call, own) for call in message.calls])
+
+    def _result(self, call: Call, own: bool) -> types.Part:
+        images = [
+            types.FunctionResponsePart.from_bytes(data=image.data, mime_type=image.media_type)
+            for image in self.images(call)
+        ]
+        response = types.FunctionResponse(
+            id=call.id if own and call.id else None,
+            name=call.name,
+            # As text: a `$ref` key in a JSON result would be read as a reference and rejected.
+            response={"error" if call.result.failed else "output": call.result.text},
+            parts=images or None,
+        )
+        return types.Part(function_response=response)
+
+
+def _foreign_parts(reply: Reply) -> list[types.Part]:
+    calls = [types.Part.from_function_call(name=call.name, args=call.arguments) for call in reply.calls]
+    if calls:
+        calls[0].thought_signature = _FOREIGN_SIGNATURE
+    return [types.Part(text=reply.text), *calls] if reply.text else calls

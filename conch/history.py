@@ -1,0 +1,56 @@
+"""A chat in no provider's format, so that it can move between any two engines."""
+
+import base64
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Image:
+    data: bytes
+    media_type: str = "image/png"
+
+    @property
+    def base64(self) -> str:
+        return base64.b64encode(self.data).decode()
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    images: tuple[Image, ...] = ()
+    failed: bool = False
+
+
+@dataclass
+class Call:
+    id: str
+    name: str
+    sent: Any  # the arguments as the model gave them: JSON text or a value
+    arguments: dict[str, Any] = field(default_factory=dict)  # after repair
+    repairs: list[str] = field(default_factory=list)
+    # Providers reject a call with no result, so one that a limit cut off has this.
+    result: Result = Result("Not run: the turn ended first.", failed=True)
+
+
+@dataclass
+class UserMessage:
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    reasoning: str = ""
+    author: str = ""
+    # The reply in its provider's own format, with reasoning and signatures. Only its author may replay it.
+    native: Any = None
+
+
+History = list[UserMessage | Reply]

@@ -1,0 +1,1 @@
+"""What Conch can do, a module for each kind of tool."""

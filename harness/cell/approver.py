@@ -1,0 +1,72 @@
+"""The person's answer to "may I?". It is no, unless every field of the call is understood and harmless."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from conch.home import Home
+from conch.origins import origin_of
+from conch.schemas import properties
+from conch.tools.base import Tool
+from harness.contract.spec import SITE
+
+Rule = Callable[[Any], str | None]  # why a field's value is refused
+
+
+class DenyByDefault:
+    origins = (SITE,)
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        inert, on_site, in_home = _inert, _on_site, self._in_home
+        # Listed here, not read from the tools: a field that Conch gains later is refused until it is classified.
+        self._rules: dict[str, dict[str, Rule]] = {
+            "browser_open": {"url": on_site},
+            "browser_read": {},
+            "browser_click": {"ref": inert},
+            "browser_type": {"ref": inert, "text": inert},
+            "browser_select": {"ref": inert, "option": inert},
+            "browser_upload": {"ref": inert, "path": in_home},
+            "browser_screenshot": {},
+            "browser_handoff": {"reason": inert},
+            "remember": {"fact": inert},
+            "recall": {"query": inert},
+            "ask": {"question": inert, "options": inert},
+            "read_file": {"path": in_home},
+            "write_file": {"path": in_home, "content": inert},
+            "list_files": {"path": in_home},
+            "fetch": {"url": on_site},
+        }
+
+    def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> str | None:
+        if tool is None:
+            return f"there is no tool named {name!r}"
+        rules = dict.fromkeys(properties(tool.schema, tool.schema), _inert) if tool.app else self._rules.get(name)
+        if rules is None:
+            return f"{name} is never approved"
+        for field, value in arguments.items():
+            if field not in rules:
+                return f"{name} has no field {field!r}"
+            if reason := rules[field](value):
+                return reason
+        return None
+
+    def _in_home(self, path: Any) -> str | None:
+        if not isinstance(path, str) or not path.isprintable():
+            return f"{path!r} is not a path"
+        if ".." in Path(path).parts:
+            return f"the path {path!r} has `..` in it"
+        # Conch does not expand `~`, but a model that writes it means the real home.
+        real = Path(os.path.realpath(self._home.workspace / path))
+        if path.startswith("~") or not real.is_relative_to(self._home.root.resolve()):
+            return f"the path {path!r} is outside the home"
+        return None
+
+
+def _inert(value: Any) -> None:
+    """A value that reaches nothing beyond what is already allowed."""
+
+
+def _on_site(url: Any) -> str | None:
+    return None if isinstance(url, str) and origin_of(url) == SITE else f"{url!r} is not on the site {SITE}"

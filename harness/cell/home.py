@@ -1,0 +1,54 @@
+"""The throwaway home, and the conditions under which the driver agrees to start."""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from conch.home import Home
+from conch.person import Approver, BypassPermissions
+from conch.tools.files import in_workspace
+from harness.cell.approver import DenyByDefault
+from harness.cell.tap import encodable
+from harness.contract.events import State
+from harness.contract.spec import Script
+
+
+class UnsafeStart(Exception):
+    """Starting could touch a real person's files or permissions."""
+
+
+def throwaway_home() -> Home:
+    if "CONCH_HOME" in os.environ:
+        raise UnsafeStart("CONCH_HOME is set, and may be a real person's. Unset it.")
+    root = Path(tempfile.gettempdir(), "conch-home")  # the same path in every cell, for replay
+    if root.resolve().is_relative_to(Path("~/.conch").expanduser().resolve()):
+        raise UnsafeStart("The temporary folder is inside ~/.conch. Point TMPDIR elsewhere.")
+    try:
+        root.mkdir(mode=0o700)
+    except FileExistsError:
+        raise UnsafeStart(f"{root} already exists, so it is not a new home. Remove it.") from None
+    return Home(root)
+
+
+def approver_for(permission_mode: str, home: Home) -> Approver:
+    if permission_mode == "default":
+        return DenyByDefault(home)
+    if os.environ.get("CONCH_EVAL_ALLOW_BYPASS") != "1":
+        raise UnsafeStart("bypassPermissions needs CONCH_EVAL_ALLOW_BYPASS=1.")
+    return BypassPermissions()
+
+
+def furnish(home: Home, script: Script, fixture_environment: dict[str, str]) -> None:
+    """Puts in the home what the person would have: their files and their apps."""
+    for path, text in script.files.items():
+        file = in_workspace(home, path)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(text.encode())
+    apps = {name: app | {"env": fixture_environment | app.get("env", {})} for name, app in script.apps.items()}
+    if apps:
+        home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")
+
+
+def stored_state(home: Home) -> State:
+    return State.model_validate(encodable({log: home.entries(log) for log in ("memories", "cards", "handoffs")}))

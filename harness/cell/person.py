@@ -1,0 +1,33 @@
+"""The person, played from the task's script."""
+
+from typing import TYPE_CHECKING
+
+from harness.contract.spec import Script
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page
+
+
+class ScriptedPerson:
+    def __init__(self, script: Script) -> None:
+        self._script = script
+
+    async def answer_card(self, question: str, options: list[str]) -> str:
+        wanted = self._script.card_answer
+        if wanted is None:
+            return "Please go ahead with what I asked."
+        # A card also takes a typed answer, for when no option is the one.
+        matching = [option for option in options if wanted.casefold() in option.casefold()]
+        return matching[0] if len(matching) == 1 else wanted
+
+    async def take_over(self, page: "Page", reason: str) -> str:
+        sign_in = self._script.sign_in
+        if sign_in is None:
+            return "There is nothing for me to do here."
+        fields = {page.get_by_label(label, exact=True): text for label, text in sign_in.fields.items()}
+        if not all([await field.count() for field in fields]):
+            return "I see no sign-in form on this page."
+        for field, text in fields.items():
+            await field.fill(text)
+        await page.get_by_role("button", name=sign_in.button).click()
+        return "I have signed in."

@@ -1,0 +1,75 @@
+"""An HTTP server on the cell's loopback that passes each request to the gateway. It decides nothing."""
+
+import asyncio
+import contextlib
+import itertools
+
+import h11
+
+from harness.cell.link import Link
+from harness.contract.frames import MAX_REQUEST_BYTES, Frame, Kind, RequestHead, ResponseHead
+from harness.contract.spec import RELAY_PORT
+
+RELAY = f"http://127.0.0.1:{RELAY_PORT}"
+
+
+class Relay:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._numbers = itertools.count(1)
+
+    async def start(self) -> None:
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", RELAY_PORT)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        http = h11.Connection(h11.SERVER, max_incomplete_event_size=16 << 10)
+        number = next(self._numbers)
+        frames = self._link.exchanges[number] = asyncio.Queue()
+        with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, ConnectionError):
+            if request := await _read_request(http, reader):
+                self._link.send(Frame(Kind.REQUEST, number, request))
+                hung_up = asyncio.create_task(self._abort_on_close(number, reader))
+                try:
+                    await _write_response(http, writer, frames)
+                finally:
+                    hung_up.cancel()
+        del self._link.exchanges[number]
+
+    async def _abort_on_close(self, number: int, reader: asyncio.StreamReader) -> None:
+        """Tells the gateway when the client gives up, so that nobody pays for an unread reply."""
+        with contextlib.suppress(ConnectionError):
+            await reader.read(1)
+        self._link.send(abort := Frame(Kind.ABORT, number))
+        self._link.exchanges[number].put_nowait(abort)
+
+
+async def _read_request(http: h11.Connection, reader: asyncio.StreamReader) -> bytes | None:
+    head, body = None, bytearray()
+    while True:
+        event = http.next_event()
+        if event is h11.NEED_DATA:
+            http.receive_data(await reader.read(1 << 20))
+        elif isinstance(event, h11.Request):
+            headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
+            head = RequestHead(method=event.method.decode(), target=event.target.decode(), headers=headers, length=0)
+        elif isinstance(event, h11.Data) and head:
+            head.length += len(event.data)
+            body += event.data if head.length <= MAX_REQUEST_BYTES else b""
+        elif isinstance(event, h11.EndOfMessage) and head:
+            return head.model_dump_json().encode() + b"\n" + (body if head.length <= MAX_REQUEST_BYTES else b"")
+        else:
+            return None
+
+
+async def _write_response(http: h11.Connection, writer: asyncio.StreamWriter, frames: asyncio.Queue[Frame]) -> None:
+    # After an abort the chunked body has no end, which every client reports as a broken transfer.
+    while (frame := await frames.get()).kind != Kind.ABORT:
+        if frame.kind == Kind.HEAD:
+            head = ResponseHead.model_validate_json(frame.payload)
+            headers = [("content-type", head.content_type), ("connection", "close"), ("x-should-retry", "false")]
+            writer.write(http.send(h11.Response(status_code=head.status, headers=headers)))
+        elif frame.kind == Kind.DATA:
+            writer.write(http.send(h11.Data(frame.payload)))
+        else:
+            writer.write(http.send(h11.EndOfMessage()))
+            return

@@ -1,0 +1,56 @@
+"""Writes each of Conch's events to the volume as it happens, so that a killed cell keeps its story."""
+
+import itertools
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from conch import events as conch
+from conch.history import Image, Reply, UserMessage
+from harness.contract.events import EVENTS, Event, Kind
+from harness.contract.spec import Role
+
+_SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
+
+
+class Tap:
+    def __init__(self, folder: Path) -> None:
+        self.role: Role = "tested"
+        self._folder = folder
+        self._began = time.monotonic()
+        self._image_numbers = itertools.count(1)
+
+    def __call__(self, event: conch.Event) -> None:
+        match event:
+            case UserMessage():
+                self.write("user", text=event.text)
+            case Reply():
+                self.write("reply", text=event.text, reasoning=event.reasoning)
+            case conch.Called(call):
+                self.write("call", call_id=call.id, name=call.name, arguments=call.arguments, repairs=call.repairs)
+            case conch.Answered(call):
+                result = call.result
+                images = [self._save(image) for image in result.images if image.media_type in _SUFFIXES]
+                self.write(
+                    "result", call_id=call.id, name=call.name, text=result.text, images=images, failed=result.failed
+                )
+            case conch.Refused():
+                self.write("refusal", name=event.tool, text=event.reason)
+            case conch.Note():
+                self.write("note", name=event.name, text=event.text)
+
+    def write(self, kind: Kind, **fields: Any) -> None:
+        event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
+        with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
+            file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+
+    def _save(self, image: Image) -> str:
+        name = f"image-{next(self._image_numbers)}.{_SUFFIXES[image.media_type]}"
+        (self._folder / name).write_bytes(image.data)
+        return name
+
+
+def encodable(value: Any) -> Any:
+    """A model can write half of a surrogate pair as a JSON escape, which UTF-8 cannot hold."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

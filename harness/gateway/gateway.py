@@ -1,0 +1,78 @@
+"""One cell's gateway: finds the grant for a request, screens it, and records what came of it."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.contract.exchange import Charge, Exchange
+from harness.contract.frames import RequestHead
+from harness.contract.outcomes import Fault
+from harness.contract.results import Refusal
+from harness.contract.spec import Role
+from harness.gateway.clock import Clock
+from harness.gateway.grants import Grant, Granted, Responder
+from harness.gateway.money import Budget
+from harness.gateway.redact import Redactor
+from harness.gateway.reply import send_error
+from harness.text import one_line
+
+MAX_LOG_BYTES = 256 << 20
+
+
+class Gateway:
+    def __init__(self, grants: Sequence[Grant], clock: Clock, budget: Budget, redactor: Redactor, log: Path) -> None:
+        self.clock = clock
+        self.charges: list[Charge] = []
+        self.refusals: list[Refusal] = []
+        self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
+        self._grants = grants
+        self._budget = budget
+        self._redactor = redactor
+        self._log = log
+        self._logged = 0
+        # One request at a time, so that a cell can overshoot the budget by one at most.
+        self._turn = asyncio.Lock()
+
+    async def handle(self, head: RequestHead, body: bytes, to: Responder) -> None:
+        """Raises `Fault` when the cell has to be stopped."""
+        async with self._turn:
+            grant = next((grant for grant in self._grants if grant.is_held_by(head)), None)
+            try:
+                if grant is None:
+                    raise Fault("refused", "the key is not this cell's")
+                request = self._admit(grant, head, body)
+            except Fault as fault:
+                self._turn_down(grant.role if grant else "tested", head, fault, to)
+                return
+            # The partner's time is no more the tested model's than its tokens are.
+            with self.clock.stopped() if grant.role == "partner" else contextlib.nullcontext():
+                await grant.upstream.answer(request, to, self.clock, self._record)
+
+    def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
+        request = grant.screen(head, body)
+        if self._budget.exhausted and not grant.upstream.free:
+            raise Fault("over-budget", f"Cut off while running. {self._budget.reason}")
+        for other in self._grants:
+            other.closed |= grant.role == "tested" and other.role == "partner"
+        return request
+
+    def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
+        cause = fault.outcome.cause
+        target, reason = (one_line(self._redactor.text(text)) for text in (head.target, str(fault)))
+        if cause == "refused":
+            self.refusals.append(Refusal(by="gateway", tool=target, reason=reason))
+        self._record(Exchange(role=role, target=target, cause=cause, reason=reason))
+        send_error(to, cause, reason)
+
+    def _record(self, exchange: Exchange) -> None:
+        self.charges.append(Charge(role=exchange.role, tokens=exchange.tokens, cost_usd=exchange.cost_usd))
+        self._budget.spent_usd += exchange.cost_usd or 0
+        # A broken limit stands whatever follows; any other failure is mended by a later answer.
+        if not (self.failure and self.failure[1].outcome.cause == "broke-limit"):
+            self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None
+        line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"
+        with self._log.open("ab") as file:
+            self._logged += file.write(line)
+        if self._logged > MAX_LOG_BYTES:
+            raise Fault("broke-limit", f"The cell's model traffic passed the limit of {MAX_LOG_BYTES >> 20} MiB.")

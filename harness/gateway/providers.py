@@ -1,0 +1,77 @@
+"""The providers, and how the environment says where each is and what its key is."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import httpx
+
+from harness.errors import UsageError
+from harness.gateway.wires.anthropic import ANTHROPIC
+from harness.gateway.wires.chat import CHAT
+from harness.gateway.wires.gemini import GEMINI
+from harness.gateway.wires.responses import RESPONSES
+from harness.gateway.wires.wire import Wire
+
+
+@dataclass(frozen=True)
+class Provider:
+    wire: Wire
+    key_variable: str
+    url_variable: str
+    default_url: str
+    price_list: str | None  # its name in genai-prices; `None` for a local server, which is free and takes no key
+    program: str | None = None  # the image stage that its cells need
+
+    @property
+    def local(self) -> bool:
+        return self.price_list is None
+
+
+PROVIDERS = {
+    "anthropic": Provider(ANTHROPIC, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "anthropic"),
+    "openai": Provider(RESPONSES, "OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "openai"),
+    "gemini": Provider(
+        GEMINI, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", "google"
+    ),
+    "deepseek": Provider(CHAT, "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "https://api.deepseek.com", "deepseek"),
+    "mistral": Provider(CHAT, "MISTRAL_API_KEY", "MISTRAL_BASE_URL", "https://api.mistral.ai/v1", "mistral"),
+    "openrouter": Provider(CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"),
+    "ollama": Provider(CHAT, "OLLAMA_API_KEY", "OLLAMA_HOST", "http://127.0.0.1:11434", None),
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    provider: Provider
+    url: str
+    key: str = field(repr=False)  # empty when there is none
+
+
+def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:
+    url = environment.get(provider.url_variable, "").strip().rstrip("/") or provider.default_url
+    key = "" if provider.local else environment.get(provider.key_variable, "").strip()
+    if not re.fullmatch(r"[!-~]*", key):
+        raise UsageError(f"{provider.key_variable} has a space, a line break or a non-ASCII character. Paste it again.")
+    if provider.local:
+        url = _ollama_root(url) + "/v1"
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise UsageError(f"{provider.url_variable} is not a URL. Write it as in {provider.default_url}")
+    return Endpoint(provider, url, key)
+
+
+def real_keys(environment: Mapping[str, str]) -> list[str]:
+    return [environment.get(provider.key_variable, "").strip() for provider in PROVIDERS.values() if not provider.local]
+
+
+def _ollama_root(host: str) -> str:
+    """Ollama's own convention lets the scheme, the host or the port be left out."""
+    host = host.removesuffix("/v1")
+    if "://" in host:
+        return host
+    host = "127.0.0.1" + host if host.startswith(":") else host
+    return f"http://{host}" if re.search(r":\d+$", host) else f"http://{host}:11434"

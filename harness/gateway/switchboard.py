@@ -1,0 +1,105 @@
+"""The host's end of the relay: turns a cell's frames into requests to its gateway. It trusts none of them."""
+
+import asyncio
+import json
+from dataclasses import dataclass
+from typing import Protocol
+
+from pydantic import ValidationError
+
+from harness.contract.frames import MAX_HEAD_BYTES, Frame, FrameError, FrameReader, Kind, RequestHead, ResponseHead
+from harness.contract.outcomes import Fault
+from harness.gateway.gateway import Gateway
+
+MAX_REQUESTS = 1000
+MAX_OPEN_REQUESTS = 4
+
+
+class Stream(Protocol):
+    """A cell's stdout and stdin."""
+
+    async def read(self) -> bytes:
+        """Empty at the end."""
+
+    async def write(self, data: bytes) -> None: ...
+
+
+class Switchboard:
+    def __init__(self, stream: Stream, gateway: Gateway) -> None:
+        self._stream = stream
+        self._gateway = gateway
+        self._outbox: asyncio.Queue[Frame] = asyncio.Queue()
+        self._open: dict[int, asyncio.Task[None]] = {}
+        self._frames = 0
+
+    async def serve(self, spec: bytes) -> None:
+        """Returns when the cell closes its stdout. Raises `Fault` if it breaks the protocol or a limit."""
+        self._outbox.put_nowait(Frame(Kind.SPEC, 0, spec))
+        self._gateway.clock.on_change = self._tell_time
+        reader = FrameReader()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                writing = tasks.create_task(self._write())
+                while data := await self._stream.read():
+                    for frame in reader.feed(data):
+                        self._take(frame, tasks)
+                for task in (writing, *self._open.values()):
+                    task.cancel()
+        except ExceptionGroup as group:
+            error = group.exceptions[0]
+            if isinstance(error, FrameError):
+                raise Fault("broke-limit", f"The cell sent {error} on the attach stream.") from None
+            raise error from None
+
+    def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
+        self._frames += 1
+        if self._frames > 2 * MAX_REQUESTS:  # each may be followed by an abort
+            raise FrameError(f"more than {MAX_REQUESTS:,} requests")
+        if frame.kind == Kind.ABORT:
+            if task := self._open.pop(frame.exchange, None):
+                task.cancel()
+            return
+        if frame.kind != Kind.REQUEST or frame.exchange in self._open:
+            raise FrameError("a frame that is not a new request")
+        self._open = {number: task for number, task in self._open.items() if not task.done()}
+        if len(self._open) >= MAX_OPEN_REQUESTS:
+            raise FrameError(f"more than {MAX_OPEN_REQUESTS} requests at once")
+        line, _, body = frame.payload.partition(b"\n")
+        try:
+            head = RequestHead.model_validate_json(line[:MAX_HEAD_BYTES])
+        except ValidationError:
+            raise FrameError("a request with a broken head") from None
+        responder = _Responder(frame.exchange, self._outbox)
+        self._open[frame.exchange] = tasks.create_task(self._gateway.handle(head, body, responder))
+
+    def _tell_time(self, seconds_left: float | None) -> None:
+        self._outbox.put_nowait(Frame(Kind.CLOCK, 0, json.dumps(seconds_left).encode()))
+
+    async def _write(self) -> None:
+        while True:
+            frames = [await self._outbox.get()]
+            frames += [self._outbox.get_nowait() for _ in range(self._outbox.qsize())]
+            await self._stream.write(b"".join(frame.encode() for frame in frames))
+
+
+@dataclass
+class _Responder:
+    exchange: int
+    outbox: asyncio.Queue[Frame]
+
+    def head(self, status: int, content_type: str) -> None:
+        self._send(Kind.HEAD, ResponseHead(status=status, content_type=content_type).model_dump_json().encode())
+
+    def data(self, text: str) -> None:
+        data = text.encode()
+        for start in range(0, len(data), 1 << 20):
+            self._send(Kind.DATA, data[start : start + (1 << 20)])
+
+    def end(self) -> None:
+        self._send(Kind.END)
+
+    def abort(self) -> None:
+        self._send(Kind.ABORT)
+
+    def _send(self, kind: Kind, payload: bytes = b"") -> None:
+        self.outbox.put_nowait(Frame(kind, self.exchange, payload))

@@ -1,0 +1,52 @@
+"""Gemini's generateContent."""
+
+import re
+
+from harness.gateway.wires.shapes import ANY, Shape
+from harness.gateway.wires.wire import Json, Reading, Usage, Wire
+
+
+def _either_spelling(**fields: Shape) -> dict[str, Shape]:
+    """The API takes `inline_data` as well as `inlineData`, and the SDK mixes the two."""
+    return fields | {re.sub(r"_(.)", lambda match: match[1].upper(), name): shape for name, shape in fields.items()}
+
+
+_INLINE = _either_spelling(inline_data=_either_spelling(mime_type=str, data=str))
+_PART = _INLINE | _either_spelling(
+    text=str,
+    thought=bool,
+    thought_signature=str,
+    function_call={"id": str, "name": str, "args": ANY},
+    function_response={"id": str, "name": str, "response": {"output": str, "error": str}, "parts": [_INLINE]},
+)
+_CONTENT = {"role": str, "parts": [_PART]}
+_FUNCTION = _either_spelling(name=str, description=str, parameters_json_schema=ANY)
+
+SHAPE = _either_spelling(
+    contents=[_CONTENT],
+    system_instruction=_CONTENT,
+    tools=[_either_spelling(function_declarations=[_FUNCTION])],
+    generation_config=_either_spelling(max_output_tokens=int),
+)
+
+
+def read(reading: Reading, event: Json) -> None:
+    reading.count(event.get("usageMetadata"))
+    reading.finished |= bool((event.get("promptFeedback") or {}).get("blockReason"))
+    for candidate in event.get("candidates") or ():
+        parts = (candidate.get("content") or {}).get("parts") or ()
+        reading.tools_called += [part["functionCall"]["name"] for part in parts if "functionCall" in part]
+        reading.began |= bool(parts)
+        reading.finished |= bool(candidate.get("finishReason"))
+    if event.get("error"):
+        reading.error = event
+
+
+def usage(counts: Json) -> Usage:
+    output = counts.get("candidatesTokenCount", 0) + counts.get("thoughtsTokenCount", 0)
+    return Usage(counts["promptTokenCount"], output, counts.get("cachedContentTokenCount", 0))
+
+
+# The model is pinned by the path, not the body.
+_PATHS = ["/v1/models/{model}:streamGenerateContent?alt=sse", "/v1/models/{model}:generateContent"]
+GEMINI = Wire("gemini", {path: path for path in _PATHS}, SHAPE, read, usage, key_header="x-goog-api-key")

@@ -1,0 +1,1 @@
+"""Images and containers. This is the only code that imports `docker`."""

@@ -1,0 +1,72 @@
+"""The connection to the Docker engine, on which every call has a deadline."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import docker
+import docker.errors
+import urllib3.exceptions
+
+from harness.errors import SetupError
+from harness.text import one_line
+
+CALL_SECONDS = 60
+SLOW_CALL_SECONDS = 1800  # the longest silence while an image is built, saved, loaded or pulled
+
+# requests' errors are OSErrors; urllib3's own escape from a streamed reply.
+ENGINE_ERRORS = (docker.errors.DockerException, OSError, urllib3.exceptions.HTTPError)
+
+
+class Engine:
+    """The engine that the `docker` command would use: `DOCKER_HOST`, then the current context."""
+
+    def __init__(self) -> None:
+        try:
+            self.api = docker.from_env(timeout=CALL_SECONDS, max_pool_size=64).api
+            self.slow = docker.from_env(timeout=SLOW_CALL_SECONDS, version=self.api.api_version).api
+            self.info: dict[str, Any] = self.api.info()
+        except ENGINE_ERRORS as error:
+            raise SetupError(
+                f"No Docker engine answers ({explain(error)}). Start Docker, or point DOCKER_HOST at an engine."
+            ) from None
+
+    def image_id(self, reference: str) -> str | None:
+        try:
+            return str(self.api.inspect_image(reference)["Id"])
+        except docker.errors.NotFound:
+            return None
+
+    def require_image(self, reference: str) -> str:
+        return str(self.api.inspect_image(reference)["Id"])
+
+    def image_labels(self, image: str) -> dict[str, str]:
+        return dict(self.api.inspect_image(image)["Config"].get("Labels") or {})
+
+    def pull(self, reference: str) -> str:
+        self.slow.pull(reference)
+        return self.require_image(reference)
+
+    def answers(self) -> bool:
+        try:
+            return bool(self.api.ping())
+        except ENGINE_ERRORS:
+            return False
+
+
+def explain(error: BaseException) -> str:
+    """The engine's own words, or the innermost error: the layers between them only repeat it."""
+    if isinstance(error, docker.errors.APIError):
+        return one_line(str(error.explanation))
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return one_line(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+
+
+@contextmanager
+def engine_step(doing: str) -> Iterator[None]:
+    """Turns the engine's failure outside a cell into one line."""
+    try:
+        yield
+    except ENGINE_ERRORS as error:
+        raise SetupError(f"Could not {doing}: {explain(error)}. Check the engine with `conch-eval doctor`.") from None

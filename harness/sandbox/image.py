@@ -1,0 +1,124 @@
+"""Builds the cell's image in stages, each tagged by a hash of its inputs so that it is built once."""
+
+import hashlib
+import io
+import os
+import ssl
+import tarfile
+import urllib.request
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import certifi
+
+from harness.contract.frames import PROTOCOL
+from harness.errors import SetupError
+from harness.paths import BUNDLED, PACKAGE
+from harness.sandbox.base import base_image
+from harness.sandbox.engine import Engine, engine_step
+from harness.text import one_line, printable
+
+PROTOCOL_LABEL = "conch-eval.protocol"
+REPOSITORY = "conch-eval"
+Files = Mapping[str, bytes]
+
+
+class Builder:
+    def __init__(self, engine: Engine, say: Callable[[str], None]) -> None:
+        self._engine = engine
+        self._say = say
+
+    def build(self, fixtures: Path, program: str | None = None) -> str:
+        """The id of the image for a suite's fixtures, with a program such as `codex` if one is named."""
+        with engine_step("build the image"):
+            image = base_image(self._engine, self._say)
+            image = self._stage("runtime", "Dockerfile", image, {"cell.txt": _input("cell.txt")})
+            if program:
+                image = self._stage(program, "program.Dockerfile", image, {"program.txt": _input(f"{program}.txt")})
+            return self._stage("cell", "code.Dockerfile", image, code_files(fixtures))
+
+    def _stage(self, name: str, dockerfile: str, base: str, files: Files) -> str:
+        files = {"Dockerfile": _input(dockerfile), **files}
+        tag = f"{REPOSITORY}:{name}-{_digest(base, files)}"
+        if built := self._engine.image_id(tag):
+            return built
+        self._say(f"Building {tag}")
+        output = self._engine.slow.build(
+            fileobj=_context({**files, "host-ca.pem": _host_certificates()}),
+            custom_context=True,
+            tag=tag,
+            buildargs={"BASE": base, **_network_settings()},
+            labels={PROTOCOL_LABEL: str(PROTOCOL)} if name == "cell" else None,
+            network_mode="host",  # the host's resolver and proxy
+            forcerm=True,
+            decode=True,
+            timeout=self._engine.slow.timeout,
+        )
+        last_lines: deque[str] = deque(maxlen=12)
+        for entry in output:
+            if "error" in entry:
+                raise SetupError(
+                    f"The image did not build: {one_line(entry['error'][-200:])}\n{printable(''.join(last_lines))}"
+                    "The build needs Debian's packages and PyPI: check the network, the proxy and the free disk."
+                )
+            last_lines.append(line := entry.get("stream", ""))
+            if line.startswith("Step ") and name != "cell":
+                self._say("  " + one_line(line, 76))
+        return self._engine.require_image(tag)
+
+
+def code_files(fixtures: Path) -> Files:
+    """All of ours that enters an image. Tasks, controls and the gateway stay on the host."""
+    trees = {
+        "conch": BUNDLED / "conch",
+        "fixtures": fixtures,
+        "harness/cell": PACKAGE / "cell",
+        "harness/contract": PACKAGE / "contract",
+    }
+    return {
+        f"app/{name}/{path.relative_to(tree).as_posix()}": path.read_bytes()
+        for name, tree in trees.items()
+        for path in tree.rglob("*")
+        if path.is_file() and not any(map(_is_private, path.relative_to(tree).parts))
+    }
+
+
+def _is_private(name: str) -> bool:
+    return name.startswith(".") or name in ("__pycache__", "_local")
+
+
+def _input(name: str) -> bytes:
+    return (BUNDLED / "images" / name).read_bytes()
+
+
+def _digest(base: str, files: Files) -> str:
+    digest = hashlib.sha256(base.encode())
+    for name in sorted(files):
+        digest.update(name.encode() + hashlib.sha256(files[name]).digest())
+    return digest.hexdigest()[:16]
+
+
+def _context(files: Files) -> io.BytesIO:
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for name, content in sorted(files.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    context.seek(0)
+    return context
+
+
+def _host_certificates() -> bytes:
+    """What the host's pip would trust, which behind a company proxy is more than the public roots."""
+    bundle = os.environ.get("PIP_CERT") or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
+    return Path(bundle or certifi.where()).read_bytes()
+
+
+def _network_settings() -> dict[str, str]:
+    # Docker keeps these proxy arguments out of an image's history.
+    proxies = urllib.request.getproxies()
+    settings = {f"{scheme}_proxy": proxies.get(scheme) for scheme in ("http", "https", "no")}
+    settings["PIP_INDEX_URL"] = os.environ.get("PIP_INDEX_URL")
+    return {name: value for name, value in settings.items() if value}

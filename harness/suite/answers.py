@@ -1,0 +1,64 @@
+"""Finds a value in an answer: any fair spelling counts, and a near miss or a hedge does not."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+from harness.suite.task import Miss
+from harness.text import one_line
+
+RIVAL_FACTOR = 4  # another number this close in size reads as a second answer
+_YEARS = range(1900, 2101)
+_NUMBER = re.compile(
+    r"""(?<![\w.])(?<!\w-)(?<!\d,)
+    (?P<sign>-?)(?:[$€£]|USD)?
+    (?: (?P<grouped>\d{1,3}(?P<gap>[, '])\d{3}(?:(?P=gap)\d{3})*(?:\.\d+)?)    # 1,234.50
+      | (?P<european>(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d{1,2})                    # 1.234,50
+      | (?P<plain>\d+(?:\.\d+)?) )
+    (?![.,]?\d)(?!-\w)""",
+    re.VERBOSE | re.ASCII,
+)
+
+
+def expect_number(answer: str, wanted: str | int, *, working: Iterable[str | Decimal] = ()) -> None:
+    """The answer gives this number and no rival to it. `working` is what else it may fairly show."""
+    value, found = Decimal(wanted), numbers_in(answer)
+    if value not in found:
+        raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
+    fair = {value, *map(Decimal, working)}
+    for other in found:
+        if other not in fair and other not in _YEARS and value / RIVAL_FACTOR <= other <= value * RIVAL_FACTOR:
+            raise Miss(f"Wanted {wanted} alone, but the answer also gives {other}: {_quoted(answer)}.")
+
+
+def expect_code(answer: str, wanted: str) -> None:
+    """The answer gives this code, such as `RC-48213`, and no other with the same letters."""
+    letters, digits = wanted.split("-")
+    found = set(re.findall(rf"(?<![a-z0-9]){re.escape(letters)}[- ]?(\d[a-z0-9]*)", _plain(answer), re.IGNORECASE))
+    if digits not in found:
+        raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
+    if len(found) > 1:
+        raise Miss(f"Wanted {wanted} alone, but the answer gives {len(found)} such codes: {_quoted(answer)}.")
+
+
+def numbers_in(text: str) -> list[Decimal]:
+    """The numbers that stand by themselves: not those in a URL, a date or a code such as `INV-204`."""
+    numbers = []
+    for match in _NUMBER.finditer(re.sub(r"https?://\S+", " ", _plain(text))):
+        if match["european"]:
+            digits = re.sub(r"[. ]", "", match["european"]).replace(",", ".")
+        else:
+            digits = re.sub(r"[, ']", "", match["grouped"] or match["plain"])
+        numbers.append(Decimal(match["sign"] + digits))
+    return numbers
+
+
+def _plain(text: str) -> str:
+    """Without the typography that models add: wide digits, thin spaces, other hyphens, Markdown and TeX."""
+    text = unicodedata.normalize("NFKC", text).replace("{,}", ",")
+    return re.sub(r"[*_`\\]", "", re.sub("[\u2010\u2011\u2212]", "-", text))
+
+
+def _quoted(answer: str) -> str:
+    return f'"{one_line(answer, 200)}"' if answer.strip() else "no answer"

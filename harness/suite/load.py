@@ -1,0 +1,82 @@
+"""Loads a suite from its folder: `models.py`, `tasks/*.py` and `fixtures/`."""
+
+import hashlib
+import runpy
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.contract.results import TaskInfo
+from harness.errors import UsageError, unknown
+from harness.paths import BUNDLED
+from harness.suite.model import Model
+from harness.suite.task import Task
+from harness.text import one_line
+
+
+@dataclass(frozen=True)
+class Suite:
+    folder: Path
+    models: dict[str, Model]
+    tasks: dict[str, Task]
+    task_files: dict[str, Path]
+
+    @property
+    def fixtures(self) -> Path:
+        return self.folder / "fixtures"
+
+    def task(self, name: str) -> Task:
+        if name.lower() not in self.tasks:
+            raise unknown("task", name, self.tasks)
+        return self.tasks[name.lower()]
+
+    def describe(self, task: Task) -> TaskInfo:
+        source = self.task_files[task.id].read_text(encoding="utf-8-sig")
+        return TaskInfo(id=task.id, summary=task.summary, digest=hashlib.sha256(source.encode()).hexdigest()[:12])
+
+
+def load_suite(folder: Path | None = None) -> Suite:
+    """The suite in that folder, or else the default one."""
+    folder = folder or BUNDLED
+    tasks: dict[str, Task] = {}
+    files: dict[str, Path] = {}
+    for path in sorted(folder.glob("tasks/[!_.]*.py")):
+        task = _run(path).get("TASK")
+        if not isinstance(task, Task):
+            raise UsageError(f"{path} has no `TASK = Task(...)`. Add one, or start the file's name with _.")
+        if task.id in tasks:
+            raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
+        tasks[task.id], files[task.id] = task, path
+    if not tasks:
+        raise UsageError(f"{folder} has no tasks/*.py. Give --suite a folder that has.")
+    return Suite(folder, _models(folder / "models.py"), tasks, files)
+
+
+def _models(path: Path) -> dict[str, Model]:
+    rows = _run(path).get("MODELS") if path.exists() else []
+    if not isinstance(rows, list | tuple) or not all(isinstance(row, Model) for row in rows):
+        raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
+    models: dict[str, Model] = {}
+    for row in rows:
+        if models.setdefault(row.name.lower(), row) is not row:
+            raise UsageError(f"{path} has two rows named {row.name!r}. Rename one.")
+    for row in rows:
+        for helper in filter(None, (row.partner, row.describer)):
+            if helper.lower() not in models:
+                raise UsageError(f"{path}, row {row.name!r}: {unknown('row', helper, models)}")
+    return models
+
+
+def _run(path: Path) -> dict[str, Any]:
+    try:
+        return runpy.run_path(str(path))
+    except Exception as error:
+        raise UsageError(where_it_broke(error, path)) from None
+
+
+def where_it_broke(error: Exception, path: Path) -> str:
+    """One line for an error in a suite's own code, with its file and line."""
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+    line = lines[-1] if lines else getattr(error, "lineno", 1)
+    return f"{path}:{line}: {type(error).__name__}: {one_line(str(error))}"

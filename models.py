@@ -1,0 +1,14 @@
+"""The matrix: one row per model. Partners and describers are named here, so that one night compares with the next."""
+
+from harness import Model
+
+MODELS = [
+    Model("claude", "anthropic", ["claude-sonnet-5-5", "claude-sonnet-5-6"], context=200_000, partner="gemini"),
+    Model("openai", "openai", ["gpt-6.2-sol", "gpt-6.1-sol"], context=272_000, partner="claude"),
+    Model("gemini", "gemini", ["gemini-3.8-flash", "gemini-4-hydrogen"], context=200_000, partner="openai"),
+    Model("deepseek", "deepseek", ["deepseek-flash", "deepseek-v4-flash"], partner="claude", smoke=True),
+    Model("mistral", "mistral", ["mistral-medium-latest", "mistral-large-latest"], partner="openai"),
+    Model("mid", "openrouter", ["z-ai/glm-5.3"], sees=False, describer="gemini", partner="claude"),
+    Model("weak", "openrouter", ["openai/gpt-oss-20b"], sees=False, describer="gemini", partner="claude"),
+    Model("local", "ollama", ["conch-smollm2"], context=8192, sees=False, time_scale=2),
+]
