@@ -1,0 +1,1 @@
+"""What a run means, and every way of showing it."""

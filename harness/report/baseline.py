@@ -1,0 +1,26 @@
+"""The run that a new one is compared with."""
+
+from pathlib import Path
+
+from harness.contract.results import Run
+from harness.errors import UsageError
+from harness.store.layout import Output, load_run
+
+
+def find_baseline(output: Output, path: Path | None, suite: str) -> Run | None:
+    """The run file at `path`, else this suite's last run in the output folder. Shards count once merged."""
+    if path is not None:
+        run = load_run(path)
+        if run.suite != suite:
+            raise UsageError(f"{path} is a run of {run.suite!r}, not of {suite!r}. Give a baseline of the same suite.")
+        return run
+    # `latest.json` comes first because a resumed run ends last, though its id is older.
+    for file in [output.latest, *map(output.run_file, reversed(output.run_ids()))]:
+        if file.exists():
+            try:
+                run = load_run(file)
+            except UsageError as error:  # passing over it would silently forget a standing regression
+                raise UsageError(f"{error} It would be the baseline: remove it, or pass --baseline FILE.") from None
+            if run.suite == suite and run.shard is None:
+                return run
+    return None

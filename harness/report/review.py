@@ -1,0 +1,32 @@
+"""A run, its baseline and the suite's rules, weighed into the `Review` that every report shows."""
+
+from collections.abc import Sequence
+
+from harness.contract.results import Run
+from harness.contract.review import Review
+from harness.report import changes
+from harness.report.gates import Rules, gates
+from harness.report.history import extended, is_whole, tracks_before
+
+
+def review(
+    run: Run, baseline: Run | None, rules: Rules, *, require: Sequence[str] = (), strict: bool = False
+) -> Review:
+    before = tracks_before(run, baseline)
+    after = extended(before, run, rules.accepted)
+    return Review(
+        baseline=_baseline_id(run, baseline),
+        findings=changes.findings(run, before, after, rules.accepted),
+        gates=gates(run, rules, require, strict),
+        warnings=list(changes.warnings(run, baseline, before)),
+        notes=list(changes.notes(run, before, after, rules.accepted)),
+        tracks=list((after if is_whole(run) else before).values()),
+    )
+
+
+def _baseline_id(run: Run, baseline: Run | None) -> str | None:
+    if baseline is None:
+        return None
+    if baseline.id == run.id:  # resumed: the comparison is with whatever it started from
+        return baseline.review.baseline if baseline.review else None
+    return baseline.id

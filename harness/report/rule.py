@@ -1,0 +1,73 @@
+"""The rule that tells a regression from noise, for one model and task.
+
+`scripts/simulate_nights.py` measures it: run that again after changing a number here.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from harness.contract.results import Cell
+from harness.contract.review import Past, Verdict
+from harness.report.stats import Tally, chance_of_fall
+
+CONFIRMED = 0.001  # a fall that luck gives no more often than this is a regression
+SUSPECT = 0.05  # a fall that luck gives more often than this is ordinary
+MIN_MISSES = 4  # however spotless the history: among a hundred pairs, three in a row is common
+MAX_RERUNS = 9
+PROBES = 2  # reruns for a flip that cannot be confirmed, since a pass still shows it to be flaky
+ENOUGH_HISTORY = 5  # passes, after which the reruns of one run can confirm a fall
+
+REGRESSED = ("regression", "accepted")
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    before: Tally
+    now: Tally
+    confirmable: bool = False  # the reruns that are left would confirm it, if they all missed
+    wants_rerun: bool = False
+
+
+def marks_of(cells: Iterable[Cell]) -> str:
+    return "".join({"pass": "P", "fail": "F"}.get(cell.status, "") for cell in cells)
+
+
+def count(marks: str) -> Tally:
+    return Tally(marks.upper().count("P"), marks.upper().count("F"))
+
+
+def judge(history: Sequence[Past], marks: str) -> Judgement:
+    """The verdict on this run's `marks`, which hold at least one measured trial."""
+    now = count(marks)
+    last = history[-1].verdict if history else None
+    # Runs spent in a regression say nothing of how the pair does when it is well.
+    healthy = [past.marks for past in history if past.verdict not in REGRESSED]
+    before = count("".join(healthy))
+    if last in REGRESSED:
+        recovered = now.passed and chance_of_fall(before, now) > SUSPECT
+        return Judgement("fixed" if recovered else "regression", before, now)
+    if not now.missed:
+        return Judgement("fixed" if last in ("failing", "unconfirmed") else "steady", before, now)
+    if now.passed:
+        return Judgement("regression" if _confirms(before, now) else "flaky", before, now)
+    if not before.passed:
+        return Judgement("failing", before, now)
+    return _judge_streak(healthy, marks)
+
+
+def _judge_streak(healthy: list[str], marks: str) -> Judgement:
+    """Weighs every miss since the last run with a pass, so that a run short of reruns adds to the evidence."""
+    start = max(index for index, past in enumerate(healthy) if count(past).passed) + 1
+    before, now = count("".join(healthy[:start])), count("".join(healthy[start:]) + marks)
+    if _confirms(before, now):
+        return Judgement("regression", before, now)
+    reruns = marks.count("f")
+    if _confirms(before, Tally(0, now.missed + MAX_RERUNS - reruns)):
+        return Judgement("unconfirmed", before, now, confirmable=True, wants_rerun=True)
+    ordinary = before.missed and chance_of_fall(before, now) > SUSPECT
+    just_flipped = start == len(healthy)
+    return Judgement("flaky" if ordinary else "unconfirmed", before, now, wants_rerun=just_flipped and reruns < PROBES)
+
+
+def _confirms(before: Tally, now: Tally) -> bool:
+    return now.missed >= MIN_MISSES and chance_of_fall(before, now) <= CONFIRMED

@@ -1,0 +1,207 @@
+"""A run, arranged for reading. The terminal, Markdown and HTML reports all draw from this."""
+
+import shlex
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from harness.contract.exchange import Tokens
+from harness.contract.results import Cell, ModelInfo, Run
+from harness.contract.review import Gate, Review
+from harness.report.history import by_pair
+from harness.report.stats import Tally, interval, pass_hat_k
+from harness.report.words import duration, listed, percent, plural, short_digest, usd_total
+from harness.store.layout import Output
+
+HEADINGS = {
+    "regression": "Confirmed regressions",
+    "open": "Regressions still open",
+    "costlier": "Costlier",
+    "slower": "Slower",
+    "fixed": "Fixed",
+    "unconfirmed": "Unconfirmed",
+    "flaky": "Flaky",
+    "accepted": "Accepted regressions",
+}
+
+
+@dataclass
+class Group:
+    """Some trials, added up: those of one model and task, or all of one model's."""
+
+    cells: list[Cell]
+
+    @cached_property
+    def tally(self) -> Tally:
+        return Tally.of(self.cells)
+
+    @cached_property
+    def started(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.status != "skipped"]
+
+    @property
+    def status(self) -> str:
+        if self.tally.measured:
+            return "mixed" if all(self.tally) else "pass" if self.tally.passed else "fail"
+        return "error" if self.started else "skipped" if self.cells else "-"
+
+    @property
+    def result(self) -> str:
+        return f"{self.status} {self.tally.passed}/{self.tally.measured}" if self._repeated else self.status
+
+    @property
+    def _repeated(self) -> bool:
+        return len(self.cells) > 1 and self.tally.measured > 0
+
+    @property
+    def score(self) -> str:
+        return str(self.tally) if self.tally.measured else "-"
+
+    @property
+    def rate(self) -> str:
+        if not self.tally.measured:
+            return "-"
+        low, high = interval(self.tally)
+        return f"{percent(self.tally.rate)} ({low * 100:.0f}-{high:.0%})"
+
+    def pass_hat(self, k: int) -> str:
+        return percent(pass_hat_k(map(Tally.of, by_pair(self.cells).values()), k))
+
+    @property
+    def lost(self) -> str:
+        errors, skipped = len(self.started) - self.tally.measured, len(self.cells) - len(self.started)
+        return ", ".join([plural(errors, "error")] * bool(errors) + [f"{skipped:,} skipped"] * bool(skipped))
+
+    @property
+    def usage(self) -> list[str]:
+        """Steps, tokens, cost and time."""
+        if not self.started:
+            return ["-"] * 4
+        tokens = sum((cell.tokens for cell in self.started), Tokens())
+        costs = [cell.cost_usd for cell in self.started]
+        return [
+            f"{sum(cell.steps for cell in self.started):,}",
+            f"{tokens.input + tokens.output:,}",
+            usd_total(sum(cost or 0 for cost in costs), some_unknown=None in costs),
+            duration(sum(cell.seconds for cell in self.started)),
+        ]
+
+    @property
+    def figures(self) -> str:
+        if not self.started:
+            return ""
+        steps, tokens, cost, time = self.usage
+        cost = "cost unknown" if cost == "unknown" else cost
+        return f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"
+
+
+class Summary:
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.review = run.review or Review()
+        named = {cell.model: ModelInfo(name=cell.model) for cell in run.cells}
+        infos = {model.name: model for model in run.models}
+        infos |= {name: model for name, model in named.items() if name not in infos}
+        self.models = sorted(infos.values(), key=lambda model: model.control)
+        self.controls = {model.name for model in self.models if model.control}
+        self.tasks = list(dict.fromkeys([task.id for task in run.tasks] + [cell.task for cell in run.cells]))
+        self._squares = {pair: Group(cells) for pair, cells in by_pair(run.cells).items()}
+        self.totals = {name: Group([cell for cell in run.cells if cell.model == name]) for name in infos}
+        # A model with nothing to show takes no column: it is under "Skipped".
+        self.columns = [model.name for model in self.models if self.totals[model.name].started]
+        self.failed_gates = [gate for gate in self.review.gates if gate.state == "failed"]
+
+    def square(self, model: str, task: str) -> Group:
+        return self._squares.get((model, task)) or Group([])
+
+    def label(self, model: str) -> str:
+        return f"{model} (control)" if model in self.controls else model
+
+    def gate_line(self, gate: Gate) -> str:
+        return f"{gate.name}{f' for {self.label(gate.model)}' if gate.model else ''}: {gate.detail}"
+
+    @property
+    def measured(self) -> bool:
+        return any(total.tally.measured for total in self.totals.values())
+
+    @property
+    def tone(self) -> str:
+        return "fail" if self.review.failed else "pass" if self.measured and not self.run.partial else "mixed"
+
+    @property
+    def verdict(self) -> str:
+        counts = Counter(finding.kind for finding in self.review.findings)
+        if self.review.failed:
+            causes = [(counts["regression"], "confirmed regression"), (len(self.failed_gates), "failed gate")]
+            text = "Failed: " + " and ".join(plural(number, noun) for number, noun in causes if number)
+        elif not self.measured:
+            text = "Nothing was measured"
+        else:
+            text = "No gate failed"
+        rest = [f"{number:,} {kind}" for kind, number in counts.items() if kind != "regression"]
+        return ("Partial run. " if self.run.partial else "") + text + (f" ({', '.join(rest)})" if rest else "")
+
+    @property
+    def lead(self) -> list[str]:
+        """The sentences under the verdict."""
+        run = self.run
+        lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
+        if run.shard:
+            lines.append("Shard {} of {}: join the parts with conch-eval merge.".format(*run.shard))
+        models = [name for name in self.columns if name not in self.controls and self.totals[name].tally.measured]
+        if models:
+            tally = Tally.of(cell for name in models for cell in self.totals[name].cells)
+            lines.append(f"{plural(len(models), 'model')} passed {tally} measured cells.")
+        else:
+            lines.append("No model was measured." + " Controls test the harness, not a model." * bool(self.controls))
+        baseline = self.review.baseline
+        lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
+        return lines
+
+    @property
+    def facts(self) -> str:
+        run = self.run
+        spent = usd_total(run.spent_usd, some_unknown=any(attempt.unknown_cost for attempt in run.attempts))
+        parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
+        parts += [plural(len(run.reruns), "rerun")] * bool(run.reruns)
+        parts += ["real keys in the cells (--inject-key)"] * run.inject_key
+        return ", ".join([*parts, f"spent in all: {spent}"])
+
+    @property
+    def totals_table(self) -> list[list[str]]:
+        """A row of headings, then one for each model that ran."""
+        k = self.run.trials
+        rows = [["Model", "Passed", *["Rate (95%)", f"pass^{k}"] * (k > 1), "Steps", "Tokens", "Cost", "Time"]]
+        for name in self.columns:
+            total = self.totals[name]
+            score = f"{total.score} ({total.lost})" if total.lost else total.score
+            rows.append([self.label(name), score, *[total.rate, total.pass_hat(k)] * (k > 1), *total.usage])
+        return rows
+
+    @cached_property
+    def misses(self) -> list[Cell]:
+        """Every trial that failed or ended in an error. Regressions lead and controls trail, in case of a cut."""
+        regressed = {(found.model, found.task) for found in self.review.findings if found.kind == "regression"}
+        place = {model.name: index for index, model in enumerate(self.models)}
+        cells = [cell for cell in self.run.cells if cell.status in ("fail", "error")]
+        return sorted(cells, key=lambda cell: ((cell.model, cell.task) not in regressed, place[cell.model]))
+
+    @cached_property
+    def skipped(self) -> list[tuple[str, str]]:
+        """What was not run, and why."""
+        whole = {model.name: model.skipped for model in self.models if model.skipped}
+        groups = defaultdict(list)
+        for cell in (*self.run.cells, *self.run.reruns):
+            if cell.status == "skipped" and cell.model not in whole:
+                groups[cell.model, cell.reason].append(f"a rerun of {cell.task}" if cell.rerun else cell.task)
+        return [(self.label(name), reason) for name, reason in whole.items()] + [
+            (f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason)
+            for (name, reason), tasks in groups.items()
+        ]
+
+
+def command(verb: str, cell: Cell, run: Run, output: Output) -> str:
+    """The `repro` or `show` command for a cell, ready to paste."""
+    elsewhere = [] if output.root.absolute() == Path(".evals").absolute() else ["--out", str(output.root)]
+    return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *elsewhere])

@@ -1,0 +1,115 @@
+"use strict";
+// Recorded text only ever reaches the page as a text node.
+const $ = (selector) => document.querySelector(selector);
+const dialog = $("dialog");
+let squares; // parsed on first use, so that a large report opens at once
+
+function element(tag, className, ...children) {
+  const node = Object.assign(document.createElement(tag), { className });
+  node.append(...children);
+  return node;
+}
+
+function pastRun([run, marks, verdict]) {
+  const signs = (letters) => letters.replace(/p/gi, "✓").replace(/f/gi, "✗");
+  const [, trials, reruns] = marks.match(/^([PF]*)(.*)$/);
+  const status = !/f/i.test(marks) ? "pass" : /p/i.test(marks) ? "mixed" : "fail";
+  const item = element("li", status, signs(trials), reruns && ` (${signs(reruns)})`);
+  item.title = `${run}: ${verdict}`;
+  return item;
+}
+
+function entry([kind, at, title, text, images]) {
+  const pictures = images.map((src) =>
+    src
+      ? Object.assign(new Image(), { src, alt: "The screenshot that the tool returned" })
+      : element("p", "muted", "A screenshot is not shown: it is missing, not a picture, or too much for this page."),
+  );
+  const heading = [element("b", "", title), element("small", "", ` ${at}s`)];
+  return element("div", `entry ${kind}`, ...heading, element("pre", "", text), ...pictures);
+}
+
+function showCell(cell, button) {
+  for (const other of $("#trials").children) other.setAttribute("aria-pressed", other === button);
+  const { status, reason, transcript } = cell;
+  $("#cell").replaceChildren(
+    element("p", "", element("b", `status ${status}`, status), reason && `: ${reason}`),
+    ...cell.refusals.map((text) => element("p", "status refusal", text)),
+    element("p", "muted", cell.figures),
+    ...cell.commands.map((text) => element("code", "", text)),
+    element("h3", "", "Transcript"),
+    ...(Array.isArray(transcript) ? transcript.map(entry) : [element("p", "muted", transcript)]),
+  );
+}
+
+function showSquare(number, cellId) {
+  squares ??= JSON.parse($("#data").textContent);
+  const { title, rate, history, cells } = squares[number];
+  $("#title").textContent = title;
+  $("#overview").replaceChildren(
+    element("p", "", `Pass rate in this run, with its 95% interval: ${rate}`),
+    element("p", "muted", history.length ? "History, oldest first, with reruns in brackets:" : "No history yet."),
+    element("ol", "history", ...history.map(pastRun)),
+  );
+  const buttons = cells.map((cell) => {
+    const button = element("button", `status ${cell.status}`, `${cell.name}: ${cell.status}`);
+    button.addEventListener("click", () => showCell(cell, button));
+    return button;
+  });
+  $("#trials").replaceChildren(...buttons);
+  const wanted = cells.findIndex((cell) => (cellId ? cell.id === cellId : cell.status !== "pass"));
+  buttons[Math.max(wanted, 0)].click();
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+document.addEventListener("click", ({ target }) => {
+  const opener = target.closest("[data-square]");
+  if (opener) showSquare(opener.dataset.square, opener.dataset.cell);
+});
+$("#close").addEventListener("click", () => dialog.close());
+
+// The matrix is one stop for the Tab key, however large it is.
+let tabStop;
+function setTabStop(button) {
+  if (tabStop) tabStop.tabIndex = -1;
+  tabStop = button;
+  if (button) button.tabIndex = 0;
+}
+
+function filter() {
+  const words = $("#task").value.trim().toLowerCase();
+  const column = Number($("#model").value);
+  const wanted = $("#show").value;
+  const [head, ...rows] = $("#matrix").rows;
+  for (const row of [head, ...rows]) {
+    const [name, ...results] = row.cells;
+    results.forEach((result, index) => (result.hidden = column > 0 && column !== index + 1));
+    const matches = results.some((result) => !result.hidden && (!wanted || result.matches(wanted)));
+    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(words));
+  }
+  $("#count").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} tasks`;
+  setTabStop($("#matrix tr:not([hidden]) td:not([hidden]) button"));
+}
+
+function move(event) {
+  const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+  const from = event.target.closest("td");
+  if (!step || !from) return;
+  event.preventDefault();
+  const { rows } = $("#matrix");
+  for (let y = from.parentElement.rowIndex, x = from.cellIndex; ; ) {
+    const to = rows[(y += step[0])]?.cells[(x += step[1])];
+    if (!to) return;
+    const button = to.querySelector("button");
+    if (button && !to.closest("[hidden]")) return button.focus();
+  }
+}
+
+if ($("#matrix")) {
+  for (const button of document.querySelectorAll("#matrix button")) button.tabIndex = -1;
+  $("#filters").addEventListener("input", filter);
+  $("#matrix").addEventListener("keydown", move);
+  $("#matrix").addEventListener("focusin", ({ target }) => setTabStop(target));
+  filter();
+}

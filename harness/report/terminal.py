@@ -1,0 +1,87 @@
+"""A run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from harness.contract.results import Run
+from harness.report.summary import HEADINGS, Summary
+from harness.text import one_line
+
+STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
+MAX_LINES = 60  # of one list
+GAP = 2  # between columns
+
+
+def print_summary(run: Run, console: Console) -> None:
+    summary = Summary(run)
+    if summary.columns:
+        for table in _tables(_matrix(summary), console.width):
+            console.print("", table)
+        totals = [[Text(one_line(text)) for text in row] for row in summary.totals_table]
+        for table in _tables(totals, console.width):
+            console.print("", table)
+    misses = [
+        f"{cell.id}{' (control)' * (cell.model in summary.controls)} {cell.status}: {cell.reason}"
+        for cell in summary.misses
+    ]
+    _print_list(console, "Misses and errors", misses)
+    _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
+    print_review(summary, console)
+
+
+def print_review(summary: Summary, console: Console) -> None:
+    """The comparison, then the verdict: last, because the end is what stays on the screen."""
+    for kind, findings in groupby(summary.review.findings, key=lambda finding: finding.kind):
+        lines = [f"{summary.label(found.model)} on {found.task}: {found.detail}" for found in findings]
+        _print_list(console, HEADINGS[kind], lines)
+    _print_list(console, "Failed gates", [summary.gate_line(gate) for gate in summary.failed_gates])
+    _print_list(console, "Warnings", summary.review.warnings)
+    _print_list(console, "Notes", summary.review.notes)
+    console.print()
+    console.print(Text(summary.verdict, f"bold {STYLES[summary.tone]}"), soft_wrap=True)
+    for line in summary.lead:
+        console.print(Text(one_line(line)), soft_wrap=True)
+    console.print(Text(one_line(summary.facts), "dim"), soft_wrap=True)
+
+
+def _print_list(console: Console, heading: str, lines: Sequence[str]) -> None:
+    if not lines:
+        return
+    console.print()
+    console.print(Text(heading, "bold"))
+    for line in lines[:MAX_LINES]:
+        # Unwrapped, a model's words never start a line, where a CI runner looks for its own commands.
+        console.print(Text(f"- {one_line(line, 500)}"), soft_wrap=True)
+    if len(lines) > MAX_LINES:
+        console.print(Text(f"... and {len(lines) - MAX_LINES:,} more in the run file", "dim"))
+
+
+def _matrix(summary: Summary) -> list[list[Text]]:
+    rows = [[Text("Task"), *(Text(one_line(summary.label(name))) for name in summary.columns)]]
+    for task in summary.tasks:
+        squares = [summary.square(name, task) for name in summary.columns]
+        rows.append([Text(one_line(task)), *(Text(square.result, STYLES[square.status]) for square in squares)])
+    return [*rows, [Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)]]
+
+
+def _tables(rows: list[list[Text]], width: int) -> Iterator[Table]:
+    """Columns that do not fit go on to another table, which repeats the first: nothing is squeezed or cut."""
+    widths = [max(cell_len(text.plain) for text in column) for column in zip(*rows, strict=True)]
+    pages = [[0]]
+    for index in range(1, len(widths)):
+        if len(pages[-1]) > 1 and sum(widths[taken] + GAP for taken in pages[-1]) + widths[index] > width:
+            pages.append([0])
+        pages[-1].append(index)
+    for page in pages:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for index in page:
+            table.add_column(rows[0][index], overflow="fold")
+        for row in rows[1:]:
+            table.add_row(*(row[index] for index in page))
+        yield table
