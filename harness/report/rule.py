@@ -11,6 +11,7 @@ from harness.contract.review import Past, Verdict
 from harness.report.stats import Tally, chance_of_fall
 
 CONFIRMED = 0.001  # a fall that luck gives no more often than this is a regression
+CONFIRMED_PARTIAL = 0.0001  # for a fall that left some passes: stricter, since no rerun checks it
 SUSPECT = 0.05  # a fall that luck gives more often than this is ordinary
 MIN_MISSES = 4  # however spotless the history: among a hundred pairs, three in a row is common
 MAX_RERUNS = 9
@@ -70,4 +71,4 @@ def _judge_streak(healthy: list[str], marks: str) -> Judgement:
 
 
 def _confirms(before: Tally, now: Tally) -> bool:
-    return now.missed >= MIN_MISSES and chance_of_fall(before, now) <= CONFIRMED
+    return now.missed >= MIN_MISSES and chance_of_fall(before, now) <= (CONFIRMED_PARTIAL if now.passed else CONFIRMED)

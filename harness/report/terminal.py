@@ -1,6 +1,6 @@
 """A run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from rich import box
@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.contract.results import Run
-from harness.report.summary import HEADINGS, Summary
+from harness.report.summary import HEADINGS, Group, Summary
 from harness.text import one_line
 
 STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
@@ -21,21 +21,30 @@ GAP = 2  # between columns
 def print_summary(run: Run, console: Console) -> None:
     summary = Summary(run)
     if summary.columns:
-        for table in _tables(_matrix(summary), console.width):
-            console.print("", table)
-        totals = [[Text(one_line(text)) for text in row] for row in summary.totals_table]
-        for table in _tables(totals, console.width):
-            console.print("", table)
+        _print_table(console, _matrix(summary))
+        _print_table(console, [[Text(one_line(text)) for text in row] for row in summary.totals_table])
     misses = [
         f"{cell.id}{' (control)' * (cell.model in summary.controls)} {cell.status}: {cell.reason}"
         for cell in summary.misses
     ]
     _print_list(console, "Misses and errors", misses)
     _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
-    print_review(summary, console)
+    _print_review(summary, console)
 
 
-def print_review(summary: Summary, console: Console) -> None:
+def print_comparison(run: Run, baseline: Run, console: Console) -> None:
+    """Each model's score in both runs, over the tasks that both measured, and then the review."""
+    old, new = Summary(baseline), Summary(run)
+    rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
+    for name in new.columns:
+        tasks = [task for task in new.tasks if all(side.square(name, task).tally.measured for side in (old, new))]
+        a, b = (Group([cell for task in tasks for cell in side.square(name, task).cells]) for side in (old, new))
+        rows.append([new.label(name), str(len(tasks)), a.score, b.score, a.rate, b.rate])
+    _print_table(console, [[Text(one_line(text)) for text in row] for row in rows])
+    _print_review(new, console)
+
+
+def _print_review(summary: Summary, console: Console) -> None:
     """The comparison, then the verdict: last, because the end is what stays on the screen."""
     for kind, findings in groupby(summary.review.findings, key=lambda finding: finding.kind):
         lines = [f"{summary.label(found.model)} on {found.task}: {found.detail}" for found in findings]
@@ -70,12 +79,12 @@ def _matrix(summary: Summary) -> list[list[Text]]:
     return [*rows, [Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)]]
 
 
-def _tables(rows: list[list[Text]], width: int) -> Iterator[Table]:
+def _print_table(console: Console, rows: list[list[Text]]) -> None:
     """Columns that do not fit go on to another table, which repeats the first: nothing is squeezed or cut."""
     widths = [max(cell_len(text.plain) for text in column) for column in zip(*rows, strict=True)]
     pages = [[0]]
     for index in range(1, len(widths)):
-        if len(pages[-1]) > 1 and sum(widths[taken] + GAP for taken in pages[-1]) + widths[index] > width:
+        if len(pages[-1]) > 1 and sum(widths[taken] + GAP for taken in pages[-1]) + widths[index] > console.width:
             pages.append([0])
         pages[-1].append(index)
     for page in pages:
@@ -84,4 +93,4 @@ def _tables(rows: list[list[Text]], width: int) -> Iterator[Table]:
             table.add_column(rows[0][index], overflow="fold")
         for row in rows[1:]:
             table.add_row(*(row[index] for index in page))
-        yield table
+        console.print("", table)

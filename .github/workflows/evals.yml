@@ -1,0 +1,151 @@
+# This workflow holds real keys. tests/test_workflows.py guards the rules that keep them safe.
+name: evals
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  push:
+    branches: [main]
+  workflow_dispatch:
+    inputs:
+      models:
+        description: Models, as a,b. Empty runs every row of models.py.
+        type: string
+      tasks:
+        description: Tasks, as x,y. Empty runs them all.
+        type: string
+      trials:
+        description: Trials of each model and task
+        type: string
+        default: "1"
+      budget:
+        description: The most to spend, in US dollars
+        type: string
+        default: "10"
+
+permissions: {}
+
+# Full runs hand their history on, so they go one at a time. A push never displaces one that is waiting.
+concurrency:
+  group: evals-${{ github.event_name == 'push' && 'smoke' || 'suite' }}
+  cancel-in-progress: false
+
+jobs:
+  evals:
+    name: Run the suite
+    if: ${{ !github.event.repository.fork && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 355
+    permissions:
+      contents: read
+      actions: read # the last full run's artifact
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.11"
+
+      - name: Install, and build the image
+        id: build
+        run: |
+          make install
+          .venv/bin/conch-eval build
+
+      # By artifact, not by conclusion: a run that failed its gate is still the baseline. A fork's pull request can
+      # upload an artifact of any name, so only this repository's main counts.
+      - name: Find the last full run
+        id: baseline
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          gh api --paginate "repos/$GITHUB_REPOSITORY/actions/artifacts?name=evals-baseline&per_page=100" \
+            > "$RUNNER_TEMP/artifacts.json"
+          jq --slurp --raw-output '
+            [.[].artifacts[] | select(.expired | not)
+              | select(.workflow_run | .head_branch == "main" and .head_repository_id == .repository_id)]
+            | "run=\(max_by(.created_at).workflow_run.id // "")"' "$RUNNER_TEMP/artifacts.json" >> "$GITHUB_OUTPUT"
+
+      - name: Download its run file
+        if: ${{ steps.baseline.outputs.run }}
+        uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          name: evals-baseline
+          path: ${{ runner.temp }}/baseline
+          run-id: ${{ steps.baseline.outputs.run }}
+          github-token: ${{ github.token }}
+
+      - name: Run the evals
+        id: evals
+        timeout-minutes: 320 # under the job's, so that what was measured is still uploaded
+        env:
+          MODELS: ${{ inputs.models }}
+          TASKS: ${{ inputs.tasks }}
+          TRIALS: ${{ inputs.trials }}
+          BUDGET: ${{ inputs.budget }}
+          REQUIRE: ${{ vars.EVALS_REQUIRE }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
+          MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+        run: |
+          flags=("--models=${MODELS:-all}" "--trials=${TRIALS:-1}" "--max-usd=${BUDGET:-10}")
+          if [[ $TASKS ]]; then flags+=("--tasks=$TASKS"); fi
+          if [[ $REQUIRE && ! $MODELS ]]; then flags+=("--require=$REQUIRE"); fi
+          if [[ $GITHUB_EVENT_NAME == push ]]; then flags+=(--smoke); fi
+          if [[ -f $RUNNER_TEMP/baseline/latest.json ]]; then flags+=("--baseline=$RUNNER_TEMP/baseline/latest.json"); fi
+          exec .venv/bin/conch-eval run "${flags[@]}"
+
+      - name: Write the summary
+        id: results
+        if: ${{ !cancelled() && hashFiles('.evals/latest.json') }}
+        env:
+          FULL: ${{ github.event_name != 'push' && github.ref == 'refs/heads/main' && !inputs.models && !inputs.tasks }}
+        run: |
+          cat .evals/report.md >> "$GITHUB_STEP_SUMMARY"
+          measured=$(jq '[.models[] | select(.control | not).name] as $models
+            | any(.cells[]; IN(.model; $models[]) and IN(.status; "pass", "fail"))' .evals/latest.json)
+          if [[ $measured == false ]]; then
+            echo "::warning::No model was measured, so this run is no baseline. The summary says why."
+          fi
+          jq --raw-output --argjson full "$FULL" --argjson measured "$measured" '
+            "baseline=\($full and $measured and .partial == null)",
+            "missed=\(any(.cells[]; IN(.status; "fail", "error")))"' .evals/latest.json >> "$GITHUB_OUTPUT"
+
+      - name: Keep the run file as the next baseline
+        if: ${{ !cancelled() && steps.results.outputs.baseline == 'true' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: evals-baseline
+          path: .evals/latest.json
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 90
+
+      - name: Upload the results
+        if: ${{ !cancelled() && steps.evals.outcome != 'skipped' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: evals-results
+          path: .evals
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 30
+
+      - name: Save the images, for repro
+        id: images
+        if: ${{ !cancelled() && steps.results.outputs.missed == 'true' }}
+        run: .venv/bin/conch-eval build --run latest --save "$RUNNER_TEMP/images.tar"
+
+      - name: Upload the images
+        if: ${{ !cancelled() && steps.images.outcome == 'success' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: evals-images
+          path: ${{ runner.temp }}/images.tar
+          overwrite: true
+          retention-days: 7

@@ -1,0 +1,127 @@
+"""The commands that work on stored runs: `compare`, `merge` and `export`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from harness.errors import UsageError, unknown
+from harness.paths import BUNDLED
+
+if TYPE_CHECKING:
+    from harness.contract.results import Run
+    from harness.report.gates import Rules
+
+OUT = Path(".evals")
+Out = Annotated[Path, typer.Option(help="The output folder.")]
+Suite = Annotated[Path | None, typer.Option(help="The folder that holds thresholds.json and accepted.json.")]
+
+
+def compare(
+    before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
+    after: Annotated[str, typer.Argument(metavar="B", help="The later run.")],
+    out: Out = OUT,
+    suite: Suite = None,
+) -> None:
+    """Show what changed from run A to run B. Exits 1 when B fails a gate."""
+    from rich.console import Console
+
+    from harness.report.review import review
+    from harness.report.terminal import print_comparison
+
+    baseline, run = _find(before, out), _find(after, out)
+    if baseline.id == run.id:
+        raise UsageError(f"A and B are both the run {run.id}. Give two different runs.")
+    if baseline.suite != run.suite:
+        raise UsageError(f"A is a run of {baseline.suite!r} and B of {run.suite!r}. Give two runs of one suite.")
+    run.review = review(run, baseline, _rules(suite))
+    print_comparison(run, baseline, Console())
+    if run.review.failed:
+        raise typer.Exit(1)
+
+
+def merge(
+    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One run file for each shard.")],
+    out: Out = OUT,
+    suite: Suite = None,
+    require: Annotated[str, typer.Option(help="Fail unless these models were measured, as a,b.")] = "",
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on any miss.")] = False,
+) -> None:
+    """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
+    from rich.console import Console
+
+    from harness.report.merge import copy_cells, join, shared_baseline
+    from harness.report.publish import write_reports
+    from harness.report.review import review
+    from harness.report.terminal import print_summary
+    from harness.report.words import plural
+    from harness.store.layout import Output, load_run
+
+    parts = [(path, load_run(path)) for path in files]
+    run, output = join(parts), Output(out)
+    required = [name.strip() for name in require.split(",") if name.strip()]
+    run.review = review(run, shared_baseline(parts), _rules(suite), require=required, strict=strict)
+    try:
+        if absent := copy_cells(parts, run, output):
+            run.review.notes.append(
+                f"The files of {plural(absent, 'cell')} were not beside their shard's run file, so they have no "
+                "transcript and no repro. Merge again with each shard's whole output folder in place."
+            )
+        output.save(run)
+        write_reports(run, output)
+    except OSError as error:
+        raise UsageError(f"Cannot write to {out}: {error.strerror or error}. Choose another --out.") from None
+    print_summary(run, Console())
+    typer.echo(f"Report: {out / 'report.html'}")
+    if run.review.failed:
+        raise typer.Exit(1)
+
+
+def export(
+    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="junit or atif.")],
+    run: Annotated[str, typer.Option(help="A run's id, a run file, or latest.")] = "latest",
+    out: Out = OUT,
+    to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
+) -> None:
+    """Write a run as JUnit XML, or its cells as ATIF trajectories."""
+    from harness.report.atif import write_atif
+    from harness.report.junit import render_junit
+    from harness.report.summary import Summary
+    from harness.report.words import plural
+    from harness.store.files import write_atomically
+    from harness.store.layout import Output
+
+    kind = kind.strip().lower()
+    if kind not in ("junit", "atif"):
+        raise unknown("format", kind, ["junit", "atif"])
+    stored, output = _find(run, out), Output(out)
+    target = to or (out / "junit.xml" if kind == "junit" else out / "atif" / stored.id)
+    try:
+        if kind == "junit":
+            write_atomically(target, render_junit(Summary(stored), output))
+            typer.echo(f"Wrote {plural(len(stored.cells), 'cell')} to {target}")
+        elif written := write_atif(stored, output, target):
+            typer.echo(f"Wrote {plural(written, 'trajectory', 'trajectories')} to {target}")
+        else:
+            raise UsageError(f"No cell has events in {output.run_folder(stored.id)}. Check --out, or choose a --run.")
+    except OSError as error:
+        raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another place with --to.") from None
+
+
+def _find(name: str, out: Path) -> "Run":
+    from harness.store.layout import Output, load_run
+
+    if name == "latest":
+        return Output(out).load()
+    if Path(name).is_dir():
+        return Output(Path(name)).load()
+    is_path = Path(name).exists() or Path(name).name != name or name.lower().endswith(".json")
+    return load_run(name) if is_path else Output(out).load(name)
+
+
+def _rules(suite: Path | None) -> "Rules":
+    from harness.report.gates import load_rules
+
+    if suite and not suite.is_dir():
+        raise UsageError(f"{suite} is not a folder. Give --suite the folder that holds tasks/ and thresholds.json.")
+    return load_rules(suite or BUNDLED)

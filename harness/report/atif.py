@@ -1,0 +1,101 @@
+"""Each cell as a trajectory in the Agent Trajectory Interchange Format, v1.8."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness.contract.events import Event
+from harness.contract.results import Cell, Run
+from harness.contract.spec import Role
+from harness.report.evidence import read_events, read_image
+from harness.store.files import write_atomically
+from harness.store.layout import Output
+
+Json = dict[str, Any]
+ImagePart = Callable[[str], Json | None]
+
+
+def write_atif(run: Run, output: Output, target: Path) -> int:
+    """Writes `<cell>/trajectory.json` and its screenshots for each cell that has events. Returns how many."""
+    written = 0
+    for cell in (*run.cells, *run.reruns):
+        folder = output.cell_folder(run.id, cell)
+        if folder and (events := read_events(folder)):
+            document = trajectory(run, cell, events, partial(_copy_image, folder, target / cell.id))
+            write_atomically(target / cell.id / "trajectory.json", json.dumps(document, indent=1) + "\n")
+            written += 1
+    return written
+
+
+def _copy_image(source: Path, target: Path, name: str) -> Json | None:
+    image = read_image(source, name)
+    if image is None:
+        return None
+    (target / "images").mkdir(parents=True, exist_ok=True)
+    (target / "images" / name).write_bytes(image.data)
+    return {"type": "image", "source": {"media_type": f"image/{image.kind}", "path": f"images/{name}"}}
+
+
+def trajectory(run: Run, cell: Cell, events: list[Event], image_part: ImagePart) -> Json:
+    model = next((model for model in run.models if model.name == cell.model), None)
+    names = {helper.role: helper.model for helper in cell.helpers}
+    names["tested"] = (model and model.model_id) or cell.model
+    steps = _steps(events, names, image_part)
+    metrics: Json = {
+        "total_prompt_tokens": cell.tokens.input,
+        "total_completion_tokens": cell.tokens.output,
+        "total_cached_tokens": cell.tokens.cached,
+        "total_steps": len(steps),
+    }
+    if cell.cost_usd is not None:
+        metrics["total_cost_usd"] = cell.cost_usd
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": f"{run.id}/{cell.id}",
+        "agent": {"name": "conch", "version": cell.image or run.image or "unknown", "model_name": names["tested"]},
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": metrics,
+        "extra": {
+            **cell.model_dump(include={"model", "task", "trial", "status", "cause", "reason", "rerun", "refusals"}),
+            "control": bool(model and model.control),
+            "partial_run": bool(run.partial),
+        },
+    }
+
+
+def _steps(events: list[Event], names: dict[Role, str], image_part: ImagePart) -> list[Json]:
+    steps: list[Json] = []
+    turn: Json | None = None  # the agent's step that calls and results belong to, though a note may follow it
+    for event in events:
+        if event.kind == "user":
+            steps.append({"source": "user", "message": event.text})
+            turn = None
+        elif event.kind in ("note", "end", "refusal"):
+            steps.append({"source": "system", "message": event.text, "extra": {event.kind: event.name}})
+        else:
+            if event.kind == "reply" or turn is None:
+                turn = {"source": "agent", "model_name": names.get(event.role, event.role), "message": ""}
+                steps.append(turn)
+            _add(turn, event, image_part)
+    return steps
+
+
+def _add(turn: Json, event: Event, image_part: ImagePart) -> None:
+    if event.kind == "reply":
+        turn["message"] = event.text
+        if event.reasoning:
+            turn["reasoning_content"] = event.reasoning
+    elif event.kind == "call":
+        arguments = event.model_dump(mode="json")["arguments"]  # as JSON, which has no NaN
+        call = {"tool_call_id": event.call_id, "function_name": event.name, "arguments": arguments}
+        turn.setdefault("tool_calls", []).append(call)
+    else:
+        images = [part for name in event.images if (part := image_part(name))]
+        result: Json = {"content": [{"type": "text", "text": event.text}, *images] if images else event.text}
+        if any(call["tool_call_id"] == event.call_id for call in turn.get("tool_calls", [])):
+            result["source_call_id"] = event.call_id
+        if event.failed:
+            result["extra"] = {"failed": True}
+        turn.setdefault("observation", {"results": []})["results"].append(result)
