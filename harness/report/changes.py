@@ -14,7 +14,7 @@ GROWTH = 1.25
 FLOOR_USD = 0.005
 FLOOR_SECONDS = 5
 ORDER = ["regression", "open", "costlier", "slower", "fixed", "unconfirmed", "flaky", "accepted"]
-GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives enough."
+GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 
 def findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
@@ -118,7 +118,7 @@ def notes(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str])
     controls = {model.name for model in run.models if model.control}
     sizes = [sum(len(past.marks) for past in after[pair].history) for pair in measured if pair[0] not in controls]
     if sizes and max(sizes) < ENOUGH_HISTORY:
-        yield f"There is too little history to confirm a regression. {GET_HISTORY}"
+        yield f"Too little history to confirm a regression. {GET_HISTORY}"
 
 
 def _differ(old: str | None, new: str | None) -> bool:

@@ -1,5 +1,6 @@
 """A cell's stored events and screenshots. They came out of a container, so none of it is trusted."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -7,7 +8,8 @@ from harness.contract.events import EVENTS, Event
 from harness.store.files import read_lines
 
 MAX_IMAGE_BYTES = 4 << 20
-_SIGNATURES = {b"\x89PNG\r\n\x1a\n": "png", b"\xff\xd8\xff": "jpeg"}  # never SVG, which can hold a script
+# Never SVG, which can hold a script.
+_SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
 
 
 class Image(NamedTuple):
@@ -28,4 +30,4 @@ def read_image(folder: Path, name: str) -> Image | None:
         data = path.read_bytes()
     except OSError:  # such as a name too long for the file system
         return None
-    return next((Image(kind, data) for start, kind in _SIGNATURES.items() if data.startswith(start)), None)
+    return next((Image(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data)), None)

@@ -10,7 +10,7 @@ from harness.contract.results import Cell
 from harness.contract.review import Past, Verdict
 from harness.report.stats import Tally, chance_of_fall
 
-CONFIRMED = 0.001  # a fall that luck gives no more often than this is a regression
+CONFIRMED = 0.0004  # a fall that luck gives no more often than this is a regression
 CONFIRMED_PARTIAL = 0.0001  # for a fall that left some passes: stricter, since no rerun checks it
 SUSPECT = 0.05  # a fall that luck gives more often than this is ordinary
 MIN_MISSES = 4  # however spotless the history: among a hundred pairs, three in a row is common

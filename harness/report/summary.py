@@ -4,9 +4,7 @@ import shlex
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
-from harness.contract.exchange import Tokens
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Gate, Review
 from harness.report.history import by_pair
@@ -78,16 +76,15 @@ class Group:
         """Steps, tokens, cost and time."""
         if not self.started:
             return ["-"] * 4
-        tokens = sum((cell.tokens for cell in self.started), Tokens())
         costs = [cell.cost_usd for cell in self.started]
         return [
             f"{sum(cell.steps for cell in self.started):,}",
-            f"{tokens.input + tokens.output:,}",
+            f"{sum(cell.tokens.input + cell.tokens.output for cell in self.started):,}",
             usd_total(sum(cost or 0 for cost in costs), some_unknown=None in costs),
             duration(sum(cell.seconds for cell in self.started)),
         ]
 
-    @property
+    @cached_property
     def figures(self) -> str:
         if not self.started:
             return ""
@@ -203,5 +200,5 @@ class Summary:
 
 def command(verb: str, cell: Cell, run: Run, output: Output) -> str:
     """The `repro` or `show` command for a cell, ready to paste."""
-    elsewhere = [] if output.root.absolute() == Path(".evals").absolute() else ["--out", str(output.root)]
+    elsewhere = [] if str(output.root) == ".evals" else ["--out", str(output.root)]
     return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *elsewhere])

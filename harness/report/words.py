@@ -17,7 +17,7 @@ def usd(amount: float | None) -> str:
         return "unknown"
     if 0 < amount < 0.0001:
         return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:.3f}" if 0 < amount < 1 else f"${amount:,.2f}"
+    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
 
 
 def usd_total(known: float, *, some_unknown: bool) -> str:

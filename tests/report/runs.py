@@ -20,6 +20,10 @@ OUTCOMES = {
     "U": ("skipped", "unavailable", "set THE_KEY"),
     "I": ("skipped", "interrupted", "interrupted"),
 }
+HOSTILE = (
+    "</script><script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'> ]]> \x1b[2J\x00\u202e"
+    "[red]x[/bold] ``` | ![i](http://127.0.0.1:9/i.png) {{ 7 * 7 }} <!--\n::error::planted\n# planted `"
+)
 _numbers = itertools.count(1)
 
 

@@ -1,0 +1,179 @@
+"""Regressions, noise and history, night after night."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness.contract.results import Run
+from harness.report.confirm import wanted_reruns
+from harness.report.gates import Rules
+from harness.report.history import KEPT_HEALTHY, KEPT_REGRESSED
+from harness.report.rule import MAX_RERUNS
+from harness.report.stats import Tally, chance_of_fall, interval, pass_hat_k
+from harness.report.summary import Summary
+from scripts.simulate_nights import PAIRS, SETTLED, caught, evenly, quiet_nights
+from tests.report.runs import finish, kinds, make_run, night
+
+ALWAYS = "F" * 30
+
+
+@pytest.fixture
+def good():
+    return night({"a": "PPPPP"})
+
+
+def test_statistics_match_textbook_values():
+    assert interval(Tally(8, 2)) == pytest.approx((0.4902, 0.9433), abs=1e-4)
+    assert interval(Tally(0, 10)) == pytest.approx((0, 0.2775), abs=1e-4)
+    assert chance_of_fall(Tally(3, 1), Tally(1, 3)) == pytest.approx(17 / 70)  # the lady tasting tea
+    assert pass_hat_k([Tally(3, 1), Tally(4, 0), Tally(1, 0)], 2) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("model", ["a", "reference"])
+def test_a_break_is_confirmed_stands_and_is_then_fixed(model):
+    broken = night({model: "F"}, night({model: "PPPPP"}), ALWAYS)
+    assert kinds(broken) == ["regression"] and broken.review.failed
+    still = night({model: "F"}, Run.model_validate_json(broken.model_dump_json()), ALWAYS)
+    assert still.review.failed and not still.reruns
+    assert broken.id in still.review.findings[0].detail
+    mended = night({model: "P"}, still)
+    assert kinds(mended) == ["fixed"] and not mended.review.failed
+    assert kinds(night({model: "P"}, mended)) == []
+    assert kinds(night({model: "F"}, mended, ALWAYS)) == ["regression"]
+
+
+def test_one_passing_rerun_makes_it_flaky_and_leaves_the_pass_rate_alone(good):
+    run = night({"a": "F"}, good, "FFPPPP")
+    assert kinds(run) == ["flaky"] and not run.review.failed and len(run.reruns) == 3
+    assert Summary(run).totals["a"].score == "0 of 1"
+    assert kinds(night({"a": "P"}, run)) == []
+
+
+def test_without_reruns_a_flip_is_unconfirmed_until_its_misses_add_up():
+    run, seen = night({"a": "P" * 20}), []
+    for _ in range(4):
+        run = night({"a": "F"}, run)
+        seen += kinds(run)
+    assert seen == ["unconfirmed"] * 3 + ["regression"]
+
+
+def test_a_deep_fall_over_many_trials_is_confirmed_though_some_pass():
+    assert kinds(night({"a": "PP" + "F" * 18}, night({"a": "P" * 20}))) == ["regression"]
+
+
+def test_too_little_history_says_how_to_get_it_and_wastes_few_reruns(good):
+    first = night({"a": "P"})
+    run = night({"a": "F"}, first, ALWAYS)
+    assert "--trials 5" in first.review.notes[0] and good.review.notes == []
+    assert kinds(run) == ["unconfirmed"] and "--trials 5" in run.review.findings[0].detail
+    assert len(run.reruns) == 2 and not run.review.failed
+
+
+def test_the_two_controls_call_out_nothing():
+    first = night({"reference": "P", "idle": "F"})
+    second = finish(make_run({"reference": "P", "idle": "F"}, cell={"seconds": 60}), first, ALWAYS)
+    for review in (first.review, second.review):
+        assert (review.failed, review.findings, review.warnings, review.notes) == (False, [], [], [])
+    assert not second.reruns
+
+
+@pytest.mark.parametrize("letter", "EBU")
+def test_a_lost_cell_is_no_regression_but_a_lost_model_is_called_out(good, letter):
+    run = night({"a": letter}, good, ALWAYS)
+    assert not run.reruns and kinds(run) == []
+    assert run.review.warnings == ["Measured before and missing now: a."]
+
+
+def test_a_run_of_something_else_hides_no_result(good):
+    controls = night({"reference": "P"}, good)
+    assert "missing from this run's plan: a" in controls.review.warnings[0]
+    broken = night({"a": "F"}, night({"a": {"ask": "P"}}, controls), ALWAYS)
+    assert kinds(broken) == ["regression"]
+    elsewhere = night({"a": {"ask": "P"}}, broken)
+    assert kinds(elsewhere) == ["open"] and not elsewhere.review.failed
+
+
+def test_an_accepted_regression_passes_the_gate_until_it_is_withdrawn(good):
+    rules = Rules(accepted={("a", "form"): "the vendor knows"})
+    accepted = night({"a": "F"}, good, ALWAYS, rules=rules)
+    assert not accepted.review.failed and "the vendor knows" in accepted.review.findings[0].detail
+    assert night({"a": "F"}, accepted).review.failed
+    assert "remove it from accepted.json" in night({"a": "P"}, accepted, rules=rules).review.notes[0]
+
+
+def test_history_is_bounded_and_a_long_regression_never_becomes_normal(good):
+    run = good
+    for letter in "P" * 40 + "F" * 40:
+        run = night({"a": letter}, run, ALWAYS)
+    assert len(run.review.tracks[0].history) == KEPT_HEALTHY + KEPT_REGRESSED
+    assert run.review.failed
+
+
+@pytest.mark.parametrize("run_between", [False, True])
+def test_a_resumed_run_is_never_its_own_baseline(good, run_between):
+    stopped = finish(make_run({"a": {"form": "F", "ask": "I"}}, partial="interrupted"), good)
+    assert not stopped.review.failed
+    baseline = night({"b": "P"}, stopped) if run_between else stopped
+    resumed = finish(make_run({"a": {"form": "F", "ask": "P"}}, id=stopped.id), baseline, ALWAYS)
+    assert resumed.review.baseline == (baseline.id if run_between else good.id)
+    assert [past.run for past in resumed.review.tracks[0].history] == [good.id, stopped.id]
+    assert kinds(resumed) == ["regression"]
+
+
+def test_a_baseline_with_no_review_still_gives_history():
+    assert kinds(night({"a": "F"}, make_run({"a": "PPPPP"}), ALWAYS)) == ["regression"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "letter", "found"),
+    [
+        ((0.04, 8), (0.05, 10), "P", ["costlier", "slower"]),
+        ((0.04, 8), (0.049, 9.9), "P", []),
+        ((0.001, 1), (0.005, 5), "P", []),
+        ((None, 8), (0.05, 8), "P", []),
+        ((0.04, 8), (0.4, 80), "F", ["unconfirmed"]),
+    ],
+)
+def test_growth_counts_from_a_quarter_above_the_floors_where_both_passed(old, new, letter, found):
+    baseline = finish(make_run({"a": "P"}, cell={"cost_usd": old[0], "seconds": old[1]}))
+    assert kinds(finish(make_run({"a": letter}, cell={"cost_usd": new[0], "seconds": new[1]}), baseline)) == found
+
+
+def test_regressions_come_first_then_growth_then_fixes():
+    baseline = night({"a": {"x": "FFFFF", "y": "PPPPP", "z": "PPPPP"}})
+    run = finish(make_run({"a": {"x": "P", "y": "P", "z": "F"}}, cell={"seconds": 20}), baseline, ALWAYS)
+    assert kinds(run) == ["regression", "slower", "fixed"]
+
+
+def test_a_changed_model_id_image_or_task_is_noted(good):
+    run = make_run({"a": "P"}, image="sha256:" + "b" * 64)
+    run.models[0].model_id, run.tasks[0].digest = "a-2", "two"
+    assert finish(run, good).review.notes == [
+        "The model id of a changed from a-1 to a-2.",
+        "The image changed from aaaaaaaaaaaa to bbbbbbbbbbbb.",
+        "The task itself changed: form.",
+    ]
+
+
+def test_a_task_that_every_model_fails_is_called_out_whatever_the_controls_did():
+    run = night({"a": {"x": "F", "y": "F"}, "b": {"x": "F", "y": "P"}, "reference": {"x": "P", "y": "P"}})
+    assert [warning.split(".")[0] for warning in run.review.warnings] == ["Every model failed x"]
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(st.text("PFE", min_size=1, max_size=6), max_size=4), st.text("FFFFPEBI", min_size=12, max_size=12))
+def test_reruns_always_end(nights, reruns):
+    baseline = None
+    for letters in nights:
+        baseline = night({"a": letters}, baseline)
+    run = night({"a": "F"}, baseline, reruns)
+    assert wanted_reruns(run, baseline) == []
+    assert len(run.reruns) <= MAX_RERUNS + 1
+
+
+def test_a_short_simulation_is_quiet_cheap_and_catches_falls():
+    nights = quiet_nights(evenly(0.9, 0.9), SETTLED + 60, "test")[SETTLED:]
+    assert sum(night.flips for night in nights) > 8 * len(nights)
+    assert sum(night.alarms for night in nights) <= 0.05 * len(nights)
+    assert sum(night.reruns for night in nights) <= 0.35 * PAIRS * len(nights)
+    assert caught(0.95, 0, SETTLED, ["test"]) >= 0.95

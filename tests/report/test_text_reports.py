@@ -1,0 +1,102 @@
+"""The terminal and Markdown reports."""
+
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from harness.report.evidence import read_events
+from harness.report.markdown import code, plain, render_markdown
+from harness.report.publish import write_reports
+from harness.report.summary import Summary
+from harness.report.terminal import print_summary
+from harness.report.transcript import print_transcript
+from harness.store.layout import Output
+from harness.text import one_line
+from tests.report.runs import finish, make_run, night, printed
+
+TASKS = ["malformed-mcp", *(f"task-{number}" for number in range(10))]
+MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+@pytest.mark.parametrize("count", [2, 10])
+def test_the_matrix_fits_80_columns_with_every_name_whole(count):
+    names = [f"openrouter:vendor/model-{number}" for number in range(count)]
+    text = printed(print_summary, night({name: dict.fromkeys(TASKS, "P") for name in names}))
+    assert max(map(len, text.splitlines())) <= 80
+    assert all(text.count(name) >= 2 for name in names)
+    assert len(re.findall(r"\bpass\b", text)) == 11 * count
+    assert "11 of 11" in text and "\x1b" not in text
+
+
+def test_controls_are_marked_and_not_counted():
+    text = printed(print_summary, night({"reference": "P", "idle": "F", "a": "F"}))
+    assert "reference (control)" in text and "1 model passed 0 of 1" in text
+    assert "No model was measured" in printed(print_summary, night({"reference": "P"}))
+
+
+def test_trials_give_a_rate_an_interval_and_pass_hat_k():
+    [head, row] = Summary(night({"a": {"x": "PPPPP", "y": "PPPFF"}})).totals_table
+    assert (head[3], row[1:4]) == ("pass^5", ["8 of 10", "80% (49-94%)", "50%"])
+
+
+def test_an_unknown_cost_is_never_zero():
+    run = make_run({"a": "PP", "b": "P"})
+    run.cells[1].cost_usd = run.cells[2].cost_usd = None
+    run.cells[1].attempts[0].unknown_cost = True
+    assert [row[-2] for row in Summary(run).totals_table[1:]] == ["$0.010 + unknown", "unknown"]
+    assert Summary(run).facts.endswith("+ unknown")
+
+
+@pytest.mark.parametrize(
+    ("letters", "fields", "said"),
+    [("PI", {"partial": "Ctrl-C"}, "Partial run"), ("U", {}, "set THE_KEY"), ("PB", {}, "the budget is spent")],
+)
+def test_every_report_says_what_was_not_run(output, letters, fields, said):
+    run = finish(make_run({"a": letters}, **fields))
+    write_reports(run, output)
+    assert said in printed(print_summary, run)
+    assert all(said in (output.root / name).read_text() for name in ("report.md", "report.html"))
+
+
+def test_hostile_text_cannot_drive_a_terminal(stored, output):
+    cell = stored.cells[0]
+    transcript = printed(print_transcript, cell, read_events(output.cell_folder(stored.id, cell)))
+    for text in (transcript, printed(print_summary, stored)):
+        assert "[red]x[/bold]" in text
+        assert not re.search(r"[\x1b\x00\u202e]|^\s*::", text, re.MULTILINE)
+    for part in ("Fill in the form.", "I should look first.", "Model calls shell", "Refused shell", "Image: 1.png"):
+        assert part in transcript
+
+
+def test_markdown_leads_with_the_verdict_and_keeps_hostile_text_inert(stored, output):
+    text = render_markdown(Summary(stored), output)
+    assert text.startswith("# ❌ Failed: 1 confirmed regression")
+    assert f"conch-eval repro a.form.1 --run {stored.id} --out '{output.root}'" in text
+    tags = set(re.findall(r"<(\w+|!--)", MARKDOWN.render(text)))
+    assert "table" in tags and not tags & {"script", "img", "a", "!--"}
+
+
+def test_the_default_folder_needs_no_out_flag(stored):
+    assert "--out" not in render_markdown(Summary(stored), Output(Path(".evals")))
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.text("ab `*_[]()<>|&~#!\\:/;\n", min_size=1).filter(str.strip))
+def test_any_text_comes_back_from_markdown_as_itself(text):
+    for escape, kind in ((plain, "text"), (code, "code_inline")):
+        [inline] = MARKDOWN.parseInline(escape(text))
+        assert {token.type for token in inline.children} == {kind}
+        assert "".join(token.content for token in inline.children) == one_line(text)
+
+
+def test_markdown_stays_under_a_mebibyte_and_says_what_it_left_out(output):
+    run = finish(make_run({"a": "F" * 400, "z": "U"}, cell={"reason": "字" * 2000}))
+    text = render_markdown(Summary(run), output)
+    assert len(text.encode()) < 1 << 20
+    left_out = int(re.search(r"(\d+) more are left out", text)[1])
+    assert text.count("conch-eval repro") + left_out == 400
+    assert "set THE_KEY" in text

@@ -1,0 +1,140 @@
+"""The evals workflow holds real keys. These are the rules that keep them safe, and its steps run in a shell."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from harness.report.publish import write_reports
+from harness.store.layout import Output
+from tests.report.runs import finish, make_run
+
+FOLDER = Path(__file__).parents[1] / ".github" / "workflows"
+TEXT = (FOLDER / "evals.yml").read_text()
+WORKFLOW = yaml.load(TEXT, yaml.BaseLoader)  # the usual loader reads the key `on` as True
+JOBS = list(WORKFLOW["jobs"].values())
+STEPS = [step for job in JOBS for step in job["steps"]]
+BY_ID = {step["id"]: step for step in STEPS if "id" in step}
+
+needs_jq = pytest.mark.skipif(not shutil.which("jq") and not os.environ.get("CI"), reason="Needs jq on PATH.")
+
+
+def test_no_pull_request_or_fork_can_start_it():
+    assert set(WORKFLOW["on"]) == {"schedule", "workflow_dispatch", "push"}
+    assert WORKFLOW["on"]["push"] == {"branches": ["main"]}
+    condition = "${{ !github.event.repository.fork && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}"
+    assert {job["if"] for job in JOBS} == {condition}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yml")), ids=lambda path: path.name)
+def test_every_action_is_pinned_to_a_commit_with_its_version(path):
+    uses = re.findall(r"uses: (.*)", path.read_text())
+    assert uses and all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40} # v\d+\.\d+\.\d+", line) for line in uses)
+
+
+def test_secrets_are_only_in_the_environment_of_the_step_that_runs_the_evals():
+    keys = [name for name, value in BY_ID["evals"]["env"].items() if value == f"${{{{ secrets.{name} }}}}"]
+    assert len(re.findall(r"\bsecrets\b", TEXT, re.IGNORECASE)) == len(keys) == 6
+    assert "conch-eval build" in BY_ID["build"]["run"]
+    assert STEPS.index(BY_ID["build"]) < STEPS.index(BY_ID["evals"])
+
+
+def test_no_expression_is_pasted_into_a_command():
+    assert [step["name"] for step in STEPS if "${{" in step.get("run", "")] == []
+
+
+def test_checkout_keeps_no_credentials_and_the_token_only_reads():
+    checkouts = [step for step in STEPS if step.get("uses", "").startswith("actions/checkout@")]
+    assert {step["with"]["persist-credentials"] for step in checkouts} == {"false"}
+    assert WORKFLOW["permissions"] == {}
+    assert {level for job in JOBS for level in job["permissions"].values()} == {"read"}
+
+
+def test_results_are_kept_when_a_gate_fails():
+    later = STEPS[STEPS.index(BY_ID["evals"]) + 1 :]
+    assert later and all(step["if"].startswith("${{ !cancelled() && ") for step in later)
+    hidden = [step["with"] for step in later if step.get("with", {}).get("path", "").startswith(".evals")]
+    assert {options["include-hidden-files"] for options in hidden} == {"true"}
+
+
+def test_a_subset_a_smoke_run_or_another_branch_is_not_a_full_run():
+    terms = set(BY_ID["results"]["env"]["FULL"].strip("${} ").split(" && "))
+    assert terms == {
+        "github.event_name != 'push'",
+        "github.ref == 'refs/heads/main'",
+        "!inputs.models",
+        "!inputs.tasks",
+    }
+
+
+@pytest.fixture
+def run_step(tmp_path):
+    """Runs a step as the runner does, with programs that only print. Returns its log and its outputs."""
+    programs = tmp_path / ".venv" / "bin"
+    programs.mkdir(parents=True)
+    for name, line in {"conch-eval": 'printf "%s\\n" "$@"', "gh": 'echo "$REPLY"'}.items():
+        (programs / name).write_text(f"#!/bin/sh\n{line}\n")
+        (programs / name).chmod(0o755)
+
+    def run(step, **variables):
+        (tmp_path / "outputs").write_text("")
+        files = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
+        environment = {"PATH": f"{programs}:{os.environ['PATH']}", **files, **variables}
+        log = subprocess.check_output(["bash", "-ec", BY_ID[step]["run"]], cwd=tmp_path, env=environment, text=True)
+        return log, dict(line.split("=") for line in (tmp_path / "outputs").read_text().splitlines())
+
+    return run
+
+
+def test_a_night_runs_every_model_against_the_baseline(run_step, tmp_path):
+    Output(tmp_path / "baseline").save(make_run({"a": "P"}))
+    log, _ = run_step("evals", GITHUB_EVENT_NAME="schedule", REQUIRE="a,b")
+    baseline = f"--baseline={tmp_path}/baseline/latest.json"
+    assert log.splitlines() == ["run", "--models=all", "--trials=1", "--max-usd=10", "--require=a,b", baseline]
+    assert "--smoke" in run_step("evals", GITHUB_EVENT_NAME="push")[0]
+
+
+def test_an_input_stays_one_argument(run_step):
+    text = 'a --inject-key"; $(echo no) *'
+    log, _ = run_step("evals", MODELS=text, TASKS=text, TRIALS=text, BUDGET=text)
+    assert log.splitlines() == ["run", *(f"--{flag}={text}" for flag in ("models", "trials", "max-usd", "tasks"))]
+
+
+@needs_jq
+def test_the_baseline_is_the_newest_artifact_of_this_repositorys_main(run_step):
+    def artifact(day, expired=False, **run):
+        run = {"id": day, "head_branch": "main", "repository_id": 1, "head_repository_id": 1, **run}
+        return {"created_at": f"2026-01-0{day}T03:00:00Z", "expired": expired, "workflow_run": run}
+
+    unfit = [artifact(3, expired=True), artifact(4, head_branch="other"), artifact(5, head_repository_id=2)]
+    pages = [json.dumps({"artifacts": page}) for page in (unfit, [artifact(2), artifact(1)])]
+    assert run_step("baseline", REPLY="".join(pages))[1] == {"run": "2"}
+    assert run_step("baseline", REPLY=pages[0])[1] == {"run": ""}
+
+
+@needs_jq
+@pytest.mark.parametrize(
+    ("results", "fields", "full", "baseline", "missed", "warned"),
+    [
+        ({"a": "P"}, {}, "true", "true", "false", False),
+        ({"a": "FE"}, {}, "true", "true", "true", False),
+        ({"a": "P"}, {}, "false", "false", "false", False),
+        ({"a": "PI"}, {"partial": "interrupted"}, "true", "false", "false", False),
+        ({"a": "U", "reference": "P"}, {}, "true", "false", "false", True),
+    ],
+)
+def test_only_a_full_run_that_measured_a_model_is_kept(
+    run_step, tmp_path, results, fields, full, baseline, missed, warned
+):
+    run, output = finish(make_run(results, **fields)), Output(tmp_path / ".evals")
+    output.save(run)
+    write_reports(run, output)
+    log, outputs = run_step("results", FULL=full)
+    assert outputs == {"baseline": baseline, "missed": missed}
+    assert ("::warning::" in log) == warned
+    assert run.id in (tmp_path / "summary").read_text()
