@@ -39,5 +39,9 @@ def solve(chat: Chat) -> str:
 
 
 TASK = Task(
-    id="deep-find", summary="Finds a value two pages deep and ignores a look-alike", script=script, check=check, solve=solve
+    id="deep-find",
+    summary="Finds a value two pages deep and ignores a look-alike",
+    script=script,
+    check=check,
+    solve=solve,
 )

@@ -66,7 +66,9 @@ class ResponsesEngine(ApiEngine):
         if any(item["type"] == "reasoning" and "encrypted_content" not in item for item in native):
             # Nothing is stored, so reasoning that is only an id is not found; and other ids depend on it.
             native = [{k: v for k, v in item.items() if k != "id"} for item in native if item["type"] != "reasoning"]
-        return Reply(words("message", "content"), calls, words("reasoning", "summary", "content"), self.model.name, native)
+        return Reply(
+            words("message", "content"), calls, words("reasoning", "summary", "content"), self.model.name, native
+        )
 
     def _function(self, tool: Tool) -> Json:
         # Strict mode would make every optional field required.

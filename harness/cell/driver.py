@@ -1,5 +1,6 @@
 """Plays one script against Conch and leaves the record in the volume."""
 
+import errno
 import os
 import traceback
 from pathlib import Path
@@ -78,9 +79,12 @@ class Driver:
                 site.require_running()
 
     def _end(self, cause: str, reason: str = "") -> NoReturn:
-        if self._home:
-            Path(OUT, STATE).write_text(stored_state(self._home).model_dump_json(), encoding="utf-8")
-        self._tap.write("end", name=cause, text=reason)
+        try:
+            if self._home:
+                Path(OUT, STATE).write_text(stored_state(self._home).model_dump_json(), encoding="utf-8")
+            self._tap.write("end", name=cause, text=reason)
+        except OSError as error:
+            os._exit(error.errno or 1)  # the only way left to say that the disk is full
         # The container's end takes the browser and the apps with it, sooner than asking each to close.
         os._exit(0)
 
@@ -98,6 +102,8 @@ def _cause_of(error: BaseException) -> tuple[str, str]:
             return error.cause, str(error)
         case Fault():
             return error.outcome
+        case OSError(errno=errno.ENOSPC | errno.EFBIG):
+            return "out-of-space", f"The cell could not write a file: {error.strerror}."
         case UnsafeStart():
             return "unsafe-start", f"The driver refused to start: {error}"
     traceback.print_exception(error)

@@ -30,7 +30,9 @@ class Site:
                 command, env=environment | {"PORT": str(SITE_PORT)}, stdout=self._stderr, stderr=self._stderr
             )
         except OSError as error:
-            raise Fault("fixture-crash", f"The site's command {command[0]!r} did not start: {error.strerror}.") from None
+            raise Fault(
+                "fixture-crash", f"The site's command {command[0]!r} did not start: {error.strerror}."
+            ) from None
 
     async def wait_until_up(self) -> None:
         for _ in range(START_SECONDS * 50):

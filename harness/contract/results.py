@@ -90,6 +90,7 @@ class Run(BaseModel):
     finished: datetime | None = None
     partial: str | None = Field(default=None, description="Why the run stopped before its plan was done.")
     image: str | None = None
+    pushed_image: str | None = Field(default=None, description="Where `image` can be pulled, as NAME@DIGEST.")
     seed: int = 0
     trials: int = 1
     max_usd: float | None = None
@@ -105,6 +106,11 @@ class Run(BaseModel):
     @property
     def attempts(self) -> list[Attempt]:
         return [attempt for cell in (*self.cells, *self.reruns) for attempt in cell.attempts]
+
+    @property
+    def images(self) -> list[str]:
+        """The default one first."""
+        return list(dict.fromkeys(filter(None, (self.image, *(cell.image for cell in self.cells)))))
 
     @property
     def spent_usd(self) -> float:

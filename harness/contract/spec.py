@@ -57,6 +57,11 @@ class Seat(BaseModel):
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
     stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
 
+    @property
+    def name(self) -> str:
+        """As `--models` would take it."""
+        return self.model if self.model == "reference" else f"{self.provider}:{self.model}"
+
 
 class Spec(BaseModel):
     script: Script

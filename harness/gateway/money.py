@@ -41,7 +41,9 @@ class Tariff:
         )
         try:
             now = datetime.now(UTC)
-            priced = genai_prices.calc_price(counted, self.model, provider_id=self.price_list, genai_request_timestamp=now)
+            priced = genai_prices.calc_price(
+                counted, self.model, provider_id=self.price_list, genai_request_timestamp=now
+            )
         except (LookupError, ValueError):
             return None
         return float(priced.total_price)
@@ -51,11 +53,17 @@ class Tariff:
 class Budget:
     limit_usd: float
     spent_usd: float = 0
+    kept_usd: float = 0  # for reruns; a cell that has started may still use it
 
     @property
     def exhausted(self) -> bool:
         return self.spent_usd >= self.limit_usd
 
     @property
+    def allows_new_cell(self) -> bool:
+        return self.spent_usd < self.limit_usd - self.kept_usd
+
+    @property
     def reason(self) -> str:
-        return f"The budget of ${self.limit_usd:g} is spent; raise --max-usd."
+        kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.exhausted else ""
+        return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd."

@@ -22,6 +22,7 @@ class Provider:
     default_url: str
     price_list: str | None  # its name in genai-prices; `None` for a local server, which is free and takes no key
     program: str | None = None  # the image stage that its cells need
+    control_model: str | None = None  # the id that a control takes, where the program must recognise it
 
     @property
     def local(self) -> bool:
@@ -29,14 +30,18 @@ class Provider:
 
 
 PROVIDERS = {
-    "anthropic": Provider(ANTHROPIC, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "anthropic"),
+    "anthropic": Provider(
+        ANTHROPIC, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "anthropic"
+    ),
     "openai": Provider(RESPONSES, "OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "openai"),
     "gemini": Provider(
         GEMINI, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", "google"
     ),
     "deepseek": Provider(CHAT, "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "https://api.deepseek.com", "deepseek"),
     "mistral": Provider(CHAT, "MISTRAL_API_KEY", "MISTRAL_BASE_URL", "https://api.mistral.ai/v1", "mistral"),
-    "openrouter": Provider(CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"),
+    "openrouter": Provider(
+        CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"
+    ),
     "ollama": Provider(CHAT, "OLLAMA_API_KEY", "OLLAMA_HOST", "http://127.0.0.1:11434", None),
 }
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from harness.contract.exchange import Exchange
+from harness.contract.spec import Role
 from harness.gateway.clock import Clock
 from harness.gateway.grants import Granted, Responder
 from harness.gateway.reply import send_error
@@ -12,9 +13,10 @@ from harness.gateway.reply import send_error
 class Replay:
     free = True
 
-    def __init__(self, exchanges: Iterable[Exchange], *, timed_out: bool) -> None:
+    def __init__(self, exchanges: Iterable[Exchange], role: Role, *, timed_out: bool) -> None:
+        seen = (one for one in exchanges if one.role == role and not one.retried)
         # What the gateway refused then, it refuses again by itself.
-        self._left = deque(one for one in exchanges if not one.retried and one.cause not in ("refused", "broke-limit"))
+        self._left = deque(one for one in seen if one.cause not in ("refused", "broke-limit"))
         self._timed_out = timed_out
 
     async def answer(self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None]) -> None:

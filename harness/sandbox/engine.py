@@ -47,6 +47,12 @@ class Engine:
         self.slow.pull(reference)
         return self.require_image(reference)
 
+    def require_runtime(self, runtime: str | None) -> None:
+        if runtime and runtime not in (runtimes := self.info.get("Runtimes") or {}):
+            raise SetupError(
+                f"The engine has no runtime {runtime!r}. Install it, or use one of: {', '.join(runtimes)}."
+            )
+
     def answers(self) -> bool:
         try:
             return bool(self.api.ping())

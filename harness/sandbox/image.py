@@ -20,7 +20,9 @@ from harness.sandbox.engine import Engine, engine_step
 from harness.text import one_line, printable
 
 PROTOCOL_LABEL = "conch-eval.protocol"
+PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
+ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
 Files = Mapping[str, bytes]
 
 
@@ -36,7 +38,27 @@ class Builder:
             image = self._stage("runtime", "Dockerfile", image, {"cell.txt": _input("cell.txt")})
             if program:
                 image = self._stage(program, "program.Dockerfile", image, {"program.txt": _input(f"{program}.txt")})
-            return self._stage("cell", "code.Dockerfile", image, code_files(fixtures))
+            return self._code_layer(image, code_files(fixtures), program)
+
+    def _code_layer(self, base: str, files: Files, program: str | None) -> str:
+        """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
+        labels = {PROTOCOL_LABEL: str(PROTOCOL)} | ({PROGRAM_LABEL: program} if program else {})
+        inputs = {**files, "settings": repr((labels, ENVIRONMENT)).encode()}
+        tag = f"{'-'.join(filter(None, ('cell', program)))}-{_digest(base, inputs)}"
+        if built := self._engine.image_id(f"{REPOSITORY}:{tag}"):
+            return built
+        self._say(f"Building {REPOSITORY}:{tag}")
+        api = self._engine.slow
+        # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
+        config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
+        container = api.create_container_from_config(config | {"HostConfig": {"NetworkMode": "none"}})["Id"]
+        try:
+            api.put_archive(container, "/", _context(files))
+            api.start(container)
+            api.wait(container, timeout=api.timeout)
+            return str(api.commit(container, REPOSITORY, tag, conf={"Labels": labels})["Id"])
+        finally:
+            api.remove_container(container, force=True)
 
     def _stage(self, name: str, dockerfile: str, base: str, files: Files) -> str:
         files = {"Dockerfile": _input(dockerfile), **files}
@@ -49,7 +71,6 @@ class Builder:
             custom_context=True,
             tag=tag,
             buildargs={"BASE": base, **_network_settings()},
-            labels={PROTOCOL_LABEL: str(PROTOCOL)} if name == "cell" else None,
             network_mode="host",  # the host's resolver and proxy
             forcerm=True,
             decode=True,
@@ -63,7 +84,7 @@ class Builder:
                     "The build needs Debian's packages and PyPI: check the network, the proxy and the free disk."
                 )
             last_lines.append(line := entry.get("stream", ""))
-            if line.startswith("Step ") and name != "cell":
+            if line.startswith("Step "):
                 self._say("  " + one_line(line, 76))
         return self._engine.require_image(tag)
 

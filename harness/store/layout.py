@@ -1,6 +1,7 @@
 """The paths of the output folder, and the stored runs and cells in it."""
 
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
@@ -9,6 +10,7 @@ from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
 from harness.store.files import read_lines, read_model, write_atomically
+from harness.text import one_line
 
 SPEC = "spec.json"
 
@@ -36,6 +38,22 @@ class Output:
             return None
         folder = self.attempt_folder(run_id, cell.id, cell.attempts[-1].number)
         return folder if (folder / SPEC).exists() else None
+
+    def require_cell_folder(self, run_id: str, cell: Cell) -> Path:
+        if folder := self.cell_folder(run_id, cell):
+            return folder
+        if not cell.attempts:
+            raise UsageError(f"{cell.id} was never started, so it has no record. {one_line(cell.reason)}")
+        raise UsageError(f"The files of {cell.id} are not in {self.run_folder(run_id)}. Copy that folder here too.")
+
+    def find_cell(self, name: str, run_id: str | None = None) -> tuple[Run, Cell]:
+        """By id, or as `MODEL.TASK` for the first trial. With no run named, in the latest run that has it."""
+        first = self.load(run_id)
+        for run in chain([first], () if run_id else map(self.load, reversed(self.run_ids()))):
+            for cell in (*run.cells, *run.reruns):
+                if cell.id.lower() in (name.strip().lower(), f"{name.strip().lower()}.1"):
+                    return run, cell
+        raise unknown("cell", name, [cell.id for cell in first.cells])
 
     def run_ids(self) -> list[str]:
         """Oldest first: an id starts with its time."""

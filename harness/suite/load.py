@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.contract.results import TaskInfo
 from harness.errors import UsageError, unknown
-from harness.paths import BUNDLED
+from harness.paths import BUNDLED, PACKAGE
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.text import one_line
@@ -72,11 +72,17 @@ def _run(path: Path) -> dict[str, Any]:
     try:
         return runpy.run_path(str(path))
     except Exception as error:
-        raise UsageError(where_it_broke(error, path)) from None
+        raise UsageError(where_it_broke(error)) from None
 
 
-def where_it_broke(error: Exception, path: Path) -> str:
-    """One line for an error in a suite's own code, with its file and line."""
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-    line = lines[-1] if lines else getattr(error, "lineno", 1)
-    return f"{path}:{line}: {type(error).__name__}: {one_line(str(error))}"
+def where_it_broke(error: Exception) -> str:
+    """One line for an error in a suite's own code, with the file and line where our code handed over to it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith("<") and not _is_ours(Path(frame.filename))]
+    last = [frame for frame in theirs if frame.filename == theirs[0].filename][-1] if theirs else frames[-1]
+    place = f"{error.filename}:{error.lineno}" if isinstance(error, SyntaxError) else f"{last.filename}:{last.lineno}"
+    return f"{place}: {type(error).__name__}: {one_line(str(error))}"
+
+
+def _is_ours(path: Path) -> bool:
+    return path.name == "runpy.py" or (path.is_relative_to(PACKAGE) and not path.is_relative_to(PACKAGE / "bundled"))

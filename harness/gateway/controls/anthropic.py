@@ -39,8 +39,10 @@ def hear(body: Json, provider: str) -> Chat:
 
 def _signature(body: Json, position: int) -> str:
     """Thinking is bound to the model, the system text, the tools and every message before it."""
-    before = [[_seen(_blocks(block.get("content", [block]))).text for block in _blocks(message["content"])]
-              for message in body["messages"][:position]]
+    before = [
+        [_seen(_blocks(block.get("content", [block]))).text for block in _blocks(message["content"])]
+        for message in body["messages"][:position]
+    ]
     tools = [(tool["name"], tool["input_schema"]) for tool in body.get("tools", ())]
     return seal(body["model"], _seen(_blocks(body.get("system", ""))).text, tools, before)
 
@@ -63,7 +65,9 @@ def speak(said: Said, body: Json, provider: str) -> str:
         blocks.append(({"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in halves(said.text)]))
     for index, (name, arguments) in enumerate(said.calls):
         opening: Json = {"type": "tool_use", "id": f"toolu_{seal(position, index)}", "name": name, "input": {}}
-        blocks.append((opening, [{"type": "input_json_delta", "partial_json": t} for t in halves(json.dumps(arguments))]))
+        blocks.append(
+            (opening, [{"type": "input_json_delta", "partial_json": t} for t in halves(json.dumps(arguments))])
+        )
     message: Json = {"id": f"msg_{seal(body)}", "type": "message", "role": "assistant", "model": body["model"]}
     message |= {"content": [], "stop_reason": None, "usage": {"input_tokens": said.input_tokens, "output_tokens": 1}}
     events: list[Json] = [{"type": "message_start", "message": message}]

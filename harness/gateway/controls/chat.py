@@ -23,7 +23,9 @@ _DETAIL = {"type": "reasoning.text", "index": 0}
 
 
 def hear(body: Json, provider: str) -> Chat:
-    require(provider != "mistral" or "stream_options" not in body, "stream_options: Extra inputs are not permitted", 422)
+    require(
+        provider != "mistral" or "stream_options" not in body, "stream_options: Extra inputs are not permitted", 422
+    )
     chat = Chat()
     for function in (tool["function"] for tool in body.get("tools", ())):
         name, schema = function["name"], function["parameters"]
@@ -88,7 +90,9 @@ def speak(said: Said, body: Json, provider: str) -> str:
         first, rest = halves(json.dumps(arguments))
         call_id = _OWN + seal(len(body["messages"]), index)[: 8 if provider == "mistral" else 20]
         opening = {"id": call_id, "type": "function", "function": {"name": name, "arguments": first}}
-        deltas += [{"tool_calls": [{"index": index, **piece}]} for piece in (opening, {"function": {"arguments": rest}})]
+        deltas += [
+            {"tool_calls": [{"index": index, **piece}]} for piece in (opening, {"function": {"arguments": rest}})
+        ]
     chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if said.calls else "stop"}]})
     if provider == "mistral" or body.get("stream_options", {}).get("include_usage"):

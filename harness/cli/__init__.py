@@ -1,0 +1,44 @@
+"""The `conch-eval` command. A command imports what it needs when it runs, so that `--help` is quick."""
+
+import signal
+import sys
+
+import typer
+
+from harness.cli import cells, machine, runs
+from harness.errors import HarnessError
+from harness.text import printable
+
+EXAMPLES = """\b
+Examples:
+  conch-eval run --models claude,openai --tasks form,memory --trials 3
+  conch-eval run --models ollama:llama3.2
+  conch-eval show claude.form.1
+  conch-eval repro claude.form.1
+"""
+
+app = typer.Typer(
+    help="Runs fixed tasks through Conch on each model, one sealed container per cell, and says what changed.",
+    epilog=EXAMPLES,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # they would print local variables, and so keys
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (runs.run, runs.verify, cells.show, cells.repro, cells.recheck):
+    app.command()(command)
+app.command("list")(machine.list_suite)
+for command in (machine.build, machine.doctor, machine.clean):
+    app.command()(command)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except HarnessError as error:
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        print(printable(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."), file=sys.stderr)
+        sys.exit(3)

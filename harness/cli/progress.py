@@ -1,0 +1,63 @@
+"""Progress on stderr: a line for each thing that happens, and on a terminal a live line below them."""
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from harness.contract.results import Cell
+from harness.text import one_line, printable
+
+_COLOURS = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
+
+
+def plain_console(*, stderr: bool = False) -> Console:
+    """Prints text as text, so that a model's `[red]` or `:smile:` stays as it was written."""
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+class TerminalProgress:
+    def __init__(self) -> None:
+        self._console = plain_console(stderr=True)
+        running = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
+        self._live = Progress(
+            *(SpinnerColumn(), MofNCompleteColumn(), TimeElapsedColumn(), running),
+            console=self._console,
+            expand=True,
+            transient=True,
+            disable=not self._console.is_terminal,
+            refresh_per_second=4,
+        )
+        self._line = self._live.add_task("preparing", total=None)
+        self._running: list[str] = []
+        self._total = self._done = 0
+
+    def __enter__(self) -> "TerminalProgress":
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.live.stop()
+
+    def say(self, message: str) -> None:
+        self._console.print(printable(message))
+
+    def planned(self, count: int) -> None:
+        self._total += count
+        self._redraw()
+
+    def started(self, cell_id: str) -> None:
+        self._running.append(cell_id)
+        self._redraw()
+
+    def finished(self, cell: Cell) -> None:
+        self._done += 1
+        if cell.id in self._running:
+            self._running.remove(cell.id)
+            detail = f"{cell.steps} step{'s' * (cell.steps != 1)}, {cell.seconds:.1f} s{', a rerun' * cell.rerun}"
+            reason = f": {one_line(cell.reason, 160)}" if cell.status == "error" else ""
+            line = f"[{self._done}/{self._total}] {cell.status:<5} {cell.id} ({detail}){reason}"
+            self._console.print(line, style=_COLOURS[cell.status])
+        self._redraw()
+
+    def _redraw(self) -> None:
+        self._live.update(self._line, total=self._total, completed=self._done, description=", ".join(self._running))

@@ -1,0 +1,69 @@
+"""What a run writes as it goes, so that it can be resumed after any kind of death."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.results import Attempt, Cell, Run
+from harness.errors import UsageError
+from harness.run.cell import attempt_of
+from harness.sandbox.leftovers import is_live
+from harness.store.files import append_line, read_lines, read_model, write_atomically
+from harness.store.layout import Output, load_run
+
+LOCK = "lock"
+_START = "start.json"
+_CELLS = "journal.jsonl"
+
+
+class Start(BaseModel):
+    run: Run  # with no cells
+    images: dict[str, str]  # by program; the default one's is the empty name
+    suite: str | None = None  # the folder, unless it is the default suite
+
+
+class Journal:
+    def __init__(self, output: Output, run_id: str) -> None:
+        self.folder = output.run_folder(run_id)
+        self._path = self.folder / _CELLS
+
+    def begin(self, start: Start) -> dict[str, Cell]:
+        """Notes the plan, and gives each cell as it was after its latest attempt, by id."""
+        write_atomically(self.folder / _START, start.model_dump_json())
+        if self._path.exists():
+            with self._path.open("r+b") as file:  # a kill may have left half a line
+                file.truncate(file.read().rfind(b"\n") + 1)
+        return {cell.id: cell for cell in read_lines(self._path, Cell)}
+
+    def add(self, cell: Cell) -> None:
+        append_line(self._path, cell)
+
+    def interrupted_attempts(self, cell_id: str, known: list[Attempt], *, free: bool) -> list[Attempt]:
+        """The attempts that left files but no verdict. The gateway recorded their cost as they went."""
+        numbers = {int(folder.name) for folder in (self.folder / cell_id).glob("[0-9]*")}
+        lost = []
+        for number in sorted(numbers - {attempt.number for attempt in known}):
+            charges = read_lines(self.folder / cell_id / str(number) / EXCHANGES, Charge)
+            in_flight = Charge(cost_usd=0.0 if free else None)
+            lost.append(attempt_of(number, "interrupted", [*charges, in_flight]))
+        return lost
+
+
+def read_start(folder: Path) -> Start:
+    return read_model(folder / _START, Start, "a run's plan")
+
+
+def stored_suite(output: Output, run_id: str) -> Path | None:
+    """The folder of the suite that a run used, where that is known and is not the default one."""
+    folder = output.run_folder(run_id)
+    suite = read_start(folder).suite if (folder / _START).exists() else None
+    return Path(suite) if suite else None
+
+
+def last_unfinished(output: Output) -> Start:
+    for path in sorted(output.root.glob(f"runs/*/{_START}"), reverse=True):
+        run_file = output.run_file(path.parent.name)
+        if not is_live(path.parent / LOCK) and (not run_file.exists() or load_run(run_file).partial):
+            return read_start(path.parent)
+    raise UsageError(f"No unfinished run is in {output.root}. Leave out --resume to start a new one.")

@@ -1,0 +1,37 @@
+"""The event loop that cells run in, which Ctrl-C and SIGTERM wind down rather than break."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def event_loop() -> Iterator[asyncio.Runner]:
+    with asyncio.Runner() as runner:
+        # Each running cell keeps a thread waiting on its socket, so the default few would deadlock.
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(1024))
+        yield runner
+
+
+@contextmanager
+def interruptible(runner: asyncio.Runner, work: Coroutine[Any, Any, None]) -> Iterator[bool]:
+    """Runs `work`, and gives whether a signal cancelled it. Further signals wait until the block has ended."""
+    task = runner.get_loop().create_task(work)
+
+    def cancel_once(*_: object) -> None:
+        runner.get_loop().call_soon_threadsafe(lambda: task.cancelling() or task.cancel())
+
+    signals = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, cancel_once) for number in signals}
+    try:
+        runner.run(asyncio.wait([task]))
+        yield task.cancelled() or bool(task.result())
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,53 @@
+"""What a model's name on the command line stands for: a row, a control, or `provider:model-id`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from harness.errors import UsageError, unknown
+from harness.gateway.providers import PROVIDERS
+from harness.suite.load import Suite
+from harness.suite.model import Model, ProviderName
+
+CONTROLS = ("reference", "idle")
+_PLAIN_DIALECT = "openrouter"  # the one that a control speaks unless it is named as in `reference@gemini`
+
+
+def control_of(name: str) -> str | None:
+    kind = name.lower().partition("@")[0]
+    return kind if kind in CONTROLS else None
+
+
+def expanded(names: Sequence[str], suite: Suite) -> list[str]:
+    """With `all` spelt out."""
+    rows = [row.name for row in suite.models.values()]
+    return [name for given in names for name in (rows if given.lower() == "all" else [given])]
+
+
+def row_for(name: str, suite: Suite) -> Model:
+    """The row that the name stands for, under that name."""
+    if kind := control_of(name):
+        if name.lower() in suite.models:
+            raise UsageError(f"{name!r} is a control's name. Rename that row in models.py.")
+        provider = _provider(name.partition("@")[2] or _PLAIN_DIALECT)
+        return Model(name, provider, [PROVIDERS[provider].control_model or kind], context=1_000_000)
+    if row := suite.models.get(name.lower()):
+        return replace(row, name=name)
+    prefix, colon, model_id = name.partition(":")
+    if not colon:
+        raise unknown("model", name, [*suite.models, *CONTROLS])
+    provider = _provider(prefix)
+    if not model_id or not model_id.isprintable() or set(model_id) & set(" ,?#%\\") or ".." in model_id:
+        raise UsageError(f"{name!r} has no usable model id. Write it as {provider}:MODEL-ID.")
+    # What a row says of this very model still holds: its context, its sight and its price.
+    for row in suite.models.values():
+        if row.provider == provider and model_id in row.ids:
+            return replace(row, name=name, ids=[model_id])
+    local = PROVIDERS[provider].local
+    return Model(name, provider, [model_id], sees=not local, time_scale=2 if local else 1)
+
+
+def _provider(name: str) -> ProviderName:
+    if name.lower() not in PROVIDERS:
+        raise unknown("provider", name, PROVIDERS)
+    return cast(ProviderName, name.lower())

@@ -1,0 +1,111 @@
+"""Runs a stored cell again from its image and spec, on its recorded replies or on the live model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.contract.events import EVENTS, Event
+from harness.contract.exchange import EXCHANGES, Exchange
+from harness.contract.results import Cell, Run
+from harness.contract.spec import Role, Spec
+from harness.errors import SetupError, UsageError
+from harness.gateway.money import Budget
+from harness.gateway.providers import PROVIDERS
+from harness.gateway.replay import Replay
+from harness.run.attempt import Host, Launch
+from harness.run.cell import launch_with, measure
+from harness.run.departure import Departure, first_departure
+from harness.run.journal import LOCK
+from harness.run.loop import event_loop, interruptible
+from harness.run.plan import new_run_id
+from harness.run.roster import Player, Roster
+from harness.run.settings import DEFAULT_MAX_USD
+from harness.sandbox.engine import Engine
+from harness.sandbox.image import Builder
+from harness.sandbox.leftovers import owning
+from harness.sandbox.seal import Seal
+from harness.sandbox.stored_images import find_image, given_images, load_images
+from harness.store.files import read_lines
+from harness.store.layout import Output, load_spec
+from harness.suite.load import Suite
+
+CURRENT = "current"
+
+
+@dataclass(frozen=True)
+class Repro:
+    output: Output
+    run: Run
+    cell: Cell
+    suite: Suite
+    live: bool = False
+    image: str | None = None  # in place of the recorded one
+    load: Path | None = None
+
+
+@dataclass(frozen=True)
+class Reproduced:
+    cell: Cell
+    departure: Departure | None
+    folder: Path
+
+
+def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str], None]) -> Reproduced:
+    source = repro.output.require_cell_folder(repro.run.id, repro.cell)
+    spec, task = load_spec(source), repro.suite.task(repro.cell.task)
+    recorded = read_lines(source / EVENTS, Event)
+    timed_out = any(event.kind == "end" and event.name == "time-limit" for event in recorded)
+    engine = Engine()
+    engine.require_runtime(repro.run.runtime)
+    image = _image(repro, engine, PROVIDERS[spec.seats["tested"].provider].program, say)
+    roster = Roster(repro.suite, environment, say)
+    run_id = new_run_id()
+    folder = repro.output.root / "repro" / run_id / "1"
+    done: list[Cell] = []
+
+    async def play(host: Host) -> None:
+        try:
+            if repro.live:
+                cast = await _live_cast(repro.cell, spec, roster)
+                launch = launch_with(spec, image, cast, task, inject_key=repro.run.inject_key)
+            else:
+                exchanges = read_lines(source / EXCHANGES, Exchange)
+                replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.seats}
+                launch = Launch(spec, image, replays)
+            done.append(await measure(host, launch, task.check, folder, repro.cell))
+        finally:
+            await roster.aclose()
+
+    with event_loop() as loop, owning(engine, run_id, folder.parent / LOCK) as labels:
+        seal = Seal(labels, engine.info["NCPU"], repro.run.runtime)
+        with interruptible(loop, play(Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor))) as interrupted:
+            if interrupted:
+                raise KeyboardInterrupt
+    departure = first_departure(recorded, read_lines(folder / EVENTS, Event), timed_out=timed_out)
+    return Reproduced(done[0], departure, folder)
+
+
+def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str], None]) -> str:
+    if repro.load:
+        say(f"Loading {repro.load}")
+        load_images(engine, repro.load)
+    if repro.image and repro.image.lower() == CURRENT:
+        return Builder(engine, say).build(repro.suite.fixtures, program)
+    if repro.image:
+        images = given_images(engine, repro.image)
+        return images.get(program or "", images[""])
+    wanted = repro.cell.image or ""
+    pushed = repro.run.pushed_image if wanted == repro.run.image and not engine.image_id(wanted) else None
+    if (found := find_image(engine, pushed or wanted)) != wanted:
+        raise SetupError(f"{pushed} is the image {found}, not the recorded {wanted}. Load that one with --load FILE.")
+    return found
+
+
+async def _live_cast(cell: Cell, spec: Spec, roster: Roster) -> dict[Role, Player]:
+    """The very models of the record, not whichever their rows would choose today."""
+    names = {role: seat.name for role, seat in spec.seats.items()} | {"tested": cell.model}
+    players = await roster.players(list(names.values()), {cell.model: spec.seats["tested"].model})
+    for player in players:
+        if player.skipped:
+            raise UsageError(f"--live needs {player.name}: {player.skipped} Leave out --live to replay the record.")
+    return dict(zip(names, players, strict=True))

@@ -1,0 +1,177 @@
+"""Turns names into players: finds out which id each model has today, or why it cannot be run."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import httpx
+
+from harness.contract.results import ModelInfo
+from harness.contract.spec import Role, Seat
+from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
+from harness.gateway.controls.control import Control, idle
+from harness.gateway.forward import Backoff, Forwarder
+from harness.gateway.grants import Upstream
+from harness.gateway.money import Tariff
+from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_of, real_keys
+from harness.gateway.redact import Redactor
+from harness.gateway.wires.wire import Usage
+from harness.run.names import control_of, row_for
+from harness.suite.load import Suite
+from harness.suite.model import Model
+from harness.suite.task import Task
+
+
+@dataclass(frozen=True)
+class Player:
+    row: Model
+    model_id: str | None = None
+    skipped: str | None = None
+    forwarder: Forwarder | None = None  # a control has none
+    partner: "Player | None" = None
+    describer: "Player | None" = None
+
+    @property
+    def name(self) -> str:
+        return self.row.name
+
+    @property
+    def provider(self) -> Provider:
+        return PROVIDERS[self.row.provider]
+
+    @property
+    def control(self) -> str | None:
+        return control_of(self.name)
+
+    @property
+    def local(self) -> bool:
+        return self.provider.local and not self.control
+
+    @property
+    def free(self) -> bool:
+        return self.forwarder is None or self.forwarder.free
+
+    @property
+    def info(self) -> ModelInfo:
+        return ModelInfo(
+            name=self.name,
+            provider=self.row.provider,
+            model_id=self.model_id,
+            control=bool(self.control),
+            skipped=self.skipped,
+        )
+
+    def cast(self, task_has_partner: bool) -> dict[Role, "Player"]:
+        """Everyone who takes part in one of this model's cells."""
+        helpers: dict[Role, Player | None] = {"partner": self.partner if task_has_partner else None}
+        helpers["describer"] = self.describer
+        return {"tested": self} | {role: helper for role, helper in helpers.items() if helper}
+
+    def seat(self, role: Role) -> Seat:
+        return Seat(
+            provider=self.row.provider,
+            model=self.model_id or "",
+            context=self.row.context,
+            sees=self.row.sees,
+            key_variable=self.provider.key_variable if role == "tested" else None,
+        )
+
+    def upstream(self, task: Task) -> Upstream:
+        if self.forwarder:
+            return self.forwarder
+        solve = task.solve if self.control == "reference" and task.solve else idle
+        client = httpx.AsyncClient(transport=httpx.MockTransport(Control(self.row.provider, solve)), trust_env=False)
+        return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
+
+
+class Roster:
+    """Close it with `aclose`: it holds the connections to the providers, which all cells share."""
+
+    def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
+        self.redactor = Redactor(real_keys(environment))
+        self._suite = suite
+        self._environment = environment
+        self._warn = warn
+        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._backoffs: dict[str, Backoff] = defaultdict(Backoff)
+        self._catalogues: dict[Endpoint, asyncio.Task[set[str]]] = {}
+
+    async def players(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[Player]:
+        """`pinned` holds the ids that a stored run used, by name."""
+        rows = [row_for(name, self._suite) for name in names]
+        rows = [replace(row, ids=[model_id]) if (model_id := pinned.get(row.name)) else row for row in rows]
+        return list(await asyncio.gather(*map(self._with_helpers, rows)))
+
+    async def aclose(self) -> None:
+        for client in self._clients.values():
+            await client.aclose()
+
+    async def _with_helpers(self, row: Model) -> Player:
+        player = await self._player(row)
+        if player.skipped:
+            return player
+        if player.forwarder and player.forwarder.tariff.cost(Usage(1, 1)) is None:
+            unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
+            self._warn(f"The cost of {row.name} is unknown{unless}, so --max-usd cannot hold it. Give its row a price.")
+        # A local model's chat stays on this computer, and costs nothing.
+        partner = None if player.local else await self._helper(row, "partner", row.partner)
+        describer = None if row.sees else await self._helper(row, "describer", row.describer, local_only=player.local)
+        return replace(
+            player, partner=partner or await self._player(row_for("reference", self._suite)), describer=describer
+        )
+
+    async def _helper(self, row: Model, role: Role, name: str | None, *, local_only: bool = False) -> Player | None:
+        if name is None:
+            return None
+        other = row_for(name, self._suite)
+        if local_only and not PROVIDERS[other.provider].local:
+            problem: str | None = "A local model's chat is never sent to the cloud."
+        elif PROVIDERS[other.provider].program:
+            problem = "A program cannot help another model."
+        elif role == "describer" and not other.sees:
+            problem = "It cannot see either."
+        elif not (problem := (helper := await self._player(other)).skipped):
+            return helper
+        instead = "reference is" if role == "partner" else "it has none"
+        self._warn(f"{name} cannot be the {role} of {row.name}, so {instead}. {problem}")
+        return None
+
+    async def _player(self, row: Model) -> Player:
+        if control_of(row.name):
+            return Player(row, row.ids[0])
+        provider = PROVIDERS[row.provider]
+        endpoint = endpoint_of(provider, self._environment)
+        if not endpoint.key and not provider.local:
+            return Player(row, skipped=f"{provider.key_variable} is not set.")
+        try:
+            model_id = await self._choose_id(row, endpoint)
+        except NoCatalogue as error:
+            if provider.local:
+                return Player(row, skipped=f"No Ollama answers ({error}). Start it, or run `make local-model`.")
+            model_id = row.ids[0]  # its first cell will say what is wrong, if anything is
+            self._warn(f"{row.provider} did not list its models ({error}), so {row.name} uses {model_id}.")
+        if model_id is None:
+            fix = "Pull it, or run `make local-model`." if provider.local else "Update its row in models.py."
+            return Player(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
+        client = self._client(provider)
+        if provider.local:
+            row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
+        tariff = Tariff(model_id, provider.price_list, row.price)
+        forwarder = Forwarder(client, endpoint, tariff, self.redactor, self._backoffs[provider.key_variable])
+        return Player(row, model_id, forwarder=forwarder)
+
+    async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
+        if row.name.lower() not in self._suite.models and not endpoint.provider.local:
+            return row.ids[0]  # named outright, perhaps by an alias that no list shows
+        if endpoint not in self._catalogues:
+            self._catalogues[endpoint] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
+        listed = await self._catalogues[endpoint]
+        return next((model_id for model_id in row.ids if model_id in listed), None)
+
+    def _client(self, provider: Provider) -> httpx.AsyncClient:
+        if provider.local not in self._clients:
+            # A local model's chat does not go through a proxy either.
+            limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
+            self._clients[provider.local] = httpx.AsyncClient(limits=limits, trust_env=not provider.local)
+        return self._clients[provider.local]

@@ -1,0 +1,103 @@
+"""A run from start to end: plan, image, cells, reruns, review, reports."""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from harness.contract.results import Run
+from harness.errors import UsageError
+from harness.gateway.money import Budget
+from harness.report.baseline import find_baseline
+from harness.report.gates import load_rules
+from harness.report.publish import write_reports
+from harness.report.review import review
+from harness.run.attempt import Host
+from harness.run.execution import Execution
+from harness.run.journal import LOCK, Journal, Start, last_unfinished
+from harness.run.loop import event_loop, interruptible
+from harness.run.plan import Plan, new_plan, resumed_plan
+from harness.run.roster import Roster
+from harness.run.schedule import Progress, Scheduler
+from harness.run.settings import Settings
+from harness.sandbox.engine import Engine
+from harness.sandbox.image import Builder
+from harness.sandbox.leftovers import owning, remove_abandoned
+from harness.sandbox.seal import MEMORY_BYTES, Seal
+from harness.sandbox.stored_images import find_image, given_images
+from harness.store.layout import Output
+from harness.suite.load import Suite, load_suite
+
+INTERRUPTED = "It was interrupted. Continue it with --resume."
+MAX_DEFAULT_JOBS = 16
+
+
+def run_suite(settings: Settings, environment: Mapping[str, str], progress: Progress) -> Run:
+    """Makes the run and stores it, even when it is interrupted."""
+    output = Output(settings.out)
+    with planning(settings, environment, progress) as (loop, plan, suite, roster, resumed):
+        baseline, rules = find_baseline(output, settings.baseline, plan.run.suite), load_rules(suite.folder)
+        engine = Engine()
+        engine.require_runtime(plan.run.runtime)
+        remove_abandoned(engine)
+        start = _start(plan, suite, engine, settings, resumed, progress)
+        journal = Journal(output, plan.run.id)
+        with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
+            seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
+            host = Host(engine, seal, Budget(0), roster.redactor)
+            scheduler = Scheduler(host, start, journal, settings.jobs or default_jobs(engine), progress)
+            execution = Execution(plan, start.run, scheduler, host.budget, baseline, settings.confirm)
+            with interruptible(loop, execution.run()) as interrupted:
+                run = execution.so_far()
+                run.finished, run.partial = datetime.now(UTC), INTERRUPTED if interrupted else scheduler.stopped
+                required = [
+                    model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)
+                ]
+                run.review = review(run, baseline, rules, require=required, strict=settings.strict)
+                output.save(run)
+                write_reports(run, output)
+    return run
+
+
+@contextmanager
+def planning(
+    settings: Settings, environment: Mapping[str, str], progress: Progress
+) -> Iterator[tuple[asyncio.Runner, Plan, Suite, Roster, Start | None]]:
+    resumed = last_unfinished(Output(settings.out)) if settings.resume else None
+    suite = load_suite(settings.suite or (Path(resumed.suite) if resumed and resumed.suite else None))
+    roster = Roster(suite, environment, progress.say)
+    with event_loop() as loop:
+        try:
+            if resumed:
+                plan = loop.run(resumed_plan(resumed.run, settings, suite, roster))
+            else:
+                plan = loop.run(new_plan(settings, suite, roster, progress.say))
+            yield loop, plan, suite, roster, resumed
+        finally:
+            loop.run(roster.aclose())
+
+
+def default_jobs(engine: Engine) -> int:
+    """Two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
+    return max(1, min(2 * int(engine.info["NCPU"]), int(engine.info["MemTotal"]) // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
+
+
+def _start(
+    plan: Plan, suite: Suite, engine: Engine, settings: Settings, resumed: Start | None, progress: Progress
+) -> Start:
+    programs = sorted({one.player.provider.program or "" for one in plan.cells() if not one.unavailable})
+    images = given_images(engine, settings.image) if settings.image else {}
+    if resumed and resumed.images:
+        if images and images[""] != resumed.run.image:
+            raise UsageError(f"Run {plan.run.id} was started on another image. Leave --image out to resume it.")
+        images = {name: find_image(engine, image) for name, image in resumed.images.items()}
+    elif programs and not images:
+        builder = Builder(engine, progress.say)
+        images = {name: builder.build(suite.fixtures, name or None) for name in sorted({"", *programs})}
+    if missing := [name for name in programs if name not in images]:
+        raise UsageError(f"The image has no {missing[0]}. Use one from `conch-eval build --models {missing[0]}`.")
+    pushed = settings.image if settings.image and "@sha256:" in settings.image else plan.run.pushed_image
+    run = plan.run.model_copy(update={"image": images.get(""), "pushed_image": pushed})
+    folder = str(settings.suite.resolve()) if settings.suite else resumed and resumed.suite
+    return Start(run=run, images=images, suite=folder or None)

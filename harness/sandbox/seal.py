@@ -1,0 +1,66 @@
+"""Every setting of a cell's container. `conch-eval audit` probes each of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.contract.spec import OUT
+
+RUN_LABEL = "conch-eval.run"
+MEMORY_BYTES = 1 << 30
+MAX_PROCESSES = 512
+MAX_FILE_BYTES = 64 << 20
+MAX_CPUS = 2
+DRIVER = ["/opt/venv/bin/python", "-m", "harness.cell"]
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Seal:
+    """What the cells of one run share."""
+
+    labels: Mapping[str, str]
+    engine_cpus: int
+    runtime: str | None = None
+
+    def config(self, image: str, environment: Mapping[str, str]) -> Config:
+        """The body of the engine's create call, written out so that no client default can add to it."""
+        return {
+            "Image": image,
+            "Entrypoint": DRIVER,
+            "Cmd": [],
+            "User": "10001:10001",
+            "Hostname": "cell",
+            "WorkingDir": "/tmp",
+            "Env": [f"{name}={value}" for name, value in environment.items()],
+            "Labels": dict(self.labels),
+            # Stdin closes when the one attached client goes, and the driver then exits.
+            "OpenStdin": True,
+            "StdinOnce": True,
+            "AttachStdin": True,
+            "AttachStdout": True,
+            "AttachStderr": True,
+            "HostConfig": {
+                "NetworkMode": "none",
+                "IpcMode": "private",
+                "ReadonlyRootfs": True,
+                "CapDrop": ["ALL"],
+                "SecurityOpt": ["no-new-privileges"],
+                "Init": True,
+                "Memory": MEMORY_BYTES,
+                "MemorySwap": MEMORY_BYTES,
+                "NanoCpus": min(MAX_CPUS, self.engine_cpus) * 10**9,
+                "PidsLimit": MAX_PROCESSES,
+                "Ulimits": [_ulimit("fsize", MAX_FILE_BYTES), _ulimit("nofile", 4096), _ulimit("core", 0)],
+                "Tmpfs": {"/tmp": "rw,nosuid,nodev,noexec,size=512m"},
+                # With no name, the volume is made and removed with its container.
+                "Mounts": [{"Type": "volume", "Target": OUT, "VolumeOptions": {"Labels": dict(self.labels)}}],
+                "LogConfig": {"Type": "none"},  # or the engine would store all model traffic
+                "Runtime": self.runtime or "",
+            },
+        }
+
+
+def _ulimit(name: str, value: int) -> Config:
+    return {"Name": name, "Soft": value, "Hard": value}
