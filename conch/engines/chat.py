@@ -98,7 +98,8 @@ class _Reading:
         delta = choice.get("delta") or {}
         self.reasoning += delta.get("reasoning_content") or delta.get("reasoning") or ""
         content = delta.get("content") or ""
-        for part in [{"text": content}] if isinstance(content, str) else content:  # Mistral sends a list
+        parts: list[Json] = [{"text": content}] if isinstance(content, str) else content  # Mistral sends a list
+        for part in parts:
             self.text += part.get("text", "")
             self.reasoning += "".join(thought.get("text", "") for thought in part.get("thinking", ()))
         for detail in delta.get("reasoning_details") or ():

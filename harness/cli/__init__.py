@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -25,11 +26,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print local variables, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (runs.run, runs.verify, cells.show, cells.repro, cells.recheck):
-    app.command()(command)
-app.command("list")(machine.list_suite)
-for command in (machine.build, machine.doctor, machine.clean):
-    app.command()(command)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": runs.run,
+    "verify": runs.verify,
+    "show": cells.show,
+    "repro": cells.repro,
+    "recheck": cells.recheck,
+    "list": machine.list_suite,
+    "build": machine.build,
+    "doctor": machine.doctor,
+    "clean": machine.clean,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 
 def main() -> None:

@@ -70,7 +70,7 @@ def _refusal(record: Record, refusals: Sequence[Refusal]) -> Outcome | None:
     if not refusals:
         return None
     first, more = refusals[0], f" ({len(refusals) - 1} more)" if len(refusals) > 1 else ""
-    role = next((event.role for event in record.events if event.kind == "refusal"), "tested")
+    role: Role = next((event.role for event in record.events if event.kind == "refusal"), "tested")
     return _blame(role, Outcome("refused", f"The {first.by} refused {first.tool}: {first.reason}.{more}"))
 
 

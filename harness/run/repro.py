@@ -103,7 +103,7 @@ def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str
 
 async def _live_cast(cell: Cell, spec: Spec, roster: Roster) -> dict[Role, Player]:
     """The very models of the record, not whichever their rows would choose today."""
-    names = {role: seat.name for role, seat in spec.seats.items()} | {"tested": cell.model}
+    names = {role: cell.model if role == "tested" else seat.name for role, seat in spec.seats.items()}
     players = await roster.players(list(names.values()), {cell.model: spec.seats["tested"].model})
     for player in players:
         if player.skipped:

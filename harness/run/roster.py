@@ -64,9 +64,9 @@ class Player:
 
     def cast(self, task_has_partner: bool) -> dict[Role, "Player"]:
         """Everyone who takes part in one of this model's cells."""
-        helpers: dict[Role, Player | None] = {"partner": self.partner if task_has_partner else None}
-        helpers["describer"] = self.describer
-        return {"tested": self} | {role: helper for role, helper in helpers.items() if helper}
+        partner = self.partner if task_has_partner else None
+        roles: dict[Role, Player | None] = {"tested": self, "partner": partner, "describer": self.describer}
+        return {role: player for role, player in roles.items() if player}
 
     def seat(self, role: Role) -> Seat:
         return Seat(

@@ -45,7 +45,7 @@ class Container:
         return await self._call("read the cell's volume", self._collect)
 
     async def inspect(self) -> dict[str, Any]:
-        return await self._call("inspect the cell", lambda: self._api.inspect_container(self.name))
+        return await self._call("inspect the cell", lambda: dict(self._api.inspect_container(self.name)))
 
     def _start(self, config: Config) -> None:
         self._api.create_container_from_config(config, self.name)
@@ -72,7 +72,7 @@ class Container:
         plain = {"Accept-Encoding": "identity"}
         with self._api.get(url, params={"path": OUT}, headers=plain, stream=True, timeout=CALL_SECONDS) as response:
             response.raise_for_status()
-            return read_volume(response.raw)  # type: ignore[arg-type]
+            return read_volume(response.raw)
 
     def _remove(self) -> None:
         if hasattr(self, "attached"):

@@ -78,7 +78,7 @@ def _calls_of(message: Json, provider: str) -> list[str]:
 
 
 def _seen(content: Any) -> Seen:
-    parts = [{"text": content or ""}] if not isinstance(content, list) else content
+    parts: list[Json] = [{"text": content or ""}] if not isinstance(content, list) else content
     images = [image_bytes(part["image_url"]["url"]) for part in parts if "image_url" in part]
     return Seen("".join(part.get("text", "") for part in parts), images)
 
