@@ -28,7 +28,7 @@ eval: install
 	@$(BIN)/conch-eval run $(SELECTION) $(ARGS)
 
 test: dev
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -131,7 +131,7 @@ class _Fitter:
         for option in alternatives(schema, self.root):
             declared = option.get("type")
             if "enum" in option:
-                if any(_TYPES[type(member)] in kinds for member in option["enum"]):
+                if value in option["enum"]:
                     return True
             elif not declared or kinds & ({declared} if isinstance(declared, str) else set(declared)):
                 return True

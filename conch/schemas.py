@@ -103,10 +103,11 @@ class _Rewriter:
         exhausted = self._inlined >= MAX_INLINED
         if self._dialect.recursive_refs and (ref in inside or exhausted):
             return {"$ref": "#/$defs/" + self.kept.setdefault(ref, f"type{len(self.kept) + 1}")}
-        if inside.count(ref) >= UNROLL or exhausted:
+        if target and (inside.count(ref) >= UNROLL or exhausted):
             fields = ", ".join(target.get("properties", ()))
             outline = {"type": target["type"]} if "type" in target else {}
-            note = f"Has the same form as the one around it, to any depth{f' (fields: {fields})' if fields else ''}."
+            form = "Has the same form as the one around it, to any depth" if ref in inside else "Not shown in full"
+            note = f"{form} (fields: {fields})." if fields else f"{form}."
             return self.node(_described(outline | beside, note), inside)
         self._inlined += 1
         return self.node(target | beside, (*inside, ref))

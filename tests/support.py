@@ -43,6 +43,11 @@ def files_of(cwd, cell):
     return Output(cwd / ".evals").cell_folder(latest(cwd).id, cell)
 
 
+def leftovers(engine, run_id):
+    label = {"label": f"conch-eval.run={run_id}"}
+    return engine.api.containers(all=True, filters=label) + (engine.api.volumes(filters=label)["Volumes"] or [])
+
+
 def write_suite(folder, models="", tasks=None):
     """A suite with these rows of `models.py`, and the default tasks and fixtures unless tasks are given."""
     (folder / "tasks").mkdir(parents=True)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import cells, machine, runs
+from harness.cli import cells, machine, reports, runs
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -32,6 +32,9 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": cells.show,
     "repro": cells.repro,
     "recheck": cells.recheck,
+    "compare": reports.compare,
+    "merge": reports.merge,
+    "export": reports.export,
     "list": machine.list_suite,
     "build": machine.build,
     "doctor": machine.doctor,

@@ -59,6 +59,8 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
     wait = _asked_wait(headers, error)
     if parsed is None and body.lstrip().startswith("<"):  # from a proxy or a firewall, so its status means nothing
         cause, message = "outage", "an HTML page: " + re.sub(r"<[^>]*>", " ", body[:4000])
+    elif _values(error, "flagged_input"):  # OpenRouter's moderation, whose 403 is not about the key
+        cause = "rejected-request"
     else:
         cause = _cause(status, [str(code) for code in codes], message, wait)
     return Trouble(cause, f"{_ADVICE[cause].format(key=key_variable)}. HTTP {status}: {one_line(message)}", wait)

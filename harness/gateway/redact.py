@@ -1,5 +1,6 @@
 """Removes keys from whatever reaches a cell, the disk or the terminal."""
 
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -22,6 +23,12 @@ class Redactor:
         for key in self.keys:
             text = text.replace(key, MARK)
         return text
+
+    def document(self, text: str) -> str:
+        """Like `text`, but if it is JSON, also for a key that is spelt with escapes."""
+        parsed = ServerEvent.parse(text).data if self.keys else None
+        plain = json.dumps(parsed)
+        return self.text(plain if self.text(plain) != plain else text)
 
     def data(self, data: bytes) -> bytes:
         for key in self.keys:

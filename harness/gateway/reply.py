@@ -41,7 +41,7 @@ class Reply:
         if response.is_success and "event-stream" in self._content_type.lower():
             await self._receive_stream(response, on_answer)
         else:
-            self._parts.append(body := self._redactor.text("".join([text async for text in _texts(response)])))
+            self._parts.append(body := self._redactor.document("".join([text async for text in _texts(response)])))
             self._read(ServerEvent.parse(body).data if response.is_success else None)
             if not (self._reading.finished or self._reading.error):
                 self._classify(response, body)

@@ -95,7 +95,7 @@ class Roster:
         self._warn = warn
         self._clients: dict[bool, httpx.AsyncClient] = {}
         self._backoffs: dict[str, Backoff] = defaultdict(Backoff)
-        self._catalogues: dict[Endpoint, asyncio.Task[set[str]]] = {}
+        self._catalogues: dict[str, asyncio.Task[set[str]]] = {}
 
     async def players(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[Player]:
         """`pinned` holds the ids that a stored run used, by name."""
@@ -164,9 +164,9 @@ class Roster:
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:
             return row.ids[0]  # named outright, perhaps by an alias that no list shows
-        if endpoint not in self._catalogues:
-            self._catalogues[endpoint] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
-        listed = await self._catalogues[endpoint]
+        if (account := endpoint.provider.key_variable) not in self._catalogues:
+            self._catalogues[account] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
+        listed = await self._catalogues[account]
         return next((model_id for model_id in row.ids if model_id in listed), None)
 
     def _client(self, provider: Provider) -> httpx.AsyncClient:

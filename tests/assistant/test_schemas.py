@@ -1,0 +1,83 @@
+import json
+
+import jsonschema
+import pytest
+
+from conch.engines.dialects import DIALECTS
+from conch.schemas import SchemaDialect, rewrite
+from fixtures.ledger.entries import SCHEMA as AWKWARD
+from harness.gateway.controls.speech import subschemas
+
+NODE = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "children": {"type": "array", "items": {"$ref": "#/$defs/Node"}}},
+    "required": ["name"],
+}
+TREE = {"type": "object", "properties": {"root": {"$ref": "#/$defs/Node"}}, "$defs": {"Node": NODE}}
+GOOD = {"payee": {"name": "A", "city": "B"}, "amount": 1.5, "priority": None, "tags": [1, "x"]}
+
+
+def accepts(schema, value):
+    return jsonschema.Draft202012Validator(schema).is_valid(value)
+
+
+def tree(depth, leaf):
+    return {"name": "n", "children": [tree(depth - 1, leaf)]} if depth else leaf
+
+
+@pytest.mark.parametrize("provider", DIALECTS)
+def test_an_awkward_schema_keeps_its_meaning_in_every_dialect(provider):
+    schema = rewrite(AWKWARD, DIALECTS[provider].schemas)
+    for node in subschemas(schema):
+        assert "$ref" not in node
+        assert not isinstance(node.get("type"), list)
+        assert None not in node.get("enum", ())
+        assert node.get("type") != "array" or "items" in node
+    for change in ({}, {"amount": "1.5"}, {"priority": "low"}):
+        assert accepts(schema, GOOD | change)
+    for change in ({"amount": None}, {"priority": "mid"}, {"payee": {"name": "A"}}, {"tags": "x"}):
+        assert not accepts(schema, GOOD | change)
+
+
+def test_a_recursive_type_keeps_its_reference_where_that_is_allowed():
+    schema = rewrite(TREE, SchemaDialect(recursive_refs=True))
+    assert accepts(schema, {"root": tree(6, {"name": "leaf"})})
+    assert not accepts(schema, {"root": tree(6, {"name": 5})})
+
+
+def test_a_recursive_type_is_spelt_out_and_then_described_elsewhere():
+    schema = rewrite(TREE, SchemaDialect())
+    assert "$ref" not in json.dumps(schema)
+    assert "to any depth (fields: name, children)" in json.dumps(schema)
+    assert accepts(schema, {"root": tree(6, {"name": "leaf"})})
+    assert not accepts(schema, {"root": tree(1, {"name": 5})})
+
+
+def test_what_ollama_would_drop_is_said_in_words():
+    field = {"type": "integer", "maximum": 9, "default": 3, "description": "Size."}
+    schema = rewrite(
+        {"properties": {"size": field, "pick": {"oneOf": [{"type": "string"}]}}}, DIALECTS["ollama"].schemas
+    )
+    assert schema["properties"]["size"] == {"type": "integer", "description": 'Size. {"maximum": 9, "default": 3}'}
+    assert schema["properties"]["pick"] == {"anyOf": [{"type": "string"}]}
+
+
+def test_a_root_combiner_becomes_one_object():
+    options = [{"properties": {"kind": {"type": "string"}, name: {}}, "required": ["kind", name]} for name in "ab"]
+    schema = rewrite({"anyOf": options}, SchemaDialect())
+    assert (schema["type"], list(schema["properties"]), schema["required"]) == ("object", ["kind", "a", "b"], ["kind"])
+    assert '[["kind", "a"], ["kind", "b"]]' in schema["description"]
+    assert "anyOf" not in schema
+
+
+def test_a_field_named_like_a_keyword_is_kept():
+    fields = {name: {"type": "string"} for name in ("title", "type", "$ref", "definitions", "items")}
+    assert rewrite({"type": "object", "properties": fields}, SchemaDialect())["properties"] == fields
+
+
+def test_references_that_multiply_or_lead_nowhere_end():
+    levels = {f"L{n}": {"properties": {side: {"$ref": f"#/$defs/L{n + 1}"} for side in "abc"}} for n in range(30)}
+    schema = {"properties": {"top": {"$ref": "#/$defs/L0"}, "far": {"$ref": "other.json"}}, "$defs": levels}
+    rewritten = rewrite(schema, SchemaDialect())
+    assert len(json.dumps(rewritten)) < 200_000
+    assert rewritten["properties"]["far"] == {}

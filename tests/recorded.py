@@ -1,0 +1,31 @@
+"""Real replies of real providers. They are not in this repository, so their tests skip without them."""
+
+import json
+
+import pytest
+
+from tests.support import ROOT
+
+FOLDER = ROOT.parent / "shared" / "recorded"
+needs_recordings = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded replies are not beside the checkout")
+
+
+def exchanges(name):
+    return json.loads((FOLDER / f"{name}.json").read_text())["exchanges"]
+
+
+def every_exchange():
+    return [
+        pytest.param(exchange, id=f"{path.stem}-{index}")
+        for path in sorted(FOLDER.glob("*.json"))
+        for index, exchange in enumerate(exchanges(path.stem))
+    ]
+
+
+def provider_of(exchange):
+    """The provider whose wire format the exchange is in."""
+    url = exchange["url"]
+    if url.endswith("/responses"):
+        return "openai"
+    named = {"anthropic": "anthropic", "googleapis": "gemini", "deepseek": "deepseek", "mistral": "mistral"}
+    return next((provider for word, provider in (named | {"ollama": "ollama"}).items() if word in url), "openrouter")
