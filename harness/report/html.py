@@ -25,6 +25,7 @@ TEXT_ROOM = 32 << 20
 IMAGE_ROOM = 16 << 20
 ENTRY_CHARACTERS = 6000
 MAX_ENTRIES = 1000  # of one transcript
+PAGE_ROWS = 100  # of the matrix at a time: laying out thousands of results takes a browser seconds
 MAX_LISTED = 200  # of one list; the matrix always holds every cell
 
 
@@ -75,8 +76,8 @@ def render_html(summary: Summary, output: Output) -> str:
     transcripts = _Transcripts(run.id, output)
     cells = [*run.cells, *run.reruns]
     urgent = sorted([*summary.misses, *cells], key=lambda cell: (cell.status == "pass", cell.rerun))
-    details = {cell.id: cell for cell in urgent}
-    shown = {name: _detail(cell, summary, output, transcripts.read(cell)) for name, cell in details.items()}
+    in_turn = {cell.id: cell for cell in urgent}  # each once, in the order that they get room
+    shown = {name: _detail(cell, summary, output, transcripts.read(cell)) for name, cell in in_turn.items()}
     tracks = stored_tracks(run)
     groups = by_pair(cells)
     squares = [
@@ -110,6 +111,7 @@ def render_html(summary: Summary, output: Output) -> str:
         repro=lambda cell: command("repro", cell, run, output),
         left_out=transcripts.left_out,
         limit=MAX_LISTED,
+        page_rows=PAGE_ROWS,
         # With no "<" in it, the data cannot close its own element.
         data=json.dumps(squares, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
         style=style,
@@ -125,7 +127,7 @@ def render_html(summary: Summary, output: Output) -> str:
 def _detail(cell: Cell, summary: Summary, output: Output, transcript: list[Any] | str) -> dict[str, Any]:
     return {
         "id": cell.id,
-        "name": f"{'Rerun' if cell.rerun else 'Trial'} {cell.trial}",
+        "name": f"Rerun {cell.trial - summary.run.trials}" if cell.rerun else f"Trial {cell.trial}",
         "status": cell.status,
         "reason": printable(cell.reason),
         "figures": Group([cell]).figures,

@@ -76,6 +76,17 @@ def test_filters_narrow_the_matrix(visit, stored):
     expect(page.locator("#count")).to_have_text("0 of 3 tasks")
 
 
+def test_a_long_matrix_comes_in_pages_and_filters_reach_all_of_it(visit):
+    page = visit(night({"a": {f"task-{number}": "P" for number in range(150)}}))
+    tasks = page.locator("#matrix tbody th:visible")
+    expect(tasks).to_have_count(100)
+    page.fill("#task", "149")
+    expect(tasks).to_have_text(["task-149"])
+    page.fill("#task", "")
+    page.click("#more")
+    expect(tasks).to_have_count(150)
+
+
 def test_the_keyboard_alone_reaches_a_transcript_and_comes_back(visit, stored):
     page = visit(stored)
     page.focus("#show")

@@ -77,18 +77,22 @@ function setTabStop(button) {
   if (button) button.tabIndex = 0;
 }
 
+let pages = 1;
 function filter() {
   const words = $("#task").value.trim().toLowerCase();
   const column = Number($("#model").value);
   const wanted = $("#show").value;
   const [head, ...rows] = $("#matrix").rows;
+  const room = pages * $("#matrix").dataset.rows;
+  let found = 0;
   for (const row of [head, ...rows]) {
     const [name, ...results] = row.cells;
     results.forEach((result, index) => (result.hidden = column > 0 && column !== index + 1));
     const matches = results.some((result) => !result.hidden && (!wanted || result.matches(wanted)));
-    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(words));
+    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(words) && ++found <= room);
   }
-  $("#count").textContent = `${rows.filter((row) => !row.hidden).length} of ${rows.length} tasks`;
+  $("#count").textContent = `${found} of ${rows.length} tasks${found > room ? `, the first ${room} shown` : ""}`;
+  $("#more").hidden = found <= room;
   setTabStop($("#matrix tr:not([hidden]) td:not([hidden]) button"));
 }
 
@@ -109,6 +113,10 @@ function move(event) {
 if ($("#matrix")) {
   for (const button of document.querySelectorAll("#matrix button")) button.tabIndex = -1;
   $("#filters").addEventListener("input", filter);
+  $("#more").addEventListener("click", () => {
+    pages += 1;
+    filter();
+  });
   $("#matrix").addEventListener("keydown", move);
   $("#matrix").addEventListener("focusin", ({ target }) => setTabStop(target));
   filter();
