@@ -15,7 +15,7 @@ CONFIRMED_PARTIAL = 0.0001  # for a fall that left some passes: stricter, since 
 SUSPECT = 0.05  # a fall that luck gives more often than this is ordinary
 MIN_MISSES = 4  # however spotless the history: among a hundred pairs, three in a row is common
 MAX_RERUNS = 9
-PROBES = 2  # reruns for a flip that cannot be confirmed, since a pass still shows it to be flaky
+PROBES = 2  # reruns that can confirm nothing, but where a pass would still clear the pair
 ENOUGH_HISTORY = 5  # passes, after which the reruns of one run can confirm a fall
 
 REGRESSED = ("regression", "accepted")
@@ -46,7 +46,9 @@ def judge(history: Sequence[Past], marks: str) -> Judgement:
     before = count("".join(healthy))
     if last in REGRESSED:
         recovered = now.passed and chance_of_fall(before, now) > SUSPECT
-        return Judgement("fixed" if recovered else "regression", before, now)
+        # An uneven pair may have been confirmed by bad luck, and one more miss must not keep the gate red.
+        doubtful = last == "regression" and before.missed > 0 and not now.passed and marks.count("f") < PROBES
+        return Judgement("fixed" if recovered else "regression", before, now, wants_rerun=doubtful)
     if not now.missed:
         return Judgement("fixed" if last in ("failing", "unconfirmed") else "steady", before, now)
     if now.passed:

@@ -42,6 +42,13 @@ def test_a_break_is_confirmed_stands_and_is_then_fixed(model):
     assert kinds(night({model: "F"}, mended, ALWAYS)) == ["regression"]
 
 
+def test_an_uneven_pair_gets_a_second_look_while_its_regression_stands():
+    broken = night({"a": "F"}, night({"a": "P" * 16 + "F" * 4}), ALWAYS)
+    still = night({"a": "F"}, broken, ALWAYS)
+    assert still.review.failed and len(still.reruns) == 2
+    assert kinds(night({"a": "F"}, broken, "P")) == ["fixed"]
+
+
 def test_one_passing_rerun_makes_it_flaky_and_leaves_the_pass_rate_alone(good):
     run = night({"a": "F"}, good, "FFPPPP")
     assert kinds(run) == ["flaky"] and not run.review.failed and len(run.reruns) == 3
