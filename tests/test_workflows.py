@@ -95,8 +95,12 @@ def test_a_night_runs_every_model_against_the_baseline(run_step, tmp_path):
     Output(tmp_path / "baseline").save(make_run({"a": "P"}))
     log, _ = run_step("evals", GITHUB_EVENT_NAME="schedule", REQUIRE="a,b")
     baseline = f"--baseline={tmp_path}/baseline/latest.json"
-    assert log.splitlines() == ["run", "--models=all", "--trials=1", "--max-usd=10", "--require=a,b", baseline]
-    assert "--smoke" in run_step("evals", GITHUB_EVENT_NAME="push")[0]
+    assert log.splitlines() == ["run", "--models=all", "--require=a,b", "--trials=1", "--max-usd=10", baseline]
+
+
+def test_a_push_runs_only_the_smoke_rows(run_step):
+    log, _ = run_step("evals", GITHUB_EVENT_NAME="push", REQUIRE="a,b")
+    assert log.splitlines() == ["run", "--smoke", "--trials=1", "--max-usd=10"]
 
 
 def test_an_input_stays_one_argument(run_step):

@@ -48,11 +48,15 @@ jobs:
         with:
           python-version: "3.11"
 
-      - name: Install, and build the image
+      # Every image is built here, so that the step with the keys builds none.
+      - name: Install, and build the images
         id: build
+        env:
+          MODELS: ${{ inputs.models }}
         run: |
           make install
-          .venv/bin/conch-eval build
+          if [[ $GITHUB_EVENT_NAME == push ]]; then MODELS=reference; fi # the default image alone
+          .venv/bin/conch-eval build "--models=${MODELS:-all}"
 
       # By artifact, not by conclusion: a run that failed its gate is still the baseline. A fork's pull request can
       # upload an artifact of any name, so only this repository's main counts.
@@ -93,10 +97,14 @@ jobs:
           MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
           OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
         run: |
-          flags=("--models=${MODELS:-all}" "--trials=${TRIALS:-1}" "--max-usd=${BUDGET:-10}")
-          if [[ $TASKS ]]; then flags+=("--tasks=$TASKS"); fi
-          if [[ $REQUIRE && ! $MODELS ]]; then flags+=("--require=$REQUIRE"); fi
-          if [[ $GITHUB_EVENT_NAME == push ]]; then flags+=(--smoke); fi
+          if [[ $GITHUB_EVENT_NAME == push ]]; then
+            flags=(--smoke)
+          elif [[ ${MODELS// /} ]]; then
+            flags=("--models=$MODELS")
+          else # only a run of every model is sure to hold the required ones
+            flags=(--models=all ${REQUIRE:+"--require=$REQUIRE"})
+          fi
+          flags+=("--trials=${TRIALS:-1}" "--max-usd=${BUDGET:-10}" ${TASKS:+"--tasks=$TASKS"})
           if [[ -f $RUNNER_TEMP/baseline/latest.json ]]; then flags+=("--baseline=$RUNNER_TEMP/baseline/latest.json"); fi
           exec .venv/bin/conch-eval run "${flags[@]}"
 

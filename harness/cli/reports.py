@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from harness.cli.options import DEFAULT_OUT, Out, SuiteFolder, names
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 
@@ -12,16 +13,12 @@ if TYPE_CHECKING:
     from harness.contract.results import Run
     from harness.report.gates import Rules
 
-OUT = Path(".evals")
-Out = Annotated[Path, typer.Option(help="The output folder.")]
-Suite = Annotated[Path | None, typer.Option(help="The folder that holds thresholds.json and accepted.json.")]
-
 
 def compare(
     before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
     after: Annotated[str, typer.Argument(metavar="B", help="The later run.")],
-    out: Out = OUT,
-    suite: Suite = None,
+    out: Out = DEFAULT_OUT,
+    suite: SuiteFolder = None,
 ) -> None:
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from rich.console import Console
@@ -42,9 +39,9 @@ def compare(
 
 def merge(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One run file for each shard.")],
-    out: Out = OUT,
-    suite: Suite = None,
-    require: Annotated[str, typer.Option(help="Fail unless these models were measured, as a,b.")] = "",
+    out: Out = DEFAULT_OUT,
+    suite: SuiteFolder = None,
+    require: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Fail unless these were measured.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on any miss.")] = False,
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
@@ -59,7 +56,7 @@ def merge(
 
     parts = [(path, load_run(path)) for path in files]
     run, output = join(parts), Output(out)
-    required = [name.strip() for name in require.split(",") if name.strip()]
+    required = names("--require", require)
     run.review = review(run, shared_baseline(parts), _rules(suite), require=required, strict=strict)
     try:
         if absent := copy_cells(parts, run, output):
@@ -80,7 +77,7 @@ def merge(
 def export(
     kind: Annotated[str, typer.Argument(metavar="FORMAT", help="junit or atif.")],
     run: Annotated[str, typer.Option(help="A run's id, a run file, or latest.")] = "latest",
-    out: Out = OUT,
+    out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
 ) -> None:
     """Write a run as JUnit XML, or its cells as ATIF trajectories."""
@@ -122,6 +119,4 @@ def _find(name: str, out: Path) -> "Run":
 def _rules(suite: Path | None) -> "Rules":
     from harness.report.gates import load_rules
 
-    if suite and not suite.is_dir():
-        raise UsageError(f"{suite} is not a folder. Give --suite the folder that holds tasks/ and thresholds.json.")
     return load_rules(suite or BUNDLED)

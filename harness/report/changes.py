@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from harness.contract.results import Run
 from harness.contract.review import Finding, Track
-from harness.report.history import Pair, Tracks, history_of, marks_by_pair
+from harness.report.history import Pair, Tracks, history_of, marks_by_pair, respelt
 from harness.report.rule import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
 from harness.report.stats import chance_of_fall
 from harness.report.words import duration, listed, plural, short_digest, usd
@@ -85,7 +85,7 @@ def warnings(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
     if lost := [model.name for model in run.models if not model.control and model.name in known - present]:
         yield f"Measured before and missing now: {listed(lost)}."
     if baseline:
-        dropped = {model for model, _ in marks_by_pair(baseline)} - {model.name for model in run.models}
+        dropped = {model for model, _ in respelt(marks_by_pair(baseline), run)} - {model.name for model in run.models}
         if names := [model.name for model in baseline.models if not model.control and model.name in dropped]:
             yield f"Measured in the baseline and missing from this run's plan: {listed(names)}."
     controls = {model.name for model in run.models if model.control}

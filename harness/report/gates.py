@@ -64,7 +64,7 @@ def _accepted(path: Path) -> dict[Pair, str]:
     if not path.exists():
         return {}
     entries = read_model(path, RootModel[list[Acceptance]], "a list of entries with a model, a task and a reason").root
-    return {(entry.model, entry.task): entry.reason for entry in entries}
+    return {(entry.model, entry.task.lower()): entry.reason for entry in entries}
 
 
 def threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
@@ -99,7 +99,8 @@ def _gate(name: str, model: str, reading: Reading, threshold: Threshold, *, in_s
 
 
 def required_gate(run: Run, name: str) -> Gate:
-    model = next((model for model in run.models if model.name == name), None)
+    model = next((model for model in run.models if model.name.lower() == name.lower()), None)
+    name = model.name if model else name
     cells = [cell for cell in run.cells if cell.model == name]
     if measured := Tally.of(cells).measured:
         return Gate(name="--require", model=name, state="passed", detail=f"{plural(measured, 'cell')} measured")

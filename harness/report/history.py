@@ -1,8 +1,9 @@
 """The bounded history that each run file hands to the next."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from statistics import median
+from typing import TypeVar
 
 from harness.contract.results import Cell, Run
 from harness.contract.review import Past, Track
@@ -13,6 +14,7 @@ KEPT_REGRESSED = 10  # counted apart, so that a long regression never pushes out
 
 Pair = tuple[str, str]  # a model's name and a task's id
 Tracks = dict[Pair, Track]
+T = TypeVar("T")
 
 
 def by_pair(cells: Iterable[Cell]) -> dict[Pair, list[Cell]]:
@@ -46,14 +48,20 @@ def tracks_before(run: Run, baseline: Run | None) -> Tracks:
     if baseline.id != run.id and not (baseline.review and is_whole(baseline)):
         tracks = extended(tracks, baseline)
     others: Tracks = {}
-    for pair, track in tracks.items():
+    for pair, track in respelt(tracks, run).items():
         history = [past for past in track.history if past.run != run.id]
         if len(history) == len(track.history):
-            others[pair] = track
+            others[pair] = track if track.model == pair[0] else track.model_copy(update={"model": pair[0]})
         elif history:
             since = track.since if history[-1].verdict in REGRESSED else None
-            others[pair] = Track(model=track.model, task=track.task, history=history, since=since)
+            others[pair] = Track(model=pair[0], task=track.task, history=history, since=since)
     return others
+
+
+def respelt(by_name: Mapping[Pair, T], run: Run) -> dict[Pair, T]:
+    """Keyed by this run's spelling of each model: a name is stored as it was typed, and its case means nothing."""
+    spelling = {model.name.lower(): model.name for model in run.models}
+    return {(spelling.get(model.lower(), model), task): value for (model, task), value in by_name.items()}
 
 
 def history_of(tracks: Tracks, pair: Pair) -> list[Past]:

@@ -6,20 +6,21 @@ from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.report import changes
 from harness.report.gates import Rules, gates
-from harness.report.history import extended, is_whole, tracks_before
+from harness.report.history import extended, is_whole, respelt, tracks_before
 
 
 def review(
     run: Run, baseline: Run | None, rules: Rules, *, require: Sequence[str] = (), strict: bool = False
 ) -> Review:
     before = tracks_before(run, baseline)
-    after = extended(before, run, rules.accepted)
+    accepted = respelt(rules.accepted, run)
+    after = extended(before, run, accepted)
     return Review(
         baseline=_baseline_id(run, baseline),
-        findings=changes.findings(run, before, after, rules.accepted),
+        findings=changes.findings(run, before, after, accepted),
         gates=gates(run, rules, require, strict),
         warnings=list(changes.warnings(run, baseline, before)),
-        notes=list(changes.notes(run, before, after, rules.accepted)),
+        notes=list(changes.notes(run, before, after, accepted)),
         tracks=list((after if is_whole(run) else before).values()),
     )
 

@@ -108,6 +108,12 @@ def test_an_accepted_regression_passes_the_gate_until_it_is_withdrawn(good):
     assert "remove it from accepted.json" in night({"a": "P"}, accepted, rules=rules).review.notes[0]
 
 
+def test_the_case_of_a_models_name_splits_no_history(good):
+    run = night({"A": "F"}, good, ALWAYS, rules=Rules(accepted={("a", "form"): "known"}), require=["a"])
+    assert kinds(run) == ["accepted"] and not run.review.failed
+    assert (len(run.review.tracks), run.review.warnings) == (1, [])
+
+
 def test_history_is_bounded_and_a_long_regression_never_becomes_normal(good):
     run = good
     for letter in "P" * 40 + "F" * 40:
