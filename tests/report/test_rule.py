@@ -42,6 +42,13 @@ def test_a_break_is_confirmed_stands_and_is_then_fixed(model):
     assert kinds(night({model: "F"}, mended, ALWAYS)) == ["regression"]
 
 
+def test_an_uneven_pair_gets_a_second_look_while_its_regression_stands():
+    broken = night({"a": "F"}, night({"a": "P" * 16 + "F" * 4}), ALWAYS)
+    still = night({"a": "F"}, broken, ALWAYS)
+    assert still.review.failed and len(still.reruns) == 2
+    assert kinds(night({"a": "F"}, broken, "P")) == ["fixed"]
+
+
 def test_one_passing_rerun_makes_it_flaky_and_leaves_the_pass_rate_alone(good):
     run = night({"a": "F"}, good, "FFPPPP")
     assert kinds(run) == ["flaky"] and not run.review.failed and len(run.reruns) == 3
@@ -99,6 +106,12 @@ def test_an_accepted_regression_passes_the_gate_until_it_is_withdrawn(good):
     assert not accepted.review.failed and "the vendor knows" in accepted.review.findings[0].detail
     assert night({"a": "F"}, accepted).review.failed
     assert "remove it from accepted.json" in night({"a": "P"}, accepted, rules=rules).review.notes[0]
+
+
+def test_the_case_of_a_models_name_splits_no_history(good):
+    run = night({"A": "F"}, good, ALWAYS, rules=Rules(accepted={("a", "form"): "known"}), require=["a"])
+    assert kinds(run) == ["accepted"] and not run.review.failed
+    assert (len(run.review.tracks), run.review.warnings) == (1, [])
 
 
 def test_history_is_bounded_and_a_long_regression_never_becomes_normal(good):
