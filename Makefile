@@ -34,7 +34,8 @@ lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	PYTHONPATH=. $(BIN)/lint-imports
+	$(BIN)/zizmor --offline --quiet .github/workflows
 
 check: lint test
 
