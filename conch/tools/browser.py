@@ -1,4 +1,4 @@
-"""The browser's tools. Each action answers with the page as it then is."""
+"""The browser's tools. Each action answers with the page as it then is, or with what changed on it."""
 
 import re
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from conch.person import Person
 from conch.tools.base import TEXT, Tool, ToolError, tool
 from conch.tools.chromium import Chromium
 from conch.tools.files import existing_file
-from conch.tools.page_text import page_text
+from conch.tools.page_text import changes, page_text
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
@@ -20,6 +20,7 @@ class Browser:
         self._chromium = chromium
         self._home = home
         self._person = person
+        self._last_read = ""
 
     def tools(self) -> list[Tool]:
         return [
@@ -40,7 +41,8 @@ class Browser:
 
     async def browser_read(self) -> str:
         async with self._chromium.page() as page:
-            return await page_text(_opened(page))
+            self._last_read = await page_text(_opened(page))
+        return self._last_read
 
     async def browser_click(self, ref: str) -> str:
         async with self._chromium.page() as page:
@@ -56,7 +58,7 @@ class Browser:
     async def browser_type(self, ref: str, text: str) -> str:
         async with self._chromium.page() as page:
             await (await _element(page, ref)).fill(text)
-        return await self.browser_read()
+        return changes(self._last_read, await self.browser_read())
 
     async def browser_select(self, ref: str, option: str) -> str:
         async with self._chromium.page() as page:
@@ -68,7 +70,7 @@ class Browser:
                 labels = ", ".join(label for label, _ in options)
                 raise ToolError(f"{ref} has no option {option!r}; it has: {labels}" if labels else f"{ref} is no list")
             await element.select_option(index=found[0])
-        return await self.browser_read()
+        return changes(self._last_read, await self.browser_read())
 
     async def browser_upload(self, ref: str, path: str) -> str:
         file = existing_file(self._home, path)

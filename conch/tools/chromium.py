@@ -52,7 +52,7 @@ class Chromium:
         from playwright.async_api import async_playwright
 
         playwright = await self._stack.enter_async_context(async_playwright())
-        browser = await playwright.chromium.launch(executable_path=EXECUTABLE, args=self._fence())
+        browser = await playwright.chromium.launch(executable_path=EXECUTABLE, args=["--disable-gpu", *self._fence()])
         self._context = await browser.new_context(viewport={"width": 1024, "height": 768}, accept_downloads=False)
         self._context.set_default_timeout(ACTION_MILLISECONDS)
         self._context.on("request", self._watch)

@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from statistics import fmean
 
 from harness.contract.results import Run
 from harness.contract.review import Review
@@ -46,7 +47,7 @@ def join(parts: Parts) -> Run:
             "finished": max((run.finished for run in runs if run.finished), default=None),
             "partial": "; ".join(stopped) or None,
             "image": next((run.image for run in runs if run.image), None),
-            "max_usd": None if None in budgets else sum(budget or 0 for budget in budgets),
+            "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N
             "shard": None,
             "inject_key": any(run.inject_key for run in runs),
             "models": [available.get(model.name, model) for model in first.models],

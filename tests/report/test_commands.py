@@ -36,7 +36,7 @@ def baseline():
 @pytest.fixture
 def shard(tmp_path, baseline):
     def make(number, edit=lambda run: None, **fields):
-        run = make_run(RESULTS, **{"shard": (number, 2), "max_usd": 5, **fields})
+        run = make_run(RESULTS, **{"shard": (number, 2), "max_usd": 10, **fields})
         run.cells = run.cells[number - 1 :: 2]
         edit(run)
         output = Output(tmp_path / run.id)

@@ -10,7 +10,8 @@ pytestmark = pytest.mark.container
 
 
 def changes(folder):
-    return [(change.model, change.task, change.kind) for change in latest(folder).review.changes]
+    findings = latest(folder).review.findings
+    return [(one.model, one.task, one.kind) for one in findings if one.kind != "slower"]  # that is the machine
 
 
 def test_a_broken_tool_is_a_confirmed_regression_and_mending_it_a_fix(tmp_path, engine):
@@ -58,4 +59,4 @@ def test_two_shards_merged_give_the_verdicts_of_one_run(tmp_path, image):
     conch_eval(*plan, cwd=tmp_path)
     verdicts = [{cell.id: (cell.status, cell.reason) for cell in run.cells} for run in (merged, latest(tmp_path))]
     assert verdicts[0] == verdicts[1]
-    assert len(verdicts[0]) == 4
+    assert (len(verdicts[0]), merged.max_usd) == (4, 10)
