@@ -24,7 +24,8 @@ from conch.vision import Describer
 
 
 class Conch:
-    def __init__(self, toolbox: Toolbox, listener: Listener) -> None:
+    def __init__(self, home: Home, toolbox: Toolbox, listener: Listener) -> None:
+        self._home = home
         self._toolbox = toolbox
         self._listener = listener
         self._history: History = []
@@ -34,7 +35,7 @@ class Conch:
 
     async def send(self, text: str, engine: Engine, limits: Limits, describer: Describer | None = None) -> None:
         """Runs one turn. The engine may differ from the last turn's. Raises `Stopped` if no answer comes."""
-        turn = Turn(SYSTEM, self._history, self._toolbox, limits, self._listener, engine.model, describer)
+        turn = Turn(SYSTEM, self._history, self._toolbox, limits, self._listener, engine.model, describer, self._home)
         turn.add(UserMessage(text))
         async with limits.timed():
             await engine.respond(turn)
@@ -55,4 +56,4 @@ async def start_conch(home: Home, person: Person, approver: Approver, listener: 
             shell_tool(home),
             *await start_apps(home, stack, listener),
         ]
-        yield Conch(Toolbox(tools, approver, listener), listener)
+        yield Conch(home, Toolbox(tools, approver, listener), listener)

@@ -20,7 +20,7 @@ class Toolbox:
         self._approver = approver
         self._listener = listener
 
-    async def run(self, call: Call) -> Result:
+    async def run(self, call: Call, problem: str | None = None) -> Result:
         tool = self.tools.get(call.name)
         repaired = repair(call.sent, tool.schema if tool else {})
         call.arguments, call.repairs = repaired.arguments, repaired.repairs
@@ -30,7 +30,7 @@ class Toolbox:
             return Result(f"The user refused this call: {reason}", failed=True)
         if tool is None:
             return Result(f"There is no tool named {call.name}.", failed=True)
-        if problem := repaired.problem or problem_with(call.arguments, tool.schema):
+        if problem := problem or repaired.problem or problem_with(call.arguments, tool.schema):
             return Result(f"Not run: {problem}. Call {call.name} again with that corrected.", failed=True)
         try:
             result = await tool.run(**call.arguments)
