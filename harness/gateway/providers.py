@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -10,6 +10,7 @@ from harness.errors import UsageError
 from harness.gateway.wires.anthropic import ANTHROPIC
 from harness.gateway.wires.chat import CHAT
 from harness.gateway.wires.gemini import GEMINI
+from harness.gateway.wires.programs import CLAUDE_CODE, CODEX
 from harness.gateway.wires.responses import RESPONSES
 from harness.gateway.wires.wire import Wire
 
@@ -43,6 +44,13 @@ PROVIDERS = {
         CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"
     ),
     "ollama": Provider(CHAT, "OLLAMA_API_KEY", "OLLAMA_HOST", "http://127.0.0.1:11434", None),
+}
+# A program reaches its maker's API, with the same key.
+PROVIDERS |= {
+    "claude-code": replace(
+        PROVIDERS["anthropic"], wire=CLAUDE_CODE, program="claude-code", control_model="claude-sonnet-5-5"
+    ),
+    "codex": replace(PROVIDERS["openai"], wire=CODEX, program="codex", control_model="gpt-6.1-sol"),
 }
 
 

@@ -1,6 +1,7 @@
 """A control that speaks OpenAI Responses."""
 
 import json
+import re
 from typing import Any
 
 from harness.gateway.controls.speech import (
@@ -19,7 +20,7 @@ from harness.suite.solving import Chat, Seen
 
 def hear(body: Json, provider: str) -> Chat:
     chat = Chat(system=body.get("instructions") or "")
-    for tool in body.get("tools", ()):
+    for tool in _tools(body):
         require_tool(tool["name"], tool["parameters"])
         require_items(tool["name"], tool["parameters"])
         require(tool.get("strict") is False, f"In strict mode every field of {tool['name']} must be required.")
@@ -35,14 +36,20 @@ def hear(body: Json, provider: str) -> Chat:
             chat.results.append(_seen(item["output"]))
         elif item.get("role") == "user":
             chat.begin_turn(_seen(item["content"]))
-        elif item.get("role") in ("system", "developer"):
+        elif item.get("role") in ("system", "developer") and item.get("type") != "additional_tools":
             chat.system += _seen(item["content"]).text
     require(not unanswered, f"No tool output found for function call {unanswered}.")
     return chat
 
 
+def _tools(body: Json) -> list[Json]:
+    """For some models Codex sends them as an item, and in a namespace."""
+    listed = [tool for holder in (body, *body["input"]) for tool in holder.get("tools", ())]
+    return [inner for tool in listed for inner in tool.get("tools", [tool])]
+
+
 def _require_paired_reasoning(items: list[Json]) -> None:
-    """An item's id ends with that of the reasoning that it came with."""
+    """An item's id ends with that of the reasoning that it came with. Codex makes up UUIDs for other items."""
     thoughts = set()
     for item, following in zip(items, [*items[1:], {}], strict=True):
         name = item.get("id") or ""
@@ -51,7 +58,7 @@ def _require_paired_reasoning(items: list[Json]) -> None:
             followed = (following.get("id") or "").endswith(name.removeprefix("rs_"))
             require(followed, f"Item {name!r} of type 'reasoning' was provided without its required following item.")
             thoughts.add(name.removeprefix("rs_"))
-        elif name and (item.get("type") == "function_call" or item.get("role") == "assistant"):
+        elif re.fullmatch(r"(fc|msg)_\w+", name):
             require(name.rpartition("_")[2] in thoughts, f"Item {name!r} was provided without its 'reasoning' item.")
 
 

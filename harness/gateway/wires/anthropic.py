@@ -9,7 +9,7 @@ _MEDIA = By(
     text={"text": str, **CACHE},
     image={"source": By("type", base64={"media_type": str, "data": str}), **CACHE},
 )
-_BLOCK = _MEDIA.plus(
+BLOCK = _MEDIA.plus(
     thinking={"thinking": str, "signature": str},
     redacted_thinking={"data": str},
     tool_use={"id": str, "name": str, "input": ANY, **CACHE},
@@ -19,7 +19,7 @@ _BLOCK = _MEDIA.plus(
 SHAPE = {
     "model": str,
     "system": (str, [By("type", text={"text": str, **CACHE})]),
-    "messages": [{"role": str, "content": (str, [_BLOCK])}],
+    "messages": [{"role": str, "content": (str, [BLOCK])}],
     "tools": [By("type", "custom", custom={"name": str, "description": str, "input_schema": ANY, **CACHE})],
     "tool_choice": {"type": {"auto", "none"}},
     "output_config": {"effort": str},

@@ -1,0 +1,173 @@
+"""Claude Code, the real program, with Conch's tools in place of its own."""
+
+import asyncio
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import claude_agent_sdk as sdk
+from mcp import types
+from mcp.server.lowlevel import Server
+
+from conch.context import MAX_RESULT_BYTES
+from conch.engines.base import provider_errors, require_finish
+from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
+from conch.events import Stopped
+from conch.history import Call, History, Image, Reply, Result, UserMessage
+from conch.tools.base import Tool
+from conch.turn import Turn
+
+Json = dict[str, Any]
+# By call id. Claude Code may ask for a result before the reply is whole, or after Conch has run the call.
+Results = defaultdict[str, asyncio.Queue[Result]]
+PREFIX = "mcp__conch__"
+INTERRUPT_SECONDS = 2
+_SWITCHES = {
+    "API_TIMEOUT_MS": "3600000",  # Conch's own time limit holds instead
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_ERROR_REPORTING": "1",
+    "DISABLE_TELEMETRY": "1",
+}
+
+
+class ClaudeCodeEngine(ProgramEngine):
+    async def respond(self, turn: Turn) -> None:
+        results: Results = defaultdict(asyncio.Queue)
+        with provider_errors(sdk.ClaudeSDKError):
+            async with sdk.ClaudeSDKClient(self._options(turn, results)) as client:
+                await client.query(turn.history[-1].text)
+                try:
+                    await self._follow(client, turn, results)
+                except BaseException:
+                    # Closing alone would let it go on asking the model. If it cannot answer, closing kills it.
+                    with suppress(Exception):
+                        await asyncio.wait_for(client.interrupt(), INTERRUPT_SECONDS)
+                    raise
+
+    async def _follow(self, client: sdk.ClaudeSDKClient, turn: Turn, results: Results) -> None:
+        blocks: list[sdk.ContentBlock] = []
+        stop_reason = None
+        async for message in client.receive_response():
+            match message:
+                case sdk.StreamEvent(event={"type": "message_start"}):
+                    blocks, stop_reason = [], None
+                case sdk.AssistantMessage():
+                    blocks += message.content
+                case sdk.StreamEvent(event={"type": "message_delta", "delta": delta}):
+                    stop_reason = delta.get("stop_reason")
+                case sdk.StreamEvent(event={"type": "message_stop"}):
+                    require_finish(stop_reason, "end_turn", "tool_use", "stop_sequence")
+                    turn.add(reply := self._reply(blocks))
+                    for call in reply.calls:
+                        results[call.id].put_nowait(await _use(call, turn))
+                case sdk.SystemMessage(subtype="compact_boundary"):
+                    turn.listener(COMPACTED)
+                case sdk.ResultMessage(is_error=False):
+                    return
+                case sdk.ResultMessage():
+                    raise Stopped("provider-failed", f"Claude Code failed: {message.result or message.errors}")
+        raise Stopped("provider-failed", "Claude Code exited before the turn was finished.")
+
+    def _reply(self, blocks: list[sdk.ContentBlock]) -> Reply:
+        return Reply(
+            text="\n".join(block.text for block in blocks if isinstance(block, sdk.TextBlock)),
+            calls=[Call(block.id, block.name, block.input) for block in blocks if isinstance(block, sdk.ToolUseBlock)],
+            reasoning="\n".join(block.thinking for block in blocks if isinstance(block, sdk.ThinkingBlock)),
+            author=self.model.name,
+        )
+
+    def _options(self, turn: Turn, results: Results) -> sdk.ClaudeAgentOptions:
+        folder = self.folder(turn)
+        environment = dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "TMPDIR"), str(folder)) | {
+            "ANTHROPIC_BASE_URL": self.model.server,
+            "ANTHROPIC_API_KEY": self.model.key,
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(self.model.max_output),
+        }
+        return sdk.ClaudeAgentOptions(
+            model=self.model.id,
+            system_prompt=turn.system,
+            cwd=folder,
+            env=environment | _SWITCHES,
+            resume=_transcript(turn.history, folder),
+            tools=[],
+            verbatim_prompts=True,  # or `@file` in a message would read that file
+            setting_sources=[],
+            strict_mcp_config=True,
+            mcp_servers={"conch": {"type": "sdk", "name": "conch", "instance": _server(self.tools(turn), results)}},
+            allowed_tools=["mcp__conch"],  # Conch's approver judges these
+            permission_mode="dontAsk",  # which denies all else
+            include_partial_messages=True,  # the only sign that a reply is whole
+            max_buffer_size=32 << 20,  # a screenshot overflows the default
+        )
+
+
+async def _use(call: Call, turn: Turn) -> Result:
+    # Claude Code itself tells the model that any other name is unknown.
+    problem = None if call.name.startswith(PREFIX) else f"its name must start with {PREFIX}"
+    call.name = call.name.removeprefix(PREFIX)
+    return await turn.use(call, problem)
+
+
+def _server(tools: list[Tool], results: Results) -> Server[Any]:
+    """Not the SDK's helper, which validates a call's arguments before Conch can repair them."""
+    size = {"anthropic/maxResultSizeChars": 2 * MAX_RESULT_BYTES}  # or a long result becomes a file's path
+    listed = [types.Tool(name=t.name, description=t.description, input_schema=t.schema, _meta=size) for t in tools]
+
+    async def list_tools(context: object, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=listed)
+
+    async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await results[str(dict(params.meta or {})["claudecode/toolUseId"])].get()
+        images = [types.ImageContent(data=image.base64, mime_type=image.media_type) for image in result.images]
+        return types.CallToolResult(content=[types.TextContent(text=result.text), *images], is_error=result.failed)
+
+    return Server("conch", on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+def _transcript(history: History, folder: Path) -> str | None:
+    """Writes the chat so far as a transcript that Claude Code can resume, and returns its path."""
+    common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
+    lines, parent = [], None
+    for role, content in _messages(history):
+        entry = {"type": role, "uuid": str(uuid.uuid4()), "parentUuid": parent}
+        lines.append(json.dumps(common | entry | {"message": {"role": role, "content": content}}) + "\n")
+        parent = entry["uuid"]
+    if not lines:
+        return None
+    path = folder / "chat.jsonl"
+    path.write_text("".join(lines), encoding="utf-8")
+    return str(path)
+
+
+def _messages(history: History) -> Iterator[tuple[str, list[Json]]]:
+    for message in earlier_messages(history):
+        if isinstance(message, UserMessage):
+            yield "user", _content(message.text, message.images)
+            continue
+        uses = [{"type": "tool_use", "id": c.id, "name": PREFIX + c.name, "input": c.arguments} for c in message.calls]
+        if blocks := [*_content(message.text, ()), *uses]:
+            yield "assistant", blocks
+        if uses:
+            yield "user", [_result(call) for call in message.calls]
+
+
+def _result(call: Call) -> Json:
+    content = _content(call.result.text, call.result.images)
+    return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": call.result.failed}
+
+
+def _content(text: str, images: Sequence[Image]) -> list[Json]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
+    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    return words + [{"type": "image", "source": source} for source in sources]

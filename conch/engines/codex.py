@@ -1,0 +1,140 @@
+"""Codex, the real program, with Conch's tools in place of its own."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from conch.engines.codex_server import CodexServer, Json, codex_server
+from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
+from conch.events import Stopped
+from conch.history import Call, History, Image, Reply, Result, UserMessage
+from conch.turn import Turn
+
+
+class CodexEngine(ProgramEngine):
+    async def respond(self, turn: Turn) -> None:
+        async with codex_server(self.model, self.folder(turn)) as server:
+            await self._follow(server, turn, await self._begin(server, turn))
+
+    async def _begin(self, server: CodexServer, turn: Turn) -> str:
+        """Returns Codex's id for the turn."""
+        started = await server.request(
+            "thread/start",
+            model=self.model.id,
+            baseInstructions=turn.system,
+            dynamicTools=[
+                {"type": "function", "name": tool.name, "description": tool.description, "inputSchema": tool.schema}
+                for tool in self.tools(turn)
+            ],
+            approvalPolicy="untrusted",
+            approvalsReviewer="user",
+            sandbox="read-only",
+            ephemeral=True,
+            experimentalRawEvents=True,  # the only trace of a call to a removed tool
+        )
+        thread = started["thread"]["id"]
+        if items := list(_items(turn.history)):
+            await server.request("thread/inject_items", threadId=thread, items=items)
+        prompt = [{"type": "text", "text": turn.history[-1].text}]
+        return str((await server.request("turn/start", threadId=thread, input=prompt))["turn"]["id"])
+
+    async def _follow(self, server: CodexServer, turn: Turn, turn_id: str) -> None:
+        replies = _Replies(turn)
+        compacting = False  # the model is writing a summary, which is not something that it says to the user
+        while True:
+            match await server.receive():
+                # The earlier messages are echoed too, as another turn's.
+                case {"method": "rawResponseItem/completed", "params": params}:
+                    if params["turnId"] == turn_id and not compacting:
+                        replies.hear(params["item"])
+                case {"method": "rawResponse/completed"} if not compacting:
+                    await replies.end()
+                case {"method": "item/tool/call", "id": request, "params": params}:
+                    server.send(id=request, result=_answer(await replies.result(params["callId"])))
+                case {"method": "item/started", "params": {"item": {"type": "contextCompaction"}}}:
+                    compacting = True
+                case {"method": "item/completed", "params": {"item": {"type": "contextCompaction"}}}:
+                    compacting = False
+                    turn.listener(COMPACTED)
+                case {"method": "turn/completed", "params": {"turn": ended}}:
+                    return _require_completed(ended)
+                case {"id": request}:
+                    server.send(id=request, error={"code": -32601, "message": "Conch does not allow that."})
+
+
+class _Replies:
+    """Gathers the model's items into replies, and runs their calls in order."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._items: list[Json] = []
+        self._results: dict[str, Result] = {}
+        self._taken_early = False
+
+    def hear(self, item: Json) -> None:
+        if item["type"] == "reasoning" or item["type"].endswith("_call") or item.get("role") == "assistant":
+            self._items.append(item)
+
+    async def result(self, call_id: str) -> Result:
+        # It cannot wait for the reply's end: Codex reports a broken stream only once its calls are answered.
+        if call_id not in self._results:
+            self._taken_early = True
+            await self._take()
+        return self._results.pop(call_id)
+
+    async def end(self) -> None:
+        if self._items or not self._taken_early:
+            await self._take()
+        self._taken_early = False
+
+    async def _take(self) -> None:
+        items, self._items = self._items, []
+        said = [part["text"] for item in items if item["type"] == "message" for part in item["content"]]
+        thought = [part["text"] for item in items if item["type"] == "reasoning" for part in item["summary"]]
+        calls = [(_call(item), _problem(item)) for item in items if item["type"].endswith("_call")]
+        self._turn.add(Reply("\n".join(said), [call for call, _ in calls], "\n".join(thought), self._turn.model.name))
+        for call, problem in calls:
+            self._results[call.id] = await self._turn.use(call, problem)
+
+
+def _require_completed(ended: Json) -> None:
+    if ended["status"] != "completed":
+        reason = ended["error"]["message"] if ended["error"] else ended["status"]
+        cut_off = reason.startswith("Incomplete response")  # it has no code of its own
+        raise Stopped("bad-reply" if cut_off else "provider-failed", f"Codex failed: {reason}")
+
+
+def _call(item: Json) -> Call:
+    return Call(item.get("call_id") or "", item.get("name") or item["type"], item.get("arguments", {}))
+
+
+def _problem(item: Json) -> str | None:
+    """Why Codex tells the model that this call failed, and never asks for its result."""
+    if item["type"] != "function_call" or item.get("namespace") not in (None, "functions"):
+        return "it is not one of the functions on offer"
+    try:
+        json.loads(item["arguments"])
+    except (ValueError, RecursionError):
+        return "the arguments are not JSON"
+    return None
+
+
+def _answer(result: Result) -> Json:
+    images = [{"type": "inputImage", "imageUrl": image.url} for image in result.images]
+    return {"success": not result.failed, "contentItems": [{"type": "inputText", "text": result.text}, *images]}
+
+
+def _items(history: History) -> Iterator[Json]:
+    for message in earlier_messages(history):
+        if isinstance(message, UserMessage):
+            yield {"type": "message", "role": "user", "content": _content(message.text, message.images)}
+            continue
+        if message.text:
+            yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}
+        for call in message.calls:
+            arguments, output = json.dumps(call.arguments), _content(call.result.text, call.result.images)
+            yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+            yield {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def _content(text: str, images: Sequence[Image]) -> list[Json]:
+    return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]

@@ -1,0 +1,39 @@
+"""What the engines for programs share. A program runs the loop with its model, and Conch runs the tools.
+
+Each turn starts the program afresh from Conch's history, so that no other record of a chat has to be kept in step.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from conch.engines.base import Engine
+from conch.engines.dialects import DIALECTS
+from conch.events import Note
+from conch.history import History, Reply, UserMessage
+from conch.schemas import rewrite
+from conch.tools.base import Tool
+from conch.turn import Turn
+
+COMPACTED = Note("trimmed", "The program replaced the chat so far with a summary, to fit the context.")
+
+
+class ProgramEngine(Engine):
+    def folder(self, turn: Turn) -> Path:
+        """For all of the program's state. It is beside the workspace, so no file tool reaches it."""
+        folder = turn.home.root / self.model.provider
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def tools(self, turn: Turn) -> list[Tool]:
+        dialect = DIALECTS[self.model.provider].schemas
+        return [replace(tool, schema=rewrite(tool.schema, dialect)) for tool in turn.toolbox.tools.values()]
+
+
+def earlier_messages(history: History) -> Iterator[UserMessage | Reply]:
+    """The chat before its last message, with call ids that every provider accepts."""
+    for position, message in enumerate(history[:-1]):
+        if isinstance(message, Reply):
+            calls = [replace(call, id=f"call_{position}_{index}") for index, call in enumerate(message.calls)]
+            message = replace(message, calls=calls)
+        yield message
