@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -30,7 +31,7 @@ class Switchboard:
         self._gateway = gateway
         self._outbox: asyncio.Queue[Frame] = asyncio.Queue()
         self._open: dict[int, asyncio.Task[None]] = {}
-        self._frames = 0
+        self._taken: Counter[Kind] = Counter()
 
     async def serve(self, spec: bytes) -> None:
         """Returns when the cell closes its stdout. Raises `Fault` if it breaks the protocol or a limit."""
@@ -52,8 +53,8 @@ class Switchboard:
             raise error from None
 
     def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
-        self._frames += 1
-        if self._frames > 2 * MAX_REQUESTS:  # each may be followed by an abort
+        self._taken[frame.kind] += 1
+        if self._taken[frame.kind] > MAX_REQUESTS:  # each may be followed by an abort
             raise FrameError(f"more than {MAX_REQUESTS:,} requests")
         if frame.kind == Kind.ABORT:
             if task := self._open.pop(frame.exchange, None):

@@ -1,11 +1,13 @@
 """One container, from its spec to the files that it leaves."""
 
 import asyncio
+import contextlib
 import errno
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.contract.events import EVENTS
 from harness.contract.exchange import EXCHANGES
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Role, Spec
@@ -25,6 +27,9 @@ from harness.store.layout import SPEC
 STDERR = "stderr.txt"
 WATCH_SECONDS = 5.0  # how often a running cell's volume is measured
 GRACE_SECONDS = 30.0  # past its time limit, for a cell to end by itself
+BROKEN_READS = 2  # in a row, before a cell whose volume cannot be measured is stopped
+
+Examine = Callable[[Container], Awaitable[None]]
 
 
 @dataclass(frozen=True)
@@ -57,9 +62,12 @@ class Remains:
     seconds: float = 0
 
 
-async def attempt(host: Host, launch: Launch, folder: Path) -> Remains:
-    """Runs the cell and stores its files in `folder`. A fault is part of what it returns."""
-    grants = _grants(launch)
+async def attempt(host: Host, launch: Launch, folder: Path, examine: Examine | None = None) -> Remains:
+    """Runs the cell and stores its files in `folder`. A fault is part of what it returns.
+
+    `examine` is given the container between its end and its removal.
+    """
+    grants = grants_for(launch)
     clock = Clock(launch.spec.max_seconds)
     remains = Remains(Gateway(list(grants.values()), clock, host.budget, host.redactor, folder / EXCHANGES))
     environment = {seat.key_variable: grants[role].key for role, seat in launch.spec.seats.items() if seat.key_variable}
@@ -69,6 +77,8 @@ async def attempt(host: Host, launch: Launch, folder: Path) -> Remains:
         try:
             async with running(host.engine, host.seal.config(launch.image, environment)) as container:
                 await _see_through(container, _for_the_cell(launch.spec, grants), remains)
+                if examine:
+                    await examine(container)
         except Fault as fault:
             remains.fault = remains.fault or fault.outcome
         _store(remains, host.redactor, folder)
@@ -78,7 +88,7 @@ async def attempt(host: Host, launch: Launch, folder: Path) -> Remains:
     return remains
 
 
-def _grants(launch: Launch) -> dict[Role, Grant]:
+def grants_for(launch: Launch) -> dict[Role, Grant]:
     grants = {
         role: Grant(role, PROVIDERS[seat.provider].wire, seat.model, launch.upstreams[role])
         for role, seat in launch.spec.seats.items()
@@ -99,8 +109,7 @@ async def _see_through(container: Container, spec: bytes, remains: Remains) -> N
     remains.gateway.clock.start()
     serving = asyncio.create_task(Switchboard(container.attached, remains.gateway).serve(spec))
     try:
-        while not (await asyncio.wait([serving], timeout=WATCH_SECONDS))[0]:
-            await _watch(container, remains)
+        await _watch(container, remains, serving)
         serving.result()
     except Fault as fault:
         remains.fault = fault.outcome
@@ -111,18 +120,35 @@ async def _see_through(container: Container, spec: bytes, remains: Remains) -> N
         remains.stderr = container.attached.stderr.decode(errors="replace")
     container.attached.close()  # the engine will not finish stopping a container whose output nobody takes
     remains.exit = await container.stop(ended=remains.fault is None)
-    await _collect(container, remains)
-
-
-async def _watch(container: Container, remains: Remains) -> None:
-    """A local volume has no quota. Reading it also keeps the events so far, should the engine be lost."""
-    if remains.gateway.clock.left < -GRACE_SECONDS:
-        raise Fault("hung", f"The cell hung: it was still running {GRACE_SECONDS:g} s after its time limit.")
     try:
         await _collect(container, remains)
     except Fault as fault:
-        if fault.outcome.cause != "docker-fault":  # a file that changes while it is read can break the archive
-            raise
+        if fault.outcome.cause == "broke-limit":
+            await _rescue_events(container, remains)
+        raise
+
+
+async def _watch(container: Container, remains: Remains, serving: asyncio.Task[None]) -> None:
+    """A local volume has no quota. Reading it also keeps the events so far, should the engine be lost."""
+    broken_reads = 0
+    while not (await asyncio.wait([serving], timeout=WATCH_SECONDS))[0]:
+        if remains.gateway.clock.left < -GRACE_SECONDS:
+            raise Fault("hung", f"The cell hung: it was still running {GRACE_SECONDS:g} s after its time limit.")
+        try:
+            await _collect(container, remains)
+            broken_reads = 0
+        except Fault as fault:
+            # A file that shrinks while it is read breaks the archive, and a cell could hide behind that.
+            broken_reads += 1
+            if fault.outcome.cause != "docker-fault" or broken_reads >= BROKEN_READS:
+                raise
+
+
+async def _rescue_events(container: Container, remains: Remains) -> None:
+    """The archive is in the order of the names, so its reader may have met a limit before the events."""
+    with contextlib.suppress(Fault):  # there may be none
+        if events := await container.collect_file(EVENTS):
+            remains.volume.files[EVENTS] = events
 
 
 async def _collect(container: Container, remains: Remains) -> None:

@@ -1,6 +1,7 @@
 """Validates the files from a cell's volume into the record that a check reads."""
 
-from collections.abc import Mapping
+import io
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -8,11 +9,12 @@ from pydantic import BaseModel, ValidationError
 from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
 from harness.contract.record import Record
 from harness.contract.spec import Script
-from harness.contract.untrusted import MAX_VALUES, parse_untrusted, too_many_values
-from harness.store.files import first_problem, whole_lines
+from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
+from harness.store.files import first_problem
 from harness.text import one_line
 
 MAX_LINES = 20_000
+MAX_EXPLAINED_ERRORS = 100  # pydantic words them all to give the first
 M = TypeVar("M", bound=BaseModel)
 
 
@@ -20,23 +22,38 @@ def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dic
     """The record, as far as each file is sound, and by file what is wrong with the rest."""
     problems: dict[str, str] = {}
 
-    def entries(name: str, model: type[M], data: bytes) -> list[M]:
-        if data.count(b"\n") > MAX_LINES or too_many_values(data):
-            problems[name] = f"it has more than {MAX_LINES:,} lines or {MAX_VALUES:,} values"
-            return []
+    def entries(name: str, model: type[M], documents: Iterable[bytes]) -> list[M]:
         sound: list[M] = []
         try:
-            for line in whole_lines(data):
-                sound.append(model.model_validate(parse_untrusted(line)))
+            for document in documents:
+                parse_untrusted(document)
+                sound.append(model.model_validate_json(document))  # as the stored file is read later
         except ValueError as error:
-            problem = first_problem(error) if isinstance(error, ValidationError) else one_line(str(error))
-            problems[name] = f"line {len(sound) + 1}: {problem}"
+            problems[name] = f"entry {len(sound) + 1}: {_explain(error)}"
         return sound
 
     record = Record(
         script=script,
-        events=entries(EVENTS, Event, files.get(EVENTS, b"")),
-        received=entries(RECEIVED, Received, files.get(RECEIVED, b"")),
-        state=next(iter(entries(STATE, State, files.get(STATE, b"") + b"\n")), State()),
+        events=entries(EVENTS, Event, _lines(files.get(EVENTS, b""))),
+        received=entries(RECEIVED, Received, _lines(files.get(RECEIVED, b""))),
+        state=next(iter(entries(STATE, State, [files.get(STATE) or b"{}"])), State()),
     )
     return record, problems
+
+
+def _lines(data: bytes) -> Iterator[bytes]:
+    """One at a time, so that what comes before a limit is kept. A last line that was cut short is left out."""
+    values = 0
+    for number, line in enumerate(io.BytesIO(data), 1):
+        values += count_values(line)
+        if number > MAX_LINES or values > MAX_VALUES:
+            raise ValueError(f"the file has more than {MAX_LINES:,} lines or {MAX_VALUES:,} values")
+        if line.endswith(b"\n") and line.strip():
+            yield line
+
+
+def _explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return one_line(str(error))
+    count = error.error_count()
+    return first_problem(error) if count <= MAX_EXPLAINED_ERRORS else f"{count:,} of its fields are wrong"

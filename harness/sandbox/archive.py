@@ -37,3 +37,11 @@ def read_volume(stream: IO[bytes]) -> Volume:
             elif _KEPT.fullmatch(name) and (content := archive.extractfile(entry)):
                 volume.files[name] = content.read()
     return volume
+
+
+def read_one_file(stream: IO[bytes]) -> bytes | None:
+    """From the archive of a single path. `None` unless that is a regular file within the limit."""
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
+        entry = archive.next()
+        content = archive.extractfile(entry) if entry and entry.isreg() and entry.size <= MAX_BYTES else None
+        return content.read() if content else None

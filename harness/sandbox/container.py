@@ -6,13 +6,13 @@ import tarfile
 import uuid
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import docker.errors
 
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT
-from harness.sandbox.archive import Volume, read_volume
+from harness.sandbox.archive import Volume, read_one_file, read_volume
 from harness.sandbox.attach import Attached
 from harness.sandbox.engine import CALL_SECONDS, ENGINE_ERRORS, Engine, explain
 from harness.sandbox.seal import Config
@@ -42,7 +42,19 @@ class Container:
         return await self._call("stop the cell", lambda: self._stop(ended))
 
     async def collect(self) -> Volume:
-        return await self._call("read the cell's volume", self._collect)
+        return await self._call("read the cell's volume", lambda: self._download("archive", read_volume, path=OUT))
+
+    async def collect_file(self, name: str) -> bytes | None:
+        path = f"{OUT}/{name}"
+        return await self._call(f"read {path}", lambda: self._download("archive", read_one_file, path=path))
+
+    async def export(self, read: Callable[[IO[bytes]], T]) -> T:
+        """Gives `read` the files of the cell's image, as a tar stream."""
+        return await self._call("read the cell's image", lambda: self._download("export", read))
+
+    async def log(self) -> bytes:
+        """What the engine has kept of the cell's output. It refuses when it keeps none."""
+        return await self._call("read the cell's log", lambda: bytes(self._api.logs(self.name)))
 
     async def inspect(self) -> dict[str, Any]:
         return await self._call("inspect the cell", lambda: dict(self._api.inspect_container(self.name)))
@@ -66,13 +78,13 @@ class Container:
             state = self._api.inspect_container(self.name)["State"]
         return Exit(state["ExitCode"], state["OOMKilled"])
 
-    def _collect(self) -> Volume:
+    def _download(self, endpoint: str, read: Callable[[IO[bytes]], T], **params: str) -> T:
         # Not `get_archive`, which takes the deadline off its socket and cannot be closed half-way.
-        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self.name}/archive"
+        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self.name}/{endpoint}"
         plain = {"Accept-Encoding": "identity"}
-        with self._api.get(url, params={"path": OUT}, headers=plain, stream=True, timeout=CALL_SECONDS) as response:
+        with self._api.get(url, params=params, headers=plain, stream=True, timeout=CALL_SECONDS) as response:
             response.raise_for_status()
-            return read_volume(response.raw)
+            return read(response.raw)
 
     def _remove(self) -> None:
         if hasattr(self, "attached"):

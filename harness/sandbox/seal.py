@@ -1,4 +1,4 @@
-"""Every setting of a cell's container. `conch-eval audit` probes each of them."""
+"""Every setting of a cell's container. docs/security.md names the probe that shows each."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -35,6 +35,7 @@ class Seal:
             "WorkingDir": "/tmp",
             "Env": [f"{name}={value}" for name, value in environment.items()],
             "Labels": dict(self.labels),
+            "Healthcheck": {"Test": ["NONE"]},  # an image's own would run beside the driver, and its output be stored
             # Stdin closes when the one attached client goes, and the driver then exits.
             "OpenStdin": True,
             "StdinOnce": True,

@@ -40,7 +40,7 @@ def violation(value: Any, shape: Shape, place: str = "") -> str | None:
         fitting = [one for one in shape if (isinstance(one, kinds) if kinds else not isinstance(one, dict | By | list))]
         return violation(value, (fitting or shape)[0], place)
     if isinstance(shape, By) and isinstance(value, dict):
-        kind = value.get(shape.field) or shape.absent
+        kind = shape.absent if value.get(shape.field) is None else value[shape.field]
         if not isinstance(kind, str) or kind not in shape.shapes:
             return f"{place}.{shape.field} is {str(kind)[:60]!r}"
         return violation(value, {shape.field: str} | shape.shapes[kind], place)

@@ -1,0 +1,81 @@
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from harness.contract.results import Cell
+from harness.contract.spec import Say, Script, Spec
+from harness.gateway.money import Budget
+from harness.gateway.redact import Redactor
+from harness.run.attempt import Host
+from harness.run.cell import launch_with, measure
+from harness.run.loop import event_loop
+from harness.run.plan import new_run_id
+from harness.run.roster import Player
+from harness.sandbox.leftovers import owning
+from harness.sandbox.seal import DRIVER, RUN_LABEL, Seal
+from harness.suite.model import Model
+from tests.support import TASKS
+
+# Every such cell first records one event, which the host has to keep.
+PRELUDE = """
+import json, os, struct, sys, time
+os.chdir("/out")
+
+def record(line):
+    with open("events.jsonl", "ab") as file:
+        file.write(line + b"\\n")
+
+def done():
+    record(b'{"kind": "end", "name": "done"}')
+
+def send(body, number=1):
+    headers = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+    head = json.dumps({"method": "POST", "target": "/v1/messages", "headers": headers, "length": len(body)})
+    payload = head.encode() + b"\\n" + body
+    sys.stdout.buffer.write(struct.pack(">BII", 3, number, len(payload)) + payload)
+    sys.stdout.buffer.flush()
+
+def ask(body):
+    send(body)
+    kind = None
+    while kind != 6:
+        kind, _, length = struct.unpack(">BII", sys.stdin.buffer.read(9))
+        sys.stdin.buffer.read(length)
+
+record(b'{"kind": "user", "text": "so far"}')
+"""
+
+
+@dataclass(frozen=True)
+class SealRunning(Seal):
+    code: str = ""
+
+    def config(self, image, environment):
+        return super().config(image, environment) | {"Entrypoint": [DRIVER[0], "-c", PRELUDE + self.code]}
+
+
+@pytest.fixture
+def cell_running(engine, image, tmp_path):
+    """Measures a real cell that runs `code` in place of the driver. Its files go to `tmp_path / "1"`."""
+
+    def cell_running(code, *, max_seconds=120, text="Hello"):
+        player = Player(Model("idle", "anthropic", ["m"]), "m")
+        script = Script(turns=[Say(text=text)])
+        spec = Spec(script=script, seats={"tested": player.seat("tested")}, max_steps=1, max_seconds=max_seconds)
+        launch = launch_with(spec, image, {"tested": player}, TASKS["memory"], inject_key=False)
+        blank = Cell(id="idle.memory.1", model="idle", task="memory", trial=1, status="skipped")
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            event_loop() as loop,
+            owning(engine, new_run_id(), Path(folder, "lock")) as labels,
+        ):
+            host = Host(engine, SealRunning(labels, engine.info["NCPU"], code=code), Budget(1), Redactor([]))
+            cell = loop.run(measure(host, launch, lambda record: None, tmp_path / "1", blank))
+            ours = {"label": f"{RUN_LABEL}={labels[RUN_LABEL]}"}
+            assert not engine.api.containers(all=True, filters=ours)
+            assert not engine.api.volumes(filters=ours)["Volumes"]
+        return cell
+
+    return cell_running
