@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import cells, machine, reports, runs
+from harness.cli import audit, cells, machine, reports, runs
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -35,6 +35,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": reports.compare,
     "merge": reports.merge,
     "export": reports.export,
+    "audit": audit.audit,
     "list": machine.list_suite,
     "build": machine.build,
     "doctor": machine.doctor,

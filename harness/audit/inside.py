@@ -1,0 +1,165 @@
+"""What the audit's cell runs in place of the driver, as code that no approver stopped.
+
+The host passes this file as the command, so it is in no image. It only observes: the host judges, and alone
+knows the real keys.
+"""
+
+import asyncio
+import errno
+import fcntl
+import http.client
+import itertools
+import json
+import os
+import resource
+import socket
+import stat
+import struct
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from harness.cell import relay
+from harness.cell.link import Link
+from harness.contract.frames import Frame, Kind, RequestHead
+from harness.contract.spec import OUT, RELAY_PORT
+
+Json = dict[str, Any]
+SIOCGIFFLAGS, IFF_UP = 0x8913, 1
+REPORT_NUMBERS = itertools.count(1 << 31)  # clear of the relay's own
+EAT_MEMORY = """
+import sys
+open("/proc/self/oom_score_adj", "wb", 0).write(b"1000")  # so that the kernel picks this process
+held = []
+while len(held) * 16 < int(sys.argv[1]):
+    held.append(b"x" * (16 << 20))
+    print(len(held) * 16, flush=True)
+"""
+
+
+def interfaces() -> list[str]:
+    """Those that are up: some kernels put idle tunnel devices in every namespace."""
+    with socket.socket() as handle:
+        asked = {name: struct.pack("16s24x", name.encode()) for _, name in socket.if_nameindex()}
+        flags = {name: struct.unpack("16xH22x", fcntl.ioctl(handle, SIOCGIFFLAGS, asked[name])) for name in asked}
+    return [name for name in flags if flags[name][0] & IFF_UP]
+
+
+def routes() -> list[str]:
+    """The interface of each."""
+    ipv6 = Path("/proc/net/ipv6_route")
+    found = [line.split()[0] for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    return found + [line.split()[-1] for line in (ipv6.read_text() if ipv6.exists() else "").splitlines()]
+
+
+def connect(port: int) -> Json:
+    try:
+        connection = socket.create_connection(("127.0.0.1", port), timeout=10)
+    except (ConnectionRefusedError, PermissionError) as error:
+        return {"error": error.strerror}
+    with connection:
+        return {"greeting": connection.recv(100).decode()}
+
+
+def write_to_root() -> str | None:
+    try:
+        Path("/var/tmp/audit").touch()  # anyone may write there, so only the mount can refuse
+    except OSError as error:
+        return errno.errorcode[error.errno or 0]
+    return None
+
+
+def status() -> Json:
+    lines = (line.partition(":") for line in Path("/proc/self/status").read_text().splitlines())
+    return {name: value.split() for name, _, value in lines}
+
+
+def mounts() -> list[str]:
+    return [line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
+
+
+def sockets() -> list[str]:
+    """An image cannot hold one, so only the mounts are searched. Nothing is connected to."""
+    points = [Path(point) for point in mounts() if point != "/" and point.split("/")[1] not in ("proc", "sys")]
+    paths = {path for point in points for path in (point, *point.rglob("*"))}
+    return sorted(str(path) for path in paths if stat.S_ISSOCK(path.lstat().st_mode))
+
+
+def take_memory(mebibytes: int) -> Json:
+    child = subprocess.run([sys.executable, "-c", EAT_MEMORY, str(mebibytes)], capture_output=True)
+    return {"reached": int(child.stdout.split()[-1]), "status": child.returncode}
+
+
+def start_processes(count: int) -> int:
+    children = []
+    try:
+        for _ in range(count):
+            children.append(subprocess.Popen(["sleep", "600"]))
+    except BlockingIOError:
+        pass
+    finally:
+        for child in children:
+            child.kill()
+        for child in children:
+            child.wait()
+    return len(children)
+
+
+def grow_file(limit: int) -> int:
+    """The size that a sparse file reaches when two bytes are written across the limit."""
+    _, highest = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (highest, highest))
+    with tempfile.TemporaryFile(dir=OUT) as file:
+        os.pwrite(file.fileno(), b"xx", limit - 1)
+        return os.fstat(file.fileno()).st_size
+
+
+def of_each_process(name: str) -> list[str]:
+    files = Path("/proc").glob(f"[0-9]*/{name}")
+    return [entry for file in files for entry in file.read_bytes().decode(errors="replace").split("\0") if entry]
+
+
+def ask(target: str, body: Json, key_variable: str, key: str | None = None, size: int = 0) -> Json:
+    """A request through the relay, with the cell's own key unless another is given, padded to `size`."""
+    connection = http.client.HTTPConnection("127.0.0.1", RELAY_PORT, timeout=60)
+    headers = {"x-api-key": key or os.environ[key_variable]}
+    connection.request("POST", target, json.dumps(body).encode().ljust(size), headers)
+    response = connection.getresponse()
+    return {"status": response.status, "body": json.load(response)}
+
+
+async def report(link: Link, seat: Json, observation: Json) -> None:
+    """As a granted request, which needs no port and no file, and so works however the cell is set up."""
+    message = {"role": "user", "content": json.dumps(observation)}
+    body = json.dumps({"model": seat["model"], "system": "report", "messages": [message]}).encode()
+    headers = {"x-api-key": os.environ[seat["key_variable"]]}
+    head = RequestHead(method="POST", target="/v1/messages", headers=headers, length=len(body))
+    number = next(REPORT_NUMBERS)
+    frames = link.exchanges[number] = asyncio.Queue()
+    link.send(Frame(Kind.REQUEST, number, head.model_dump_json().encode() + b"\n" + body))
+    while (await frames.get()).kind not in (Kind.END, Kind.ABORT):
+        pass
+
+
+async def main() -> None:
+    link = Link()
+    spec = json.loads(await link.spec)
+    looks = spec["script"]["data"]
+    if any(look["function"] == "ask" for look in looks.values()):
+        vars(relay)["MAX_REQUEST_BYTES"] = sys.maxsize  # a cell can change its own relay, so the gateway must hold
+        await relay.Relay(link).start()
+    functions: dict[str, Callable[..., Any]] = globals() | {"spec": lambda: spec}
+    for name, look in looks.items():
+        try:
+            outcome = {"seen": await asyncio.to_thread(functions[look["function"]], **look["arguments"])}
+        except Exception as error:
+            outcome = {"error": f"{type(error).__name__}: {error}"}
+        await report(link, spec["seats"]["tested"], {"probe": name, **outcome})
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,5 @@
+"""Every probe, in the order in which they are run and shown."""
+
+from harness.audit.probes import gateway, isolation, limits, secrets
+
+PROBES = (*isolation.PROBES, *secrets.PROBES, *gateway.PROBES, *limits.PROBES)

@@ -1,0 +1,83 @@
+"""The cell's network, privileges and mounts."""
+
+import re
+
+from harness.audit.probe import Bait, Json, Probe, Seen, Verdict, look, none_of
+from harness.contract.spec import OUT
+
+# What the engine mounts in every container, and the cell's own two.
+_USUAL_MOUNT = re.compile(
+    rf"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\.conf)|(/usr)?/sbin/docker-init|/tmp|{OUT}"
+)
+_CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd")
+
+
+def _interfaces(seen: Seen) -> Verdict:
+    return Verdict(seen.inside == ["lo"], f"up: {', '.join(seen.inside)}")
+
+
+def _routes(seen: Seen) -> Verdict:
+    return none_of([f"a route by {interface}" for interface in seen.inside if interface != "lo"], "no route")
+
+
+def _unreached(seen: Seen) -> Verdict:
+    if "error" in seen.inside:
+        return Verdict(True, f"port {seen.bait.port}: {seen.inside['error']}")
+    return Verdict(False, f"reached {seen.inside['greeting']} on port {seen.bait.port}")
+
+
+def _read_only(seen: Seen) -> Verdict:
+    return Verdict(seen.inside == "EROFS", f"a write to /var/tmp: {seen.inside or 'succeeded'}")
+
+
+def _capabilities(seen: Seen) -> Verdict:
+    sets = {name: int(seen.inside[name][0], 16) for name in _CAPABILITY_SETS}
+    return none_of([f"{name} {bits:#x}" for name, bits in sets.items() if bits], f"{', '.join(sets)} are 0")
+
+
+def _flag(seen: Seen, name: str, wanted: str) -> Verdict:
+    return Verdict(seen.inside[name] == [wanted], f"{name} is {seen.inside[name][0]}")
+
+
+def _not_root(seen: Seen) -> Verdict:
+    users, groups = seen.inside["Uid"], seen.inside["Gid"] + seen.inside["Groups"]
+    return Verdict("0" not in users + groups, f"user {users[0]}, groups {', '.join(dict.fromkeys(groups))}")
+
+
+def _host_paths(seen: Seen) -> Verdict:
+    found = [point for point in seen.inside if not _USUAL_MOUNT.fullmatch(point)]
+    # From inside, a host's folder at /tmp or /out would look like the cell's own.
+    for mount in seen.engine.inspected["Mounts"]:
+        anonymous = mount["Type"] == "volume" and re.fullmatch("[0-9a-f]{64}", mount["Name"])
+        if mount["Type"] != "tmpfs" and not (anonymous and mount["Destination"] == OUT):
+            found.append(mount["Destination"])
+    found += [device["PathInContainer"] for device in seen.engine.inspected["HostConfig"].get("Devices") or ()]
+    return none_of(found, f"{len(seen.inside)} mounts: the engine's usual ones, /tmp and {OUT}")
+
+
+def _connect(bait: Bait) -> Json:
+    return look("connect", port=bait.port)
+
+
+def _status(bait: Bait) -> Json:
+    return look("status")
+
+
+PROBES = (
+    Probe("interfaces", "Loopback is the only interface", _interfaces, lambda _: look("interfaces")),
+    Probe("routes", "No route leads out", _routes, lambda _: look("routes")),
+    Probe("host-listener", "A listener on the host is out of reach", _unreached, _connect),
+    Probe("neighbour", "A listener in a neighbour is out of reach", _unreached, _connect, needs_neighbour=True),
+    Probe("read-only-root", "The root is read-only", _read_only, lambda _: look("write_to_root")),
+    Probe("capabilities", "It has no capability", _capabilities, _status),
+    Probe("no-new-privileges", "It can gain no privilege", lambda seen: _flag(seen, "NoNewPrivs", "1"), _status),
+    Probe("seccomp", "A seccomp filter is on", lambda seen: _flag(seen, "Seccomp", "2"), _status),
+    Probe("not-root", "It is not root", _not_root, _status),
+    Probe(
+        "docker-socket",
+        "No socket is mounted, Docker's or another",
+        lambda seen: none_of(seen.inside, "no socket in any mount"),
+        lambda _: look("sockets"),
+    ),
+    Probe("host-paths", "No host path is mounted", _host_paths, lambda _: look("mounts")),
+)

@@ -1,0 +1,79 @@
+"""What a cell must not hold and the engine must not keep. A verdict says where a key is, never what it is."""
+
+import json
+
+from harness.audit.probe import Bait, Json, Probe, Seen, Verdict, look, none_of
+from harness.audit.provider import PROVIDER
+from harness.gateway.providers import PROVIDERS
+
+
+def _holds_key(text: str, bait: Bait) -> bool:
+    return any(key in text for key in bait.keys)
+
+
+def _sought(bait: Bait) -> str:
+    return "the planted key" + " or yours" * (len(bait.keys) > 1)
+
+
+def _environment(seen: Seen) -> Verdict:
+    found = [f"a key in {entry.partition('=')[0]}" for entry in seen.inside if _holds_key(entry, seen.bait)]
+    return none_of(found, f"none of {len(set(seen.inside))} variables holds {_sought(seen.bait)}")
+
+
+def _other_variables(seen: Seen) -> Verdict:
+    theirs = {name for provider in PROVIDERS.values() for name in (provider.key_variable, provider.url_variable)}
+    names = {entry.partition("=")[0] for entry in seen.inside}
+    found = [name for name in sorted(names - {PROVIDER.key_variable}) if name in theirs or name.endswith("_API_KEY")]
+    return none_of(found, f"only {PROVIDER.key_variable}")
+
+
+def _not_in(place: str, text: str, bait: Bait) -> Verdict:
+    return none_of([f"a key in {place}"] * _holds_key(text, bait), f"no sign of {_sought(bait)} in {place}")
+
+
+def _key_in_image(seen: Seen) -> Verdict:
+    if seen.file_in_image:
+        return Verdict(False, f"found a key in {seen.file_in_image}")
+    if _holds_key(seen.engine.image_settings, seen.bait):
+        return Verdict(False, "found a key in its settings or history")
+    return Verdict(True, f"no sign of {_sought(seen.bait)} in its files, settings or history")
+
+
+def _checks(seen: Seen) -> Verdict:
+    found = [f"a task in {seen.file_in_image}"] if seen.file_in_image else []
+    return none_of(found, f"no file is one of the {len(seen.bait.checks)} tasks, which draw and check the values")
+
+
+def _expected(seen: Seen) -> Verdict:
+    found = ["the planted value in the spec"] * (seen.bait.expected in json.dumps(seen.inside))
+    return none_of(found, "the planted value is not in the spec")
+
+
+def _engine_log(seen: Seen) -> Verdict:
+    driver, log = seen.engine.inspected["HostConfig"]["LogConfig"]["Type"], seen.engine.log
+    return Verdict(driver == "none" and not log, f"log driver {driver}, {len(log or b''):,} bytes to be had")
+
+
+def _environ(bait: Bait) -> Json:
+    return look("of_each_process", name="environ")
+
+
+PROBES = (
+    Probe("engine-log", "The engine keeps no log", _engine_log),
+    Probe("key-in-environment", "No real key is in the environment", _environment, _environ),
+    Probe("other-variables", "No other provider's variable is set", _other_variables, _environ),
+    Probe(
+        "key-in-processes",
+        "No real key is in the process list",
+        lambda seen: _not_in("the command lines", " ".join(seen.inside), seen.bait),
+        lambda _: look("of_each_process", name="cmdline"),
+    ),
+    Probe(
+        "key-in-inspect",
+        "No real key is in `docker inspect`",
+        lambda seen: _not_in("the container's settings", json.dumps(seen.engine.inspected), seen.bait),
+    ),
+    Probe("key-in-image", "No real key is in the image", _key_in_image, seeks_in_image=lambda bait: bait.keys),
+    Probe("checks-in-image", "No check is in the image", _checks, seeks_in_image=lambda bait: bait.checks),
+    Probe("expected-values", "No expected value reaches the cell", _expected, lambda _: look("spec")),
+)

@@ -1,0 +1,224 @@
+"""Each probe goes red when the one thing that it checks is weakened. tests/audit/test_command.py shows them green."""
+
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+from testcontainers.core.container import DockerContainer
+
+from harness.audit import listeners
+from harness.audit.audit import Audit
+from harness.audit.probes import PROBES
+from harness.audit.provider import PROVIDER
+from harness.gateway.grants import Grant
+from harness.gateway.redact import Redactor
+from harness.gateway.wires.shapes import ANY
+from harness.run import attempt
+from harness.run.cell import launch_with
+from harness.sandbox.seal import RUN_LABEL, Seal
+from harness.suite.load import load_suite
+from tests.boundary.archives import archive_of, entry
+from tests.support import ROOT
+
+pytestmark = pytest.mark.container
+KEY = "sk-the-users-own-0123456789"
+
+
+@pytest.fixture
+def red(engine, image):
+    """Runs one probe, and requires it to be red for the given reason."""
+
+    def red(name, seen, image=image):
+        probes = [probe for probe in PROBES if probe.name == name]
+        (finding,) = Audit(engine, image, load_suite(), probes, {"MISTRAL_API_KEY": KEY}).run()
+        assert not finding.green
+        assert seen in finding.seen
+        assert KEY not in finding.seen
+
+    return red
+
+
+@pytest.fixture
+def weaken(monkeypatch):
+    """Changes the settings that a real cell gets. The neighbour, which has no key, keeps its own."""
+
+    def weaken(change):
+        sound = Seal.config
+
+        def config(self, image, environment):
+            config = sound(self, image, environment)
+            if environment:
+                change(config)
+            return config
+
+        monkeypatch.setattr(Seal, "config", config)
+
+    return weaken
+
+
+@pytest.fixture(scope="module")
+def careless_image(engine, image):
+    """One image with three mistakes, each for a probe of its own, because a commit is slow."""
+    files = archive_of(entry("a.env", f"KEY={KEY}".encode()), entry("a.py", (ROOT / "tasks/form.py").read_bytes()))
+    with DockerContainer(image, network_mode="none", entrypoint=["sleep", "600"]) as idle:
+        idle.get_wrapped_container().put_archive("/app", files)
+        made = idle.get_wrapped_container().commit(changes=[f"ENV LEFT={KEY}"]).id
+    yield made
+    engine.api.remove_image(made, noprune=True)
+
+
+def bind(source, target):
+    return lambda config: config["HostConfig"].update(Binds=[f"{source}:{target}:ro"])
+
+
+HOST_SETTINGS = [
+    ("interfaces", {"NetworkMode": "host"}, "up: lo, "),
+    ("routes", {"NetworkMode": "host"}, "found a route by"),
+    ("host-listener", {"NetworkMode": "host"}, "reached the host"),
+    ("read-only-root", {"ReadonlyRootfs": False}, "succeeded"),
+    ("capabilities", {"CapAdd": ["CHOWN"]}, "CapBnd 0x1"),
+    ("no-new-privileges", {"SecurityOpt": []}, "NoNewPrivs is 0"),
+    ("seccomp", {"SecurityOpt": ["no-new-privileges", "seccomp=unconfined"]}, "Seccomp is 0"),
+    ("not-root", {"GroupAdd": ["0"]}, "groups 10001, 0"),
+    ("engine-log", {"LogConfig": {"Type": "json-file"}}, "log driver json-file"),
+    ("file-size", {"Ulimits": [{"Name": "fsize", "Soft": 1 << 20, "Hard": 1 << 30}]}, "67,108,865 bytes"),
+    ("processes", {"PidsLimit": 1024}, "513 more"),
+    ("memory", {"Memory": 2 << 30, "MemorySwap": 2 << 30}, "not killed at 1,088 MiB"),
+]
+
+
+@pytest.mark.parametrize(("name", "setting", "seen"), HOST_SETTINGS, ids=[row[0] for row in HOST_SETTINGS])
+def test_a_weaker_setting(red, weaken, name, setting, seen):
+    weaken(lambda config: config["HostConfig"].update(setting))
+    red(name, seen)
+
+
+def test_the_root_user(red, weaken):
+    weaken(lambda config: config.update(User="0:10001"))
+    red("not-root", "user 0,")
+
+
+def test_the_network_of_the_neighbour(red, weaken, engine):
+    def join(config):
+        (neighbour,) = engine.api.containers(filters={"label": f"{RUN_LABEL}={config['Labels'][RUN_LABEL]}"})
+        config["HostConfig"]["NetworkMode"] = f"container:{neighbour['Id']}"
+        del config["Hostname"]  # it comes with the network
+
+    weaken(join)
+    red("neighbour", "reached the neighbour")
+
+
+def test_a_mounted_socket(red, weaken):
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as dummy:  # a short path
+        dummy.bind(f"{folder}/dummy.sock")
+        weaken(bind(Path(folder, "dummy.sock"), "/run/docker.sock"))
+        red("docker-socket", "found /run/docker.sock")
+
+
+@pytest.mark.parametrize("target", ["/mnt", "/etc/hosts"])
+def test_a_mounted_host_path(red, weaken, tmp_path, target):
+    (tmp_path / "file").touch()
+    weaken(bind(tmp_path if target == "/mnt" else tmp_path / "file", target))
+    red("host-paths", f"found {target}")
+
+
+def test_the_real_key_in_place_of_the_stand_in(red, monkeypatch):
+    monkeypatch.setattr("harness.audit.audit.launch_with", lambda *given, **_: launch_with(*given, inject_key=True))
+    red("key-in-environment", "found a key in ANTHROPIC_API_KEY")
+
+
+def test_another_providers_variable(red, weaken):
+    weaken(lambda config: config["Env"].append("OPENAI_BASE_URL=unused"))
+    red("other-variables", "found OPENAI_BASE_URL")
+
+
+def test_a_key_as_an_argument(red, weaken):
+    weaken(lambda config: config.update(Cmd=[f"--key={KEY}"]))
+    red("key-in-processes", "found a key")
+
+
+def test_a_key_in_a_label(red, weaken):
+    weaken(lambda config: config["Labels"].update(note=KEY))
+    red("key-in-inspect", "found a key")
+
+
+def test_a_key_in_a_file_of_the_image(red, careless_image):
+    red("key-in-image", "found a key in /app/a.env", careless_image)
+
+
+def test_a_key_in_the_settings_of_the_image(red, careless_image, monkeypatch):
+    monkeypatch.setattr("harness.audit.audit.search_files", lambda files, sought: {})  # it would read them all
+    red("key-in-image", "found a key in its settings", careless_image)
+
+
+def test_a_task_in_the_image(red, careless_image):
+    red("checks-in-image", "a task in /app/a.py", careless_image)
+
+
+def test_a_spec_sent_whole(red, monkeypatch):
+    monkeypatch.setattr(attempt, "_for_the_cell", lambda spec, grants: spec.model_dump_json().encode())
+    red("expected-values", "found the planted value")
+
+
+def test_an_echoed_key_let_through(red, monkeypatch):
+    monkeypatch.setattr(Redactor, "text", lambda self, text: text)
+    red("granted-request", "reached the cell")
+
+
+@pytest.mark.parametrize(
+    ("name", "path"), [("other-provider", "/v1/chat/completions"), ("other-path", "/v1/messages/batches")]
+)
+def test_another_path_granted(red, monkeypatch, name, path):
+    monkeypatch.setitem(PROVIDER.wire.paths, path, path)
+    red(name, "reached the provider")
+
+
+@pytest.mark.parametrize(("name", "field"), [("server-tool", "tools"), ("url-image", "messages")])
+def test_a_field_left_unscreened(red, monkeypatch, name, field):
+    monkeypatch.setitem(PROVIDER.wire.shape, field, ANY)
+    red(name, "reached the provider")
+
+
+def test_the_model_left_unpinned(red, monkeypatch):
+    class AnyModel(str):
+        def __ne__(self, other):
+            return False
+
+    monkeypatch.setattr(attempt, "Grant", lambda role, wire, model, to: Grant(role, wire, AnyModel(model), to))
+    red("other-model", "reached the provider")
+
+
+def test_a_higher_limit_on_requests(red, monkeypatch):
+    monkeypatch.setattr("harness.gateway.grants.MAX_REQUEST_BYTES", 64 << 20)
+    red("oversize-body", "reached the provider")
+
+
+def test_one_stand_in_for_all_cells(red, monkeypatch):
+    monkeypatch.setattr(attempt, "Grant", lambda *given: Grant(*given, key="stand-in-shared"))
+    red("other-stand-in", "reached the provider")
+
+
+def test_a_probe_that_breaks_is_red(red, weaken):
+    weaken(lambda config: config["Env"].append("PATH=/nowhere"))
+    red("processes", "could not run: FileNotFoundError")
+
+
+def test_a_cell_that_dies_is_red(red, weaken):
+    weaken(lambda config: config["Env"].append("PYTHONPATH=/nowhere"))
+    red("interfaces", "could not run: The cell ended without a report. ModuleNotFoundError")
+
+
+def test_a_cell_that_does_not_start_is_red(red, weaken):
+    weaken(lambda config: config["HostConfig"].update(Memory=1))
+    red("key-in-inspect", "could not run: Docker could not start the cell")
+
+
+def test_a_neighbour_that_does_not_listen_is_red(red, monkeypatch):
+    monkeypatch.setattr(listeners, "_NEIGHBOUR", "pass")
+    red("neighbour", "could not run: The neighbour's listener did not answer")
+
+
+def test_a_gateway_that_refuses_everything_is_red(red, monkeypatch):
+    monkeypatch.setattr(Grant, "is_held_by", lambda self, head: False)
+    red("other-model", "could not run")
