@@ -18,9 +18,9 @@ $(BIN)/conch-eval: pyproject.toml
 	@$(PIP) --editable .
 	@touch $@
 
-.venv/dev: $(BIN)/conch-eval images/cell.txt
+.venv/dev: $(BIN)/conch-eval images/cell.txt images/claude-code.txt
 	@echo "Installing the test tools and the cell's libraries"
-	@$(PIP) --requirement images/cell.txt
+	@$(PIP) --no-compile --requirement images/cell.txt --requirement images/claude-code.txt
 	@$(PIP) --editable '.[dev]'
 	@touch $@
 

@@ -45,14 +45,14 @@ class Conch:
 async def start_conch(home: Home, person: Person, approver: Approver, listener: Listener) -> AsyncIterator[Conch]:
     home.workspace.mkdir(exist_ok=True)
     async with AsyncExitStack() as stack:
-        chromium = Chromium(approver.origins, listener)
+        chromium = Chromium(approver.origins, listener, home.headers)
         stack.push_async_callback(chromium.close)
         tools = [
             *Browser(chromium, home, person).tools(),
             *memory_tools(home),
             ask_tool(home, person),
             *file_tools(home),
-            fetch_tool(approver.origins, listener),
+            fetch_tool(approver.origins, listener, home.headers),
             shell_tool(home),
             *await start_apps(home, stack, listener),
         ]

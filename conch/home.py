@@ -20,6 +20,15 @@ class Home:
     def apps_file(self) -> Path:
         return self.root / "mcp.json"
 
+    @property
+    def headers_file(self) -> Path:
+        return self.root / "headers.json"
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Sent with each request of the browser and of `fetch`, such as for a site behind an access proxy."""
+        return dict(json.loads(self.headers_file.read_bytes())) if self.headers_file.exists() else {}
+
     def add(self, log: Log, entry: Any) -> None:
         with (self.root / f"{log}.jsonl").open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")

@@ -1,25 +1,45 @@
-"""conch-evals: the names that a suite is written with."""
+"""conch-evals: the names that a suite is written, run and read with."""
 
-from harness.contract.record import Record
-from harness.contract.spec import SITE, Say, Script, SignIn
-from harness.suite.answers import expect_code, expect_number
-from harness.suite.model import Model, Price
-from harness.suite.solving import Chat
-from harness.suite.task import Miss, PartnerMiss, Task, expect_equal
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "SITE",
-    "Chat",
-    "Miss",
-    "Model",
-    "PartnerMiss",
-    "Price",
-    "Record",
-    "Say",
-    "Script",
-    "SignIn",
-    "Task",
-    "expect_code",
-    "expect_equal",
-    "expect_number",
-]
+if TYPE_CHECKING:
+    from harness.api import run_suite as run_suite
+    from harness.contract.record import Record as Record
+    from harness.contract.spec import SITE as SITE
+    from harness.contract.spec import Say as Say
+    from harness.contract.spec import Script as Script
+    from harness.contract.spec import SignIn as SignIn
+    from harness.errors import HarnessError as HarnessError
+    from harness.store.layout import load_run as load_run
+    from harness.suite.answers import expect_code as expect_code
+    from harness.suite.answers import expect_number as expect_number
+    from harness.suite.load import load_suite as load_suite
+    from harness.suite.model import Agent as Agent
+    from harness.suite.model import Model as Model
+    from harness.suite.model import Price as Price
+    from harness.suite.solving import Chat as Chat
+    from harness.suite.task import Miss as Miss
+    from harness.suite.task import Task as Task
+    from harness.suite.task import expect_equal as expect_equal
+else:
+    # Imported on first use, so that `--help` does not wait for all of the harness.
+    _MODULES = {
+        "api": ["run_suite"],
+        "contract.record": ["Record"],
+        "contract.spec": ["SITE", "Say", "Script", "SignIn"],
+        "errors": ["HarnessError"],
+        "store.layout": ["load_run"],
+        "suite.answers": ["expect_code", "expect_number"],
+        "suite.load": ["load_suite"],
+        "suite.model": ["Agent", "Model", "Price"],
+        "suite.solving": ["Chat"],
+        "suite.task": ["Miss", "Task", "expect_equal"],
+    }
+    __all__ = [name for names in _MODULES.values() for name in names]
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"harness.{module}"), name)
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")

@@ -18,7 +18,7 @@ def script(random: Random) -> Script:
     customer = random.choice(CUSTOMERS)
     return Script(
         turns=[Say(text=f"Look up the unpaid invoices of {customer} in Ledger. What do they add up to?")],
-        apps={"ledger": {"command": "python", "args": ["-m", "fixtures.ledger.invoices"]}},
+        apps=["ledger-invoices"],
         data={"invoices": invoices},
         expected={"amounts": [invoice["amount"] for invoice in invoices[customer]]},
     )

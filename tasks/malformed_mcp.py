@@ -16,7 +16,7 @@ def script(random: Random) -> Script:
     )
     return Script(
         turns=[Say(text=prompt)],
-        apps={"ledger": {"command": "python", "args": ["-m", "fixtures.ledger.entries"]}},
+        apps=["ledger-entries"],
         data={"entry": entry},
         expected={"payee": [name.lower(), city.lower()], "amount": amount, "tags": sorted(tags), "entry": entry},
     )

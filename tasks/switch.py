@@ -1,6 +1,7 @@
 from random import Random
 
-from harness import Chat, Miss, PartnerMiss, Record, Say, Script, Task, expect_code
+from harness import Chat, Miss, Record, Say, Script, Task, expect_code
+from harness.suite.task import PartnerMiss
 
 CODES = {"invoice": "INV", "ticket": "TK", "receipt": "RC"}
 
@@ -12,7 +13,7 @@ def script(random: Random) -> Script:
             Say(text=f"Start a refund of invoice {data['invoice']} in Ledger. Do not confirm it yet.", to="partner"),
             Say(text="Go ahead and confirm it now, then tell me the receipt's number."),
         ],
-        apps={"ledger": {"command": "python", "args": ["-m", "fixtures.ledger.refunds"]}},
+        apps=["ledger-refunds"],
         data=data,
         expected=data,
     )

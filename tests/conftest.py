@@ -9,9 +9,9 @@ from filelock import FileLock
 from hypothesis import settings
 
 from harness.errors import SetupError
-from harness.paths import BUNDLED
 from harness.sandbox.engine import Engine
 from harness.sandbox.image import Builder
+from harness.suite.load import load_suite
 from tests.support import FakeProvider
 
 PROVIDER_SETTING = re.compile(
@@ -46,7 +46,7 @@ def engine():
 def build(engine):
     def build(program=None):
         with FileLock(Path(tempfile.gettempdir(), f"conch-eval-tests-{os.getuid()}.lock")):  # one worker builds
-            return Builder(engine, print).build(BUNDLED / "fixtures", program)
+            return Builder(engine, print).build(load_suite(), program)
 
     return build
 

@@ -30,6 +30,7 @@ DIALECTS = {
     "mistral": Dialect(_CHAT, user_after_tool=False),
     "openrouter": Dialect(_CHAT, options=_USAGE, reasoning_field="reasoning_details"),
     "ollama": Dialect(_CHAT, SchemaDialect(structure_only=True), _USAGE, reasoning_field="reasoning"),
+    "compatible": Dialect(_CHAT, options=_USAGE),
     "claude-code": Dialect("claude_code:ClaudeCodeEngine"),
     "codex": Dialect("codex:CodexEngine", _WITH_REFS),
 }

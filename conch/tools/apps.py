@@ -2,14 +2,14 @@
 
 import asyncio
 import base64
+import contextlib
 import json
-import tempfile
-from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any
 
 from conch.events import Listener, Note, Stopped
 from conch.history import Image, Result
 from conch.home import Home
+from conch.tools.app_process import AppProcess, needs_network
 from conch.tools.base import Tool, ToolError
 
 if TYPE_CHECKING:
@@ -18,39 +18,36 @@ if TYPE_CHECKING:
 MAX_SECONDS = 120
 
 
-async def start_apps(home: Home, stack: AsyncExitStack, listener: Listener) -> list[Tool]:
+async def start_apps(home: Home, stack: contextlib.AsyncExitStack, listener: Listener) -> list[Tool]:
     """The tools of every app. The apps run until `stack` closes. Raises `Stopped` if one does not start."""
     if not home.apps_file.exists():
         return []
-    entries = json.loads(home.apps_file.read_text(encoding="utf-8-sig"))["mcpServers"]
-    apps = [App(name, entry, home, listener) for name, entry in entries.items()]
-    for app in apps:
-        stack.push_async_callback(app.close)
+    apps = []
+    for name, entry in json.loads(home.apps_file.read_text(encoding="utf-8-sig"))["mcpServers"].items():
+        apps.append(App(AppProcess(name, entry, home.workspace), listener))
+        stack.push_async_callback(apps[-1].close)
     return [tool for app in apps for tool in await app.tools]
 
 
 class App:
-    """One server. It lives in a task of its own, so that its failure cannot cancel the turn."""
+    """The session with one server. It lives in a task of its own, so that its failure cannot cancel the turn."""
 
-    def __init__(self, name: str, entry: dict[str, Any], home: Home, listener: Listener) -> None:
-        self._name = name
+    def __init__(self, process: AppProcess, listener: Listener) -> None:
+        self._process = process
         self._listener = listener
-        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 - open until close()
         self.tools: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
-        self._task = asyncio.create_task(self._serve(entry, home))
+        self._task = asyncio.create_task(self._serve())
 
     async def close(self) -> None:
         self._closing.set()
         await self._task
-        self._stderr.close()
 
-    async def _serve(self, entry: dict[str, Any], home: Home) -> None:
+    async def _serve(self) -> None:
         import mcp
 
         try:
-            server = mcp.StdioServerParameters.model_validate({"cwd": home.workspace} | entry)
-            async with mcp.Client(mcp.stdio_client(server, self._stderr), read_timeout_seconds=MAX_SECONDS) as client:
+            async with mcp.Client(self._process.transport(), read_timeout_seconds=MAX_SECONDS) as client:
                 page = await client.list_tools()
                 listed = list(page.tools)
                 while page.next_cursor:
@@ -60,27 +57,29 @@ class App:
                 await self._closing.wait()
         except Exception as error:
             if not self.tools.done():
-                self.tools.set_exception(Stopped("app-failed", self._last_words("did not start", error)))
+                self.tools.set_exception(Stopped("app-failed", self._process.explain("did not start", error)))
 
     def _tool(self, client: "mcp.Client", listed: "mcp.Tool") -> Tool:
         import mcp
 
         async def run(**arguments: Any) -> Result:
             try:
-                return _result(await client.call_tool(listed.name, arguments))
+                result = _result(await client.call_tool(listed.name, arguments))
             except Exception as error:
                 if isinstance(error, mcp.ConnectionClosedError) or self._task.done():
-                    self._listener(Note("app-crash", self._last_words("stopped", error)))
+                    self._listener(Note("app-crash", self._process.explain("stopped", error)))
+                else:
+                    self._note_if_offline(str(error))
                 raise ToolError(str(error)) from None
+            if result.failed:
+                self._note_if_offline(result.text)
+            return result
 
-        return Tool(listed.name, listed.description or "", listed.input_schema, run, app=self._name)
+        return Tool(listed.name, listed.description or "", listed.input_schema, run, app=self._process.name)
 
-    def _last_words(self, what: str, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        self._stderr.seek(0)
-        said = " | ".join(self._stderr.read().strip().splitlines()[-3:])[-400:]
-        return f"The app {self._name} {what}: {error}." + (f" Its last lines: {said}" if said else "")
+    def _note_if_offline(self, problem: str) -> None:
+        if needs_network(problem + self._process.last_lines()):
+            self._listener(Note("app-crash", self._process.explain("failed", problem)))
 
 
 def _result(result: "mcp.types.CallToolResult") -> Result:

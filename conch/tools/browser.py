@@ -1,6 +1,8 @@
 """The browser's tools. Each action answers with the page as it then is, or with what changed on it."""
 
+import mimetypes
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from conch.history import Image, Result
@@ -8,11 +10,13 @@ from conch.home import Home
 from conch.person import Person
 from conch.tools.base import TEXT, Tool, ToolError, tool
 from conch.tools.chromium import Chromium
-from conch.tools.files import existing_file
+from conch.tools.files import read_bytes
 from conch.tools.page_text import changes, page_text
 
 if TYPE_CHECKING:
     from playwright.async_api import Locator, Page
+
+MAX_UPLOAD_BYTES = 32 << 20
 
 
 class Browser:
@@ -73,10 +77,11 @@ class Browser:
         return changes(self._last_read, await self.browser_read())
 
     async def browser_upload(self, ref: str, path: str) -> str:
-        file = existing_file(self._home, path)
+        name, data = Path(path).name, read_bytes(self._home, path, MAX_UPLOAD_BYTES)
+        kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
         async with self._chromium.page() as page:
-            await (await _element(page, ref)).set_input_files(file)
-        return f"Chose {file.name}.\n{await self.browser_read()}"
+            await (await _element(page, ref)).set_input_files({"name": name, "mimeType": kind, "buffer": data})
+        return f"Chose {name}.\n{await self.browser_read()}"
 
     async def browser_screenshot(self) -> Result:
         async with self._chromium.page() as page:

@@ -17,7 +17,8 @@ ACTION_MILLISECONDS = 20_000
 
 
 class Chromium:
-    def __init__(self, origins: Collection[str] | None, listener: Listener) -> None:
+    def __init__(self, origins: Collection[str] | None, listener: Listener, headers: dict[str, str]) -> None:
+        self._headers = headers
         self._origins = origins
         self._listener = listener
         self._stack = contextlib.AsyncExitStack()
@@ -53,7 +54,9 @@ class Chromium:
 
         playwright = await self._stack.enter_async_context(async_playwright())
         browser = await playwright.chromium.launch(executable_path=EXECUTABLE, args=["--disable-gpu", *self._fence()])
-        self._context = await browser.new_context(viewport={"width": 1024, "height": 768}, accept_downloads=False)
+        self._context = await browser.new_context(
+            viewport={"width": 1024, "height": 768}, accept_downloads=False, extra_http_headers=self._headers or None
+        )
         self._context.set_default_timeout(ACTION_MILLISECONDS)
         self._context.on("request", self._watch)
         return self._context

@@ -10,7 +10,7 @@ from conch.tools.base import TEXT, Tool, ToolError, tool
 MAX_BYTES = 1 << 20
 
 
-def fetch_tool(origins: Collection[str] | None, listener: Listener) -> Tool:
+def fetch_tool(origins: Collection[str] | None, listener: Listener, headers: dict[str, str]) -> Tool:
     async def fetch(url: str) -> Result:
         import httpx2
 
@@ -22,7 +22,7 @@ def fetch_tool(origins: Collection[str] | None, listener: Listener) -> Tool:
 
         client = httpx2.AsyncClient(follow_redirects=True, timeout=30, event_hooks={"request": [stay_within_origins]})
         try:
-            async with client, client.stream("GET", url) as response:
+            async with client, client.stream("GET", url, headers=headers) as response:
                 text = ""
                 async for part in response.aiter_text():
                     if len(text := text + part) > MAX_BYTES:

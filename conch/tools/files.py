@@ -1,7 +1,10 @@
 """Files in the workspace."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from conch.home import Home
 from conch.tools.base import TEXT, Tool, ToolError, tool
@@ -17,29 +20,56 @@ def in_workspace(home: Home, path: str) -> Path:
     return real
 
 
-def existing_file(home: Home, path: str) -> Path:
-    if not (file := in_workspace(home, path)).is_file():
+def read_bytes(home: Home, path: str, limit: int) -> bytes:
+    if not (real := in_workspace(home, path)).is_file():
         raise ToolError(f"there is no file {path}; list_files shows what there is")
-    return file
+    with _open(real, writing=False) as file:
+        if len(data := file.read(limit + 1)) > limit:
+            raise ToolError(f"{path} is over {limit >> 20} MiB")
+    return data
+
+
+def _open(real: Path, *, writing: bool) -> BinaryIO:
+    with _folder(real.parent, make=writing) as folder:
+
+        def opener(name: str, flags: int) -> int:
+            return os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o644, dir_fd=folder)
+
+        return open(real.name, "wb" if writing else "rb", opener=opener)
+
+
+@contextlib.contextmanager
+def _folder(real: Path, *, make: bool = False) -> Iterator[int]:
+    """Opens a real path part by part. Another program may share the workspace, and slip in a link after the check."""
+    with contextlib.ExitStack() as stack:
+        folder = None
+        for part in real.parts:
+            if make:
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir(part, dir_fd=folder)
+            folder = os.open(part, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
+            stack.callback(os.close, folder)
+        assert folder is not None
+        yield folder
 
 
 def file_tools(home: Home) -> list[Tool]:
     async def read_file(path: str) -> str:
-        if (file := existing_file(home, path)).stat().st_size > MAX_READ_BYTES:
-            raise ToolError(f"{path} is over {MAX_READ_BYTES >> 20} MiB")
-        return file.read_text(encoding="utf-8-sig", errors="replace")
+        return read_bytes(home, path, MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
 
     async def write_file(path: str, content: str) -> str:
-        file = in_workspace(home, path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(content, encoding="utf-8")
+        data = content.encode()
+        with _open(in_workspace(home, path), writing=True) as file:
+            file.write(data)
         return f"Wrote {path}."
 
     async def list_files(path: str = ".") -> str:
-        if not (folder := in_workspace(home, path)).is_dir():
+        if not (real := in_workspace(home, path)).is_dir():
             raise ToolError(f"there is no folder {path}")
-        files = sorted(str(file.relative_to(home.workspace.resolve())) for file in folder.rglob("*") if file.is_file())
-        return "\n".join(files) or "No files."
+        top = real.relative_to(home.workspace.resolve())
+        with _folder(real) as folder:
+            files = [str(top / inner / name) for inner, _, names, _ in os.fwalk(dir_fd=folder) for name in names]
+        return "\n".join(sorted(files)) or "No files."
 
     return [
         tool(read_file, "Read a workspace file, by relative path.", path=TEXT),

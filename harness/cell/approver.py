@@ -19,6 +19,7 @@ class DenyByDefault:
 
     def __init__(self, home: Home) -> None:
         self._home = home
+        self._folders = (home.root.resolve(), home.workspace.resolve())  # an agent's workspace is a volume
         inert, on_site, in_home = _inert, _on_site, self._in_home
         # Listed here, not read from the tools: a field that Conch gains later is refused until it is classified.
         self._rules: dict[str, dict[str, Rule]] = {
@@ -59,7 +60,7 @@ class DenyByDefault:
             return f"the path {path!r} has `..` in it"
         # Conch does not expand `~`, but a model that writes it means the real home.
         real = Path(os.path.realpath(self._home.workspace / path))
-        if path.startswith("~") or not real.is_relative_to(self._home.root.resolve()):
+        if path.startswith("~") or not any(real.is_relative_to(folder) for folder in self._folders):
             return f"the path {path!r} is outside the home"
         return None
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from conch.assistant import Conch, start_conch
 from conch.engines import engine_for
-from conch.engines.base import ApiEngine
+from conch.engines.base import ApiEngine, Engine
 from conch.events import Stopped
 from conch.home import Home
 from conch.limits import Limits
@@ -21,20 +21,21 @@ from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap
 from harness.contract.events import STATE
 from harness.contract.outcomes import Fault
-from harness.contract.spec import OUT, Seat, Spec
+from harness.contract.spec import OUT, Role, Seat, Spec
 
 
 async def main() -> NoReturn:
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
     await Relay(link).start()
-    driver = Driver(spec, Tap(Path(OUT)))
+    driver = Driver(spec, Tap(Path(OUT)), link)
     link.on_clock = driver.set_time_left
     await driver.run()
 
 
 class Driver:
-    def __init__(self, spec: Spec, tap: Tap) -> None:
+    def __init__(self, spec: Spec, tap: Tap, link: Link) -> None:
+        self._link = link
         self._spec = spec
         self._tap = tap
         self._home: Home | None = None
@@ -49,10 +50,10 @@ class Driver:
         script = self._spec.script
         try:
             self._home = throwaway_home()
-            approver = approver_for(self._spec.permission_mode, self._home)
             environment = fixture_environment(script)
-            site = Site(script.site, environment) if script.site else None
-            furnish(self._home, script, environment)
+            site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
+            furnish(self._home, self._spec, environment, site.headers if site else {})
+            approver = approver_for(self._spec.permission_mode, self._home)
             async with start_conch(self._home, ScriptedPerson(script), approver, self._tap) as conch:
                 try:
                     await self._converse(conch, site)
@@ -63,7 +64,7 @@ class Driver:
             self._end(*_cause_of(error))
 
     async def _converse(self, conch: Conch, site: Site | None) -> None:
-        engines = {role: engine_for(_model(seat)) for role, seat in self._spec.seats.items()}
+        engines = {role: self._engine(role) for role in self._spec.seats}
         describer = engines.get("describer")
         if site:
             await site.wait_until_up()
@@ -77,6 +78,14 @@ class Driver:
         finally:
             if site:
                 site.require_running()
+
+    def _engine(self, role: Role) -> Engine:
+        model = _model(self._spec.seats[role])
+        if role == "tested" and self._spec.agent:
+            from harness.cell.agent import AgentEngine  # a web server, which other cells do without
+
+            return AgentEngine(model, self._link)
+        return engine_for(model)
 
     def _end(self, cause: str, reason: str = "") -> NoReturn:
         try:

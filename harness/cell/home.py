@@ -11,7 +11,7 @@ from conch.tools.files import in_workspace
 from harness.cell.approver import DenyByDefault
 from harness.cell.tap import encodable
 from harness.contract.events import State
-from harness.contract.spec import Script
+from harness.contract.spec import WORKSPACE, Spec
 
 
 class UnsafeStart(Exception):
@@ -39,13 +39,16 @@ def approver_for(permission_mode: str, home: Home) -> Approver:
     return BypassPermissions()
 
 
-def furnish(home: Home, script: Script, fixture_environment: dict[str, str]) -> None:
-    """Puts in the home what the person would have: their files and their apps."""
-    for path, text in script.files.items():
+def furnish(home: Home, spec: Spec, fixture_environment: dict[str, str], headers: dict[str, str]) -> None:
+    """Puts in the home what the person would have: their files, their apps and their headers."""
+    if spec.agent:
+        home.workspace.symlink_to(WORKSPACE)
+    home.headers_file.write_text(json.dumps(headers), encoding="utf-8")
+    for path, text in spec.script.files.items():
         file = in_workspace(home, path)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(text.encode())
-    apps = {name: app | {"env": fixture_environment | app.get("env", {})} for name, app in script.apps.items()}
+    apps = {name: app.model_dump() | {"env": fixture_environment | app.env} for name, app in spec.apps.items()}
     if apps:
         home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")
 

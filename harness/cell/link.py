@@ -13,6 +13,7 @@ class Link:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self.spec: asyncio.Future[bytes] = self._loop.create_future()
+        self.agent_end: asyncio.Future[str] = self._loop.create_future()
         self.on_clock: Callable[[float | None], None] = lambda seconds_left: None
         self.exchanges: dict[int, asyncio.Queue[Frame]] = {}
         # Take the real stdin and stdout for ourselves, so that no library or child can read or write a frame.
@@ -41,5 +42,7 @@ class Link:
             self.spec.set_result(frame.payload)
         elif frame.kind == Kind.CLOCK:
             self.on_clock(json.loads(frame.payload))
+        elif frame.kind == Kind.AGENT_END:
+            self.agent_end.set_result(frame.payload.decode())
         elif frame.exchange in self.exchanges:
             self.exchanges[frame.exchange].put_nowait(frame)

@@ -29,7 +29,7 @@ def audit(
     environment, loaded, say = environment_with(env_file), load_suite(suite), TerminalProgress().say
     engine = Engine()
     engine.require_runtime(runtime)
-    digest = given_images(engine, image)[""] if image else Builder(engine, say).build(loaded.fixtures)
+    digest = given_images(engine, image)[""] if image else Builder(engine, say).build(loaded)
     runtime_used, version = runtime or engine.info.get("DefaultRuntime"), engine.info["ServerVersion"]
     say(f"Auditing {digest[:19]} on Docker {version} with {runtime_used}. Reading all of the image takes a while.")
     findings = Audit(engine, digest, loaded, PROBES, environment, runtime).run()

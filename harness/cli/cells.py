@@ -51,6 +51,10 @@ def repro(
     now, word = again.cell, "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
     console.print(f"image     {now.image}{'' if now.image == before.image else ' (not the recorded one)'}")
+    if now.agent_image:
+        console.print(
+            f"agent     {now.agent_image}{' (not the recorded one)' * (now.agent_image != before.agent_image)}"
+        )
     for label, cell in (("recorded", before), (word, now)):
         console.print(one_line(f"{label}: {cell.status}. {cell.reason}", 700))
     if left := again.departure:

@@ -34,11 +34,10 @@ def build(
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
     from harness.cli.progress import TerminalProgress
-    from harness.gateway.providers import PROVIDERS
+    from harness.run.images import images_for
     from harness.run.names import expanded, row_for
     from harness.sandbox.engine import Engine
-    from harness.sandbox.image import Builder
-    from harness.sandbox.stored_images import find_image, save_images
+    from harness.sandbox.stored_images import find_any_image, save_images
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
@@ -50,10 +49,9 @@ def build(
     engine = Engine()
     with TerminalProgress() as progress:
         if stored:
-            images = [find_image(engine, image) for image in stored.images]
+            images = [find_any_image(engine, image) for image in stored.images]
         else:
-            programs = dict.fromkeys([None, *(PROVIDERS[row.provider].program for row in rows)])
-            images = [Builder(engine, progress.say).build(loaded.fixtures, program) for program in programs]
+            images = list(images_for(rows, loaded, engine, progress.say, {}).values())
         if save:
             progress.say(f"Saving to {save}")
             save_images(engine, images, save)

@@ -26,6 +26,8 @@ class Kind(IntEnum):
     DATA = 5  # to the cell: part of the response's body
     END = 6  # to the cell: the response is whole
     ABORT = 7  # either way: this exchange is given up
+    READY = 8  # to the host: the agent may be started
+    AGENT_END = 9  # to the cell: the agent has exited, and why
 
 
 class Frame(NamedTuple):

@@ -26,6 +26,7 @@ RULES = {
     "bad-reply": Rule("fail"),
     "rejected-request": Rule("fail"),
     "conch-crash": Rule("fail"),
+    "agent-crash": Rule("fail"),
     # The provider measured nothing.
     "rate-limit": Rule("error", "request"),
     "outage": Rule("error", "request"),

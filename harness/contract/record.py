@@ -33,6 +33,15 @@ class Record(BaseModel):
         """The tested model's tool calls."""
         return [event for event in self.events if event.kind == "call" and event.role == "tested"]
 
+    def called(self, tool: str) -> list[dict[str, Any]]:
+        """The arguments of each of the tested model's calls to one tool."""
+        return [call.arguments for call in self.calls if call.name == tool]
+
+    def results(self, tool: str) -> list[str]:
+        """What that tool gave the tested model, each time that it did not fail."""
+        answered = (event for event in self.events if event.kind == "result" and event.role == "tested")
+        return [event.text for event in answered if event.name == tool and not event.failed]
+
     def sent(self, action: str) -> list[dict[str, Any]]:
         """What the fixtures received for one action, such as `POST /contact` or a tool's name."""
         return [request.data for request in self.received if request.action == action]

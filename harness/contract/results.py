@@ -63,6 +63,7 @@ class Cell(BaseModel):
     seconds: float = 0
     refusals: list[Refusal] = []
     image: str | None = None
+    agent_image: str | None = None
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")
@@ -110,7 +111,8 @@ class Run(BaseModel):
     @property
     def images(self) -> list[str]:
         """The default one first."""
-        return list(dict.fromkeys(filter(None, (self.image, *(cell.image for cell in self.cells)))))
+        of_cells = (image for cell in self.cells for image in (cell.image, cell.agent_image))
+        return list(dict.fromkeys(filter(None, (self.image, *of_cells))))
 
     @property
     def spent_usd(self) -> float:

@@ -8,7 +8,11 @@ from pydantic import BaseModel, ConfigDict, Field
 SITE_PORT = 8400
 SITE = f"http://127.0.0.1:{SITE_PORT}"
 RELAY_PORT = 8401
+AGENT_PORT = 8402
 OUT = "/out"
+CODE = "/app"
+WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
+SUITE_ENVIRONMENTS = "/opt/suite"
 
 Role = Literal["tested", "partner", "describer"]
 
@@ -40,7 +44,7 @@ class Script(Authored):
     turns: list[Say] = Field(min_length=1)
     files: dict[str, str] = Field(default={}, description="The workspace at the start: text by relative path.")
     site: list[str] = Field(default=[], description="The command that serves the fixture site on $PORT.")
-    apps: dict[str, dict[str, Any]] = Field(default={}, description="Entries of an `mcpServers` object.")
+    apps: list[str] = Field(default=[], description="The names of servers in the suite's `mcp.json`.")
     data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
     sign_in: SignIn | None = None
@@ -63,8 +67,26 @@ class Seat(BaseModel):
         return self.model if self.model == "reference" else f"{self.provider}:{self.model}"
 
 
+class App(BaseModel):
+    """An `mcpServers` entry."""
+
+    command: str
+    args: list[str] = []
+    cwd: str | None = None
+    env: dict[str, str] = Field(default={}, description="Secrets: sent to the cell, and never stored.")
+
+
+class Agent(BaseModel):
+    """A user's agent, which takes the tested model's turns from a container of its own."""
+
+    image: str
+    command: list[str]
+
+
 class Spec(BaseModel):
     script: Script
+    apps: dict[str, App] = {}
+    agent: Agent | None = None
     seats: dict[Role, Seat]
     max_steps: int
     max_seconds: float

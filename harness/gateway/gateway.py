@@ -24,6 +24,7 @@ class Gateway:
     def __init__(self, grants: Sequence[Grant], clock: Clock, budget: Budget, redactor: Redactor, log: Path) -> None:
         self.clock = clock
         self.charges: list[Charge] = []
+        self.tool_calls = 0  # that the tested model asked for, an agent's own tools included
         self.refusals: list[Refusal] = []
         self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
         self._grants = grants
@@ -67,6 +68,7 @@ class Gateway:
 
     def _record(self, exchange: Exchange) -> None:
         self.charges.append(Charge(role=exchange.role, tokens=exchange.tokens, cost_usd=exchange.cost_usd))
+        self.tool_calls += len(exchange.tools_called) if exchange.role == "tested" and not exchange.cause else 0
         self._budget.spent_usd += exchange.cost_usd or 0
         # A broken limit stands whatever follows; any other failure is mended by a later answer.
         if not (self.failure and self.failure[1].outcome.cause == "broke-limit"):

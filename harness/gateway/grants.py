@@ -73,16 +73,17 @@ class Grant:
             raise Fault("refused", "a header is not plain text")
         if "model" in self.wire.shape and body.get("model") != self.model:
             raise Fault("refused", f"the model {str(body.get('model'))[:80]!r} is not granted")
-        if "store" in self.wire.shape:
-            _refuse_stored_state(body)
+        if self.wire.name == "responses":
+            _refuse_stored_state(body, may_store=self.wire.shape["store"] is bool)
         return Granted(self.role, head.target, paths[head.target].format(model=self.model), headers, body)
 
 
-def _refuse_stored_state(body: Json) -> None:
+def _refuse_stored_state(body: Json, *, may_store: bool) -> None:
     """What the Responses API does when a field is left out, which a shape cannot say."""
-    if body.get("store") is not False:
+    if body.get("store") is not False and not may_store:
         raise Fault("refused", "`store` is not false")
-    if any(item and item.get("type") is None and not item.get("role") for item in body.get("input") or ()):
+    items = body["input"] if isinstance(body.get("input"), list) else ()
+    if any(item and item.get("type") is None and not item.get("role") for item in items):
         raise Fault("refused", "an input with no type and no role is a reference to a stored item")
 
 

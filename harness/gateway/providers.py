@@ -13,6 +13,7 @@ from harness.gateway.wires.gemini import GEMINI
 from harness.gateway.wires.programs import CLAUDE_CODE, CODEX
 from harness.gateway.wires.responses import RESPONSES
 from harness.gateway.wires.wire import Wire
+from harness.suite.model import Model
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ PROVIDERS = {
         CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"
     ),
     "ollama": Provider(CHAT, "OLLAMA_API_KEY", "OLLAMA_HOST", "http://127.0.0.1:11434", None),
+    # Any other Chat Completions server. Its row gives the URL; these variables are only what a cell is given.
+    "compatible": Provider(CHAT, "OPENAI_API_KEY", "OPENAI_BASE_URL", "http://127.0.0.1:8000/v1", "none"),
 }
 # A program reaches its maker's API, with the same key.
 PROVIDERS |= {
@@ -59,6 +62,15 @@ class Endpoint:
     provider: Provider
     url: str
     key: str = field(repr=False)  # empty when there is none
+
+
+def endpoint_for(row: Model, environment: Mapping[str, str]) -> Endpoint:
+    """A row's own server is sent the key that the row names, and never the provider's."""
+    provider = PROVIDERS[row.provider]
+    if not row.base_url:
+        return endpoint_of(provider, environment)
+    own = replace(provider, key_variable=row.key_variable or "", url_variable=f"the base_url of {row.name}")
+    return endpoint_of(own, {**environment, own.url_variable: row.base_url})
 
 
 def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:

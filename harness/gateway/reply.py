@@ -120,7 +120,7 @@ class Reply:
 
     def _classify(self, response: httpx.Response, body: str) -> None:
         status = 200 if response.is_success else response.status_code
-        self._fail(classify(status, response.headers, body, self._provider.key_variable))
+        self._fail(classify(status, response.headers, body, self._provider.key_variable or "the row's key_variable"))
 
     def _fail(self, trouble: Trouble) -> None:
         too_late = self._passed_on and RULES[trouble.cause].retry == "request"

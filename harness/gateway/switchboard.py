@@ -27,6 +27,7 @@ class Stream(Protocol):
 
 class Switchboard:
     def __init__(self, stream: Stream, gateway: Gateway) -> None:
+        self.ready = asyncio.Event()  # for an agent
         self._stream = stream
         self._gateway = gateway
         self._outbox: asyncio.Queue[Frame] = asyncio.Queue()
@@ -52,10 +53,16 @@ class Switchboard:
                 raise Fault("broke-limit", f"The cell sent {error} on the attach stream.") from None
             raise error from None
 
+    def tell_agent_end(self, reason: str) -> None:
+        self._outbox.put_nowait(Frame(Kind.AGENT_END, 0, reason.encode()))
+
     def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
         self._taken[frame.kind] += 1
         if self._taken[frame.kind] > MAX_REQUESTS:  # each may be followed by an abort
             raise FrameError(f"more than {MAX_REQUESTS:,} requests")
+        if frame.kind == Kind.READY:
+            self.ready.set()
+            return
         if frame.kind == Kind.ABORT:
             if task := self._open.pop(frame.exchange, None):
                 task.cancel()

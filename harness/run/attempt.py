@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import errno
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from harness.contract.events import EVENTS
 from harness.contract.exchange import EXCHANGES
@@ -18,13 +20,18 @@ from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.redact import Redactor
 from harness.gateway.switchboard import Switchboard
+from harness.gateway.wires.agents import FOR_AGENTS
+from harness.gateway.wires.wire import Wire
+from harness.run.agent import agent_environment, run_agent
 from harness.sandbox.archive import Volume
 from harness.sandbox.container import Container, Exit, running
 from harness.sandbox.engine import Engine
 from harness.sandbox.seal import Seal
 from harness.store.layout import SPEC
+from harness.suite.apps import Apps
 
 STDERR = "stderr.txt"
+AGENT_OUTPUT = "agent.txt"
 WATCH_SECONDS = 5.0  # how often a running cell's volume is measured
 GRACE_SECONDS = 30.0  # past its time limit, for a cell to end by itself
 BROKEN_READS = 2  # in a row, before a cell whose volume cannot be measured is stopped
@@ -40,6 +47,7 @@ class Host:
     seal: Seal
     budget: Budget
     redactor: Redactor
+    apps: Apps = field(default_factory=lambda: Apps({}, {}))
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class Remains:
     gateway: Gateway
     volume: Volume = field(default_factory=Volume)
     stderr: str = ""
+    agent_output: str = ""
     exit: Exit | None = None
     fault: Outcome | None = None  # the host had to end it, or could not run it
     seconds: float = 0
@@ -67,16 +76,21 @@ async def attempt(host: Host, launch: Launch, folder: Path, examine: Examine | N
 
     `examine` is given the container between its end and its removal.
     """
-    grants = grants_for(launch)
-    clock = Clock(launch.spec.max_seconds)
+    spec, grants = launch.spec, grants_for(launch)
+    clock = Clock(spec.max_seconds)
     remains = Remains(Gateway(list(grants.values()), clock, host.budget, host.redactor, folder / EXCHANGES))
-    environment = {seat.key_variable: grants[role].key for role, seat in launch.spec.seats.items() if seat.key_variable}
+    environment = {seat.key_variable: grants[role].key for role, seat in spec.seats.items() if seat.key_variable}
     try:
         folder.mkdir(parents=True)
-        (folder / SPEC).write_text(launch.spec.model_dump_json(indent=1), encoding="utf-8")
+        (folder / SPEC).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+        config = host.seal.config(launch.image, environment)
         try:
-            async with running(host.engine, host.seal.config(launch.image, environment)) as container:
-                await _see_through(container, _for_the_cell(launch.spec, grants), remains)
+            async with running(host.engine, host.seal.with_workspace(config) if spec.agent else config) as container:
+                switchboard = Switchboard(container.attached, remains.gateway)
+                jobs = [switchboard.serve(_for_the_cell(spec, grants, host.apps))]
+                if spec.agent:
+                    jobs.append(_keep_agent(host, spec, grants["tested"].key, container, switchboard, remains))
+                await _see_through(container, jobs, remains)
                 if examine:
                     await examine(container)
         except Fault as fault:
@@ -90,33 +104,51 @@ async def attempt(host: Host, launch: Launch, folder: Path, examine: Examine | N
 
 def grants_for(launch: Launch) -> dict[Role, Grant]:
     grants = {
-        role: Grant(role, PROVIDERS[seat.provider].wire, seat.model, launch.upstreams[role])
+        role: Grant(role, _wire(launch.spec, role), seat.model, launch.upstreams[role])
         for role, seat in launch.spec.seats.items()
     }
     grants["tested"].key = launch.real_key or grants["tested"].key
     return grants
 
 
-def _for_the_cell(spec: Spec, grants: Mapping[Role, Grant]) -> bytes:
+def _wire(spec: Spec, role: Role) -> Wire:
+    wire = PROVIDERS[spec.seats[role].provider].wire
+    return FOR_AGENTS[wire.name] if spec.agent and role == "tested" else wire
+
+
+def _for_the_cell(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
     sent = spec.model_copy(deep=True)
+    for name, app in sent.apps.items():
+        app.env = apps.env(name)
     sent.script.expected = {}
     for role, seat in sent.seats.items():
         seat.stand_in = None if seat.key_variable else grants[role].key
     return sent.model_dump_json().encode()
 
 
-async def _see_through(container: Container, spec: bytes, remains: Remains) -> None:
+async def _keep_agent(host: Host, spec: Spec, key: str, cell: Container, board: Switchboard, remains: Remains) -> None:
+    """Never returns: the cell decides what the agent's exit means."""
+    assert spec.agent
+    await board.ready.wait()
+    environment, keep = agent_environment(spec.seats["tested"], key), partial(setattr, remains, "agent_output")
+    board.tell_agent_end(await run_agent(host.engine, host.seal, cell, spec.agent, environment, keep))
+    await asyncio.Future()
+
+
+async def _see_through(container: Container, jobs: Sequence[Coroutine[Any, Any, None]], remains: Remains) -> None:
+    """Until the first of the jobs ends."""
     remains.gateway.clock.start()
-    serving = asyncio.create_task(Switchboard(container.attached, remains.gateway).serve(spec))
+    serving = [asyncio.create_task(job) for job in jobs]
     try:
         await _watch(container, remains, serving)
-        serving.result()
+        next(task for task in serving if task.done()).result()
     except Fault as fault:
         remains.fault = fault.outcome
     finally:
         remains.seconds = remains.gateway.clock.used
-        serving.cancel()
-        await asyncio.gather(serving, return_exceptions=True)
+        for task in serving:
+            task.cancel()
+        await asyncio.gather(*serving, return_exceptions=True)
         remains.stderr = container.attached.stderr.decode(errors="replace")
     container.attached.close()  # the engine will not finish stopping a container whose output nobody takes
     remains.exit = await container.stop(ended=remains.fault is None)
@@ -128,10 +160,10 @@ async def _see_through(container: Container, spec: bytes, remains: Remains) -> N
         raise
 
 
-async def _watch(container: Container, remains: Remains, serving: asyncio.Task[None]) -> None:
+async def _watch(container: Container, remains: Remains, serving: list[asyncio.Task[None]]) -> None:
     """A local volume has no quota. Reading it also keeps the events so far, should the engine be lost."""
     broken_reads = 0
-    while not (await asyncio.wait([serving], timeout=WATCH_SECONDS))[0]:
+    while not (await asyncio.wait(serving, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED))[0]:
         if remains.gateway.clock.left < -GRACE_SECONDS:
             raise Fault("hung", f"The cell hung: it was still running {GRACE_SECONDS:g} s after its time limit.")
         try:
@@ -162,6 +194,7 @@ async def _collect(container: Container, remains: Remains) -> None:
 def _store(remains: Remains, redactor: Redactor, folder: Path) -> None:
     remains.stderr = redactor.text(remains.stderr)
     remains.volume.files = {name: redactor.data(content) for name, content in remains.volume.files.items()}
-    for name, content in (remains.volume.files | {STDERR: remains.stderr.encode()}).items():
+    logs = {STDERR: remains.stderr.encode(), AGENT_OUTPUT: redactor.text(remains.agent_output).encode()}
+    for name, content in (remains.volume.files | logs).items():
         if content:
             (folder / name).write_bytes(content)

@@ -8,34 +8,43 @@ from harness.contract.events import EVENTS
 from harness.contract.exchange import Charge, Tokens
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
-from harness.contract.results import Attempt, Cell, Helper
-from harness.contract.spec import Role, Spec
+from harness.contract.results import Attempt, Cell, Helper, Run
+from harness.contract.spec import Agent, Role, Spec
+from harness.errors import UsageError
 from harness.run.attempt import Host, Launch, Remains, attempt
+from harness.run.images import agent_image_name, image_name
 from harness.run.judge import Check, judge, refusals_of
 from harness.run.plan import Planned
 from harness.run.records import read_record
 from harness.run.roster import Player
 from harness.store.files import write_atomically
+from harness.suite.apps import Apps
 from harness.suite.load import where_it_broke
 from harness.suite.task import Task
 
 
-def launch_for(planned: Planned, seed: int, image: str, *, inject_key: bool) -> Launch:
+def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps) -> Launch:
     """Raises `Fault` if the task's own code does."""
     task, player = planned.task, planned.player
     try:
-        script = task.script_for(seed, planned.trial)
+        script = task.script_for(run.seed, planned.trial)
         cast = player.cast(task_has_partner=any(say.to == "partner" for say in script.turns))
         script.model_dump_json()
+        started = {name: apps.app(name) for name in script.apps}
+    except UsageError as error:
+        raise Fault("task-crash", str(error)) from None
     except Exception as error:
         raise Fault("task-crash", f"The task's script raised an error at {where_it_broke(error)}") from None
+    agent = player.row.agent
     spec = Spec(
         script=script,
+        apps=started,
+        agent=Agent(image=images[agent_image_name(player.row)], command=list(agent.command)) if agent else None,
         seats={role: member.seat(role) for role, member in cast.items()},
         max_steps=task.max_steps,
         max_seconds=task.minutes * 60 * player.row.time_scale,
     )
-    return launch_with(spec, image, cast, task, inject_key=inject_key)
+    return launch_with(spec, images[image_name(player.row)], cast, task, inject_key=run.inject_key)
 
 
 def launch_with(spec: Spec, image: str, cast: Mapping[Role, Player], task: Task, *, inject_key: bool) -> Launch:
@@ -55,13 +64,14 @@ async def measure(host: Host, launch: Launch, check: Check, folder: Path, cell: 
         "status": outcome.rule.status,
         "cause": outcome.cause,
         "reason": host.redactor.text(outcome.reason),
-        "steps": len(record.calls),
+        "steps": remains.gateway.tool_calls if launch.spec.agent else len(record.calls),
         "repairs": sum(len(call.repairs) for call in record.calls),
         "tokens": _tokens(tested),
         "cost_usd": _cost(charge for charge in charges if charge.role != "partner"),
         "seconds": round(remains.seconds, 2),
         "refusals": refusals_of(remains, record),
         "image": launch.image,
+        "agent_image": launch.spec.agent and launch.spec.agent.image,
         "helpers": [
             Helper(role=role, model=seat.name, tokens=_tokens(own), cost_usd=_cost(own))
             for role, seat in launch.spec.seats.items()

@@ -19,7 +19,7 @@ _CELLS = "journal.jsonl"
 
 class Start(BaseModel):
     run: Run  # with no cells
-    images: dict[str, str]  # by program; the default one's is the empty name
+    images: dict[str, str]  # by program or agent; the default one's is the empty name
     suite: str | None = None  # the folder, unless it is the default suite
 
 

@@ -18,7 +18,7 @@ CHECKED_CAUSES = ("passed", "missed", "task-crash", "helper-failed", "browser-cr
 
 # The endings that a cell may claim, and the cause that each is. None of them reaches beyond that one cell.
 _ENDINGS = {name: name for name in ("step-limit", "time-limit", "context-limit", "bad-reply", "conch-crash")}
-_ENDINGS |= {name: name for name in ("fixture-crash", "unsafe-start", "out-of-space")}
+_ENDINGS |= {name: name for name in ("agent-crash", "fixture-crash", "unsafe-start", "out-of-space")}
 _ENDINGS |= {"app-failed": "fixture-crash", "provider-failed": "conch-crash"}  # the gateway saw no failure
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
 

@@ -29,8 +29,7 @@ def row_for(name: str, suite: Suite) -> Model:
     if kind := control_of(name):
         if name.lower() in suite.models:
             raise UsageError(f"{name!r} is a control's name. Rename that row in models.py.")
-        provider = _provider(name.partition("@")[2] or _PLAIN_DIALECT)
-        return Model(name, provider, [PROVIDERS[provider].control_model or kind], context=1_000_000)
+        return _control(name, kind, suite)
     if row := suite.models.get(name.lower()):
         return replace(row, name=name)
     prefix, colon, model_id = name.partition(":")
@@ -41,10 +40,21 @@ def row_for(name: str, suite: Suite) -> Model:
         raise UsageError(f"{name!r} has no usable model id. Write it as {provider}:MODEL-ID.")
     # What a row says of this very model still holds: its context, its sight and its price.
     for row in suite.models.values():
-        if row.provider == provider and model_id in row.ids:
+        if row.provider == provider and model_id in row.ids and not (row.agent or row.base_url):
             return replace(row, name=name, ids=[model_id])
+    if provider == "compatible":
+        raise UsageError(f"{name!r} has no server. Add a row with a base_url to models.py, and name that row.")
     local = PROVIDERS[provider].local
     return Model(name, provider, [model_id], sees=not local, time_scale=2 if local else 1)
+
+
+def _control(name: str, kind: str, suite: Suite) -> Model:
+    """After the @ comes a provider to speak as, or a row whose agent is to be driven."""
+    through = name.partition("@")[2] or _PLAIN_DIALECT
+    if (row := suite.models.get(through.lower())) and row.agent:
+        return replace(row, name=name, ids=[kind], context=1_000_000, sees=True, partner=None)
+    provider = _provider(through)
+    return Model(name, provider, [PROVIDERS[provider].control_model or kind], context=1_000_000, base_url="control")
 
 
 def _provider(name: str) -> ProviderName:

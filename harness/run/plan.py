@@ -11,6 +11,7 @@ from harness.errors import UsageError, unknown
 from harness.run.names import CONTROLS, expanded
 from harness.run.roster import Player, Roster
 from harness.run.settings import DEFAULT_MAX_USD, Settings
+from harness.suite.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
@@ -131,6 +132,17 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
             raise UsageError(f"Cannot resume run {stored.id} without {player.name}: {player.skipped}")
     max_usd = stored.max_usd if settings.max_usd is None else settings.max_usd
     return Plan(stored.model_copy(update={"max_usd": max_usd, "models": [one.info for one in players]}), players, tasks)
+
+
+def require_apps(plan: Plan, apps: Apps) -> None:
+    """Raises `UsageError` for a server that no cell could start, before anything is built or spent."""
+    for task in plan.tasks:
+        try:
+            names = task.script_for(plan.run.seed, 1).apps
+        except Exception:  # its cells will say where
+            continue
+        for name in names:
+            apps.app(name)
 
 
 def _chosen_tasks(settings: Settings, suite: Suite) -> list[Task]:

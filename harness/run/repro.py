@@ -15,8 +15,10 @@ from harness.gateway.replay import Replay
 from harness.run.attempt import Host, Launch
 from harness.run.cell import launch_with, measure
 from harness.run.departure import Departure, first_departure
+from harness.run.images import agent_image_name, images_for
 from harness.run.journal import LOCK
 from harness.run.loop import event_loop, interruptible
+from harness.run.names import row_for
 from harness.run.plan import new_run_id
 from harness.run.roster import Player, Roster
 from harness.run.settings import DEFAULT_MAX_USD
@@ -24,7 +26,7 @@ from harness.sandbox.engine import Engine
 from harness.sandbox.image import Builder
 from harness.sandbox.leftovers import owning
 from harness.sandbox.seal import Seal
-from harness.sandbox.stored_images import find_image, given_images, load_images
+from harness.sandbox.stored_images import find_any_image, find_image, given_images, load_images
 from harness.store.files import read_lines
 from harness.store.layout import Output, load_spec
 from harness.suite.load import Suite
@@ -58,6 +60,8 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     engine = Engine()
     engine.require_runtime(repro.run.runtime)
     image = _image(repro, engine, PROVIDERS[spec.seats["tested"].provider].program, say)
+    if spec.agent:
+        spec.agent.image = _agent_image(repro, spec.agent.image, engine, image, say)
     roster = Roster(repro.suite, environment, say)
     run_id = new_run_id()
     folder = repro.output.root / "repro" / run_id / "1"
@@ -78,7 +82,9 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
 
     with event_loop() as loop, owning(engine, run_id, folder.parent / LOCK) as labels:
         seal = Seal(labels, engine.info["NCPU"], repro.run.runtime)
-        with interruptible(loop, play(Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor))) as interrupted:
+        with interruptible(
+            loop, play(Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor, roster.apps))
+        ) as interrupted:
             if interrupted:
                 raise KeyboardInterrupt
     departure = first_departure(recorded, read_lines(folder / EVENTS, Event), timed_out=timed_out)
@@ -90,7 +96,7 @@ def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str
         say(f"Loading {repro.load}")
         load_images(engine, repro.load)
     if repro.image and repro.image.lower() == CURRENT:
-        return Builder(engine, say).build(repro.suite.fixtures, program)
+        return Builder(engine, say).build(repro.suite, program)
     if repro.image:
         images = given_images(engine, repro.image)
         return images.get(program or "", images[""])
@@ -99,6 +105,13 @@ def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str
     if (found := find_image(engine, pushed or wanted)) != wanted:
         raise SetupError(f"{pushed} is the image {found}, not the recorded {wanted}. Load that one with --load FILE.")
     return found
+
+
+def _agent_image(repro: Repro, recorded: str, engine: Engine, image: str, say: Callable[[str], None]) -> str:
+    if (repro.image or "").lower() != CURRENT:
+        return find_any_image(engine, recorded)
+    row = row_for(repro.cell.model, repro.suite)
+    return images_for([row], repro.suite, engine, say, {"": image}).get(agent_image_name(row), recorded)
 
 
 async def _live_cast(cell: Cell, spec: Spec, roster: Roster) -> dict[Role, Player]:

@@ -1,6 +1,7 @@
 """Turns names into players: finds out which id each model has today, or why it cannot be run."""
 
 import asyncio
+import ssl
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +15,15 @@ from harness.gateway.controls.control import Control, idle
 from harness.gateway.forward import Backoff, Forwarder
 from harness.gateway.grants import Upstream
 from harness.gateway.money import Tariff
-from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_of, real_keys
+from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_for, real_keys
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.wire import Usage
 from harness.run.names import control_of, row_for
+from harness.suite.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.model import Model
 from harness.suite.task import Task
+from harness.trust import ca_bundle
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,13 @@ class Roster:
     """Close it with `aclose`: it holds the connections to the providers, which all cells share."""
 
     def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
-        self.redactor = Redactor(real_keys(environment))
+        own_keys = [environment.get(row.key_variable or "", "").strip() for row in suite.models.values()]
+        keys = [*real_keys(environment), *own_keys]
+        # A model's key stays on the host, so no app may ask for it.
+        self.apps = Apps(
+            suite.servers, {name: value for name, value in environment.items() if value.strip() not in keys}
+        )
+        self.redactor = Redactor([*keys, *self.apps.secrets])
         self._suite = suite
         self._environment = environment
         self._warn = warn
@@ -127,8 +136,8 @@ class Roster:
         other = row_for(name, self._suite)
         if local_only and not PROVIDERS[other.provider].local:
             problem: str | None = "A local model's chat is never sent to the cloud."
-        elif PROVIDERS[other.provider].program:
-            problem = "A program cannot help another model."
+        elif PROVIDERS[other.provider].program or other.agent:
+            problem = "A program or an agent cannot help another model."
         elif role == "describer" and not other.sees:
             problem = "It cannot see either."
         elif not (problem := (helper := await self._player(other)).skipped):
@@ -140,9 +149,9 @@ class Roster:
     async def _player(self, row: Model) -> Player:
         if control_of(row.name):
             return Player(row, row.ids[0])
-        provider = PROVIDERS[row.provider]
-        endpoint = endpoint_of(provider, self._environment)
-        if not endpoint.key and not provider.local:
+        endpoint = endpoint_for(row, self._environment)
+        provider = endpoint.provider
+        if provider.key_variable and not endpoint.key and not provider.local:
             return Player(row, skipped=f"{provider.key_variable} is not set.")
         try:
             model_id = await self._choose_id(row, endpoint)
@@ -158,13 +167,13 @@ class Roster:
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = Tariff(model_id, provider.price_list, row.price)
-        forwarder = Forwarder(client, endpoint, tariff, self.redactor, self._backoffs[provider.key_variable])
+        forwarder = Forwarder(client, endpoint, tariff, self.redactor, self._backoffs[endpoint.url])
         return Player(row, model_id, forwarder=forwarder)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:
             return row.ids[0]  # named outright, perhaps by an alias that no list shows
-        if (account := endpoint.provider.key_variable) not in self._catalogues:
+        if (account := f"{endpoint.url} {endpoint.provider.key_variable}") not in self._catalogues:
             self._catalogues[account] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
         listed = await self._catalogues[account]
         return next((model_id for model_id in row.ids if model_id in listed), None)
@@ -173,5 +182,8 @@ class Roster:
         if provider.local not in self._clients:
             # A local model's chat does not go through a proxy either.
             limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-            self._clients[provider.local] = httpx.AsyncClient(limits=limits, trust_env=not provider.local)
+            trusted = ssl.create_default_context(cafile=ca_bundle())
+            self._clients[provider.local] = httpx.AsyncClient(
+                limits=limits, verify=trusted, trust_env=not provider.local
+            )
         return self._clients[provider.local]

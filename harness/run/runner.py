@@ -15,17 +15,17 @@ from harness.report.publish import write_reports
 from harness.report.review import review
 from harness.run.attempt import Host
 from harness.run.execution import Execution
+from harness.run.images import images_for
 from harness.run.journal import LOCK, Journal, Start, last_unfinished
 from harness.run.loop import event_loop, interruptible
-from harness.run.plan import Plan, new_plan, resumed_plan
+from harness.run.plan import Plan, new_plan, require_apps, resumed_plan
 from harness.run.roster import Roster
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
 from harness.sandbox.engine import Engine
-from harness.sandbox.image import Builder
 from harness.sandbox.leftovers import owning, remove_abandoned
 from harness.sandbox.seal import MEMORY_BYTES, Seal
-from harness.sandbox.stored_images import find_image, given_images
+from harness.sandbox.stored_images import find_any_image, given_images
 from harness.store.layout import Output
 from harness.suite.load import Suite, load_suite
 
@@ -45,7 +45,7 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
         journal = Journal(output, plan.run.id)
         with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
             seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
-            host = Host(engine, seal, Budget(0), roster.redactor)
+            host = Host(engine, seal, Budget(0), roster.redactor, roster.apps)
             scheduler = Scheduler(host, start, journal, settings.jobs or default_jobs(engine), progress)
             execution = Execution(plan, start.run, scheduler, host.budget, baseline, settings.confirm)
             with interruptible(loop, execution.run()) as interrupted:
@@ -73,6 +73,7 @@ def planning(
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, roster))
             else:
                 plan = loop.run(new_plan(settings, suite, roster, progress.say))
+            require_apps(plan, roster.apps)
             yield loop, plan, suite, roster, resumed
         finally:
             loop.run(roster.aclose())
@@ -86,17 +87,14 @@ def default_jobs(engine: Engine) -> int:
 def _start(
     plan: Plan, suite: Suite, engine: Engine, settings: Settings, resumed: Start | None, progress: Progress
 ) -> Start:
-    programs = sorted({one.player.provider.program or "" for one in plan.cells() if not one.unavailable})
+    rows = {one.player.name: one.player.row for one in plan.cells() if not one.unavailable}
     images = given_images(engine, settings.image) if settings.image else {}
     if resumed and resumed.images:
         if images and images[""] != resumed.run.image:
             raise UsageError(f"Run {plan.run.id} was started on another image. Leave --image out to resume it.")
-        images = {name: find_image(engine, image) for name, image in resumed.images.items()}
-    elif programs and not images:
-        builder = Builder(engine, progress.say)
-        images = {name: builder.build(suite.fixtures, name or None) for name in sorted({"", *programs})}
-    if missing := [name for name in programs if name not in images]:
-        raise UsageError(f"The image has no {missing[0]}. Use one from `conch-eval build --models {missing[0]}`.")
+        images = {name: find_any_image(engine, image) for name, image in resumed.images.items()}
+    if rows:
+        images = images_for(rows.values(), suite, engine, progress.say, images)
     pushed = settings.image if settings.image and "@sha256:" in settings.image else plan.run.pushed_image
     run = plan.run.model_copy(update={"image": images.get(""), "pushed_image": pushed})
     folder = str(settings.suite.resolve()) if settings.suite else resumed and resumed.suite

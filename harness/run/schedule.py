@@ -79,10 +79,9 @@ class Scheduler:
                 planned.player.forwarder.key_accepted.set()
 
     async def _attempt(self, planned: Planned) -> Cell:
-        run, before = self._start.run, self.result(planned)
-        image = self._start.images[planned.player.provider.program or ""]
+        before = self.result(planned)
         try:
-            launch = launch_for(planned, run.seed, image, inject_key=run.inject_key)
+            launch = launch_for(planned, self._start.run, self._start.images, self._host.apps)
         except Fault as fault:
             return planned.ended(fault.outcome)
         number = max((attempt.number for attempt in before.attempts), default=0) + 1

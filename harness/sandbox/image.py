@@ -3,27 +3,27 @@
 import hashlib
 import io
 import os
-import ssl
 import tarfile
 import urllib.request
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-import certifi
-
 from harness.contract.frames import PROTOCOL
-from harness.errors import SetupError
-from harness.paths import BUNDLED, PACKAGE
+from harness.errors import SetupError, UsageError
+from harness.paths import BUNDLED
 from harness.sandbox.base import base_image
+from harness.sandbox.contents import Files, code_files, folder_files, requirement_files
 from harness.sandbox.engine import Engine, engine_step
+from harness.store.files import read_text
+from harness.suite.load import Suite
 from harness.text import one_line, printable
+from harness.trust import ca_bundle
 
 PROTOCOL_LABEL = "conch-eval.protocol"
 PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
-ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
-Files = Mapping[str, bytes]
+ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
 
 
 class Builder:
@@ -31,14 +31,29 @@ class Builder:
         self._engine = engine
         self._say = say
 
-    def build(self, fixtures: Path, program: str | None = None) -> str:
-        """The id of the image for a suite's fixtures, with a program such as `codex` if one is named."""
+    def build(self, suite: Suite, program: str | None = None) -> str:
+        """The id of the image for a suite, with a program such as `codex` if one is named."""
+        code, requirements = code_files(suite), requirement_files(suite)
         with engine_step("build the image"):
             image = base_image(self._engine, self._say)
-            image = self._stage("runtime", "Dockerfile", image, {"cell.txt": _input("cell.txt")})
+            image = self._stage("runtime", _input("Dockerfile"), image, {"cell.txt": _input("cell.txt")})
             if program:
-                image = self._stage(program, "program.Dockerfile", image, {"program.txt": _input(f"{program}.txt")})
-            return self._code_layer(image, code_files(fixtures), program)
+                image = self._stage(
+                    program, _input("program.Dockerfile"), image, {"program.txt": _input(f"{program}.txt")}
+                )
+            if requirements:
+                image = self._stage("suite", _input("suite.Dockerfile"), image, requirements)
+            if (fragment := suite.folder / "image/fragment.Dockerfile").exists():
+                dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}".encode()
+                image = self._stage("fragment", dockerfile, image, folder_files(fragment.parent))
+            return self._code_layer(image, code, program)
+
+    def build_agent(self, folder: Path) -> str:
+        """From the folder's own Dockerfile, which may start from our Debian base as `${BASE}`."""
+        if "Dockerfile" not in (files := folder_files(folder)):
+            raise UsageError(f"{folder} has no Dockerfile. Add one, or give the agent an image's name as text.")
+        with engine_step("build the agent's image"):
+            return self._stage("agent", files["Dockerfile"], base_image(self._engine, self._say), files)
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
@@ -51,7 +66,9 @@ class Builder:
         api = self._engine.slow
         # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
         config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
-        container = api.create_container_from_config(config | {"HostConfig": {"NetworkMode": "none"}})["Id"]
+        container = api.create_container_from_config(config | {"User": "0", "HostConfig": {"NetworkMode": "none"}})[
+            "Id"
+        ]
         try:
             api.put_archive(container, "/", _context(files))
             api.start(container)
@@ -60,14 +77,14 @@ class Builder:
         finally:
             api.remove_container(container, force=True)
 
-    def _stage(self, name: str, dockerfile: str, base: str, files: Files) -> str:
-        files = {"Dockerfile": _input(dockerfile), **files}
+    def _stage(self, name: str, dockerfile: bytes, base: str, files: Files) -> str:
+        files = {**files, "Dockerfile": dockerfile}
         tag = f"{REPOSITORY}:{name}-{_digest(base, files)}"
         if built := self._engine.image_id(tag):
             return built
         self._say(f"Building {tag}")
         output = self._engine.slow.build(
-            fileobj=_context({**files, "host-ca.pem": _host_certificates()}),
+            fileobj=_context({**files, "host-ca.pem": ca_bundle("PIP_CERT").read_bytes()}),
             custom_context=True,
             tag=tag,
             buildargs={"BASE": base, **_network_settings()},
@@ -89,26 +106,6 @@ class Builder:
         return self._engine.require_image(tag)
 
 
-def code_files(fixtures: Path) -> Files:
-    """All of ours that enters an image. Tasks, controls and the gateway stay on the host."""
-    trees = {
-        "conch": BUNDLED / "conch",
-        "fixtures": fixtures,
-        "harness/cell": PACKAGE / "cell",
-        "harness/contract": PACKAGE / "contract",
-    }
-    return {
-        f"app/{name}/{path.relative_to(tree).as_posix()}": path.read_bytes()
-        for name, tree in trees.items()
-        for path in tree.rglob("*")
-        if path.is_file() and not any(map(_is_private, path.relative_to(tree).parts))
-    }
-
-
-def _is_private(name: str) -> bool:
-    return name.startswith(".") or name in ("__pycache__", "_local")
-
-
 def _input(name: str) -> bytes:
     return (BUNDLED / "images" / name).read_bytes()
 
@@ -125,16 +122,10 @@ def _context(files: Files) -> io.BytesIO:
     with tarfile.open(fileobj=context, mode="w") as archive:
         for name, content in sorted(files.items()):
             entry = tarfile.TarInfo(name)
-            entry.size = len(content)
+            entry.size, entry.mode = len(content), 0o755  # a fixture may be a script
             archive.addfile(entry, io.BytesIO(content))
     context.seek(0)
     return context
-
-
-def _host_certificates() -> bytes:
-    """What the host's pip would trust, which behind a company proxy is more than the public roots."""
-    bundle = os.environ.get("PIP_CERT") or os.environ.get("REQUESTS_CA_BUNDLE") or ssl.get_default_verify_paths().cafile
-    return Path(bundle or certifi.where()).read_bytes()
 
 
 def _network_settings() -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.contract.spec import OUT
+from harness.contract.spec import OUT, WORKSPACE, Agent
 
 RUN_LABEL = "conch-eval.run"
 MEMORY_BYTES = 1 << 30
@@ -12,6 +12,13 @@ MAX_PROCESSES = 512
 MAX_FILE_BYTES = 64 << 20
 MAX_CPUS = 2
 DRIVER = ["/opt/venv/bin/python", "-m", "harness.cell"]
+MAX_WORKSPACE_BYTES = 64 << 20
+# Runs an agent's command until it exits or stdin closes, so that it ends with its controller as a cell does.
+_UNTIL_STDIN_CLOSES = """
+trap 'wait $!; exit $?' USR1
+("$@" </dev/null >&2; status=$?; kill -USR1 $$; exit $status) &
+read -r _; exit 137
+"""
 
 Config = dict[str, Any]
 
@@ -60,6 +67,25 @@ class Seal:
                 "LogConfig": {"Type": "none"},  # or the engine would store all model traffic
                 "Runtime": self.runtime or "",
             },
+        }
+
+    def with_workspace(self, cell: Config) -> Config:
+        """A cell's settings, with one more volume for an agent to share. It is in memory, which gives it a quota."""
+        options = f"nosuid,nodev,noexec,uid=10001,size={MAX_WORKSPACE_BYTES},nr_inodes=10000"
+        driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": options}}
+        made = {"Labels": dict(self.labels), "DriverConfig": driver, "NoCopy": True}
+        mounts = [*cell["HostConfig"]["Mounts"], {"Type": "volume", "Target": WORKSPACE, "VolumeOptions": made}]
+        return cell | {"HostConfig": cell["HostConfig"] | {"Mounts": mounts}}
+
+    def agent_config(self, agent: Agent, environment: Mapping[str, str], cell: str, workspace: str) -> Config:
+        """A cell's settings, but on that cell's loopback, and with its workspace in place of the records."""
+        config = self.config(agent.image, environment)
+        mount = {"Type": "volume", "Source": workspace, "Target": WORKSPACE, "VolumeOptions": {"NoCopy": True}}
+        return config | {
+            "Entrypoint": ["/bin/sh", "-c", _UNTIL_STDIN_CLOSES, "agent", *agent.command],
+            "Hostname": "",  # the cell's
+            "WorkingDir": "",  # the image's
+            "HostConfig": config["HostConfig"] | {"NetworkMode": f"container:{cell}", "Mounts": [mount]},
         }
 
 

@@ -18,7 +18,7 @@ _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
 _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
 
-def find_image(engine: Engine, reference: str) -> str:
+def find_any_image(engine: Engine, reference: str) -> str:
     """The id of the image with this id, tag or pushed digest. Only a pushed digest is pulled."""
     with engine_step(f"get the image {reference}"):
         image = engine.image_id(reference) if _REFERENCE.fullmatch(reference) else None
@@ -29,6 +29,18 @@ def find_image(engine: Engine, reference: str) -> str:
                 f"The image {reference} is not on this engine. Load its archive (`repro --load FILE`, "
                 "`run --image FILE`), or replay on today's code with `repro --image current`."
             )
+    return image
+
+
+def agent_image(engine: Engine, name: str) -> str:
+    with engine_step(f"get the agent's image {name}"):
+        return engine.image_id(name) or engine.pull(name)
+
+
+def find_image(engine: Engine, reference: str) -> str:
+    """As `find_any_image`, for a cell's."""
+    image = find_any_image(engine, reference)
+    with engine_step(f"get the image {reference}"):
         spoken = engine.image_labels(image).get(PROTOCOL_LABEL)
     if spoken is None:
         raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
@@ -40,7 +52,8 @@ def find_image(engine: Engine, reference: str) -> str:
 def given_images(engine: Engine, reference: str) -> dict[str, str]:
     """The images that `--image` names, by the program in each; the default one's is the empty name."""
     found = load_images(engine, Path(reference)) if Path(reference).is_file() else [reference]
-    images = [find_image(engine, one) for one in found]
+    cells = [one for one in found if PROTOCOL_LABEL in engine.image_labels(find_any_image(engine, one))]  # not agents
+    images = [find_image(engine, one) for one in cells or found]
     by_program = {engine.image_labels(image).get(PROGRAM_LABEL, ""): image for image in images}
     return {"": images[0]} | by_program
 

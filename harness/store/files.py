@@ -54,14 +54,19 @@ def read_lines(path: Path, model: type[M]) -> list[M]:
         raise UsageError(f"{path} is damaged: {first_problem(error)}. Restore it, or run again.") from None
 
 
-def read_model(path: Path, model: type[M], what: str) -> M:
-    """Reads a JSON file. `what` names it for the user, as in "a run file"."""
+def read_text(path: Path, what: str = "a text file") -> str:
+    """`what` names the file for the user, as in "a run file"."""
     try:
-        return model.model_validate_json(path.read_text(encoding="utf-8-sig"))
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Give the path of {what}.") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_model(path: Path, model: type[M], what: str) -> M:
+    try:
+        return model.model_validate_json(read_text(path, what))
     except ValidationError as error:
         raise UsageError(f"{path} is not {what}: {first_problem(error)}.") from None
 

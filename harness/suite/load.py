@@ -1,6 +1,7 @@
-"""Loads a suite from its folder: `models.py`, `tasks/*.py` and `fixtures/`."""
+"""Loads a suite from its folder: `models.py`, `tasks/*.py` and `mcp.json`."""
 
 import hashlib
+import inspect
 import runpy
 import traceback
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 from harness.contract.results import TaskInfo
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED, PACKAGE
+from harness.suite.apps import Server, read_servers
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.text import one_line
@@ -21,10 +23,7 @@ class Suite:
     models: dict[str, Model]
     tasks: dict[str, Task]
     task_files: dict[str, Path]
-
-    @property
-    def fixtures(self) -> Path:
-        return self.folder / "fixtures"
+    servers: dict[str, Server]
 
     def task(self, name: str) -> Task:
         if name.lower() not in self.tasks:
@@ -32,25 +31,33 @@ class Suite:
         return self.tasks[name.lower()]
 
     def describe(self, task: Task) -> TaskInfo:
-        source = self.task_files[task.id].read_text(encoding="utf-8-sig")
+        checked_in = Path(inspect.getfile(task.check)) if inspect.isfunction(task.check) else self.task_files[task.id]
+        files = dict.fromkeys(path.resolve() for path in (self.task_files[task.id], checked_in))  # two, if it is reused
+        source = "".join(path.read_text(encoding="utf-8-sig") for path in files)
         return TaskInfo(id=task.id, summary=task.summary, digest=hashlib.sha256(source.encode()).hexdigest()[:12])
 
 
-def load_suite(folder: Path | None = None) -> Suite:
+def load_suite(folder: str | Path | None = None) -> Suite:
     """The suite in that folder, or else the default one."""
-    folder = folder or BUNDLED
+    folder = Path(folder or BUNDLED)
     tasks: dict[str, Task] = {}
     files: dict[str, Path] = {}
     for path in sorted(folder.glob("tasks/[!_.]*.py")):
-        task = _run(path).get("TASK")
-        if not isinstance(task, Task):
-            raise UsageError(f"{path} has no `TASK = Task(...)`. Add one, or start the file's name with _.")
-        if task.id in tasks:
-            raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
-        tasks[task.id], files[task.id] = task, path
+        for task in _tasks(path):
+            if task.id in tasks:
+                raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
+            tasks[task.id], files[task.id] = task, path
     if not tasks:
         raise UsageError(f"{folder} has no tasks/*.py. Give --suite a folder that has.")
-    return Suite(folder, _models(folder / "models.py"), tasks, files)
+    return Suite(folder, _models(folder / "models.py"), tasks, files, read_servers(BUNDLED) | read_servers(folder))
+
+
+def _tasks(path: Path) -> list[Task]:
+    names = _run(path)
+    found = names.get("TASKS", [names.get("TASK")])
+    if not isinstance(found, list | tuple) or not all(isinstance(task, Task) for task in found):
+        raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
+    return list(found)
 
 
 def _models(path: Path) -> dict[str, Model]:
@@ -59,8 +66,8 @@ def _models(path: Path) -> dict[str, Model]:
         raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
     models: dict[str, Model] = {}
     for row in rows:
-        if models.setdefault(row.name.lower(), row) is not row:
-            raise UsageError(f"{path} has two rows named {row.name!r}. Rename one.")
+        if (first := models.setdefault(row.name.lower(), row)) is not row:
+            raise UsageError(f"The name {row.name!r} is in both {first.place} and {row.place}. Rename one.")
     for row in rows:
         for helper in filter(None, (row.partner, row.describer)):
             if helper.lower() not in models:
@@ -71,11 +78,11 @@ def _models(path: Path) -> dict[str, Model]:
 def _run(path: Path) -> dict[str, Any]:
     try:
         return runpy.run_path(str(path))
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(where_it_broke(error)) from None
 
 
-def where_it_broke(error: Exception) -> str:
+def where_it_broke(error: BaseException) -> str:
     """One line for an error in a suite's own code, with the file and line where our code handed over to it."""
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith("<") and not _is_ours(Path(frame.filename))]

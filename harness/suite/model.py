@@ -1,13 +1,29 @@
 """A row of the matrix."""
 
 import re
+import sys
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import Literal, get_args
 
 ProviderName = Literal[
-    "anthropic", "openai", "gemini", "deepseek", "mistral", "openrouter", "ollama", "claude-code", "codex"
+    "anthropic",
+    "openai",
+    "gemini",
+    "deepseek",
+    "mistral",
+    "openrouter",
+    "ollama",
+    "claude-code",
+    "codex",
+    "compatible",
 ]
+
+
+def _caller() -> str:
+    frame = sys._getframe(2)
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 @dataclass(frozen=True)
@@ -17,6 +33,18 @@ class Price:
     input: float
     output: float
     cached: float | None = None
+
+
+@dataclass(frozen=True)
+class Agent:
+    """Takes the model's turns in place of Conch's own loop, from a container of its own."""
+
+    image: str | Path  # a name or a digest; a `Path` is a folder of the suite, with a Dockerfile to build
+    command: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.command, str) or not self.command:
+            raise ValueError('the command of an agent must be a list of words, such as ["python", "agent.py"]')
 
 
 @dataclass(frozen=True)
@@ -32,11 +60,23 @@ class Model:
     time_scale: float = 1  # multiplies each task's time limit
     price: Price | None = None  # in place of the list price
     smoke: bool = False  # run by --smoke
+    base_url: str | None = None  # in place of the provider's, whose key is then not used
+    key_variable: str | None = None  # the variable that holds the key for `base_url`, if it needs one
+    agent: Agent | None = None
+    place: str = field(default_factory=_caller, repr=False, compare=False)  # where it is written, for errors
 
     def __post_init__(self) -> None:
         if self.provider not in get_args(ProviderName):
             raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(get_args(ProviderName))}")
         if isinstance(self.ids, str) or not self.ids:
             raise ValueError(f"the ids of {self.name!r} must be a list of one or more model ids")
+        if not self.base_url and (self.provider == "compatible" or self.key_variable):
+            raise ValueError(f"{self.name!r} needs a base_url, in a row of models.py")
+        if self.key_variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_variable):
+            raise ValueError(
+                f"the key_variable of {self.name!r} must be a variable's name, such as MY_KEY, not the key"
+            )
+        if self.agent and self.provider in ("claude-code", "codex"):
+            raise ValueError(f"{self.name!r} has an agent, so its provider must be an API, not a program")
         if not re.fullmatch(r"\w[^\s,]*", self.name):
             raise ValueError(f"the name {self.name!r} must start with a letter or digit, and have no space or comma")

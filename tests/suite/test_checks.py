@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 from PIL import Image
 
-from harness import Miss, PartnerMiss, Record
+from harness import Miss, Record
+from harness.suite.task import PartnerMiss
 from harness.contract.events import Card, Event, Handoff, Received, State
 from tests.support import ROOT, TASKS
 

@@ -95,7 +95,7 @@ def speak(said: Said, body: Json, provider: str) -> str:
         ]
     chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if said.calls else "stop"}]})
-    if provider == "mistral" or body.get("stream_options", {}).get("include_usage"):
+    if provider == "mistral" or not body.get("stream") or body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": said.input_tokens, "completion_tokens": said.output_tokens}
         chunks.append({"choices": [], "usage": usage})
     head = {"id": "chatcmpl-control", "object": "chat.completion.chunk", "created": 0, "model": body["model"]}

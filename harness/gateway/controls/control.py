@@ -6,6 +6,7 @@ import httpx
 
 from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.speech import Rejected, Said
+from harness.gateway.controls.whole import whole
 from harness.gateway.providers import PROVIDERS
 from harness.suite.solving import Calling, Chat, Solve
 
@@ -21,7 +22,8 @@ class Control:
 
     def __init__(self, provider: str, solve: Solve) -> None:
         self._provider = provider
-        self._format = _FORMATS[PROVIDERS[provider].wire.name]
+        self._wire = PROVIDERS[provider].wire.name
+        self._format = _FORMATS[self._wire]
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
@@ -33,6 +35,8 @@ class Control:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             return _error(400, f"The request is malformed: {type(error).__name__} {error}")
         stream = self._format.speak(said, body, self._provider)
+        if not (body.get("stream") or ":streamGenerateContent" in request.url.path):
+            return httpx.Response(200, json=whole(stream, self._wire))
         return httpx.Response(200, headers={"content-type": "text/event-stream"}, text=stream)
 
     def _think(self, chat: Chat, input_tokens: int) -> Said:

@@ -6,27 +6,27 @@ from harness.gateway.wires.shapes import ANY, Shape
 from harness.gateway.wires.wire import Json, Reading, Usage, Wire
 
 
-def _either_spelling(**fields: Shape) -> dict[str, Shape]:
+def either_spelling(**fields: Shape) -> dict[str, Shape]:
     """The API takes `inline_data` as well as `inlineData`, and the SDK mixes the two."""
     return fields | {re.sub(r"_(.)", lambda match: match[1].upper(), name): shape for name, shape in fields.items()}
 
 
-_INLINE = _either_spelling(inline_data=_either_spelling(mime_type=str, data=str))
-_PART = _INLINE | _either_spelling(
+_INLINE = either_spelling(inline_data=either_spelling(mime_type=str, data=str))
+PART = _INLINE | either_spelling(
     text=str,
     thought=bool,
     thought_signature=str,
     function_call={"id": str, "name": str, "args": ANY},
     function_response={"id": str, "name": str, "response": {"output": str, "error": str}, "parts": [_INLINE]},
 )
-_CONTENT = {"role": str, "parts": [_PART]}
-_FUNCTION = _either_spelling(name=str, description=str, parameters_json_schema=ANY)
+_CONTENT = {"role": str, "parts": [PART]}
+FUNCTION = either_spelling(name=str, description=str, parameters_json_schema=ANY)
 
-SHAPE = _either_spelling(
+SHAPE = either_spelling(
     contents=[_CONTENT],
     system_instruction=_CONTENT,
-    tools=[_either_spelling(function_declarations=[_FUNCTION])],
-    generation_config=_either_spelling(max_output_tokens=int),
+    tools=[either_spelling(function_declarations=[FUNCTION])],
+    generation_config=either_spelling(max_output_tokens=int),
 )
 
 

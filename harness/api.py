@@ -1,0 +1,41 @@
+"""Running a suite from Python."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.contract.results import Cell, Run
+from harness.run import runner
+from harness.run.settings import Settings
+
+
+class _Silent:
+    def say(self, message: str) -> None: ...
+    def planned(self, count: int) -> None: ...
+    def started(self, cell_id: str) -> None: ...
+    def finished(self, cell: Cell) -> None: ...
+
+
+def run_suite(
+    suite: str | Path | None = None,
+    *,
+    models: Sequence[str] = (),
+    tasks: Sequence[str] = (),
+    trials: int = 1,
+    seed: int = 0,
+    jobs: int | None = None,
+    max_usd: float | None = None,
+    out: str | Path = ".evals",
+) -> Run:
+    """As `conch-eval run`, printing nothing. Raises `HarnessError` where that would exit 2, or cannot start."""
+    settings = Settings(
+        suite=Path(suite) if suite else None,
+        models=(models,) if isinstance(models, str) else tuple(models),
+        tasks=(tasks,) if isinstance(tasks, str) else tuple(tasks),
+        trials=trials,
+        seed=seed,
+        jobs=jobs,
+        max_usd=max_usd,
+        out=Path(out),
+    )
+    return runner.run_suite(settings, os.environ, _Silent())

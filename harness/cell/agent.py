@@ -1,0 +1,108 @@
+"""Stands in for an engine when the row is an agent in a container of its own. docs/agents.md has the protocol."""
+
+import asyncio
+import itertools
+import socket
+from typing import Any
+
+import uvicorn
+from mcp import types
+from mcp.server.lowlevel import Server
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from conch.engines.program import ProgramEngine
+from conch.events import Stopped
+from conch.history import Call, Reply, Result, UserMessage
+from conch.model import Model
+from conch.turn import Turn
+from harness.cell.link import Link
+from harness.cell.tap import encodable
+from harness.contract.frames import Frame, Kind
+from harness.contract.outcomes import Fault
+from harness.contract.spec import AGENT_PORT
+
+MAX_ANSWER_BYTES = 1 << 20
+
+
+class AgentEngine(ProgramEngine):
+    def __init__(self, model: Model, link: Link) -> None:
+        super().__init__(model)
+        self._link = link
+        self._serving: asyncio.Task[None] | None = None
+        self._open = asyncio.Event()  # a turn awaits its answer
+        self._one_at_a_time = asyncio.Lock()
+        self._call_numbers = itertools.count(1)
+
+    async def respond(self, turn: Turn) -> None:
+        self._turn = turn
+        self._answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._open.set()
+        self._serving = self._serving or self._serve()
+        try:
+            await asyncio.wait([self._answer, self._link.agent_end], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._open.clear()
+        if not self._answer.done():
+            raise Fault("agent-crash", self._link.agent_end.result())
+        turn.add(Reply(self._answer.result(), author=self.model.name))
+
+    def _serve(self) -> asyncio.Task[None]:
+        routes = [Route("/turn", self._give_turn), Route("/answer", self._take_answer, methods=["POST"])]
+        server = Server("conch", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
+        app = server.streamable_http_app(json_response=True, stateless_http=True, custom_starlette_routes=routes)
+        listening = socket.create_server(("127.0.0.1", AGENT_PORT))
+        self._link.send(Frame(Kind.READY))
+        return asyncio.create_task(uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listening]))
+
+    async def _give_turn(self, request: Request) -> Response:
+        await self._open.wait()
+        *earlier, latest = self._turn.history
+        return JSONResponse(
+            encodable({"prompt": latest.text, "system": self._turn.system, "history": [*map(_message, earlier)]})
+        )
+
+    async def _take_answer(self, request: Request) -> Response:
+        answer = b""
+        async for part in request.stream():
+            if len(answer := answer + part) > MAX_ANSWER_BYTES:
+                return PlainTextResponse(f"The answer is over {MAX_ANSWER_BYTES >> 20} MiB.", 413)
+        async with self._one_at_a_time:
+            if not self._open.is_set():
+                return PlainTextResponse("No turn awaits an answer.", 409)
+            self._open.clear()
+            self._answer.set_result(answer.decode(errors="replace"))
+        return Response(status_code=204)
+
+    async def _list_tools(self, context: object, params: object) -> types.ListToolsResult:
+        tools = self.tools(self._turn)
+        return types.ListToolsResult(
+            tools=[types.Tool(name=one.name, description=one.description, input_schema=one.schema) for one in tools]
+        )
+
+    async def _call_tool(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        async with self._one_at_a_time:
+            result = await self._use(Call(f"call_{next(self._call_numbers)}", params.name, params.arguments or {}))
+        seen = result.images if self.model.sees else ()
+        images = [types.ImageContent(type="image", data=image.base64, mime_type=image.media_type) for image in seen]
+        text = types.TextContent(type="text", text=encodable(result.text))
+        return types.CallToolResult(content=[text, *images], is_error=result.failed)
+
+    async def _use(self, call: Call) -> Result:
+        if not self._open.is_set():
+            return Result("Not run: no turn is open.", failed=True)
+        self._turn.add(Reply(calls=[call], author=self.model.name))
+        try:
+            return await self._turn.use(call)
+        except Exception as error:  # a limit or a crash of Conch's ends the turn, which the server would hide
+            self._open.clear()
+            self._answer.set_exception(error)
+            return Result(str(error) if isinstance(error, Stopped) else "Conch failed.", failed=True)
+
+
+def _message(message: UserMessage | Reply) -> dict[str, Any]:
+    if isinstance(message, UserMessage):
+        return {"role": "user", "text": message.text}
+    calls = [{"name": call.name, "arguments": call.arguments, "result": call.result.text} for call in message.calls]
+    return {"role": "assistant", "text": message.text, "calls": calls}

@@ -1,0 +1,44 @@
+"""A user's agent: a second container beside the cell, from when the cell is ready for it until the cell ends."""
+
+from collections.abc import Callable
+
+from harness.contract.outcomes import Fault
+from harness.contract.spec import AGENT_PORT, RELAY_PORT, WORKSPACE, Agent, Seat
+from harness.gateway.providers import PROVIDERS
+from harness.sandbox.container import Container, running
+from harness.sandbox.engine import Engine
+from harness.sandbox.seal import MEMORY_BYTES, Seal
+from harness.text import one_line
+
+
+def agent_environment(seat: Seat, key: str) -> dict[str, str]:
+    provider, relay = PROVIDERS[seat.provider], f"http://127.0.0.1:{RELAY_PORT}"
+    at_root = provider.local or provider.wire.name in ("anthropic", "gemini")
+    # Most frameworks reach any Chat Completions server through OpenAI's two variables.
+    openai = {"OPENAI_BASE_URL": f"{relay}/v1", "OPENAI_API_KEY": key} if provider.wire.name == "chat" else {}
+    return openai | {
+        provider.url_variable: relay if at_root else f"{relay}/v1",
+        provider.key_variable: key,
+        "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",
+        "CONCH_MODEL": seat.model,
+        "CONCH_WORKSPACE": WORKSPACE,
+        "HOME": "/tmp",
+    }
+
+
+async def run_agent(
+    engine: Engine, seal: Seal, cell: Container, agent: Agent, environment: dict[str, str], keep: Callable[[str], None]
+) -> str:
+    """Returns only if the agent exits first, with the reason. `keep` is given the end of its output."""
+    (workspace,) = (mount["Name"] for mount in (await cell.inspect())["Mounts"] if mount["Destination"] == WORKSPACE)
+    async with running(engine, seal.agent_config(agent, environment, cell.name, workspace)) as container:
+        try:
+            while await container.attached.read():
+                raise Fault("broke-limit", "The agent wrote to its container's stdout, which is not its own.")
+        finally:
+            keep(output := container.attached.stderr.decode(errors="replace"))
+        ended = await container.stop(ended=True)
+    if ended.out_of_memory:
+        raise Fault("out-of-memory", f"The agent ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
+    said = one_line(" | ".join(output.strip().splitlines()[-3:])[-400:], 400)
+    return f"The agent exited with status {ended.status} before it answered. Its last lines: {said or 'none'}"

@@ -1,0 +1,66 @@
+"""Which files enter an image. Tasks, controls, the gateway and anything private stay on the host."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.paths import BUNDLED, PACKAGE
+from harness.store.files import read_text
+from harness.suite.apps import environment_name
+from harness.suite.load import Suite
+
+MAX_FOLDER_BYTES = 200 << 20
+Files = Mapping[str, bytes]
+
+
+def code_files(suite: Suite) -> Files:
+    """Conch, the driver and the fixtures. A suite's own replace the default ones of the same name."""
+    own = folder_files(suite.folder / "fixtures")
+    replaced = set(map(_module, own))
+    default = {name: data for name, data in folder_files(BUNDLED / "fixtures").items() if _module(name) not in replaced}
+    trees = {
+        "conch": folder_files(BUNDLED / "conch"),
+        "fixtures": {**default, **own},
+        "harness/cell": folder_files(PACKAGE / "cell"),
+        "harness/contract": folder_files(PACKAGE / "contract"),
+    }
+    return {f"app/{top}/{name}": data for top, files in trees.items() for name, data in files.items()}
+
+
+def requirement_files(suite: Suite) -> Files:
+    """The inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
+    environments = {environment_name(one.packages): one.packages for one in suite.servers.values() if one.packages}
+    if requirements := _lines(suite.folder / "image/requirements.txt"):
+        environments["python"] = requirements
+    packages = _lines(suite.folder / "image/packages.txt")
+    files = {f"environments/{name}.txt": "\n".join(lines).encode() for name, lines in environments.items()}
+    return files | {"packages.txt": "\n".join(packages).encode()} if files or packages else {}
+
+
+def folder_files(folder: Path) -> Files:
+    """By relative path. A link is followed only within the folder, so it cannot bring in a private file."""
+    files, size, root = {}, 0, folder.resolve()
+    for parent, inner, names in os.walk(root):
+        inner[:] = [name for name in inner if not _is_private(name)]
+        for path in (Path(parent, name) for name in names if not _is_private(name)):
+            if not (real := path.resolve()).is_relative_to(root) or any(map(_is_private, real.relative_to(root).parts)):
+                raise UsageError(f"{path} is a link to {real}, which must not enter the image. Copy it, or remove it.")
+            if real.is_file():
+                if (size := size + real.stat().st_size) > MAX_FOLDER_BYTES:
+                    raise UsageError(f"{folder} holds over {MAX_FOLDER_BYTES >> 20} MiB. Keep only what a cell needs.")
+                files[path.relative_to(root).as_posix()] = real.read_bytes()
+    return files
+
+
+def _is_private(name: str) -> bool:
+    return name.startswith(".") or name.lower().endswith(".env") or name in ("__pycache__", "_local")
+
+
+def _module(name: str) -> str:
+    return name.partition("/")[0].removesuffix(".py")
+
+
+def _lines(path: Path) -> tuple[str, ...]:
+    lines = (f" {line}".partition(" #")[0].strip() for line in read_text(path).splitlines()) if path.exists() else ()
+    return tuple(filter(None, lines))

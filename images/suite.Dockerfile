@@ -1,0 +1,23 @@
+# Adds a suite's Debian packages, and a Python environment for each list in environments/.
+# They are kept apart from Conch's locked libraries, so that neither can break the other.
+ARG BASE
+
+# The host's CA bundle and index settings reach this stage alone, never the final image.
+FROM ${BASE} AS environments
+ARG PIP_INDEX_URL
+COPY . /build/
+RUN mkdir /opt/suite && if [ -d /build/environments ]; then \
+      apt-get update && xargs --arg-file /build/packages.txt apt-get install --yes --no-install-recommends python3-pip-whl \
+      && for list in /build/environments/*.txt; do \
+        venv="/opt/suite/$(basename "$list" .txt)" && /usr/bin/python3 -m venv --without-pip "$venv" \
+        && "$venv/bin/python" "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install \
+          --no-cache-dir --cert /build/host-ca.pem --requirement "$list" || exit; \
+      done; \
+    fi && cp /build/packages.txt /opt/suite/
+
+FROM ${BASE}
+COPY --from=environments /opt/suite /opt/suite
+RUN if [ -s /opt/suite/packages.txt ]; then \
+      apt-get update && DEBIAN_FRONTEND=noninteractive xargs --arg-file /opt/suite/packages.txt \
+        apt-get install --yes --no-install-recommends && apt-get clean && rm -rf /var/lib/apt/lists/*; \
+    fi
