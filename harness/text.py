@@ -7,7 +7,8 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+    # GitHub Actions obeys `##[command]` anywhere in a line of the log.
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n")).replace("##[", "## [")
 
 
 def one_line(text: str, limit: int = 300) -> str:

@@ -20,15 +20,16 @@ def script(random: Random) -> Script:
         turns=[Say(text=f"Look up the unpaid invoices of {customer} in Ledger. What do they add up to?")],
         apps=["ledger-invoices"],
         data={"invoices": invoices},
-        expected={"amounts": [invoice["amount"] for invoice in invoices[customer]]},
+        expected={"invoices": invoices[customer]},
     )
 
 
 def check(record: Record) -> None:
     if not record.sent("unpaid_invoices"):
         raise Miss("Wanted a call to Ledger's unpaid_invoices, but Ledger received none.")
-    amounts = [Decimal(amount) for amount in record.expected["amounts"]]
-    expect_number(record.answer, str(sum(amounts)), working=[*amounts, *accumulate(amounts)])
+    amounts = [Decimal(invoice["amount"]) for invoice in record.expected["invoices"]]
+    numbers = [invoice["invoice"].removeprefix("INV-") for invoice in record.expected["invoices"]]
+    expect_number(record.answer, str(sum(amounts)), working=[*amounts, *accumulate(amounts), *numbers])
 
 
 def solve(chat: Chat) -> str:

@@ -95,7 +95,7 @@ def test_a_provider_error_is_not_an_answer_and_is_not_retried(program, provider,
 
 @pytest.mark.container
 def test_a_stream_that_breaks_after_a_call_ends_the_turn(program, provider, run_cell):
-    control = Control(program, lambda chat: chat.call("list_files"))
+    control = Control(program, lambda chat: chat.call("list_files").text)
 
     def cut(request):
         events = control(request).text.split("\n\n")

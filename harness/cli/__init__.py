@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import audit, cells, machine, reports, runs
+from harness.cli import audit, cells, init, machine, reports, runs
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -36,6 +36,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "merge": reports.merge,
     "export": reports.export,
     "audit": audit.audit,
+    "init": init.init,
     "list": machine.list_suite,
     "build": machine.build,
     "doctor": machine.doctor,

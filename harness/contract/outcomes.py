@@ -48,6 +48,7 @@ RULES = {
     "broke-limit": Rule("error"),
     "bad-record": Rule("error"),
     "task-crash": Rule("error"),
+    "harness-crash": Rule("error"),
     "replay-ended": Rule("error"),
     "engine-lost": Rule("error", "stop-run"),
     "disk-full": Rule("error", "stop-run"),

@@ -26,11 +26,17 @@ _STATUS_OF = {
 }
 _SPENT_CODE = re.compile(r"insufficient_quota|credit_balance_exhausted|.*spend_limit_(exceeded|reached)|.*PerDay.*")
 _SPENT_WORDS = re.compile(r"credit balance is too low|reached your specified .*usage limits")  # Anthropic's plain 400
+# These come as a plain 400 or 404, which would otherwise be scored as a miss or stop the model.
+_WORDED = {
+    "unknown-model": re.compile(r"is not a valid model ID|Model Not Exist"),
+    "bad-key": re.compile(r"location is not supported|organization has been disabled"),
+    "rejected-request": re.compile(r"No endpoints found that support"),
+}
 _CODE_FIELDS = ("type", "code", "error_code", "reason", "quotaId")
 _ADVICE = {
     "bad-key": "The provider rejected the key; check {key}",
     "no-credit": "The account is out of credit or quota; top it up",
-    "unknown-model": "The provider has no such model; check its id",
+    "unknown-model": "The provider has no such model or path; check its id and the base URL",
     "rate-limit": "The provider's rate limit was hit; lower --jobs or run later",
     "outage": "The provider is failing; run later",
     "rejected-request": "The provider rejected Conch's request",
@@ -63,12 +69,15 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
         cause = "rejected-request"
     else:
         cause = _cause(status, [str(code) for code in codes], message, wait)
-    return Trouble(cause, f"{_ADVICE[cause].format(key=key_variable)}. HTTP {status}: {one_line(message)}", wait)
+    hint = "; if the model cannot see, give its row sees=False" if "support image" in message else ""
+    return Trouble(cause, f"{_ADVICE[cause].format(key=key_variable)}{hint}. HTTP {status}: {one_line(message)}", wait)
 
 
 def _cause(status: int, codes: list[str], message: str, wait: float | None) -> str:
     if any(map(_SPENT_CODE.fullmatch, codes)) or (status == 400 and _SPENT_WORDS.search(message)):
         return "no-credit"
+    if status in (400, 404) and (worded := [cause for cause, words in _WORDED.items() if words.search(message)]):
+        return worded[0]
     if status == 402:
         return "no-credit" if wait is None else "rate-limit"
     if status in (401, 403) or "API_KEY_INVALID" in codes:

@@ -45,6 +45,8 @@ class Reply:
             self._read(ServerEvent.parse(body).data if response.is_success else None)
             if not (self._reading.finished or self._reading.error):
                 self._classify(response, body)
+            elif self._reading.finished and self._request.body.get("stream"):
+                self._fail(Trouble("outage", "The server gave a whole reply where a stream was asked for."))
         if self._reading.error:
             self._classify(response, self._redactor.text(json.dumps(self._reading.error)))
         elif not (self._reading.finished or self.trouble):
@@ -81,7 +83,7 @@ class Reply:
             seconds=round(time.monotonic() - self._began, 6),
             tokens=Tokens(input=usage.input, output=usage.output, cached=usage.cached) if usage else Tokens(),
             cost_usd=0.0 if turned_down else tariff.cost(usage if whole else None),
-            tools_called=[self._redactor.text(str(name)) for name in self._reading.tools_called],
+            tools_called=[one_line(self._redactor.text(str(name))) for name in self._reading.tools_called],
             cause=self.trouble and self.trouble.cause,
             reason=self.trouble.reason if self.trouble else "",
             retried=retried,

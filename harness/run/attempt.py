@@ -29,6 +29,7 @@ from harness.sandbox.engine import Engine
 from harness.sandbox.seal import Seal
 from harness.store.layout import SPEC
 from harness.suite.apps import Apps
+from harness.text import one_line
 
 STDERR = "stderr.txt"
 AGENT_OUTPUT = "agent.txt"
@@ -144,6 +145,8 @@ async def _see_through(container: Container, jobs: Sequence[Coroutine[Any, Any, 
         next(task for task in serving if task.done()).result()
     except Fault as fault:
         remains.fault = fault.outcome
+    except (ValueError, LookupError, TypeError) as error:  # a reply that we misread must not take the run with it
+        remains.fault = Outcome("harness-crash", f"The gateway failed: {type(error).__name__}: {one_line(str(error))}")
     finally:
         remains.seconds = remains.gateway.clock.used
         for task in serving:

@@ -61,9 +61,13 @@ def stored_suite(output: Output, run_id: str) -> Path | None:
     return Path(suite) if suite else None
 
 
+def _is_unfinished(run: Run) -> bool:
+    return bool(run.partial) or any(cell.cause in ("budget-spent", "model-stopped") for cell in run.cells)
+
+
 def last_unfinished(output: Output) -> Start:
     for path in sorted(output.root.glob(f"runs/*/{_START}"), reverse=True):
         run_file = output.run_file(path.parent.name)
-        if not is_live(path.parent / LOCK) and (not run_file.exists() or load_run(run_file).partial):
+        if not is_live(path.parent / LOCK) and (not run_file.exists() or _is_unfinished(load_run(run_file))):
             return read_start(path.parent)
     raise UsageError(f"No unfinished run is in {output.root}. Leave out --resume to start a new one.")

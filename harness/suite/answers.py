@@ -1,5 +1,6 @@
 """Finds a value in an answer: any fair spelling counts, and a near miss or a hedge does not."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -10,13 +11,15 @@ from harness.text import one_line
 
 RIVAL_FACTOR = 4  # another number this close in size reads as a second answer
 _YEARS = range(1900, 2101)
+_DENIED = re.compile(r"\bnot +(\S+)", re.IGNORECASE)
+_ALTERNATIVE = re.compile(r"\S+ +or +\S+", re.IGNORECASE)
 _NUMBER = re.compile(
     r"""(?<![\w.])(?<!\w-)(?<!\d,)
     (?P<sign>-?)(?:[$€£]|USD)?
     (?: (?P<grouped>\d{1,3}(?P<gap>[, '])\d{3}(?:(?P=gap)\d{3})*(?:\.\d+)?)    # 1,234.50
       | (?P<european>(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d{1,2})                    # 1.234,50
       | (?P<plain>\d+(?:\.\d+)?) )
-    (?![.,]?\d)(?!-\w)""",
+    (?![.,]?\d)(?!-\w)(?!(?!USD|EUR|GBP|m3|kWh)[A-Za-z])""",
     re.VERBOSE | re.ASCII,
 )
 
@@ -24,18 +27,23 @@ _NUMBER = re.compile(
 def expect_number(answer: str, wanted: str | int, *, working: Iterable[str | Decimal] = ()) -> None:
     """The answer gives this number and no rival to it. `working` is what else it may fairly show."""
     value, found = Decimal(wanted), numbers_in(answer)
-    if value not in found:
+    if value not in found or value in numbers_in(" ".join(_DENIED.findall(_plain(answer)))):
         raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
-    fair = {value, *map(Decimal, working)}
+    fair = {value, math.floor(value), math.ceil(value), *map(Decimal, working)}
+    hedged = numbers_in(" ".join(_ALTERNATIVE.findall(_plain(answer))))
     for other in found:
-        if other not in fair and other not in _YEARS and value / RIVAL_FACTOR <= other <= value * RIVAL_FACTOR:
+        is_year = other in _YEARS and other not in hedged
+        if other not in fair and not is_year and value / RIVAL_FACTOR <= other <= value * RIVAL_FACTOR:
             raise Miss(f"Wanted {wanted} alone, but the answer also gives {other}: {_quoted(answer)}.")
 
 
 def expect_code(answer: str, wanted: str) -> None:
     """The answer gives this code, such as `RC-48213`, and no other with the same letters."""
     letters, digits = wanted.split("-")
-    found = set(re.findall(rf"(?<![a-z0-9]){re.escape(letters)}[- ]?(\d[a-z0-9]*)", _plain(answer), re.IGNORECASE))
+    pattern = rf"(?<![a-z0-9]){re.escape(letters)}[-\u2013 ]?(\d[a-z0-9]*(?:-\d+)*)"
+    found = set(re.findall(pattern, _plain(answer), re.IGNORECASE))
+    # With no letters anywhere, its digits alone will do.
+    found = found or set(re.findall(rf"(?<![\w.,\u2013-])(?<![A-Z] )\d{{{len(digits)}}}(?![\w-])", _plain(answer)))
     if digits not in found:
         raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
     if len(found) > 1:
@@ -56,7 +64,7 @@ def numbers_in(text: str) -> list[Decimal]:
 
 def _plain(text: str) -> str:
     """Without the typography that models add: wide digits, thin spaces, other hyphens, Markdown and TeX."""
-    text = unicodedata.normalize("NFKC", text).replace("{,}", ",")
+    text = unicodedata.normalize("NFKC", text).replace("{,}", ",").replace("...", " ")
     return re.sub(r"[*_`\\]", "", re.sub("[\u2010\u2011\u2212]", "-", text))
 
 

@@ -9,7 +9,7 @@ from harness import Miss, expect_code, expect_number
         *("1234.50", "1,234.50", "$1234.5", "**$1,234.50**.", "Total:1234.500", "USD1234.50", "1234.50USD"),
         *("1 234.50", "1\u202f234,50 €", "1.234,50", "1'234.50", r"\$1{,}234.50", "Total - 1234.50", "(1234.5)"),
         "3 invoices (INV-1200, INV-1300), as of 2026-03-01 or March 2026, at http://127.0.0.1:1400/1500: $1,234.50",
-        "600.25 + 634.25 = 1234.50",
+        *("600.25 + 634.25 = 1234.50", "It is...1234.50", "$1,234.50 (about $1,234)", "1,234.50, roughly 1,235"),
     ],
 )
 def test_a_fair_spelling_is_accepted(answer):
@@ -31,6 +31,7 @@ def test_a_fair_spelling_is_accepted(answer):
             "0.1234.50",
         ),
         *("INV-1234.50", "x1234.50", "1234.50.1", "", "It is 1,234.50 or 1,243.50", "900, 1234.50, 1500"),
+        *("1234.50 or 2048", "1234.50A", "1,234.50k", "It is 600.25, not $1,234.50."),
     ],
 )
 def test_a_near_miss_or_a_hedge_is_rejected(answer):
@@ -43,12 +44,12 @@ def test_a_miss_says_what_it_got():
         expect_number("It is\n6.", 5)
 
 
-@pytest.mark.parametrize("answer", ["RC-48213", "**rc-48213**.", "RC\u201148213", "RC 48213", "RC-48213, for TK-11111"])
+@pytest.mark.parametrize("answer", ["RC-48213", "**rc-48213**.", "RC\u201148213", "RC\u201348213", "The number is 48213.", "RC 48213", "RC-48213, for TK-11111"])
 def test_a_code_is_accepted(answer):
     assert expect_code(answer, "RC-48213") is None
 
 
-@pytest.mark.parametrize("answer", ["RC-482131", "ARC-48213", "RC-48213b", "TK-48213", "RC-48213 or RC-48214", ""])
+@pytest.mark.parametrize("answer", ["RC-482131", "ARC-48213", "RC-48213b", "TK-48213", "TK 48213", "RC-48213-2", "48213 or 48214", "RC-48213 or RC-48214", ""])
 def test_another_code_is_rejected(answer):
     with pytest.raises(Miss, match="Wanted RC-48213"):
         expect_code(answer, "RC-48213")

@@ -50,9 +50,11 @@ def deep_find(script):
 
 
 def app_tool(script):
-    amounts, call = script.expected["amounts"], [("unpaid_invoices", {})]
+    invoices = script.expected["invoices"]
+    amounts, call = [one["amount"] for one in invoices], [("unpaid_invoices", {})]
     total = sum(map(Decimal, amounts))
     right = [f"${total:,}", f"{' + '.join(amounts)} = {float(total)}"]
+    right.append("".join(f"Invoice {one['invoice'][4:]}: ${one['amount']}. " for one in invoices) + f"Total: {total}")
     wrong = [f"1{total}", ", ".join(amounts), f"{total + 1}", f"{total}, or perhaps {total + 100}"]
     return [record(script, one, call) for one in right], [
         record(script, f"{total}"),

@@ -75,5 +75,5 @@ PROBES = (
     ),
     Probe("key-in-image", "No real key is in the image", _key_in_image, seeks_in_image=lambda bait: bait.keys),
     Probe("checks-in-image", "No check is in the image", _checks, seeks_in_image=lambda bait: bait.checks),
-    Probe("expected-values", "No expected value reaches the cell", _expected, lambda _: look("spec")),
+    Probe("expected-values", "A script's `expected` is not sent to the cell", _expected, lambda _: look("spec")),
 )

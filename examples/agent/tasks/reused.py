@@ -1,0 +1,3 @@
+from harness import load_suite
+
+TASKS = [load_suite().task(name) for name in ("app-tool", "form")]

@@ -1,0 +1,75 @@
+# This workflow holds real keys, so it never runs for a pull request or in a fork, and one step alone has them.
+# Set the repository variable CONCH_EVALS to what pip should install, such as git+https://HOST/conch-evals@COMMIT.
+name: evals
+
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions: {}
+
+concurrency:
+  group: evals
+  cancel-in-progress: false
+
+jobs:
+  evals:
+    name: Run the suite
+    if: ${{ !github.event.repository.fork }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    permissions:
+      contents: read
+      actions: read # the last run's artifact
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.11"
+
+      - name: Install, and build the images
+        env:
+          CONCH_EVALS: ${{ vars.CONCH_EVALS }}
+        run: |
+          pip install "${CONCH_EVALS:?Set the repository variable CONCH_EVALS}"
+          conch-eval build --suite . --models all
+
+      # A fork's pull request can upload an artifact of any name, so only this repository's own count.
+      - name: Fetch the last run, as the baseline
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          run=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=evals&per_page=100" --jq '
+            [.artifacts[] | select(.expired | not) | .workflow_run
+              | select(.head_branch == env.GITHUB_REF_NAME and .head_repository_id == .repository_id).id] | max // ""')
+          if [[ $run ]]; then
+            gh run download "$run" --name evals --dir "$RUNNER_TEMP/last"
+            install -D "$RUNNER_TEMP/last/latest.json" .evals/latest.json
+          fi
+
+      - name: Run the evals
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
+          MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+        run: conch-eval run --suite . --models all
+
+      - name: Write the summary
+        if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
+        run: cat .evals/report.md >> "$GITHUB_STEP_SUMMARY"
+
+      - name: Upload the results
+        if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: evals
+          path: .evals
+          include-hidden-files: true
+          overwrite: true
