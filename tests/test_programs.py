@@ -101,8 +101,10 @@ def test_a_stream_that_breaks_after_a_call_ends_the_turn(program, provider, run_
         events = control(request).text.split("\n\n")
         return streamed("\n\n".join(events[:-2]) + "\n\n")  # all but the last
 
-    cell, record = run_cell(provider(program, intercept=cut), more="minutes=1")
+    server = provider(program, intercept=cut)
+    cell, record = run_cell(server, more="minutes=1")
 
+    assert len(server.chats) == 2  # one for each attempt: nothing more is asked after half of a reply
     assert (cell.status, cell.cause) == ("error", "cut-stream")
     assert record.events[-1].name == "provider-failed"
 

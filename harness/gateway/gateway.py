@@ -18,6 +18,8 @@ from harness.gateway.reply import send_error
 from harness.text import one_line
 
 MAX_LOG_BYTES = 256 << 20
+# Any other failure is mended by a later answer. A program may carry on from half of a reply, which none mends.
+_LASTING = ("broke-limit", "cut-stream")
 
 
 class Gateway:
@@ -52,6 +54,8 @@ class Gateway:
 
     def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
         request = grant.screen(head, body)
+        if self.failure and self.failure[1].outcome.cause == "cut-stream":
+            raise self.failure[1]
         if self._budget.exhausted and not grant.upstream.free:
             raise Fault("over-budget", f"Cut off while running. {self._budget.reason}")
         for other in self._grants:
@@ -70,8 +74,7 @@ class Gateway:
         self.charges.append(Charge(role=exchange.role, tokens=exchange.tokens, cost_usd=exchange.cost_usd))
         self.tool_calls += len(exchange.tools_called) if exchange.role == "tested" and not exchange.cause else 0
         self._budget.spent_usd += exchange.cost_usd or 0
-        # A broken limit stands whatever follows; any other failure is mended by a later answer.
-        if not (self.failure and self.failure[1].outcome.cause == "broke-limit"):
+        if not (self.failure and self.failure[1].outcome.cause in _LASTING):
             self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None
         line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"
         with self._log.open("ab") as file:

@@ -110,7 +110,7 @@ def test_a_killed_container_is_started_again_and_its_events_are_kept(tmp_path, e
     [
         ("deep-find", "chromium", "browser-crash", "The browser crashed"),
         ("deep-find", "fixtures.site", "fixture-crash", "The site exited with status -9"),
-        ("app-tool", "fixtures.ledger", "fixture-crash", "The app ledger stopped"),
+        ("app-tool", "fixtures.ledger", "fixture-crash", "The app ledger-invoices stopped"),
     ],
 )
 def test_a_crash_in_the_cell_is_named(tmp_path, engine, provider, task, victim, cause, said):

@@ -19,11 +19,14 @@ from harness.suite.solving import Chat, Seen
 
 
 def hear(body: Json, provider: str) -> Chat:
+    if isinstance(body["input"], str):
+        body["input"] = [{"role": "user", "content": body["input"]}]
     chat = Chat(system=body.get("instructions") or "")
     for tool in _tools(body):
         require_tool(tool["name"], tool["parameters"])
         require_items(tool["name"], tool["parameters"])
-        require(tool.get("strict") is False, f"In strict mode every field of {tool['name']} must be required.")
+        optional = set(tool["parameters"].get("properties", ())) - set(tool["parameters"].get("required", ()))
+        require(tool.get("strict") is False or not optional, f"In strict mode every field of {tool['name']} must be required.")
         chat.tools[tool["name"]] = tool["parameters"]
     _require_paired_reasoning(body["input"])
     unanswered: list[str] = []

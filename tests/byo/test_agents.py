@@ -1,0 +1,95 @@
+"""An agent's container: what it can reach, and how it ends. These agents run in the cell's image, for its Python."""
+
+import json
+import subprocess
+
+import pytest
+
+from harness.store.layout import load_record
+from tests.run.test_survival import eventually
+from tests.support import COMMAND, command_environment, conch_eval, files_of, latest, leftovers, write_suite
+
+pytestmark = pytest.mark.container
+
+PRELUDE = """
+import json, os, sys, time, urllib.error
+from urllib.request import Request, urlopen
+CONCH = os.environ["CONCH_URL"]
+def turn(): return json.load(urlopen(CONCH + "/turn"))
+def answer(value): urlopen(CONCH + "/answer", json.dumps(value).encode())
+def call(name, **arguments):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
+    return json.load(urlopen(Request(CONCH + "/mcp", json.dumps(body).encode(), headers)))["result"]["content"][0]["text"]
+"""
+NOSY = """
+first = turn()
+call("write_file", path="from-conch.txt", content="shared")
+answer("one")
+seen = {"history": turn()["history"], "shared": open("/workspace/from-conch.txt").read(), "records": os.listdir("/out")}
+seen["drivers"] = [p for p in os.listdir("/proc") if p.isdigit() and b"-m\\0harness" in open(f"/proc/{p}/cmdline", "rb").read()]
+seen["interfaces"] = os.listdir("/sys/class/net")
+seen["status"] = [line.split()[1] for line in open("/proc/self/status") if line.startswith(("Uid", "CapBnd", "NoNewPrivs"))]
+try: urlopen("http://127.0.0.1:8400/contact")
+except urllib.error.HTTPError as error: seen["site"] = error.code
+seen["fetched"] = call("fetch", url="http://127.0.0.1:8400/contact")[:8]
+os.symlink("/out/events.jsonl", "/workspace/link")
+seen["link"] = call("write_file", path="link", content="")
+answer(seen)
+"""
+TASK = """
+from harness import *
+turns = [Say(text="First"), Say(text="Second")]
+script = lambda random: Script(turns=turns, site={site}, data={{"topics": []}})
+TASK = Task(id="two", summary="", script=script, check=lambda record: None)
+"""
+
+
+@pytest.fixture
+def command_for(tmp_path, image):
+    def command_for(code, site=("python", "-m", "fixtures.site.form")):
+        row = f'Model("a", "openai", ["m"], agent=Agent("{image}", ["python", "-c", {PRELUDE + code!r}]))'
+        suite = write_suite(tmp_path / "suite", row, {"two": TASK.format(site=list(site))})
+        return ["run", "--suite", str(suite), "--models", "idle@a"]
+
+    return command_for
+
+
+def test_it_shares_only_the_loopback_and_the_workspace(tmp_path, command_for, engine):
+    conch_eval(*command_for(NOSY), cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    seen = json.loads(load_record(files_of(tmp_path, cell)).answer)
+    assert [(one["role"], one["text"]) for one in seen.pop("history")][::2] == [("user", "First"), ("assistant", '"one"')]
+    assert "outside the home" in seen.pop("link")
+    assert seen == {
+        **{"shared": "shared", "records": [], "drivers": [], "interfaces": ["lo"], "site": 403, "fetched": "HTTP 200"},
+        "status": ["10001", "0000000000000000", "1"],
+    }
+    assert (cell.cause, cell.steps, leftovers(engine, latest(tmp_path).id)) == ("refused", 0, [])
+
+
+def test_its_exit_fails_the_cell_with_its_last_lines(tmp_path, command_for):
+    conch_eval(*command_for("turn(); print('I give up', flush=True); sys.exit(7)"), cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert (cell.status, cell.cause) == ("fail", "agent-crash")
+    assert cell.reason == "The agent exited with status 7 before it answered. Its last lines: I give up"
+
+
+def test_a_site_that_would_answer_it_is_an_error(tmp_path, command_for):
+    conch_eval(*command_for("", site=["python", "-m", "http.server", "$PORT"]), cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert (cell.status, "X-Site-Key" in cell.reason) == ("error", True)
+
+
+def test_it_ends_with_a_killed_controller(tmp_path, command_for, engine):
+    def running():
+        runs = [folder.name for folder in tmp_path.glob(".evals/runs/*")]
+        return runs and engine.api.containers(filters={"label": f"conch-eval.run={runs[0]}"})
+
+    with subprocess.Popen([*COMMAND, *command_for("time.sleep(600)")], cwd=tmp_path, env=command_environment()) as run:
+        both = eventually(lambda: len(running()) == 2)
+        run.kill()
+    assert both
+    assert eventually(lambda: not running())
+    conch_eval("clean", cwd=tmp_path)
+    assert leftovers(engine, next(tmp_path.glob(".evals/runs/*")).name) == []

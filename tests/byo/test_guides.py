@@ -1,0 +1,85 @@
+"""The guides, followed as they are written: the first with the wheel, outside the checkout."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, conch_eval, latest
+
+BLOCK = re.compile(r"(?:`([^`\n]+)`)?:?\n\n```(\w+)\n(.*?)```", re.DOTALL)
+
+
+def blocks(page):
+    """Each block of code, with the file that the sentence before it names."""
+    return BLOCK.findall((ROOT / "docs" / page).read_text())
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    python = ["--python", folder / "venv/bin/python"]
+    subprocess.run([*pip, *python, "install", "--no-compile", *folder.glob("*.whl")], check=True)
+
+    def shell(script, cwd):
+        env = os.environ | {"PATH": f"{folder}/venv/bin:{os.environ['PATH']}", "PYTHONPATH": ""}
+        done = subprocess.run(["sh", "-ec", script], cwd=cwd, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    shell.packages = {path.name for path in folder.glob("venv/lib/*/site-packages/*")}
+    return shell
+
+
+@pytest.mark.container
+@pytest.mark.xdist_group("wheel")
+class TestTheWheel:
+    def test_it_is_small_and_runs_the_default_suite_from_an_empty_folder(self, installed, tmp_path, image):
+        assert not installed.packages & {"anthropic", "openai", "google", "mcp", "playwright", "conch", "tasks"}
+        installed("conch-eval run --models reference --tasks app-tool,form --strict", tmp_path)
+        assert [(cell.status, cell.image) for cell in latest(tmp_path).cells] == [("pass", image)] * 2
+
+    def test_the_guide_works(self, installed, tmp_path):
+        said = ""
+        for name, language, code in blocks("suites.md"):
+            if language == "sh":
+                said += installed(code, tmp_path)
+            else:
+                (tmp_path / name).write_text(code)
+        assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 2
+        assert "reference pass \nidle fail Wanted a call to convert_time" in said
+
+
+def test_the_guides_show_the_examples_as_they_are():
+    shown = [code for page in ("suites.md", "agents.md") for _, _, code in blocks(page)]
+    for name in ("time-server/mcp.json", "time-server/tasks/convert_time.py", "agent/models.py", "agent/agent/agent.py"):
+        assert (ROOT / "examples" / name).read_text() in shown
+
+
+@pytest.mark.container
+def test_the_example_agent_passes_and_is_reproduced(tmp_path):
+    (command,) = (code for _, language, code in blocks("agents.md") if language == "sh")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    assert conch_eval(*shlex.split(command)[1:], cwd=tmp_path).returncode == 0
+    cells = latest(tmp_path).cells
+    assert [(cell.task, cell.status, cell.steps) for cell in cells] == [("app-tool", "pass", 1), ("form", "pass", 7)]
+    assert all(cell.tokens.input and cell.agent_image not in (None, cell.image) for cell in cells)
+    again = conch_eval("repro", cells[0].id, cwd=tmp_path)
+    assert (again.returncode, "No departure" in again.stdout, cells[0].agent_image in again.stdout) == (0, True, True)
+
+
+def test_init_writes_passing_tests_and_overwrites_nothing(tmp_path):
+    assert conch_eval("init", "a suite", cwd=tmp_path).stdout.endswith("--suite 'a suite'\n")
+    tested = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path / "a suite", capture_output=True)
+    assert b"3 passed" in tested.stdout
+    (tmp_path / "a suite/models.py").write_text("mine")
+    (tmp_path / "a suite/mcp.json").unlink()
+    again = conch_eval("init", "a suite", cwd=tmp_path)
+    assert (again.returncode, (tmp_path / "a suite/models.py").read_text()) == (2, "mine")
+    assert not (tmp_path / "a suite/mcp.json").exists()

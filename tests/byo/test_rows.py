@@ -1,0 +1,94 @@
+"""A user's rows and files: their own endpoint, their mistakes, and what agents may send."""
+
+import json
+
+import httpx
+import pytest
+
+import harness
+from harness.contract.frames import RequestHead
+from harness.contract.outcomes import Fault
+from harness.errors import UsageError
+from harness.gateway.controls.control import Control
+from harness.gateway.grants import Grant
+from harness.gateway.providers import PROVIDERS
+from harness.gateway.wires.agents import FOR_AGENTS
+from harness.gateway.wires.wire import Reading
+from harness.suite.load import load_suite
+from tests.support import TASKS, conch_eval, latest, write_suite
+
+REUSE = {"reused": 'from harness import load_suite\nTASKS = [load_suite().task("ask")]'}
+
+
+def test_every_public_name_is_there_and_typed():
+    typed = harness.__loader__.get_source("harness")
+    assert [name for name in harness.__all__ if getattr(harness, name) and f" as {name}\n" not in typed] == []
+    assert len(harness.__all__) <= 20
+
+
+@pytest.mark.container
+def test_a_compatible_endpoint_gets_its_own_key_and_no_other(tmp_path, provider):
+    keyed, open_one = (provider("compatible", TASKS["ask"].solve) for _ in range(2))
+    rows = f'Model("a", "compatible", ["fake"], base_url="{keyed.url}/", key_variable="MINE"), '
+    rows += f'Model("b", "compatible", ["fake"], base_url="{open_one.url}")'
+    env = {"MINE": keyed.key} | provider("openai").env
+    conch_eval("run", "--suite", write_suite(tmp_path / "suite", rows, REUSE), cwd=tmp_path, env=env)
+    assert [(cell.status, cell.cost_usd) for cell in latest(tmp_path).cells] == [("pass", None)] * 2
+    assert {request.headers["authorization"] for request in keyed.requests} == {f"Bearer {keyed.key}"}
+    assert not any("authorization" in request.headers for request in open_one.requests)
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        ('\nModel("a", "compatible", ["m"])', r"models.py:3: .*needs a base_url"),
+        ('Model("a", "openai", ["m"], base_url="http://a", key_variable="sk-abc")', "not the key"),
+        ('Model("a", "openai", ["m"]),\nModel("A", "gemini", ["m"])', r"both \S+models.py:2 and \S+models.py:3"),
+        ('Model("a", "openai", ["m"], agent=Agent("image", "python a.py"))', "a list of words"),
+        ("exit()", r"models.py:2: SystemExit"),
+    ],
+)
+def test_a_mistake_in_a_row_is_placed(tmp_path, rows, said):
+    with pytest.raises(UsageError, match=said):
+        load_suite(write_suite(tmp_path, rows, REUSE))
+
+
+def screen(wire, body):
+    data = json.dumps(body if wire == "gemini" else {"model": "m"} | body).encode()
+    target = list(FOR_AGENTS[wire].paths)[-1].format(model="m")
+    head = RequestHead(method="POST", target=target, headers={}, length=len(data))
+    return Grant("tested", FOR_AGENTS[wire], "m", upstream=None).screen(head, data)
+
+
+@pytest.mark.parametrize(
+    ("wire", "fair", "reaching"),
+    [
+        ("chat", {"top_p": 1, "tool_choice": {"type": "function", "function": {"name": "a"}}}, {"plugins": [{}]}),
+        ("chat", {"response_format": {"type": "json_object"}}, {"web_search_options": {}}),
+        ("responses", {"input": "Hello"}, {"previous_response_id": "resp_1"}),
+        ("responses", {"parallel_tool_calls": True}, {"input": [{"id": "msg_1"}]}),
+        ("anthropic", {"temperature": 0}, {"mcp_servers": []}),
+        ("gemini", {"generationConfig": {"topP": 1}}, {"tools": [{"urlContext": {}}]}),
+    ],
+)
+def test_an_agent_may_tune_a_request_but_not_reach_out(wire, fair, reaching):
+    assert fair.items() <= screen(wire, fair).body.items()
+    with pytest.raises(Fault):
+        screen(wire, reaching)
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("openrouter", {"messages": [{"role": "user", "content": "Hi"}]}),
+        ("anthropic", {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9}),
+        ("openai", {"input": "Hi"}),
+        ("gemini", {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]}),
+    ],
+)
+def test_a_control_answers_whole_when_no_stream_is_asked_for(name, body):
+    control, wire = Control(name, lambda chat: chat.call("ask", about=chat.prompt.text)), PROVIDERS[name].wire
+    reply = control(httpx.Request("POST", "http://control/", json=body | {"model": "m"})).json()
+    wire.read(reading := Reading(), reply)
+    assert (reading.finished, reading.tools_called, wire.usage(reading.counts).output > 1) == (True, ["ask"], True)
+    assert '{"about": "Hi"}' in json.dumps(reply).replace("\\", "")
