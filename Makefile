@@ -3,10 +3,10 @@ BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 # The shell reads these from its environment, so a value is never parsed as a command.
-export MODELS TASKS TRIALS
+export MODELS TASKS TRIALS NAME MODE ITEMS
 SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
 
-.PHONY: install dev eval test lint check local-model lock
+.PHONY: install dev eval experiment test lint check local-model lock
 
 install: $(BIN)/conch-eval
 
@@ -26,6 +26,10 @@ $(BIN)/conch-eval: pyproject.toml
 
 eval: install
 	@$(BIN)/conch-eval run $(SELECTION) $(ARGS)
+
+experiment: install
+	@$(BIN)/conch-eval experiment $(if $(NAME),"$$NAME") $(SELECTION) \
+		$(if $(MODE),--mode "$$MODE") $(if $(ITEMS),--items "$$ITEMS") $(ARGS)
 
 test: dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)

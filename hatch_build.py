@@ -4,7 +4,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-BUNDLED = ["conch", "fixtures", "images", "tasks", "models.py", "thresholds.json", "accepted.json"]
+BUNDLED = ["conch", "experiments", "fixtures", "images", "tasks", "models.py", "thresholds.json", "accepted.json"]
 
 
 class Bundle(BuildHookInterface):

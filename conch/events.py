@@ -25,7 +25,7 @@ class Refused:
 
 @dataclass(frozen=True)
 class Note:
-    name: Literal["trimmed", "blind", "described", "blocked", "browser-crash", "app-crash"]
+    name: Literal["trimmed", "blind", "described", "draft", "blocked", "browser-crash", "app-crash"]
     text: str
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from conch.context import clipped
 from conch.events import Answered, Listener
-from conch.history import Call, History, Reply, Result, UserMessage
+from conch.history import Call, History, Reply, Result
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import Model
+from conch.modes import Effort
 from conch.toolbox import Toolbox
 from conch.vision import Describer, in_words
 
@@ -15,17 +16,20 @@ from conch.vision import Describer, in_words
 @dataclass
 class Turn:
     system: str
-    history: History
+    history: History  # as the model is sent it
+    chat: History  # as it is kept
     toolbox: Toolbox
     limits: Limits
     listener: Listener
     model: Model
+    effort: Effort
     describer: Describer | None
     home: Home
 
-    def add(self, message: UserMessage | Reply) -> None:
-        self.history.append(message)
-        self.listener(message)
+    def add(self, reply: Reply) -> None:
+        self.history.append(reply)
+        self.chat.append(reply)
+        self.listener(reply)
 
     async def use(self, call: Call, problem: str | None = None) -> Result:
         """Runs a call if the approver agrees. Raises `Stopped` at the step limit.

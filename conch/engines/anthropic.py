@@ -9,6 +9,7 @@ import httpx2
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import Model
+from conch.modes import Effort
 from conch.tools.base import Tool
 
 Json = dict[str, Any]
@@ -27,7 +28,7 @@ class AnthropicEngine(ApiEngine):
         super().__init__(model)
         self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         request: Json = {
             "model": self.model.id,
             "max_tokens": self.model.max_output,
@@ -35,6 +36,7 @@ class AnthropicEngine(ApiEngine):
             "system": [{"type": "text", "text": system, "cache_control": _CACHE}],
             "cache_control": _CACHE,
             "messages": list(self._messages(history)),
+            **self.options(effort),
         }
         if tools:
             request["tools"] = [

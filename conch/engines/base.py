@@ -4,12 +4,14 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from conch.context import make_room
 from conch.engines.dialects import DIALECTS
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply
 from conch.model import Model
+from conch.modes import Effort
 from conch.schemas import Schema, rewrite
 from conch.tools.base import Tool
 from conch.turn import Turn
@@ -18,6 +20,10 @@ from conch.turn import Turn
 class Engine(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
+
+    def options(self, effort: Effort) -> dict[str, Any]:
+        """What this provider is sent for that effort."""
+        return DIALECTS[self.model.provider].low_effort if effort == "low" else {}
 
     @abstractmethod
     async def respond(self, turn: Turn) -> None:
@@ -34,7 +40,7 @@ class ApiEngine(Engine):
         tools = list(turn.toolbox.tools.values())
         while True:
             make_room(turn.system, turn.history, tools, self.model, turn.listener)
-            reply = await self.complete(turn.system, turn.history, tools)
+            reply = await self.complete(turn.system, turn.history, tools, turn.effort)
             turn.add(reply)
             if not reply.calls:
                 return
@@ -42,7 +48,7 @@ class ApiEngine(Engine):
                 await turn.use(call)
 
     @abstractmethod
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         """One whole reply. Raises `Stopped` for anything less."""
 
     def is_own(self, reply: Reply) -> bool:

@@ -11,6 +11,7 @@ from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.engines.dialects import DIALECTS
 from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import Model
+from conch.modes import Effort
 from conch.tools.base import Tool
 
 Json = dict[str, Any]
@@ -22,13 +23,14 @@ class ChatEngine(ApiEngine):
         self._dialect = DIALECTS[model.provider]
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         request: Json = {"model": self.model.id, "max_tokens": self.model.max_output, **self._dialect.options}
         request["messages"] = self._in_order([{"role": "system", "content": system}, *self._messages(history)])
         if tools:
             request["tools"] = [{"type": "function", "function": self._function(tool)} for tool in tools]
+        request["extra_body"] = dict(self.options(effort))
         if self.model.id.startswith("anthropic/"):  # through OpenRouter, Claude caches only when asked
-            request["extra_body"] = {"cache_control": {"type": "ephemeral"}}
+            request["extra_body"]["cache_control"] = {"type": "ephemeral"}
         reading = _Reading()
         with provider_errors(openai.APIError, httpx2.HTTPError):
             async with await self._client.chat.completions.create(**request, stream=True) as stream:

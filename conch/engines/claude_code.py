@@ -109,6 +109,7 @@ class ClaudeCodeEngine(ProgramEngine):
             permission_mode="dontAsk",  # which denies all else
             include_partial_messages=True,  # the only sign that a reply is whole
             max_buffer_size=32 << 20,  # a screenshot overflows the default
+            **self.options(turn.effort),
         )
 
 

@@ -35,7 +35,8 @@ class CodexEngine(ProgramEngine):
         if items := list(_items(turn.history)):
             await server.request("thread/inject_items", threadId=thread, items=items)
         prompt = [{"type": "text", "text": turn.history[-1].text}]
-        return str((await server.request("turn/start", threadId=thread, input=prompt))["turn"]["id"])
+        begun = await server.request("turn/start", threadId=thread, input=prompt, **self.options(turn.effort))
+        return str(begun["turn"]["id"])
 
     async def _follow(self, server: CodexServer, turn: Turn, turn_id: str) -> None:
         replies = _Replies(turn)

@@ -9,6 +9,7 @@ from google.genai import errors, types
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Model
+from conch.modes import Effort
 from conch.tools.base import Tool
 
 # Gemini rejects an unsigned call. This is the signature that it documents for another model's.
@@ -20,7 +21,7 @@ class GeminiEngine(ApiEngine):
         super().__init__(model)
         self._client = genai.Client(api_key=model.key, http_options=types.HttpOptions(base_url=model.server))
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         functions = [
             types.FunctionDeclaration(
                 name=tool.name, description=tool.description, parameters_json_schema=self.schema(tool)
@@ -33,6 +34,7 @@ class GeminiEngine(ApiEngine):
             max_output_tokens=self.model.max_output,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
+            **self.options(effort),
         )
         parts: list[types.Part] = []
         finish = None

@@ -11,6 +11,7 @@ from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import Model
+from conch.modes import Effort
 from conch.tools.base import Tool
 
 Json = dict[str, Any]
@@ -27,13 +28,14 @@ class ResponsesEngine(ApiEngine):
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         request: Json = {
             "model": self.model.id,
             "instructions": system,
             "input": list(self._items(history)),
             "max_output_tokens": self.model.max_output,
             "store": False,
+            **self.options(effort),
         }
         if tools:
             request["tools"] = [self._function(tool) for tool in tools]

@@ -6,12 +6,16 @@ from conch.events import Listener, Refused
 from conch.history import Result
 from conch.origins import is_allowed
 from conch.tools.base import TEXT, Tool, ToolError, tool
+from conch.tools.search import SearchProvider
 
 MAX_BYTES = 1 << 20
 
 
-def fetch_tool(origins: Collection[str] | None, listener: Listener) -> Tool:
+def fetch_tool(origins: Collection[str] | None, listener: Listener, search: SearchProvider | None = None) -> Tool:
     async def fetch(url: str) -> Result:
+        if search and (page := search.stored_page(url)) is not None:
+            return Result(page)
+
         import httpx2
 
         async def stay_within_origins(request: httpx2.Request) -> None:

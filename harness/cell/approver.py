@@ -9,6 +9,7 @@ from conch.home import Home
 from conch.origins import origin_of
 from conch.schemas import properties
 from conch.tools.base import Tool
+from conch.tools.search import SearchProvider
 from harness.contract.spec import SITE
 
 Rule = Callable[[Any], str | None]  # why a field's value is refused
@@ -17,8 +18,9 @@ Rule = Callable[[Any], str | None]  # why a field's value is refused
 class DenyByDefault:
     origins = (SITE,)
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, search: SearchProvider | None = None) -> None:
         self._home = home
+        self._search = search
         inert, on_site, in_home = _inert, _on_site, self._in_home
         # Listed here, not read from the tools: a field that Conch gains later is refused until it is classified.
         self._rules: dict[str, dict[str, Rule]] = {
@@ -36,7 +38,9 @@ class DenyByDefault:
             "read_file": {"path": in_home},
             "write_file": {"path": in_home, "content": inert},
             "list_files": {"path": in_home},
-            "fetch": {"url": on_site},
+            "fetch": {"url": self._on_site_or_stored},
+            "search": {"query": inert},
+            "edit_draft": {"find": inert, "replace": inert},
         }
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> str | None:
@@ -51,6 +55,11 @@ class DenyByDefault:
             if reason := rules[field](value):
                 return reason
         return None
+
+    def _on_site_or_stored(self, url: Any) -> str | None:
+        """A search result's page is answered from the provider's copy, so nothing is requested."""
+        stored = self._search and isinstance(url, str) and self._search.stored_page(url) is not None
+        return None if stored else _on_site(url)
 
     def _in_home(self, path: Any) -> str | None:
         if not isinstance(path, str) or not path.isprintable():

@@ -17,6 +17,7 @@ from harness.cell.home import UnsafeStart, approver_for, furnish, stored_state, 
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
 from harness.cell.relay import RELAY, Relay
+from harness.cell.scene import chat_so_far, settings_for
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap
 from harness.contract.events import STATE
@@ -49,11 +50,13 @@ class Driver:
         script = self._spec.script
         try:
             self._home = throwaway_home()
-            approver = approver_for(self._spec.permission_mode, self._home)
+            settings = settings_for(script.scene)
+            approver = approver_for(self._spec.permission_mode, self._home, settings.search)
             environment = fixture_environment(script)
             site = Site(script.site, environment) if script.site else None
             furnish(self._home, script, environment)
-            async with start_conch(self._home, ScriptedPerson(script), approver, self._tap) as conch:
+            async with start_conch(self._home, ScriptedPerson(script), approver, self._tap, settings) as conch:
+                conch.new_chat(chat_so_far(script.scene))
                 try:
                     await self._converse(conch, site)
                 except Exception as error:

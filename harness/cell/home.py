@@ -8,6 +8,7 @@ from pathlib import Path
 from conch.home import Home
 from conch.person import Approver, BypassPermissions
 from conch.tools.files import in_workspace
+from conch.tools.search import SearchProvider
 from harness.cell.approver import DenyByDefault
 from harness.cell.tap import encodable
 from harness.contract.events import State
@@ -31,9 +32,9 @@ def throwaway_home() -> Home:
     return Home(root)
 
 
-def approver_for(permission_mode: str, home: Home) -> Approver:
+def approver_for(permission_mode: str, home: Home, search: SearchProvider | None = None) -> Approver:
     if permission_mode == "default":
-        return DenyByDefault(home)
+        return DenyByDefault(home, search)
     if os.environ.get("CONCH_EVAL_ALLOW_BYPASS") != "1":
         raise UnsafeStart("bypassPermissions needs CONCH_EVAL_ALLOW_BYPASS=1.")
     return BypassPermissions()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import audit, cells, machine, reports, runs
+from harness.cli import audit, cells, experiments, machine, reports, runs
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -14,6 +14,7 @@ EXAMPLES = """\b
 Examples:
   conch-eval run --models claude,openai --tasks form,memory --trials 3
   conch-eval run --models ollama:llama3.2
+  conch-eval experiment related-questions --models claude --trials 7
   conch-eval show claude.form.1
   conch-eval repro claude.form.1
 """
@@ -28,6 +29,7 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": runs.run,
+    "experiment": experiments.experiment,
     "verify": runs.verify,
     "show": cells.show,
     "repro": cells.repro,

@@ -8,20 +8,29 @@ from typer import Argument, Exit, Option
 from harness.cli.options import DEFAULT_OUT, EnvFile, Out, RunId, SuiteFolder, environment_with
 
 CellId = Annotated[str, Argument(metavar="CELL", help="As in the report, such as claude.form.1")]
+Reveal = Annotated[bool, Option("--reveal", help="Print a private item's text too.")]
 
 
-def show(name: CellId, run_id: RunId = None, out: Out = DEFAULT_OUT) -> None:
+def show(
+    name: CellId, run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = None, reveal: Reveal = False
+) -> None:
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
     from harness.contract.events import EVENTS, Event
     from harness.report.transcript import print_transcript
+    from harness.run.journal import with_private_records
+    from harness.run.private import revealed
     from harness.store.files import read_lines
     from harness.store.layout import Output
 
-    output, console = Output(out), plain_console()
-    run, cell = output.find_cell(name, run_id)
+    run, cell = Output(out).find_cell(name, run_id)
+    output, console = with_private_records(out, run.id, suite), plain_console()
     folder = output.require_cell_folder(run.id, cell) if cell.attempts else None
-    print_transcript(cell, read_lines(folder / EVENTS, Event) if folder else [], console)
+    if cell.private and not reveal:
+        print_transcript(cell, None, console)
+    else:
+        events = read_lines(folder / EVENTS, Event) if folder else []
+        print_transcript(revealed(cell, folder), events, console)
     if folder:
         console.print(f"\nFiles: {folder}")
 
@@ -35,30 +44,35 @@ def repro(
     out: Out = DEFAULT_OUT,
     suite: SuiteFolder = None,
     env_file: EnvFile = None,
+    reveal: Reveal = False,
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.run.journal import stored_suite
+    from harness.run.journal import stored_suite, with_private_records
+    from harness.run.private import withheld
     from harness.run.repro import Repro, reproduce
     from harness.store.layout import Output
     from harness.suite.load import load_suite
     from harness.text import one_line
 
-    output, console = Output(out), plain_console()
-    run, before = output.find_cell(name, run_id)
+    run, before = Output(out).find_cell(name, run_id)
+    output, console = with_private_records(out, run.id, suite), plain_console()
     asked = Repro(output, run, before, load_suite(suite or stored_suite(output, run.id)), live, image, load)
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
-    now, word = again.cell, "live" if live else "replayed"
+    now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
     console.print(f"image     {now.image}{'' if now.image == before.image else ' (not the recorded one)'}")
     for label, cell in (("recorded", before), (word, now)):
         console.print(one_line(f"{label}: {cell.status}. {cell.reason}", 700))
-    if left := again.departure:
+    left = again.departure
+    if left and before.private and not reveal:
+        console.print(f"It first departs from the record at step {left.step}. --reveal says how.")
+    elif left:
         console.print(f"It first departs from the record at step {left.step}, in {left.what}:")
         console.print(f"  {'recorded':<9} {left.recorded}\n  {word:<9} {left.replayed}")
     else:
         console.print("No departure from the record.")
-    same = now.status == before.status
+    same = (now.status, now.scores) == (before.status, before.scores)
     console.print(f"{'The same' if same else 'A different'} verdict. Files: {again.folder}")
     raise Exit(int(not same))
 
@@ -66,18 +80,23 @@ def repro(
 def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = None) -> None:
     """Apply today's checks to a stored run, with no container. The run is left as it is."""
     from harness.cli.progress import plain_console
+    from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
-    from harness.run.journal import stored_suite
+    from harness.run.journal import stored_suite, with_private_records
+    from harness.run.private import withheld
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
-    output, console = Output(out), plain_console()
-    run = output.load(run_id)
-    checked = changed = 0
+    run = Output(out).load(run_id)
+    output, console = with_private_records(out, run.id, suite), plain_console()
+    today, changed = {}, 0
     for cell, now in rechecking.recheck(output, run, load_suite(suite or stored_suite(output, run.id))):
-        checked += 1
-        if now.rule.status != cell.status:
+        today[cell.id] = now = withheld(now)
+        if (now.status, now.scores) != (cell.status, cell.scores):
             changed += 1
-            console.print(f"{cell.id}: was {cell.status}, now {now.rule.status}. {now.reason}")
+            scores = ", with other scores" * (now.status == cell.status)
+            console.print(f"{cell.id}: was {cell.status}, now {now.status}{scores}. {now.reason}")
+    print_rates(run.model_copy(update={"cells": [today.get(cell.id, cell) for cell in run.cells]}), console)
+    checked = len(today)
     others = len(run.cells) + len(run.reruns) - checked
     console.print(f"Run {run.id}: {checked} checked again, {changed} changed, {others} not decided by a check.")

@@ -11,17 +11,18 @@ from harness.errors import SetupError, UsageError
 
 
 def list_suite(suite: SuiteFolder = None) -> None:
-    """List the tasks, the models and the controls."""
-    from harness.suite.load import load_suite
+    """List the tasks, the experiments, the models and the controls."""
+    from harness.suite.load import load_experiments, load_suite
 
     loaded = load_suite(suite)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
+        "Experiments": {one.id: one.summary for one in load_experiments(loaded.folder).values()},
         "Models": {row.name: f"{row.provider}: {', '.join(row.ids)}" for row in loaded.models.values()},
         "Controls": {"reference": "Solves each task from the wire alone", "idle": "Claims success and does nothing"},
     }
     for title, rows in sections.items():
-        echo(f"{title}\n" + "".join(f"  {name:<14} {detail}\n" for name, detail in rows.items()))
+        echo(f"{title}\n" + "".join(f"  {name:<18} {detail}\n" for name, detail in rows.items()))
     echo("Any other model: PROVIDER:MODEL-ID. `conch-eval doctor` says which can run here.")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_OUT, Out, SuiteFolder, names
+from harness.cli.options import DEFAULT_OUT, EnvFile, Out, SuiteFolder, environment_with, names
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 
@@ -57,7 +57,7 @@ def merge(
     parts = [(path, load_run(path)) for path in files]
     run, output = join(parts), Output(out)
     required = names("--require", require)
-    run.review = review(run, shared_baseline(parts), _rules(suite), require=required, strict=strict)
+    run.review = review(run, shared_baseline(parts), _rules(suite), require=required, strict=strict, output=output)
     try:
         if absent := copy_cells(parts, run, output):
             run.review.notes.append(
@@ -75,12 +75,14 @@ def merge(
 
 
 def export(
-    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="junit or atif.")],
+    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="junit, atif or langfuse.")],
     run: Annotated[str, typer.Option(help="A run's id, a run file, or latest.")] = "latest",
     out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
+    env_file: EnvFile = None,
 ) -> None:
-    """Write a run as JUnit XML, or its cells as ATIF trajectories."""
+    """Write a run as JUnit XML or its cells as ATIF trajectories, or upload an experiment's to Langfuse."""
+    from harness.cli.experiments import upload
     from harness.report.atif import write_atif
     from harness.report.junit import render_junit
     from harness.report.summary import Summary
@@ -89,9 +91,12 @@ def export(
     from harness.store.layout import Output
 
     kind = kind.strip().lower()
-    if kind not in ("junit", "atif"):
-        raise unknown("format", kind, ["junit", "atif"])
+    if kind not in (formats := ("junit", "atif", "langfuse")):
+        raise unknown("format", kind, formats)
     stored, output = _find(run, out), Output(out)
+    if kind == "langfuse":
+        upload(stored, out, None, environment_with(env_file))
+        return
     target = to or (out / "junit.xml" if kind == "junit" else out / "atif" / stored.id)
     try:
         if kind == "junit":
@@ -99,6 +104,8 @@ def export(
             typer.echo(f"Wrote {plural(len(stored.cells), 'cell')} to {target}")
         elif written := write_atif(stored, output, target):
             typer.echo(f"Wrote {plural(written, 'trajectory', 'trajectories')} to {target}")
+        elif all(cell.private for cell in stored.cells):
+            raise UsageError(f"Every item of run {stored.id} is private, so it has no trajectory to export.")
         else:
             raise UsageError(f"No cell has events in {output.run_folder(stored.id)}. Check --out, or choose a --run.")
     except OSError as error:

@@ -1,12 +1,11 @@
 """`run` and `verify`."""
 
-import math
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
+from harness.cli import options
 from harness.cli.options import (
     DEFAULT_OUT,
     EnvFile,
@@ -19,7 +18,7 @@ from harness.cli.options import (
     names,
     shard_of,
 )
-from harness.errors import UsageError, unknown
+from harness.errors import unknown
 from harness.run.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,27 +35,22 @@ def run(
     trials: Annotated[int | None, Option(min=1, help="Cells for each model and task. Default: 1.")] = None,
     seed: Annotated[int | None, Option(help="Draws the tasks' names, amounts and codes. Default: 0.")] = None,
     jobs: Jobs = None,
-    max_usd: Annotated[float | None, Option(min=0, help="Start no cell once this is spent. Default: 10.")] = None,
+    max_usd: options.MaxUsd = None,
     out: Out = DEFAULT_OUT,
-    baseline: Annotated[Path | None, Option(metavar="FILE", help="Compare with this run file.")] = None,
-    strict: Annotated[bool, Option("--strict", help="Exit 1 on any miss.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show what would run, and stop.")] = False,
-    require: Annotated[list[str] | None, Option(metavar="A,B", help="Exit 1 unless these are measured.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Continue the last unfinished run.")] = False,
-    shard: Annotated[str | None, Option(metavar="I/N", help="Run one of N parts, on 1/N of the budget.")] = None,
-    image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Run on this image; build none.")] = None,
+    baseline: options.Baseline = None,
+    strict: options.Strict = False,
+    dry_run: options.DryRun = False,
+    require: options.Require = None,
+    resume: options.Resume = False,
+    shard: options.Shard = None,
+    image: options.Image = None,
     suite: SuiteFolder = None,
     env_file: EnvFile = None,
-    inject_key: Annotated[bool, Option("--inject-key", help="Put the real key in the cell.")] = False,
-    runtime: Annotated[str | None, Option(metavar="NAME", help="A container runtime, such as runsc.")] = None,
+    inject_key: options.InjectKey = False,
+    runtime: options.Runtime = None,
     no_confirm: Annotated[bool, Option("--no-confirm", help="Do not rerun a cell that flipped.")] = False,
 ) -> None:
     """Run tasks on models, and write the reports."""
-    from harness.cli.progress import plain_console
-    from harness.report.terminal import print_summary
-
-    if max_usd is not None and not math.isfinite(max_usd):
-        raise UsageError("--max-usd takes a number of dollars, such as 10.")
     settings = Settings(
         models=names("--models", models),
         tasks=names("--tasks", tasks),
@@ -66,7 +60,7 @@ def run(
         trials=trials,
         seed=seed,
         jobs=jobs,
-        max_usd=max_usd,
+        max_usd=options.dollars(max_usd),
         out=out,
         suite=suite,
         image=image.strip() if image else None,
@@ -79,13 +73,10 @@ def run(
     )
     environment = environment_with(env_file)
     if dry_run:
-        _show_plan(settings, environment)
+        show_plan(settings, environment)
         return
-    made = _make(settings, environment)
-    console = plain_console()
-    print_summary(made, console)
-    console.print(f"\nReport: {out / 'report.html'}")
-    raise Exit(_exit_status(made, failed=bool(made.review and made.review.failed)))
+    made = make_and_print(settings, environment)
+    raise Exit(exit_status(made, failed=bool(made.review and made.review.failed)))
 
 
 def verify(
@@ -120,7 +111,17 @@ def verify(
             unsound += cell.cause != "unavailable"
             console.print(f"  {cell.id}: {cell.status}. {cell.reason or 'Its check passes a model that does nothing.'}")
     console.print(f"Not verified. Read a cell with: conch-eval show CELL --out {folder}" if unsound else "Verified.")
-    raise Exit(_exit_status(made, failed=bool(unsound)))
+    raise Exit(exit_status(made, failed=bool(unsound)))
+
+
+def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
+    from harness.cli.progress import plain_console
+    from harness.report.terminal import print_summary
+
+    made, console = _make(settings, environment), plain_console()
+    print_summary(made, console)
+    console.print(f"\nReport: {settings.out / 'report.html'}")
+    return made
 
 
 def _make(settings: Settings, environment: dict[str, str]) -> "Run":
@@ -131,7 +132,7 @@ def _make(settings: Settings, environment: dict[str, str]) -> "Run":
         return run_suite(settings, environment, progress)
 
 
-def _exit_status(made: "Run", *, failed: bool) -> int:
+def exit_status(made: "Run", *, failed: bool) -> int:
     from harness.run.runner import INTERRUPTED
 
     if made.partial == INTERRUPTED:
@@ -141,7 +142,7 @@ def _exit_status(made: "Run", *, failed: bool) -> int:
     return int(failed)
 
 
-def _show_plan(settings: Settings, environment: dict[str, str]) -> None:
+def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     from harness.cli.progress import TerminalProgress, plain_console
     from harness.run.runner import planning
 

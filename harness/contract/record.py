@@ -1,5 +1,6 @@
 """All that a check may read."""
 
+from itertools import takewhile
 from typing import Any
 
 from pydantic import BaseModel
@@ -27,6 +28,12 @@ class Record(BaseModel):
             if event.kind == "reply" and event.text.strip():
                 return event.text
         return ""
+
+    @property
+    def said(self) -> str:
+        """All that the model said in the last turn, between its calls too."""
+        turn = takewhile(lambda event: event.kind != "user", reversed(self.events))
+        return "\n\n".join(reversed([event.text for event in turn if event.kind == "reply"]))
 
     @property
     def calls(self) -> list[Event]:

@@ -5,14 +5,19 @@ import re
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, computed_field
 
 from harness.contract.exchange import Tokens
 from harness.contract.outcomes import Status
 from harness.contract.review import Review
+from harness.contract.scene import Mode
 from harness.contract.spec import Role
 
 SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"  # ids become folder names and words of a command
+COMPLETION = "completionRate"
+
+Source = Literal["synthetic", "local", "langfuse"]  # all but the first are private
+Better = Literal["higher", "lower"]
 
 
 def cell_id(model: str, task: str, trial: int) -> str:
@@ -46,6 +51,30 @@ class Attempt(BaseModel):
     unknown_cost: bool = Field(description="Some exchange had no known cost, so the true figure is higher.")
 
 
+class Score(BaseModel):
+    """How often something happened, and how often it could have."""
+
+    hits: int = Field(default=0, ge=0)
+    samples: int = Field(default=0, ge=0)
+
+    def __add__(self, other: "Score") -> "Score":
+        return Score(hits=self.hits + other.hits, samples=self.samples + other.samples)
+
+    @property
+    def value(self) -> float | None:
+        return self.hits / self.samples if self.samples else None
+
+
+class Metric(BaseModel):
+    value: float | None
+    samples: int
+
+    @classmethod
+    def of(cls, cells: list["Cell"], rate: str) -> "Metric":
+        whole = sum((cell.score(rate) for cell in cells), Score())
+        return cls(value=whole.value, samples=whole.samples)
+
+
 class Cell(BaseModel):
     """One model, task and trial. The figures are those of its last attempt."""
 
@@ -66,6 +95,17 @@ class Cell(BaseModel):
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")
+    scores: dict[str, Score] = Field(default={}, description="In an experiment, by rate.")
+    private: bool = Field(default=False, description="Its reasons are withheld, and its files are under `_local/`.")
+    shard_run: str | None = Field(default=None, pattern=SAFE_NAME, description="Whose folder has those, once merged.")
+
+    @property
+    def owed(self) -> bool:
+        """Whether it counts against completion when it has no result."""
+        return self.cause not in ("unavailable", "interrupted")
+
+    def score(self, rate: str) -> Score:
+        return self.scores.get(rate) or Score(samples=int(rate == COMPLETION and self.owed))
 
 
 class ModelInfo(BaseModel):
@@ -80,12 +120,21 @@ class TaskInfo(BaseModel):
     id: str
     summary: str = ""
     digest: str = Field(default="", description="Changes when the task's file does.")
+    source: Source | None = Field(default=None, description="Where an experiment's item came from.")
+
+
+class ExperimentInfo(BaseModel):
+    mode: Mode | None = Field(default=None, description="`null` when every item has its own.")
+    rates: dict[str, Better] = {}
+    synthetic: bool = True
+    dataset: str | None = Field(default=None, description="Langfuse's, if one was asked for.")
 
 
 class Run(BaseModel):
     format: Literal[1] = 1
     id: str = Field(pattern=SAFE_NAME)
-    suite: str = "tasks"
+    suite: str = Field(default="tasks", description="Or an experiment's id.")
+    experiment: ExperimentInfo | None = None
     started: datetime | None = None
     finished: datetime | None = None
     partial: str | None = Field(default=None, description="Why the run stopped before its plan was done.")
@@ -102,6 +151,22 @@ class Run(BaseModel):
     cells: list[Cell] = []
     reruns: list[Cell] = []
     review: Review | None = Field(default=None, description="History, comparison and gates.")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def metrics(self) -> dict[str, dict[str, Metric]]:
+        """An experiment's rates, by model. They are written to the file, but always read from the cells."""
+        models = self.models if self.experiment else []
+        own = {model.name: [cell for cell in self.cells if cell.model == model.name] for model in models}
+        return {name: {rate: Metric.of(cells, rate) for rate in self.rates} for name, cells in own.items()}
+
+    @property
+    def rates(self) -> dict[str, Better]:
+        return {**self.experiment.rates, COMPLETION: "higher"} if self.experiment else {}
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.experiment.mode if self.experiment else None
 
     @property
     def attempts(self) -> list[Attempt]:

@@ -39,6 +39,17 @@ class Finding(BaseModel):
     detail: str
 
 
+class Shift(BaseModel):
+    """One of an experiment's rates, beside the baseline's."""
+
+    model: str
+    rate: str
+    verdict: Literal["better", "worse", "noise", "unknown"]
+    before: str
+    after: str
+    detail: str
+
+
 class Gate(BaseModel):
     name: str = Field(description="A metric, `--require` or `--strict`.")
     model: str | None = None
@@ -51,6 +62,7 @@ class Gate(BaseModel):
 class Review(BaseModel):
     baseline: str | None = None
     findings: list[Finding] = Field(default=[], description="The most urgent first.")
+    shifts: list[Shift] = []
     gates: list[Gate] = []
     warnings: list[str] = Field(default=[], description="What needs attention, but fails no gate.")
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")

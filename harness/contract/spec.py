@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.contract.scene import Scene
+
 # The same in every cell, so that recorded replies still fit when they are replayed.
 SITE_PORT = 8400
 SITE = f"http://127.0.0.1:{SITE_PORT}"
@@ -44,6 +46,8 @@ class Script(Authored):
     data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
     sign_in: SignIn | None = None
+    # Left out when unused, so that an image from before there were scenes still takes the spec.
+    scene: Scene | None = Field(default=None, exclude_if=lambda scene: scene is None)
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
 

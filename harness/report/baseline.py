@@ -14,6 +14,8 @@ def find_baseline(output: Output, path: Path | None, suite: str) -> Run | None:
         if run.suite != suite:
             raise UsageError(f"{path} is a run of {run.suite!r}, not of {suite!r}. Give a baseline of the same suite.")
         return run
+    if suite != "tasks":  # an experiment's review looks for a run in the same mode
+        return None
     # `latest.json` comes first because a resumed run ends last, though its id is older.
     for file in [output.latest, *map(output.run_file, reversed(output.run_ids()))]:
         if file.exists():

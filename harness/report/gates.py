@@ -8,14 +8,15 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from harness.contract.results import Run
+from harness.contract.results import COMPLETION, Run
 from harness.contract.review import Gate
 from harness.errors import UsageError, unknown
 from harness.report.history import Pair
-from harness.report.metrics import COMPLETION, METRICS, Reading
+from harness.report.metrics import TASK_METRICS, Reading, read_metric
 from harness.report.stats import Tally
 from harness.report.words import plural
 from harness.store.files import read_model
+from harness.suite.load import load_experiments
 
 
 class Threshold(BaseModel):
@@ -49,12 +50,15 @@ def _thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
     if not path.exists():
         return {}
     suites = read_model(path, RootModel[dict[str, dict[str, Threshold]]], "thresholds by suite and metric").root
+    experiments = load_experiments(path.parent) if suites.keys() - {"tasks"} else {}
+    metrics = {name: [COMPLETION, *(rate.name for rate in one.rates)] for name, one in experiments.items()}
+    metrics["tasks"] = list(TASK_METRICS)
     for suite, thresholds in suites.items():
-        if suite not in METRICS:
-            raise UsageError(f"{path}: {unknown('suite', suite, METRICS)}")
+        if suite not in metrics:
+            raise UsageError(f"{path}: {unknown('suite', suite, metrics)}")
         for name, threshold in thresholds.items():
-            if name not in METRICS[suite]:
-                raise UsageError(f"{path}: {unknown('metric', name, METRICS[suite])}")
+            if name not in metrics[suite]:
+                raise UsageError(f"{path}: {unknown('metric', name, metrics[suite])}")
             if name.endswith("Rate") and (threshold.value or 0) > 1:
                 raise UsageError(f"{path}: {name} is {threshold.value:g}. Give a rate from 0 to 1, such as 0.9.")
     return suites
@@ -75,7 +79,7 @@ def threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
             continue
         for name, threshold in thresholds.items():
             if name == COMPLETION or not model.control:  # a control's score is not a result
-                yield _gate(name, model.name, METRICS[run.suite][name](cells), threshold, in_shard=bool(run.shard))
+                yield _gate(name, model.name, read_metric(run, name, cells), threshold, in_shard=bool(run.shard))
 
 
 def _gate(name: str, model: str, reading: Reading, threshold: Threshold, *, in_shard: bool) -> Gate:

@@ -41,6 +41,8 @@ class _Transcripts:
         """The entries, or else why there are none."""
         if not cell.attempts:
             return "This cell was not started."
+        if cell.private:
+            return "This item is private, so its transcript is not in any report."
         if self._text_room <= 0:
             self.left_out += 1
             return "Left out to keep this page small. The show command prints it."

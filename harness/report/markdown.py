@@ -10,7 +10,7 @@ from harness.text import one_line
 
 # A job summary holds 1 MiB. Each section has its own share, so that a long one never crowds out the next.
 BIG_SECTION_BYTES = 300_000  # the matrix, and the misses
-SECTION_BYTES = 25_000  # each of the other fourteen
+SECTION_BYTES = 25_000  # each of the other sixteen
 ICONS = {"pass": "✅", "fail": "❌", "mixed": "🟡", "error": "⚠️"}
 
 
@@ -49,8 +49,10 @@ def render_markdown(summary: Summary, output: Output) -> str:
     blocks += [
         comparison.pop("regression", ""),
         _section("Warnings", [f"- {plain(warning)}" for warning in review.warnings]),
+        _section("Rates", _table([map(plain, row) for row in rates]) if (rates := summary.rates_table) else []),
+        _section("Against the earlier run", [f"- {plain(line)}" for line in summary.shift_lines]),
         _section("Totals", _table([map(plain, row) for row in summary.totals_table]) if summary.columns else []),
-        _section("Tasks", _table(_matrix(summary)) if summary.columns else [], BIG_SECTION_BYTES),
+        _section(f"{summary.noun}s", _table(_matrix(summary)) if summary.columns else [], BIG_SECTION_BYTES),
         _section("Misses and errors", misses, BIG_SECTION_BYTES),
         _section("Skipped", [f"- **{plain(what)}**: {code(why)}" for what, why in summary.skipped]),
         *comparison.values(),
@@ -80,7 +82,7 @@ def _table(rows: Iterable[Iterable[str]]) -> list[str]:
 
 
 def _matrix(summary: Summary) -> Iterator[list[str]]:
-    yield ["Task", *(plain(summary.label(name)) for name in summary.columns)]
+    yield [summary.noun, *(plain(summary.label(name)) for name in summary.columns)]
     for task in summary.tasks:
         row = [plain(task)]
         for name in summary.columns:

@@ -21,6 +21,7 @@ _SHARED: dict[str, Callable[[Run], object]] = {
     "image": lambda run: run.image,
     "seed": lambda run: run.seed,
     "plan (suite)": lambda run: run.suite,
+    "plan (mode)": lambda run: run.mode,
     "plan (number of shards)": lambda run: run.shard and run.shard[1],
     "plan (trials)": lambda run: run.trials,
     "plan (models)": lambda run: ", ".join(sorted(model.name for model in run.models)),
@@ -37,7 +38,10 @@ def join(parts: Parts) -> Run:
     available = {model.name: model for run in runs for model in run.models if not model.skipped}
     models = {model.name: place for place, model in enumerate(first.models)}
     tasks = {task.id: place for place, task in enumerate(first.tasks)}
-    cells = [cell for run in runs for cell in run.cells]
+    # A private cell's files stay where its shard left them.
+    cells = [
+        cell.model_copy(update={"shard_run": run.id}) if cell.private else cell for run in runs for cell in run.cells
+    ]
     budgets = [run.max_usd for run in runs]
     stopped = [f"shard {number}: {run.partial}" for number, run in enumerate(runs, 1) if run.partial]
     return first.model_copy(
@@ -61,7 +65,7 @@ def join(parts: Parts) -> Run:
 def shared_baseline(parts: Parts) -> Run | None:
     """The history that the shards started from, so that merging needs no other file."""
     names = [run.review.baseline for _, run in parts if run.review and run.review.baseline]
-    if not names:
+    if not names or parts[0][1].experiment:  # an experiment hands on no history
         return None
     tracks = {pair: track for _, run in parts for pair, track in stored_tracks(run).items()}
     for _, run in parts:  # a pair's reruns were decided by the history that its own shard had
@@ -74,7 +78,7 @@ def copy_cells(parts: Parts, merged: Run, output: Output) -> int:
     """Copies the cells' files from beside each part, for transcripts and `repro`. Counts those not found."""
     absent = 0
     for path, run in parts:
-        for cell in (*run.cells, *run.reruns):
+        for cell in (cell for cell in (*run.cells, *run.reruns) if not cell.private):
             beside = [path.parent / run.id / cell.id, Output(path.parent).run_folder(run.id) / cell.id]
             if folder := next((folder for folder in beside if folder.is_dir() and not folder.is_symlink()), None):
                 shutil.copytree(folder, output.run_folder(merged.id) / cell.id, ignore=_links, dirs_exist_ok=True)

@@ -1,12 +1,10 @@
-"""What a threshold can be set on, for each suite. A metric reads one model's trials, never its reruns."""
+"""What a threshold can be set on, for tasks and for experiments. A metric reads one model's trials, never its reruns."""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from harness.contract.results import Cell
-
-COMPLETION = "completionRate"
+from harness.contract.results import COMPLETION, Cell, Metric, Run
 
 
 class Reading(NamedTuple):
@@ -23,15 +21,19 @@ def _measured(cells: list[Cell]) -> list[Cell]:
 
 
 def _completion_rate(cells: list[Cell]) -> Reading:
-    owed = [cell for cell in cells if cell.cause not in ("unavailable", "interrupted")]
-    return _mean([cell.status in ("pass", "fail") for cell in owed])
+    return _mean([cell.status in ("pass", "fail") for cell in cells if cell.owed])
 
 
-METRICS: dict[str, dict[str, Callable[[list[Cell]], Reading]]] = {
-    "tasks": {
-        COMPLETION: _completion_rate,
-        "passRate": lambda cells: _mean([cell.status == "pass" for cell in _measured(cells)]),
-        "meanCostUsd": lambda cells: _mean([cell.cost_usd for cell in _measured(cells) if cell.cost_usd is not None]),
-        "meanSeconds": lambda cells: _mean([cell.seconds for cell in _measured(cells)]),
-    }
+TASK_METRICS: dict[str, Callable[[list[Cell]], Reading]] = {
+    COMPLETION: _completion_rate,
+    "passRate": lambda cells: _mean([cell.status == "pass" for cell in _measured(cells)]),
+    "meanCostUsd": lambda cells: _mean([cell.cost_usd for cell in _measured(cells) if cell.cost_usd is not None]),
+    "meanSeconds": lambda cells: _mean([cell.seconds for cell in _measured(cells)]),
 }
+
+
+def read_metric(run: Run, name: str, cells: list[Cell]) -> Reading:
+    if run.experiment is None:
+        return TASK_METRICS[name](cells)
+    metric = Metric.of(cells, name)
+    return Reading(metric.value, metric.samples)

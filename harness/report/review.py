@@ -5,13 +5,24 @@ from collections.abc import Sequence
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.report import changes
+from harness.report.experiments import earlier_runs, experiment_review
 from harness.report.gates import Rules, gates
 from harness.report.history import extended, is_whole, respelt, tracks_before
+from harness.store.layout import Output
 
 
 def review(
-    run: Run, baseline: Run | None, rules: Rules, *, require: Sequence[str] = (), strict: bool = False
+    run: Run,
+    baseline: Run | None,
+    rules: Rules,
+    *,
+    require: Sequence[str] = (),
+    strict: bool = False,
+    output: Output | None = None,
 ) -> Review:
+    """`output` is where an experiment's earlier runs are."""
+    if run.experiment:
+        return experiment_review(run, baseline, earlier_runs(output, run) if output else [], rules, require, strict)
     before = tracks_before(run, baseline)
     accepted = respelt(rules.accepted, run)
     after = extended(before, run, accepted)

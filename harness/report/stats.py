@@ -31,10 +31,14 @@ class Tally(NamedTuple):
 
 
 def interval(tally: Tally) -> tuple[float, float]:
+    return wilson(tally.rate or 0, tally.measured)
+
+
+def wilson(share: float, samples: float) -> tuple[float, float]:
     """Wilson's interval, which stays honest at 0% and 100%."""
-    weight = tally.measured + Z**2
-    centre = (tally.passed + Z**2 / 2) / weight
-    half = Z * sqrt(tally.passed * tally.missed / max(tally.measured, 1) + Z**2 / 4) / weight
+    weight = samples + Z**2
+    centre = (share * samples + Z**2 / 2) / weight
+    half = Z * sqrt(samples * share * (1 - share) + Z**2 / 4) / weight
     return max(0.0, centre - half), min(1.0, centre + half)
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Gate, Review
+from harness.report import rates
 from harness.report.history import by_pair
 from harness.report.stats import Tally, interval, pass_hat_k
 from harness.report.words import duration, listed, percent, plural, short_digest, usd_total
@@ -97,6 +98,7 @@ class Summary:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.review = run.review or Review()
+        self.noun = "Item" if run.experiment else "Task"
         named = {cell.model: ModelInfo(name=cell.model) for cell in run.cells}
         infos = {model.name: model for model in run.models}
         infos |= {name: model for name, model in named.items() if name not in infos}
@@ -137,6 +139,8 @@ class Summary:
         else:
             text = "No gate failed"
         rest = [f"{number:,} {kind}" for kind, number in counts.items() if kind != "regression"]
+        moved = Counter(shift.verdict for shift in self.review.shifts)
+        rest += [f"{plural(moved[way], 'rate')} {way}" for way in ("worse", "better") if moved[way]]
         return ("Partial run. " if self.run.partial else "") + text + (f" ({', '.join(rest)})" if rest else "")
 
     @property
@@ -144,6 +148,11 @@ class Summary:
         """The sentences under the verdict."""
         run = self.run
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
+        if run.experiment:
+            mode = f"in {run.mode} mode" if run.mode else "each in its own mode"
+            private = sum(task.source != "synthetic" for task in run.tasks)
+            items = plural(len(run.tasks), "item") + f" ({private:,} private)" * bool(private)
+            lines.append(f"Experiment {run.suite}: {items}, {mode}.")
         if run.shard:
             lines.append("Shard {} of {}: join the parts with conch-eval merge.".format(*run.shard))
         models = [name for name in self.columns if name not in self.controls and self.totals[name].tally.measured]
@@ -168,13 +177,31 @@ class Summary:
     @property
     def totals_table(self) -> list[list[str]]:
         """A row of headings, then one for each model that ran."""
-        k = self.run.trials
+        k = 1 if self.run.experiment else self.run.trials  # an experiment has rates of its own
         rows = [["Model", "Passed", *["Rate (95%)", f"pass^{k}"] * (k > 1), "Steps", "Tokens", "Cost", "Time"]]
         for name in self.columns:
             total = self.totals[name]
             score = f"{total.score} ({total.lost})" if total.lost else total.score
             rows.append([self.label(name), score, *[total.rate, total.pass_hat(k)] * (k > 1), *total.usage])
         return rows
+
+    @property
+    def rates_table(self) -> list[list[str]]:
+        """An experiment's: a row of headings, then each rate with its 95% interval and its denominator."""
+        rows = [
+            [rate, better, *(rates.worded(rates.clusters(self.totals[name].cells, rate)) for name in self.columns)]
+            for rate, better in self.run.rates.items()
+        ]
+        return [["Rate (95%)", "Better", *map(self.label, self.columns)], *rows] if rows and self.columns else []
+
+    @property
+    def shift_lines(self) -> list[str]:
+        """Each rate beside the baseline's. Those that moved by more than the noise lead."""
+        order = ["worse", "better", "noise", "unknown"]
+        return [
+            f"{one.rate} for {self.label(one.model)}: {one.detail}. Was {one.before}; now {one.after}."
+            for one in sorted(self.review.shifts, key=lambda one: order.index(one.verdict))
+        ]
 
     @cached_property
     def misses(self) -> list[Cell]:

@@ -29,12 +29,17 @@ def print_summary(run: Run, console: Console) -> None:
     ]
     _print_list(console, "Misses and errors", misses)
     _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
+    print_rates(run, console)
     _print_review(summary, console)
 
 
 def print_comparison(run: Run, baseline: Run, console: Console) -> None:
     """Each model's score in both runs, over the tasks that both measured, and then the review."""
     old, new = Summary(baseline), Summary(run)
+    if run.experiment:
+        print_rates(run, console)
+        _print_review(new, console)
+        return
     rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
     for name in new.columns:
         tasks = [task for task in new.tasks if all(side.square(name, task).tally.measured for side in (old, new))]
@@ -44,11 +49,17 @@ def print_comparison(run: Run, baseline: Run, console: Console) -> None:
     _print_review(new, console)
 
 
+def print_rates(run: Run, console: Console) -> None:
+    if rows := Summary(run).rates_table:
+        _print_table(console, [[Text(one_line(text)) for text in row] for row in rows])
+
+
 def _print_review(summary: Summary, console: Console) -> None:
     """The comparison, then the verdict: last, because the end is what stays on the screen."""
     for kind, findings in groupby(summary.review.findings, key=lambda finding: finding.kind):
         lines = [f"{summary.label(found.model)} on {found.task}: {found.detail}" for found in findings]
         _print_list(console, HEADINGS[kind], lines)
+    _print_list(console, "Against the earlier run", summary.shift_lines)
     _print_list(console, "Failed gates", [summary.gate_line(gate) for gate in summary.failed_gates])
     _print_list(console, "Warnings", summary.review.warnings)
     _print_list(console, "Notes", summary.review.notes)
@@ -72,7 +83,7 @@ def _print_list(console: Console, heading: str, lines: Sequence[str]) -> None:
 
 
 def _matrix(summary: Summary) -> list[list[Text]]:
-    rows = [[Text("Task"), *(Text(one_line(summary.label(name))) for name in summary.columns)]]
+    rows = [[Text(summary.noun), *(Text(one_line(summary.label(name))) for name in summary.columns)]]
     for task in summary.tasks:
         squares = [summary.square(name, task) for name in summary.columns]
         rows.append([Text(one_line(task)), *(Text(square.result, STYLES[square.status]) for square in squares)])

@@ -51,19 +51,25 @@ def entries(events: list[Event]) -> Iterator[Entry]:
         yield Entry(kind, event.at, one_line(title), printable(text), event.images)
 
 
-def print_transcript(cell: Cell, events: list[Event], console: Console) -> None:
+def print_transcript(cell: Cell, events: list[Event] | None, console: Console) -> None:
+    """`events` is `None` where they are withheld."""
+
     def say(text: str, style: str = "") -> None:
         console.print(Text(text, style), soft_wrap=True)
 
     say(one_line(f"{cell.model} on {cell.task}, {'rerun as trial' if cell.rerun else 'trial'} {cell.trial}"), "bold")
-    for entry in entries(events):
+    for entry in entries(events or []):
         say(f"\n{entry.at:.1f}s {entry.title}", f"bold {_STYLES.get(entry.kind, 'dim')}")
         for line in [*entry.text.splitlines(), *(f"Image: {one_line(name)}" for name in entry.images)]:
             say(f"  | {line}")  # the bar keeps a page or a model from passing its text off as an entry
-    if not events:
+    if events is None:
+        say("This item is private. --reveal prints its transcript and its reason.", "dim")
+    elif not events:
         say("No events were recorded.", "dim")
     say(f"\n{cell.status}" + (f": {one_line(cell.reason, 2000)}" if cell.reason else ""), f"bold {STYLES[cell.status]}")
     for refusal in cell.refusals:
         say(one_line(f"The {refusal.by} refused {refusal.tool}: {refusal.reason}", 2000), "red")
+    if cell.scores:
+        say(one_line(", ".join(f"{rate} {one.hits} of {one.samples}" for rate, one in cell.scores.items()), 2000))
     if figures := Group([cell]).figures:
         say(figures, "dim")

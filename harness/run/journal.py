@@ -8,6 +8,7 @@ from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
 from harness.run.cell import attempt_of
+from harness.run.private import LOCAL, local_folder
 from harness.sandbox.leftovers import is_live
 from harness.store.files import append_line, read_lines, read_model, write_atomically
 from harness.store.layout import Output, load_run
@@ -21,11 +22,13 @@ class Start(BaseModel):
     run: Run  # with no cells
     images: dict[str, str]  # by program; the default one's is the empty name
     suite: str | None = None  # the folder, unless it is the default suite
+    local: str | None = None  # the folder of private records, if the run has any
 
 
 class Journal:
-    def __init__(self, output: Output, run_id: str) -> None:
+    def __init__(self, output: Output, run_id: str, local: Path | None = None) -> None:
         self.folder = output.run_folder(run_id)
+        self._private = Output(local or Path(LOCAL)).run_folder(run_id)
         self._path = self.folder / _CELLS
 
     def begin(self, start: Start) -> dict[str, Cell]:
@@ -39,12 +42,15 @@ class Journal:
     def add(self, cell: Cell) -> None:
         append_line(self._path, cell)
 
-    def interrupted_attempts(self, cell_id: str, known: list[Attempt], *, free: bool) -> list[Attempt]:
+    def cell_folder(self, cell: Cell) -> Path:
+        return (self._private if cell.private else self.folder) / cell.id
+
+    def interrupted_attempts(self, cell: Cell, *, free: bool) -> list[Attempt]:
         """The attempts that left files but no verdict. The gateway recorded their cost as they went."""
-        numbers = {int(folder.name) for folder in (self.folder / cell_id).glob("[0-9]*")}
+        numbers = {int(folder.name) for folder in self.cell_folder(cell).glob("[0-9]*")}
         lost = []
-        for number in sorted(numbers - {attempt.number for attempt in known}):
-            charges = read_lines(self.folder / cell_id / str(number) / EXCHANGES, Charge)
+        for number in sorted(numbers - {attempt.number for attempt in cell.attempts}):
+            charges = read_lines(self.cell_folder(cell) / str(number) / EXCHANGES, Charge)
             in_flight = Charge(cost_usd=0.0 if free else None)
             lost.append(attempt_of(number, "interrupted", [*charges, in_flight]))
         return lost
@@ -61,9 +67,19 @@ def stored_suite(output: Output, run_id: str) -> Path | None:
     return Path(suite) if suite else None
 
 
-def last_unfinished(output: Output) -> Start:
+def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:
+    """The output folder and the `_local/` that the run used, for the commands that may read a private cell."""
+    start = Output(out).run_folder(run_id) / _START
+    stored = read_start(start.parent).local if start.exists() else None
+    return Output(out, Path(stored) if stored and Path(stored).is_dir() else local_folder(suite))
+
+
+def last_unfinished(output: Output, suite: str = "tasks") -> Start:
     for path in sorted(output.root.glob(f"runs/*/{_START}"), reverse=True):
         run_file = output.run_file(path.parent.name)
         if not is_live(path.parent / LOCK) and (not run_file.exists() or load_run(run_file).partial):
-            return read_start(path.parent)
-    raise UsageError(f"No unfinished run is in {output.root}. Leave out --resume to start a new one.")
+            start = read_start(path.parent)
+            if start.run.suite == suite:
+                return start
+    of = "" if suite == "tasks" else f" of {suite}"
+    raise UsageError(f"No unfinished run{of} is in {output.root}. Leave out --resume to start a new one.")

@@ -45,6 +45,7 @@ class Planned:
             task=self.task.id,
             trial=self.trial,
             rerun=self.rerun,
+            private=self.task.private,
             status=outcome.rule.status,
             cause=outcome.cause,
             reason=outcome.reason,
@@ -110,7 +111,7 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
     names, task_ids = [model.name for model in stored.models], [task.id for task in stored.tasks]
     asked = {
         "--models": (settings.models and _folded(_chosen_models(settings, suite)), _folded(names)),
-        "--tasks": (settings.tasks and _folded(settings.tasks), _folded(task_ids)),
+        "--items" if stored.experiment else "--tasks": (settings.tasks and _folded(settings.tasks), _folded(task_ids)),
         "--trials": (settings.trials, stored.trials),
         "--seed": (settings.seed, stored.seed),
         "--shard": (settings.shard, stored.shard),
@@ -124,7 +125,8 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
     tasks = [suite.task(task_id) for task_id in task_ids]
     for task, before in zip(tasks, stored.tasks, strict=True):
         if suite.describe(task).digest != before.digest:
-            raise UsageError(f"The task {task.id} has changed since run {stored.id}. Undo that, or start a new run.")
+            noun = "item" if stored.experiment else "task"
+            raise UsageError(f"The {noun} {task.id} has changed since run {stored.id}. Undo that, or start a new run.")
     players = await roster.players(names, {model.name: model.model_id for model in stored.models})
     for player, model in zip(players, stored.models, strict=True):
         if player.skipped and not model.skipped:
@@ -136,6 +138,8 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
 def _chosen_tasks(settings: Settings, suite: Suite) -> list[Task]:
     if settings.tasks:
         return [suite.task(name) for name in _once_each(settings.tasks)]
+    if not suite.tasks:
+        raise UsageError(f"{suite.folder} has no tasks/*.py. Add one, or use `conch-eval experiment NAME`.")
     if not (tasks := [task for task in suite.tasks.values() if task.smoke or not settings.smoke]):
         raise UsageError("No task of this suite has smoke=True. Mark one, or name some with --tasks.")
     return tasks

@@ -15,10 +15,12 @@ from harness.gateway.replay import Replay
 from harness.run.attempt import Host, Launch
 from harness.run.cell import launch_with, measure
 from harness.run.departure import Departure, first_departure
+from harness.run.items import stored_task
 from harness.run.journal import LOCK
 from harness.run.loop import event_loop, interruptible
 from harness.run.plan import new_run_id
 from harness.run.roster import Player, Roster
+from harness.run.scoring import scored
 from harness.run.settings import DEFAULT_MAX_USD
 from harness.sandbox.engine import Engine
 from harness.sandbox.image import Builder
@@ -52,7 +54,8 @@ class Reproduced:
 
 def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str], None]) -> Reproduced:
     source = repro.output.require_cell_folder(repro.run.id, repro.cell)
-    spec, task = load_spec(source), repro.suite.task(repro.cell.task)
+    spec = load_spec(source)
+    task = stored_task(repro.suite, repro.run, repro.cell, spec.script)
     recorded = read_lines(source / EVENTS, Event)
     timed_out = any(event.kind == "end" and event.name == "time-limit" for event in recorded)
     engine = Engine()
@@ -60,7 +63,8 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     image = _image(repro, engine, PROVIDERS[spec.seats["tested"].provider].program, say)
     roster = Roster(repro.suite, environment, say)
     run_id = new_run_id()
-    folder = repro.output.root / "repro" / run_id / "1"
+    root = repro.output.local if repro.cell.private and repro.output.local else repro.output.root
+    folder = root / "repro" / run_id / "1"
     done: list[Cell] = []
 
     async def play(host: Host) -> None:
@@ -72,7 +76,7 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
                 exchanges = read_lines(source / EXCHANGES, Exchange)
                 replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.seats}
                 launch = Launch(spec, image, replays)
-            done.append(await measure(host, launch, task.check, folder, repro.cell))
+            done.append(scored(await measure(host, launch, task.check, folder, repro.cell), task, folder))
         finally:
             await roster.aclose()
 

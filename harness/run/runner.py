@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,9 +16,11 @@ from harness.report.publish import write_reports
 from harness.report.review import review
 from harness.run.attempt import Host
 from harness.run.execution import Execution
+from harness.run.items import ItemSuite, as_resumed, item_suite
 from harness.run.journal import LOCK, Journal, Start, last_unfinished
 from harness.run.loop import event_loop, interruptible
 from harness.run.plan import Plan, new_plan, resumed_plan
+from harness.run.private import local_folder, prepare
 from harness.run.roster import Roster
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
@@ -38,11 +41,14 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
     output = Output(settings.out)
     with planning(settings, environment, progress) as (loop, plan, suite, roster, resumed):
         baseline, rules = find_baseline(output, settings.baseline, plan.run.suite), load_rules(suite.folder)
+        if local := _local(settings, resumed) if any(task.private for task in plan.tasks) else None:
+            prepare(local, settings.out)
         engine = Engine()
         engine.require_runtime(plan.run.runtime)
         remove_abandoned(engine)
         start = _start(plan, suite, engine, settings, resumed, progress)
-        journal = Journal(output, plan.run.id)
+        start.local = str(local.resolve()) if local else None
+        journal = Journal(output, plan.run.id, local)
         with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
             seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
             host = Host(engine, seal, Budget(0), roster.redactor)
@@ -54,7 +60,7 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
                 required = [
                     model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)
                 ]
-                run.review = review(run, baseline, rules, require=required, strict=settings.strict)
+                run.review = review(run, baseline, rules, require=required, strict=settings.strict, output=output)
                 output.save(run)
                 write_reports(run, output)
     return run
@@ -64,8 +70,12 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
 def planning(
     settings: Settings, environment: Mapping[str, str], progress: Progress
 ) -> Iterator[tuple[asyncio.Runner, Plan, Suite, Roster, Start | None]]:
-    resumed = last_unfinished(Output(settings.out)) if settings.resume else None
+    asked = settings.experiment
+    resumed = last_unfinished(Output(settings.out), asked.name if asked else "tasks") if settings.resume else None
     suite = load_suite(settings.suite or (Path(resumed.suite) if resumed and resumed.suite else None))
+    if asked:
+        asked = as_resumed(asked, resumed.run) if resumed else asked
+        suite = item_suite(suite, asked, _local(settings, resumed), environment, progress.say)
     roster = Roster(suite, environment, progress.say)
     with event_loop() as loop:
         try:
@@ -73,9 +83,15 @@ def planning(
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, roster))
             else:
                 plan = loop.run(new_plan(settings, suite, roster, progress.say))
+            if isinstance(suite, ItemSuite):
+                plan = replace(plan, run=suite.stamped(plan.run))
             yield loop, plan, suite, roster, resumed
         finally:
             loop.run(roster.aclose())
+
+
+def _local(settings: Settings, resumed: Start | None) -> Path:
+    return Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
 
 
 def default_jobs(engine: Engine) -> int:

@@ -11,6 +11,8 @@ from harness.run.attempt import Host
 from harness.run.cell import launch_for, measure
 from harness.run.journal import Journal, Start
 from harness.run.plan import Planned
+from harness.run.private import keep_verdict, withheld
+from harness.run.scoring import scored
 
 MAX_ATTEMPTS = 2
 NOT_REACHED = Outcome("interrupted", "The run stopped before this cell was done. Continue it with --resume.")
@@ -38,7 +40,7 @@ class Scheduler:
     def result(self, planned: Planned) -> Cell:
         """The cell as it stands, with every attempt that it has had."""
         cell = self._cells.get(planned.id) or planned.ended(planned.unavailable or NOT_REACHED)
-        lost = self._journal.interrupted_attempts(planned.id, cell.attempts, free=planned.player.free)
+        lost = self._journal.interrupted_attempts(cell, free=planned.player.free)
         return cell.model_copy(update={"attempts": cell.attempts + lost}) if lost else cell
 
     async def run(self, cells: Iterable[Planned]) -> None:
@@ -86,8 +88,10 @@ class Scheduler:
         except Fault as fault:
             return planned.ended(fault.outcome)
         number = max((attempt.number for attempt in before.attempts), default=0) + 1
-        folder = self._journal.folder / planned.id / str(number)
-        return await measure(self._host, launch, planned.task.check, folder, before)
+        folder = self._journal.cell_folder(before) / str(number)
+        cell = scored(await measure(self._host, launch, planned.task.check, folder, before), planned.task, folder)
+        keep_verdict(cell, folder)
+        return cell
 
     def _reason_to_skip(self, planned: Planned) -> Outcome | None:
         if not self._host.budget.allows_new_cell and not planned.player.free:
@@ -95,7 +99,7 @@ class Scheduler:
         return self._stopped_models.get(planned.player.name)
 
     def _keep(self, cell: Cell) -> Cell:
-        self._cells[cell.id] = cell
+        self._cells[cell.id] = cell = withheld(cell)
         retry = RULES[cell.cause].retry
         if retry == "stop-model":
             self._stopped_models.setdefault(cell.model, Outcome("model-stopped", f"Not started; see {cell.id}."))

@@ -2,14 +2,24 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 DEFAULT_MAX_USD = 10.0
+
+
+@dataclass(frozen=True)
+class ExperimentSettings:
+    name: str
+    mode: Literal["adaptive", "quick"] | None = None
+    synthetic: bool = True
+    dataset: str | None = None  # Langfuse's
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The flags of `conch-eval run`. `None` and empty mean "not given", which `--resume` tells from a default."""
 
+    experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
     models: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     smoke: bool = False

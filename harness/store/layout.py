@@ -18,6 +18,7 @@ SPEC = "spec.json"
 @dataclass(frozen=True)
 class Output:
     root: Path
+    local: Path | None = None  # `_local/`. Reports and exports are never given it, so they cannot read a private cell.
 
     @property
     def latest(self) -> Path:
@@ -34,9 +35,10 @@ class Output:
 
     def cell_folder(self, run_id: str, cell: Cell) -> Path | None:
         """The files of the attempt that gave the verdict, if the cell was started and they are here."""
-        if not cell.attempts:
+        root = self.local if cell.private else self.root
+        if not cell.attempts or root is None:
             return None
-        folder = self.attempt_folder(run_id, cell.id, cell.attempts[-1].number)
+        folder = Output(root).attempt_folder(cell.shard_run or run_id, cell.id, cell.attempts[-1].number)
         return folder if (folder / SPEC).exists() else None
 
     def require_cell_folder(self, run_id: str, cell: Cell) -> Path:
@@ -44,6 +46,8 @@ class Output:
             return folder
         if not cell.attempts:
             raise UsageError(f"{cell.id} was never started, so it has no record. {one_line(cell.reason)}")
+        if cell.private:
+            raise UsageError(f"{cell.id} is private, and its files are not in {self.local}. Run this where they are.")
         raise UsageError(f"The files of {cell.id} are not in {self.run_folder(run_id)}. Copy that folder here too.")
 
     def find_cell(self, name: str, run_id: str | None = None) -> tuple[Run, Cell]:

@@ -1,4 +1,4 @@
-"""Loads a suite from its folder: `models.py`, `tasks/*.py` and `fixtures/`."""
+"""Loads a suite from its folder: `models.py`, `tasks/*.py`, `experiments/*.py` and `fixtures/`."""
 
 import hashlib
 import runpy
@@ -10,6 +10,7 @@ from typing import Any
 from harness.contract.results import TaskInfo
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED, PACKAGE
+from harness.suite.experiment import Experiment
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.text import one_line
@@ -31,6 +32,12 @@ class Suite:
             raise unknown("task", name, self.tasks)
         return self.tasks[name.lower()]
 
+    def experiment(self, name: str) -> Experiment:
+        experiments = load_experiments(self.folder)
+        if name not in experiments:
+            raise unknown("experiment", name, experiments)
+        return experiments[name]
+
     def describe(self, task: Task) -> TaskInfo:
         source = self.task_files[task.id].read_text(encoding="utf-8-sig")
         return TaskInfo(id=task.id, summary=task.summary, digest=hashlib.sha256(source.encode()).hexdigest()[:12])
@@ -48,9 +55,20 @@ def load_suite(folder: Path | None = None) -> Suite:
         if task.id in tasks:
             raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
         tasks[task.id], files[task.id] = task, path
-    if not tasks:
+    if not tasks and not load_experiments(folder):
         raise UsageError(f"{folder} has no tasks/*.py. Give --suite a folder that has.")
     return Suite(folder, _models(folder / "models.py"), tasks, files)
+
+
+def load_experiments(folder: Path) -> dict[str, Experiment]:
+    experiments: dict[str, Experiment] = {}
+    for path in sorted(folder.glob("experiments/[!_.]*.py")):
+        experiment = _run(path).get("EXPERIMENT")
+        if not isinstance(experiment, Experiment):
+            raise UsageError(f"{path} has no `EXPERIMENT = Experiment(...)`. Add one, or start the file's name with _.")
+        if experiments.setdefault(experiment.id, experiment) is not experiment:
+            raise UsageError(f"The experiment id {experiment.id!r} of {path} is another file's too. Rename one.")
+    return experiments
 
 
 def _models(path: Path) -> dict[str, Model]:

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from random import Random
 
 from harness.contract.record import Record
+from harness.contract.results import Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.text import one_line
+
+TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 class Miss(Exception):
@@ -29,9 +32,12 @@ class Task:
     minutes: float = 8
     max_steps: int = 40
     smoke: bool = False
+    # Set for an experiment's item.
+    score: Callable[[Record], dict[str, Score]] | None = None
+    private: bool = False
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", self.id):
+        if not TASK_ID.fullmatch(self.id):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
 
     def script_for(self, seed: int, trial: int) -> Script:

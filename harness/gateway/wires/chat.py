@@ -26,6 +26,7 @@ SHAPE = {
     "stream_options": {"include_usage": bool},
     "max_tokens": int,
     "temperature": NUMBER,
+    "reasoning": {"effort": str},
     "cache_control": {"type": {"ephemeral"}},
 }
 

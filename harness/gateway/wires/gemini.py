@@ -26,7 +26,7 @@ SHAPE = _either_spelling(
     contents=[_CONTENT],
     system_instruction=_CONTENT,
     tools=[_either_spelling(function_declarations=[_FUNCTION])],
-    generation_config=_either_spelling(max_output_tokens=int),
+    generation_config=_either_spelling(max_output_tokens=int, thinking_config=_either_spelling(thinking_level=str)),
 )
 
 

@@ -1,0 +1,97 @@
+"""`experiment`, and the upload of its results."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast, get_args
+
+from typer import Argument, Exit, Option
+
+from harness.cli import options
+from harness.cli.options import DEFAULT_OUT, EnvFile, Jobs, Models, Out, SuiteFolder, environment_with, names, shard_of
+from harness.cli.runs import exit_status, make_and_print, show_plan
+from harness.errors import HarnessError, UsageError, unknown
+from harness.run.settings import ExperimentSettings, Settings
+
+if TYPE_CHECKING:
+    from harness.contract.results import Run
+
+
+def experiment(
+    name: Annotated[str, Argument(metavar="NAME", help="As `conch-eval list` shows it.")],
+    models: Models = None,
+    mode: Annotated[str | None, Option(metavar="adaptive|quick", help="Default: adaptive.")] = None,
+    items: Annotated[list[str] | None, Option("--items", "--tasks", metavar="A,B", help="Default: all.")] = None,
+    no_synthetic: Annotated[bool, Option("--no-synthetic", help="Run the private items alone.")] = False,
+    smoke: Annotated[bool, Option("--smoke", help="One item of each kind on the cheap row.")] = False,
+    trials: Annotated[int | None, Option(min=1, help="Cells for each model and item. Default: 1.")] = None,
+    seed: Annotated[int | None, Option(help="Recorded only: an item draws nothing.")] = None,
+    jobs: Jobs = None,
+    max_usd: options.MaxUsd = None,
+    out: Out = DEFAULT_OUT,
+    baseline: options.Baseline = None,
+    strict: options.Strict = False,
+    dry_run: options.DryRun = False,
+    require: options.Require = None,
+    resume: options.Resume = False,
+    shard: options.Shard = None,
+    image: options.Image = None,
+    suite: SuiteFolder = None,
+    env_file: EnvFile = None,
+    inject_key: options.InjectKey = False,
+    runtime: options.Runtime = None,
+    langfuse: Annotated[bool, Option("--langfuse", help="Upload each generation and its scores.")] = False,
+    langfuse_dataset: Annotated[str | None, Option(metavar="NAME", help="Add this dataset's items.")] = None,
+) -> None:
+    """Measure how often models do the right thing over a dataset, and write the reports."""
+    from harness.cli.progress import plain_console
+    from harness.contract.scene import Mode
+    from harness.run.langfuse import NO_KEYS, has_keys
+
+    if (mode := (mode or "").strip().lower() or None) and mode not in get_args(Mode):
+        raise unknown("mode", mode, get_args(Mode))
+    dataset = (langfuse_dataset or "").strip() or None
+    settings = Settings(
+        experiment=ExperimentSettings(name.strip().lower(), cast("Mode | None", mode), not no_synthetic, dataset),
+        models=names("--models", models),
+        tasks=names("--items", items),
+        require=names("--require", require),
+        shard=shard_of(shard),
+        smoke=smoke,
+        trials=trials,
+        seed=seed,
+        jobs=jobs,
+        max_usd=options.dollars(max_usd),
+        out=out,
+        suite=suite,
+        image=image.strip() if image else None,
+        runtime=runtime,
+        inject_key=inject_key,
+        resume=resume,
+        baseline=baseline,
+        confirm=False,  # a rate is made steadier by trials, not by running its misses again
+        strict=strict,
+    )
+    environment, errors = environment_with(env_file), plain_console(stderr=True)
+    if langfuse and not (langfuse := has_keys(environment)):
+        errors.print(f"{NO_KEYS}, so nothing will be uploaded.")
+    if dry_run:
+        show_plan(settings, environment)
+        return
+    made = make_and_print(settings, environment)
+    if langfuse and not made.partial:
+        try:
+            upload(made, out, suite, environment)
+        except HarnessError as error:
+            errors.print(f"{error} The run is stored. Try again with: conch-eval export langfuse --run {made.id}")
+    raise Exit(exit_status(made, failed=bool(made.review and made.review.failed)))
+
+
+def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:
+    from harness.run import langfuse
+    from harness.run.journal import with_private_records
+
+    if run.experiment is None:
+        raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")
+    if not langfuse.has_keys(environment):
+        raise UsageError(f"{langfuse.NO_KEYS}. Set them, or pass --env-file.")
+    count = langfuse.upload(run, with_private_records(out, run.id, suite), environment)
+    print(f"Generations uploaded to Langfuse, in the environment {langfuse.ENVIRONMENT}: {count}")

@@ -1,0 +1,146 @@
+"""An experiment's items, read from JSON or JSON Lines. No message here quotes an item, since it may be private."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from harness.contract.results import Source
+from harness.contract.scene import Edit, Message, Mode, Pinned, Scene, SearchResult
+from harness.contract.spec import Say, Script
+from harness.errors import UsageError
+from harness.suite.experiment import Experiment
+from harness.suite.task import TASK_ID
+
+SUFFIXES = (".json", ".jsonl", ".ndjson")
+MAX_BYTES = 32 << 20
+MAX_ITEM_BYTES = 1 << 20
+_LABELS = ("id", "kind", "mode", "role")  # whose case and surrounding spaces mean nothing
+
+
+class Item(Pinned):
+    model_config = ConfigDict(str_max_length=MAX_ITEM_BYTES)
+
+    id: str = Field(pattern=f"^{TASK_ID.pattern}$")
+    kind: str
+    query: str = Field(pattern=r"\S")
+    mode: Mode | None = Field(default=None, description="In place of the run's.")
+    results: list[SearchResult] = []
+    history: list[Message] = []
+    note: str = Field(default="", description="For the dataset's readers.")
+    skip: bool = False
+
+    def script(self, mode: Mode) -> Script:
+        scene = Scene(mode=self.mode or mode, results=self.results, history=self.history)
+        return Script(turns=[Say(text=self.query)], scene=scene, expected={"kind": self.kind})
+
+
+_FIELDS = {name for model in (Item, SearchResult, Message, Edit) for name in model.model_fields}
+_PATTERNS = {
+    "id": "must be up to 64 letters, digits, - and _",
+    "url": "must start with http:// or https://, and have no space",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    item: Item
+    source: Source
+    place: str
+
+
+def read_dataset(path: Path, experiment: Experiment, source: Source) -> list[Entry]:
+    """Raises `UsageError` at the first bad item."""
+    return [entry_of(value, experiment, source, f"{path}, {place}") for place, value in _values(path)]
+
+
+def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> Entry:
+    if not isinstance(value, dict):
+        raise UsageError(f"{place}, is not an item. Write an object with an id, a kind and a query.")
+    fields = _tidied(value)
+    if isinstance(name := fields.get("id"), str) and TASK_ID.fullmatch(name):
+        place += f" (id {name})"
+    try:
+        item = Item.model_validate(fields)
+    except ValidationError as error:
+        raise UsageError(f"{place}: {_problem(error)}. Correct or remove that item.") from None
+    if not item.skip and (flaw := _flaw(item, experiment)):
+        raise UsageError(f'{place}: {flaw}. Correct that item, or give it "skip": true.')
+    return Entry(item, source, place)
+
+
+def _flaw(item: Item, experiment: Experiment) -> str | None:
+    if item.kind not in experiment.kinds:
+        return f"its kind must be {' or '.join(experiment.kinds)}"
+    if len(item.model_dump_json().encode()) > MAX_ITEM_BYTES:
+        return f"it is over {MAX_ITEM_BYTES >> 20} MiB"
+    roles = [message.role for message in item.history]
+    if roles != ["user", "assistant"] * (len(roles) // 2):
+        return "its history must be pairs of a user's message and the assistant's"
+    if any(message.edits for message in item.history[::2]):
+        return "only the assistant's messages can have edits"
+    return experiment.flaw(item.script("adaptive")) if experiment.flaw else None
+
+
+def _values(path: Path) -> Iterator[tuple[str, Any]]:
+    """The file is a list, an object with `items`, or objects one after another, whatever its suffix."""
+    text, at, line, decoder = _text(path), 0, 1, json.JSONDecoder()
+    while (start := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
+        line += text.count("\n", at, start)
+        try:
+            value, at = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            since = f", in the value that starts on line {line}" * (error.lineno != line)
+            problem = error.msg.removesuffix(" at")
+            raise UsageError(f"{path}, line {error.lineno}, is not JSON{since}: {problem}. Correct it.") from None
+        except (RecursionError, ValueError):
+            raise UsageError(f"{path}, line {line}, is nested too deeply or has too long a number. Fix it.") from None
+        listed = value.get("items", value) if isinstance(value, dict) else value
+        if isinstance(listed, list):
+            yield from ((f"item {number}", one) for number, one in enumerate(listed, 1))
+        else:
+            yield f"line {line}", value
+        line += text.count("\n", start, at)
+
+
+def _text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _tidied(value: Any, depth: int = 0) -> Any:
+    """As people type it: any case in names and labels, a number for an id, `null` for a field that is not used."""
+    if depth > 4:  # deeper than any field
+        return value
+    if isinstance(value, list):
+        return [_tidied(inner, depth + 1) for inner in value]
+    if not isinstance(value, dict):
+        return value
+    fields = {name.strip().lower(): _tidied(inner, depth + 1) for name, inner in value.items() if inner is not None}
+    labels = {name: str(fields[name]).strip().lower() for name in _LABELS if type(fields.get(name)) in (str, int)}
+    url = {"url": fields["url"].strip()} if isinstance(fields.get("url"), str) else {}
+    return fields | labels | url
+
+
+def _problem(error: ValidationError) -> str:
+    problem = error.errors(include_input=False)[0]
+    # A field's name is the item's text too, unless it is one of ours.
+    path = [str(part + 1 if isinstance(part, int) else part) for part in problem["loc"] if _is_ours(part)]
+    if problem["type"] == "extra_forbidden":
+        return f"{' '.join(path) or 'it'} has a field that is not in the format (see docs/experiments.md)"
+    if problem["type"] == "string_pattern_mismatch":
+        return f"{' '.join(path)} {_PATTERNS.get(path[-1], 'is empty')}"
+    return f"{' '.join(path) or 'it'}: {problem['msg']}"
+
+
+def _is_ours(part: str | int) -> bool:
+    return isinstance(part, int) or part in _FIELDS
