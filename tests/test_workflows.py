@@ -5,13 +5,16 @@ import os
 import re
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
 import yaml
 
+from harness.report.gates import load_rules
 from harness.report.publish import write_reports
 from harness.store.layout import Output
+from tests.experiments.play import EXPERIMENTS, items_of
 from tests.report.runs import finish, make_run
 
 FOLDER = Path(__file__).parents[1] / ".github" / "workflows"
@@ -27,8 +30,10 @@ needs_jq = pytest.mark.skipif(not shutil.which("jq") and not os.environ.get("CI"
 def test_no_pull_request_or_fork_can_start_it():
     assert set(WORKFLOW["on"]) == {"schedule", "workflow_dispatch", "push"}
     assert WORKFLOW["on"]["push"] == {"branches": ["main"]}
-    condition = "${{ !github.event.repository.fork && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}"
-    assert {job["if"] for job in JOBS} == {condition}
+    evals, plan, experiments = JOBS
+    assert all(job["if"].startswith("${{ !github.event.repository.fork && ") for job in (evals, plan))
+    assert evals["if"].endswith(" && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}")
+    assert (experiments["needs"], experiments["if"]) == ("plan", "${{ needs.plan.outputs.run == 'true' }}")
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yml")), ids=lambda path: path.name)
@@ -37,11 +42,14 @@ def test_every_action_is_pinned_to_a_commit_with_its_version(path):
     assert uses and all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40} # v\d+\.\d+\.\d+", line) for line in uses)
 
 
-def test_secrets_are_only_in_the_environment_of_the_step_that_runs_the_evals():
-    keys = [name for name, value in BY_ID["evals"]["env"].items() if value == f"${{{{ secrets.{name} }}}}"]
-    assert len(re.findall(r"\bsecrets\b", TEXT, re.IGNORECASE)) == len(keys) == 6
-    assert "conch-eval build" in BY_ID["build"]["run"]
-    assert STEPS.index(BY_ID["build"]) < STEPS.index(BY_ID["evals"])
+@pytest.mark.parametrize(("build", "run"), [("build", "evals"), ("prepare", "experiment")])
+def test_secrets_are_only_in_the_environment_of_the_steps_that_run_models(build, run):
+    keys = [name for name, value in BY_ID[run]["env"].items() if value == f"${{{{ secrets.{name} }}}}"]
+    # The plan learns only whether there is one.
+    assert BY_ID["decide"]["env"]["HAS_KEY"] == "${{ " + " || ".join(f"secrets.{key} != ''" for key in keys) + " }}"
+    assert len(re.findall(r"\bsecrets\b", TEXT, re.IGNORECASE)) == 3 * len(keys) == 18
+    assert "conch-eval build" in BY_ID[build]["run"]
+    assert STEPS.index(BY_ID[build]) < STEPS.index(BY_ID[run])
 
 
 def test_no_expression_is_pasted_into_a_command():
@@ -55,8 +63,10 @@ def test_checkout_keeps_no_credentials_and_the_token_only_reads():
     assert {level for job in JOBS for level in job["permissions"].values()} == {"read"}
 
 
-def test_results_are_kept_when_a_gate_fails():
-    later = STEPS[STEPS.index(BY_ID["evals"]) + 1 :]
+@pytest.mark.parametrize(("job", "run"), [("evals", "evals"), ("experiments", "experiment")])
+def test_results_are_kept_when_a_gate_fails(job, run):
+    steps = WORKFLOW["jobs"][job]["steps"]
+    later = steps[steps.index(BY_ID[run]) + 1 :]
     assert later and all(step["if"].startswith("${{ !cancelled() && ") for step in later)
     hidden = [step["with"] for step in later if step.get("with", {}).get("path", "").startswith(".evals")]
     assert {options["include-hidden-files"] for options in hidden} == {"true"}
@@ -142,3 +152,46 @@ def test_only_a_full_run_that_measured_a_model_is_kept(
     assert outputs == {"baseline": baseline, "missed": missed}
     assert ("::warning::" in log) == warned
     assert run.id in (tmp_path / "summary").read_text()
+
+
+MATRIX = WORKFLOW["jobs"]["experiments"]["strategy"]["matrix"]["include"]
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_experiment_runs_in_both_modes_with_trials_enough_for_each_kind_of_item(run_step, name):
+    items = [entry.item for entry in items_of(name).entries.values()]
+    modes = [job["mode"] for job in MATRIX if job["name"] == name]
+    assert modes == ([""] if all(item.mode for item in items) else ["adaptive", "quick"])
+    for mode in modes:
+        flags = run_step("experiment", NAME=name, MODE=mode)[0].splitlines()
+        assert flags[:-3] == ["experiment", name, *[f"--mode={mode}"] * bool(mode)]
+        assert flags[-3:] == ["--models=all", "--trials=7", "--max-usd=10"]
+    thresholds = load_rules(FOLDER.parents[1]).thresholds[name]
+    needed = {thresholds[rate.name].min_samples for rate in EXPERIMENTS[name].rates}
+    kinds = Counter(item.kind for item in items)
+    assert needed == {50} and all(7 * kinds[kind] >= 50 for kind in EXPERIMENTS[name].kinds)
+
+
+@pytest.mark.parametrize(
+    ("event", "changed", "has_key", "runs", "warned"),
+    [
+        ("push", "conch/prompt.py", "true", True, False),
+        ("push", "models.py", "true", True, False),
+        ("push", "experiments/source_cards.json", "true", True, False),
+        ("push", "README.md", "true", False, False),
+        ("push", "models.py", "false", False, True),
+        ("workflow_dispatch", "README.md", "true", True, False),
+        ("workflow_dispatch", "README.md", "false", False, True),
+    ],
+)
+def test_experiments_run_on_demand_or_after_a_change_if_there_is_a_key(
+    run_step, tmp_path, event, changed, has_key, runs, warned
+):
+    assert (FOLDER.parents[1] / changed).exists()
+    (tmp_path / changed).parent.mkdir(exist_ok=True)
+    (tmp_path / changed).write_text("new")
+    commit = "git -c user.name=t -c user.email=t@localhost commit --quiet --allow-empty -m"
+    script = f"git init --quiet; {commit} one; git add {changed}; {commit} two"
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, check=True)
+    log, outputs = run_step("decide", GITHUB_EVENT_NAME=event, BEFORE="HEAD~1", HAS_KEY=has_key)
+    assert (outputs == {"run": "true"}, "::warning::" in log) == (runs, warned)

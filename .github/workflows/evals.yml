@@ -8,6 +8,11 @@ on:
     branches: [main]
   workflow_dispatch:
     inputs:
+      what:
+        description: What to run
+        type: choice
+        options: [tasks, experiments]
+        default: tasks
       models:
         description: Models, as a,b. Empty runs every row of models.py.
         type: string
@@ -15,25 +20,25 @@ on:
         description: Tasks, as x,y. Empty runs them all.
         type: string
       trials:
-        description: Trials of each model and task
+        description: Trials. Empty is 1 of each task, and 7 of each item.
         type: string
-        default: "1"
       budget:
-        description: The most to spend, in US dollars
+        description: The most that a job spends, in US dollars
         type: string
         default: "10"
 
 permissions: {}
 
-# Full runs hand their history on, so they go one at a time. A push never displaces one that is waiting.
-concurrency:
-  group: evals-${{ github.event_name == 'push' && 'smoke' || 'suite' }}
-  cancel-in-progress: false
-
 jobs:
   evals:
     name: Run the suite
-    if: ${{ !github.event.repository.fork && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}
+    if: >-
+      ${{ !github.event.repository.fork && inputs.what != 'experiments'
+      && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}
+    # Full runs hand their history on, so they go one at a time. A push never displaces one that is waiting.
+    concurrency:
+      group: evals-${{ github.event_name == 'push' && 'smoke' || 'suite' }}
+      cancel-in-progress: false
     runs-on: ubuntu-24.04
     timeout-minutes: 355
     permissions:
@@ -157,3 +162,110 @@ jobs:
           path: ${{ runner.temp }}/images.tar
           overwrite: true
           retention-days: 7
+
+  # A `paths` filter would hold back the smoke run too, so this job looks at what the push changed.
+  plan:
+    name: Decide whether the experiments run
+    if: ${{ !github.event.repository.fork && (github.event_name == 'push' || inputs.what == 'experiments') }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    permissions:
+      contents: read
+    outputs:
+      run: ${{ steps.decide.outputs.run }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+          fetch-depth: 0
+
+      - name: Look for a change and for a key
+        id: decide
+        env:
+          BEFORE: ${{ github.event.before }}
+          HAS_KEY: >-
+            ${{ secrets.ANTHROPIC_API_KEY != '' || secrets.OPENAI_API_KEY != '' || secrets.GEMINI_API_KEY != ''
+            || secrets.DEEPSEEK_API_KEY != '' || secrets.MISTRAL_API_KEY != '' || secrets.OPENROUTER_API_KEY != '' }}
+        run: |
+          # Tools' descriptions and provider options shape answers as the prompt does, so all of conch/ counts.
+          if [[ $GITHUB_EVENT_NAME == push ]] && git diff --quiet "$BEFORE" HEAD -- conch models.py experiments; then
+            echo "No prompt, model or dataset changed."
+          elif [[ $HAS_KEY != true ]]; then
+            echo "::warning::No provider's key is among the repository's settings, so the experiments are skipped."
+          else
+            echo "run=true" >> "$GITHUB_OUTPUT"
+          fi
+
+  experiments:
+    name: ${{ matrix.name }} ${{ matrix.mode }}
+    needs: plan
+    if: ${{ needs.plan.outputs.run == 'true' }}
+    concurrency:
+      group: experiments-${{ github.ref }}-${{ matrix.name }}-${{ matrix.mode }}
+      cancel-in-progress: false
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { name: related-questions, mode: adaptive }
+          - { name: related-questions, mode: quick }
+          - { name: source-cards, mode: adaptive }
+          - { name: source-cards, mode: quick }
+          - { name: draft-edits, mode: "" } # its items carry their mode
+    runs-on: ubuntu-24.04
+    timeout-minutes: 355
+    permissions:
+      contents: read
+    env:
+      MODELS: ${{ inputs.models || vars.EVALS_EXPERIMENT_MODELS }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        with:
+          python-version: "3.11"
+
+      - name: Install, and build the images
+        id: prepare
+        run: |
+          make install
+          .venv/bin/conch-eval build "--models=${MODELS:-all}"
+
+      - name: Run the experiment
+        id: experiment
+        timeout-minutes: 320
+        env:
+          NAME: ${{ matrix.name }}
+          MODE: ${{ matrix.mode }}
+          TRIALS: ${{ inputs.trials }}
+          BUDGET: ${{ inputs.budget || vars.EVALS_EXPERIMENT_BUDGET }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+          GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
+          MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
+          OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
+        run: |
+          exec .venv/bin/conch-eval experiment "$NAME" ${MODE:+"--mode=$MODE"} \
+            "--models=${MODELS:-all}" "--trials=${TRIALS:-7}" "--max-usd=${BUDGET:-10}"
+
+      - name: Write the summary
+        id: rates
+        if: ${{ !cancelled() && hashFiles('.evals/latest.json') }}
+        run: |
+          cat .evals/report.md >> "$GITHUB_STEP_SUMMARY"
+          if [[ $(jq 'all(.cells[]; .status == "skipped")' .evals/latest.json) == true ]]; then
+            echo "::warning::Every model was skipped. The summary says why."
+          fi
+
+      - name: Upload the results
+        if: ${{ !cancelled() && steps.experiment.outcome != 'skipped' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: experiment-${{ matrix.name }}-${{ matrix.mode || 'by-item' }}
+          path: .evals
+          include-hidden-files: true
+          overwrite: true
+          retention-days: 30

@@ -1,4 +1,4 @@
-"""What a threshold can be set on, for tasks and for experiments. A metric reads one model's trials, never its reruns."""
+"""What a threshold can be set on. A metric reads one model's trials, never its reruns."""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean

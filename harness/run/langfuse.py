@@ -90,7 +90,7 @@ def _send(client: "Langfuse", run: Run, model: str, cells: Mapping[str, Cell], i
         return [Evaluation(name=name, value=score.hits / score.samples) for name, score in scores.items()]
 
     mode = (run.experiment and run.experiment.mode) or "by item"
-    client.run_experiment(
+    sent = client.run_experiment(
         name=run.suite,
         run_name=f"{run.suite} {model} {run.id}",
         data=items,
@@ -98,6 +98,8 @@ def _send(client: "Langfuse", run: Run, model: str, cells: Mapping[str, Cell], i
         evaluators=[stored_scores],
         metadata={"run": run.id, "model": model, "mode": mode},
     )
+    if not all(int(one.trace_id or "0", 16) for one in sent.item_results):
+        raise SetupError("Langfuse's tracing is turned off. Unset LANGFUSE_TRACING_ENABLED and OTEL_SDK_DISABLED.")
 
 
 class _Failures(logging.Handler):
@@ -123,6 +125,8 @@ def _connected(environment: Mapping[str, str], purpose: str) -> Iterator["Langfu
         client = Langfuse(public_key=public, secret_key=secret, base_url=url, environment=ENVIRONMENT, sample_rate=1)
         yield client
         client.flush()
+    except SetupError:
+        raise
     except Exception as error:
         kind = f"HTTP {status}" if (status := getattr(error, "status_code", None)) else type(error).__name__
         raise SetupError(f"Langfuse did not {purpose} ({kind}). {advice}") from None

@@ -24,7 +24,7 @@ def local_folder(suite: Path | None) -> Path:
 
 def prepare(local: Path, out: Path) -> None:
     """Before the first private record is written."""
-    if local.resolve().is_relative_to(out.resolve()) or out.resolve() == local.resolve():
+    if local.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"The private records in {local} would be inside the output folder. Choose another --out.")
     if not (local / ".gitignore").exists():
         write_atomically(local / ".gitignore", "*\n")

@@ -41,7 +41,8 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
     output = Output(settings.out)
     with planning(settings, environment, progress) as (loop, plan, suite, roster, resumed):
         baseline, rules = find_baseline(output, settings.baseline, plan.run.suite), load_rules(suite.folder)
-        if local := _local(settings, resumed) if any(task.private for task in plan.tasks) else None:
+        local = _local(settings, resumed) if any(task.private for task in plan.tasks) else None
+        if local:
             prepare(local, settings.out)
         engine = Engine()
         engine.require_runtime(plan.run.runtime)

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from harness.contract.outcomes import RULES
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, Score
 from harness.store.layout import load_record
@@ -28,6 +27,5 @@ def rescored(cell: Cell, task: Task, record: Record) -> Cell:
         scores = {COMPLETION: Score(hits=int(ending == "done"), samples=1), **task.score(record)}
     except Exception as error:
         reason = f"The evaluator raised an error at {where_it_broke(error)}"
-        crashed = {"status": RULES["task-crash"].status, "cause": "task-crash", "reason": reason, "scores": {}}
-        return cell.model_copy(update=crashed)
+        return cell.model_copy(update={"status": "error", "cause": "task-crash", "reason": reason, "scores": {}})
     return cell.model_copy(update={"scores": scores})

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from harness.contract.results import Source
-from harness.contract.scene import Edit, Message, Mode, Pinned, Scene, SearchResult
+from harness.contract.scene import Edit, Message, Mode, Scene, SearchResult
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.suite.experiment import Experiment
@@ -21,8 +21,8 @@ MAX_ITEM_BYTES = 1 << 20
 _LABELS = ("id", "kind", "mode", "role")  # whose case and surrounding spaces mean nothing
 
 
-class Item(Pinned):
-    model_config = ConfigDict(str_max_length=MAX_ITEM_BYTES)
+class Item(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_max_length=MAX_ITEM_BYTES)
 
     id: str = Field(pattern=f"^{TASK_ID.pattern}$")
     kind: str

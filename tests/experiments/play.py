@@ -1,0 +1,73 @@
+"""Experiments with no container: Conch in this process, and runs made from verdicts."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from conch.assistant import start_conch
+from conch.engines import engine_for
+from conch.home import Home
+from conch.limits import Limits
+from conch.model import Model
+from harness.cell.approver import DenyByDefault
+from harness.cell.scene import chat_so_far, settings_for
+from harness.cell.tap import Tap
+from harness.contract.events import EVENTS, Event
+from harness.contract.record import Record
+from harness.contract.results import ExperimentInfo, Score
+from harness.run.items import item_suite
+from harness.run.settings import ExperimentSettings
+from harness.store.files import read_lines
+from harness.suite.load import load_experiments, load_suite
+from tests.report.runs import make_run
+from tests.support import ROOT
+
+SUITE = load_suite()
+EXPERIMENTS = load_experiments(ROOT)
+RESULT = {"title": "A page", "url": "https://www.pages.net/one", "snippet": "What it says."}
+
+
+def items_of(name, mode=None, local=Path("/nonexistent"), environment=None, say=print, **asked):
+    return item_suite(SUITE, ExperimentSettings(name, mode, **asked), local, environment or {}, say)
+
+
+def item(name, kind="substantive", **fields):
+    return {"id": name, "kind": kind, "query": "Why is it so?", "results": [RESULT], **fields}
+
+
+def write_items(path, *items):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(one) + "\n" for one in items))
+
+
+def play(scripts, server, folder, provider="openrouter"):
+    """Each script's record, made as the cell's driver makes it."""
+
+    async def one(script, engine, home):
+        home.root.mkdir(parents=True)
+        settings, tap = settings_for(script.scene), Tap(home.root)
+        async with start_conch(home, None, DenyByDefault(home, settings.search), tap, settings) as conch:
+            conch.new_chat(chat_so_far(script.scene))
+            for say in script.turns:
+                await conch.send(say.text, engine, Limits(12, 60))
+        tap.write("end", name="done")
+        return Record(script=script, events=read_lines(home.root / EVENTS, Event))
+
+    async def each():
+        engine = engine_for(Model(provider, "fake", server.url.removesuffix("/v1"), "key"))
+        return [await one(script, engine, Home(folder / str(number))) for number, script in enumerate(scripts)]
+
+    return asyncio.run(each())
+
+
+def emission_run(results, mode="adaptive", **fields):
+    """A run of related-questions from letters, by model and item: P emits a block and F does not."""
+    info = ExperimentInfo(mode=mode, rates={rate.name: rate.better for rate in EXPERIMENTS["related-questions"].rates})
+    by_item = {model: {f"q{n}": marks for n, marks in enumerate(items.split())} for model, items in results.items()}
+    run = make_run(by_item, suite="related-questions", experiment=info, **fields)
+    for cell in (cell for cell in run.cells if cell.status in ("pass", "fail")):
+        emitted = Score(hits=int(cell.status == "pass"), samples=1)
+        cell.scores = {"completionRate": Score(hits=1, samples=1), "emissionRate": emitted}
+    for task in run.tasks:
+        task.source = "synthetic"
+    return run

@@ -1,0 +1,106 @@
+"""Datasets as people save them, and what is said of a bad one."""
+
+import json
+
+import pytest
+
+from harness.errors import UsageError
+from harness.run.items import as_resumed
+from harness.run.settings import ExperimentSettings
+from tests.experiments.play import RESULT, emission_run, item, items_of, write_items
+from tests.support import conch_eval
+
+ITEMS = [item("one", query="Why is it café?\u2028"), item("2", "trivial")]
+LINES = [json.dumps(one, ensure_ascii=False) for one in ITEMS]
+TYPED = [{" ID": " One ", "Kind": "Substantive ", "mode": None} | {"Query": ITEMS[0]["query"], "results": [RESULT]}]
+SECRET = "zq-secret"
+
+
+def private(folder, name="related-questions"):
+    suite = items_of(name, local=folder, synthetic=False)
+    return {name: (task.script_for(0, 1), suite.describe(task)) for name, task in suite.tasks.items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("related-questions.jsonl", "\ufeff\r\n" + "\r\n \r\n".join(LINES)),
+        ("related-questions.json", "\n".join(LINES)),
+        ("related-questions.jsonl", json.dumps(ITEMS, indent=2)),
+        ("Related_Questions.JSON", json.dumps({"about": "Ours", "items": ITEMS})),
+        ("related-questions/march.ndjson", "\n".join(json.dumps(one, indent=1) for one in ITEMS)),
+        ("related-questions.2026.json", json.dumps([*TYPED, ITEMS[1] | {"id": 2}])),
+        ("related-questions.json", json.dumps([{"id": "0", "kind": "?", "query": "?", "skip": True}, *ITEMS])),
+    ],
+    ids=range(7),
+)
+def test_every_way_of_saving_gives_the_same_items(tmp_path, name, text):
+    write_items(tmp_path / "clean/related-questions.jsonl", *ITEMS)
+    (tmp_path / "saved" / name).parent.mkdir(parents=True)
+    (tmp_path / "saved" / name).write_bytes(text.encode())
+    assert private(tmp_path / "saved") == private(tmp_path / "clean")
+    assert list(private(tmp_path / "saved")) == ["one", "2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f'{{"id": "b", "query": "{SECRET}', "line 3, is not JSON"),
+        (f'"{SECRET}"', "line 3, is not an item"),
+        ("[" * 100_000, "line 3, is nested too deeply"),
+        (item(f"{SECRET} and more"), "line 3: id must be"),
+        (item("b", SECRET), r"line 3 \(id b\): its kind must be substantive or trivial"),
+        (item("b", mode=SECRET), "mode: Input should be 'adaptive' or 'quick'"),
+        (item("b", query=" "), "query is empty"),
+        (item("b", query=[SECRET]), "query: Input should be a valid string"),
+        (item("b", query=SECRET + "\ud800"), "query: Input should be a valid string"),
+        (item("b", **{SECRET: 1}), "it has a field that is not in the format"),
+        (item("b", results=[RESULT, RESULT | {SECRET: 1}]), "results 2 has a field that is not"),
+        (item("b", results=[RESULT | {"url": SECRET}]), "results 1 url must start with http"),
+        (item("b", results=[RESULT | {"page": SECRET * 200_000}]), "it is over 1 MiB"),
+        (item("b", results=[]), "it has no search results"),
+        (item("b", history=[{"role": "user", "text": SECRET}]), "its history must be pairs"),
+        (item("A"), r"line 1 \(id a\) and .*line 3 \(id a\)"),
+    ],
+    ids=range(16),
+)
+def test_a_bad_item_is_named_and_never_quoted(tmp_path, line, message):
+    text = line if isinstance(line, str) else json.dumps(line)
+    (tmp_path / "related-questions.jsonl").write_text(f"{json.dumps(item('a'))}\n\n{text}\n")
+    with pytest.raises(UsageError, match=rf"related-questions\.jsonl.*{message}") as caught:
+        private(tmp_path)
+    assert SECRET not in str(caught.value)
+
+
+def test_an_item_of_draft_edits_needs_a_draft(tmp_path):
+    history = [{"role": "user", "text": "Write"}, {"role": "assistant", "text": "<draft>Unfinished"}]
+    write_items(tmp_path / "draft-edits.jsonl", item("a", "change", history=history))
+    with pytest.raises(UsageError, match="has a whole <draft> block"):
+        private(tmp_path, "draft-edits")
+
+
+def test_a_run_is_resumed_as_it_was_started():
+    stored = emission_run({"a": "P"}, mode="quick")
+    assert as_resumed(ExperimentSettings("related-questions"), stored).mode == "quick"
+    for other in ({"mode": "adaptive"}, {"synthetic": False}, {"dataset": "more"}):
+        with pytest.raises(UsageError, match="was started with another --"):
+            as_resumed(ExperimentSettings("related-questions", **other), stored)
+
+
+def test_the_command_plans_private_items_beside_the_synthetic_ones(tmp_path):
+    write_items(tmp_path / "_local/related-questions.jsonl", item("mine"), item("old", skip=True))
+
+    def planned(*flags):
+        done = conch_eval("experiment", " Related-Questions", "--models", "idle", "--dry-run", *flags, cwd=tmp_path)
+        return done.returncode, done.said
+
+    assert "Cells that would run: 46." in planned("--trials", 2, "--mode", "QUICK")[1]
+    assert "idle.mine.1  idle\nCells that would run: 1." in planned("--no-synthetic")[1]
+    for flags, message in [
+        (["--items", "tide"], "Unknown item 'tide'. Did you mean 'tides'?"),
+        (["--items", "old"], 'has "skip": true'),
+        (["--mode", "fast"], "Choose from: adaptive, quick"),
+        (["--resume"], "No unfinished run of related-questions"),
+    ]:
+        status, said = planned(*flags)
+        assert status == 2 and message in said
