@@ -73,14 +73,14 @@ async def start_conch(
     offered = settings.mode.tools
     home.workspace.mkdir(exist_ok=True)
     async with AsyncExitStack() as stack:
-        chromium = Chromium(approver.origins, listener)
+        chromium = Chromium(approver.origins, listener, home.headers)
         stack.push_async_callback(chromium.close)
         tools = [
             *Browser(chromium, home, person).tools(),
             *memory_tools(home),
             ask_tool(home, person),
             *file_tools(home),
-            fetch_tool(approver.origins, listener, settings.search),
+            fetch_tool(approver.origins, listener, home.headers, settings.search),
             shell_tool(home),
             *([search_tool(settings.search)] if settings.search else []),
             *([edit_draft_tool(chat)] if settings.blocks else []),

@@ -35,6 +35,7 @@ DIALECTS = {
     "mistral": Dialect(_CHAT, low_effort=_STEADY, user_after_tool=False),
     "openrouter": Dialect(_CHAT, low_effort={"reasoning": _LOW}, options=_USAGE, reasoning_field="reasoning_details"),
     "ollama": Dialect(_CHAT, SchemaDialect(structure_only=True), _STEADY, _USAGE, reasoning_field="reasoning"),
+    "compatible": Dialect(_CHAT, options=_USAGE),  # an unknown server may reject any option
     "claude-code": Dialect("claude_code:ClaudeCodeEngine", low_effort=_LOW),
     "codex": Dialect("codex:CodexEngine", _WITH_REFS, _LOW),
 }

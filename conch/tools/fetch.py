@@ -11,7 +11,9 @@ from conch.tools.search import SearchProvider
 MAX_BYTES = 1 << 20
 
 
-def fetch_tool(origins: Collection[str] | None, listener: Listener, search: SearchProvider | None = None) -> Tool:
+def fetch_tool(
+    origins: Collection[str] | None, listener: Listener, headers: dict[str, str], search: SearchProvider | None = None
+) -> Tool:
     async def fetch(url: str) -> Result:
         if search and (page := search.stored_page(url)) is not None:
             return Result(page)
@@ -26,7 +28,7 @@ def fetch_tool(origins: Collection[str] | None, listener: Listener, search: Sear
 
         client = httpx2.AsyncClient(follow_redirects=True, timeout=30, event_hooks={"request": [stay_within_origins]})
         try:
-            async with client, client.stream("GET", url) as response:
+            async with client, client.stream("GET", url, headers=headers) as response:
                 text = ""
                 async for part in response.aiter_text():
                     if len(text := text + part) > MAX_BYTES:

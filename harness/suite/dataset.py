@@ -12,6 +12,7 @@ from harness.contract.results import Source
 from harness.contract.scene import Edit, Message, Mode, Scene, SearchResult
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
+from harness.store.files import read_text
 from harness.suite.experiment import Experiment
 from harness.suite.task import TASK_ID
 
@@ -107,14 +108,9 @@ def _values(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Make it readable, or move it away.") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB. Split it.")
+    return read_text(path, "a dataset")
 
 
 def _tidied(value: Any, depth: int = 0) -> Any:

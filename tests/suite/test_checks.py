@@ -8,8 +8,9 @@ from decimal import Decimal
 import pytest
 from PIL import Image
 
-from harness import Miss, PartnerMiss, Record
+from harness import Miss, Record
 from harness.contract.events import Card, Event, Handoff, Received, State
+from harness.suite.task import PartnerMiss
 from tests.support import ROOT, TASKS
 
 SEEDS = range(5)
