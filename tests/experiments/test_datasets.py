@@ -1,14 +1,18 @@
 """Datasets as people save them, and what is said of a bad one."""
 
 import json
+import re
 
 import pytest
 
+from harness import Record
+from harness.contract.events import Event
 from harness.errors import UsageError
-from harness.run.items import as_resumed
+from harness.run.items import as_resumed, item_suite
 from harness.run.settings import ExperimentSettings
+from harness.suite.load import load_suite
 from tests.experiments.play import RESULT, emission_run, item, items_of, write_items
-from tests.support import conch_eval
+from tests.support import ROOT, conch_eval
 
 ITEMS = [item("one", query="Why is it café?\u2028"), item("2", "trivial")]
 LINES = [json.dumps(one, ensure_ascii=False) for one in ITEMS]
@@ -85,6 +89,16 @@ def test_a_run_is_resumed_as_it_was_started():
     for other in ({"mode": "adaptive"}, {"synthetic": False}, {"dataset": "more"}):
         with pytest.raises(UsageError, match="was started with another --"):
             as_resumed(ExperimentSettings("related-questions", **other), stored)
+
+
+def test_the_experiment_in_the_docs_makes_a_suite_by_itself(tmp_path):
+    (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
+    write_items(tmp_path / "experiments/brevity.jsonl", item("short", "fact"))
+    (tmp_path / "experiments/brevity.py").write_text(source)
+    task = item_suite(load_suite(tmp_path), ExperimentSettings("brevity"), tmp_path / "_local", {}, print).task("short")
+    for words, hits in ((30, 1), (31, 0)):
+        record = Record(script=task.script_for(0, 1), events=[Event(kind="reply", text="word " * words)])
+        assert task.score(record)["briefRate"].hits == hits
 
 
 def test_the_command_plans_private_items_beside_the_synthetic_ones(tmp_path):
