@@ -4,7 +4,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-BUNDLED = ["conch", "fixtures", "images", "starter", "tasks", "models.py", "mcp.json", "thresholds.json", "accepted.json"]
+FOLDERS = ["conch", "experiments", "fixtures", "images", "starter", "tasks"]
+BUNDLED = [*FOLDERS, "models.py", "mcp.json", "thresholds.json", "accepted.json"]
 
 
 class Bundle(BuildHookInterface):

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from harness.store.layout import load_run as load_run
     from harness.suite.answers import expect_code as expect_code
     from harness.suite.answers import expect_number as expect_number
+    from harness.suite.blocks import Answer as Answer
+    from harness.suite.experiment import Experiment as Experiment
+    from harness.suite.experiment import Rate as Rate
     from harness.suite.load import load_suite as load_suite
     from harness.suite.model import Agent as Agent
     from harness.suite.model import Model as Model
@@ -31,6 +34,8 @@ else:
         "errors": ["HarnessError"],
         "store.layout": ["load_run"],
         "suite.answers": ["expect_code", "expect_number"],
+        "suite.blocks": ["Answer"],
+        "suite.experiment": ["Experiment", "Rate"],
         "suite.load": ["load_suite"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],

@@ -11,7 +11,7 @@ RUN mkdir -p /tmp/no-desktop/DEBIAN \
  && dpkg-deb --build /tmp/no-desktop && dpkg --install /tmp/no-desktop.deb \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-      python3 chromium-headless-shell fonts-dejavu-core libatomic1 \
+      python3 python3-pip-whl chromium-headless-shell fonts-dejavu-core libatomic1 \
  && apt-get clean && rm -rf /var/lib/apt/lists/* /tmp/* \
  && useradd --uid 10001 --no-create-home --home-dir /tmp cell \
  && install --directory --owner 10001 /out
@@ -20,8 +20,7 @@ RUN mkdir -p /tmp/no-desktop/DEBIAN \
 FROM system AS libraries
 ARG PIP_INDEX_URL
 COPY cell.txt host-ca.pem /build/
-RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip-whl \
- && python3 -m venv --without-pip /opt/venv \
+RUN python3 -m venv --without-pip /opt/venv \
  && /opt/venv/bin/python "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install \
       --no-cache-dir --cert /build/host-ca.pem --require-hashes --no-deps --requirement /build/cell.txt
 

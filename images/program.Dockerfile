@@ -6,8 +6,7 @@ FROM ${BASE} AS program
 ARG PIP_INDEX_URL
 COPY program.txt host-ca.pem /build/
 # pip leaves out what the runtime has, so /added holds only what is new.
-RUN apt-get update && apt-get install --yes --no-install-recommends python3-pip-whl \
- && /opt/venv/bin/python "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install --root /added \
+RUN /opt/venv/bin/python "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install --root /added \
       --no-cache-dir --cert /build/host-ca.pem --require-hashes --no-deps --requirement /build/program.txt
 
 FROM ${BASE}

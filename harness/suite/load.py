@@ -1,4 +1,4 @@
-"""Loads a suite from its folder: `models.py`, `tasks/*.py` and `mcp.json`."""
+"""Loads a suite from its folder: `models.py`, `tasks/*.py`, `experiments/*.py` and `mcp.json`."""
 
 import hashlib
 import inspect
@@ -12,6 +12,7 @@ from harness.contract.results import TaskInfo
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED, PACKAGE
 from harness.suite.apps import Server, read_servers
+from harness.suite.experiment import Experiment
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.text import one_line
@@ -30,6 +31,12 @@ class Suite:
             raise unknown("task", name, self.tasks)
         return self.tasks[name.lower()]
 
+    def experiment(self, name: str) -> Experiment:
+        experiments = load_experiments(self.folder)
+        if name not in experiments:
+            raise unknown("experiment", name, experiments)
+        return experiments[name]
+
     def describe(self, task: Task) -> TaskInfo:
         checked_in = Path(inspect.getfile(task.check)) if inspect.isfunction(task.check) else self.task_files[task.id]
         files = dict.fromkeys(path.resolve() for path in (self.task_files[task.id], checked_in))  # two, if it is reused
@@ -47,7 +54,7 @@ def load_suite(folder: str | Path | None = None) -> Suite:
             if task.id in tasks:
                 raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
             tasks[task.id], files[task.id] = task, path
-    if not tasks:
+    if not tasks and not load_experiments(folder):
         raise UsageError(f"{folder} has no tasks/*.py. Give --suite a folder that has.")
     return Suite(folder, _models(folder / "models.py"), tasks, files, read_servers(BUNDLED) | read_servers(folder))
 
@@ -58,6 +65,17 @@ def _tasks(path: Path) -> list[Task]:
     if not isinstance(found, list | tuple) or not all(isinstance(task, Task) for task in found):
         raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
     return list(found)
+
+
+def load_experiments(folder: Path) -> dict[str, Experiment]:
+    experiments: dict[str, Experiment] = {}
+    for path in sorted(folder.glob("experiments/[!_.]*.py")):
+        experiment = _run(path).get("EXPERIMENT")
+        if not isinstance(experiment, Experiment):
+            raise UsageError(f"{path} has no `EXPERIMENT = Experiment(...)`. Add one, or start the file's name with _.")
+        if experiments.setdefault(experiment.id, experiment) is not experiment:
+            raise UsageError(f"The experiment id {experiment.id!r} of {path} is another file's too. Rename one.")
+    return experiments
 
 
 def _models(path: Path) -> dict[str, Model]:

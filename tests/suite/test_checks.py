@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from harness import Miss, Record
-from harness.suite.task import PartnerMiss
 from harness.contract.events import Card, Event, Handoff, Received, State
+from harness.suite.task import PartnerMiss
 from tests.support import ROOT, TASKS
 
 SEEDS = range(5)

@@ -26,7 +26,7 @@ SHAPE = either_spelling(
     contents=[_CONTENT],
     system_instruction=_CONTENT,
     tools=[either_spelling(function_declarations=[FUNCTION])],
-    generation_config=either_spelling(max_output_tokens=int),
+    generation_config=either_spelling(max_output_tokens=int, thinking_config=either_spelling(thinking_level=str)),
 )
 
 
