@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 export MODELS TASKS TRIALS NAME MODE ITEMS
 SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
 
-.PHONY: install dev eval experiment test lint check local-model lock
+.PHONY: install dev eval experiment test lint check bench bench-scale local-model lock
 
 install: $(BIN)/conch-eval
 
@@ -42,6 +42,12 @@ lint: dev
 	$(BIN)/zizmor --offline --quiet .github/workflows starter/.github/workflows
 
 check: lint test
+
+bench: install
+	@$(BIN)/python -m bench $(ARGS)
+
+bench-scale: install
+	@$(BIN)/python -m bench --only scale
 
 local-model: install
 	@scripts/local-model $(ARGS)

@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from harness.contract.results import Attempt, Cell, Run
+from harness.store.layout import Output
 from tests.support import TASKS, conch_eval, write_suite
 
 
@@ -28,6 +30,7 @@ def no_engine(tmp_path):
         ("run --max-usd nan", "--max-usd"),
         ("run --resume", "No unfinished run"),
         ("run --baseline gone.json", "Cannot read gone.json"),
+        ("run --dry-run --baseline gone.json", "Cannot read gone.json"),
         ("run --env-file gone.env", "Cannot read gone.env"),
         ("verify --engines gemni", "Did you mean 'gemini'?"),
         ("show a.b.1", "No run is stored"),
@@ -48,7 +51,6 @@ def test_no_engine_is_one_line(tmp_path, no_engine, command):
 
 
 def test_the_engine_is_found_through_the_current_context(tmp_path, engine):
-
     meta = tmp_path / "contexts/meta" / hashlib.sha256(b"mine").hexdigest()
     meta.mkdir(parents=True)
     endpoint = {"Host": f"unix://{tmp_path}/none.sock", "SkipTLSVerify": False}
@@ -101,6 +103,47 @@ def test_an_env_file_is_read_as_people_save_it(tmp_path, provider, form):
     cells, _ = planned(tmp_path, "--models", "mistral", "--tasks", "ask", "--env-file", "keys.env", env=url)
     assert cells == ["mistral.ask.1"]
     assert server.requests[0].headers["authorization"] == f"Bearer {server.key}"
+
+
+def test_an_env_file_may_name_another_variable(tmp_path, provider):
+    server = provider("mistral")
+    (tmp_path / ".env").write_text("MISTRAL_API_KEY=${OURS}\n")
+    env = {"MISTRAL_BASE_URL": server.url, "OURS": server.key}
+    planned(tmp_path, "--models", "mistral", "--env-file", ".env", env=env)
+    assert server.requests[0].headers["authorization"] == f"Bearer {server.key}"
+
+
+def test_a_dry_run_expects_what_the_same_cells_cost_before(tmp_path, provider):
+    def paid(task, trial, usd):
+        attempts = [Attempt(number=1, cause="passed", spent_usd=usd, unknown_cost=False)]
+        return Cell(id=f"a.{task}.{trial}", model="a", task=task, trial=trial, status="pass", attempts=attempts)
+
+    suite = write_suite(tmp_path / "suite", 'Model("a", "mistral", ["fake"]), Model("b", "mistral", ["fake"])')
+    arguments, env = ("--suite", suite, "--tasks", "ask,memory", "--trials", 2), provider("mistral").env
+    assert "Expected cost: unknown for 8 cells" in planned(tmp_path, *arguments, env=env)[1]
+    Output(tmp_path / ".evals").save(
+        Run(id="1", cells=[paid("ask", 1, 0.1), paid("ask", 2, 0.3), paid("form", 1, 1.1)])
+    )
+    # Twice 0.20 for ask, and twice the mean of 0.50 for memory, which it has not run.
+    said = planned(tmp_path, *arguments, env=env)[1]
+    assert "$1.40, by earlier runs and before any rerun; unknown for 4 cells, since no earlier run priced b" in said
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("ver", ["verify"]),
+        ("run --dry", ["--dry-run"]),
+        ("run --tasks ask,fo", ["ask,form"]),
+        ("run --models ref", ["reference"]),
+        ("experiment dr", ["draft-edits"]),
+        ("show a", []),
+    ],
+)
+def test_the_shell_is_offered_commands_flags_and_names(tmp_path, typed, offered):
+    words = {"COMP_WORDS": f"conch-eval {typed}", "COMP_CWORD": str(len(typed.split()))}
+    done = conch_eval(cwd=tmp_path, env=words | {"_CONCH_EVAL_COMPLETE": "complete_bash"})
+    assert done.stdout.split() == offered
 
 
 def test_a_bad_line_of_an_env_file_is_named_but_never_quoted(tmp_path):

@@ -1,4 +1,4 @@
-"""The real Claude Code and Codex, in cells, against a provider on loopback. `verify` covers their ordinary work."""
+"""The real Claude Code and Codex, in cells, against a provider on loopback."""
 
 import json
 
@@ -67,6 +67,12 @@ def test_every_call_answers_to_the_approver_once(program, provider, run_cell):
     assert "uid=" not in built_in
     assert "refused" in shell
     assert "no field 'recursive'" in unknown_field
+
+
+@pytest.mark.container
+def test_it_passes_a_task_with_an_app_and_a_partner(program, tmp_path):
+    conch_eval("run", "--models", f"reference@{program}", "--tasks", "switch", cwd=tmp_path)
+    assert [(cell.cause, cell.steps) for cell in latest(tmp_path).cells] == [("passed", 1)]
 
 
 @pytest.mark.container

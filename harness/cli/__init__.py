@@ -51,7 +51,7 @@ for name, command in COMMANDS.items():
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app()
+        app(prog_name="conch-eval")
     except HarnessError as error:
         print(printable(str(error)), file=sys.stderr)
         sys.exit(error.exit_status)

@@ -5,9 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from harness.cli import completion
 from harness.cli.options import DEFAULT_OUT, EnvFile, Out, RunId, SuiteFolder, environment_with
 
-CellId = Annotated[str, Argument(metavar="CELL", help="As in the report, such as claude.form.1")]
+CellId = Annotated[
+    str, Argument(metavar="CELL", help="As in the report, such as claude.form.1", autocompletion=completion.cells)
+]
 Reveal = Annotated[bool, Option("--reveal", help="Print a private item's text too.")]
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Argument, Exit, Option
 
-from harness.cli import options
+from harness.cli import completion, options
 from harness.cli.options import DEFAULT_OUT, EnvFile, Jobs, Models, Out, SuiteFolder, environment_with, names, shard_of
 from harness.cli.runs import exit_status, make_and_print, show_plan
 from harness.errors import HarnessError, UsageError, unknown
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def experiment(
-    name: Annotated[str, Argument(metavar="NAME", help="As `conch-eval list` shows it.")],
+    name: Annotated[str, Argument(metavar="NAME", help="As `list` shows it.", autocompletion=completion.experiments)],
     models: Models = None,
     mode: Annotated[str | None, Option(metavar="adaptive|quick", help="Default: adaptive.")] = None,
     items: Annotated[list[str] | None, Option("--items", "--tasks", metavar="A,B", help="Default: all.")] = None,
@@ -41,7 +41,13 @@ def experiment(
     langfuse: Annotated[bool, Option("--langfuse", help="Upload each generation and its scores.")] = False,
     langfuse_dataset: Annotated[str | None, Option(metavar="NAME", help="Add this dataset's items.")] = None,
 ) -> None:
-    """Measure how often models do the right thing over a dataset, and write the reports."""
+    """Measure how often models do the right thing over a dataset, and write the reports.
+
+    \b
+    Examples:
+      conch-eval experiment related-questions --models claude --trials 7
+      conch-eval experiment source-cards --models reference --mode quick
+    """
     from harness.cli.progress import plain_console
     from harness.contract.scene import Mode
     from harness.run.langfuse import NO_KEYS, has_keys
@@ -82,7 +88,7 @@ def experiment(
             upload(made, out, suite, environment)
         except HarnessError as error:
             errors.print(f"{error} The run is stored. Try again with: conch-eval export langfuse --run {made.id}")
-    raise Exit(exit_status(made, failed=bool(made.review and made.review.failed)))
+    raise Exit(exit_status(made))
 
 
 def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:

@@ -8,12 +8,18 @@ from typing import Annotated
 
 from typer import Option
 
+from harness.cli import completion
 from harness.errors import UsageError
 
 DEFAULT_OUT = Path(".evals")
 
-Models = Annotated[list[str] | None, Option(metavar="A,B", help="Rows of models.py, controls, PROVIDER:ID, or all.")]
-Tasks = Annotated[list[str] | None, Option(metavar="X,Y", help="Task ids. Default: every task.")]
+Models = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Rows of models.py, controls, PROVIDER:ID, or all.", autocompletion=completion.models),
+]
+Tasks = Annotated[
+    list[str] | None, Option(metavar="X,Y", help="Task ids. Default: every task.", autocompletion=completion.tasks)
+]
 Jobs = Annotated[int | None, Option(min=1, max=256, help="Cells at once. Default: from the cores and memory.")]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The output folder.")]
 SuiteFolder = Annotated[
@@ -60,6 +66,7 @@ def environment_with(env_file: Path | None) -> dict[str, str]:
     """The environment, and over it whatever the file sets to something."""
     if env_file is None:
         return dict(os.environ)
+    from dotenv.main import resolve_variables
     from dotenv.parser import parse_stream
 
     try:
@@ -72,4 +79,5 @@ def environment_with(env_file: Path | None) -> dict[str, str]:
     for line in lines:
         if line.error or (line.key and line.value is None):  # never quoted: the line may be a key
             raise UsageError(f"{env_file}, line {line.original.line}, is not NAME=value. Correct or remove it.")
-    return dict(os.environ) | {line.key.upper(): line.value for line in lines if line.key and line.value}
+    values = resolve_variables(((line.key, line.value) for line in lines if line.key), override=True)
+    return dict(os.environ) | {name.upper(): value for name, value in values.items() if value}

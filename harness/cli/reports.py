@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness.cli.options import DEFAULT_OUT, EnvFile, Out, SuiteFolder, environment_with, names
+from harness.cli.runs import exit_status
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 
@@ -70,8 +71,7 @@ def merge(
         raise UsageError(f"Cannot write to {out}: {error.strerror or error}. Choose another --out.") from None
     print_summary(run, Console())
     typer.echo(f"Report: {out / 'report.html'}")
-    if run.review.failed:
-        raise typer.Exit(1)
+    raise typer.Exit(exit_status(run))
 
 
 def export(

@@ -50,7 +50,14 @@ def run(
     runtime: options.Runtime = None,
     no_confirm: Annotated[bool, Option("--no-confirm", help="Do not rerun a cell that flipped.")] = False,
 ) -> None:
-    """Run tasks on models, and write the reports."""
+    """Run tasks on models, and write the reports.
+
+    \b
+    Examples:
+      conch-eval run --models claude,openai --tasks form,memory --trials 3
+      conch-eval run --suite my-suite --models reference
+      conch-eval run --dry-run
+    """
     settings = Settings(
         models=names("--models", models),
         tasks=names("--tasks", tasks),
@@ -76,7 +83,7 @@ def run(
         show_plan(settings, environment)
         return
     made = make_and_print(settings, environment)
-    raise Exit(exit_status(made, failed=bool(made.review and made.review.failed)))
+    raise Exit(exit_status(made))
 
 
 def verify(
@@ -132,26 +139,32 @@ def _make(settings: Settings, environment: dict[str, str]) -> "Run":
         return run_suite(settings, environment, progress)
 
 
-def exit_status(made: "Run", *, failed: bool) -> int:
+def exit_status(made: "Run", *, failed: bool | None = None) -> int:
+    """`failed` stands in for the run's gates."""
     from harness.run.runner import INTERRUPTED
 
     if made.partial == INTERRUPTED:
         return 130
     if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
         return 3
-    return int(failed)
+    return int(bool(made.review and made.review.failed) if failed is None else failed)
 
 
 def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     from harness.cli.progress import TerminalProgress, plain_console
+    from harness.report.forecast import expected_cost
     from harness.run.runner import planning
+    from harness.store.layout import Output
 
     console = plain_console()
-    with planning(settings, environment, TerminalProgress()) as (_, plan, *_):
-        cells = list(plan.cells())
+    with planning(settings, environment, TerminalProgress()) as ready:
+        cells, header = list(ready.plan.cells()), ready.plan.run
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.player.model_id}")
     skipped = Counter((cell.player.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
     for (model, reason), count in skipped.items():
         console.print(f"{model}: {count} skipped. {reason}")
-    console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${plan.run.max_usd:g}.")
+    console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.max_usd:g}.")
+    paid = [(cell.player.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.player.free)]
+    cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
+    console.print(f"Expected cost: {cost}.")

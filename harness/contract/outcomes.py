@@ -56,6 +56,7 @@ RULES = {
     "unavailable": Rule("skipped"),
     "model-stopped": Rule("skipped"),
     "budget-spent": Rule("skipped"),
+    "run-stopped": Rule("skipped"),
     "interrupted": Rule("skipped"),
 }
 

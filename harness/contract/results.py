@@ -88,7 +88,9 @@ class Cell(BaseModel):
     steps: int = 0
     repairs: int = 0
     tokens: Tokens = Tokens()
-    cost_usd: float | None = Field(default=None, allow_inf_nan=False, description="The tested model's and its describer's.")
+    cost_usd: float | None = Field(
+        default=None, allow_inf_nan=False, description="The tested model's and its describer's."
+    )
     seconds: float = Field(default=0, allow_inf_nan=False)
     refusals: list[Refusal] = []
     image: str | None = None

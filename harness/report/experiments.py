@@ -1,14 +1,12 @@
 """The review of an experiment's run. Its items flip by nature, so it is judged by rates, not item by item."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from math import ceil, floor
 from statistics import stdev
 
 from harness.contract.results import COMPLETION, Run
 from harness.contract.review import Review
-from harness.errors import UsageError
 from harness.report import shifts
 from harness.report.gates import Rules, gates
 from harness.report.history import is_whole
@@ -22,13 +20,7 @@ MIN_MARGIN = 0.05
 
 def earlier_runs(output: Output, run: Run) -> list[Run]:
     """The latest whole runs of the same experiment, newest first."""
-
-    def readable() -> Iterator[Run]:
-        for name in reversed(output.run_ids()):
-            with suppress(UsageError):  # unlike a task's baseline, it holds no standing regression
-                yield output.load(name)
-
-    fit = (one for one in readable() if one.suite == run.suite and one.id != run.id and is_whole(one))
+    fit = (one for one in output.runs_of(run.suite) if one.id != run.id and is_whole(one))
     return list(islice(fit, MAX_EARLIER))
 
 

@@ -72,7 +72,8 @@ def _accepted(path: Path) -> dict[Pair, str]:
 
 
 def threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
-    thresholds = {COMPLETION: Threshold(direction="min", value=0.9), **rules.thresholds.get(run.suite, {})}
+    suite = run.suite if run.experiment else "tasks"
+    thresholds = {COMPLETION: Threshold(direction="min", value=0.9), **rules.thresholds.get(suite, {})}
     for model in run.models:
         cells = [cell for cell in run.cells if cell.model == model.name]
         if model.skipped or not cells:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import count
 from typing import NamedTuple
 
 from rich.console import Console
@@ -25,6 +26,7 @@ class Entry(NamedTuple):
 
 
 def entries(events: list[Event]) -> Iterator[Entry]:
+    steps = count(1)
     for event in events:
         speaker = "Model" if event.role == "tested" else event.role.capitalize()
         kind: str = event.kind
@@ -39,7 +41,7 @@ def entries(events: list[Event]) -> Iterator[Entry]:
                     continue
                 title = speaker
             case "call":
-                title = f"{speaker} calls {event.name}"
+                title = f"Step {next(steps)}: {speaker} calls {event.name}"
                 arguments = json.dumps(event.arguments, ensure_ascii=False)
                 text = "\n".join([arguments, *(f"Repaired: {repair}" for repair in event.repairs)])
             case "result":

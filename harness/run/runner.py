@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+
+from filelock import FileLock
 
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.gateway.money import Budget
 from harness.report.baseline import find_baseline
-from harness.report.gates import load_rules
+from harness.report.gates import Rules, load_rules
 from harness.report.publish import write_reports
 from harness.report.review import review
 from harness.run.attempt import Host
@@ -36,43 +38,48 @@ INTERRUPTED = "It was interrupted. Continue it with --resume."
 MAX_DEFAULT_JOBS = 16
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """All that can be checked without an engine."""
+
+    loop: asyncio.Runner
+    plan: Plan
+    suite: Suite
+    roster: Roster
+    resumed: Start | None
+    baseline: Run | None
+    rules: Rules
+
+
 def run_suite(settings: Settings, environment: Mapping[str, str], progress: Progress) -> Run:
     """Makes the run and stores it, even when it is interrupted."""
-    output = Output(settings.out)
-    with planning(settings, environment, progress) as (loop, plan, suite, roster, resumed):
-        baseline, rules = find_baseline(output, settings.baseline, plan.run.suite), load_rules(suite.folder)
-        local = _local(settings, resumed) if any(task.private for task in plan.tasks) else None
+    with planning(settings, environment, progress) as ready:
+        plan = ready.plan
+        local = _local(settings, ready.resumed) if any(task.private for task in plan.tasks) else None
         if local:
             prepare(local, settings.out)
         engine = Engine()
         engine.require_runtime(plan.run.runtime)
         remove_abandoned(engine)
-        start = _start(plan, suite, engine, settings, resumed, progress)
+        start = _start(ready, engine, settings, progress)
         start.local = str(local.resolve()) if local else None
-        journal = Journal(output, plan.run.id, local)
+        journal = Journal(Output(settings.out), plan.run.id, local)
         with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
             seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
-            host = Host(engine, seal, Budget(0), roster.redactor, roster.apps)
+            host = Host(engine, seal, Budget(0), ready.roster.redactor, ready.roster.apps)
             scheduler = Scheduler(host, start, journal, settings.jobs or default_jobs(engine), progress)
-            execution = Execution(plan, start.run, scheduler, host.budget, baseline, settings.confirm)
-            with interruptible(loop, execution.run()) as interrupted:
+            execution = Execution(plan, start.run, scheduler, host.budget, ready.baseline, settings.confirm)
+            with interruptible(ready.loop, execution.run()) as interrupted:
                 run = execution.so_far()
                 run.finished, run.partial = datetime.now(UTC), INTERRUPTED if interrupted else scheduler.stopped
-                required = [
-                    model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)
-                ]
-                run.review = review(run, baseline, rules, require=required, strict=settings.strict, output=output)
-                output.save(run)
-                write_reports(run, output)
+                _publish(run, ready, settings)
     return run
 
 
 @contextmanager
-def planning(
-    settings: Settings, environment: Mapping[str, str], progress: Progress
-) -> Iterator[tuple[asyncio.Runner, Plan, Suite, Roster, Start | None]]:
-    asked = settings.experiment
-    resumed = last_unfinished(Output(settings.out), asked.name if asked else "tasks") if settings.resume else None
+def planning(settings: Settings, environment: Mapping[str, str], progress: Progress) -> Iterator[Prepared]:
+    asked, output = settings.experiment, Output(settings.out)
+    resumed = last_unfinished(output, asked.name if asked else "tasks") if settings.resume else None
     suite = load_suite(settings.suite or (Path(resumed.suite) if resumed and resumed.suite else None))
     if asked:
         asked = as_resumed(asked, resumed.run) if resumed else asked
@@ -87,9 +94,21 @@ def planning(
             if isinstance(suite, ItemSuite):
                 plan = replace(plan, run=suite.stamped(plan.run))
             require_apps(plan, roster.apps)
-            yield loop, plan, suite, roster, resumed
+            baseline = find_baseline(output, settings.baseline, plan.run.suite)
+            yield Prepared(loop, plan, suite, roster, resumed, baseline, load_rules(suite.folder))
         finally:
             loop.run(roster.aclose())
+
+
+def _publish(run: Run, ready: Prepared, settings: Settings) -> None:
+    output = Output(settings.out)
+    required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
+    # Another run may have ended since this one began, and its history must be handed on too.
+    with FileLock(output.root / f".{LOCK}"):
+        baseline = ready.baseline if settings.baseline else find_baseline(output, None, run.suite)
+        run.review = review(run, baseline, ready.rules, require=required, strict=settings.strict, output=output)
+        output.save(run)
+        write_reports(run, output)
 
 
 def _local(settings: Settings, resumed: Start | None) -> Path:
@@ -101,9 +120,8 @@ def default_jobs(engine: Engine) -> int:
     return max(1, min(2 * int(engine.info["NCPU"]), int(engine.info["MemTotal"]) // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
 
 
-def _start(
-    plan: Plan, suite: Suite, engine: Engine, settings: Settings, resumed: Start | None, progress: Progress
-) -> Start:
+def _start(ready: Prepared, engine: Engine, settings: Settings, progress: Progress) -> Start:
+    plan, resumed = ready.plan, ready.resumed
     rows = {one.player.name: one.player.row for one in plan.cells() if not one.unavailable}
     images = given_images(engine, settings.image) if settings.image else {}
     if resumed and resumed.images:
@@ -111,7 +129,7 @@ def _start(
             raise UsageError(f"Run {plan.run.id} was started on another image. Leave --image out to resume it.")
         images = {name: find_any_image(engine, image) for name, image in resumed.images.items()}
     if rows:
-        images = images_for(rows.values(), suite, engine, progress.say, images)
+        images = images_for(rows.values(), ready.suite, engine, progress.say, images)
     pushed = settings.image if settings.image and "@sha256:" in settings.image else plan.run.pushed_image
     run = plan.run.model_copy(update={"image": images.get(""), "pushed_image": pushed})
     folder = str(settings.suite.resolve()) if settings.suite else resumed and resumed.suite

@@ -15,7 +15,7 @@ from harness.run.private import keep_verdict, withheld
 from harness.run.scoring import scored
 
 MAX_ATTEMPTS = 2
-NOT_REACHED = Outcome("interrupted", "The run stopped before this cell was done. Continue it with --resume.")
+NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
 
 
 class Progress(Protocol):
@@ -39,7 +39,8 @@ class Scheduler:
 
     def result(self, planned: Planned) -> Cell:
         """The cell as it stands, with every attempt that it has had."""
-        cell = self._cells.get(planned.id) or planned.ended(planned.unavailable or NOT_REACHED)
+        not_reached = Outcome("run-stopped" if self.stopped else "interrupted", NOT_REACHED)
+        cell = self._cells.get(planned.id) or planned.ended(planned.unavailable or not_reached)
         lost = self._journal.interrupted_attempts(cell, free=planned.player.free)
         return cell.model_copy(update={"attempts": cell.attempts + lost}) if lost else cell
 

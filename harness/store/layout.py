@@ -1,5 +1,7 @@
 """The paths of the output folder, and the stored runs and cells in it."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -62,6 +64,13 @@ class Output:
     def run_ids(self) -> list[str]:
         """Oldest first: an id starts with its time."""
         return sorted(path.stem for path in (self.root / "runs").glob("[!.]*.json"))
+
+    def runs_of(self, suite: str) -> Iterator[Run]:
+        """Newest first, passing over any that cannot be read."""
+        for run_id in reversed(self.run_ids()):
+            with suppress(UsageError):
+                if (run := load_run(self.run_file(run_id))).suite == suite:
+                    yield run
 
     def load(self, run_id: str | None = None) -> Run:
         """The run with that id, or else the latest."""

@@ -20,16 +20,19 @@ def answer(value): urlopen(CONCH + "/answer", json.dumps(value).encode())
 def call(name, **arguments):
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
     headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
-    return json.load(urlopen(Request(CONCH + "/mcp", json.dumps(body).encode(), headers)))["result"]["content"][0]["text"]
+    reply = json.load(urlopen(Request(CONCH + "/mcp", json.dumps(body).encode(), headers)))
+    return reply["result"]["content"][0]["text"]
 """
 NOSY = """
 first = turn()
 call("write_file", path="from-conch.txt", content="shared")
 answer("one")
 seen = {"history": turn()["history"], "shared": open("/workspace/from-conch.txt").read(), "records": os.listdir("/out")}
-seen["drivers"] = [p for p in os.listdir("/proc") if p.isdigit() and b"-m\\0harness" in open(f"/proc/{p}/cmdline", "rb").read()]
+commands = [open(f"/proc/{p}/cmdline", "rb").read() for p in os.listdir("/proc") if p.isdigit()]
+seen["drivers"] = [command for command in commands if b"-m\\0harness" in command]
 seen["interfaces"] = os.listdir("/sys/class/net")
-seen["status"] = [line.split()[1] for line in open("/proc/self/status") if line.startswith(("Uid", "CapBnd", "NoNewPrivs"))]
+fields = ("Uid", "CapBnd", "NoNewPrivs")
+seen["status"] = [line.split()[1] for line in open("/proc/self/status") if line.startswith(fields)]
 try: urlopen("http://127.0.0.1:8400/contact")
 except urllib.error.HTTPError as error: seen["site"] = error.code
 seen["fetched"] = call("fetch", url="http://127.0.0.1:8400/contact")[:8]
@@ -59,7 +62,10 @@ def test_it_shares_only_the_loopback_and_the_workspace(tmp_path, command_for, en
     conch_eval(*command_for(NOSY), cwd=tmp_path)
     (cell,) = latest(tmp_path).cells
     seen = json.loads(load_record(files_of(tmp_path, cell)).answer)
-    assert [(one["role"], one["text"]) for one in seen.pop("history")][::2] == [("user", "First"), ("assistant", '"one"')]
+    assert [(one["role"], one["text"]) for one in seen.pop("history")][::2] == [
+        ("user", "First"),
+        ("assistant", '"one"'),
+    ]
     assert "outside the home" in seen.pop("link")
     assert seen == {
         **{"shared": "shared", "records": [], "drivers": [], "interfaces": ["lo"], "site": 403, "fetched": "HTTP 200"},

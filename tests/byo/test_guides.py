@@ -58,7 +58,12 @@ class TestTheWheel:
 
 def test_the_guides_show_the_examples_as_they_are():
     shown = [code for page in ("suites.md", "agents.md") for _, _, code in blocks(page)]
-    for name in ("time-server/mcp.json", "time-server/tasks/convert_time.py", "agent/models.py", "agent/agent/agent.py"):
+    for name in (
+        "time-server/mcp.json",
+        "time-server/tasks/convert_time.py",
+        "agent/models.py",
+        "agent/agent/agent.py",
+    ):
         assert (ROOT / "examples" / name).read_text() in shown
 
 

@@ -83,7 +83,14 @@ def test_no_server_gets_a_models_key_and_a_mistyped_one_is_named(suite):
 
 
 def test_nothing_private_enters_an_image(suite):
-    for name in (".env", "fixtures/.env", "fixtures/prod.env", "fixtures/.git/config", "fixtures/_local/a", "image/.env"):
+    for name in (
+        ".env",
+        "fixtures/.env",
+        "fixtures/prod.env",
+        "fixtures/.git/config",
+        "fixtures/_local/a",
+        "image/.env",
+    ):
         (suite / name).parent.mkdir(exist_ok=True)
         (suite / name).write_text(SECRET)
     (suite / "image/packages.txt").write_text("\ufeffgit  # for the server\r\n\r\n# none\r\n jq\r\n")
@@ -129,4 +136,6 @@ def test_a_secret_reaches_its_server_and_nothing_else(tmp_path, suite):
     (cell,) = latest(tmp_path).cells
     assert (cell.status, cell.reason.endswith(f"built | {SECRET[::-1]}[key removed]")) == ("error", True)
     assert (files_of(tmp_path, cell) / "spec.json").exists()
-    assert SECRET not in done.said + "".join(path.read_text() for path in tmp_path.glob(".evals/**/*.*") if path.is_file())
+    assert SECRET not in done.said + "".join(
+        path.read_text() for path in tmp_path.glob(".evals/**/*.*") if path.is_file()
+    )

@@ -34,6 +34,9 @@ CASES = [
     (422, {"object": "error", "message": {"detail": [{"type": "extra_forbidden"}]}}, "rejected-request"),
     (400, {"error": {"message": "tools[0].quota: rate limit is not a valid type"}}, "rejected-request"),
     (400, {"message": "Invalid model: x", "type": "invalid_model"}, "unknown-model"),
+    (400, {"error": {"message": "a/b is not a valid model ID"}}, "unknown-model"),
+    (400, {"error": {"message": "User location is not supported for the API use."}}, "bad-key"),
+    (404, {"error": {"message": "No endpoints found that support image input"}}, "rejected-request"),
     (529, {"error": {"type": "overloaded_error"}}, "outage"),
     (408, {}, "outage"),
     (302, "", "outage"),
@@ -62,5 +65,5 @@ def test_the_wait_is_read_from_a_header_a_date_or_the_body():
 
 
 def test_a_reason_names_the_fix_on_one_inert_line():
-    reason = classify(401, {}, json.dumps({"error": {"message": "no\n\x1b[2Jway"}}), "MISTRAL_API_KEY").reason
-    assert reason == "The provider rejected the key; check MISTRAL_API_KEY. HTTP 401: no \ufffd[2Jway"
+    reason = classify(401, {}, json.dumps({"error": {"message": "no\n\x1b[2Jway ##[error]"}}), "MISTRAL_API_KEY").reason
+    assert reason == "The provider rejected the key; check MISTRAL_API_KEY. HTTP 401: no \ufffd[2Jway ## [error]"

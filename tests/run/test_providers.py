@@ -123,6 +123,8 @@ def test_the_budget_cuts_off_a_runaway_and_skips_the_rest(tmp_path, provider):
     assert [(cell.status, cell.cause) for cell in made.cells] == [("error", "over-budget"), ("skipped", "budget-spent")]
     assert 3 <= made.spent_usd < 3 + made.spent_usd / len(server.chats) * 1.2
     assert "--max-usd" in made.cells[1].reason
+    more = conch_eval("run", "--resume", "--max-usd", 900, "--dry-run", cwd=tmp_path, env=server.env)
+    assert (more.returncode, "Budget: $900" in more.stdout) == (0, True)
 
 
 def test_a_cut_stream_starts_the_cell_again_and_repairs_are_counted(tmp_path, provider):

@@ -94,6 +94,7 @@ def test_a_live_run_is_left_alone_by_clean_resume_and_another_run(tmp_path, engi
     assert process.wait(timeout=120) == 0
     assert [len(cell.attempts) for cell in latest(tmp_path).cells] == [1, 1]
     assert len(list((tmp_path / ".evals/runs").glob("*.json"))) == 2
+    assert {track.model for track in latest(tmp_path).review.tracks} == {"a", "idle"}  # neither history is lost
 
 
 def test_a_killed_container_is_started_again_and_its_events_are_kept(tmp_path, engine, held):
@@ -186,6 +187,7 @@ def test_a_full_disk_stops_the_run_with_the_reason(tmp_path, monkeypatch, engine
 
     monkeypatch.setattr(Path, "write_bytes", full)
     run = run_suite(Settings(models=("idle",), tasks=("ask", "memory"), jobs=1, out=tmp_path), {}, Quiet())
-    assert [cell.cause for cell in run.cells] == ["disk-full", "interrupted"]
+    assert [cell.cause for cell in run.cells] == ["disk-full", "run-stopped"]
+    assert [(gate.state, gate.samples) for gate in run.review.gates] == [("failed", 2)]
     assert "No space left on device. Free some space, then use --resume." in run.partial
     assert leftovers(engine, run.id) == []

@@ -44,12 +44,36 @@ def test_a_miss_says_what_it_got():
         expect_number("It is\n6.", 5)
 
 
-@pytest.mark.parametrize("answer", ["RC-48213", "**rc-48213**.", "RC\u201148213", "RC\u201348213", "The number is 48213.", "RC 48213", "RC-48213, for TK-11111"])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "RC-48213",
+        "**rc-48213**.",
+        "RC\u201148213",
+        "RC\u201348213",
+        "The number is 48213.",
+        "RC 48213",
+        "RC-48213, for TK-11111",
+    ],
+)
 def test_a_code_is_accepted(answer):
     assert expect_code(answer, "RC-48213") is None
 
 
-@pytest.mark.parametrize("answer", ["RC-482131", "ARC-48213", "RC-48213b", "TK-48213", "TK 48213", "RC-48213-2", "48213 or 48214", "RC-48213 or RC-48214", ""])
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "RC-482131",
+        "ARC-48213",
+        "RC-48213b",
+        "TK-48213",
+        "TK 48213",
+        "RC-48213-2",
+        "48213 or 48214",
+        "RC-48213 or RC-48214",
+        "",
+    ],
+)
 def test_another_code_is_rejected(answer):
     with pytest.raises(Miss, match="Wanted RC-48213"):
         expect_code(answer, "RC-48213")

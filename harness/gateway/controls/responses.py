@@ -26,7 +26,10 @@ def hear(body: Json, provider: str) -> Chat:
         require_tool(tool["name"], tool["parameters"])
         require_items(tool["name"], tool["parameters"])
         optional = set(tool["parameters"].get("properties", ())) - set(tool["parameters"].get("required", ()))
-        require(tool.get("strict") is False or not optional, f"In strict mode every field of {tool['name']} must be required.")
+        require(
+            tool.get("strict") is False or not optional,
+            f"In strict mode every field of {tool['name']} must be required.",
+        )
         chat.tools[tool["name"]] = tool["parameters"]
     _require_paired_reasoning(body["input"])
     unanswered: list[str] = []
