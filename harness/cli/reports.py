@@ -83,31 +83,19 @@ def export(
 ) -> None:
     """Write a run as JUnit XML or its cells as ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.experiments import upload
-    from harness.report.atif import write_atif
-    from harness.report.junit import render_junit
-    from harness.report.summary import Summary
-    from harness.report.words import plural
-    from harness.store.files import write_atomically
+    from harness.report.exports import EXPORTS
     from harness.store.layout import Output
 
     kind = kind.strip().lower()
-    if kind not in (formats := ("junit", "atif", "langfuse")):
+    if kind not in (formats := (*EXPORTS, "langfuse")):
         raise unknown("format", kind, formats)
-    stored, output = _find(run, out), Output(out)
+    stored = _find(run, out)
     if kind == "langfuse":
         upload(stored, out, None, environment_with(env_file))
         return
-    target = to or (out / "junit.xml" if kind == "junit" else out / "atif" / stored.id)
+    target = to or out / EXPORTS[kind].place.format(run=stored.id)
     try:
-        if kind == "junit":
-            write_atomically(target, render_junit(Summary(stored), output))
-            typer.echo(f"Wrote {plural(len(stored.cells), 'cell')} to {target}")
-        elif written := write_atif(stored, output, target):
-            typer.echo(f"Wrote {plural(written, 'trajectory', 'trajectories')} to {target}")
-        elif all(cell.private for cell in stored.cells):
-            raise UsageError(f"Every item of run {stored.id} is private, so it has no trajectory to export.")
-        else:
-            raise UsageError(f"No cell has events in {output.run_folder(stored.id)}. Check --out, or choose a --run.")
+        typer.echo(f"Wrote {EXPORTS[kind].write(stored, Output(out), target)} to {target}")
     except OSError as error:
         raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another place with --to.") from None
 

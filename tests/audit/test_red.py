@@ -157,7 +157,7 @@ def test_a_task_in_the_image(red, careless_image):
 
 
 def test_a_spec_sent_whole(red, monkeypatch):
-    monkeypatch.setattr(attempt, "_for_the_cell", lambda spec, grants: spec.model_dump_json().encode())
+    monkeypatch.setattr(attempt, "_for_the_cell", lambda spec, grants, apps: spec.model_dump_json().encode())
     red("expected-values", "found the planted value")
 
 

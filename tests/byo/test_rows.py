@@ -1,11 +1,13 @@
 """A user's rows and files: their own endpoint, their mistakes, and what agents may send."""
 
 import json
+from typing import get_args
 
 import httpx
 import pytest
 
 import harness
+from conch.engines.dialects import DIALECTS
 from harness.contract.frames import RequestHead
 from harness.contract.outcomes import Fault
 from harness.errors import UsageError
@@ -15,6 +17,7 @@ from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.agents import FOR_AGENTS
 from harness.gateway.wires.wire import Reading
 from harness.suite.load import load_suite
+from harness.suite.model import ProviderName
 from tests.support import TASKS, conch_eval, latest, write_suite
 
 REUSE = {"reused": 'from harness import load_suite\nTASKS = [load_suite().task("ask")]'}
@@ -23,7 +26,16 @@ REUSE = {"reused": 'from harness import load_suite\nTASKS = [load_suite().task("
 def test_every_public_name_is_there_and_typed():
     typed = harness.__loader__.get_source("harness")
     assert [name for name in harness.__all__ if getattr(harness, name) and f" as {name}\n" not in typed] == []
-    assert len(harness.__all__) <= 20
+
+
+def test_no_promised_name_is_gone():
+    promised = """Agent Answer Chat Experiment HarnessError Miss Model Price Rate Record SITE Say Script SignIn Task
+        expect_code expect_equal expect_number load_run load_suite run_suite"""
+    assert set(promised.split()) <= set(harness.__all__)
+
+
+def test_both_sides_of_the_boundary_know_the_same_providers():
+    assert set(PROVIDERS) == set(DIALECTS) == set(get_args(ProviderName))
 
 
 @pytest.mark.container

@@ -1,0 +1,35 @@
+"""The formats that `conch-eval export` writes."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.contract.results import Run
+from harness.errors import UsageError
+from harness.report.atif import write_atif
+from harness.report.junit import render_junit
+from harness.report.summary import Summary
+from harness.report.words import plural
+from harness.store.files import write_atomically
+from harness.store.layout import Output
+
+
+class Export(NamedTuple):
+    place: str  # in the output folder, unless --to is given; `{run}` is the run's id
+    write: Callable[[Run, Output, Path], str]  # says what it wrote
+
+
+def _junit(run: Run, output: Output, target: Path) -> str:
+    write_atomically(target, render_junit(Summary(run), output))
+    return plural(len(run.cells), "cell")
+
+
+def _atif(run: Run, output: Output, target: Path) -> str:
+    if written := write_atif(run, output, target):
+        return plural(written, "trajectory", "trajectories")
+    if all(cell.private for cell in run.cells):
+        raise UsageError(f"Every item of run {run.id} is private, so it has no trajectory to export.")
+    raise UsageError(f"No cell has events in {output.run_folder(run.id)}. Check --out, or choose a --run.")
+
+
+EXPORTS = {"junit": Export("junit.xml", _junit), "atif": Export("atif/{run}", _atif)}
