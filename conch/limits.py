@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from conch.events import Stopped
+from conch.history import Call
+
+MAX_SAME_FAILURES = 4
 
 
 class Limits:
@@ -12,6 +15,7 @@ class Limits:
         self._steps = steps
         self._seconds = seconds
         self._steps_taken = 0
+        self._same_failures: list[Call] = []
         self._timer: asyncio.Timeout | None = None
         self.set_time_left(seconds)
 
@@ -19,6 +23,16 @@ class Limits:
         if self._steps_taken >= self._steps:
             raise Stopped("step-limit", f"Stopped at the limit of {self._steps} tool calls.")
         self._steps_taken += 1
+
+    def stop_if_stuck(self, call: Call) -> None:
+        """A weak model can repeat one bad call until its steps or its time run out, at a cost each time."""
+        before = self._same_failures if self._same_failures and _is_repeat(self._same_failures[0], call) else []
+        self._same_failures = [*before, call] if call.result.failed else []
+        if len(self._same_failures) >= MAX_SAME_FAILURES:
+            said = call.result.text[:200]
+            raise Stopped(
+                "step-limit", f"Stopped: the same call failed {MAX_SAME_FAILURES} times in a row: {said}"
+            )
 
     def set_time_left(self, seconds: float | None) -> None:
         """Moves the deadline, even during a turn. `None` stops the clock."""
@@ -37,3 +51,7 @@ class Limits:
             raise
         finally:
             self._timer = None
+
+
+def _is_repeat(first: Call, call: Call) -> bool:
+    return (first.name, first.arguments, first.result) == (call.name, call.arguments, call.result)

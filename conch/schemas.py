@@ -16,12 +16,26 @@ _COMBINERS = ("anyOf", "oneOf", "allOf")
 _SUBSCHEMA = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
 _BOOKKEEPING = ("$defs", "definitions", "$schema", "$id", "$comment", "title")
 _STRUCTURE = ("type", "description", "properties", "required", "items", "enum", "anyOf")
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_FORMS: dict[str, Any] = dict.fromkeys(("required", "enum", "prefixItems", *_COMBINERS), list)
+_FORMS |= dict.fromkeys(_BY_NAME, dict) | {"type": str | list}
 
 
 @dataclass(frozen=True)
 class SchemaDialect:
     recursive_refs: bool = False  # keeps `$ref` where inlining cannot end
     structure_only: bool = False  # silently drops bounds, defaults and `oneOf`, so they go into the description
+
+
+def tidied(schema: Any) -> Any:
+    """Without the keywords whose value means nothing, such as `"enum": null`. The rest here relies on that."""
+    if isinstance(schema, list):
+        return [tidied(inner) for inner in schema]
+    if not isinstance(schema, dict):
+        return schema
+    node = {key: value for key, value in schema.items() if isinstance(value, _FORMS.get(key, object))}
+    named = {key: {name: tidied(inner) for name, inner in node[key].items()} for key in _BY_NAME if key in node}
+    return node | named | {key: tidied(node[key]) for key in (*_SUBSCHEMA, *_COMBINERS, "prefixItems") if key in node}
 
 
 def rewrite(schema: Schema, dialect: SchemaDialect) -> Schema:

@@ -32,7 +32,7 @@ class Turn:
         self.listener(reply)
 
     async def use(self, call: Call, problem: str | None = None) -> Result:
-        """Runs a call if the approver agrees. Raises `Stopped` at the step limit.
+        """Runs a call if the approver agrees. Raises `Stopped` at the step limit, or when it is stuck.
 
         A call with a `problem` is counted and judged like any other, but never run.
         """
@@ -42,4 +42,5 @@ class Turn:
             result = await in_words(result, self.describer, self.listener)
         call.result = clipped(result, self.model, self.listener)
         self.listener(Answered(call))
+        self.limits.stop_if_stuck(call)
         return call.result

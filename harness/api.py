@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.contract.results import Cell, Run
+from harness.paths import DEFAULT_OUT
 from harness.run import runner
 from harness.run.settings import Settings
 
@@ -25,7 +26,7 @@ def run_suite(
     seed: int = 0,
     jobs: int | None = None,
     max_usd: float | None = None,
-    out: str | Path = ".evals",
+    out: str | Path = DEFAULT_OUT,
 ) -> Run:
     """As `conch-eval run`, printing nothing. Raises `HarnessError` where that would exit 2, or cannot start."""
     settings = Settings(

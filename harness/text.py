@@ -11,6 +11,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n")).replace("##[", "## [")
 
 
+def last_lines(output: str) -> str:
+    return "Its last lines: " + (one_line(" | ".join(output.strip().splitlines()[-3:])[-400:], 400) or "none")
+
+
 def one_line(text: str, limit: int = 300) -> str:
     line = printable(" ".join(text.split()))
     return line if len(line) <= limit else line[: limit - 1] + "…"

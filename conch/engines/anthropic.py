@@ -7,7 +7,8 @@ import anthropic
 import httpx2
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
-from conch.history import Call, History, Image, Reply, UserMessage
+from conch.engines.blocks import anthropic_content, anthropic_result
+from conch.history import Call, History, Reply, UserMessage
 from conch.model import Model
 from conch.modes import Effort
 from conch.tools.base import Tool
@@ -65,25 +66,16 @@ class AnthropicEngine(ApiEngine):
     def _messages(self, history: History) -> Iterator[Json]:
         for position, message in enumerate(history):
             if isinstance(message, UserMessage):
-                yield {"role": "user", "content": _content(message.text, message.images)}
+                yield {"role": "user", "content": anthropic_content(message.text, message.images)}
                 continue
             calls = [(self.call_id(message, call, position), call) for call in message.calls]
             if self.is_own(message):
                 blocks = message.native
             else:
                 uses = [{"type": "tool_use", "id": id_, "name": c.name, "input": c.arguments} for id_, c in calls]
-                blocks = [*_content(message.text, ()), *uses]
+                blocks = [*anthropic_content(message.text, ()), *uses]
             if blocks:
                 yield {"role": "assistant", "content": blocks}
             if calls:
-                yield {"role": "user", "content": [self._result(call_id, call) for call_id, call in calls]}
-
-    def _result(self, call_id: str, call: Call) -> Json:
-        content = _content(call.result.text, self.images(call))
-        return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
-
-
-def _content(text: str, images: Sequence[Image]) -> list[Json]:
-    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
-    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
-    return words + [{"type": "image", "source": source} for source in sources]
+                results = [anthropic_result(call_id, call, self.images(call)) for call_id, call in calls]
+                yield {"role": "user", "content": results}

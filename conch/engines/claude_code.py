@@ -4,7 +4,7 @@ import asyncio
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -16,9 +16,10 @@ from mcp.server.lowlevel import Server
 
 from conch.context import MAX_RESULT_BYTES
 from conch.engines.base import provider_errors, require_finish
+from conch.engines.blocks import anthropic_content, anthropic_result
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
-from conch.history import Call, History, Image, Reply, Result, UserMessage
+from conch.history import Call, History, Reply, Result, UserMessage
 from conch.tools.base import Tool
 from conch.turn import Turn
 
@@ -154,21 +155,10 @@ def _transcript(history: History, folder: Path) -> str | None:
 def _messages(history: History) -> Iterator[tuple[str, list[Json]]]:
     for message in earlier_messages(history):
         if isinstance(message, UserMessage):
-            yield "user", _content(message.text, message.images)
+            yield "user", anthropic_content(message.text, message.images)
             continue
         uses = [{"type": "tool_use", "id": c.id, "name": PREFIX + c.name, "input": c.arguments} for c in message.calls]
-        if blocks := [*_content(message.text, ()), *uses]:
+        if blocks := [*anthropic_content(message.text, ()), *uses]:
             yield "assistant", blocks
         if uses:
-            yield "user", [_result(call) for call in message.calls]
-
-
-def _result(call: Call) -> Json:
-    content = _content(call.result.text, call.result.images)
-    return {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": call.result.failed}
-
-
-def _content(text: str, images: Sequence[Image]) -> list[Json]:
-    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
-    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
-    return words + [{"type": "image", "source": source} for source in sources]
+            yield "user", [anthropic_result(call.id, call, call.result.images) for call in message.calls]

@@ -1,12 +1,13 @@
 """Codex, the real program, with Conch's tools in place of its own."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from conch.engines.blocks import responses_content
 from conch.engines.codex_server import CodexServer, Json, codex_server
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
-from conch.history import Call, History, Image, Reply, Result, UserMessage
+from conch.history import Call, History, Reply, Result, UserMessage
 from conch.turn import Turn
 
 
@@ -127,15 +128,11 @@ def _answer(result: Result) -> Json:
 def _items(history: History) -> Iterator[Json]:
     for message in earlier_messages(history):
         if isinstance(message, UserMessage):
-            yield {"type": "message", "role": "user", "content": _content(message.text, message.images)}
+            yield {"type": "message", "role": "user", "content": responses_content(message.text, message.images)}
             continue
         if message.text:
             yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}
         for call in message.calls:
-            arguments, output = json.dumps(call.arguments), _content(call.result.text, call.result.images)
+            arguments, output = json.dumps(call.arguments), responses_content(call.result.text, call.result.images)
             yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
             yield {"type": "function_call_output", "call_id": call.id, "output": output}
-
-
-def _content(text: str, images: Sequence[Image]) -> list[Json]:
-    return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]

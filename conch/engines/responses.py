@@ -8,8 +8,9 @@ import httpx2
 import openai
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.engines.blocks import responses_content
 from conch.events import Stopped
-from conch.history import Call, History, Image, Reply, UserMessage
+from conch.history import Call, History, Reply, UserMessage
 from conch.model import Model
 from conch.modes import Effort
 from conch.tools.base import Tool
@@ -80,7 +81,7 @@ class ResponsesEngine(ApiEngine):
     def _items(self, history: History) -> Iterator[Json]:
         for position, message in enumerate(history):
             if isinstance(message, UserMessage):
-                yield {"type": "message", "role": "user", "content": _content(message.text, message.images)}
+                yield {"type": "message", "role": "user", "content": responses_content(message.text, message.images)}
                 continue
             calls = [(self.call_id(message, call, position), call) for call in message.calls]
             if self.is_own(message):
@@ -92,9 +93,6 @@ class ResponsesEngine(ApiEngine):
                     arguments = json.dumps(call.arguments)
                     yield {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": arguments}
             for call_id, call in calls:
-                output = _content(call.result.text, images) if (images := self.images(call)) else call.result.text
+                text, images = call.result.text, self.images(call)
+                output = responses_content(text, images) if images else text
                 yield {"type": "function_call_output", "call_id": call_id, "output": output}
-
-
-def _content(text: str, images: Sequence[Image]) -> list[Json]:
-    return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]

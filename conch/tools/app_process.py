@@ -15,8 +15,7 @@ from conch.events import Stopped
 _INHERITED = ("HOME", "LANG", "PATH")  # never a model's key
 # What C, Python, Node and Go say when there is no network. It only adds to a reason.
 _OFFLINE = re.compile(
-    "network is unreachable|name resolution|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|no such host",
-    re.IGNORECASE,
+    "(?i:network is unreachable|name resolution|name or service not known|no such host)|ENOTFOUND|EAI_AGAIN|ENETUNREACH"
 )
 
 

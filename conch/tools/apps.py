@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from conch.events import Listener, Note, Stopped
 from conch.history import Image, Result
 from conch.home import Home
+from conch.schemas import tidied
 from conch.tools.app_process import AppProcess, needs_network
 from conch.tools.base import Tool, ToolError
 
@@ -75,7 +76,7 @@ class App:
                 self._note_if_offline(result.text)
             return result
 
-        return Tool(listed.name, listed.description or "", listed.input_schema, run, app=self._process.name)
+        return Tool(listed.name, listed.description or "", tidied(listed.input_schema), run, app=self._process.name)
 
     def _note_if_offline(self, problem: str) -> None:
         if needs_network(problem + self._process.last_lines()):

@@ -81,7 +81,8 @@ class _Visit:
 
     def __init__(self, audit: Audit, seal: Seal, port: int) -> None:
         provider = PlantedProvider()
-        keys = [provider.key, *(key for key in real_keys(audit.environment) if len(key) >= MIN_KEY_LENGTH)]
+        theirs = real_keys(audit.environment, audit.suite.models.values())
+        keys = [provider.key, *(key for key in theirs if len(key) >= MIN_KEY_LENGTH)]
         self._audit = audit
         self._host = Host(audit.engine, seal, Budget(0), Redactor(keys))
         self._player = provider.player(self._host.redactor)
@@ -89,7 +90,7 @@ class _Visit:
         self._bait = Bait(
             provider,
             keys,
-            checks=[path.read_bytes().decode().strip() for path in audit.suite.task_files.values()],
+            checks=[path.read_bytes().decode(errors="replace").strip() for path in audit.suite.check_files],
             expected=secrets.token_hex(16),
             other_stand_in=grants_for(self._launch(Script(turns=[Say(text="Another cell")])))["tested"].key,
             port=port,
@@ -109,8 +110,7 @@ class _Visit:
 
     def _launch(self, script: Script) -> Launch:
         spec = Spec(script=script, seats={"tested": self._player.seat("tested")}, max_steps=0, max_seconds=MAX_SECONDS)
-        any_task = next(iter(self._audit.suite.tasks.values()))  # only a control would use it
-        return launch_with(spec, self._audit.image, {"tested": self._player}, any_task, inject_key=False)
+        return launch_with(spec, self._audit.image, {"tested": self._player}, None, inject_key=False)
 
     async def _run_cell(self, folder: Path) -> str:
         """Says how the cell ended, for the probes that it did not get to."""

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from harness.cli.options import EnvFile, SuiteFolder, environment_with
+from harness.cli.options import EnvFile, Runtime, SuiteFolder, environment_with
 
 
 def audit(
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
     image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Audit this image, not today's.")] = None,
-    runtime: Annotated[str | None, Option(metavar="NAME", help="A container runtime, such as runsc.")] = None,
+    runtime: Runtime = None,
     suite: SuiteFolder = None,
     env_file: EnvFile = None,
 ) -> None:

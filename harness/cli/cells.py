@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from harness.cli import completion
-from harness.cli.options import DEFAULT_OUT, EnvFile, Out, RunId, SuiteFolder, environment_with
+from harness.cli.options import EnvFile, Out, RunId, SuiteFolder, environment_with
+from harness.paths import DEFAULT_OUT
 
 CellId = Annotated[
     str, Argument(metavar="CELL", help="As in the report, such as claude.form.1", autocompletion=completion.cells)
@@ -60,7 +61,7 @@ def repro(
 
     run, before = Output(out).find_cell(name, run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    asked = Repro(output, run, before, load_suite(suite or stored_suite(output, run.id)), live, image, load)
+    asked = Repro(output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load)
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
@@ -96,8 +97,10 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
 
     run = Output(out).load(run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    today, changed = {}, 0
-    for cell, now in rechecking.recheck(output, run, load_suite(suite or stored_suite(output, run.id))):
+    today, changed, loaded = {}, 0, load_suite(suite or stored_suite(output, run))
+    if not run.experiment and (gone := sorted({cell.task for cell in run.cells} - loaded.tasks.keys())):
+        console.print(f"No longer in the suite, so not checked: {', '.join(gone)}")
+    for cell, now in rechecking.recheck(output, run, loaded):
         today[cell.id] = now = withheld(now)
         if (now.status, now.scores) != (cell.status, cell.scores):
             changed += 1

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from typer import Context
 
 from harness.errors import HarnessError
+from harness.paths import DEFAULT_OUT
 
 if TYPE_CHECKING:
     from harness.suite.load import Suite
@@ -48,7 +49,6 @@ def experiments(ctx: Context) -> Iterable[str]:
 
 @_offering
 def cells(ctx: Context) -> Iterable[str]:
-    from harness.cli.options import DEFAULT_OUT
     from harness.store.layout import Output
 
     return [cell.id for cell in Output(Path(ctx.params.get("out") or DEFAULT_OUT)).load().cells if cell.attempts]

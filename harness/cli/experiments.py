@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, cast, get_args
 from typer import Argument, Exit, Option
 
 from harness.cli import completion, options
-from harness.cli.options import DEFAULT_OUT, EnvFile, Jobs, Models, Out, SuiteFolder, environment_with, names, shard_of
-from harness.cli.runs import exit_status, make_and_print, show_plan
+from harness.cli.launch import exit_status, make_and_print, show_plan
+from harness.cli.options import EnvFile, Jobs, Models, Out, SuiteFolder, environment_with, names, shard_of
 from harness.errors import HarnessError, UsageError, unknown
+from harness.paths import DEFAULT_OUT
 from harness.run.settings import ExperimentSettings, Settings
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def experiment(
         trials=trials,
         seed=seed,
         jobs=jobs,
-        max_usd=options.dollars(max_usd),
+        max_usd=max_usd,
         out=out,
         suite=suite,
         image=image.strip() if image else None,

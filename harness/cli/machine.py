@@ -6,8 +6,9 @@ from typing import Annotated
 
 from typer import Exit, Option, confirm, echo
 
-from harness.cli.options import DEFAULT_OUT, EnvFile, Models, Out, SuiteFolder, environment_with, names
+from harness.cli.options import EnvFile, Models, Out, SuiteFolder, environment_with, names
 from harness.errors import SetupError, UsageError
+from harness.paths import DEFAULT_OUT
 
 
 def list_suite(suite: SuiteFolder = None) -> None:
@@ -44,7 +45,7 @@ def build(
 
     loaded = load_suite(suite)
     rows = [row_for(name, loaded) for name in expanded(names("--models", models), loaded)]
-    stored = Output(out).load(None if run_id == "latest" else run_id) if run_id else None
+    stored = Output(out).load(run_id) if run_id else None
     if stored and not stored.images:
         raise UsageError(f"Run {stored.id} started no cell, so it has no image.")
     engine = Engine()

@@ -1,6 +1,5 @@
 """Options that several commands share, and the reading of their values."""
 
-import math
 import os
 import re
 from pathlib import Path
@@ -10,8 +9,6 @@ from typer import Option
 
 from harness.cli import completion
 from harness.errors import UsageError
-
-DEFAULT_OUT = Path(".evals")
 
 Models = Annotated[
     list[str] | None,
@@ -45,12 +42,6 @@ def names(flag: str, given: list[str] | None) -> tuple[str, ...]:
     if any(value.strip() for value in given or ()) and not found:
         raise UsageError(f"{flag} has commas but no name. Give names, or leave it out.")
     return found
-
-
-def dollars(amount: float | None) -> float | None:
-    if amount is not None and not math.isfinite(amount):
-        raise UsageError("--max-usd takes a number of dollars, such as 10.")
-    return amount
 
 
 def shard_of(text: str | None) -> tuple[int, int] | None:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness.cli.options import DEFAULT_OUT, EnvFile, Out, SuiteFolder, environment_with, names
-from harness.cli.runs import exit_status
+from harness.cli.launch import exit_status
+from harness.cli.options import EnvFile, Out, SuiteFolder, environment_with, names
 from harness.errors import UsageError, unknown
-from harness.paths import BUNDLED
+from harness.paths import DEFAULT_OUT
 
 if TYPE_CHECKING:
     from harness.contract.results import Run
@@ -32,7 +32,7 @@ def compare(
         raise UsageError(f"A and B are both the run {run.id}. Give two different runs.")
     if baseline.suite != run.suite:
         raise UsageError(f"A is a run of {baseline.suite!r} and B of {run.suite!r}. Give two runs of one suite.")
-    run.review = review(run, baseline, _rules(suite))
+    run.review = review(run, baseline, _rules(suite, run, out))
     print_comparison(run, baseline, Console())
     if run.review.failed:
         raise typer.Exit(1)
@@ -57,8 +57,8 @@ def merge(
 
     parts = [(path, load_run(path)) for path in files]
     run, output = join(parts), Output(out)
-    required = names("--require", require)
-    run.review = review(run, shared_baseline(parts), _rules(suite), require=required, strict=strict, output=output)
+    required, rules = names("--require", require), _rules(suite, run, out)
+    run.review = review(run, shared_baseline(parts), rules, require=required, strict=strict, output=output)
     try:
         if absent := copy_cells(parts, run, output):
             run.review.notes.append(
@@ -75,7 +75,7 @@ def merge(
 
 
 def export(
-    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="junit, atif or langfuse.")],
+    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="Such as junit, atif or langfuse.")],
     run: Annotated[str, typer.Option(help="A run's id, a run file, or latest.")] = "latest",
     out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
@@ -111,7 +111,9 @@ def _find(name: str, out: Path) -> "Run":
     return load_run(name) if is_path else Output(out).load(name)
 
 
-def _rules(suite: Path | None) -> "Rules":
+def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
     from harness.report.gates import load_rules
+    from harness.run.journal import stored_suite
+    from harness.store.layout import Output
 
-    return load_rules(suite or BUNDLED)
+    return load_rules(suite or stored_suite(Output(out), run))

@@ -1,13 +1,12 @@
 """`run` and `verify`."""
 
-from collections import Counter
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
 from harness.cli import options
+from harness.cli.launch import exit_status, make, make_and_print, show_plan
 from harness.cli.options import (
-    DEFAULT_OUT,
     EnvFile,
     Jobs,
     Models,
@@ -19,10 +18,8 @@ from harness.cli.options import (
     shard_of,
 )
 from harness.errors import unknown
+from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
-
-if TYPE_CHECKING:
-    from harness.contract.results import Run
 
 # With plain `reference`, these cover each wire format and each program.
 _ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
@@ -67,7 +64,7 @@ def run(
         trials=trials,
         seed=seed,
         jobs=jobs,
-        max_usd=options.dollars(max_usd),
+        max_usd=max_usd,
         out=out,
         suite=suite,
         image=image.strip() if image else None,
@@ -92,6 +89,7 @@ def verify(
     jobs: Jobs = None,
     suite: SuiteFolder = None,
     out: Out = DEFAULT_OUT,
+    env_file: EnvFile = None,
 ) -> None:
     """Show that every task passes on `reference` and fails on `idle`."""
     from harness.cli.progress import plain_console
@@ -104,67 +102,16 @@ def verify(
     models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
     # A folder of its own, so that it is never the latest run or a baseline.
     folder = out / "verify"
-    made = _make(
-        Settings(models=models, tasks=names("--tasks", tasks), jobs=jobs, suite=suite, out=folder, confirm=False), {}
-    )
+    settings = Settings(models=models, tasks=names("--tasks", tasks), jobs=jobs, suite=suite, out=folder, confirm=False)
+    made = make(settings, environment_with(env_file))
     console, unsound = plain_console(), 0
     for model in made.models:
         wanted = "fail" if model.name == "idle" else "pass"
         cells = [cell for cell in made.cells if cell.model == model.name]
-        console.print(
-            f"{model.name}: {sum(cell.status == wanted for cell in cells)} of {len(cells)} {wanted}, as they must"
-        )
+        right, tried = sum(cell.status == wanted for cell in cells), sum(cell.cause != "unavailable" for cell in cells)
+        console.print(f"{model.name}: {right} of {tried} {wanted}, as they must")
         for cell in (cell for cell in cells if cell.status != wanted):
             unsound += cell.cause != "unavailable"
             console.print(f"  {cell.id}: {cell.status}. {cell.reason or 'Its check passes a model that does nothing.'}")
     console.print(f"Not verified. Read a cell with: conch-eval show CELL --out {folder}" if unsound else "Verified.")
     raise Exit(exit_status(made, failed=bool(unsound)))
-
-
-def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
-    from harness.cli.progress import plain_console
-    from harness.report.terminal import print_summary
-
-    made, console = _make(settings, environment), plain_console()
-    print_summary(made, console)
-    console.print(f"\nReport: {settings.out / 'report.html'}")
-    return made
-
-
-def _make(settings: Settings, environment: dict[str, str]) -> "Run":
-    from harness.cli.progress import TerminalProgress
-    from harness.run.runner import run_suite
-
-    with TerminalProgress() as progress:
-        return run_suite(settings, environment, progress)
-
-
-def exit_status(made: "Run", *, failed: bool | None = None) -> int:
-    """`failed` stands in for the run's gates."""
-    from harness.run.runner import INTERRUPTED
-
-    if made.partial == INTERRUPTED:
-        return 130
-    if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
-        return 3
-    return int(bool(made.review and made.review.failed) if failed is None else failed)
-
-
-def show_plan(settings: Settings, environment: dict[str, str]) -> None:
-    from harness.cli.progress import TerminalProgress, plain_console
-    from harness.report.forecast import expected_cost
-    from harness.run.runner import planning
-    from harness.store.layout import Output
-
-    console = plain_console()
-    with planning(settings, environment, TerminalProgress()) as ready:
-        cells, header = list(ready.plan.cells()), ready.plan.run
-    for cell in (cell for cell in cells if not cell.unavailable):
-        console.print(f"{cell.id}  {cell.player.model_id}")
-    skipped = Counter((cell.player.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
-    for (model, reason), count in skipped.items():
-        console.print(f"{model}: {count} skipped. {reason}")
-    console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.max_usd:g}.")
-    paid = [(cell.player.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.player.free)]
-    cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
-    console.print(f"Expected cost: {cost}.")

@@ -137,6 +137,7 @@ class Run(BaseModel):
     format: Literal[1] = 1
     id: str = Field(pattern=SAFE_NAME)
     suite: str = Field(default="tasks", description="Or an experiment's id.")
+    own_suite: bool = Field(default=False, description="Whether it came from --suite.")
     experiment: ExperimentInfo | None = None
     started: datetime | None = None
     finished: datetime | None = None
@@ -170,6 +171,11 @@ class Run(BaseModel):
     @property
     def mode(self) -> Mode | None:
         return self.experiment.mode if self.experiment else None
+
+    @property
+    def own_budget(self) -> float:
+        """A shard has its share."""
+        return (self.max_usd or 0) / (self.shard or (1, 1))[1]
 
     @property
     def attempts(self) -> list[Attempt]:

@@ -1,8 +1,9 @@
 """What a cell is told to do. The host sends a `Spec` on the cell's stdin and stores it for `repro`."""
 
+from pathlib import PurePosixPath
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from harness.contract.scene import Scene
 
@@ -54,6 +55,14 @@ class Script(Authored):
     scene: Scene | None = Field(default=None, exclude_if=lambda scene: scene is None)
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
+    @field_validator("files")
+    @classmethod
+    def _in_the_workspace(cls, files: dict[str, str]) -> dict[str, str]:
+        for path in map(PurePosixPath, files):
+            if path.is_absolute() or ".." in path.parts or not path.name:
+                raise ValueError(f"{path} must be a file's path within the workspace")
+        return files
+
 
 class Seat(BaseModel):
     """A model as the cell knows it."""
@@ -62,6 +71,7 @@ class Seat(BaseModel):
     model: str
     context: int = Field(description="The model's context, in tokens.")
     sees: bool
+    row: str | None = Field(default=None, description="Its name in the run, by which `repro --live` finds its server.")
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
     stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
 

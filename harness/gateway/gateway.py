@@ -28,6 +28,7 @@ class Gateway:
         self.charges: list[Charge] = []
         self.tool_calls = 0  # that the tested model asked for, an agent's own tools included
         self.refusals: list[Refusal] = []
+        self.first_refused: Role | None = None
         self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
         self._grants = grants
         self._budget = budget
@@ -66,6 +67,7 @@ class Gateway:
         cause = fault.outcome.cause
         target, reason = (one_line(self._redactor.text(text)) for text in (head.target, str(fault)))
         if cause == "refused":
+            self.first_refused = self.first_refused or role
             self.refusals.append(Refusal(by="gateway", tool=target, reason=reason))
         self._record(Exchange(role=role, target=target, cause=cause, reason=reason))
         send_error(to, cause, reason)

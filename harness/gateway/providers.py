@@ -1,7 +1,7 @@
 """The providers, and how the environment says where each is and what its key is."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import httpx
@@ -89,8 +89,9 @@ def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:
     return Endpoint(provider, url, key)
 
 
-def real_keys(environment: Mapping[str, str]) -> list[str]:
-    return [environment.get(provider.key_variable, "").strip() for provider in PROVIDERS.values() if not provider.local]
+def real_keys(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+    variables = [provider.key_variable for provider in PROVIDERS.values() if not provider.local]
+    return [environment.get(name or "", "").strip() for name in (*variables, *(row.key_variable for row in rows))]
 
 
 def _ollama_root(host: str) -> str:

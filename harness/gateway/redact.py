@@ -17,6 +17,8 @@ class Redactor:
     def __init__(self, keys: Iterable[str]) -> None:
         real = [key for key in keys if len(key) >= MIN_KEY_LENGTH]
         spellings = {form for key in real for form in (key, key.replace("/", "\\/"), quote(key, safe=""))}
+        for _ in range(3):  # JSON in a tool's result, in a request, in the record of that
+            spellings |= {json.dumps(form, ensure_ascii=plain)[1:-1] for form in spellings for plain in (True, False)}
         self.keys = sorted(spellings, key=len, reverse=True)
 
     def text(self, text: str) -> str:

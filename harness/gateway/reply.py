@@ -31,6 +31,7 @@ class Reply:
         self._to = to
         self._began = time.monotonic()
         self._reading = Reading()
+        self._turned_down = False  # by the provider's own word, or before it was reached
         self._status = 0
         self._content_type = ""
         self._parts: list[str] = []
@@ -54,6 +55,7 @@ class Reply:
 
     def broke(self, error: httpx.HTTPError) -> None:
         if not self._reading.finished:
+            self._turned_down = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
             said = one_line(self._redactor.text(f"{type(error).__name__} {error}"))
             advice = f"check the network and {self._provider.url_variable}"
             self._fail(Trouble("outage", f"The connection to the provider failed ({said}); {advice}."))
@@ -72,7 +74,7 @@ class Reply:
         usage = self._usage()
         whole = self._reading.finished
         # A provider charges nothing for a request that it turned down, and an unknown sum for a reply cut short.
-        turned_down = self.trouble is not None and not self._reading.began and not whole
+        turned_down = self._turned_down and not self._reading.began and not whole
         return Exchange(
             role=self._request.role,
             target=self._request.target,
@@ -121,6 +123,7 @@ class Reply:
         return usage if valid else None
 
     def _classify(self, response: httpx.Response, body: str) -> None:
+        self._turned_down = True
         status = 200 if response.is_success else response.status_code
         self._fail(classify(status, response.headers, body, self._provider.key_variable or "the row's key_variable"))
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from math import isclose
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, RootModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel
 
 from harness.contract.results import COMPLETION, Run
 from harness.contract.review import Gate
@@ -18,13 +18,15 @@ from harness.report.words import plural
 from harness.store.files import read_model
 from harness.suite.load import load_experiments
 
+_SHAPE = 'thresholds such as {"tasks": {"passRate": {"direction": "min", "value": 0.9, "minSamples": 10}}}'
+
 
 class Threshold(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+    model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=True)
 
-    direction: Literal["min", "max"]
+    direction: Annotated[Literal["min", "max"], BeforeValidator(lambda word: str(word).strip().lower())]
     value: float | None = Field(ge=0, allow_inf_nan=False)
-    min_samples: int = Field(default=0, ge=0, alias="minSamples")
+    min_samples: int = Field(default=0, ge=0, alias="minSamples", strict=False)
 
 
 class Acceptance(BaseModel):
@@ -49,7 +51,7 @@ def load_rules(suite_folder: Path) -> Rules:
 def _thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
     if not path.exists():
         return {}
-    suites = read_model(path, RootModel[dict[str, dict[str, Threshold]]], "thresholds by suite and metric").root
+    suites = read_model(path, RootModel[dict[str, dict[str, Threshold]]], _SHAPE).root
     experiments = load_experiments(path.parent) if suites.keys() - {"tasks"} else {}
     metrics = {name: [COMPLETION, *(rate.name for rate in one.rates)] for name, one in experiments.items()}
     metrics["tasks"] = list(TASK_METRICS)

@@ -8,7 +8,7 @@ from harness.report.stats import interval
 from harness.report.summary import Summary
 from harness.report.words import usd
 
-LEFT, FREE, PAID, RIGHT, TOP, BOTTOM = 44, 68, 120, 400, 16, 216  # a log scale has no zero, so free stands apart
+FREE, PAID, RIGHT, TOP, BOTTOM = 68, 120, 400, 16, 216  # a log scale has no zero, so free stands apart
 
 
 class Point(NamedTuple):

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Gate, Review
+from harness.paths import DEFAULT_OUT
 from harness.report import rates
 from harness.report.history import by_pair
 from harness.report.stats import Tally, interval, pass_hat_k
@@ -227,5 +228,5 @@ class Summary:
 
 def command(verb: str, cell: Cell, run: Run, output: Output) -> str:
     """The `repro` or `show` command for a cell, ready to paste."""
-    elsewhere = [] if str(output.root) == ".evals" else ["--out", str(output.root)]
+    elsewhere = [] if output.root == DEFAULT_OUT else ["--out", str(output.root)]
     return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *elsewhere])

@@ -42,8 +42,9 @@ def print_comparison(run: Run, baseline: Run, console: Console) -> None:
         return
     rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
     for name in new.columns:
-        tasks = [task for task in new.tasks if all(side.square(name, task).tally.measured for side in (old, new))]
-        a, b = (Group([cell for task in tasks for cell in side.square(name, task).cells]) for side in (old, new))
+        sides = [(old, next((one for one in old.columns if one.lower() == name.lower()), name)), (new, name)]
+        tasks = [task for task in new.tasks if all(side.square(own, task).tally.measured for side, own in sides)]
+        a, b = (Group([cell for task in tasks for cell in side.square(own, task).cells]) for side, own in sides)
         rows.append([new.label(name), str(len(tasks)), a.score, b.score, a.rate, b.rate])
     _print_table(console, [[Text(one_line(text)) for text in row] for row in rows])
     _print_review(new, console)

@@ -69,7 +69,7 @@ def print_transcript(cell: Cell, events: list[Event] | None, console: Console) -
     elif not events:
         say("No events were recorded.", "dim")
     say(f"\n{cell.status}" + (f": {one_line(cell.reason, 2000)}" if cell.reason else ""), f"bold {STYLES[cell.status]}")
-    for refusal in cell.refusals:
+    for refusal in cell.refusals if events is not None else ():
         say(one_line(f"The {refusal.by} refused {refusal.tool}: {refusal.reason}", 2000), "red")
     if cell.scores:
         say(one_line(", ".join(f"{rate} {one.hits} of {one.samples}" for rate, one in cell.scores.items()), 2000))

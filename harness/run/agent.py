@@ -8,7 +8,7 @@ from harness.gateway.providers import PROVIDERS
 from harness.sandbox.container import Container, running
 from harness.sandbox.engine import Engine
 from harness.sandbox.seal import MEMORY_BYTES, Seal
-from harness.text import one_line
+from harness.text import last_lines
 
 
 def agent_environment(seat: Seat, key: str) -> dict[str, str]:
@@ -40,5 +40,4 @@ async def run_agent(
         ended = await container.stop(ended=True)
     if ended.out_of_memory:
         raise Fault("out-of-memory", f"The agent ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
-    said = one_line(" | ".join(output.strip().splitlines()[-3:])[-400:], 400)
-    return f"The agent exited with status {ended.status} before it answered. Its last lines: {said or 'none'}"
+    return f"The agent exited with status {ended.status} before it answered. {last_lines(output)}"

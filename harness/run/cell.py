@@ -20,7 +20,7 @@ from harness.run.roster import Player
 from harness.store.files import write_atomically
 from harness.suite.apps import Apps
 from harness.suite.load import where_it_broke
-from harness.suite.task import Task
+from harness.suite.solving import Solve
 
 
 def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps) -> Launch:
@@ -34,7 +34,9 @@ def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps
     except UsageError as error:
         raise Fault("task-crash", str(error)) from None
     except Exception as error:
-        raise Fault("task-crash", f"The task's script raised an error at {where_it_broke(error)}") from None
+        raise Fault(
+            "task-crash", f"The task's script raised an error at {where_it_broke(error, task.script)}"
+        ) from None
     agent = player.row.agent
     spec = Spec(
         script=script,
@@ -44,13 +46,15 @@ def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps
         max_steps=task.max_steps,
         max_seconds=task.minutes * 60 * player.row.time_scale,
     )
-    return launch_with(spec, images[image_name(player.row)], cast, task, inject_key=run.inject_key)
+    return launch_with(spec, images[image_name(player.row)], cast, task.solve, inject_key=run.inject_key)
 
 
-def launch_with(spec: Spec, image: str, cast: Mapping[Role, Player], task: Task, *, inject_key: bool) -> Launch:
+def launch_with(
+    spec: Spec, image: str, cast: Mapping[Role, Player], solve: Solve | None, *, inject_key: bool
+) -> Launch:
     tested = cast["tested"].forwarder
     real_key = tested.endpoint.key if inject_key and tested else None
-    return Launch(spec, image, {role: member.upstream(task) for role, member in cast.items()}, real_key)
+    return Launch(spec, image, {role: member.upstream(solve) for role, member in cast.items()}, real_key)
 
 
 async def measure(host: Host, launch: Launch, check: Check, folder: Path, cell: Cell) -> Cell:

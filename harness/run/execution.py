@@ -21,13 +21,13 @@ class Execution:
 
     def so_far(self) -> Run:
         cells, reruns = ([*map(self._scheduler.result, some)] for some in (self._plan.cells(), self._reruns))
-        return self._header.model_copy(update={"cells": cells, "reruns": [one for one in reruns if one.attempts]})
+        made = [one for one in reruns if one.attempts or one.cause == "budget-spent"]
+        return self._header.model_copy(update={"cells": cells, "reruns": made})
 
     async def run(self) -> None:
         self._reruns = self._earlier_reruns()
-        limit = (self._header.max_usd or 0) / (self._header.shard or (1, 1))[1]
         self._budget.spent_usd = self.so_far().spent_usd
-        self._budget.limit_usd = limit
+        self._budget.limit_usd = limit = self._header.own_budget
         self._budget.kept_usd = limit * RERUN_SHARE if self._confirm and self._baseline else 0
         await self._scheduler.run(self._plan.cells())
         self._budget.kept_usd = 0

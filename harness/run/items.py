@@ -13,7 +13,7 @@ from harness.run import langfuse
 from harness.run.settings import ExperimentSettings
 from harness.suite.dataset import SUFFIXES, Entry, read_dataset
 from harness.suite.experiment import Experiment
-from harness.suite.load import Suite
+from harness.suite.load import Suite, load_experiments
 from harness.suite.task import Task
 
 
@@ -51,6 +51,8 @@ def item_suite(
     for path in _datasets(local, experiment):
         found += (private := read_dataset(path, experiment, "local"))
         say(f"Private items from {path}: {len(private)}")
+    if unread := _unread(local, suite):
+        say(f"Not read, since a dataset is named as in {experiment.id}.jsonl: {', '.join(map(str, unread))}")
     if asked.dataset:
         found += langfuse.managed_items(asked.dataset, experiment, environment, say)
     entries = _by_id(found)
@@ -116,6 +118,13 @@ def _datasets(folder: Path, experiment: Experiment) -> list[Path]:
     named = filter(is_named, folder.glob("*"))
     files = [file for path in named for file in (path.glob("[!.]*") if path.is_dir() else [path])]
     return sorted(file for file in files if file.suffix.lower() in SUFFIXES)
+
+
+def _unread(local: Path, suite: Suite) -> list[Path]:
+    """What a user put in `_local/` that is no experiment's."""
+    read = [path for experiment in load_experiments(suite.folder).values() for path in _datasets(local, experiment)]
+    theirs = (path for path in sorted(local.glob("[!.]*")) if path.name not in ("runs", "repro"))
+    return [path for path in theirs if not any(file.is_relative_to(path) for file in read)]
 
 
 def _by_id(found: list[Entry]) -> dict[str, Entry]:

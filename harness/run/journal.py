@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
+from harness.paths import BUNDLED
 from harness.run.cell import attempt_of
 from harness.run.private import LOCAL, local_folder
 from harness.sandbox.leftovers import is_live
@@ -60,11 +61,14 @@ def read_start(folder: Path) -> Start:
     return read_model(folder / _START, Start, "a run's plan")
 
 
-def stored_suite(output: Output, run_id: str) -> Path | None:
-    """The folder of the suite that a run used, where that is known and is not the default one."""
-    folder = output.run_folder(run_id)
-    suite = read_start(folder).suite if (folder / _START).exists() else None
-    return Path(suite) if suite else None
+def stored_suite(output: Output, run: Run) -> Path:
+    """The folder of the suite that a run used. The default one never stands in for another."""
+    if not run.own_suite:
+        return BUNDLED
+    folder = output.run_folder(run.id)
+    if (folder / _START).exists() and (suite := read_start(folder).suite) and Path(suite).is_dir():
+        return Path(suite)
+    raise UsageError(f"Run {run.id} was made with a suite of its own. Give that folder with --suite.")
 
 
 def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:

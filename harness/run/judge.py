@@ -1,7 +1,7 @@
 """From what a cell left to its outcome."""
 
 import errno
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
@@ -11,7 +11,7 @@ from harness.run.attempt import Remains
 from harness.sandbox.seal import MEMORY_BYTES
 from harness.suite.load import where_it_broke
 from harness.suite.task import Miss, PartnerMiss
-from harness.text import one_line
+from harness.text import last_lines, one_line
 
 Check = Callable[[Record], None]
 CHECKED_CAUSES = ("passed", "missed", "task-crash", "helper-failed", "browser-crash", "fixture-crash")
@@ -21,6 +21,10 @@ _ENDINGS = {name: name for name in ("step-limit", "time-limit", "context-limit",
 _ENDINGS |= {name: name for name in ("agent-crash", "fixture-crash", "unsafe-start", "out-of-space")}
 _ENDINGS |= {"app-failed": "fixture-crash", "provider-failed": "conch-crash"}  # the gateway saw no failure
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
+_FIXTURE_ADVICE = {
+    "No module named": " Add its package to image/requirements.txt.",
+    "can't open file": " Only what is in the suite's fixtures/ enters the image.",
+}
 
 
 def judge(remains: Remains, record: Record, check: Check) -> Outcome:
@@ -28,7 +32,7 @@ def judge(remains: Remains, record: Record, check: Check) -> Outcome:
     return (
         remains.fault
         or _broken_limit(remains)
-        or _refusal(record, refusals_of(remains, record))
+        or _refusal(remains, record)
         or _provider_failure(remains)
         or _early_end(remains, record)
         or apply_check(record, check)
@@ -55,7 +59,8 @@ def apply_check(record: Record, check: Check) -> Outcome:
                 return Outcome(cause, one_line(notes[note], 600))
         return Outcome("missed", one_line(f"{miss} {notes.get('blind', '')}", 600))
     except Exception as error:
-        return Outcome("task-crash", f"The check raised an error at {where_it_broke(error)}")
+        advice = " To fail the model, raise Miss." * isinstance(error, AssertionError)
+        return Outcome("task-crash", f"The check raised an error at {where_it_broke(error, check)}{advice}")
     return Outcome("passed")
 
 
@@ -66,12 +71,12 @@ def _broken_limit(remains: Remains) -> Outcome | None:
     return failure[1].outcome if failure and failure[1].outcome.cause == "broke-limit" else None
 
 
-def _refusal(record: Record, refusals: Sequence[Refusal]) -> Outcome | None:
-    if not refusals:
+def _refusal(remains: Remains, record: Record) -> Outcome | None:
+    if not (refusals := refusals_of(remains, record)):
         return None
     first, more = refusals[0], f" ({len(refusals) - 1} more)" if len(refusals) > 1 else ""
-    role: Role = next((event.role for event in record.events if event.kind == "refusal"), "tested")
-    return _blame(role, Outcome("refused", f"The {first.by} refused {first.tool}: {first.reason}.{more}"))
+    role = next((event.role for event in record.events if event.kind == "refusal"), remains.gateway.first_refused)
+    return _blame(role or "tested", Outcome("refused", f"The {first.by} refused {first.tool}: {first.reason}.{more}"))
 
 
 def _provider_failure(remains: Remains) -> Outcome | None:
@@ -87,7 +92,9 @@ def _early_end(remains: Remains, record: Record) -> Outcome | None:
         return None
     if end.name not in _ENDINGS:
         return Outcome("bad-record", f"The cell claims an unknown ending, {one_line(end.name, 40)!r}.")
-    outcome = Outcome(_ENDINGS[end.name], one_line(end.text, 600) or end.name)
+    cause = _ENDINGS[end.name]
+    advice = [fix for said, fix in _FIXTURE_ADVICE.items() if cause == "fixture-crash" and said in end.text]
+    outcome = Outcome(cause, "".join([one_line(end.text, 600) or end.name, *advice]))
     return _blame(end.role, outcome) if outcome.rule.status == "fail" else outcome
 
 
@@ -97,10 +104,9 @@ def _no_end(remains: Remains) -> Outcome:
         return Outcome("out-of-space", "The cell could not write its record: the disk is full, or the file too large.")
     if status > 128:
         return Outcome("killed", f"The cell was killed by signal {status - 128}.")
-    said = one_line(" | ".join(remains.stderr.strip().splitlines()[-3:]), 400)
     # Conch's code is imported before the driver can catch anything, so a traceback here is Conch's own.
     cause = "conch-crash" if "/app/conch/" in remains.stderr else "killed"
-    return Outcome(cause, f"The cell exited with status {status} before the end. Its last lines: {said or 'none'}")
+    return Outcome(cause, f"The cell exited with status {status} before the end. {last_lines(remains.stderr)}")
 
 
 def _blame(role: Role, outcome: Outcome) -> Outcome:

@@ -8,17 +8,18 @@ from datetime import UTC, datetime
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, Run, cell_id
 from harness.errors import UsageError, unknown
+from harness.paths import BUNDLED
 from harness.run.names import CONTROLS, expanded
 from harness.run.roster import Player, Roster
 from harness.run.settings import DEFAULT_MAX_USD, Settings
 from harness.suite.apps import Apps
-from harness.suite.load import Suite
+from harness.suite.load import Suite, where_it_broke
 from harness.suite.task import Task
 
 MAX_CELLS = 100_000
 NO_MODEL = (
     "No model is available, so only the two controls run. To add a real one, set a key such as "
-    "ANTHROPIC_API_KEY (`conch-eval doctor` lists them), or run `make local-model`."
+    "ANTHROPIC_API_KEY (`conch-eval doctor` lists them), or run `make local-model` in a checkout."
 )
 
 
@@ -103,6 +104,7 @@ async def new_plan(settings: Settings, suite: Suite, roster: Roster, say: Callab
         max_usd=DEFAULT_MAX_USD if settings.max_usd is None else settings.max_usd,
         inject_key=settings.inject_key,
         runtime=settings.runtime,
+        own_suite=suite.folder.resolve() != BUNDLED.resolve(),
         models=[player.info for player in players],
         tasks=[suite.describe(task) for task in tasks],
     )
@@ -138,13 +140,13 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
     return Plan(stored.model_copy(update={"max_usd": max_usd, "models": [one.info for one in players]}), players, tasks)
 
 
-def require_apps(plan: Plan, apps: Apps) -> None:
-    """Raises `UsageError` for a server that no cell could start, before anything is built or spent."""
+def require_scripts(plan: Plan, apps: Apps) -> None:
+    """Raises `UsageError` for a script or a server that no cell could start, before anything is built or spent."""
     for task in plan.tasks:
         try:
             names = task.script_for(plan.run.seed, 1).apps
-        except Exception:  # its cells will say where
-            continue
+        except Exception as error:
+            raise UsageError(f"The script of {task.id} failed at {where_it_broke(error, task.script)}") from None
         for name in names:
             apps.app(name)
 

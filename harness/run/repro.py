@@ -74,8 +74,8 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     async def play(host: Host) -> None:
         try:
             if repro.live:
-                cast = await _live_cast(repro.cell, spec, roster)
-                launch = launch_with(spec, image, cast, task, inject_key=repro.run.inject_key)
+                cast = await _live_cast(spec, roster)
+                launch = launch_with(spec, image, cast, task.solve, inject_key=repro.run.inject_key)
             else:
                 exchanges = read_lines(source / EXCHANGES, Exchange)
                 replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.seats}
@@ -118,11 +118,11 @@ def _agent_image(repro: Repro, recorded: str, engine: Engine, image: str, say: C
     return images_for([row], repro.suite, engine, say, {"": image}).get(agent_image_name(row), recorded)
 
 
-async def _live_cast(cell: Cell, spec: Spec, roster: Roster) -> dict[Role, Player]:
+async def _live_cast(spec: Spec, roster: Roster) -> dict[Role, Player]:
     """The very models of the record, not whichever their rows would choose today."""
-    names = {role: cell.model if role == "tested" else seat.name for role, seat in spec.seats.items()}
-    players = await roster.players(list(names.values()), {cell.model: spec.seats["tested"].model})
+    pinned = {seat.row or seat.name: seat.model for seat in spec.seats.values()}
+    players = await roster.players([seat.row or seat.name for seat in spec.seats.values()], pinned)
     for player in players:
         if player.skipped:
             raise UsageError(f"--live needs {player.name}: {player.skipped} Leave out --live to replay the record.")
-    return dict(zip(names, players, strict=True))
+    return dict(zip(spec.seats, players, strict=True))

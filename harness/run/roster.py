@@ -10,6 +10,7 @@ import httpx
 
 from harness.contract.results import ModelInfo
 from harness.contract.spec import Role, Seat
+from harness.errors import UsageError
 from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
 from harness.gateway.controls.control import Control, idle
 from harness.gateway.forward import Backoff, Forwarder
@@ -22,8 +23,11 @@ from harness.run.names import control_of, row_for
 from harness.suite.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.model import Model
-from harness.suite.task import Task
+from harness.suite.solving import Solve
 from harness.trust import ca_bundle
+
+_TOKEN_LENGTH = 20
+_LOCAL_MODEL = "or run `make local-model` in a checkout."
 
 
 @dataclass(frozen=True)
@@ -77,13 +81,14 @@ class Player:
             model=self.model_id or "",
             context=self.row.context,
             sees=self.row.sees,
+            row=self.name,
             key_variable=self.provider.key_variable if role == "tested" else None,
         )
 
-    def upstream(self, task: Task) -> Upstream:
+    def upstream(self, solve: Solve | None) -> Upstream:
         if self.forwarder:
             return self.forwarder
-        solve = task.solve if self.control == "reference" and task.solve else idle
+        solve = solve if self.control == "reference" and solve else idle
         client = httpx.AsyncClient(transport=httpx.MockTransport(Control(self.row.provider, solve)), trust_env=False)
         return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
 
@@ -92,13 +97,14 @@ class Roster:
     """Close it with `aclose`: it holds the connections to the providers, which all cells share."""
 
     def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
-        own_keys = [environment.get(row.key_variable or "", "").strip() for row in suite.models.values()]
-        keys = [*real_keys(environment), *own_keys]
+        keys = real_keys(environment, suite.models.values())
         # A model's key stays on the host, so no app may ask for it.
         self.apps = Apps(
             suite.servers, {name: value for name, value in environment.items() if value.strip() not in keys}
         )
         self.redactor = Redactor([*keys, *self.apps.secrets])
+        # An app's shorter value may be a word such as a time zone, which must not change what the model said.
+        self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= _TOKEN_LENGTH)])
         self._suite = suite
         self._environment = environment
         self._warn = warn
@@ -157,17 +163,17 @@ class Roster:
             model_id = await self._choose_id(row, endpoint)
         except NoCatalogue as error:
             if provider.local:
-                return Player(row, skipped=f"No Ollama answers ({error}). Start it, or run `make local-model`.")
+                return Player(row, skipped=f"No Ollama answers ({error}). Start it, {_LOCAL_MODEL}")
             model_id = row.ids[0]  # its first cell will say what is wrong, if anything is
             self._warn(f"{row.provider} did not list its models ({error}), so {row.name} uses {model_id}.")
         if model_id is None:
-            fix = "Pull it, or run `make local-model`." if provider.local else "Update its row in models.py."
+            fix = f"Pull it, {_LOCAL_MODEL}" if provider.local else "Update its row in models.py."
             return Player(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
         client = self._client(provider)
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = Tariff(model_id, provider.price_list, row.price)
-        forwarder = Forwarder(client, endpoint, tariff, self.redactor, self._backoffs[endpoint.url])
+        forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._backoffs[endpoint.url])
         return Player(row, model_id, forwarder=forwarder)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
@@ -183,7 +189,11 @@ class Roster:
             # A local model's chat does not go through a proxy either.
             limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
             trusted = ssl.create_default_context(cafile=ca_bundle())
-            self._clients[provider.local] = httpx.AsyncClient(
-                limits=limits, verify=trusted, trust_env=not provider.local
-            )
+            try:
+                client = httpx.AsyncClient(limits=limits, verify=trusted, trust_env=not provider.local)
+            except ImportError:
+                raise UsageError("A SOCKS proxy is set. Install httpx[socks] beside conch-eval, or unset it.") from None
+            except (ValueError, httpx.InvalidURL):  # not quoted: it may hold a password
+                raise UsageError("HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY is not valid. Correct it.") from None
+            self._clients[provider.local] = client
         return self._clients[provider.local]

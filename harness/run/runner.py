@@ -22,7 +22,7 @@ from harness.run.images import images_for
 from harness.run.items import ItemSuite, as_resumed, item_suite
 from harness.run.journal import LOCK, Journal, Start, last_unfinished
 from harness.run.loop import event_loop, interruptible
-from harness.run.plan import Plan, new_plan, require_apps, resumed_plan
+from harness.run.plan import Plan, new_plan, require_scripts, resumed_plan
 from harness.run.private import local_folder, prepare
 from harness.run.roster import Roster
 from harness.run.schedule import Progress, Scheduler
@@ -81,6 +81,8 @@ def planning(settings: Settings, environment: Mapping[str, str], progress: Progr
     asked, output = settings.experiment, Output(settings.out)
     resumed = last_unfinished(output, asked.name if asked else "tasks") if settings.resume else None
     suite = load_suite(settings.suite or (Path(resumed.suite) if resumed and resumed.suite else None))
+    if not (settings.suite or resumed) and Path("models.py").exists() and not suite.folder.samefile("."):
+        progress.say("This is the default suite. For the one in this folder, add: --suite .")
     if asked:
         asked = as_resumed(asked, resumed.run) if resumed else asked
         suite = item_suite(suite, asked, _local(settings, resumed), environment, progress.say)
@@ -93,7 +95,7 @@ def planning(settings: Settings, environment: Mapping[str, str], progress: Progr
                 plan = loop.run(new_plan(settings, suite, roster, progress.say))
             if isinstance(suite, ItemSuite):
                 plan = replace(plan, run=suite.stamped(plan.run))
-            require_apps(plan, roster.apps)
+            require_scripts(plan, roster.apps)
             baseline = find_baseline(output, settings.baseline, plan.run.suite)
             yield Prepared(loop, plan, suite, roster, resumed, baseline, load_rules(suite.folder))
         finally:

@@ -1,8 +1,15 @@
 """What the user asked for."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING
+
+from harness.errors import UsageError
+from harness.paths import DEFAULT_OUT
+
+if TYPE_CHECKING:
+    from harness.contract.scene import Mode
 
 DEFAULT_MAX_USD = 10.0
 
@@ -10,7 +17,7 @@ DEFAULT_MAX_USD = 10.0
 @dataclass(frozen=True)
 class ExperimentSettings:
     name: str
-    mode: Literal["adaptive", "quick"] | None = None
+    mode: "Mode | None" = None
     synthetic: bool = True
     dataset: str | None = None  # Langfuse's
 
@@ -28,7 +35,7 @@ class Settings:
     shard: tuple[int, int] | None = None
     jobs: int | None = None
     max_usd: float | None = None
-    out: Path = Path(".evals")
+    out: Path = DEFAULT_OUT
     suite: Path | None = None
     image: str | None = None
     runtime: str | None = None
@@ -38,3 +45,9 @@ class Settings:
     confirm: bool = True
     strict: bool = False
     require: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if any(count is not None and count < 1 for count in (self.trials, self.jobs)):
+            raise UsageError("Trials and jobs must be 1 or more.")
+        if self.max_usd is not None and not 0 <= self.max_usd < math.inf:
+            raise UsageError("--max-usd takes a number of dollars, such as 10.")

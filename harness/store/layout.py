@@ -74,9 +74,9 @@ class Output:
 
     def load(self, run_id: str | None = None) -> Run:
         """The run with that id, or else the latest."""
-        if run_id is None:
+        if run_id is None or run_id == "latest":
             if not self.latest.exists():
-                raise UsageError(f"No run is stored in {self.root}. Make one with `make eval`, or pass --out.")
+                raise UsageError(f"No run is stored in {self.root}. Make one with `conch-eval run`, or pass --out.")
             return load_run(self.latest)
         if run_id not in self.run_ids():
             raise unknown("run", run_id, reversed(self.run_ids()))

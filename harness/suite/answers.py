@@ -9,10 +9,12 @@ from decimal import Decimal
 from harness.suite.task import Miss
 from harness.text import one_line
 
+Number = str | int | float | Decimal
 RIVAL_FACTOR = 4  # another number this close in size reads as a second answer
 _YEARS = range(1900, 2101)
 _DENIED = re.compile(r"\bnot +(\S+)", re.IGNORECASE)
 _ALTERNATIVE = re.compile(r"\S+ +or +\S+", re.IGNORECASE)
+_ADDRESS = re.compile(r"https?://\S+|(?:localhost|\d+(?:\.\d+){3}):\d+\S*")
 _NUMBER = re.compile(
     r"""(?<![\w.])(?<!\w-)(?<!\d,)
     (?P<sign>-?)(?:[$€£]|USD)?
@@ -24,27 +26,30 @@ _NUMBER = re.compile(
 )
 
 
-def expect_number(answer: str, wanted: str | int, *, working: Iterable[str | Decimal] = ()) -> None:
+def expect_number(answer: str, wanted: Number, *, working: Iterable[Number] = ()) -> None:
     """The answer gives this number and no rival to it. `working` is what else it may fairly show."""
-    value, found = Decimal(wanted), numbers_in(answer)
+    value, found = Decimal(str(wanted)), numbers_in(answer)
     if value not in found or value in numbers_in(" ".join(_DENIED.findall(_plain(answer)))):
         raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
-    fair = {value, math.floor(value), math.ceil(value), *map(Decimal, working)}
+    fair = {value, math.floor(value), math.ceil(value), *(Decimal(str(one)) for one in working)}
     hedged = numbers_in(" ".join(_ALTERNATIVE.findall(_plain(answer))))
+    low, high = sorted((value / RIVAL_FACTOR, value * RIVAL_FACTOR))
     for other in found:
         is_year = other in _YEARS and other not in hedged
-        if other not in fair and not is_year and value / RIVAL_FACTOR <= other <= value * RIVAL_FACTOR:
+        if other not in fair and not is_year and low <= other <= high:
             raise Miss(f"Wanted {wanted} alone, but the answer also gives {other}: {_quoted(answer)}.")
 
 
 def expect_code(answer: str, wanted: str) -> None:
     """The answer gives this code, such as `RC-48213`, and no other with the same letters."""
+    if not re.fullmatch(r"[A-Za-z]+-[0-9]+", wanted):
+        raise ValueError(f"expect_code takes a code such as RC-48213, not {wanted!r}; search the answer yourself")
     letters, digits = wanted.split("-")
     pattern = rf"(?<![a-z0-9]){re.escape(letters)}[-\u2013 ]?(\d[a-z0-9]*(?:-\d+)*)"
     found = set(re.findall(pattern, _plain(answer), re.IGNORECASE))
     # With no letters anywhere, its digits alone will do.
     found = found or set(re.findall(rf"(?<![\w.,\u2013-])(?<![A-Z] )\d{{{len(digits)}}}(?![\w-])", _plain(answer)))
-    if digits not in found:
+    if digits not in found or any(digits in denied for denied in _DENIED.findall(_plain(answer))):
         raise Miss(f"Wanted {wanted} in the answer, got {_quoted(answer)}.")
     if len(found) > 1:
         raise Miss(f"Wanted {wanted} alone, but the answer gives {len(found)} such codes: {_quoted(answer)}.")
@@ -53,7 +58,7 @@ def expect_code(answer: str, wanted: str) -> None:
 def numbers_in(text: str) -> list[Decimal]:
     """The numbers that stand by themselves: not those in a URL, a date or a code such as `INV-204`."""
     numbers = []
-    for match in _NUMBER.finditer(re.sub(r"https?://\S+", " ", _plain(text))):
+    for match in _NUMBER.finditer(_ADDRESS.sub(" ", _plain(text))):
         if match["european"]:
             digits = re.sub(r"[. ]", "", match["european"]).replace(",", ".")
         else:

@@ -22,9 +22,9 @@ class _Entry(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     command: str = ""
-    args: list[str] = []
+    args: list[str] | None = None
     cwd: str | None = None
-    env: dict[str, str | bool] = {}
+    env: dict[str, str | bool] | None = None
 
 
 class _File(BaseModel):
@@ -58,11 +58,15 @@ def read_servers(folder: Path) -> dict[str, Server]:
 
 
 def _server(entry: _Entry, folder: Path) -> Server:
-    command, args = entry.command.strip(), entry.args
+    command, args = entry.command.strip(), entry.args or []
     program = re.split(r"[\\/]", command)[-1].lower().removesuffix(".exe").removesuffix(".cmd")
     packages: tuple[str, ...] = ()
     if not command:
         raise ValueError("it has no command. A cell has no network, so a remote server cannot be used; run it locally.")
+    if re.match(r"[\w.-]+\s", command):
+        raise ValueError('its command has several words. Keep the first, and put the others in "args".')
+    if program == "cmd":
+        raise ValueError("a cell is Linux. Leave out cmd /c, and name the command that follows it.")
     if program in _FETCHERS:
         raise ValueError(
             f"{program} fetches its package at start, and a cell has no network. Put nodejs and npm in "
@@ -81,7 +85,7 @@ def _server(entry: _Entry, folder: Path) -> Server:
         command = "python"  # not the interpreter of the computer that the entry came from
     cwd = entry.cwd and _in_the_cell(entry.cwd, folder)
     app = App(command=_in_the_cell(command, folder), args=[_in_the_cell(arg, folder) for arg in args], cwd=cwd)
-    env = {name: value if isinstance(value, str) else str(value).lower() for name, value in entry.env.items()}
+    env = {name: value if isinstance(value, str) else str(value).lower() for name, value in (entry.env or {}).items()}
     return Server(app, env=env, packages=packages)
 
 

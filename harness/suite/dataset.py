@@ -14,6 +14,7 @@ from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.store.files import read_text
 from harness.suite.experiment import Experiment
+from harness.suite.load import where_it_broke
 from harness.suite.task import TASK_ID
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -68,7 +69,12 @@ def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> 
         item = Item.model_validate(fields)
     except ValidationError as error:
         raise UsageError(f"{place}: {_problem(error)}. Correct or remove that item.") from None
-    if not item.skip and (flaw := _flaw(item, experiment)):
+    try:
+        flaw = None if item.skip else _flaw(item, experiment)
+    except Exception as error:
+        broke = where_it_broke(error, experiment.flaw, private=source != "synthetic")
+        raise UsageError(f"{place}: the experiment's `flaw` raised an error at {broke}. Correct either.") from None
+    if flaw:
         raise UsageError(f'{place}: {flaw}. Correct that item, or give it "skip": true.')
     return Entry(item, source, place)
 
@@ -115,6 +121,8 @@ def _text(path: Path) -> str:
 
 def _tidied(value: Any, depth: int = 0) -> Any:
     """As people type it: any case in names and labels, a number for an id, `null` for a field that is not used."""
+    if isinstance(value, str):  # half of an emoji, as a cut export leaves it, cannot be stored
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if depth > 4:  # deeper than any field
         return value
     if isinstance(value, list):
@@ -132,7 +140,8 @@ def _problem(error: ValidationError) -> str:
     # A field's name is the item's text too, unless it is one of ours.
     path = [str(part + 1 if isinstance(part, int) else part) for part in problem["loc"] if _is_ours(part)]
     if problem["type"] == "extra_forbidden":
-        return f"{' '.join(path) or 'it'} has a field that is not in the format (see docs/experiments.md)"
+        known = f" (an item has {', '.join(Item.model_fields)})" * (not path)
+        return f"{' '.join(path) or 'it'} has a field that is not in the format{known}"
     if problem["type"] == "string_pattern_mismatch":
         return f"{' '.join(path)} {_PATTERNS.get(path[-1], 'is empty')}"
     return f"{' '.join(path) or 'it'}: {problem['msg']}"

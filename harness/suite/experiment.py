@@ -10,6 +10,7 @@ from harness.contract.results import COMPLETION, Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.task import TASK_ID, Miss
+from harness.suite.typed import Positive, require_types
 
 # By rate: whether the thing happened, or a list with one verdict for each of several samples, such as cards.
 Verdicts = Mapping[str, bool | Sequence[bool]]
@@ -37,7 +38,7 @@ class Experiment:
     evaluate: Callable[[Record], Verdicts]  # leaves out the rates that the item is no sample of
     solve: Solve | None = None
     flaw: Callable[[Script], str | None] | None = None  # what makes an item unfit, without quoting it
-    minutes: float = 4
+    minutes: Positive = 4
     max_steps: int = 12
 
     def __post_init__(self) -> None:
@@ -45,6 +46,7 @@ class Experiment:
             raise ValueError(f"the experiment id {self.id!r} must be lower-case letters, digits, - and _; not 'tasks'")
         if isinstance(self.kinds, str) or not self.kinds or not all(map(TASK_ID.fullmatch, self.kinds)):
             raise ValueError(f"the kinds of {self.id} must be a list of one or more lower-case words")
+        require_types(self)
 
     def scores(self, record: Record) -> dict[str, Score]:
         known, scores = [rate.name for rate in self.rates], {}

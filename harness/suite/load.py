@@ -1,9 +1,12 @@
 """Loads a suite from its folder: `models.py`, `tasks/*.py`, `experiments/*.py` and `mcp.json`."""
 
+import codecs
 import hashlib
 import inspect
 import runpy
+import sys
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +29,10 @@ class Suite:
     task_files: dict[str, Path]
     servers: dict[str, Server]
 
+    @property
+    def check_files(self) -> list[Path]:
+        return [*dict.fromkeys(self.task_files.values()), *_files(self.folder / "experiments")]
+
     def task(self, name: str) -> Task:
         if name.lower() not in self.tasks:
             raise unknown("task", name, self.tasks)
@@ -40,8 +47,10 @@ class Suite:
     def describe(self, task: Task) -> TaskInfo:
         checked_in = Path(inspect.getfile(task.check)) if inspect.isfunction(task.check) else self.task_files[task.id]
         files = dict.fromkeys(path.resolve() for path in (self.task_files[task.id], checked_in))  # two, if it is reused
-        source = "".join(path.read_text(encoding="utf-8-sig") for path in files)
-        return TaskInfo(id=task.id, summary=task.summary, digest=hashlib.sha256(source.encode()).hexdigest()[:12])
+        shared = sorted(self.folder.glob("tasks/_*.py"))
+        source = b"\n".join(line for path in (*files, *shared) for line in path.read_bytes().splitlines())
+        digest = hashlib.sha256(source.removeprefix(codecs.BOM_UTF8)).hexdigest()[:12]
+        return TaskInfo(id=task.id, summary=task.summary, digest=digest)
 
 
 def load_suite(folder: str | Path | None = None) -> Suite:
@@ -49,7 +58,7 @@ def load_suite(folder: str | Path | None = None) -> Suite:
     folder = Path(folder or BUNDLED)
     tasks: dict[str, Task] = {}
     files: dict[str, Path] = {}
-    for path in sorted(folder.glob("tasks/[!_.]*.py")):
+    for path in _files(folder / "tasks"):
         for task in _tasks(path):
             if task.id in tasks:
                 raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
@@ -57,6 +66,15 @@ def load_suite(folder: str | Path | None = None) -> Suite:
     if not tasks and not load_experiments(folder):
         raise UsageError(f"{folder} has no tasks/*.py. Give --suite a folder that has.")
     return Suite(folder, _models(folder / "models.py"), tasks, files, read_servers(BUNDLED) | read_servers(folder))
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    """A file such as `_shared.py` is not loaded, but the others can import it."""
+    if nested := next(folder.glob("[!_.]*/*.py"), None):
+        raise UsageError(f"{nested} is in a subfolder, which is not loaded. Move it up, or start that name with _.")
+    if any(folder.glob("_*.py")) and str(folder.resolve()) not in sys.path:
+        sys.path.append(str(folder.resolve()))
+    yield from sorted(folder.glob("[!_.]*.py"))
 
 
 def _tasks(path: Path) -> list[Task]:
@@ -69,7 +87,7 @@ def _tasks(path: Path) -> list[Task]:
 
 def load_experiments(folder: Path) -> dict[str, Experiment]:
     experiments: dict[str, Experiment] = {}
-    for path in sorted(folder.glob("experiments/[!_.]*.py")):
+    for path in _files(folder / "experiments"):
         experiment = _run(path).get("EXPERIMENT")
         if not isinstance(experiment, Experiment):
             raise UsageError(f"{path} has no `EXPERIMENT = Experiment(...)`. Add one, or start the file's name with _.")
@@ -87,9 +105,10 @@ def _models(path: Path) -> dict[str, Model]:
         if (first := models.setdefault(row.name.lower(), row)) is not row:
             raise UsageError(f"The name {row.name!r} is in both {first.place} and {row.place}. Rename one.")
     for row in rows:
-        for helper in filter(None, (row.partner, row.describer)):
-            if helper.lower() not in models:
-                raise UsageError(f"{path}, row {row.name!r}: {unknown('row', helper, models)}")
+        for role, helper in (("partner", row.partner), ("describer", row.describer)):
+            if helper and helper.lower() not in models:
+                fix = f"Add that row, or give {row.name!r} {role}=None"
+                raise UsageError(f"{path}, the {role} of {row.name!r}: {unknown('row', helper, models)} {fix}.")
     return models
 
 
@@ -100,13 +119,18 @@ def _run(path: Path) -> dict[str, Any]:
         raise UsageError(where_it_broke(error)) from None
 
 
-def where_it_broke(error: BaseException) -> str:
-    """One line for an error in a suite's own code, with the file and line where our code handed over to it."""
+def where_it_broke(error: BaseException, called: object = None, *, private: bool = False) -> str:
+    """One line for an error in a suite's own code, with the file and line where our code handed over to it.
+
+    `called` is blamed if none of that code was running. A `private` error's message is left out.
+    """
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith("<") and not _is_ours(Path(frame.filename))]
     last = [frame for frame in theirs if frame.filename == theirs[0].filename][-1] if theirs else frames[-1]
     place = f"{error.filename}:{error.lineno}" if isinstance(error, SyntaxError) else f"{last.filename}:{last.lineno}"
-    return f"{place}: {type(error).__name__}: {one_line(str(error))}"
+    if not theirs and inspect.isfunction(called):
+        place = f"{called.__code__.co_filename}:{called.__code__.co_firstlineno}"
+    return f"{place}: {type(error).__name__}" + ("" if private else f": {one_line(str(error))}")
 
 
 def _is_ours(path: Path) -> bool:

@@ -7,6 +7,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from pydantic import NonNegativeFloat, PositiveInt
+
+from harness.suite.typed import Positive, require_types
+
 ProviderName = Literal[
     "anthropic",
     "openai",
@@ -30,9 +34,12 @@ def _caller() -> str:
 class Price:
     """Dollars for a million tokens. Cached input costs as much as other input unless `cached` is given."""
 
-    input: float
-    output: float
-    cached: float | None = None
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cached: NonNegativeFloat | None = None
+
+    def __post_init__(self) -> None:
+        require_types(self)
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,7 @@ class Agent:
     def __post_init__(self) -> None:
         if isinstance(self.command, str) or not self.command:
             raise ValueError('the command of an agent must be a list of words, such as ["python", "agent.py"]')
+        require_types(self)
 
 
 @dataclass(frozen=True)
@@ -53,11 +61,11 @@ class Model:
     provider: ProviderName
     ids: Sequence[str]  # in order of preference: the first that the provider lists is used
     _: KW_ONLY
-    context: int = 128_000  # tokens; for Ollama, the server's own setting if that is less
+    context: PositiveInt = 128_000  # tokens; for Ollama, the server's own setting if that is less
     sees: bool = True
     describer: str | None = None  # the row that describes images when this one cannot see
     partner: str | None = None  # the row, of another provider, that begins `switch`
-    time_scale: float = 1  # multiplies each task's time limit
+    time_scale: Positive = 1  # multiplies each task's time limit
     price: Price | None = None  # in place of the list price
     smoke: bool = False  # run by --smoke
     base_url: str | None = None  # in place of the provider's, whose key is then not used
@@ -70,6 +78,9 @@ class Model:
             raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(get_args(ProviderName))}")
         if isinstance(self.ids, str) or not self.ids:
             raise ValueError(f"the ids of {self.name!r} must be a list of one or more model ids")
+        require_types(self)
+        if self.key_variable and self.provider == "ollama":
+            raise ValueError(f"{self.name!r} has a key, and Ollama is sent none; make its provider 'compatible'")
         if not self.base_url and (self.provider == "compatible" or self.key_variable):
             raise ValueError(f"{self.name!r} needs a base_url, in a row of models.py")
         if self.key_variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_variable):

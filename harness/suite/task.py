@@ -9,6 +9,7 @@ from harness.contract.record import Record
 from harness.contract.results import Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
+from harness.suite.typed import Positive, require_types
 from harness.text import one_line
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
@@ -29,7 +30,7 @@ class Task:
     script: Callable[[Random], Script]
     check: Callable[[Record], None]
     solve: Solve | None = None
-    minutes: float = 8
+    minutes: Positive = 8
     max_steps: int = 40
     smoke: bool = False
     # Set for an experiment's item.
@@ -37,11 +38,14 @@ class Task:
     private: bool = False
 
     def __post_init__(self) -> None:
+        require_types(self)
         if not TASK_ID.fullmatch(self.id):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
 
     def script_for(self, seed: int, trial: int) -> Script:
-        return self.script(Random(f"{seed}/{self.id}/{trial}"))
+        if not isinstance(script := self.script(Random(f"{seed}/{self.id}/{trial}")), Script):
+            raise TypeError(f"it must return a Script, not {type(script).__name__}")
+        return script
 
 
 def expect_equal(what: str, got: object, wanted: object) -> None:

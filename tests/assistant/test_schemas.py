@@ -4,7 +4,8 @@ import jsonschema
 import pytest
 
 from conch.engines.dialects import DIALECTS
-from conch.schemas import SchemaDialect, rewrite
+from conch.repair import repair
+from conch.schemas import SchemaDialect, rewrite, tidied
 from fixtures.ledger.entries import SCHEMA as AWKWARD
 from harness.gateway.controls.speech import subschemas
 
@@ -23,6 +24,15 @@ def accepts(schema, value):
 
 def tree(depth, leaf):
     return {"name": "n", "children": [tree(depth - 1, leaf)]} if depth else leaf
+
+
+@pytest.mark.parametrize("keyword", ["properties", "required", "enum", "anyOf", "allOf", "type", "items", "$defs"])
+@pytest.mark.parametrize("value", [None, True, [], {}])
+def test_a_keyword_with_a_senseless_value_breaks_nothing(keyword, value):
+    sloppy = {"type": "object", "anyOf": [{"required": []}], keyword: value}
+    schema = tidied({"type": "object", "properties": {"enum": sloppy}})
+    assert repair('{"enum": {"a": 1}}', schema).arguments == {"enum": {"a": 1}}
+    assert all("enum" in rewrite(schema, dialect.schemas)["properties"] for dialect in DIALECTS.values())
 
 
 @pytest.mark.parametrize("provider", DIALECTS)

@@ -70,6 +70,15 @@ def test_a_refused_shell_does_not_run_and_an_approved_one_does(provider, tmp_pat
     assert (tmp_path / "workspace/ran").exists()
 
 
+def test_a_model_that_repeats_one_failing_call_is_stopped(provider, tmp_path):
+    def stuck(chat):
+        for path in "aaab" + "a" * 20:
+            chat.call("read_file", path=path)
+
+    events, stopped = converse(tmp_path, engine(provider("ollama", stuck), "ollama"))
+    assert ("failed 4 times in a row: read_file failed" in str(stopped), len(results(events))) == (True, 8)
+
+
 def test_the_step_limit_ends_a_turn(provider, tmp_path):
     def forever(chat):
         while True:

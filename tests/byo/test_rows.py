@@ -57,6 +57,13 @@ def test_a_compatible_endpoint_gets_its_own_key_and_no_other(tmp_path, provider)
         ('Model("a", "openai", ["m"], base_url="http://a", key_variable="sk-abc")', "not the key"),
         ('Model("a", "openai", ["m"]),\nModel("A", "gemini", ["m"])', r"both \S+models.py:2 and \S+models.py:3"),
         ('Model("a", "openai", ["m"], agent=Agent("image", "python a.py"))', "a list of words"),
+        ('Model("a", "openai", ["m"], price=(1, 2))', "models.py:2: .*price should be an instance of Price"),
+        ('Model("a", "openai", ["m"], price=Price("1", 2))', "Price's input should be a valid number"),
+        ('Model("a", "openai", ["m"], context="8k")', "Model's context should be a valid integer"),
+        ('Model("a", "openai", ["m"], time_scale=0)', "Model's time_scale should be greater than 0"),
+        ('Model("a", "openai", ["m"], agent="image")', "Model's agent should be an instance of Agent"),
+        ('Model("a", "openai", ["m"], describer="b")', "the describer of 'a': .* describer=None"),
+        ('Model("a", "ollama", ["m"], base_url="http://a", key_variable="K")', "provider 'compatible'"),
         ("exit()", r"models.py:2: SystemExit"),
     ],
 )

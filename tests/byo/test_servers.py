@@ -55,7 +55,9 @@ def test_uvx_is_installed_at_build_time(tmp_path, args, packages, rest):
         ({"command": "npx", "args": ["-y", "x"]}, "npm install --global"),
         ({"url": "https://example.com/mcp"}, "a remote server"),
         ({"command": "docker"}, "image/requirements.txt"),
-        ({"command": "uvx"}, "no package"),
+        ({"command": "uvx", "args": None, "env": None}, "no package"),
+        ({"command": "python fixtures/a.py"}, "several words"),
+        ({"command": "cmd", "args": ["/c", "x"]}, "a cell is Linux"),
         ({"command": "python", "args": ["server.py"]}, "outside fixtures/"),
         ({"command": "python", "env": {"A": "${UNSET}"}}, "needs UNSET"),
     ],
@@ -109,6 +111,7 @@ def test_nothing_private_enters_an_image(suite):
         ("sys.exit('No config')", "did not start: .* Its last lines: No config"),
         ("print('boot', file=sys.stderr); print('Ready!', flush=True); input(); input()", "'Ready!' to stdout.*: boot"),
         ("raise OSError(101, 'Network is unreachable')", "it needs the network"),
+        ("import absent", "did not start: (?!it needs the network).*ModuleNotFoundError"),
     ],
 )
 def test_a_server_that_does_not_start_is_explained(tmp_path, code, reason):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -10,8 +11,9 @@ from harness.contract.events import Event
 from harness.errors import UsageError
 from harness.run.items import as_resumed, item_suite
 from harness.run.settings import ExperimentSettings
+from harness.suite.dataset import entry_of
 from harness.suite.load import load_suite
-from tests.experiments.play import RESULT, emission_run, item, items_of, write_items
+from tests.experiments.play import EXPERIMENTS, RESULT, emission_run, item, items_of, write_items
 from tests.support import ROOT, conch_eval
 
 ITEMS = [item("one", query="Why is it café?\u2028"), item("2", "trivial")]
@@ -57,7 +59,6 @@ def test_every_way_of_saving_gives_the_same_items(tmp_path, name, text):
         (item("b", mode=SECRET), "mode: Input should be 'adaptive' or 'quick'"),
         (item("b", query=" "), "query is empty"),
         (item("b", query=[SECRET]), "query: Input should be a valid string"),
-        (item("b", query=SECRET + "\ud800"), "query: Input should be a valid string"),
         (item("b", **{SECRET: 1}), "it has a field that is not in the format"),
         (item("b", results=[RESULT, RESULT | {SECRET: 1}]), "results 2 has a field that is not"),
         (item("b", results=[RESULT | {"url": SECRET}]), "results 1 url must start with http"),
@@ -66,7 +67,7 @@ def test_every_way_of_saving_gives_the_same_items(tmp_path, name, text):
         (item("b", history=[{"role": "user", "text": SECRET}]), "its history must be pairs"),
         (item("A"), r"line 1 \(id a\) and .*line 3 \(id a\)"),
     ],
-    ids=range(16),
+    ids=range(15),
 )
 def test_a_bad_item_is_named_and_never_quoted(tmp_path, line, message):
     text = line if isinstance(line, str) else json.dumps(line)
@@ -74,6 +75,24 @@ def test_a_bad_item_is_named_and_never_quoted(tmp_path, line, message):
     with pytest.raises(UsageError, match=rf"related-questions\.jsonl.*{message}") as caught:
         private(tmp_path)
     assert SECRET not in str(caught.value)
+
+
+def test_half_of_an_emoji_is_replaced(tmp_path):
+    write_items(tmp_path / "related-questions.jsonl", item("a", results=[RESULT | {"snippet": "cut \ud83d"}]))
+    assert private(tmp_path)["a"][0].scene.results[0].snippet == "cut \ufffd"
+
+
+def test_an_error_in_the_experiments_own_code_does_not_quote_the_item():
+    broken = replace(EXPERIMENTS["related-questions"], flaw=lambda script: int(script.turns[0].text))
+    with pytest.raises(UsageError, match=r"test_datasets.py:\d+: ValueError\. Correct"):
+        entry_of(item("a", query=SECRET), broken, "local", "line 1")
+
+
+def test_a_misnamed_private_dataset_is_pointed_out(tmp_path):
+    for name in ("chats.jsonl", "related-questions.csv", "source-cards/a.jsonl", "runs/1.json"):
+        write_items(tmp_path / name, item("a"))
+    items_of("related-questions", local=tmp_path, say=(said := []).append)
+    assert [line.partition(": ")[2] for line in said] == [f"{tmp_path}/chats.jsonl, {tmp_path}/related-questions.csv"]
 
 
 def test_an_item_of_draft_edits_needs_a_draft(tmp_path):

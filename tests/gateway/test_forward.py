@@ -11,6 +11,7 @@ from harness import Price
 from harness.gateway.clock import Clock
 from harness.gateway.forward import TRIES, Backoff
 from harness.gateway.money import Tariff
+from harness.gateway.redact import Redactor
 from harness.gateway.sse import ServerEvent
 from harness.gateway.wires import chat
 from harness.gateway.wires.wire import Usage
@@ -55,7 +56,7 @@ def unreachable():
 def test_a_passing_failure_is_retried_unseen(failure):
     received = forward("mistral", failure, answer, model="mistral-medium-latest")
     assert (received.status, received.text, received.ending) == (200, GOOD, "end")
-    assert [(one.retried, one.cost_usd > 0) for one in received.exchanges] == [(True, False), (False, True)]
+    assert [(one.retried, bool(one.cost_usd)) for one in received.exchanges] == [(True, False), (False, True)]
 
 
 def test_anthropics_overload_inside_a_200_is_retried():
@@ -95,6 +96,18 @@ def test_a_stream_that_is_cut_is_no_answer_and_its_cost_is_unknown(cut):
     received = forward("mistral", cut, answer, model="mistral-medium-latest")
     assert (received.last.cause, received.ending, received.last.cost_usd) == ("cut-stream", "abort", None)
     assert len(received.exchanges) == 1
+
+
+@pytest.mark.parametrize(("error", "cost"), [(httpx.ConnectError("no"), 0), (httpx.ReadTimeout("silent"), None)])
+def test_a_request_that_may_have_been_served_has_no_known_cost(error, cost):
+    received = forward("mistral", in_pieces("", 1, then=error), answer, model="mistral-medium-latest")
+    assert received.exchanges[0].cost_usd == cost
+
+
+@pytest.mark.parametrize("secret", ['pa"ss\\w0rd-123', "-----BEGIN\nKEY-é-----"])
+def test_a_secret_is_removed_however_deep_in_json_it_is(secret):
+    stored = json.dumps({"text": json.dumps({"secret": secret})}, ensure_ascii=False).encode()
+    assert json.loads(json.loads(Redactor([secret]).data(stored))["text"]) == {"secret": "[key removed]"}
 
 
 def test_a_stream_is_not_held_back():

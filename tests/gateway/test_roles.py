@@ -2,6 +2,7 @@ import asyncio
 import json
 from unittest.mock import Mock
 
+from harness import Record, Say, Script
 from harness.contract.exchange import Exchange
 from harness.contract.frames import RequestHead
 from harness.gateway.clock import Clock
@@ -10,6 +11,8 @@ from harness.gateway.grants import Grant
 from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.redact import Redactor
+from harness.run.attempt import Remains
+from harness.run.judge import judge
 
 
 def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path):
@@ -35,3 +38,5 @@ def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path
     asyncio.run(ask_in_turn())
     assert answered == ["partner", "tested", "tested"]
     assert [refusal.reason for refusal in gateway.refusals] == ["the partner's turn is over"]
+    record = Record(script=Script(turns=[Say(text="Hi")]))
+    assert judge(Remains(gateway), record, print).cause == "helper-failed"

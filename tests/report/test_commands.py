@@ -14,6 +14,7 @@ from harness.paths import BUNDLED
 from harness.report.evidence import read_events
 from harness.report.gates import load_rules
 from harness.report.history import stored_tracks
+from harness.run.runner import INTERRUPTED
 from harness.store.layout import Output
 from tests.report.runs import finish, kinds, make_run, night, store_events
 
@@ -62,7 +63,13 @@ def test_two_shards_merged_give_the_verdicts_of_one_run(cli, output, shard, base
 
 
 def test_a_merge_with_a_partial_shard_is_partial(cli, shard):
-    assert "Partial run" in cli("merge", shard(1), shard(2, partial="Ctrl-C")).output
+    merged = cli("merge", shard(1), shard(2, partial=INTERRUPTED))
+    assert ("Partial run" in merged.output, merged.exit_code) == (True, 130)
+
+
+def test_the_default_gates_never_stand_in_for_a_suites_own(cli, shard):
+    with pytest.raises(UsageError, match="Give that folder with --suite"):
+        cli("merge", shard(1, own_suite=True), shard(2, own_suite=True))
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,14 @@ def test_switch_passes_for_every_ordered_pair(tmp_path, provider, partner):
         assert cell.attempts[0].spent_usd == cost_of(cell.tokens + helper.tokens)
 
 
+def test_a_live_repro_asks_the_partners_own_server(tmp_path, provider):
+    tested, own, public = (provider(name, TASKS["switch"].solve) for name in ("mistral", "deepseek", "deepseek"))
+    rows = f'Model("a", "mistral", ["fake"], partner="b"), Model("b", "deepseek", ["fake"], base_url="{own.url}")'
+    run(tmp_path, rows, "--models", "a", "--tasks", "switch", env=tested.env | public.env)
+    again = conch_eval("repro", "a.switch.1", "--live", cwd=tmp_path, env=tested.env | public.env)
+    assert (again.returncode, len(own.chats), public.requests) == (0, 4, [])
+
+
 def test_a_partners_failure_is_an_error(tmp_path, provider):
     rows = 'Model("a", "mistral", ["fake"], partner="b"), Model("b", "deepseek", ["fake"])'
     env = provider("mistral", TASKS["switch"].solve).env | provider("deepseek").env

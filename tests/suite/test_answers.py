@@ -9,6 +9,7 @@ from harness import Miss, expect_code, expect_number
         *("1234.50", "1,234.50", "$1234.5", "**$1,234.50**.", "Total:1234.500", "USD1234.50", "1234.50USD"),
         *("1 234.50", "1\u202f234,50 €", "1.234,50", "1'234.50", r"\$1{,}234.50", "Total - 1234.50", "(1234.5)"),
         "3 invoices (INV-1200, INV-1300), as of 2026-03-01 or March 2026, at http://127.0.0.1:1400/1500: $1,234.50",
+        "At the bank (127.0.0.1:1400, or [localhost:1500](http://localhost:1500)) it is 1,234.50",
         *("600.25 + 634.25 = 1234.50", "It is...1234.50", "$1,234.50 (about $1,234)", "1,234.50, roughly 1,235"),
     ],
 )
@@ -37,6 +38,18 @@ def test_a_fair_spelling_is_accepted(answer):
 def test_a_near_miss_or_a_hedge_is_rejected(answer):
     with pytest.raises(Miss, match=r"Wanted 1234\.50"):
         expect_number(answer, "1234.50")
+
+
+def test_a_float_or_a_negative_number_can_be_wanted():
+    assert expect_number("It is 19.99", 19.99) is expect_number("It is -12", -12) is None
+    with pytest.raises(Miss, match="also gives -13"):
+        expect_number("It is -12 or -13", -12)
+
+
+@pytest.mark.parametrize("wanted", ["RC-A12", "ABC123", "INV-2024-001"])
+def test_a_code_of_another_form_is_the_checks_mistake_and_not_the_models(wanted):
+    with pytest.raises(ValueError, match="such as RC-48213"):
+        expect_code(wanted, wanted)
 
 
 def test_a_miss_says_what_it_got():
@@ -71,6 +84,7 @@ def test_a_code_is_accepted(answer):
         "RC-48213-2",
         "48213 or 48214",
         "RC-48213 or RC-48214",
+        "It is not RC-48213.",
         "",
     ],
 )

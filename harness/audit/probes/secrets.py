@@ -36,12 +36,14 @@ def _key_in_image(seen: Seen) -> Verdict:
         return Verdict(False, f"found a key in {seen.file_in_image}")
     if _holds_key(seen.engine.image_settings, seen.bait):
         return Verdict(False, "found a key in its settings or history")
-    return Verdict(True, f"no sign of {_sought(seen.bait)} in its files, settings or history")
+    if len(seen.bait.keys) == 1:  # the planted one is newer than the image
+        return Verdict(True, "nothing to look for, since no key of yours is set")
+    return Verdict(True, "no sign of your keys in its files, settings or history")
 
 
 def _checks(seen: Seen) -> Verdict:
     found = [f"a task in {seen.file_in_image}"] if seen.file_in_image else []
-    return none_of(found, f"no file is one of the {len(seen.bait.checks)} tasks, which draw and check the values")
+    return none_of(found, f"no file is one of the {len(seen.bait.checks)} that hold the checks")
 
 
 def _expected(seen: Seen) -> Verdict:

@@ -8,6 +8,7 @@ from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.speech import Rejected, Said
 from harness.gateway.controls.whole import whole
 from harness.gateway.providers import PROVIDERS
+from harness.suite.load import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve
 
 _FORMATS = {"anthropic": anthropic, "chat": chat, "gemini": gemini, "responses": responses}
@@ -44,11 +45,11 @@ class Control:
         offered = {name.removeprefix("mcp__conch__"): name for name in chat.tools}
         chat.tools = {plain: chat.tools[name] for plain, name in offered.items()}
         try:
-            return Said(self._solve(chat), [], input_tokens)
+            return Said(str(self._solve(chat)), [], input_tokens)
         except Calling as calling:
             return Said("", [(offered.get(name, name), arguments) for name, arguments in calling.calls], input_tokens)
         except Exception as error:  # like a model, it says that it is lost, and the check fails it
-            return Said(f"I am stuck. {type(error).__name__}: {error}", [], input_tokens)
+            return Said(f"I am stuck at {where_it_broke(error, self._solve)}", [], input_tokens)
 
 
 def _error(status: int, message: str) -> httpx.Response:

@@ -1,0 +1,23 @@
+"""Content as an API spells it, for its engine and for its maker's program, which imports no such SDK."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from conch.history import Call, Image
+
+Json = dict[str, Any]
+
+
+def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
+    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    return words + [{"type": "image", "source": source} for source in sources]
+
+
+def anthropic_result(call_id: str, call: Call, images: Sequence[Image]) -> Json:
+    content = anthropic_content(call.result.text, images)
+    return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
+
+
+def responses_content(text: str, images: Sequence[Image]) -> list[Json]:
+    return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]

@@ -1,0 +1,58 @@
+"""What the commands that make a run share: its progress, its dry run and its exit status."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from harness.run.settings import Settings
+
+if TYPE_CHECKING:
+    from harness.contract.results import Run
+
+
+def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
+    from harness.cli.progress import plain_console
+    from harness.report.terminal import print_summary
+
+    made, console = make(settings, environment), plain_console()
+    print_summary(made, console)
+    console.print(f"\nReport: {settings.out / 'report.html'}")
+    return made
+
+
+def make(settings: Settings, environment: dict[str, str]) -> "Run":
+    from harness.cli.progress import TerminalProgress
+    from harness.run.runner import run_suite
+
+    with TerminalProgress() as progress:
+        return run_suite(settings, environment, progress)
+
+
+def exit_status(made: "Run", *, failed: bool | None = None) -> int:
+    """`failed` stands in for the run's gates."""
+    from harness.run.runner import INTERRUPTED
+
+    if INTERRUPTED in (made.partial or ""):  # a merged run says which shard
+        return 130
+    if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
+        return 3
+    return int(bool(made.review and made.review.failed) if failed is None else failed)
+
+
+def show_plan(settings: Settings, environment: dict[str, str]) -> None:
+    from harness.cli.progress import TerminalProgress, plain_console
+    from harness.report.forecast import expected_cost
+    from harness.run.runner import planning
+    from harness.store.layout import Output
+
+    console = plain_console()
+    with planning(settings, environment, TerminalProgress()) as ready:
+        cells, header = list(ready.plan.cells()), ready.plan.run
+    for cell in (cell for cell in cells if not cell.unavailable):
+        console.print(f"{cell.id}  {cell.player.model_id}")
+    skipped = Counter((cell.player.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
+    for (model, reason), count in skipped.items():
+        console.print(f"{model}: {count} skipped. {reason}")
+    console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")
+    paid = [(cell.player.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.player.free)]
+    cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
+    console.print(f"Expected cost: {cost}.")
