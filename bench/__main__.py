@@ -71,8 +71,8 @@ class Bench:
 
     def scale(self) -> Iterator[Row]:
         seconds, memory = [], []
-        for trials in (10, 100):
-            with timed_run("--models", "reference", "--trials", trials) as made:
+        for trials in (110, 1100):  # of the lightest task, so that whatever grows on the host shows most
+            with timed_run("--models", "reference", "--tasks", "ask", "--trials", trials) as made:
                 seconds.append([made.seconds / len(made.run.cells)])
                 memory.append([made.peak_mb])
         yield ratio("Time a cell, at 1,100 cells ÷ at 110", seconds[1], seconds[0], at_most=1.25)

@@ -90,7 +90,8 @@ def _provider(solve: Solve) -> Iterator[str]:
             self.send_header("content-type", kind)
             self.send_header("content-length", str(len(body)))
             self.end_headers()
-            cut = body.index(b"\n\n", body.index(b"data:")) + 2 if pause else 0
+            # After the first words: the event before them holds none, and the gateway waits for some.
+            cut = sum(len(event) + 2 for event in body.split(b"\n\n")[:2]) if pause else 0
             self.wfile.write(body[:cut])
             time.sleep(pause)
             self.wfile.write(body[cut:])

@@ -30,9 +30,7 @@ class Limits:
         self._same_failures = [*before, call] if call.result.failed else []
         if len(self._same_failures) >= MAX_SAME_FAILURES:
             said = call.result.text[:200]
-            raise Stopped(
-                "step-limit", f"Stopped: the same call failed {MAX_SAME_FAILURES} times in a row: {said}"
-            )
+            raise Stopped("step-limit", f"Stopped: the same call failed {MAX_SAME_FAILURES} times in a row: {said}")
 
     def set_time_left(self, seconds: float | None) -> None:
         """Moves the deadline, even during a turn. `None` stops the clock."""

@@ -5,6 +5,6 @@ from harness import Agent, Model
 AGENT = Agent(Path("agent"), ["/opt/agent/bin/python", "/agent.py"])
 
 MODELS = [
-    Model("my-agent", "openrouter", ["openai/gpt-oss-20b"], sees=False, agent=AGENT),
+    Model("my-agent", "deepseek", ["deepseek-flash"], agent=AGENT),
     Model("my-agent-local", "ollama", ["conch-smollm2"], context=8192, sees=False, time_scale=2, agent=AGENT),
 ]

@@ -13,6 +13,9 @@ from harness.paths import DEFAULT_OUT
 
 def list_suite(suite: SuiteFolder = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
+    from pydantic import BaseModel
+
+    BaseModel.model_config["defer_build"] = True  # it reads no run, so most models are never needed
     from harness.suite.load import load_experiments, load_suite
 
     loaded = load_suite(suite)

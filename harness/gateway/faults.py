@@ -39,7 +39,7 @@ _ADVICE = {
     "unknown-model": "The provider has no such model or path; check its id and the base URL",
     "rate-limit": "The provider's rate limit was hit; lower --jobs or run later",
     "outage": "The provider is failing; run later",
-    "rejected-request": "The provider rejected Conch's request",
+    "rejected-request": "The provider rejected the request",
 }
 
 

@@ -97,7 +97,7 @@ def speak(said: Said, body: Json, provider: str) -> str:
     chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if said.calls else "stop"}]})
     if provider == "mistral" or not body.get("stream") or body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": said.input_tokens, "completion_tokens": said.output_tokens}
-        chunks.append({"choices": [], "usage": usage})
+        chunks.append({"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}})
     head = {"id": "chatcmpl-control", "object": "chat.completion.chunk", "created": 0, "model": body["model"]}
     return "".join(f"data: {json.dumps(head | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
 
