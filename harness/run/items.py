@@ -122,8 +122,9 @@ def _datasets(folder: Path, experiment: Experiment) -> list[Path]:
 
 def _unread(local: Path, suite: Suite) -> list[Path]:
     """What a user put in `_local/` that is no experiment's."""
+    if not (theirs := [path for path in sorted(local.glob("[!.]*")) if path.name not in ("runs", "repro")]):
+        return []
     read = [path for experiment in load_experiments(suite.folder).values() for path in _datasets(local, experiment)]
-    theirs = (path for path in sorted(local.glob("[!.]*")) if path.name not in ("runs", "repro"))
     return [path for path in theirs if not any(file.is_relative_to(path) for file in read)]
 
 

@@ -120,9 +120,9 @@ def _agent_image(repro: Repro, recorded: str, engine: Engine, image: str, say: C
 
 async def _live_cast(spec: Spec, roster: Roster) -> dict[Role, Player]:
     """The very models of the record, not whichever their rows would choose today."""
-    pinned = {seat.row or seat.name: seat.model for seat in spec.seats.values()}
-    players = await roster.players([seat.row or seat.name for seat in spec.seats.values()], pinned)
+    names = {role: seat.row or seat.name for role, seat in spec.seats.items()}
+    players = await roster.players(list(names.values()), {names[role]: seat.model for role, seat in spec.seats.items()})
     for player in players:
         if player.skipped:
             raise UsageError(f"--live needs {player.name}: {player.skipped} Leave out --live to replay the record.")
-    return dict(zip(spec.seats, players, strict=True))
+    return dict(zip(names, players, strict=True))

@@ -48,8 +48,8 @@ class Suite:
         checked_in = Path(inspect.getfile(task.check)) if inspect.isfunction(task.check) else self.task_files[task.id]
         files = dict.fromkeys(path.resolve() for path in (self.task_files[task.id], checked_in))  # two, if it is reused
         shared = sorted(self.folder.glob("tasks/_*.py"))
-        source = b"\n".join(line for path in (*files, *shared) for line in path.read_bytes().splitlines())
-        digest = hashlib.sha256(source.removeprefix(codecs.BOM_UTF8)).hexdigest()[:12]
+        sources = (path.read_bytes().removeprefix(codecs.BOM_UTF8) for path in (*files, *shared))
+        digest = hashlib.sha256(b"\n".join(line for one in sources for line in one.splitlines())).hexdigest()[:12]
         return TaskInfo(id=task.id, summary=task.summary, digest=digest)
 
 

@@ -37,6 +37,8 @@ def test_tasks_share_a_file_and_its_change_is_theirs(tmp_path):
         tmp_path, tasks={"_greetings": "HI = 'Hi'", "t": "from _greetings import HI\n" + task(more="summary=HI")}
     )
     before = (suite := load_suite(tmp_path)).describe(suite.task("t"))
+    (tmp_path / "tasks/_greetings.py").write_bytes(b"\xef\xbb\xbfHI = 'Hi'\r\n")
+    assert suite.describe(suite.task("t")) == before
     (tmp_path / "tasks/_greetings.py").write_text("HI = 'Hello'")
     assert (before.summary, before.digest != suite.describe(suite.task("t")).digest) == ("Hi", True)
 
