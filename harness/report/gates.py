@@ -6,7 +6,7 @@ from math import isclose
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, field_validator
 
 from harness.contract.results import COMPLETION, Run
 from harness.contract.review import Gate
@@ -26,7 +26,14 @@ class Threshold(BaseModel):
 
     direction: Annotated[Literal["min", "max"], BeforeValidator(lambda word: str(word).strip().lower())]
     value: float | None = Field(ge=0, allow_inf_nan=False)
-    min_samples: int = Field(default=0, ge=0, alias="minSamples", strict=False)
+    min_samples: int = Field(default=0, ge=0, alias="minSamples", strict=False)  # so that 11.0 will do
+
+    @field_validator("min_samples", mode="before")
+    @classmethod
+    def _not_a_boolean(cls, given: object) -> object:
+        if isinstance(given, bool):  # pydantic would count true as 1
+            raise ValueError("give a whole number, not true or false")
+        return given
 
 
 class Acceptance(BaseModel):

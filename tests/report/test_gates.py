@@ -29,6 +29,7 @@ def states(run, name):
         ({"direction": "min", "value": None}, "not enforced"),
         ({"direction": "min", "value": 1, "minSamples": 11}, "not enforced"),
         ({"direction": "min", "value": 1, "minSamples": 10}, "failed"),
+        ({"direction": "min", "value": 1, "minSamples": 11.0}, "not enforced"),
     ],
 )
 def test_a_threshold_gates_each_model_but_no_control(tmp_path, threshold, state):
@@ -77,6 +78,13 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, text, message):
     (tmp_path / f"{name}.json").write_text(text)
     with pytest.raises(UsageError, match=f"{name}.json.*{message}"):
         load_rules(tmp_path)
+
+
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize("field", ["value", "minSamples"])
+def test_a_boolean_is_no_number(tmp_path, field, given):
+    with pytest.raises(UsageError, match=f"passRate.{field}: .* number"):
+        rules_of(tmp_path, passRate={"direction": "min", "value": 1, field: given})
 
 
 def test_rules_are_optional_and_load_as_people_save_them(tmp_path):
