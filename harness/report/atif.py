@@ -9,7 +9,7 @@ from typing import Any
 from harness.contract.events import Event
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role
-from harness.report.evidence import read_events, read_image
+from harness.store.evidence import read_events, read_image
 from harness.store.files import write_atomically
 from harness.store.layout import Output
 

@@ -12,11 +12,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.contract.results import Cell
 from harness.errors import UsageError
-from harness.report.evidence import read_events, read_image
 from harness.report.history import by_pair, history_of, stored_tracks
 from harness.report.plot import plot
 from harness.report.summary import HEADINGS, Group, Summary, command
 from harness.report.transcript import entries
+from harness.store.evidence import read_events, read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable
 

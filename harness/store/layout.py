@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
 from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
-from harness.store.files import read_lines, read_model, write_atomically
+from harness.store.evidence import read_events, read_received, read_state
+from harness.store.files import read_model, write_atomically
 from harness.text import one_line
 
 SPEC = "spec.json"
@@ -97,9 +97,5 @@ def load_spec(folder: Path) -> Spec:
 
 
 def load_record(folder: Path) -> Record:
-    return Record(
-        script=load_spec(folder).script,
-        events=read_lines(folder / EVENTS, Event),
-        state=read_model(folder / STATE, State, "a cell's state") if (folder / STATE).exists() else State(),
-        received=read_lines(folder / RECEIVED, Received),
-    )
+    script = load_spec(folder).script
+    return Record(script=script, events=read_events(folder), state=read_state(folder), received=read_received(folder))

@@ -12,12 +12,11 @@ from conch.model import Model
 from harness.cell.approver import DenyByDefault
 from harness.cell.scene import chat_so_far, settings_for
 from harness.cell.tap import Tap
-from harness.contract.events import EVENTS, Event
 from harness.contract.record import Record
 from harness.contract.results import ExperimentInfo, Score
 from harness.run.items import item_suite
 from harness.run.settings import ExperimentSettings
-from harness.store.files import read_lines
+from harness.store.evidence import read_events
 from harness.suite.load import load_experiments, load_suite
 from tests.report.runs import make_run
 from tests.support import ROOT
@@ -51,7 +50,7 @@ def play(scripts, server, folder, provider="openrouter"):
             for say in script.turns:
                 await conch.send(say.text, engine, Limits(12, 60))
         tap.write("end", name="done")
-        return Record(script=script, events=read_lines(home.root / EVENTS, Event))
+        return Record(script=script, events=read_events(home.root))
 
     async def each():
         engine = engine_for(Model(provider, "fake", server.url.removesuffix("/v1"), "key"))

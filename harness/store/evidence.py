@@ -1,0 +1,45 @@
+"""Reads what a cell left in its folder. None of it is trusted: a link, which could lead anywhere, counts as absent."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.store.files import read_lines, read_model
+
+MAX_IMAGE_BYTES = 4 << 20
+# Never SVG, which can hold a script.
+_SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
+
+
+class Image(NamedTuple):
+    kind: str
+    data: bytes
+
+
+def read_events(folder: Path) -> list[Event]:
+    return read_lines(folder / EVENTS, Event) if _is_plain_file(folder / EVENTS) else []
+
+
+def read_received(folder: Path) -> list[Received]:
+    return read_lines(folder / RECEIVED, Received) if _is_plain_file(folder / RECEIVED) else []
+
+
+def read_state(folder: Path) -> State:
+    return read_model(folder / STATE, State, "a cell's state") if _is_plain_file(folder / STATE) else State()
+
+
+def read_image(folder: Path, name: str) -> Image | None:
+    """The screenshot that an event names, if it really is a picture in that very folder."""
+    path = folder / name
+    try:
+        if Path(name).name != name or not _is_plain_file(path) or path.stat().st_size > MAX_IMAGE_BYTES:
+            return None
+        data = path.read_bytes()
+    except OSError:  # such as a name too long for the file system
+        return None
+    return next((Image(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
+
+
+def _is_plain_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
