@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.report import changes
-from harness.report.experiments import earlier_runs, experiment_review
+from harness.report.experiments import experiment_review
 from harness.report.gates import Rules, gates
 from harness.report.history import extended, is_whole, respelt, tracks_before
 from harness.store.layout import Output
@@ -21,15 +21,18 @@ def review(
     output: Output | None = None,
 ) -> Review:
     """`output` is where an experiment's earlier runs are."""
-    if run.experiment:
-        return experiment_review(run, baseline, earlier_runs(output, run) if output else [], rules, require, strict)
+    found = experiment_review(run, baseline, rules, output) if run.experiment else _task_review(run, baseline, rules)
+    found.gates = gates(run, rules, require, strict)
+    return found
+
+
+def _task_review(run: Run, baseline: Run | None, rules: Rules) -> Review:
     before = tracks_before(run, baseline)
     accepted = respelt(rules.accepted, run)
     after = extended(before, run, accepted)
     return Review(
         baseline=_baseline_id(run, baseline),
         findings=changes.findings(run, before, after, accepted),
-        gates=gates(run, rules, require, strict),
         warnings=list(changes.warnings(run, baseline, before)),
         notes=list(changes.notes(run, before, after, accepted)),
         tracks=list((after if is_whole(run) else before).values()),
