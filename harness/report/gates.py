@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, field_validator
 
-from harness.contract.results import COMPLETION, Run
+from harness.contract.results import COMPLETION, Metric, Run
 from harness.contract.review import Gate
 from harness.errors import UsageError, unknown
 from harness.report.history import Pair
-from harness.report.metrics import TASK_METRICS, Reading, read_metric
+from harness.report.metrics import TASK_METRICS, read_metric
 from harness.report.stats import Tally
 from harness.report.words import plural
 from harness.store.files import read_model
@@ -80,7 +80,7 @@ def _accepted(path: Path) -> dict[Pair, str]:
     return {(entry.model, entry.task.lower()): entry.reason for entry in entries}
 
 
-def threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
+def _threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
     suite = run.suite if run.experiment else "tasks"
     thresholds = {COMPLETION: Threshold(direction="min", value=0.9), **rules.thresholds.get(suite, {})}
     for model in run.models:
@@ -92,9 +92,8 @@ def threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
                 yield _gate(name, model.name, read_metric(run, name, cells), threshold, in_shard=bool(run.shard))
 
 
-def _gate(name: str, model: str, reading: Reading, threshold: Threshold, *, in_shard: bool) -> Gate:
-    value, samples = reading
-    limit = threshold.value
+def _gate(name: str, model: str, metric: Metric, threshold: Threshold, *, in_shard: bool) -> Gate:
+    value, samples, limit = metric.value, metric.samples, threshold.value
     state: Literal["passed", "failed", "not enforced"] = "not enforced"
     if value is None:
         why = "nothing to compare"
@@ -112,7 +111,7 @@ def _gate(name: str, model: str, reading: Reading, threshold: Threshold, *, in_s
     return Gate(name=name, model=model, state=state, value=value, samples=samples, detail=f"{figure}; {why}")
 
 
-def required_gate(run: Run, name: str) -> Gate:
+def _required_gate(run: Run, name: str) -> Gate:
     model = next((model for model in run.models if model.name.lower() == name.lower()), None)
     name = model.name if model else name
     cells = [cell for cell in run.cells if cell.model == name]
@@ -127,11 +126,11 @@ def required_gate(run: Run, name: str) -> Gate:
     return Gate(name="--require", model=name, state="failed", detail=f"not measured: {why}")
 
 
-def strict_gate(run: Run) -> Gate:
+def _strict_gate(run: Run) -> Gate:
     missed = Tally.of(run.cells).missed
     return Gate(name="--strict", state="failed" if missed else "passed", detail=plural(missed, "miss", "misses"))
 
 
 def gates(run: Run, rules: Rules, require: Sequence[str], strict: bool) -> list[Gate]:
-    required = [required_gate(run, name) for name in require]
-    return [*threshold_gates(run, rules), *required, *([strict_gate(run)] if strict else [])]
+    required = [_required_gate(run, name) for name in require]
+    return [*_threshold_gates(run, rules), *required, *([_strict_gate(run)] if strict else [])]

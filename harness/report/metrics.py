@@ -2,38 +2,27 @@
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import NamedTuple
 
 from harness.contract.results import COMPLETION, Cell, Metric, Run
+from harness.report.stats import is_measured
 
 
-class Reading(NamedTuple):
-    value: float | None
-    samples: int
+def _mean(values: Sequence[float]) -> Metric:
+    return Metric(value=fmean(values) if values else None, samples=len(values))
 
 
-def _mean(values: Sequence[float]) -> Reading:
-    return Reading(fmean(values) if values else None, len(values))
+def _over_measured(figure: Callable[[Cell], float | None]) -> Callable[[list[Cell]], Metric]:
+    """An unknown figure is no sample."""
+    return lambda cells: _mean([value for value in map(figure, filter(is_measured, cells)) if value is not None])
 
 
-def _measured(cells: list[Cell]) -> list[Cell]:
-    return [cell for cell in cells if cell.status in ("pass", "fail")]
-
-
-def _completion_rate(cells: list[Cell]) -> Reading:
-    return _mean([cell.status in ("pass", "fail") for cell in cells if cell.owed])
-
-
-TASK_METRICS: dict[str, Callable[[list[Cell]], Reading]] = {
-    COMPLETION: _completion_rate,
-    "passRate": lambda cells: _mean([cell.status == "pass" for cell in _measured(cells)]),
-    "meanCostUsd": lambda cells: _mean([cell.cost_usd for cell in _measured(cells) if cell.cost_usd is not None]),
-    "meanSeconds": lambda cells: _mean([cell.seconds for cell in _measured(cells)]),
+TASK_METRICS: dict[str, Callable[[list[Cell]], Metric]] = {
+    COMPLETION: lambda cells: _mean([is_measured(cell) for cell in cells if cell.owed]),
+    "passRate": _over_measured(lambda cell: cell.status == "pass"),
+    "meanCostUsd": _over_measured(lambda cell: cell.cost_usd),
+    "meanSeconds": _over_measured(lambda cell: cell.seconds),
 }
 
 
-def read_metric(run: Run, name: str, cells: list[Cell]) -> Reading:
-    if run.experiment is None:
-        return TASK_METRICS[name](cells)
-    metric = Metric.of(cells, name)
-    return Reading(metric.value, metric.samples)
+def read_metric(run: Run, name: str, cells: list[Cell]) -> Metric:
+    return Metric.of(cells, name) if run.experiment else TASK_METRICS[name](cells)
