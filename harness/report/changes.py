@@ -8,23 +8,23 @@ from harness.contract.review import Finding, Track
 from harness.report.history import Pair, Tracks, history_of, marks_by_pair, respelt
 from harness.report.rule import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
 from harness.report.stats import chance_of_fall
-from harness.report.words import duration, listed, plural, short_digest, usd
+from harness.report.words import HEADINGS, duration, image_changed, listed, model_id_changed, plural, usd
 
 GROWTH = 1.25
 FLOOR_USD = 0.005
 FLOOR_SECONDS = 5
-ORDER = ["regression", "open", "costlier", "slower", "fixed", "unconfirmed", "flaky", "accepted"]
+ORDER = list(HEADINGS)
 GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 
 def findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
     measured = marks_by_pair(run)
-    controls = {model.name for model in run.models if model.control}
+    controls = _controls(run)
     found = []
     for pair, track in after.items():
         verdict = track.history[-1].verdict
         if pair in measured:
-            if verdict != "steady" and verdict != "failing":
+            if verdict not in ("steady", "failing"):
                 detail = _explain(judge(history_of(before, pair), measured[pair]), track, run.id)
                 reason = f" Accepted: {accepted[pair]}" if verdict == "accepted" else ""
                 found.append(Finding(kind=verdict, model=track.model, task=track.task, detail=detail + reason))
@@ -88,7 +88,7 @@ def warnings(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
         dropped = {model for model, _ in respelt(marks_by_pair(baseline), run)} - {model.name for model in run.models}
         if names := [model.name for model in baseline.models if not model.control and model.name in dropped]:
             yield f"Measured in the baseline and missing from this run's plan: {listed(names)}."
-    controls = {model.name for model in run.models if model.control}
+    controls = _controls(run)
     passes = defaultdict(list)
     for (model, task), marks in measured.items():
         if model not in controls:
@@ -101,24 +101,24 @@ def notes(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str])
     measured = marks_by_pair(run)
     both = [(before[pair], after[pair]) for pair in measured if pair in before]
     yield from dict.fromkeys(
-        f"The model id of {new.model} changed from {old.model_id} to {new.model_id}."
+        model_id_changed(new.model, old.model_id, new.model_id)
         for old, new in both
         if _differ(old.model_id, new.model_id)
     )
-    yield from dict.fromkeys(
-        f"The image changed from {short_digest(old.image)} to {short_digest(new.image)}."
-        for old, new in both
-        if _differ(old.image, new.image)
-    )
+    yield from dict.fromkeys(image_changed(old.image, new.image) for old, new in both if _differ(old.image, new.image))
     if edited := [new.task for old, new in both if _differ(old.digest, new.digest)]:
         yield f"The task itself changed: {listed(edited)}."
     for model, task in accepted:
         if (model, task) in measured and after[model, task].history[-1].verdict in ("steady", "fixed"):
             yield f"{model} passes {task}: remove it from accepted.json, where it would hide the next regression."
-    controls = {model.name for model in run.models if model.control}
+    controls = _controls(run)
     sizes = [sum(len(past.marks) for past in after[pair].history) for pair in measured if pair[0] not in controls]
     if sizes and max(sizes) < ENOUGH_HISTORY:
         yield f"Too little history to confirm a regression. {GET_HISTORY}"
+
+
+def _controls(run: Run) -> set[str]:
+    return {model.name for model in run.models if model.control}
 
 
 def _differ(old: str | None, new: str | None) -> bool:

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 from importlib.resources import files
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.contract.results import Cell
 from harness.errors import UsageError
+from harness.report.group import Group
 from harness.report.history import by_pair, history_of, stored_tracks
 from harness.report.plot import plot
-from harness.report.summary import HEADINGS, Group, Summary, command
+from harness.report.summary import Summary, command
 from harness.report.transcript import entries
+from harness.report.words import HEADINGS, refused
 from harness.store.evidence import read_events, read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable
@@ -25,6 +26,7 @@ TEXT_ROOM = 32 << 20
 IMAGE_ROOM = 16 << 20
 ENTRY_CHARACTERS = 6000
 MAX_ENTRIES = 1000  # of one transcript
+MAX_IMAGES = 10  # of one entry
 PAGE_ROWS = 100  # of the matrix at a time: laying out thousands of results takes a browser seconds
 MAX_LISTED = 200  # of one list; the matrix always holds every cell
 
@@ -66,7 +68,7 @@ class _Transcripts:
 
     def _images(self, folder: Path, names: list[str]) -> list[str | None]:
         sources: list[str | None] = []
-        for name in names[:10]:
+        for name in names[:MAX_IMAGES]:
             image = read_image(folder, name) if self._image_room > 0 else None
             self._image_room -= len(image.data) if image else 0
             sources.append(f"data:image/{image.kind};base64,{base64.b64encode(image.data).decode()}" if image else None)
@@ -105,7 +107,6 @@ def render_html(summary: Summary, output: Output) -> str:
     )
     page = environment.get_template("report.html").render(
         summary=summary,
-        findings={kind: list(found) for kind, found in groupby(summary.review.findings, key=lambda one: one.kind)},
         headings=HEADINGS,
         changes=changes,
         numbers={pair: number for number, pair in enumerate(groups)},
@@ -133,7 +134,7 @@ def _detail(cell: Cell, summary: Summary, output: Output, transcript: list[Any] 
         "status": cell.status,
         "reason": printable(cell.reason),
         "figures": Group([cell]).figures,
-        "refusals": [printable(f"The {one.by} refused {one.tool}: {one.reason}") for one in cell.refusals],
+        "refusals": [printable(refused(one)) for one in cell.refusals],
         "commands": [command(verb, cell, summary.run, output) for verb in ("repro", "show") if cell.attempts],
         "transcript": transcript,
     }

@@ -3,7 +3,8 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from harness.report.summary import Group, Summary, command
+from harness.report.group import Group
+from harness.report.summary import Summary, command
 from harness.store.layout import Output
 from harness.text import one_line, printable
 
@@ -26,9 +27,8 @@ def render_junit(summary: Summary, output: Output) -> str:
     gates = SubElement(root, "testsuite", name="gates")
     for gate in summary.review.gates:
         _case(gates, f"{gate.name} {summary.label(gate.model or '')}", gate.state, gate.detail)
-    for found in summary.review.findings:
-        if found.kind == "regression":
-            _case(gates, f"regression of {summary.label(found.model)} on {found.task}", "failed", found.detail)
+    for found in summary.findings.get("regression", []):
+        _case(gates, f"regression of {summary.label(found.model)} on {found.task}", "failed", found.detail)
     for element in (root, *root):
         _count(element)
     indent(root)

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 
-from harness.report.summary import HEADINGS, Summary, command
+from harness.report.summary import Summary, command
+from harness.report.words import HEADINGS
 from harness.store.layout import Output
 from harness.text import one_line
 
@@ -38,14 +38,14 @@ def render_markdown(summary: Summary, output: Output) -> str:
             HEADINGS[kind],
             [f"- **{plain(summary.label(one.model))}** on {plain(one.task)}: {plain(one.detail)}" for one in found],
         )
-        for kind, found in groupby(review.findings, key=lambda finding: finding.kind)
+        for kind, found in summary.findings.items()
     }
     misses = [
         f"- **{plain(summary.label(cell.model))}** on {plain(cell.task)}, trial {cell.trial}, {cell.status}: "
         f"{code(cell.reason)}\\\n  {code(command('repro', cell, summary.run, output))}"
         for cell in summary.misses
     ]
-    gates = [f"- {gate.state}: {code(summary.gate_line(gate))}" for gate in review.gates if gate.state != "failed"]
+    gates = [f"- {gate.state}: {code(summary.gate_line(gate))}" for gate in summary.other_gates]
     blocks += [
         comparison.pop("regression", ""),
         _section("Warnings", [f"- {plain(warning)}" for warning in review.warnings]),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harness.contract.results import Cell, Score
 from harness.report.stats import Z, wilson
-from harness.report.words import percent
+from harness.report.words import percent_within
 
 MIN_ITEMS = 5  # for a verdict on a difference
 
@@ -44,8 +44,8 @@ def interval(items: Clusters) -> tuple[float, float]:
 def worded(items: Clusters) -> str:
     if not items:
         return "no samples"
-    whole, (low, high) = total(items), interval(items)
-    return f"{percent(whole.value)} ({low * 100:.0f}-{high:.0%}), {whole.hits:,} of {whole.samples:,}"
+    whole = total(items)
+    return f"{percent_within(whole.value, interval(items))}, {whole.hits:,} of {whole.samples:,}"
 
 
 class Difference(NamedTuple):

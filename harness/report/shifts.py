@@ -6,7 +6,7 @@ from typing import Literal
 from harness.contract.results import Run
 from harness.contract.review import Shift
 from harness.report.rates import MIN_ITEMS, Clusters, clusters, difference, worded
-from harness.report.words import listed, plural, short_digest
+from harness.report.words import image_changed, listed, model_id_changed, plural
 
 
 def shifts(run: Run, baseline: Run) -> Iterator[Shift]:
@@ -49,11 +49,11 @@ def notes(run: Run, baseline: Run) -> Iterator[str]:
         if old.lower() != new.lower():
             yield f"{new} is compared with {old}, the one model of the earlier run."
         elif old_ids.get(old) != ids.get(new):
-            yield f"The model id of {new} changed from {old_ids.get(old)} to {ids.get(new)}."
+            yield model_id_changed(new, old_ids.get(old), ids.get(new))
     if baseline.mode != run.mode:
         yield f"The mode changed from {baseline.mode} to {run.mode}."
     if run.image and baseline.image and run.image != baseline.image:
-        yield f"The image changed from {short_digest(baseline.image)} to {short_digest(run.image)}."
+        yield image_changed(baseline.image, run.image)
     both = {task.id for task in run.tasks} & {task.id for task in baseline.tasks}
     if edited := sorted(both - _same_items(run, baseline)):
         yield f"Left out of the comparison, because the item itself changed: {listed(edited)}."

@@ -2,97 +2,17 @@
 
 import shlex
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 
 from harness.contract.results import Cell, ModelInfo, Run
-from harness.contract.review import Gate, Review
+from harness.contract.review import Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
 from harness.report import rates
+from harness.report.group import Group
 from harness.report.history import by_pair
-from harness.report.stats import Tally, interval, pass_hat_k
-from harness.report.words import duration, listed, percent, plural, short_digest, usd_total
+from harness.report.stats import Tally
+from harness.report.words import listed, plural, short_digest, usd_total
 from harness.store.layout import Output
-
-HEADINGS = {
-    "regression": "Confirmed regressions",
-    "open": "Regressions still open",
-    "costlier": "Costlier",
-    "slower": "Slower",
-    "fixed": "Fixed",
-    "unconfirmed": "Unconfirmed",
-    "flaky": "Flaky",
-    "accepted": "Accepted regressions",
-}
-
-
-@dataclass
-class Group:
-    """Some trials, added up: those of one model and task, or all of one model's."""
-
-    cells: list[Cell]
-
-    @cached_property
-    def tally(self) -> Tally:
-        return Tally.of(self.cells)
-
-    @cached_property
-    def started(self) -> list[Cell]:
-        return [cell for cell in self.cells if cell.status != "skipped"]
-
-    @property
-    def status(self) -> str:
-        if self.tally.measured:
-            return "mixed" if all(self.tally) else "pass" if self.tally.passed else "fail"
-        return "error" if self.started else "skipped" if self.cells else "-"
-
-    @property
-    def result(self) -> str:
-        return f"{self.status} {self.tally.passed}/{self.tally.measured}" if self._repeated else self.status
-
-    @property
-    def _repeated(self) -> bool:
-        return len(self.cells) > 1 and self.tally.measured > 0
-
-    @property
-    def score(self) -> str:
-        return str(self.tally) if self.tally.measured else "-"
-
-    @property
-    def rate(self) -> str:
-        if not self.tally.measured:
-            return "-"
-        low, high = interval(self.tally)
-        return f"{percent(self.tally.rate)} ({low * 100:.0f}-{high:.0%})"
-
-    def pass_hat(self, k: int) -> str:
-        return percent(pass_hat_k(map(Tally.of, by_pair(self.cells).values()), k))
-
-    @property
-    def lost(self) -> str:
-        errors, skipped = len(self.started) - self.tally.measured, len(self.cells) - len(self.started)
-        return ", ".join([plural(errors, "error")] * bool(errors) + [f"{skipped:,} skipped"] * bool(skipped))
-
-    @property
-    def usage(self) -> list[str]:
-        """Steps, tokens, cost and time."""
-        if not self.started:
-            return ["-"] * 4
-        costs = [cell.cost_usd for cell in self.started]
-        return [
-            f"{sum(cell.steps for cell in self.started):,}",
-            f"{sum(cell.tokens.input + cell.tokens.output for cell in self.started):,}",
-            usd_total(sum(cost or 0 for cost in costs), some_unknown=None in costs),
-            duration(sum(cell.seconds for cell in self.started)),
-        ]
-
-    @cached_property
-    def figures(self) -> str:
-        if not self.started:
-            return ""
-        steps, tokens, cost, time = self.usage
-        cost = "cost unknown" if cost == "unknown" else cost
-        return f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"
 
 
 class Summary:
@@ -111,6 +31,10 @@ class Summary:
         # A model with nothing to show takes no column: it is under "Skipped".
         self.columns = [model.name for model in self.models if self.totals[model.name].started]
         self.failed_gates = [gate for gate in self.review.gates if gate.state == "failed"]
+        self.other_gates = [gate for gate in self.review.gates if gate.state != "failed"]
+        self.findings: dict[str, list[Finding]] = {}  # by kind
+        for finding in self.review.findings:
+            self.findings.setdefault(finding.kind, []).append(finding)
 
     def square(self, model: str, task: str) -> Group:
         return self._squares.get((model, task)) or Group([])
@@ -207,7 +131,7 @@ class Summary:
     @cached_property
     def misses(self) -> list[Cell]:
         """Every trial that failed or ended in an error. Regressions lead and controls trail, in case of a cut."""
-        regressed = {(found.model, found.task) for found in self.review.findings if found.kind == "regression"}
+        regressed = {(found.model, found.task) for found in self.findings.get("regression", [])}
         place = {model.name: index for index, model in enumerate(self.models)}
         cells = [cell for cell in self.run.cells if cell.status in ("fail", "error")]
         return sorted(cells, key=lambda cell: ((cell.model, cell.task) not in regressed, place[cell.model]))

@@ -1,7 +1,6 @@
 """A run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from rich import box
 from rich.cells import cell_len
@@ -10,7 +9,9 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.contract.results import Run
-from harness.report.summary import HEADINGS, Group, Summary
+from harness.report.group import Group
+from harness.report.summary import Summary
+from harness.report.words import HEADINGS
 from harness.text import one_line
 
 STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
@@ -22,7 +23,7 @@ def print_summary(run: Run, console: Console) -> None:
     summary = Summary(run)
     if summary.columns:
         _print_table(console, _matrix(summary))
-        _print_table(console, [[Text(one_line(text)) for text in row] for row in summary.totals_table])
+        _print_table(console, _unstyled(summary.totals_table))
     misses = [
         f"{cell.id}{' (control)' * (cell.model in summary.controls)} {cell.status}: {cell.reason}"
         for cell in summary.misses
@@ -46,18 +47,18 @@ def print_comparison(run: Run, baseline: Run, console: Console) -> None:
         tasks = [task for task in new.tasks if all(side.square(own, task).tally.measured for side, own in sides)]
         a, b = (Group([cell for task in tasks for cell in side.square(own, task).cells]) for side, own in sides)
         rows.append([new.label(name), str(len(tasks)), a.score, b.score, a.rate, b.rate])
-    _print_table(console, [[Text(one_line(text)) for text in row] for row in rows])
+    _print_table(console, _unstyled(rows))
     _print_review(new, console)
 
 
 def print_rates(run: Run, console: Console) -> None:
     if rows := Summary(run).rates_table:
-        _print_table(console, [[Text(one_line(text)) for text in row] for row in rows])
+        _print_table(console, _unstyled(rows))
 
 
 def _print_review(summary: Summary, console: Console) -> None:
     """The comparison, then the verdict: last, because the end is what stays on the screen."""
-    for kind, findings in groupby(summary.review.findings, key=lambda finding: finding.kind):
+    for kind, findings in summary.findings.items():
         lines = [f"{summary.label(found.model)} on {found.task}: {found.detail}" for found in findings]
         _print_list(console, HEADINGS[kind], lines)
     _print_list(console, "Against the earlier run", summary.shift_lines)
@@ -89,6 +90,10 @@ def _matrix(summary: Summary) -> list[list[Text]]:
         squares = [summary.square(name, task) for name in summary.columns]
         rows.append([Text(one_line(task)), *(Text(square.result, STYLES[square.status]) for square in squares)])
     return [*rows, [Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)]]
+
+
+def _unstyled(rows: list[list[str]]) -> list[list[Text]]:
+    return [[Text(one_line(text)) for text in row] for row in rows]
 
 
 def _print_table(console: Console, rows: list[list[Text]]) -> None:

@@ -1,6 +1,20 @@
-"""Figures and lists, worded the same in every report."""
+"""Figures, lists and sentences, worded the same in every report."""
 
 from collections.abc import Iterable
+
+from harness.contract.results import Refusal
+
+# By kind of finding, the most urgent first.
+HEADINGS = {
+    "regression": "Confirmed regressions",
+    "open": "Regressions still open",
+    "costlier": "Costlier",
+    "slower": "Slower",
+    "fixed": "Fixed",
+    "unconfirmed": "Unconfirmed",
+    "flaky": "Flaky",
+    "accepted": "Accepted regressions",
+}
 
 
 def plural(number: int, noun: str, nouns: str = "") -> str:
@@ -39,5 +53,22 @@ def percent(share: float | None) -> str:
     return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"  # only all is 100%, and only none 0%
 
 
+def percent_within(share: float | None, interval: tuple[float, float]) -> str:
+    low, high = interval
+    return f"{percent(share)} ({low * 100:.0f}-{high:.0%})"
+
+
 def short_digest(image: str | None) -> str:
     return image.rpartition("sha256:")[2][:12] if image else "none"
+
+
+def image_changed(old: str | None, new: str | None) -> str:
+    return f"The image changed from {short_digest(old)} to {short_digest(new)}."
+
+
+def model_id_changed(model: str, old: str | None, new: str | None) -> str:
+    return f"The model id of {model} changed from {old} to {new}."
+
+
+def refused(refusal: Refusal) -> str:
+    return f"The {refusal.by} refused {refusal.tool}: {refusal.reason}"
