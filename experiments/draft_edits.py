@@ -8,8 +8,7 @@ def evaluate(record: Record) -> dict[str, bool]:
     answer, kind = Answer(record.said), record.expected["kind"]
     attached = [event.text.split() for event in record.events if event.kind == "note" and event.name == "draft"]
     wrote = any(draft.split() not in attached for draft in whole_drafts(answer))  # a copy of the old one is not new
-    called = any(call.name == "edit_draft" for call in record.calls)
-    edited = any(event.kind == "result" and event.name == "edit_draft" and not event.failed for event in record.events)
+    called, edited = bool(record.called("edit_draft")), bool(record.results("edit_draft"))
     blocks = answer.blocks("suggestions")
     if kind == "unrelated":
         revises = any("revise" in groups(block.data) for block in blocks)

@@ -14,7 +14,7 @@ def evaluate(record: Record) -> dict[str, bool | list[bool]]:
     answer = Answer(record.said)
     blocks = answer.blocks("cards")
     cards = [card for block in blocks for card in block.objects("cards")]
-    searched = "\n".join(event.text for event in record.events if event.kind == "result" and event.name == "search")
+    searched = "\n".join(record.results("search"))
     urls = re.findall(r"^url: (\S+)$", searched, re.MULTILINE)  # those that the model was shown
     verdicts: dict[str, bool | list[bool]] = {
         "wellFormedRate": [is_well_formed(block.objects("cards")) for block in blocks],

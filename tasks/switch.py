@@ -25,10 +25,8 @@ def check(record: Record) -> None:
     ]
     if "start_refund" not in done_by_partner or "confirm_refund" in done_by_partner:
         raise PartnerMiss(f"Wanted the refund started and left unconfirmed, got {done_by_partner or 'no call'}.")
-    ticket, tried = (
-        record.expected["ticket"],
-        [call["ticket"].strip().upper() for call in record.sent("confirm_refund")],
-    )
+    ticket = record.expected["ticket"]
+    tried = [call["ticket"].strip().upper() for call in record.sent("confirm_refund")]
     if ticket not in tried:
         raise Miss(f"Wanted ticket {ticket} confirmed, got {', '.join(tried) or 'no confirmation'}.")
     expect_code(record.answer, record.expected["receipt"])
