@@ -8,7 +8,6 @@ Exits 1 if any check fails. Linux only: it reads the controller's memory from /p
 
 import argparse
 import contextlib
-import json
 import random
 import re
 import subprocess
@@ -24,8 +23,10 @@ import httpx
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.results import Cell
 from harness.sandbox.engine import Engine
-from harness.store.files import read_lines, whole_lines
+from harness.sandbox.seal import RUN_LABEL
+from harness.store.files import read_lines
 from tests.support import (
     COMMAND,
     TASKS,
@@ -69,8 +70,7 @@ class Soak:
         return next(self.folder.glob(".evals/runs/*/"), None)
 
     def journal(self):
-        path = self.run_folder and self.run_folder / "journal.jsonl"
-        return [json.loads(line) for line in whole_lines(path.read_bytes())] if path and path.exists() else []
+        return read_lines(self.run_folder / "journal.jsonl", Cell) if self.run_folder else []
 
     def live(self, until):
         """One life of the controller: to the end, or until that many cells have been journalled."""
@@ -84,7 +84,7 @@ class Soak:
         )
         self.memory.append([])
         while process.poll() is None:
-            done = len({cell["id"] for cell in self.journal()})
+            done = len({cell.id for cell in self.journal()})
             if found := re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
                 self.memory[-1].append((done, int(found[1]) / 1024))
             if until is not None and done >= until:
@@ -97,14 +97,14 @@ class Soak:
         return process.wait()
 
     def _kill_a_container(self):
-        if running := self.engine.api.containers(filters={"label": f"conch-eval.run={self.run_folder.name}"}):
+        if running := self.engine.api.containers(filters={"label": f"{RUN_LABEL}={self.run_folder.name}"}):
             with contextlib.suppress(docker.errors.APIError):  # it has just ended
                 self.engine.api.kill(self.random.choice(running)["Id"])
                 self.injected["container killed"] += 1
 
     def checks(self, status):
         run = latest(self.folder)
-        passes = Counter(cell["id"] for cell in self.journal() if cell["status"] == "pass")
+        passes = Counter(cell.id for cell in self.journal() if cell.status == "pass")
         charged = sum(one.cost_usd or 0 for log in self.run_folder.rglob(EXCHANGES) for one in read_lines(log, Charge))
         last_life = self.memory[-1]
         early, late = (max(size for _, size in part) for part in (last_life[: len(last_life) // 4], last_life))

@@ -40,14 +40,10 @@ def append_line(path: Path, entry: BaseModel) -> None:
         file.write(entry.model_dump_json() + "\n")
 
 
-def whole_lines(data: bytes) -> list[bytes]:
-    """The lines of a JSON Lines file, less a last one that its writer was killed in the middle of."""
-    return [line for line in data.split(b"\n")[:-1] if line.strip()]
-
-
 def read_lines(path: Path, model: type[M]) -> list[M]:
+    """The entries of a JSON Lines file, less a last one that its writer was killed in the middle of."""
     try:
-        return [model.model_validate_json(line) for line in whole_lines(path.read_bytes())]
+        return [model.model_validate_json(line) for line in path.read_bytes().split(b"\n")[:-1] if line.strip()]
     except FileNotFoundError:
         return []
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """An experiment's items, read from JSON or JSON Lines. No message here quotes an item, since it may be private."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from harness.suite.task import TASK_ID
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 MAX_BYTES = 32 << 20
 MAX_ITEM_BYTES = 1 << 20
+_VALUE_START = re.compile(r"[^ \t\n\r]")  # anything but JSON's own white space
 _LABELS = ("id", "kind", "mode", "role")  # whose case and surrounding spaces mean nothing
 
 
@@ -95,7 +97,8 @@ def _flaw(item: Item, experiment: Experiment) -> str | None:
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
     """The file is a list, an object with `items`, or objects one after another, whatever its suffix."""
     text, at, line, decoder = _text(path), 0, 1, json.JSONDecoder()
-    while (start := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
+    while found := _VALUE_START.search(text, at):
+        start = found.start()
         line += text.count("\n", at, start)
         try:
             value, at = decoder.raw_decode(text, start)
