@@ -118,7 +118,7 @@ def test_a_stream_that_breaks_after_a_call_ends_the_turn(program, provider, run_
 def screen(name, body, headers):
     wire = PROVIDERS[name].wire
     data = json.dumps({"model": "m"} | ({"store": False} if "store" in wire.shape else {}) | body).encode()
-    head = RequestHead(method="POST", target=next(iter(wire.paths)), headers=headers, length=len(data))
+    head = RequestHead(method="POST", target=wire.targets[0], headers=headers, length=len(data))
     return Grant("tested", wire, "m", upstream=None).screen(head, data)
 
 

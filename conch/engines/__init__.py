@@ -7,10 +7,19 @@ from conch.engines.base import Engine
 from conch.engines.dialects import DIALECTS
 from conch.model import Model
 
+_ENGINES = {
+    "anthropic": "AnthropicEngine",
+    "chat": "ChatEngine",
+    "claude_code": "ClaudeCodeEngine",
+    "codex": "CodexEngine",
+    "gemini": "GeminiEngine",
+    "responses": "ResponsesEngine",
+}
+
 
 def engine_for(model: Model) -> Engine:
     lazy_types.install()
     # By name, because an SDK takes about a second to import and a chat needs only one.
-    module, name = DIALECTS[model.provider].engine.split(":")
-    engine: Engine = getattr(importlib.import_module(f"conch.engines.{module}"), name)(model)
+    wire = DIALECTS[model.provider].wire
+    engine: Engine = getattr(importlib.import_module(f"conch.engines.{wire}"), _ENGINES[wire])(model)
     return engine

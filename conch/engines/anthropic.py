@@ -1,19 +1,18 @@
 """Anthropic's Messages API."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import anthropic
 import httpx2
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.engines.blocks import anthropic_content, anthropic_result
+from conch.engines.dialects import Json
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Model
 from conch.modes import Effort
 from conch.tools.base import Tool
 
-Json = dict[str, Any]
 _CACHE = {"type": "ephemeral"}
 # The fields of each block that go back to the model; the rest are for display.
 _REPLAYED = {

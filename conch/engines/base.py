@@ -4,10 +4,9 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from conch.context import make_room
-from conch.engines.dialects import DIALECTS
+from conch.engines.dialects import DIALECTS, Json
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply
 from conch.model import Model
@@ -20,10 +19,14 @@ from conch.turn import Turn
 class Engine(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.dialect = DIALECTS[model.provider]
 
-    def options(self, effort: Effort) -> dict[str, Any]:
+    def options(self, effort: Effort) -> Json:
         """What this provider is sent for that effort."""
-        return DIALECTS[self.model.provider].low_effort if effort == "low" else {}
+        return self.dialect.low_effort if effort == "low" else {}
+
+    def schema(self, tool: Tool) -> Schema:
+        return rewrite(tool.schema, self.dialect.schemas)
 
     @abstractmethod
     async def respond(self, turn: Turn) -> None:
@@ -63,9 +66,6 @@ class ApiEngine(Engine):
 
     def images(self, call: Call) -> tuple[Image, ...]:
         return call.result.images if self.model.sees else ()
-
-    def schema(self, tool: Tool) -> Schema:
-        return rewrite(tool.schema, DIALECTS[self.model.provider].schemas)
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """Content as an API spells it, for its engine and for its maker's program, which imports no such SDK."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from conch.engines.dialects import Json
 from conch.history import Call, Image
-
-Json = dict[str, Any]
 
 
 def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:

@@ -2,29 +2,25 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import httpx2
 import openai
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
-from conch.engines.dialects import DIALECTS
+from conch.engines.dialects import Json
 from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import Model
 from conch.modes import Effort
 from conch.tools.base import Tool
 
-Json = dict[str, Any]
-
 
 class ChatEngine(ApiEngine):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._dialect = DIALECTS[model.provider]
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        request: Json = {"model": self.model.id, "max_tokens": self.model.max_output, **self._dialect.options}
+        request: Json = {"model": self.model.id, "max_tokens": self.model.max_output, **self.dialect.options}
         request["messages"] = self._in_order([{"role": "system", "content": system}, *self._messages(history)])
         if tools:
             request["tools"] = [{"type": "function", "function": self._function(tool)} for tool in tools]
@@ -38,7 +34,7 @@ class ChatEngine(ApiEngine):
                     for choice in chunk.to_dict(warnings=False).get("choices") or ():  # type: ignore[attr-defined]
                         reading.add(choice)
         require_finish(reading.finish, "stop", "tool_calls")
-        native = reading.details if self._dialect.reasoning_field == "reasoning_details" else reading.reasoning
+        native = reading.details if self.dialect.reasoning_field == "reasoning_details" else reading.reasoning
         return Reply(reading.text, reading.calls, reading.reasoning, self.model.name, native)
 
     def _function(self, tool: Tool) -> Json:
@@ -67,14 +63,14 @@ class ChatEngine(ApiEngine):
                 for call_id, function in zip(ids, functions, strict=True)
             ]
         reasoning = reply.native if self.is_own(reply) else ""
-        if self._dialect.reasoning_field and (reasoning or self._dialect.reasoning_required):
-            message[self._dialect.reasoning_field] = reasoning
+        if self.dialect.reasoning_field and (reasoning or self.dialect.reasoning_required):
+            message[self.dialect.reasoning_field] = reasoning
         return message
 
     def _in_order(self, messages: list[Json]) -> list[Json]:
         ordered: list[Json] = []
         for message in messages:
-            if message["role"] == "user" and ordered[-1]["role"] == "tool" and not self._dialect.user_after_tool:
+            if message["role"] == "user" and ordered[-1]["role"] == "tool" and not self.dialect.user_after_tool:
                 ordered.append({"role": "assistant", "content": "OK."})
             ordered.append(message)
         return ordered

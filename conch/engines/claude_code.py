@@ -17,13 +17,13 @@ from mcp.server.lowlevel import Server
 from conch.context import MAX_RESULT_BYTES
 from conch.engines.base import provider_errors, require_finish
 from conch.engines.blocks import anthropic_content, anthropic_result
+from conch.engines.dialects import Json
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
 from conch.history import Call, History, Reply, Result, UserMessage
 from conch.tools.base import Tool
 from conch.turn import Turn
 
-Json = dict[str, Any]
 # By call id. Claude Code may ask for a result before the reply is whole, or after Conch has run the call.
 Results = defaultdict[str, asyncio.Queue[Result]]
 PREFIX = "mcp__conch__"

@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator
 
 from conch.engines.blocks import responses_content
-from conch.engines.codex_server import CodexServer, Json, codex_server
+from conch.engines.codex_server import CodexServer, codex_server
+from conch.engines.dialects import Json
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
 from conch.history import Call, History, Reply, Result, UserMessage

@@ -16,10 +16,10 @@ from typing import Any
 from codex_cli_bin import bundled_codex_path
 
 from conch.context import MAX_RESULT_BYTES
+from conch.engines.dialects import Json
 from conch.events import Stopped
 from conch.model import Model
 
-Json = dict[str, Any]
 _FEATURES_OFF = (
     *("shell_tool", "shell_snapshot", "view_image", "image_generation", "multi_agent", "goals", "sleep_tool"),
     *("plugins", "apps", "api_key_model_discovery", "unbounded_connection_retries"),

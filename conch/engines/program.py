@@ -8,10 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from conch.engines.base import Engine
-from conch.engines.dialects import DIALECTS
 from conch.events import Note
 from conch.history import History, Reply, UserMessage
-from conch.schemas import rewrite
 from conch.tools.base import Tool
 from conch.turn import Turn
 
@@ -26,8 +24,7 @@ class ProgramEngine(Engine):
         return folder
 
     def tools(self, turn: Turn) -> list[Tool]:
-        dialect = DIALECTS[self.model.provider].schemas
-        return [replace(tool, schema=rewrite(tool.schema, dialect)) for tool in turn.toolbox.tools.values()]
+        return [replace(tool, schema=self.schema(tool)) for tool in turn.toolbox.tools.values()]
 
 
 def earlier_messages(history: History) -> Iterator[UserMessage | Reply]:

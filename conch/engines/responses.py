@@ -2,20 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import httpx2
 import openai
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.engines.blocks import responses_content
+from conch.engines.dialects import Json
 from conch.events import Stopped
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Model
 from conch.modes import Effort
 from conch.tools.base import Tool
 
-Json = dict[str, Any]
 # The fields of each item that go back to the model.
 _REPLAYED = {
     "reasoning": ("type", "id", "summary", "content", "encrypted_content"),

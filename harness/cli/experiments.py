@@ -1,22 +1,25 @@
 """`experiment`, and the upload of its results."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Argument, Exit, Option
 
-from harness.cli import completion, options
+from harness.cli import completion
+from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make_and_print, show_plan
-from harness.cli.options import EnvFile, Jobs, Models, Out, SuiteFolder, environment_with, names, shard_of
+from harness.cli.options import Models, environment_with, names
 from harness.errors import HarnessError, UsageError, unknown
-from harness.paths import DEFAULT_OUT
-from harness.run.settings import ExperimentSettings, Settings
+from harness.run.settings import ExperimentSettings
 
 if TYPE_CHECKING:
     from harness.contract.results import Run
 
 
+@with_run_flags
 def experiment(
+    flags: RunFlags,
     name: Annotated[str, Argument(metavar="NAME", help="As `list` shows it.", autocompletion=completion.experiments)],
     models: Models = None,
     mode: Annotated[str | None, Option(metavar="adaptive|quick", help="Default: adaptive.")] = None,
@@ -25,20 +28,6 @@ def experiment(
     smoke: Annotated[bool, Option("--smoke", help="One item of each kind on the cheap row.")] = False,
     trials: Annotated[int | None, Option(min=1, help="Cells for each model and item. Default: 1.")] = None,
     seed: Annotated[int | None, Option(help="Recorded only: an item draws nothing.")] = None,
-    jobs: Jobs = None,
-    max_usd: options.MaxUsd = None,
-    out: Out = DEFAULT_OUT,
-    baseline: options.Baseline = None,
-    strict: options.Strict = False,
-    dry_run: options.DryRun = False,
-    require: options.Require = None,
-    resume: options.Resume = False,
-    shard: options.Shard = None,
-    image: options.Image = None,
-    suite: SuiteFolder = None,
-    env_file: EnvFile = None,
-    inject_key: options.InjectKey = False,
-    runtime: options.Runtime = None,
     langfuse: Annotated[bool, Option("--langfuse", help="Upload each generation and its scores.")] = False,
     langfuse_dataset: Annotated[str | None, Option(metavar="NAME", help="Add this dataset's items.")] = None,
 ) -> None:
@@ -56,37 +45,26 @@ def experiment(
     if (mode := (mode or "").strip().lower() or None) and mode not in get_args(Mode):
         raise unknown("mode", mode, get_args(Mode))
     dataset = (langfuse_dataset or "").strip() or None
-    settings = Settings(
+    settings = replace(
+        flags.settings(),
         experiment=ExperimentSettings(name.strip().lower(), cast("Mode | None", mode), not no_synthetic, dataset),
         models=names("--models", models),
         tasks=names("--items", items),
-        require=names("--require", require),
-        shard=shard_of(shard),
         smoke=smoke,
         trials=trials,
         seed=seed,
-        jobs=jobs,
-        max_usd=max_usd,
-        out=out,
-        suite=suite,
-        image=image.strip() if image else None,
-        runtime=runtime,
-        inject_key=inject_key,
-        resume=resume,
-        baseline=baseline,
         confirm=False,  # a rate is made steadier by trials, not by running its misses again
-        strict=strict,
     )
-    environment, errors = environment_with(env_file), plain_console(stderr=True)
+    environment, errors = environment_with(flags.env_file), plain_console(stderr=True)
     if langfuse and not (langfuse := has_keys(environment)):
         errors.print(f"{NO_KEYS}, so nothing will be uploaded.")
-    if dry_run:
+    if flags.dry_run:
         show_plan(settings, environment)
         return
     made = make_and_print(settings, environment)
     if langfuse and not made.partial:
         try:
-            upload(made, out, suite, environment)
+            upload(made, flags.out, flags.suite, environment)
         except HarnessError as error:
             errors.print(f"{error} The run is stored. Try again with: conch-eval export langfuse --run {made.id}")
     raise Exit(exit_status(made))

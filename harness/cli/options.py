@@ -24,15 +24,6 @@ SuiteFolder = Annotated[
 ]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base URLs from this file too.")]
-MaxUsd = Annotated[float | None, Option(min=0, help="Start no cell once this is spent. Default: 10.")]
-Baseline = Annotated[Path | None, Option(metavar="FILE", help="Compare with this run file.")]
-Strict = Annotated[bool, Option("--strict", help="Exit 1 on any miss.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Show what would run, and stop.")]
-Require = Annotated[list[str] | None, Option(metavar="A,B", help="Exit 1 unless these are measured.")]
-Resume = Annotated[bool, Option("--resume", help="Continue the last unfinished run.")]
-Shard = Annotated[str | None, Option(metavar="I/N", help="Run one of N parts, on 1/N of the budget.")]
-Image = Annotated[str | None, Option(metavar="DIGEST|FILE", help="Run on this image; build none.")]
-InjectKey = Annotated[bool, Option("--inject-key", help="Put the real key in the cell.")]
 Runtime = Annotated[str | None, Option(metavar="NAME", help="A container runtime, such as runsc.")]
 
 
@@ -42,15 +33,6 @@ def names(flag: str, given: list[str] | None) -> tuple[str, ...]:
     if any(value.strip() for value in given or ()) and not found:
         raise UsageError(f"{flag} has commas but no name. Give names, or leave it out.")
     return found
-
-
-def shard_of(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    match = re.fullmatch(r"\s*([0-9]{1,6})\s*/\s*([0-9]{1,6})\s*", text)
-    if not match or not 1 <= int(match[1]) <= int(match[2]):
-        raise UsageError(f"--shard takes I/N with I from 1 to N, such as 1/4, not {text!r}.")
-    return int(match[1]), int(match[2])
 
 
 def environment_with(env_file: Path | None) -> dict[str, str]:

@@ -1,22 +1,13 @@
 """`run` and `verify`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from typer import Exit, Option
 
-from harness.cli import options
+from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
-from harness.cli.options import (
-    EnvFile,
-    Jobs,
-    Models,
-    Out,
-    SuiteFolder,
-    Tasks,
-    environment_with,
-    names,
-    shard_of,
-)
+from harness.cli.options import EnvFile, Jobs, Models, Out, SuiteFolder, Tasks, environment_with, names
 from harness.errors import unknown
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
@@ -25,26 +16,14 @@ from harness.run.settings import Settings
 _ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
 
 
+@with_run_flags
 def run(
+    flags: RunFlags,
     models: Models = None,
     tasks: Tasks = None,
     smoke: Annotated[bool, Option("--smoke", help="Three quick tasks on the cheap row.")] = False,
     trials: Annotated[int | None, Option(min=1, help="Cells for each model and task. Default: 1.")] = None,
     seed: Annotated[int | None, Option(help="Draws the tasks' names, amounts and codes. Default: 0.")] = None,
-    jobs: Jobs = None,
-    max_usd: options.MaxUsd = None,
-    out: Out = DEFAULT_OUT,
-    baseline: options.Baseline = None,
-    strict: options.Strict = False,
-    dry_run: options.DryRun = False,
-    require: options.Require = None,
-    resume: options.Resume = False,
-    shard: options.Shard = None,
-    image: options.Image = None,
-    suite: SuiteFolder = None,
-    env_file: EnvFile = None,
-    inject_key: options.InjectKey = False,
-    runtime: options.Runtime = None,
     no_confirm: Annotated[bool, Option("--no-confirm", help="Do not rerun a cell that flipped.")] = False,
 ) -> None:
     """Run tasks on models, and write the reports.
@@ -55,28 +34,17 @@ def run(
       conch-eval run --suite my-suite --models reference
       conch-eval run --dry-run
     """
-    settings = Settings(
+    settings = replace(
+        flags.settings(),
         models=names("--models", models),
         tasks=names("--tasks", tasks),
-        require=names("--require", require),
-        shard=shard_of(shard),
         smoke=smoke,
         trials=trials,
         seed=seed,
-        jobs=jobs,
-        max_usd=max_usd,
-        out=out,
-        suite=suite,
-        image=image.strip() if image else None,
-        runtime=runtime,
-        inject_key=inject_key,
-        resume=resume,
-        baseline=baseline,
         confirm=not no_confirm,
-        strict=strict,
     )
-    environment = environment_with(env_file)
-    if dry_run:
+    environment = environment_with(flags.env_file)
+    if flags.dry_run:
         show_plan(settings, environment)
         return
     made = make_and_print(settings, environment)

@@ -9,7 +9,6 @@ from harness.gateway.providers import Endpoint
 
 MAX_PAGES = 100
 OLLAMA_DEFAULT_CONTEXT = 4096
-_ANTHROPIC_VERSION = "2026-10-21"
 
 
 class NoCatalogue(Exception):
@@ -18,10 +17,8 @@ class NoCatalogue(Exception):
 
 async def listed_models(client: httpx.AsyncClient, endpoint: Endpoint) -> set[str]:
     wire = endpoint.provider.wire
-    path = "/v1/models" if wire.name in ("anthropic", "gemini") else "/models"
-    headers = wire.credentials(endpoint.key) if endpoint.key else {}
-    if wire.name == "anthropic":
-        headers["anthropic-version"] = _ANTHROPIC_VERSION
+    path = "/v1/models".removeprefix(wire.base_path)
+    headers = {**wire.listing_headers, **(wire.credentials(endpoint.key) if endpoint.key else {})}
     names: set[str] = set()
     query: dict[str, str] = {}
     for _ in range(MAX_PAGES):

@@ -62,8 +62,7 @@ class Grant:
         """Raises `Fault` for anything outside the grant."""
         if self.closed:
             raise Fault("refused", f"the {self.role}'s turn is over")
-        paths = {target.format(model=self.model): path for target, path in self.wire.paths.items()}
-        if head.method != "POST" or head.target not in paths:
+        if head.method != "POST" or head.target not in (one.format(model=self.model) for one in self.wire.targets):
             raise Fault("refused", f"{head.method[:10]} to this path is not granted")
         body = _parsed(head, data)
         headers = {name: value for name, value in head.headers.items() if name in self.wire.headers}
@@ -73,18 +72,9 @@ class Grant:
             raise Fault("refused", "a header is not plain text")
         if "model" in self.wire.shape and body.get("model") != self.model:
             raise Fault("refused", f"the model {str(body.get('model'))[:80]!r} is not granted")
-        if self.wire.name == "responses":
-            _refuse_stored_state(body, may_store=self.wire.shape["store"] is bool)
-        return Granted(self.role, head.target, paths[head.target].format(model=self.model), headers, body)
-
-
-def _refuse_stored_state(body: Json, *, may_store: bool) -> None:
-    """What the Responses API does when a field is left out, which a shape cannot say."""
-    if body.get("store") is not False and not may_store:
-        raise Fault("refused", "`store` is not false")
-    items = body["input"] if isinstance(body.get("input"), list) else ()
-    if any(item and item.get("type") is None and not item.get("role") for item in items):
-        raise Fault("refused", "an input with no type and no role is a reference to a stored item")
+        if objection := self.wire.objection(body):
+            raise Fault("refused", objection)
+        return Granted(self.role, head.target, head.target.removeprefix(self.wire.base_path), headers, body)
 
 
 def _parsed(head: RequestHead, data: bytes) -> Json:

@@ -7,53 +7,50 @@ from dataclasses import dataclass, field, replace
 import httpx
 
 from harness.errors import UsageError
+from harness.gateway.money import Tariff
 from harness.gateway.wires.anthropic import ANTHROPIC
 from harness.gateway.wires.chat import CHAT
 from harness.gateway.wires.gemini import GEMINI
 from harness.gateway.wires.programs import CLAUDE_CODE, CODEX
 from harness.gateway.wires.responses import RESPONSES
 from harness.gateway.wires.wire import Wire
-from harness.suite.model import Model
+from harness.suite.model import PROVIDER_TABLES, Model, Price
+
+_WIRES = {
+    "anthropic": ANTHROPIC,
+    "chat": CHAT,
+    "claude_code": CLAUDE_CODE,
+    "codex": CODEX,
+    "gemini": GEMINI,
+    "responses": RESPONSES,
+}
 
 
 @dataclass(frozen=True)
 class Provider:
+    """A table of conch/providers.toml, less its dialect."""
+
     wire: Wire
     key_variable: str
     url_variable: str
     default_url: str
-    price_list: str | None  # its name in genai-prices; `None` for a local server, which is free and takes no key
+    price_list: str = "none"  # its name in genai-prices; without one, a cost is unknown
+    local: bool = False  # Ollama, which is free and takes no key
     program: str | None = None  # the image stage that its cells need
     control_model: str | None = None  # the id that a control takes, where the program must recognise it
 
     @property
-    def local(self) -> bool:
-        return self.price_list is None
+    def url_path(self) -> str:
+        """What follows the server's root in `url_variable`, by its own ecosystem's convention."""
+        return "" if self.local else self.wire.base_path
+
+    def tariff(self, model_id: str, price: Price | None = None) -> Tariff:
+        return Tariff(model_id, None if self.local else self.price_list, price)
 
 
 PROVIDERS = {
-    "anthropic": Provider(
-        ANTHROPIC, "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "https://api.anthropic.com", "anthropic"
-    ),
-    "openai": Provider(RESPONSES, "OPENAI_API_KEY", "OPENAI_BASE_URL", "https://api.openai.com/v1", "openai"),
-    "gemini": Provider(
-        GEMINI, "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", "google"
-    ),
-    "deepseek": Provider(CHAT, "DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL", "https://api.deepseek.com", "deepseek"),
-    "mistral": Provider(CHAT, "MISTRAL_API_KEY", "MISTRAL_BASE_URL", "https://api.mistral.ai/v1", "mistral"),
-    "openrouter": Provider(
-        CHAT, "OPENROUTER_API_KEY", "OPENROUTER_BASE_URL", "https://openrouter.ai/api/v1", "openrouter"
-    ),
-    "ollama": Provider(CHAT, "OLLAMA_API_KEY", "OLLAMA_HOST", "http://127.0.0.1:11434", None),
-    # Any other Chat Completions server. Its row gives the URL; these variables are only what a cell is given.
-    "compatible": Provider(CHAT, "OPENAI_API_KEY", "OPENAI_BASE_URL", "http://127.0.0.1:8000/v1", "none"),
-}
-# A program reaches its maker's API, with the same key.
-PROVIDERS |= {
-    "claude-code": replace(
-        PROVIDERS["anthropic"], wire=CLAUDE_CODE, program="claude-code", control_model="claude-sonnet-5-5"
-    ),
-    "codex": replace(PROVIDERS["openai"], wire=CODEX, program="codex", control_model="gpt-6.1-sol"),
+    name: Provider(_WIRES[table["wire"]], **{key: table[key] for key in table.keys() - {"wire", "dialect"}})
+    for name, table in PROVIDER_TABLES.items()
 }
 
 

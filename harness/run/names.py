@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
 
 from harness.errors import UsageError, unknown
 from harness.gateway.providers import PROVIDERS
 from harness.suite.load import Suite
-from harness.suite.model import Model, ProviderName
+from harness.suite.model import Model
 
 CONTROLS = ("reference", "idle")
 _PLAIN_DIALECT = "openrouter"  # the one that a control speaks unless it is named as in `reference@gemini`
@@ -57,7 +56,7 @@ def _control(name: str, kind: str, suite: Suite) -> Model:
     return Model(name, provider, [PROVIDERS[provider].control_model or kind], context=1_000_000, base_url="control")
 
 
-def _provider(name: str) -> ProviderName:
+def _provider(name: str) -> str:
     if name.lower() not in PROVIDERS:
         raise unknown("provider", name, PROVIDERS)
-    return cast(ProviderName, name.lower())
+    return name.lower()

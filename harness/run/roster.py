@@ -172,7 +172,7 @@ class Roster:
         client = self._client(provider)
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
-        tariff = Tariff(model_id, provider.price_list, row.price)
+        tariff = provider.tariff(model_id, row.price)
         forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._backoffs[endpoint.url])
         return Player(row, model_id, forwarder=forwarder)
 

@@ -2,27 +2,17 @@
 
 import re
 import sys
+import tomllib
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
-from typing import Literal, get_args
 
 from pydantic import NonNegativeFloat, PositiveInt
 
+from harness.paths import BUNDLED
 from harness.suite.typed import Positive, require_types
 
-ProviderName = Literal[
-    "anthropic",
-    "openai",
-    "gemini",
-    "deepseek",
-    "mistral",
-    "openrouter",
-    "ollama",
-    "claude-code",
-    "codex",
-    "compatible",
-]
+PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
 
 
 def _caller() -> str:
@@ -58,7 +48,7 @@ class Agent:
 @dataclass(frozen=True)
 class Model:
     name: str
-    provider: ProviderName
+    provider: str
     ids: Sequence[str]  # in order of preference: the first that the provider lists is used
     _: KW_ONLY
     context: PositiveInt = 128_000  # tokens; for Ollama, the server's own setting if that is less
@@ -74,8 +64,8 @@ class Model:
     place: str = field(default_factory=_caller, repr=False, compare=False)  # where it is written, for errors
 
     def __post_init__(self) -> None:
-        if self.provider not in get_args(ProviderName):
-            raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(get_args(ProviderName))}")
+        if str(self.provider) not in PROVIDER_TABLES:
+            raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(PROVIDER_TABLES)}")
         if isinstance(self.ids, str) or not self.ids:
             raise ValueError(f"the ids of {self.name!r} must be a list of one or more model ids")
         require_types(self)
@@ -87,7 +77,7 @@ class Model:
             raise ValueError(
                 f"the key_variable of {self.name!r} must be a variable's name, such as MY_KEY, not the key"
             )
-        if self.agent and self.provider in ("claude-code", "codex"):
+        if self.agent and "program" in PROVIDER_TABLES[self.provider]:
             raise ValueError(f"{self.name!r} has an agent, so its provider must be an API, not a program")
         if not re.fullmatch(r"\w[^\s,]*", self.name):
             raise ValueError(f"the name {self.name!r} must start with a letter or digit, and have no space or comma")

@@ -170,7 +170,7 @@ def test_an_echoed_key_let_through(red, monkeypatch):
     ("name", "path"), [("other-provider", "/v1/chat/completions"), ("other-path", "/v1/messages/batches")]
 )
 def test_another_path_granted(red, monkeypatch, name, path):
-    monkeypatch.setitem(PROVIDER.wire.paths, path, path)
+    monkeypatch.setitem(vars(PROVIDER.wire), "targets", [*PROVIDER.wire.targets, path])
     red(name, "reached the provider")
 
 

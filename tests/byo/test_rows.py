@@ -1,13 +1,11 @@
 """A user's rows and files: their own endpoint, their mistakes, and what agents may send."""
 
 import json
-from typing import get_args
 
 import httpx
 import pytest
 
 import harness
-from conch.engines.dialects import DIALECTS
 from harness.contract.frames import RequestHead
 from harness.contract.outcomes import Fault
 from harness.errors import UsageError
@@ -15,9 +13,8 @@ from harness.gateway.controls.control import Control
 from harness.gateway.grants import Grant
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.agents import FOR_AGENTS
-from harness.gateway.wires.wire import Reading
+from harness.gateway.wires.wire import Reading, Usage
 from harness.suite.load import load_suite
-from harness.suite.model import ProviderName
 from tests.support import TASKS, conch_eval, latest, write_suite
 
 REUSE = {"reused": 'from harness import load_suite\nTASKS = [load_suite().task("ask")]'}
@@ -34,8 +31,8 @@ def test_no_promised_name_is_gone():
     assert set(promised.split()) <= set(harness.__all__)
 
 
-def test_both_sides_of_the_boundary_know_the_same_providers():
-    assert set(PROVIDERS) == set(DIALECTS) == set(get_args(ProviderName))
+def test_a_provider_with_no_price_list_costs_an_unknown_sum_and_a_local_one_nothing():
+    assert [PROVIDERS[name].tariff("m").cost(Usage(10, 10)) for name in ("compatible", "ollama")] == [None, 0]
 
 
 @pytest.mark.container
@@ -74,7 +71,7 @@ def test_a_mistake_in_a_row_is_placed(tmp_path, rows, said):
 
 def screen(wire, body):
     data = json.dumps(body if wire == "gemini" else {"model": "m"} | body).encode()
-    target = list(FOR_AGENTS[wire].paths)[-1].format(model="m")
+    target = FOR_AGENTS[wire].targets[-1].format(model="m")
     head = RequestHead(method="POST", target=target, headers={}, length=len(data))
     return Grant("tested", FOR_AGENTS[wire], "m", upstream=None).screen(head, data)
 

@@ -8,7 +8,6 @@ import httpx
 from harness.gateway.clock import Clock
 from harness.gateway.forward import Forwarder
 from harness.gateway.grants import Granted
-from harness.gateway.money import Tariff
 from harness.gateway.providers import PROVIDERS, Endpoint
 from harness.gateway.redact import Redactor
 
@@ -42,7 +41,7 @@ class Received:
 
 def forwarder(provider, handler, model="m", **options):
     client = httpx.AsyncClient(transport=httpx.MockTransport(handler))
-    tariff = Tariff(model, PROVIDERS[provider].price_list)
+    tariff = PROVIDERS[provider].tariff(model)
     return Forwarder(client, Endpoint(PROVIDERS[provider], "http://mock", KEY), tariff, Redactor([KEY]), **options)
 
 

@@ -78,3 +78,18 @@ def speak(said: Said, body: Json, provider: str) -> str:
     stop = {"stop_reason": "tool_use" if said.calls else "end_turn", "stop_sequence": None}
     events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": said.output_tokens}})
     return named_events([*events, {"type": "message_stop"}])
+
+
+def join(events: list[Json]) -> Json:
+    message: Json = events[0]["message"]
+    for event in events:
+        if event["type"] == "content_block_start":
+            message["content"].append(block := event["content_block"])
+        elif event["type"] == "content_block_delta":
+            ((name, text),) = (item for item in event["delta"].items() if item[0] != "type")
+            block[name] = block.get(name, "") + text
+        elif event["type"] == "content_block_stop" and "partial_json" in block:
+            block["input"] = json.loads(block.pop("partial_json"))
+        elif event["type"] == "message_delta":
+            message |= event["delta"] | {"usage": message["usage"] | event["usage"]}
+    return message

@@ -109,3 +109,21 @@ def _thinking(provider: str) -> list[Json]:
         pieces = [{"reasoning": half, "reasoning_details": [_DETAIL | {"text": half}]} for half in halves(THOUGHT)]
         return [*pieces, {"reasoning_details": [_DETAIL | {"signature": seal(THOUGHT)}]}]
     return [{"reasoning_content" if provider == "deepseek" else "reasoning": half} for half in halves(THOUGHT)]
+
+
+def join(events: list[Json]) -> Json:
+    choices = [choice for event in events for choice in event["choices"]]
+    message: Json = {"role": "assistant", "content": ""}
+    for delta in (choice["delta"] for choice in choices):
+        for name in ("content", "reasoning", "reasoning_content"):
+            if isinstance(delta.get(name), str):
+                message[name] = message.get(name, "") + delta[name]
+        for detail in delta.get("reasoning_details", ()):
+            message["reasoning_details"] = [detail | {"text": message["reasoning"]}]
+        for piece in delta.get("tool_calls", ()):
+            if "id" in piece:
+                message.setdefault("tool_calls", []).append({name: piece[name] for name in ("id", "type", "function")})
+            else:
+                message["tool_calls"][-1]["function"]["arguments"] += piece["function"]["arguments"]
+    choice = {"index": 0, "message": message, "finish_reason": choices[-1]["finish_reason"]}
+    return events[-1] | {"object": "chat.completion", "choices": [choice]}

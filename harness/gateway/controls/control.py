@@ -6,11 +6,11 @@ import httpx
 
 from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.speech import Rejected, Said
-from harness.gateway.controls.whole import whole
 from harness.gateway.providers import PROVIDERS
 from harness.suite.load import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve
 
+# Each can `hear` a request, `speak` a stream, and `join` that into one document for an agent that wants no stream.
 _FORMATS = {"anthropic": anthropic, "chat": chat, "gemini": gemini, "responses": responses}
 
 
@@ -23,8 +23,7 @@ class Control:
 
     def __init__(self, provider: str, solve: Solve) -> None:
         self._provider = provider
-        self._wire = PROVIDERS[provider].wire.name
-        self._format = _FORMATS[self._wire]
+        self._format = _FORMATS[PROVIDERS[provider].wire.name]
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
@@ -37,7 +36,8 @@ class Control:
             return _error(400, f"The request is malformed: {type(error).__name__} {error}")
         stream = self._format.speak(said, body, self._provider)
         if not (body.get("stream") or ":streamGenerateContent" in request.url.path):
-            return httpx.Response(200, json=whole(stream, self._wire))
+            events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: {")]
+            return httpx.Response(200, json=self._format.join(events))
         return httpx.Response(200, headers={"content-type": "text/event-stream"}, text=stream)
 
     def _think(self, chat: Chat, input_tokens: int) -> Said:

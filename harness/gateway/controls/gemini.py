@@ -58,3 +58,9 @@ def speak(said: Said, body: Json, provider: str) -> str:
     candidates.append({"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"})
     usage = {"promptTokenCount": said.input_tokens, "candidatesTokenCount": said.output_tokens}
     return "".join(f"data: {json.dumps({'candidates': [one], 'usageMetadata': usage})}\r\n\r\n" for one in candidates)
+
+
+def join(events: list[Json]) -> Json:
+    parts = [part for event in events[:-1] for part in event["candidates"][0]["content"]["parts"]]
+    events[-1]["candidates"][0]["content"]["parts"] = parts
+    return events[-1]

@@ -95,3 +95,7 @@ def speak(said: Said, body: Json, provider: str) -> str:
     response |= {"status": "completed", "output": items, "usage": usage | {"total_tokens": sum(usage.values())}}
     events.append({"type": "response.completed", "response": response})
     return named_events([event | {"sequence_number": number} for number, event in enumerate(events)])
+
+
+def join(events: list[Json]) -> Json:
+    return dict(events[-1]["response"])

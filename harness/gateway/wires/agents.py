@@ -1,13 +1,12 @@
 """What agent frameworks send beyond what Conch's engines do. None of it makes a provider reach the network."""
 
-import re
 from dataclasses import replace
 
 from harness.gateway.wires.anthropic import ANTHROPIC
 from harness.gateway.wires.chat import CHAT
 from harness.gateway.wires.gemini import FUNCTION, GEMINI, PART, either_spelling
 from harness.gateway.wires.programs import CLAUDE_CODE
-from harness.gateway.wires.responses import ITEM, RESPONSES
+from harness.gateway.wires.responses import ITEM, RESPONSES, stored_reference
 from harness.gateway.wires.shapes import ANY, NUMBER, By
 
 _SAMPLING = dict.fromkeys(("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"), NUMBER)
@@ -59,15 +58,13 @@ _GEMINI = either_spelling(
         thinking_config=either_spelling(include_thoughts=bool, thinking_budget=int, thinking_level=str),
     ),
 )
-_GEMINI_BETA = [re.sub("^/v1/", "/v1beta/", path) for path in GEMINI.paths]
+_GEMINI_BETA = [target.replace("/v1/", "/v1beta/") for target in GEMINI.targets]
 
 FOR_AGENTS = {
     "chat": replace(CHAT, shape=CHAT.shape | _CHAT),
-    "responses": replace(RESPONSES, shape=RESPONSES.shape | _RESPONSES),
+    "responses": replace(RESPONSES, shape=RESPONSES.shape | _RESPONSES, objection=stored_reference),
     "anthropic": replace(
-        CLAUDE_CODE, shape=ANTHROPIC.shape | _ANTHROPIC, paths={**ANTHROPIC.paths, **CLAUDE_CODE.paths}
+        CLAUDE_CODE, shape=ANTHROPIC.shape | _ANTHROPIC, targets=[*ANTHROPIC.targets, *CLAUDE_CODE.targets]
     ),
-    "gemini": replace(
-        GEMINI, shape=GEMINI.shape | _GEMINI, paths={path: path for path in (*GEMINI.paths, *_GEMINI_BETA)}
-    ),
+    "gemini": replace(GEMINI, shape=GEMINI.shape | _GEMINI, targets=[*GEMINI.targets, *_GEMINI_BETA]),
 }

@@ -3,6 +3,7 @@
 from harness.gateway.wires.shapes import ANY, By
 from harness.gateway.wires.wire import Json, Reading, Usage, Wire
 
+_VERSION = {"anthropic-version": "2026-10-21"}
 CACHE = {"cache_control": {"type": {"ephemeral"}}}
 _MEDIA = By(
     "type",
@@ -45,4 +46,6 @@ def usage(counts: Json) -> Usage:
     return Usage(counts["input_tokens"] + cached + written, counts["output_tokens"], cached, written)
 
 
-ANTHROPIC = Wire("anthropic", {"/v1/messages": "/v1/messages"}, SHAPE, read, usage, {"anthropic-version": str})
+ANTHROPIC = Wire(
+    "anthropic", ["/v1/messages"], SHAPE, read, usage, dict.fromkeys(_VERSION, str), listing_headers=_VERSION
+)

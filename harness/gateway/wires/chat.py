@@ -56,4 +56,4 @@ def usage(counts: Json) -> Usage:
     return Usage(counts["prompt_tokens"], counts.get("completion_tokens", 0), cached or 0, written, cost)
 
 
-CHAT = Wire("chat", {"/v1/chat/completions": "/chat/completions"}, SHAPE, read, usage)
+CHAT = Wire("chat", ["/v1/chat/completions"], SHAPE, read, usage, base_path="/v1")

@@ -48,5 +48,5 @@ def usage(counts: Json) -> Usage:
 
 
 # The model is pinned by the path, not the body.
-_PATHS = ["/v1/models/{model}:streamGenerateContent?alt=sse", "/v1/models/{model}:generateContent"]
-GEMINI = Wire("gemini", {path: path for path in _PATHS}, SHAPE, read, usage, key_header="x-goog-api-key")
+_TARGETS = ["/v1/models/{model}:streamGenerateContent?alt=sse", "/v1/models/{model}:generateContent"]
+GEMINI = Wire("gemini", _TARGETS, SHAPE, read, usage, key_header="x-goog-api-key")

@@ -17,7 +17,7 @@ _CLAUDE_BLOCK = BLOCK.plus(
 
 CLAUDE_CODE = replace(
     ANTHROPIC,
-    paths={"/v1/messages?beta=true": "/v1/messages?beta=true"},
+    targets=["/v1/messages?beta=true"],
     headers={**ANTHROPIC.headers, "anthropic-beta": re.compile(rf"{_BETA}(,{_BETA})*\Z")},
     shape={
         **{name: ANTHROPIC.shape[name] for name in ("model", "system", "tools", "max_tokens", "stream")},

@@ -52,4 +52,15 @@ def usage(counts: Json) -> Usage:
     return Usage(counts["input_tokens"], counts["output_tokens"], cached, written)
 
 
-RESPONSES = Wire("responses", {"/v1/responses": "/responses"}, SHAPE, read, usage)
+def stored_reference(body: Json) -> str | None:
+    items = body["input"] if isinstance(body.get("input"), list) else ()
+    bare = any(item and item.get("type") is None and not item.get("role") for item in items)
+    return "an input with no type and no role is a reference to a stored item" if bare else None
+
+
+def _stored_state(body: Json) -> str | None:
+    """The API stores a reply when `store` is left out."""
+    return stored_reference(body) if body.get("store") is False else "`store` is not false"
+
+
+RESPONSES = Wire("responses", ["/v1/responses"], SHAPE, read, usage, base_path="/v1", objection=_stored_state)

@@ -1,6 +1,6 @@
 """What the gateway needs to know of a wire format."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,12 +35,15 @@ class Reading:
 @dataclass(frozen=True)
 class Wire:
     name: str
-    paths: Mapping[str, str]  # what the cell may ask for, and the same below the provider's base URL
+    targets: Sequence[str]  # what the cell may ask for
     shape: Shape
     read: Callable[[Reading, Json], None]  # takes one streamed event, or a whole reply
     usage: Callable[[Json], Usage]
     headers: Mapping[str, Shape] = field(default_factory=dict)  # passed on; all others are dropped
     key_header: str = "authorization"
+    base_path: str = ""  # the start of each target, where a provider's base URL already has it
+    listing_headers: Mapping[str, str] = field(default_factory=dict)  # needed to ask for the list of models
+    objection: Callable[[Json], str | None] = lambda body: None  # to what a shape cannot say
 
     def credentials(self, key: str) -> dict[str, str]:
         return {self.key_header: f"Bearer {key}" if self.key_header == "authorization" else key}
