@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import json
 import tarfile
 import uuid
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import IO, Any, TypeVar
 
 import docker.errors
@@ -19,6 +21,8 @@ from harness.sandbox.seal import Config
 
 T = TypeVar("T")
 EXIT_SECONDS = 5  # for a cell that has closed its stdout to exit by itself
+_KILLED = 137  # the exit status after SIGKILL
+LATE_NEWS_SECONDS = 3  # after an exit, for the engine to hear that memory ran out
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Container:
 
     def __init__(self, engine: Engine) -> None:
         self.name = f"conch-eval-{uuid.uuid4().hex[:16]}"
+        self._archive = f"containers/{self.name}/archive"
         self._engine = engine
         self._api = engine.api
 
@@ -42,15 +47,15 @@ class Container:
         return await self._call("stop the cell", lambda: self._stop(ended))
 
     async def collect(self) -> Volume:
-        return await self._call("read the cell's volume", lambda: self._download("archive", read_volume, path=OUT))
+        return await self._call("read the cell's volume", lambda: self._download(self._archive, read_volume, path=OUT))
 
     async def collect_file(self, name: str) -> bytes | None:
         path = f"{OUT}/{name}"
-        return await self._call(f"read {path}", lambda: self._download("archive", read_one_file, path=path))
+        return await self._call(f"read {path}", lambda: self._download(self._archive, read_one_file, path=path))
 
     async def export(self, read: Callable[[IO[bytes]], T]) -> T:
         """Gives `read` the files of the cell's image, as a tar stream."""
-        return await self._call("read the cell's image", lambda: self._download("export", read))
+        return await self._call("read the cell's image", lambda: self._download(f"containers/{self.name}/export", read))
 
     async def log(self) -> bytes:
         """What the engine has kept of the cell's output. It refuses when it keeps none."""
@@ -76,11 +81,20 @@ class Container:
                 self._api.kill(self.name)
             self._api.wait(self.name, timeout=CALL_SECONDS)
             state = self._api.inspect_container(self.name)["State"]
+        elif state["ExitCode"] == _KILLED and not state["OOMKilled"]:
+            state["OOMKilled"] = self._ran_out_of_memory(state)
         return Exit(state["ExitCode"], state["OOMKilled"])
+
+    def _ran_out_of_memory(self, state: dict[str, Any]) -> bool:
+        """A busy engine hears of the exit first about one time in twenty, and then only its events have the cause."""
+        began, ended = (datetime.fromisoformat(state[name]).timestamp() for name in ("StartedAt", "FinishedAt"))
+        span = {"since": f"{began - 1:.0f}", "until": f"{ended + LATE_NEWS_SECONDS:.0f}"}
+        only = json.dumps({"container": [self.name], "event": ["oom"]})
+        return self._download("events", lambda events: bool(events.read(1)), filters=only, **span)
 
     def _download(self, endpoint: str, read: Callable[[IO[bytes]], T], **params: str) -> T:
         # Not `get_archive`, which takes the deadline off its socket and cannot be closed half-way.
-        url = f"{self._api.base_url}/v{self._api.api_version}/containers/{self.name}/{endpoint}"
+        url = f"{self._api.base_url}/v{self._api.api_version}/{endpoint}"
         plain = {"Accept-Encoding": "identity"}
         with self._api.get(url, params=params, headers=plain, stream=True, timeout=CALL_SECONDS) as response:
             response.raise_for_status()

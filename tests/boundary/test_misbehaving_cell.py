@@ -103,9 +103,20 @@ def test_a_volume_that_cannot_be_measured(is_an_error, watchful, monkeypatch):
     is_an_error(STAY, "docker-fault", "Read 4 broke.")
 
 
-def test_running_out_of_memory(is_an_error, monkeypatch):
+@pytest.mark.parametrize("flag_lost", [False, True])
+def test_running_out_of_memory(is_an_error, monkeypatch, engine, flag_lost):
     monkeypatch.setattr("harness.sandbox.seal.MEMORY_BYTES", 64 << 20)
-    is_an_error("held = b'x' * (256 << 20)", "out-of-memory", "ran out of memory")
+    inspect = engine.api.inspect_container
+    if flag_lost:
+        monkeypatch.setattr(
+            engine.api, "inspect_container", lambda name: {"State": inspect(name)["State"] | {"OOMKilled": False}}
+        )
+    # Like the driver, it waits for its spec: the engine watches the memory only once the start is complete.
+    is_an_error("os.read(0, 1); held = b'x' * (256 << 20)", "out-of-memory", "ran out of memory")
+
+
+def test_a_kill_is_not_taken_for_lack_of_memory(is_an_error):
+    is_an_error("os.kill(os.getpid(), 9)", "killed", "signal 9")
 
 
 def test_hanging_with_stdin_full(is_an_error, watchful, monkeypatch):
