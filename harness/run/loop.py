@@ -14,7 +14,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @contextmanager
 def event_loop() -> Iterator[asyncio.Runner]:
     with asyncio.Runner() as runner:
-        # Each running cell keeps a thread waiting on its socket, so the default few would deadlock.
+        # Over TLS or SSH each running cell keeps a thread waiting on its socket, so the default few would deadlock.
         runner.get_loop().set_default_executor(ThreadPoolExecutor(1024))
         yield runner
 

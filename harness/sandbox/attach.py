@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import socket
 import struct
+from collections.abc import Awaitable
 from typing import Any
 
 from harness.contract.outcomes import Fault
@@ -15,32 +16,20 @@ _STDOUT = 1
 
 
 class Attached:
-    """Threads do the waiting, because the socket may be a Unix one, TCP, TLS or an SSH channel."""
-
     def __init__(self, connection: Any) -> None:
         self.stderr = b""  # its end
         self._connection = connection  # the socket closes when this is collected
         self._socket = getattr(connection, "_sock", connection)
-        self._socket.settimeout(None)  # a quiet cell is normal; its own time limit is the deadline
+        # The event loop cannot wait on TLS, an SSH channel or a named pipe, so for those a thread does.
+        self._plain = type(self._socket) is socket.socket
+        self._socket.settimeout(0 if self._plain else None)  # a quiet cell is normal; its time limit is the deadline
         self._stderr_bytes = 0
 
     async def read(self) -> bytes:
-        return await asyncio.to_thread(self._read)
-
-    async def write(self, data: bytes) -> None:
-        with contextlib.suppress(OSError):  # the cell is gone, which `read` reports
-            await asyncio.to_thread(self._socket.sendall, data)
-
-    def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
-        self._connection.close()
-        self._socket.close()
-
-    def _read(self) -> bytes:
-        while header := self._exactly(_HEADER.size):
+        while header := await self._exactly(_HEADER.size):
             stream, length = _HEADER.unpack(header)
-            data = self._exactly(length)
+            data = await self._exactly(length)
+            await asyncio.sleep(0)  # a flood never makes the reads above wait, and other cells need their turn
             if stream == _STDOUT and data:
                 return data
             self.stderr = (self.stderr + data)[-KEPT_STDERR_BYTES:]
@@ -49,9 +38,27 @@ class Attached:
                 raise Fault("broke-limit", f"The cell wrote more than {MAX_STDERR_BYTES >> 20} MiB to stderr.")
         return b""
 
-    def _exactly(self, length: int) -> bytes:
+    async def write(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # the cell is gone, which `read` reports
+            if self._plain:
+                await asyncio.get_running_loop().sock_sendall(self._socket, data)
+            else:
+                await asyncio.to_thread(self._socket.sendall, data)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
+        self._connection.close()
+        self._socket.close()
+
+    async def _exactly(self, length: int) -> bytes:
         data = b""
         with contextlib.suppress(OSError):
-            while len(data) < length and (part := self._socket.recv(length - len(data))):
+            while len(data) < length and (part := await self._receive(length - len(data))):
                 data += part
         return data if len(data) == length else b""
+
+    def _receive(self, most: int) -> Awaitable[bytes]:
+        if self._plain:
+            return asyncio.get_running_loop().sock_recv(self._socket, most)
+        return asyncio.to_thread(self._socket.recv, most)
