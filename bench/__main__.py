@@ -1,11 +1,11 @@
 """`make bench` and `make bench-scale`."""
 
 import argparse
+import compileall
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import median
 
 from bench.ours import COMMAND, seconds_a_cell, timed, timed_run
 from bench.peers import Inspect, bare, guest
@@ -13,6 +13,7 @@ from bench.phases import phases
 from bench.table import Row, print_table, ratio
 from bench.waiting import PAUSE_SECONDS, added_milliseconds, seconds_for_waiting_cells
 from harness.errors import HarnessError
+from harness.paths import PACKAGE
 from harness.run.plan import new_run_id
 from harness.sandbox.engine import Engine
 from harness.sandbox.image import Builder
@@ -58,12 +59,10 @@ class Bench:
         yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", took, [WAIT_SECONDS], at_most=1.75)
 
     def start(self) -> Iterator[Row]:
-        def seconds(*command: object) -> Callable[[], float]:
-            return lambda: median(timed(*command).seconds for _ in range(5))
-
-        imports = seconds(sys.executable, "-c", "import typer; from pydantic import BaseModel")
+        imports = (sys.executable, "-c", "import typer; from pydantic import BaseModel")
         for word in ("--help", "list"):
-            ours, floor = self._in_turn(seconds(COMMAND, word), imports)
+            sides = (lambda word=word: timed(COMMAND, word).seconds, lambda: timed(*imports).seconds)
+            ours, floor = self._in_turn(*sides, times=5)
             yield ratio(f"`{word}` ÷ importing typer and pydantic", ours, floor, at_most=2)
 
     def image(self) -> Iterator[Row]:
@@ -82,9 +81,9 @@ class Bench:
     def _bare(self, command: list[str], jobs: int) -> float:
         return bare(self._engine, self._seal, self._image, command, CELLS, jobs)
 
-    def _in_turn(self, *sides: Callable[..., float]) -> list[tuple[float, ...]]:
+    def _in_turn(self, *sides: Callable[..., float], times: int = 1) -> list[tuple[float, ...]]:
         """The readings of each side. The sides take turns, so that they share the machine's moods."""
-        return list(zip(*([side() for side in sides] for _ in range(self._repeats)), strict=True))
+        return list(zip(*([side() for side in sides] for _ in range(self._repeats * times)), strict=True))
 
 
 def print_phases(engine: Engine) -> None:
@@ -100,6 +99,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=[*usual, "scale"], default=usual)
     parser.add_argument("--repeats", type=int, choices=range(1, 21), default=3, metavar="N")
     asked, engine = parser.parse_args(), Engine()
+    compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
     image = Builder(engine, lambda line: print(line, file=sys.stderr)).build(load_suite())
     print(f"Docker {engine.info['ServerVersion']}, {engine.info['NCPU']} cores, {engine.info['Driver']}\n")
     with tempfile.TemporaryDirectory() as folder, owning(engine, new_run_id(), Path(folder, "lock")) as labels:

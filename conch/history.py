@@ -1,8 +1,10 @@
 """A chat in no provider's format, so that it can move between any two engines."""
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from conch.model import Model
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Result:
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
+
+    def seen_by(self, model: Model) -> "Result":
+        """The chat keeps the images, since a later model may see."""
+        return self if model.sees else replace(self, images=())
 
 
 @dataclass

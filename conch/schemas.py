@@ -68,10 +68,11 @@ def properties(schema: Schema, root: Schema) -> dict[str, Schema]:
     return {name: kinds[0] if len(kinds) == 1 else {"anyOf": kinds} for name, kinds in found.items()}
 
 
-def _object_root(schema: Schema) -> Schema:
+def _object_root(schema: Schema, seen: tuple[str, ...] = ()) -> Schema:
     """Providers refuse a combiner or a reference at the root."""
     if isinstance(ref := schema.get("$ref"), str):
-        return _object_root(_resolve(ref, schema) | _without(schema, "$ref"))
+        target = {} if ref in seen else _resolve(ref, schema)
+        return _object_root(target | _without(schema, "$ref"), (*seen, ref))
     root = _without(schema, *_COMBINERS) | {"type": "object", "properties": properties(schema, schema)}
     required = list(schema.get("required") or ())
     for key in _COMBINERS:

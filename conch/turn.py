@@ -43,4 +43,4 @@ class Turn:
         call.result = clipped(result, self.model, self.listener)
         self.listener(Answered(call))
         self.limits.stop_if_stuck(call)
-        return call.result
+        return call.result.seen_by(self.model)

@@ -76,6 +76,24 @@ def test_it_passes_a_task_with_an_app_and_a_partner(program, tmp_path):
 
 
 @pytest.mark.container
+def test_a_blind_model_is_sent_no_image(program, provider, tmp_path):
+    def solve(chat):
+        if chat.prompt.text != "Again":
+            chat.open_site()
+            chat.call("browser_screenshot")
+        return "Done."
+
+    model = PROVIDERS[program].control_model
+    server, row = provider(program, solve, models=[model]), f'Model("blind", "{program}", ["{model}"], sees=False)'
+    turns = '[Say(text=f"See {SITE}/"), Say(text="Again")], site=["python", "-m", "http.server", "$PORT"]'
+    suite = write_suite(tmp_path / "suite", row, {"chat": TASK.format(turns=turns, more="")})
+    conch_eval("run", "--suite", suite, cwd=tmp_path, env=server.env)
+    assert [(cell.cause, cell.steps) for cell in latest(tmp_path).cells] == [("passed", 2)]
+    assert b"You cannot see images" in server.chats[-1].content
+    assert not any(b"image/png" in request.content or b"image/jpeg" in request.content for request in server.chats)
+
+
+@pytest.mark.container
 def test_the_step_limit_stops_the_program(program, provider, run_cell):
     def solve(chat):
         while True:

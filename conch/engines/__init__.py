@@ -2,7 +2,7 @@
 
 import importlib
 
-from conch.engines import lazy_types
+from conch import lazy_imports
 from conch.engines.base import Engine
 from conch.engines.dialects import DIALECTS
 from conch.model import Model
@@ -18,7 +18,7 @@ _ENGINES = {
 
 
 def engine_for(model: Model) -> Engine:
-    lazy_types.install()
+    lazy_imports.install()
     # By name, because an SDK takes about a second to import and a chat needs only one.
     wire = DIALECTS[model.provider].wire
     engine: Engine = getattr(importlib.import_module(f"conch.engines.{wire}"), _ENGINES[wire])(model)

@@ -65,7 +65,7 @@ class ApiEngine(Engine):
         return hashlib.sha256(f"{position} {index}".encode()).hexdigest()[:9]
 
     def images(self, call: Call) -> tuple[Image, ...]:
-        return call.result.images if self.model.sees else ()
+        return call.result.seen_by(self.model).images
 
 
 @contextmanager

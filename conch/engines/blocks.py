@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from conch.engines.dialects import Json
-from conch.history import Call, Image
+from conch.history import Call, Image, Result
 
 
 def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
@@ -19,3 +19,8 @@ def anthropic_result(call_id: str, call: Call, images: Sequence[Image]) -> Json:
 
 def responses_content(text: str, images: Sequence[Image]) -> list[Json]:
     return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]
+
+
+def mcp_result(result: Result) -> Json:
+    images = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in result.images]
+    return {"content": [{"type": "text", "text": result.text}, *images], "isError": result.failed}

@@ -16,18 +16,18 @@ from mcp.server.lowlevel import Server
 
 from conch.context import MAX_RESULT_BYTES
 from conch.engines.base import provider_errors, require_finish
-from conch.engines.blocks import anthropic_content, anthropic_result
+from conch.engines.blocks import anthropic_content, anthropic_result, mcp_result
 from conch.engines.dialects import Json
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
-from conch.history import Call, History, Reply, Result, UserMessage
+from conch.history import Call, Reply, Result, UserMessage
 from conch.tools.base import Tool
 from conch.turn import Turn
 
 # By call id. Claude Code may ask for a result before the reply is whole, or after Conch has run the call.
 Results = defaultdict[str, asyncio.Queue[Result]]
 PREFIX = "mcp__conch__"
-INTERRUPT_SECONDS = 2
+INTERRUPT_SECONDS = 10
 _SWITCHES = {
     "API_TIMEOUT_MS": "3600000",  # Conch's own time limit holds instead
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -100,7 +100,7 @@ class ClaudeCodeEngine(ProgramEngine):
             system_prompt=turn.system,
             cwd=folder,
             env=environment | _SWITCHES,
-            resume=_transcript(turn.history, folder),
+            resume=_transcript(turn, folder),
             tools=[],
             verbatim_prompts=True,  # or `@file` in a message would read that file
             setting_sources=[],
@@ -131,17 +131,16 @@ def _server(tools: list[Tool], results: Results) -> Server[Any]:
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         result = await results[str(dict(params.meta or {})["claudecode/toolUseId"])].get()
-        images = [types.ImageContent(data=image.base64, mime_type=image.media_type) for image in result.images]
-        return types.CallToolResult(content=[types.TextContent(text=result.text), *images], is_error=result.failed)
+        return types.CallToolResult.model_validate(mcp_result(result))
 
     return Server("conch", on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _transcript(history: History, folder: Path) -> str | None:
+def _transcript(turn: Turn, folder: Path) -> str | None:
     """Writes the chat so far as a transcript that Claude Code can resume, and returns its path."""
     common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
     lines, parent = [], None
-    for role, content in _messages(history):
+    for role, content in _messages(turn):
         entry = {"type": role, "uuid": str(uuid.uuid4()), "parentUuid": parent}
         lines.append(json.dumps(common | entry | {"message": {"role": role, "content": content}}) + "\n")
         parent = entry["uuid"]
@@ -152,8 +151,8 @@ def _transcript(history: History, folder: Path) -> str | None:
     return str(path)
 
 
-def _messages(history: History) -> Iterator[tuple[str, list[Json]]]:
-    for message in earlier_messages(history):
+def _messages(turn: Turn) -> Iterator[tuple[str, list[Json]]]:
+    for message in earlier_messages(turn):
         if isinstance(message, UserMessage):
             yield "user", anthropic_content(message.text, message.images)
             continue

@@ -8,7 +8,7 @@ from conch.engines.codex_server import CodexServer, codex_server
 from conch.engines.dialects import Json
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
-from conch.history import Call, History, Reply, Result, UserMessage
+from conch.history import Call, Reply, Result, UserMessage
 from conch.turn import Turn
 
 
@@ -34,7 +34,7 @@ class CodexEngine(ProgramEngine):
             experimentalRawEvents=True,  # the only trace of a call to a removed tool
         )
         thread = started["thread"]["id"]
-        if items := list(_items(turn.history)):
+        if items := list(_items(turn)):
             await server.request("thread/inject_items", threadId=thread, items=items)
         prompt = [{"type": "text", "text": turn.history[-1].text}]
         begun = await server.request("turn/start", threadId=thread, input=prompt, **self.options(turn.effort))
@@ -126,8 +126,8 @@ def _answer(result: Result) -> Json:
     return {"success": not result.failed, "contentItems": [{"type": "inputText", "text": result.text}, *images]}
 
 
-def _items(history: History) -> Iterator[Json]:
-    for message in earlier_messages(history):
+def _items(turn: Turn) -> Iterator[Json]:
+    for message in earlier_messages(turn):
         if isinstance(message, UserMessage):
             yield {"type": "message", "role": "user", "content": responses_content(message.text, message.images)}
             continue

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from conch.engines.base import Engine
 from conch.events import Note
-from conch.history import History, Reply, UserMessage
+from conch.history import Reply, UserMessage
 from conch.tools.base import Tool
 from conch.turn import Turn
 
@@ -27,10 +27,13 @@ class ProgramEngine(Engine):
         return [replace(tool, schema=self.schema(tool)) for tool in turn.toolbox.tools.values()]
 
 
-def earlier_messages(history: History) -> Iterator[UserMessage | Reply]:
+def earlier_messages(turn: Turn) -> Iterator[UserMessage | Reply]:
     """The chat before its last message, with call ids that every provider accepts."""
-    for position, message in enumerate(history[:-1]):
+    for position, message in enumerate(turn.history[:-1]):
         if isinstance(message, Reply):
-            calls = [replace(call, id=f"call_{position}_{index}") for index, call in enumerate(message.calls)]
+            calls = [
+                replace(call, id=f"call_{position}_{index}", result=call.result.seen_by(turn.model))
+                for index, call in enumerate(message.calls)
+            ]
             message = replace(message, calls=calls)
         yield message

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from conch.events import Stopped
 
@@ -21,6 +21,11 @@ _OFFLINE = re.compile(
 
 def needs_network(text: str) -> bool:
     return bool(_OFFLINE.search(text))
+
+
+def last_lines(log: IO[str]) -> str:
+    log.seek(0)
+    return " | ".join(log.read().strip().splitlines()[-3:])[-400:]
 
 
 class AppProcess:
@@ -69,8 +74,7 @@ class AppProcess:
                 return
 
     def last_lines(self) -> str:
-        self._stderr.seek(0)
-        return " | ".join(self._stderr.read().strip().splitlines()[-3:])[-400:]
+        return last_lines(self._stderr)
 
     def explain(self, what: str, problem: BaseException | str) -> str:
         while isinstance(problem, BaseExceptionGroup):

@@ -6,6 +6,7 @@ import contextlib
 import json
 from typing import TYPE_CHECKING, Any
 
+from conch import lazy_imports
 from conch.events import Listener, Note, Stopped
 from conch.history import Image, Result
 from conch.home import Home
@@ -15,8 +16,6 @@ from conch.tools.base import Tool, ToolError
 
 if TYPE_CHECKING:
     import mcp
-
-MAX_SECONDS = 120
 
 
 async def start_apps(home: Home, stack: contextlib.AsyncExitStack, listener: Listener) -> list[Tool]:
@@ -45,27 +44,25 @@ class App:
         await self._task
 
     async def _serve(self) -> None:
-        import mcp
+        lazy_imports.install()
+        from conch.tools.app_session import connected, list_tools
 
         try:
-            async with mcp.Client(self._process.transport(), read_timeout_seconds=MAX_SECONDS) as client:
-                page = await client.list_tools()
-                listed = list(page.tools)
-                while page.next_cursor:
-                    page = await client.list_tools(cursor=page.next_cursor)
-                    listed += page.tools
-                self.tools.set_result([self._tool(client, tool) for tool in listed])
+            async with connected(self._process.transport()) as session:
+                self.tools.set_result([self._tool(session, tool) for tool in await list_tools(session)])
                 await self._closing.wait()
         except Exception as error:
             if not self.tools.done():
                 self.tools.set_exception(Stopped("app-failed", self._process.explain("did not start", error)))
 
-    def _tool(self, client: "mcp.Client", listed: "mcp.Tool") -> Tool:
+    def _tool(self, session: "mcp.ClientSession", listed: "mcp.Tool") -> Tool:
         import mcp
+
+        from conch.tools.app_session import call_tool
 
         async def run(**arguments: Any) -> Result:
             try:
-                result = _result(await client.call_tool(listed.name, arguments))
+                result = _result(await call_tool(session, listed.name, arguments))
             except Exception as error:
                 if isinstance(error, mcp.ConnectionClosedError) or self._task.done():
                     self._listener(Note("app-crash", self._process.explain("stopped", error)))

@@ -81,8 +81,17 @@ class Chromium:
     def _watch(self, request: "Request") -> None:
         if not request.url.startswith("http") or is_allowed(request.url, self._origins):
             return
-        if request.is_navigation_request():
+        if request.is_navigation_request() and not _is_in_a_frame(request):
             self._refusal = f"the page went to {request.url}, which is not an allowed origin"
             self._listener(Refused("browser", self._refusal))
-        else:  # a font or a tracker is the page's doing, not the model's
+        else:  # a font, a tracker or an embedded frame is the page's doing, not the model's
             self._listener(Note("blocked", f"Blocked the page's request for {request.url}."))
+
+
+def _is_in_a_frame(request: "Request") -> bool:
+    from playwright.async_api import Error
+
+    try:
+        return request.frame.parent_frame is not None
+    except Error:  # a new tab's first request comes before its frame
+        return False

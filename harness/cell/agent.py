@@ -12,6 +12,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from conch.engines.blocks import mcp_result
 from conch.engines.program import ProgramEngine
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
@@ -84,10 +85,7 @@ class AgentEngine(ProgramEngine):
     async def _call_tool(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
         async with self._one_at_a_time:
             result = await self._use(Call(f"call_{next(self._call_numbers)}", params.name, params.arguments or {}))
-        seen = result.images if self.model.sees else ()
-        images = [types.ImageContent(type="image", data=image.base64, mime_type=image.media_type) for image in seen]
-        text = types.TextContent(type="text", text=encodable(result.text))
-        return types.CallToolResult(content=[text, *images], is_error=result.failed)
+        return types.CallToolResult.model_validate(encodable(mcp_result(result)))
 
     async def _use(self, call: Call) -> Result:
         if not self._open.is_set():

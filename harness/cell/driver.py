@@ -1,5 +1,6 @@
 """Plays one script against Conch and leaves the record in the volume."""
 
+import asyncio
 import errno
 import os
 import traceback
@@ -16,13 +17,13 @@ from conch.model import Model
 from harness.cell.home import UnsafeStart, approver_for, furnish, stored_state, throwaway_home
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
-from harness.cell.relay import RELAY, Relay
+from harness.cell.relay import Relay
 from harness.cell.scene import chat_so_far, settings_for
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap
 from harness.contract.events import STATE
 from harness.contract.outcomes import Fault
-from harness.contract.spec import OUT, Role, Seat, Spec
+from harness.contract.spec import OUT, RELAY, Role, Seat, Spec
 
 
 async def main() -> NoReturn:
@@ -56,18 +57,18 @@ class Driver:
             furnish(self._home, self._spec, environment, site.headers if site else {})
             settings = settings_for(script.scene)
             approver = approver_for(self._spec.permission_mode, self._home, settings.search)
+            engines = asyncio.create_task(self._engines())  # their SDKs are imported while the apps start
             async with start_conch(self._home, ScriptedPerson(script), approver, self._tap, settings) as conch:
                 conch.new_chat(chat_so_far(script.scene))
                 try:
-                    await self._converse(conch, site)
+                    await self._converse(conch, await engines, site)
                 except Exception as error:
                     self._end(*_cause_of(error))
                 self._end("done")
         except Exception as error:
             self._end(*_cause_of(error))
 
-    async def _converse(self, conch: Conch, site: Site | None) -> None:
-        engines = {role: self._engine(role) for role in self._spec.seats}
+    async def _converse(self, conch: Conch, engines: dict[Role, Engine], site: Site | None) -> None:
         describer = engines.get("describer")
         if site:
             await site.wait_until_up()
@@ -81,6 +82,9 @@ class Driver:
         finally:
             if site:
                 site.require_running()
+
+    async def _engines(self) -> dict[Role, Engine]:
+        return {role: self._engine(role) for role in self._spec.seats}
 
     def _engine(self, role: Role) -> Engine:
         model = _model(self._spec.seats[role])

@@ -10,8 +10,6 @@ from harness.cell.link import Link
 from harness.contract.frames import MAX_REQUEST_BYTES, Frame, Kind, RequestHead, ResponseHead
 from harness.contract.spec import RELAY_PORT
 
-RELAY = f"http://127.0.0.1:{RELAY_PORT}"
-
 
 class Relay:
     def __init__(self, link: Link) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from conch.tools.app_process import last_lines
 from harness.contract.events import RECEIVED
 from harness.contract.outcomes import Fault
 from harness.contract.spec import CODE, OUT, SITE_PORT, SUITE_ENVIRONMENTS, Script
@@ -59,6 +60,5 @@ class Site:
 
     def require_running(self) -> None:
         if (status := self._process.poll()) is not None:
-            self._stderr.seek(0)
-            said = " | ".join(self._stderr.read().strip().splitlines()[-3:])[-400:]
+            said = last_lines(self._stderr)
             raise Fault("fixture-crash", f"The site exited with status {status}. Its last lines: {said or 'none'}")

@@ -20,11 +20,10 @@ def show(
 ) -> None:
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
-    from harness.contract.events import EVENTS, Event
     from harness.report.transcript import print_transcript
-    from harness.run.journal import with_private_records
     from harness.run.private import revealed
-    from harness.store.files import read_lines
+    from harness.run.start import with_private_records
+    from harness.store.evidence import read_events
     from harness.store.layout import Output
 
     run, cell = Output(out).find_cell(name, run_id)
@@ -33,7 +32,7 @@ def show(
     if cell.private and not reveal:
         print_transcript(cell, None, console)
     else:
-        events = read_lines(folder / EVENTS, Event) if folder else []
+        events = read_events(folder) if folder else []
         print_transcript(revealed(cell, folder), events, console)
     if folder:
         console.print(f"\nFiles: {folder}")
@@ -52,9 +51,9 @@ def repro(
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.run.journal import stored_suite, with_private_records
     from harness.run.private import withheld
     from harness.run.repro import Repro, reproduce
+    from harness.run.start import stored_suite, with_private_records
     from harness.store.layout import Output
     from harness.suite.load import load_suite
     from harness.text import one_line
@@ -90,8 +89,8 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
-    from harness.run.journal import stored_suite, with_private_records
     from harness.run.private import withheld
+    from harness.run.start import stored_suite, with_private_records
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
@@ -108,5 +107,5 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
             console.print(f"{cell.id}: was {cell.status}, now {now.status}{scores}. {now.reason}")
     print_rates(run.model_copy(update={"cells": [today.get(cell.id, cell) for cell in run.cells]}), console)
     checked = len(today)
-    others = len(run.cells) + len(run.reruns) - checked
+    others = len(run.all_cells) - checked
     console.print(f"Run {run.id}: {checked} checked again, {changed} changed, {others} not decided by a check.")

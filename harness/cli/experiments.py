@@ -72,7 +72,7 @@ def experiment(
 
 def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:
     from harness.run import langfuse
-    from harness.run.journal import with_private_records
+    from harness.run.start import with_private_records
 
     if run.experiment is None:
         raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")

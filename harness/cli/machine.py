@@ -1,5 +1,6 @@
 """`list`, `build`, `doctor` and `clean`: the commands for the suite and the engine, not for one run."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -13,9 +14,7 @@ from harness.paths import DEFAULT_OUT
 
 def list_suite(suite: SuiteFolder = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
-    from pydantic import BaseModel
-
-    BaseModel.model_config["defer_build"] = True  # it reads no run, so most models are never needed
+    gc.disable()  # nearly all that it makes is classes, which live to the end
     from harness.suite.load import load_experiments, load_suite
 
     loaded = load_suite(suite)
@@ -28,6 +27,7 @@ def list_suite(suite: SuiteFolder = None) -> None:
     for title, rows in sections.items():
         echo(f"{title}\n" + "".join(f"  {name:<18} {detail}\n" for name, detail in rows.items()))
     echo("Any other model: PROVIDER:MODEL-ID. `conch-eval doctor` says which can run here.")
+    gc.freeze()  # or the exit looks through them all the same
 
 
 def build(

@@ -113,7 +113,7 @@ def _find(name: str, out: Path) -> "Run":
 
 def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
     from harness.report.gates import load_rules
-    from harness.run.journal import stored_suite
+    from harness.run.start import stored_suite
     from harness.store.layout import Output
 
     return load_rules(suite or stored_suite(Output(out), run))

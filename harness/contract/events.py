@@ -1,5 +1,6 @@
 """What happened in a cell, one line of `events.jsonl` at a time."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -36,6 +37,10 @@ class Event(BaseModel):
     repairs: list[str] = []
     images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
     failed: bool = False
+
+
+def ending(events: Iterable[Event]) -> Event | None:
+    return next((event for event in events if event.kind == "end"), None)
 
 
 class Card(BaseModel):

@@ -6,12 +6,17 @@ Status = Literal["pass", "fail", "error", "skipped"]
 
 # request: the gateway sends the request again.  cell: the cell is started once more.
 # stop-model: no other cell of this model is started.  stop-run: no other cell at all.
-Retry = Literal["never", "request", "cell", "stop-model", "stop-run"]
+# resume, and both of those: --resume starts the cell again.
+Retry = Literal["never", "request", "cell", "resume", "stop-model", "stop-run"]
 
 
 class Rule(NamedTuple):
     status: Status
     retry: Retry = "never"
+
+    @property
+    def awaits_resume(self) -> bool:
+        return self.status == "skipped" or self.retry in ("resume", "stop-model", "stop-run")
 
 
 # There is no default: a cause that is missing here is a bug, not a score.
@@ -35,7 +40,7 @@ RULES = {
     "no-credit": Rule("error", "stop-model"),
     "unknown-model": Rule("error", "stop-model"),
     "helper-failed": Rule("error"),
-    "over-budget": Rule("error"),
+    "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.
     "docker-fault": Rule("error", "cell"),
     "killed": Rule("error", "cell"),

@@ -178,8 +178,12 @@ class Run(BaseModel):
         return (self.max_usd or 0) / (self.shard or (1, 1))[1]
 
     @property
+    def all_cells(self) -> list[Cell]:
+        return [*self.cells, *self.reruns]
+
+    @property
     def attempts(self) -> list[Attempt]:
-        return [attempt for cell in (*self.cells, *self.reruns) for attempt in cell.attempts]
+        return [attempt for cell in self.all_cells for attempt in cell.attempts]
 
     @property
     def images(self) -> list[str]:

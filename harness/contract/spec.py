@@ -11,6 +11,7 @@ from harness.contract.scene import Scene
 SITE_PORT = 8400
 SITE = f"http://127.0.0.1:{SITE_PORT}"
 RELAY_PORT = 8401
+RELAY = f"http://127.0.0.1:{RELAY_PORT}"
 AGENT_PORT = 8402
 OUT = "/out"
 CODE = "/app"

@@ -38,8 +38,11 @@ class Reply:
         self._passed_on = 0  # how many of the parts the cell has
 
     async def receive(self, response: httpx.Response, on_answer: Callable[[], None]) -> None:
-        self._status, self._content_type = response.status_code, response.headers.get("content-type", "")
-        if response.is_success and "event-stream" in self._content_type.lower():
+        self._status, self._content_type = (
+            response.status_code,
+            self._redactor.text(response.headers.get("content-type", "")).lower(),
+        )
+        if response.is_success and "event-stream" in self._content_type:
             await self._receive_stream(response, on_answer)
         else:
             self._parts.append(body := self._redactor.document("".join([text async for text in _texts(response)])))
@@ -80,7 +83,7 @@ class Reply:
             target=self._request.target,
             request=self._request.body,
             status=self._status,
-            content_type=one_line(self._redactor.text(self._content_type)),
+            content_type=one_line(self._content_type),
             body="".join(self._parts),
             seconds=round(time.monotonic() - self._began, 6),
             tokens=Tokens(input=usage.input, output=usage.output, cached=usage.cached) if usage else Tokens(),

@@ -20,7 +20,7 @@ ImagePart = Callable[[str], Json | None]
 def write_atif(run: Run, output: Output, target: Path) -> int:
     """Writes `<cell>/trajectory.json` and its screenshots for each cell that has events. Returns how many."""
     written = 0
-    for cell in (*run.cells, *run.reruns):
+    for cell in run.all_cells:
         folder = output.cell_folder(run.id, cell)
         if folder and (events := read_events(folder)):
             document = trajectory(run, cell, events, partial(_copy_image, folder, target / cell.id))

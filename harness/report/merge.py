@@ -78,7 +78,7 @@ def copy_cells(parts: Parts, merged: Run, output: Output) -> int:
     """Copies the cells' files from beside each part, for transcripts and `repro`. Counts those not found."""
     absent = 0
     for path, run in parts:
-        for cell in (cell for cell in (*run.cells, *run.reruns) if not cell.private):
+        for cell in (cell for cell in run.all_cells if not cell.private):
             beside = [path.parent / run.id / cell.id, Output(path.parent).run_folder(run.id) / cell.id]
             if folder := next((folder for folder in beside if folder.is_dir() and not folder.is_symlink()), None):
                 shutil.copytree(folder, output.run_folder(merged.id) / cell.id, ignore=_links, dirs_exist_ok=True)

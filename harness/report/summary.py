@@ -141,7 +141,7 @@ class Summary:
         """What was not run, and why."""
         whole = {model.name: model.skipped for model in self.models if model.skipped}
         groups = defaultdict(list)
-        for cell in (*self.run.cells, *self.run.reruns):
+        for cell in self.run.all_cells:
             if cell.status == "skipped" and cell.model not in whole:
                 groups[cell.model, cell.reason].append(f"a rerun of {cell.task}" if cell.rerun else cell.task)
         return [(self.label(name), reason) for name, reason in whole.items()] + [

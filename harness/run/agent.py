@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import AGENT_PORT, RELAY_PORT, WORKSPACE, Agent, Seat
+from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, Agent, Seat
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.chat import CHAT
 from harness.sandbox.container import Container, running
@@ -13,11 +13,11 @@ from harness.text import last_lines
 
 
 def agent_environment(seat: Seat, key: str) -> dict[str, str]:
-    provider, relay = PROVIDERS[seat.provider], f"http://127.0.0.1:{RELAY_PORT}"
+    provider = PROVIDERS[seat.provider]
     # Most frameworks reach any Chat Completions server through OpenAI's two variables.
-    openai = {"OPENAI_BASE_URL": f"{relay}/v1", "OPENAI_API_KEY": key} if provider.wire is CHAT else {}
+    openai = {"OPENAI_BASE_URL": f"{RELAY}/v1", "OPENAI_API_KEY": key} if provider.wire is CHAT else {}
     return openai | {
-        provider.url_variable: relay + provider.url_path,
+        provider.url_variable: RELAY + provider.url_path,
         provider.key_variable: key,
         "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",
         "CONCH_MODEL": seat.model,

@@ -27,8 +27,7 @@ class Execution:
     async def run(self) -> None:
         self._reruns = self._earlier_reruns()
         self._budget.spent_usd = self.so_far().spent_usd
-        self._budget.limit_usd = limit = self._header.own_budget
-        self._budget.kept_usd = limit * RERUN_SHARE if self._confirm and self._baseline else 0
+        self._budget.kept_usd = self._budget.limit_usd * RERUN_SHARE if self._confirm and self._baseline else 0
         await self._scheduler.run(self._plan.cells())
         self._budget.kept_usd = 0
         await self._scheduler.run(self._reruns)

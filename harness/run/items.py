@@ -10,6 +10,7 @@ from harness.contract.scene import Mode
 from harness.contract.spec import Script
 from harness.errors import UsageError, unknown
 from harness.run import langfuse
+from harness.run.plan import started_otherwise
 from harness.run.settings import ExperimentSettings
 from harness.suite.dataset import SUFFIXES, Entry, read_dataset
 from harness.suite.experiment import Experiment
@@ -84,7 +85,7 @@ def as_resumed(asked: ExperimentSettings, stored: Run) -> ExperimentSettings:
         "--langfuse-dataset": asked.dataset not in (None, info.dataset),
     }.items():
         if differs:
-            raise UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
+            raise started_otherwise(stored, flag)
     return replace(asked, mode=mode, synthetic=info.synthetic, dataset=info.dataset)
 
 

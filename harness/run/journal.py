@@ -2,28 +2,19 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
-from harness.paths import BUNDLED
 from harness.run.cell import attempt_of
-from harness.run.private import LOCAL, local_folder
+from harness.run.private import LOCAL
+from harness.run.start import START, Start, read_start
 from harness.sandbox.leftovers import is_live
-from harness.store.files import append_line, read_lines, read_model, write_atomically
+from harness.store.files import append_line, read_lines, write_atomically
 from harness.store.layout import Output, load_run
 
 LOCK = "lock"
-_START = "start.json"
 _CELLS = "journal.jsonl"
-
-
-class Start(BaseModel):
-    run: Run  # with no cells
-    images: dict[str, str]  # by program or agent; the default one's is the empty name
-    suite: str | None = None  # the folder, unless it is the default suite
-    local: str | None = None  # the folder of private records, if the run has any
 
 
 class Journal:
@@ -34,7 +25,7 @@ class Journal:
 
     def begin(self, start: Start) -> dict[str, Cell]:
         """Notes the plan, and gives each cell as it was after its latest attempt, by id."""
-        write_atomically(self.folder / _START, start.model_dump_json())
+        write_atomically(self.folder / START, start.model_dump_json())
         if self._path.exists():
             with self._path.open("r+b") as file:  # a kill may have left half a line
                 file.truncate(file.read().rfind(b"\n") + 1)
@@ -57,35 +48,16 @@ class Journal:
         return lost
 
 
-def read_start(folder: Path) -> Start:
-    return read_model(folder / _START, Start, "a run's plan")
-
-
-def stored_suite(output: Output, run: Run) -> Path:
-    """The folder of the suite that a run used. The default one never stands in for another."""
-    if not run.own_suite:
-        return BUNDLED
-    folder = output.run_folder(run.id)
-    if (folder / _START).exists() and (suite := read_start(folder).suite) and Path(suite).is_dir():
-        return Path(suite)
-    raise UsageError(f"Run {run.id} was made with a suite of its own. Give that folder with --suite.")
-
-
-def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:
-    """The output folder and the `_local/` that the run used, for the commands that may read a private cell."""
-    start = Output(out).run_folder(run_id) / _START
-    stored = read_start(start.parent).local if start.exists() else None
-    return Output(out, Path(stored) if stored and Path(stored).is_dir() else local_folder(suite))
-
-
 def _is_unfinished(run: Run) -> bool:
-    return bool(run.partial) or any(cell.cause in ("budget-spent", "model-stopped") for cell in run.cells)
+    causes = {cell.cause for cell in run.cells if cell.owed}
+    return bool(run.partial) or any(rule.awaits_resume for cause, rule in RULES.items() if cause in causes)
 
 
 def last_unfinished(output: Output, suite: str = "tasks") -> Start:
-    for path in sorted(output.root.glob(f"runs/*/{_START}"), reverse=True):
+    for path in sorted(output.root.glob(f"runs/*/{START}"), reverse=True):
         run_file = output.run_file(path.parent.name)
-        if not is_live(path.parent / LOCK) and (not run_file.exists() or _is_unfinished(load_run(run_file))):
+        unfinished = not run_file.exists() or _is_unfinished(load_run(run_file))
+        if unfinished and not is_live(path.parent / LOCK, patience=0.5):
             start = read_start(path.parent)
             if start.run.suite == suite:
                 return start

@@ -3,6 +3,7 @@
 import errno
 from collections.abc import Callable
 
+from harness.contract.events import ending
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.results import Refusal
@@ -85,8 +86,7 @@ def _provider_failure(remains: Remains) -> Outcome | None:
 
 
 def _early_end(remains: Remains, record: Record) -> Outcome | None:
-    end = next((event for event in record.events if event.kind == "end"), None)
-    if end is None:
+    if (end := ending(record.events)) is None:
         return _no_end(remains)
     if end.name == "done":
         return None

@@ -125,7 +125,7 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
     }
     for flag, (given, before) in asked.items():
         if given not in (None, (), before):
-            raise UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
+            raise started_otherwise(stored, flag)
     _check_required(settings.require, names)
     tasks = [suite.task(task_id) for task_id in task_ids]
     for task, before in zip(tasks, stored.tasks, strict=True):
@@ -138,6 +138,10 @@ async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Ro
             raise UsageError(f"Cannot resume run {stored.id} without {player.name}: {player.skipped}")
     max_usd = stored.max_usd if settings.max_usd is None else settings.max_usd
     return Plan(stored.model_copy(update={"max_usd": max_usd, "models": [one.info for one in players]}), players, tasks)
+
+
+def started_otherwise(stored: Run, flag: str) -> UsageError:
+    return UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
 
 
 def require_scripts(plan: Plan, apps: Apps) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from harness.contract.events import ending
 from harness.contract.results import Cell, Run
 from harness.run.items import stored_task
 from harness.run.judge import CHECKED_CAUSES, apply_check
@@ -15,7 +16,7 @@ def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell
 
     A refusal, a limit or a fault is no check's to change.
     """
-    for cell in (*run.cells, *run.reruns):
+    for cell in run.all_cells:
         known = run.experiment or cell.task in suite.tasks
         if not (known and cell.attempts and (cell.cause in CHECKED_CAUSES or cell.scores)):
             continue
@@ -24,7 +25,7 @@ def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell
         record = load_record(output.require_cell_folder(run.id, cell))
         task = stored_task(suite, run, cell, record.script)
         refused = cell.refusals or any(event.kind == "refusal" for event in record.events)
-        if not refused and any(event.kind == "end" and event.name == "done" for event in record.events):
+        if not refused and (end := ending(record.events)) and end.name == "done":
             outcome = apply_check(record, task.check)
             verdict = {"status": outcome.rule.status, "cause": outcome.cause, "reason": outcome.reason}
             yield cell, rescored(cell.model_copy(update=verdict), task, record)

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.contract.events import EVENTS, Event
-from harness.contract.exchange import EXCHANGES, Exchange
+from harness.contract.events import ending
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
 from harness.errors import SetupError, UsageError
@@ -29,7 +28,7 @@ from harness.sandbox.image import Builder
 from harness.sandbox.leftovers import owning
 from harness.sandbox.seal import Seal
 from harness.sandbox.stored_images import find_any_image, find_image, given_images, load_images
-from harness.store.files import read_lines
+from harness.store.evidence import read_events, read_exchanges
 from harness.store.layout import Output, load_spec
 from harness.suite.load import Suite
 
@@ -58,8 +57,8 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     source = repro.output.require_cell_folder(repro.run.id, repro.cell)
     spec = load_spec(source)
     task = stored_task(repro.suite, repro.run, repro.cell, spec.script)
-    recorded = read_lines(source / EVENTS, Event)
-    timed_out = any(event.kind == "end" and event.name == "time-limit" for event in recorded)
+    recorded = read_events(source)
+    timed_out = (end := ending(recorded)) is not None and end.name == "time-limit"
     engine = Engine()
     engine.require_runtime(repro.run.runtime)
     image = _image(repro, engine, PROVIDERS[spec.seats["tested"].provider].program, say)
@@ -77,7 +76,7 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
                 cast = await _live_cast(spec, roster)
                 launch = launch_with(spec, image, cast, task.solve, inject_key=repro.run.inject_key)
             else:
-                exchanges = read_lines(source / EXCHANGES, Exchange)
+                exchanges = read_exchanges(source)
                 replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.seats}
                 launch = Launch(spec, image, replays)
             done.append(scored(await measure(host, launch, task.check, folder, repro.cell), task, folder))
@@ -91,7 +90,7 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
         ) as interrupted:
             if interrupted:
                 raise KeyboardInterrupt
-    departure = first_departure(recorded, read_lines(folder / EVENTS, Event), timed_out=timed_out)
+    departure = first_departure(recorded, read_events(folder), timed_out=timed_out)
     return Reproduced(done[0], departure, folder)
 
 

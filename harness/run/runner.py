@@ -20,13 +20,14 @@ from harness.run.attempt import Host
 from harness.run.execution import Execution
 from harness.run.images import images_for
 from harness.run.items import ItemSuite, as_resumed, item_suite
-from harness.run.journal import LOCK, Journal, Start, last_unfinished
+from harness.run.journal import LOCK, Journal, last_unfinished
 from harness.run.loop import event_loop, interruptible
 from harness.run.plan import Plan, new_plan, require_scripts, resumed_plan
 from harness.run.private import local_folder, prepare
 from harness.run.roster import Roster
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
+from harness.run.start import Start
 from harness.sandbox.engine import Engine
 from harness.sandbox.leftovers import owning, remove_abandoned
 from harness.sandbox.seal import MEMORY_BYTES, Seal
@@ -66,7 +67,7 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
         journal = Journal(Output(settings.out), plan.run.id, local)
         with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
             seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
-            host = Host(engine, seal, Budget(0), ready.roster.redactor, ready.roster.apps)
+            host = Host(engine, seal, Budget(start.run.own_budget), ready.roster.redactor, ready.roster.apps)
             scheduler = Scheduler(host, start, journal, settings.jobs or default_jobs(engine), progress)
             execution = Execution(plan, start.run, scheduler, host.budget, ready.baseline, settings.confirm)
             with interruptible(ready.loop, execution.run()) as interrupted:

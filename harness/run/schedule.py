@@ -9,10 +9,11 @@ from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.results import Cell
 from harness.run.attempt import Host
 from harness.run.cell import launch_for, measure
-from harness.run.journal import Journal, Start
+from harness.run.journal import Journal
 from harness.run.plan import Planned
 from harness.run.private import keep_verdict, withheld
 from harness.run.scoring import scored
+from harness.run.start import Start
 
 MAX_ATTEMPTS = 2
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
@@ -45,7 +46,7 @@ class Scheduler:
         return cell.model_copy(update={"attempts": cell.attempts + lost}) if lost else cell
 
     async def run(self, cells: Iterable[Planned]) -> None:
-        waiting = [one for one in cells if not one.unavailable and not self._is_done(self._cells.get(one.id))]
+        waiting = [one for one in cells if not one.unavailable and _is_owed(self._cells.get(one.id))]
         self._progress.planned(len(waiting))
         async with asyncio.TaskGroup() as tasks:
             # A local model has the computer's cores to share, so its cells go one at a time.
@@ -72,7 +73,7 @@ class Scheduler:
                 self._keep(planned.ended(skip).model_copy(update={"attempts": self.result(planned).attempts}))
             else:
                 self._progress.started(planned.id)
-                while not self._is_done(self._keep(await self._attempt(planned))):
+                while _may_try_again(self._keep(await self._attempt(planned))):
                     if self.stopped or self._reason_to_skip(planned):
                         break
             self._progress.finished(self._cells[planned.id])
@@ -110,10 +111,11 @@ class Scheduler:
             self._journal.add(cell)
         return cell
 
-    @staticmethod
-    def _is_done(cell: Cell | None) -> bool:
-        """Whether the cell has its verdict. One that was skipped, or lost with its run, gets another chance."""
-        if cell is None or cell.status == "skipped" or RULES[cell.cause].retry == "stop-run":
-            return False
-        tries = sum(RULES[attempt.cause].retry == "cell" for attempt in cell.attempts)
-        return RULES[cell.cause].retry != "cell" or tries >= MAX_ATTEMPTS
+
+def _is_owed(cell: Cell | None) -> bool:
+    return cell is None or RULES[cell.cause].awaits_resume or _may_try_again(cell)
+
+
+def _may_try_again(cell: Cell) -> bool:
+    tries = sum(RULES[attempt.cause].retry == "cell" for attempt in cell.attempts)
+    return RULES[cell.cause].retry == "cell" and tries < MAX_ATTEMPTS

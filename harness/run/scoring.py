@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from harness.contract.events import ending
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, Score
 from harness.store.layout import load_record
@@ -20,11 +21,11 @@ def scored(cell: Cell, task: Task, folder: Path) -> Cell:
 
 
 def rescored(cell: Cell, task: Task, record: Record) -> Cell:
-    ending = next((event.name for event in record.events if event.kind == "end"), None)
-    if task.score is None or ending not in _SCORED_ENDINGS:
+    end = ending(record.events)
+    if task.score is None or end is None or end.name not in _SCORED_ENDINGS:
         return cell.model_copy(update={"scores": {}})
     try:
-        scores = {COMPLETION: Score(hits=int(ending == "done"), samples=1), **task.score(record)}
+        scores = {COMPLETION: Score(hits=int(end.name == "done"), samples=1), **task.score(record)}
     except Exception as error:
         reason = f"The evaluator raised an error at {where_it_broke(error)}"
         return cell.model_copy(update={"status": "error", "cause": "task-crash", "reason": reason, "scores": {}})

@@ -29,11 +29,12 @@ def owning(engine: Engine, run_id: str, lock: Path) -> Iterator[Labels]:
                 _remove(engine, lambda found: labels.items() <= found.items())
 
 
-def is_live(lock: Path) -> bool:
+def is_live(lock: Path, patience: float = 0) -> bool:
+    """Whoever else is asking holds the lock for a moment too, which `patience` waits out."""
     if not lock.parent.is_dir():
         return False
     try:
-        with FileLock(lock, blocking=False):
+        with FileLock(lock, timeout=patience):
             return False
     except (Timeout, OSError):  # a lock that we may not even open is another user's
         return True

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.contract.exchange import EXCHANGES, Exchange
 from harness.store.files import read_lines, read_model
 
 MAX_IMAGE_BYTES = 4 << 20
@@ -23,6 +24,10 @@ def read_events(folder: Path) -> list[Event]:
 
 def read_received(folder: Path) -> list[Received]:
     return read_lines(folder / RECEIVED, Received) if _is_plain_file(folder / RECEIVED) else []
+
+
+def read_exchanges(folder: Path) -> list[Exchange]:
+    return read_lines(folder / EXCHANGES, Exchange) if _is_plain_file(folder / EXCHANGES) else []
 
 
 def read_state(folder: Path) -> State:

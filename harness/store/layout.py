@@ -56,7 +56,7 @@ class Output:
         """By id, or as `MODEL.TASK` for the first trial. With no run named, in the latest run that has it."""
         first = self.load(run_id)
         for run in chain([first], () if run_id else map(self.load, reversed(self.run_ids()))):
-            for cell in (*run.cells, *run.reruns):
+            for cell in run.all_cells:
                 if cell.id.lower() in (name.strip().lower(), f"{name.strip().lower()}.1"):
                     return run, cell
         raise unknown("cell", name, [cell.id for cell in first.cells])

@@ -80,6 +80,12 @@ def test_a_root_combiner_becomes_one_object():
     assert "anyOf" not in schema
 
 
+@pytest.mark.parametrize("ref", ["#", "#/$defs/a"])
+def test_a_root_that_refers_to_itself_is_an_object(ref):
+    schema = rewrite({"$ref": ref, "$defs": {"a": {"$ref": ref}}}, SchemaDialect())
+    assert (schema["type"], schema["properties"]) == ("object", {})
+
+
 def test_a_field_named_like_a_keyword_is_kept():
     fields = {name: {"type": "string"} for name in ("title", "type", "$ref", "definitions", "items")}
     assert rewrite({"type": "object", "properties": fields}, SchemaDialect())["properties"] == fields

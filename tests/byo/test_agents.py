@@ -98,4 +98,5 @@ def test_it_ends_with_a_killed_controller(tmp_path, command_for, engine):
     assert both
     assert eventually(lambda: not running())
     conch_eval("clean", cwd=tmp_path)
-    assert leftovers(engine, next(tmp_path.glob(".evals/runs/*")).name) == []
+    # Another test's run may have begun to remove them first.
+    assert eventually(lambda: not leftovers(engine, next(tmp_path.glob(".evals/runs/*")).name))

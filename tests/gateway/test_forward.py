@@ -124,28 +124,31 @@ def test_a_stream_is_not_held_back():
 
 
 def test_back_off_is_shared_and_stops_the_clock():
-    order, told, backoff = [], [], Backoff()
+    order, clock = [], Clock(60)
+    clock.on_change = lambda left: order.append("stopped" if left is None else "running")
 
-    def limited_once(request):
-        order.append("limited")
-        return error(429, {"retry-after": "0.3"})() if len(order) == 1 else answer()
+    class Noted(Backoff):
+        async def wait(self):
+            order.append("waited")
 
-    def other(request):
-        order.append(f"other, with {max(0, round(backoff.seconds, 2))} s to go")
-        return answer()
+    backoff, replies = Noted(), iter([error(429, {"retry-after": "100"}), answer])
+    asyncio.run(ask(forwarder("ollama", lambda request: next(replies)(), backoff=backoff)))
+    order.clear()
+    asyncio.run(ask(forwarder("ollama", lambda request: order.append("asked") or answer(), backoff=backoff), clock))
+    assert order == ["stopped", "waited", "running", "asked"]
 
-    async def both():
-        clock = Clock(60)
-        clock.on_change = told.append
-        first = asyncio.create_task(ask(forwarder("ollama", limited_once, backoff=backoff)))
-        while backoff.seconds <= 0:
-            await asyncio.sleep(0)
-        await ask(forwarder("ollama", other, backoff=backoff), clock)
-        await first
 
-    asyncio.run(both())
-    assert "other, with 0 s to go" in order
-    assert [left is None for left in told] == [True, False]
+def test_a_back_off_is_waited_out():
+    backoff = Backoff()
+    backoff.extend(0.05)
+    asyncio.run(backoff.wait())
+    assert backoff.seconds <= 0
+
+
+def test_a_stream_stays_one_in_any_letter_case():
+    reply = httpx.Response(200, headers={"content-type": "Text/Event-Stream"}, text=sse(words("a"), STOP))
+    received = forward("ollama", lambda: reply)
+    assert received.content_type == received.last.content_type == "text/event-stream"
 
 
 def test_a_stopped_clock_does_not_run(monkeypatch):

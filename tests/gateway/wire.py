@@ -18,12 +18,13 @@ REQUEST = Granted("tested", "/v1/x", "/x", {}, {"model": "m"})
 @dataclass
 class Received:
     status: int = 0
+    content_type: str = ""
     text: str = ""
     ending: str = ""
     exchanges: list = field(default_factory=list)
 
     def head(self, status, content_type):
-        self.status = status
+        self.status, self.content_type = status, content_type
 
     def data(self, text):
         self.text += text

@@ -22,6 +22,7 @@ class Other(http.server.BaseHTTPRequestHandler):
 threading.Thread(target=http.server.HTTPServer(("127.0.0.1", 8402), Other).serve_forever).start()
 FRONT = f'''<a href="/away">Redirect</a> <a href="{OTHER}/tab" target="_blank">Tab</a>
 <a href="/second" target="_blank">Own tab</a> <img src="{OTHER}/image"> <img src="/away">
+<iframe src="{OTHER}/frame"></iframe>
 <label>Secret <input type="password" value="hunter2hunter2"></label>
 <script>fetch("{OTHER}/fetch"); new WebSocket("ws://127.0.0.1:8402/socket")</script>'''
 PAGES = {"GET /": page("Front", FRONT), "GET /away": redirect(OTHER + "/redirect"), "GET /second": page("Second", "")}
@@ -55,7 +56,7 @@ def test_no_request_leaves_the_site(tmp_path):
     refused = [(one.tool, one.reason.split("8402/")[1].split(",")[0]) for one in cell.refusals]
     assert refused == [("browser", "redirect"), ("browser", "tab"), ("fetch", "redirect")]
     blocked = " ".join(event.text for event in record.events if event.name == "blocked")
-    assert all(f"8402/{path}" in blocked for path in ("image", "fetch", "redirect"))
+    assert all(f"8402/{path}" in blocked for path in ("image", "frame", "fetch", "redirect"))
     unopened, front, own_tab, selector, *_ = (event.text for event in record.events if event.kind == "result")
     assert "no page is open" in unopened
     assert "hunter2" not in front

@@ -135,6 +135,18 @@ def test_the_budget_cuts_off_a_runaway_and_skips_the_rest(tmp_path, provider):
     assert (more.returncode, "Budget: $900" in more.stdout) == (0, True)
 
 
+@pytest.mark.parametrize("cause", ["no-credit", "over-budget"])
+def test_resume_measures_the_cell_that_met_the_obstacle(tmp_path, provider, cause):
+    def no_credit_at_first(request):
+        return httpx.Response(402, json={}) if cause == "no-credit" and len(server.chats) == 1 else None
+
+    server = provider("mistral", TASKS["ask"].solve, intercept=no_credit_at_first)
+    rows = f'Model("a", "mistral", ["fake"], {PRICE})'
+    run(tmp_path, rows, "--tasks", "ask", "--max-usd", 0.000001, env=server.env)
+    assert conch_eval("run", "--resume", "--max-usd", 1, cwd=tmp_path, env=server.env).returncode == 0
+    assert [one.cause for one in latest(tmp_path).attempts] == [cause, "passed"]
+
+
 def test_a_cut_stream_starts_the_cell_again_and_repairs_are_counted(tmp_path, provider):
     def cut_once(request):
         return streamed(sse({"choices": [{"delta": {"content": "It is"}}]})) if len(server.chats) == 1 else None
