@@ -9,8 +9,8 @@ from statistics import fmean
 from harness.contract.outcomes import Status
 from harness.contract.results import Cell, Run
 from harness.report.confirm import wanted_reruns
-from harness.report.gates import Rules
 from harness.report.review import review
+from harness.report.rules import Rules
 
 PAIRS = 110
 SETTLED = 14  # nights of history

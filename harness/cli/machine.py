@@ -94,12 +94,8 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
         echo(error)
         status = error.exit_status
     for player in players:
-        echo(
-            printable(
-                f"  {player.name:<14} "
-                + (f"skipped: {player.skipped}" if player.skipped else f"ready: {player.model_id}")
-            )
-        )
+        state = f"skipped: {player.skipped}" if player.skipped else f"ready: {player.model_id}"
+        echo(printable(f"  {player.name:<14} {state}"))
     for warning in warnings:
         echo(printable(f"Warning: {warning}"))
     raise Exit(status)

@@ -12,7 +12,7 @@ from harness.paths import DEFAULT_OUT
 
 if TYPE_CHECKING:
     from harness.contract.results import Run
-    from harness.report.gates import Rules
+    from harness.report.rules import Rules
 
 
 def compare(
@@ -112,7 +112,7 @@ def _find(name: str, out: Path) -> "Run":
 
 
 def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
-    from harness.report.gates import load_rules
+    from harness.report.rules import load_rules
     from harness.run.start import stored_suite
     from harness.store.layout import Output
 

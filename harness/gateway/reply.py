@@ -38,10 +38,8 @@ class Reply:
         self._passed_on = 0  # how many of the parts the cell has
 
     async def receive(self, response: httpx.Response, on_answer: Callable[[], None]) -> None:
-        self._status, self._content_type = (
-            response.status_code,
-            self._redactor.text(response.headers.get("content-type", "")).lower(),
-        )
+        self._status = response.status_code
+        self._content_type = self._redactor.text(response.headers.get("content-type", "")).lower()
         if response.is_success and "event-stream" in self._content_type:
             await self._receive_stream(response, on_answer)
         else:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 from harness.contract.results import Run
 from harness.contract.review import Finding, Track
+from harness.report.flips import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
 from harness.report.history import Pair, Tracks, history_of, marks_by_pair, respelt
-from harness.report.rule import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
 from harness.report.stats import chance_of_fall
 from harness.report.words import HEADINGS, duration, image_changed, listed, model_id_changed, plural, usd
 

@@ -6,8 +6,8 @@ from itertools import islice
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.report import shifts
-from harness.report.gates import Rules
 from harness.report.history import is_whole
+from harness.report.rules import Rules
 from harness.report.suggestions import suggestions
 from harness.report.words import plural
 from harness.store.layout import Output

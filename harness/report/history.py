@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from harness.contract.results import Cell, Run
 from harness.contract.review import Past, Track
-from harness.report.rule import REGRESSED, judge, marks_of
+from harness.report.flips import REGRESSED, judge, marks_of
 
 KEPT_HEALTHY = 20
 KEPT_REGRESSED = 10  # counted apart, so that a long regression never pushes out what it is compared with

@@ -6,8 +6,9 @@ from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.report import changes
 from harness.report.experiments import experiment_review
-from harness.report.gates import Rules, gates
+from harness.report.gates import gates
 from harness.report.history import extended, is_whole, respelt, tracks_before
+from harness.report.rules import Rules
 from harness.store.layout import Output
 
 

@@ -5,8 +5,8 @@ from math import ceil, floor
 from statistics import stdev
 
 from harness.contract.results import COMPLETION, Better, Run
-from harness.report.gates import Rules
 from harness.report.history import is_whole
+from harness.report.rules import Rules
 from harness.report.words import plural
 
 RUNS_TO_SUGGEST = 3

@@ -56,8 +56,8 @@ def _is_unfinished(run: Run) -> bool:
 def last_unfinished(output: Output, suite: str = "tasks") -> Start:
     for path in sorted(output.root.glob(f"runs/*/{START}"), reverse=True):
         run_file = output.run_file(path.parent.name)
-        unfinished = not run_file.exists() or _is_unfinished(load_run(run_file))
-        if unfinished and not is_live(path.parent / LOCK, patience=0.5):
+        live = is_live(path.parent / LOCK, patience=0.5)
+        if not live and (not run_file.exists() or _is_unfinished(load_run(run_file))):
             start = read_start(path.parent)
             if start.run.suite == suite:
                 return start

@@ -85,9 +85,8 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
 
     with event_loop() as loop, owning(engine, run_id, folder.parent / LOCK) as labels:
         seal = Seal(labels, engine.info["NCPU"], repro.run.runtime)
-        with interruptible(
-            loop, play(Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor, roster.apps))
-        ) as interrupted:
+        host = Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor, roster.apps)
+        with interruptible(loop, play(host)) as interrupted:
             if interrupted:
                 raise KeyboardInterrupt
     departure = first_departure(recorded, read_events(folder), timed_out=timed_out)

@@ -13,9 +13,9 @@ from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.gateway.money import Budget
 from harness.report.baseline import find_baseline
-from harness.report.gates import Rules, load_rules
 from harness.report.publish import write_reports
 from harness.report.review import review
+from harness.report.rules import Rules, load_rules
 from harness.run.attempt import Host
 from harness.run.execution import Execution
 from harness.run.images import images_for

@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.paths import BUNDLED, PACKAGE
 from harness.store.files import read_text
-from harness.suite.apps import environment_name
 from harness.suite.load import Suite
+from harness.suite.servers import environment_name
 
 MAX_FOLDER_BYTES = 200 << 20
 Files = Mapping[str, bytes]

@@ -66,9 +66,8 @@ class Builder:
         api = self._engine.slow
         # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
         config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
-        container = api.create_container_from_config(config | {"User": "0", "HostConfig": {"NetworkMode": "none"}})[
-            "Id"
-        ]
+        as_root = {"User": "0", "HostConfig": {"NetworkMode": "none"}}
+        container = api.create_container_from_config(config | as_root)["Id"]
         try:
             api.put_archive(container, "/", _context(files))
             api.start(container)

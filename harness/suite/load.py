@@ -14,9 +14,9 @@ from typing import Any
 from harness.contract.results import TaskInfo
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED, PACKAGE
-from harness.suite.apps import Server, read_servers
 from harness.suite.experiment import Experiment
 from harness.suite.model import Model
+from harness.suite.servers import Server, read_servers
 from harness.suite.task import Task
 from harness.text import one_line
 

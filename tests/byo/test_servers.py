@@ -12,8 +12,9 @@ from conch.home import Home
 from conch.tools.apps import start_apps
 from harness.errors import UsageError
 from harness.sandbox.contents import code_files, requirement_files
-from harness.suite.apps import Apps, read_servers
+from harness.suite.apps import Apps
 from harness.suite.load import load_suite
+from harness.suite.servers import read_servers
 from tests.support import ROOT, conch_eval, files_of, latest
 
 SECRET = "a-token-of-their-own"

@@ -8,9 +8,9 @@ import pytest
 from harness.contract.results import Score
 from harness.errors import UsageError
 from harness.report import rates
-from harness.report.gates import Rules, Threshold, load_rules
 from harness.report.publish import write_reports
 from harness.report.review import review
+from harness.report.rules import Rules, Threshold, load_rules
 from harness.report.stats import wilson
 from harness.report.terminal import print_summary
 from harness.store.layout import Output

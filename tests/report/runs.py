@@ -8,8 +8,8 @@ from rich.console import Console
 from harness.contract.events import EVENTS
 from harness.contract.results import Attempt, Cell, ModelInfo, Run, TaskInfo, cell_id
 from harness.report.confirm import wanted_reruns
-from harness.report.gates import Rules
 from harness.report.review import review
+from harness.report.rules import Rules
 from harness.store.layout import SPEC
 
 OUTCOMES = {

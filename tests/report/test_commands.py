@@ -11,8 +11,8 @@ from harness.cli import reports
 from harness.contract.events import Event
 from harness.errors import UsageError
 from harness.paths import BUNDLED
-from harness.report.gates import load_rules
 from harness.report.history import stored_tracks
+from harness.report.rules import load_rules
 from harness.run.runner import INTERRUPTED
 from harness.store.evidence import read_events
 from harness.store.layout import Output

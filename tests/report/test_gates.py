@@ -5,7 +5,7 @@ import pytest
 from harness.errors import UsageError
 from harness.paths import BUNDLED
 from harness.report.baseline import find_baseline
-from harness.report.gates import Rules, load_rules
+from harness.report.rules import Rules, load_rules
 from harness.store.layout import Output
 from tests.report.runs import finish, make_run, night
 

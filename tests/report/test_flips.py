@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from harness.contract.results import Run
 from harness.report.confirm import wanted_reruns
-from harness.report.gates import Rules
+from harness.report.flips import MAX_RERUNS
 from harness.report.history import KEPT_HEALTHY, KEPT_REGRESSED
-from harness.report.rule import MAX_RERUNS
+from harness.report.rules import Rules
 from harness.report.stats import Tally, chance_of_fall, interval, pass_hat_k
 from harness.report.summary import Summary
 from scripts.simulate_nights import PAIRS, SETTLED, caught, evenly, quiet_nights
