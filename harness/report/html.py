@@ -16,7 +16,7 @@ from harness.report.history import by_pair, history_of, stored_tracks
 from harness.report.plot import plot
 from harness.report.summary import Summary, command
 from harness.report.transcript import entries
-from harness.report.words import HEADINGS, refused
+from harness.report.words import HEADINGS, other_refusals
 from harness.store.evidence import read_events, read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable
@@ -134,7 +134,7 @@ def _detail(cell: Cell, summary: Summary, output: Output, transcript: list[Any] 
         "status": cell.status,
         "reason": printable(cell.reason),
         "figures": Group([cell]).figures,
-        "refusals": [printable(refused(one)) for one in cell.refusals],
+        "refusals": [printable(text) for text in other_refusals(cell)],
         "commands": [command(verb, cell, summary.run, output) for verb in ("repro", "show") if cell.attempts],
         "transcript": transcript,
     }

@@ -12,7 +12,7 @@ from harness.contract.events import Event
 from harness.contract.results import Cell
 from harness.report.group import Group
 from harness.report.terminal import STYLES
-from harness.report.words import refused
+from harness.report.words import other_refusals
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
@@ -70,8 +70,8 @@ def print_transcript(cell: Cell, events: list[Event] | None, console: Console) -
     elif not events:
         say("No events were recorded.", "dim")
     say(f"\n{cell.status}" + (f": {one_line(cell.reason, 2000)}" if cell.reason else ""), f"bold {STYLES[cell.status]}")
-    for refusal in cell.refusals if events is not None else ():
-        say(one_line(refused(refusal), 2000), "red")
+    for refusal in other_refusals(cell) if events is not None else ():
+        say(one_line(refusal, 2000), "red")
     if cell.scores:
         say(one_line(", ".join(f"{rate} {one.hits} of {one.samples}" for rate, one in cell.scores.items()), 2000))
     if figures := Group([cell]).figures:

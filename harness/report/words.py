@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from harness.contract.results import Refusal
+from harness.contract.results import Cell
 
 # By kind of finding, the most urgent first.
 HEADINGS = {
@@ -70,5 +70,7 @@ def model_id_changed(model: str, old: str | None, new: str | None) -> str:
     return f"The model id of {model} changed from {old} to {new}."
 
 
-def refused(refusal: Refusal) -> str:
-    return f"The {refusal.by} refused {refusal.tool}: {refusal.reason}"
+def other_refusals(cell: Cell) -> list[str]:
+    """Those that the cell's reason does not already give."""
+    told = (f"The {one.by} refused {one.tool}: {one.reason}" for one in cell.refusals)
+    return [text for text in told if not cell.reason.startswith(f"{text}.")]

@@ -8,11 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from harness.contract.results import Cell, Refusal
 from harness.report.markdown import code, plain, render_markdown
 from harness.report.publish import write_reports
 from harness.report.summary import Summary
 from harness.report.terminal import print_summary
 from harness.report.transcript import print_transcript
+from harness.report.words import other_refusals
 from harness.store.evidence import read_events
 from harness.store.layout import Output
 from harness.text import one_line
@@ -100,3 +102,10 @@ def test_markdown_stays_under_a_mebibyte_and_says_what_it_left_out(output):
     left_out = int(re.search(r"(\d+) more are left out", text)[1])
     assert text.count("conch-eval repro") + left_out == 400
     assert "set THE_KEY" in text
+
+
+def test_a_refusal_that_is_the_reason_is_not_said_twice():
+    refusals = [Refusal(by="approver", tool=tool, reason="no") for tool in ("shell", "fetch")]
+    cell = Cell(id="a", model="a", task="t", trial=1, status="fail", refusals=refusals)
+    cell.reason = "The approver refused shell: no. (1 more)"
+    assert other_refusals(cell) == ["The approver refused fetch: no"]
