@@ -103,6 +103,10 @@ class Cell(BaseModel):
     shard_run: str | None = Field(default=None, pattern=SAFE_NAME, description="Whose folder has those, once merged.")
 
     @property
+    def measured(self) -> bool:
+        return self.status in ("pass", "fail")
+
+    @property
     def owed(self) -> bool:
         """Whether it counts against completion when it has no result."""
         return self.cause not in ("unavailable", "interrupted")
@@ -176,6 +180,10 @@ class Run(BaseModel):
     def own_budget(self) -> float:
         """A shard has its share."""
         return (self.max_usd or 0) / (self.shard or (1, 1))[1]
+
+    @property
+    def controls(self) -> set[str]:
+        return {model.name for model in self.models if model.control}
 
     @property
     def all_cells(self) -> list[Cell]:

@@ -19,7 +19,7 @@ GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 def findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
     measured = marks_by_pair(run)
-    controls = _controls(run)
+    controls = run.controls
     found = []
     for pair, track in after.items():
         verdict = track.history[-1].verdict
@@ -88,7 +88,7 @@ def warnings(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
         dropped = {model for model, _ in respelt(marks_by_pair(baseline), run)} - {model.name for model in run.models}
         if names := [model.name for model in baseline.models if not model.control and model.name in dropped]:
             yield f"Measured in the baseline and missing from this run's plan: {listed(names)}."
-    controls = _controls(run)
+    controls = run.controls
     passes = defaultdict(list)
     for (model, task), marks in measured.items():
         if model not in controls:
@@ -111,14 +111,10 @@ def notes(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str])
     for model, task in accepted:
         if (model, task) in measured and after[model, task].history[-1].verdict in ("steady", "fixed"):
             yield f"{model} passes {task}: remove it from accepted.json, where it would hide the next regression."
-    controls = _controls(run)
+    controls = run.controls
     sizes = [sum(len(past.marks) for past in after[pair].history) for pair in measured if pair[0] not in controls]
     if sizes and max(sizes) < ENOUGH_HISTORY:
         yield f"Too little history to confirm a regression. {GET_HISTORY}"
-
-
-def _controls(run: Run) -> set[str]:
-    return {model.name for model in run.models if model.control}
 
 
 def _differ(old: str | None, new: str | None) -> bool:

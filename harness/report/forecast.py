@@ -7,7 +7,6 @@ from statistics import fmean
 
 from harness.contract.results import Run
 from harness.report.history import Pair
-from harness.report.stats import is_measured
 from harness.report.words import listed, plural, usd
 
 MAX_RUNS = 10
@@ -17,7 +16,7 @@ def expected_cost(planned: Sequence[Pair], newest_first: Iterable[Run]) -> str:
     """A task that a model has not run is taken to cost that model's mean. Every attempt and helper counts."""
     costs: dict[Pair | str, list[float]] = defaultdict(list)
     for cell in (cell for run in islice(newest_first, MAX_RUNS) for cell in run.cells):
-        if is_measured(cell) and cell.attempts and not any(one.unknown_cost for one in cell.attempts):
+        if cell.measured and cell.attempts and not any(one.unknown_cost for one in cell.attempts):
             for key in ((cell.model.lower(), cell.task), cell.model.lower()):
                 costs[key].append(sum(attempt.spent_usd for attempt in cell.attempts))
     samples = [(model, costs[model.lower(), task] or costs[model.lower()]) for model, task in planned]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 
 from harness.contract.results import COMPLETION, Cell, Metric, Run
-from harness.report.stats import is_measured
 
 
 def _mean(values: Sequence[float]) -> Metric:
@@ -13,11 +12,11 @@ def _mean(values: Sequence[float]) -> Metric:
 
 def _over_measured(figure: Callable[[Cell], float | None]) -> Callable[[list[Cell]], Metric]:
     """An unknown figure is no sample."""
-    return lambda cells: _mean([value for value in map(figure, filter(is_measured, cells)) if value is not None])
+    return lambda cells: _mean([value for cell in cells if cell.measured and (value := figure(cell)) is not None])
 
 
 TASK_METRICS: dict[str, Callable[[list[Cell]], Metric]] = {
-    COMPLETION: lambda cells: _mean([is_measured(cell) for cell in cells if cell.owed]),
+    COMPLETION: lambda cells: _mean([cell.measured for cell in cells if cell.owed]),
     "passRate": _over_measured(lambda cell: cell.status == "pass"),
     "meanCostUsd": _over_measured(lambda cell: cell.cost_usd),
     "meanSeconds": _over_measured(lambda cell: cell.seconds),

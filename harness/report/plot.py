@@ -4,7 +4,7 @@ from math import ceil, floor, log10
 from statistics import fmean
 from typing import NamedTuple
 
-from harness.report.stats import interval, is_measured
+from harness.report.stats import interval
 from harness.report.summary import Summary
 from harness.report.words import usd
 
@@ -30,7 +30,7 @@ class Plot(NamedTuple):
 def plot(summary: Summary) -> Plot:
     means, unpriced = {}, []
     for name in summary.columns:
-        costs = [cell.cost_usd for cell in summary.totals[name].cells if is_measured(cell)]
+        costs = [cell.cost_usd for cell in summary.totals[name].cells if cell.measured]
         if name in summary.controls or not costs:
             continue
         if None in costs:

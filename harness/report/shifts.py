@@ -67,7 +67,7 @@ def _same_items(run: Run, baseline: Run) -> set[str]:
 def _paired_models(run: Run, baseline: Run) -> list[tuple[str, str]]:
     """By name. Two runs of one model each are a swap of models."""
     old, new = ({cell.model.lower(): cell.model for cell in side.cells if cell.scores} for side in (baseline, run))
-    controls = {model.name.lower() for side in (baseline, run) for model in side.models if model.control}
+    controls = {name.lower() for name in baseline.controls | run.controls}
     pairs = [(old[name], new[name]) for name in new if name in old]
     old_real, new_real = ([side[name] for name in side if name not in controls] for side in (old, new))
     swapped = len(old_real) == len(new_real) == 1 and old_real[0].lower() != new_real[0].lower()

@@ -9,10 +9,6 @@ from harness.contract.results import Cell
 Z = 1.96  # 95% intervals
 
 
-def is_measured(cell: Cell) -> bool:
-    return cell.status in ("pass", "fail")
-
-
 class Tally(NamedTuple):
     passed: int = 0
     missed: int = 0

@@ -24,7 +24,7 @@ class Summary:
         infos = {model.name: model for model in run.models}
         infos |= {name: model for name, model in named.items() if name not in infos}
         self.models = sorted(infos.values(), key=lambda model: model.control)
-        self.controls = {model.name for model in self.models if model.control}
+        self.controls = run.controls
         self.tasks = list(dict.fromkeys([task.id for task in run.tasks] + [cell.task for cell in run.cells]))
         self._squares = {pair: Group(cells) for pair, cells in by_pair(run.cells).items()}
         self.totals = {name: Group([cell for cell in run.cells if cell.model == name]) for name in infos}

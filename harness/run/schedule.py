@@ -46,7 +46,7 @@ class Scheduler:
         return cell.model_copy(update={"attempts": cell.attempts + lost}) if lost else cell
 
     async def run(self, cells: Iterable[Planned]) -> None:
-        waiting = [one for one in cells if not one.unavailable and _is_owed(self._cells.get(one.id))]
+        waiting = [one for one in cells if not one.unavailable and _is_waiting(self._cells.get(one.id))]
         self._progress.planned(len(waiting))
         async with asyncio.TaskGroup() as tasks:
             # A local model has the computer's cores to share, so its cells go one at a time.
@@ -112,7 +112,7 @@ class Scheduler:
         return cell
 
 
-def _is_owed(cell: Cell | None) -> bool:
+def _is_waiting(cell: Cell | None) -> bool:
     return cell is None or RULES[cell.cause].awaits_resume or _may_try_again(cell)
 
 

@@ -15,7 +15,7 @@ _SCORED_ENDINGS = ("done", "step-limit", "time-limit", "context-limit", "bad-rep
 
 def scored(cell: Cell, task: Task, folder: Path) -> Cell:
     """`cell` with the scores of its attempt in `folder`. A refusal fails a cell, but it is scored like any other."""
-    if task.score is None or cell.status not in ("pass", "fail"):
+    if task.score is None or not cell.measured:
         return cell.model_copy(update={"scores": {}})
     return rescored(cell, task, load_record(folder))
 

@@ -86,7 +86,7 @@ class Container:
         return Exit(state["ExitCode"], state["OOMKilled"])
 
     def _ran_out_of_memory(self, state: dict[str, Any]) -> bool:
-        """A busy engine hears of the exit first about one time in twenty, and then only its events have the cause."""
+        """A busy engine may hear of the exit first, and then only its events have the cause."""
         began, ended = (datetime.fromisoformat(state[name]).timestamp() for name in ("StartedAt", "FinishedAt"))
         span = {"since": f"{began - 1:.0f}", "until": f"{ended + LATE_NEWS_SECONDS:.0f}"}
         only = json.dumps({"container": [self.name], "event": ["oom"]})

@@ -7,6 +7,7 @@ import httpx
 from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.speech import Rejected, Said
 from harness.gateway.providers import PROVIDERS
+from harness.gateway.sse import ServerEvent
 from harness.suite.load import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve
 
@@ -36,7 +37,7 @@ class Control:
             return _error(400, f"The request is malformed: {type(error).__name__} {error}")
         stream = self._format.speak(said, body, self._provider)
         if not (body.get("stream") or ":streamGenerateContent" in request.url.path):
-            events = [json.loads(line[6:]) for line in stream.splitlines() if line.startswith("data: {")]
+            events = [data for line in stream.splitlines() if (data := ServerEvent.parse(line).data)]
             return httpx.Response(200, json=self._format.join(events))
         return httpx.Response(200, headers={"content-type": "text/event-stream"}, text=stream)
 
