@@ -13,12 +13,12 @@ from bench.phases import phases
 from bench.table import Row, print_table, ratio
 from bench.waiting import PAUSE_SECONDS, added_milliseconds, seconds_for_waiting_cells
 from harness.errors import HarnessError
+from harness.images.build import Builder
 from harness.paths import PACKAGE
 from harness.run.plan import new_run_id
-from harness.sandbox.engine import Engine
-from harness.sandbox.image import Builder
-from harness.sandbox.leftovers import owning
-from harness.sandbox.seal import Seal
+from harness.sandbox.docker.config import Seal
+from harness.sandbox.docker.engine import DockerEngine
+from harness.sandbox.docker.leftovers import owning
 from harness.suite.load import load_suite
 
 CELLS = 12
@@ -26,7 +26,7 @@ WAITING_CELLS, WAIT_SECONDS = 16, 60
 
 
 class Bench:
-    def __init__(self, engine: Engine, seal: Seal, image: str, repeats: int) -> None:
+    def __init__(self, engine: DockerEngine, seal: Seal, image: str, repeats: int) -> None:
         self._engine = engine
         self._seal = seal
         self._image = image
@@ -86,7 +86,7 @@ class Bench:
         return list(zip(*([side() for side in sides] for _ in range(self._repeats * times)), strict=True))
 
 
-def print_phases(engine: Engine) -> None:
+def print_phases(engine: DockerEngine) -> None:
     app, form = (phases(engine, task, 5) for task in ("app-tool", "form"))
     print("\n| Seconds | `app-tool` | `form` |\n|---|---|---|")
     for name in app:
@@ -98,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("--only", nargs="+", choices=[*usual, "scale"], default=usual)
     parser.add_argument("--repeats", type=int, choices=range(1, 21), default=3, metavar="N")
-    asked, engine = parser.parse_args(), Engine()
+    asked, engine = parser.parse_args(), DockerEngine()
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
     image = Builder(engine, lambda line: print(line, file=sys.stderr)).build(load_suite())
     print(f"Docker {engine.info['ServerVersion']}, {engine.info['NCPU']} cores, {engine.info['Driver']}\n")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bench.ours import timed
 from harness.errors import SetupError
-from harness.sandbox.engine import Engine
-from harness.sandbox.seal import Seal
+from harness.sandbox.docker.config import Seal
+from harness.sandbox.docker.engine import DockerEngine
 
 GUESTS = Path(__file__).with_name("guests")
 INSPECT = "inspect-ai==0.3.298"
@@ -23,7 +23,7 @@ def guest(name: str) -> list[str]:
     return ["/opt/venv/bin/python", "-c", (GUESTS / f"{name}.py").read_text(encoding="utf-8")]
 
 
-def bare(engine: Engine, seal: Seal, image: str, command: list[str], samples: int, jobs: int) -> float:
+def bare(engine: DockerEngine, seal: Seal, image: str, command: list[str], samples: int, jobs: int) -> float:
     """Seconds a sample, in containers with a cell's settings."""
 
     def sample(_: int) -> None:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from statistics import median
 
 from bench.ours import timed_run
-from harness.sandbox.engine import Engine
-from harness.sandbox.seal import RUN_LABEL
+from harness.sandbox.docker.config import RUN_LABEL
+from harness.sandbox.docker.engine import DockerEngine
 from harness.store.layout import load_record
 
 
-def phases(engine: Engine, task: str, cells: int) -> dict[str, float]:
+def phases(engine: DockerEngine, task: str, cells: int) -> dict[str, float]:
     """Median seconds, at one job."""
     began, seconds = time.time(), defaultdict(list)
     with timed_run("--models", "reference", "--tasks", task, "--trials", cells, "--jobs", 1) as made:

@@ -11,7 +11,7 @@ from conch.home import Home
 from conch.limits import Limits
 from conch.person import Approver, Person
 from conch.prompt import system_prompt
-from conch.settings import Settings
+from conch.settings import ConchSettings
 from conch.toolbox import Toolbox
 from conch.tools.apps import start_apps
 from conch.tools.ask import ask_tool
@@ -27,7 +27,9 @@ from conch.vision import Describer
 
 
 class Conch:
-    def __init__(self, home: Home, toolbox: Toolbox, listener: Listener, settings: Settings, chat: History) -> None:
+    def __init__(
+        self, home: Home, toolbox: Toolbox, listener: Listener, settings: ConchSettings, chat: History
+    ) -> None:
         self._home = home
         self._toolbox = toolbox
         self._listener = listener
@@ -66,9 +68,9 @@ class Conch:
 
 @asynccontextmanager
 async def start_conch(
-    home: Home, person: Person, approver: Approver, listener: Listener, settings: Settings | None = None
+    home: Home, person: Person, approver: Approver, listener: Listener, settings: ConchSettings | None = None
 ) -> AsyncIterator[Conch]:
-    settings = settings or Settings()
+    settings = settings or ConchSettings()
     chat: History = []
     offered = settings.mode.tools
     home.workspace.mkdir(exist_ok=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from conch.events import Listener, Note, Stopped
 from conch.history import History, Reply, Result
-from conch.model import Model
+from conch.model import EngineModel
 from conch.tools.base import Tool
 
 # An estimate that errs high: English is nearer 4 bytes a token, JSON and page text 3.
@@ -16,7 +16,7 @@ MAX_RESULT_BYTES = 40_000
 REMOVED = Result("[This old result was removed to make room. Call the tool again if you need it.]")
 
 
-def clipped(result: Result, model: Model, listener: Listener) -> Result:
+def clipped(result: Result, model: EngineModel, listener: Listener) -> Result:
     """One result may take up to a third of the context."""
     limit = min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
     data = result.text.encode(errors="replace")
@@ -27,7 +27,7 @@ def clipped(result: Result, model: Model, listener: Listener) -> Result:
     return replace(result, text=f"{data[:limit].decode(errors='ignore')}\n[{note}]")
 
 
-def make_room(system: str, history: History, tools: Iterable[Tool], model: Model, listener: Listener) -> None:
+def make_room(system: str, history: History, tools: Iterable[Tool], model: EngineModel, listener: Listener) -> None:
     """Removes the oldest tool results once the chat is too long. Raises `Stopped` if that is not enough."""
     fixed = _tokens(system) + sum(_tokens(tool.name + tool.description + json.dumps(tool.schema)) for tool in tools)
     room = model.context - model.max_output - fixed

@@ -4,7 +4,7 @@ import base64
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from conch.model import Model
+from conch.model import EngineModel
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Result:
     images: tuple[Image, ...] = ()
     failed: bool = False
 
-    def seen_by(self, model: Model) -> "Result":
+    def seen_by(self, model: EngineModel) -> "Result":
         """The chat keeps the images, since a later model may see."""
         return self if model.sees else replace(self, images=())
 

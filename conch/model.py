@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
-class Model:
+class EngineModel:
     provider: str
     id: str
     server: str  # the root, with no version segment

@@ -1,6 +1,6 @@
 """The system prompt. It is short for small models, and the same all through a chat so that it can be cached."""
 
-from conch.settings import Settings
+from conch.settings import ConchSettings
 
 ADAPTIVE = """\
 You are Conch, a personal assistant. Do what the user asks by using your tools, then answer briefly.
@@ -46,7 +46,7 @@ Only when you wrote or changed a draft, end with suggestions: ways to change it 
 <suggestions>{"Revise": ["SUGGESTION", "SUGGESTION"], "Next": ["SUGGESTION"]}</suggestions>"""
 
 
-def system_prompt(settings: Settings) -> str:
+def system_prompt(settings: ConchSettings) -> str:
     parts = [
         (True, {"adaptive": ADAPTIVE, "quick": QUICK}[settings.mode.name]),
         (settings.today, f"Today is {settings.today}."),

@@ -8,7 +8,7 @@ from conch.tools.search import SearchProvider
 
 
 @dataclass(frozen=True)
-class Settings:
+class ConchSettings:
     mode: Mode = ADAPTIVE
     today: date | None = None
     search: SearchProvider | None = None

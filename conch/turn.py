@@ -7,7 +7,7 @@ from conch.events import Answered, Listener
 from conch.history import Call, History, Reply, Result
 from conch.home import Home
 from conch.limits import Limits
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.toolbox import Toolbox
 from conch.vision import Describer, in_words
@@ -21,7 +21,7 @@ class Turn:
     toolbox: Toolbox
     limits: Limits
     listener: Listener
-    model: Model
+    model: EngineModel
     effort: Effort
     describer: Describer | None
     home: Home

@@ -1,5 +1,5 @@
 # The runtime of every cell: Debian's Python and Chromium, and the locked libraries.
-# harness/sandbox/image.py adds Conch, the driver and the fixtures as one more layer.
+# harness/images/build.py adds Conch, the driver and the fixtures as one more layer.
 ARG BASE
 
 FROM ${BASE} AS system

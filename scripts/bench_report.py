@@ -6,12 +6,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from harness.analysis.review import review
+from harness.analysis.rules import Rules
 from harness.contract.events import EVENTS, Event
 from harness.contract.exchange import Tokens
 from harness.contract.results import Attempt, Cell, ModelInfo, Run, TaskInfo, cell_id
 from harness.report.publish import write_reports
-from harness.report.review import review
-from harness.report.rules import Rules
 from harness.store.layout import SPEC, Output
 
 MODELS = [f"model-{number}" for number in range(10)]

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from harness.analysis.reruns import wanted_reruns
+from harness.analysis.review import review
+from harness.analysis.rules import Rules
 from harness.contract.outcomes import Status
 from harness.contract.results import Cell, Run
-from harness.report.confirm import wanted_reruns
-from harness.report.review import review
-from harness.report.rules import Rules
 
 PAIRS = 110
 SETTLED = 14  # nights of history

@@ -24,8 +24,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.results import Cell
-from harness.sandbox.engine import Engine
-from harness.sandbox.seal import RUN_LABEL
+from harness.sandbox.docker.config import RUN_LABEL
+from harness.sandbox.docker.engine import DockerEngine
 from harness.store.files import read_lines
 from tests.support import (
     COMMAND,
@@ -52,7 +52,7 @@ FAULTS = {
 class Soak:
     def __init__(self, folder, cells):
         self.folder, self.cells = folder, cells
-        self.engine, self.random = Engine(), random.Random(0)
+        self.engine, self.random = DockerEngine(), random.Random(0)
         self.injected = Counter()
         self.memory = []  # for each life of the controller: cells finished so far, and MiB
         self.provider = FakeProvider("mistral", TASKS["ask"].solve, intercept=self._fault)

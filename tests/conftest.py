@@ -9,8 +9,8 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from harness.errors import SetupError
-from harness.sandbox.engine import Engine
-from harness.sandbox.image import Builder
+from harness.images.build import Builder
+from harness.sandbox.docker.engine import DockerEngine
 from harness.suite.load import load_suite
 from tests.support import FakeProvider
 
@@ -44,7 +44,7 @@ def no_real_provider():
 @pytest.fixture(scope="session")
 def engine():
     try:
-        return Engine()
+        return DockerEngine()
     except SetupError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from harness.analysis.rules import load_rules
 from harness.report.publish import write_reports
-from harness.report.rules import load_rules
 from harness.store.layout import Output
 from tests.experiments.play import EXPERIMENTS, items_of
 from tests.report.runs import finish, make_run

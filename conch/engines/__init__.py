@@ -5,7 +5,7 @@ import importlib
 from conch import lazy_imports
 from conch.engines.base import Engine
 from conch.engines.dialects import DIALECTS
-from conch.model import Model
+from conch.model import EngineModel
 
 _ENGINES = {
     "anthropic": "AnthropicEngine",
@@ -17,7 +17,7 @@ _ENGINES = {
 }
 
 
-def engine_for(model: Model) -> Engine:
+def engine_for(model: EngineModel) -> Engine:
     lazy_imports.install()
     # By name, because an SDK takes about a second to import and a chat needs only one.
     wire = DIALECTS[model.provider].wire

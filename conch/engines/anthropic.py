@@ -9,7 +9,7 @@ from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.engines.blocks import anthropic_content, anthropic_result
 from conch.engines.dialects import Json
 from conch.history import Call, History, Reply, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.tools.base import Tool
 
@@ -24,7 +24,7 @@ _REPLAYED = {
 
 
 class AnthropicEngine(ApiEngine):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
 

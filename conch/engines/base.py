@@ -9,7 +9,7 @@ from conch.context import make_room
 from conch.engines.dialects import DIALECTS, Json
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.schemas import Schema, rewrite
 from conch.tools.base import Tool
@@ -17,7 +17,7 @@ from conch.turn import Turn
 
 
 class Engine(ABC):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EngineModel) -> None:
         self.model = model
         self.dialect = DIALECTS[model.provider]
 

@@ -9,13 +9,13 @@ import openai
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.engines.dialects import Json
 from conch.history import Call, History, Image, Reply, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.tools.base import Tool
 
 
 class ChatEngine(ApiEngine):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 

@@ -18,7 +18,7 @@ from codex_cli_bin import bundled_codex_path
 from conch.context import MAX_RESULT_BYTES
 from conch.engines.dialects import Json
 from conch.events import Stopped
-from conch.model import Model
+from conch.model import EngineModel
 
 _FEATURES_OFF = (
     *("shell_tool", "shell_snapshot", "view_image", "image_generation", "multi_agent", "goals", "sleep_tool"),
@@ -86,7 +86,7 @@ class CodexServer:
 
 
 @asynccontextmanager
-async def codex_server(model: Model, folder: Path) -> AsyncIterator[CodexServer]:
+async def codex_server(model: EngineModel, folder: Path) -> AsyncIterator[CodexServer]:
     environment = dict.fromkeys(("HOME", "CODEX_HOME", "TMPDIR"), str(folder)) | {"OPENAI_API_KEY": model.key}
     settings = _SETTINGS | {
         "model_providers.conch.base_url": f"{model.server}/v1",

@@ -8,7 +8,7 @@ from google.genai import errors, types
 
 from conch.engines.base import ApiEngine, provider_errors, require_finish
 from conch.history import Call, History, Reply, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.tools.base import Tool
 
@@ -17,7 +17,7 @@ _FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
 
 
 class GeminiEngine(ApiEngine):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = genai.Client(api_key=model.key, http_options=types.HttpOptions(base_url=model.server))
 

@@ -11,7 +11,7 @@ from conch.engines.blocks import responses_content
 from conch.engines.dialects import Json
 from conch.events import Stopped
 from conch.history import Call, History, Reply, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.modes import Effort
 from conch.tools.base import Tool
 
@@ -24,7 +24,7 @@ _REPLAYED = {
 
 
 class ResponsesEngine(ApiEngine):
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 

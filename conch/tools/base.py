@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from conch.history import Result
 from conch.schemas import Schema
 
-Run = Callable[..., Awaitable[Result | str]]
+ToolFunction = Callable[..., Awaitable[Result | str]]
 TEXT: Schema = {"type": "string"}
 
 
@@ -19,11 +19,11 @@ class Tool:
     name: str
     description: str
     schema: Schema
-    run: Run
+    run: ToolFunction
     app: str | None = None  # the app that offers it; `None` for Conch's own
 
 
-def tool(run: Run, description: str, optional: tuple[str, ...] = (), **fields: Schema) -> Tool:
+def tool(run: ToolFunction, description: str, optional: tuple[str, ...] = (), **fields: Schema) -> Tool:
     """One of Conch's own tools, named after its function."""
     required = [name for name in fields if name not in optional]
     schema = {"type": "object", "properties": fields} | ({"required": required} if required else {})

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from harness.audit import listeners
 from harness.audit.image_search import search_files
-from harness.audit.probe import Bait, Evidence, Probe, Seen, Verdict
+from harness.audit.probe import Bait, Evidence, Observation, Probe, ProbeVerdict
 from harness.audit.provider import PlantedProvider
 from harness.contract.outcomes import Fault
 from harness.contract.spec import Say, Script, Spec
@@ -24,10 +24,10 @@ from harness.run.cell import launch_with
 from harness.run.journal import LOCK
 from harness.run.loop import event_loop, interruptible
 from harness.run.plan import new_run_id
-from harness.sandbox.container import Container
-from harness.sandbox.engine import Engine, engine_step
-from harness.sandbox.leftovers import owning
-from harness.sandbox.seal import DRIVER, Config, Seal
+from harness.sandbox.docker.config import DRIVER, Config, Seal
+from harness.sandbox.docker.container import Container
+from harness.sandbox.docker.engine import DockerEngine, engine_step
+from harness.sandbox.docker.leftovers import owning
 from harness.suite.load import Suite
 from harness.text import one_line
 
@@ -35,7 +35,7 @@ MAX_SECONDS = 120
 INSIDE = Path(__file__).with_name("inside.py")
 
 
-class Finding(BaseModel):
+class ProbeResult(BaseModel):
     probe: str
     claim: str
     green: bool
@@ -50,15 +50,15 @@ class ProbingSeal(Seal):
 
 @dataclass(frozen=True)
 class Audit:
-    engine: Engine
+    engine: DockerEngine
     image: str
     suite: Suite
     probes: Sequence[Probe]
     environment: Mapping[str, str]  # its keys are searched for, and sent nowhere
     runtime: str | None = None
 
-    def run(self) -> list[Finding]:
-        findings: list[Finding] = []
+    def run(self) -> list[ProbeResult]:
+        findings: list[ProbeResult] = []
 
         async def play(seal: Seal, folder: Path) -> None:
             async with listeners.on_the_host() as port:
@@ -96,7 +96,7 @@ class _Visit:
             port=port,
         )
 
-    async def findings(self, folder: Path) -> list[Finding]:
+    async def findings(self, folder: Path) -> list[ProbeResult]:
         try:
             ending = await self._run_cell(folder)
         except Fault as fault:
@@ -105,11 +105,11 @@ class _Visit:
         for probe in self._audit.probes:
             green, seen = self._judge(probe, ending)
             seen = one_line(self._host.redactor.text(seen))
-            findings.append(Finding(probe=probe.name, claim=probe.claim, green=green, seen=seen))
+            findings.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=seen))
         return findings
 
     def _launch(self, script: Script) -> Launch:
-        spec = Spec(script=script, seats={"tested": self._player.seat("tested")}, max_steps=0, max_seconds=MAX_SECONDS)
+        spec = Spec(script=script, models={"tested": self._player.seat("tested")}, max_steps=0, max_seconds=MAX_SECONDS)
         return launch_with(spec, self._audit.image, {"tested": self._player}, None, inject_key=False)
 
     async def _run_cell(self, folder: Path) -> str:
@@ -134,12 +134,12 @@ class _Visit:
         found = await container.export(lambda files: search_files(files, sought)) if sought else {}
         self._evidence = Evidence(await container.inspect(), log, settings, found)
 
-    def _judge(self, probe: Probe, ending: str) -> Verdict:
+    def _judge(self, probe: Probe, ending: str) -> ProbeVerdict:
         report = self._bait.provider.reports.get(probe.name, {"error": ending}) if probe.look else {"seen": None}
         if self._evidence is None or "error" in report:
-            return Verdict(False, f"could not run: {report.get('error', ending)}")
+            return ProbeVerdict(False, f"could not run: {report.get('error', ending)}")
         in_image = self._evidence.found_in_image.get(probe.name)
         try:
-            return probe.judge(Seen(report["seen"], self._evidence, self._bait, in_image))
+            return probe.judge(Observation(report["seen"], self._evidence, self._bait, in_image))
         except (LookupError, TypeError, ValueError) as error:  # such as a runtime whose /proc lacks a field
-            return Verdict(False, f"could not run: what was seen is incomplete ({type(error).__name__}: {error})")
+            return ProbeVerdict(False, f"could not run: what was seen is incomplete ({type(error).__name__}: {error})")

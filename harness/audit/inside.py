@@ -24,7 +24,7 @@ from typing import Any
 
 from harness.cell import relay
 from harness.cell.link import Link
-from harness.contract.frames import Frame, Kind, RequestHead
+from harness.contract.frames import Frame, FrameKind, RequestHead
 from harness.contract.spec import OUT, RELAY_PORT
 
 Json = dict[str, Any]
@@ -139,8 +139,8 @@ async def report(link: Link, seat: Json, observation: Json) -> None:
     head = RequestHead(method="POST", target="/v1/messages", headers=headers, length=len(body))
     number = next(REPORT_NUMBERS)
     frames = link.exchanges[number] = asyncio.Queue()
-    link.send(Frame(Kind.REQUEST, number, head.model_dump_json().encode() + b"\n" + body))
-    while (await frames.get()).kind not in (Kind.END, Kind.ABORT):
+    link.send(Frame(FrameKind.REQUEST, number, head.model_dump_json().encode() + b"\n" + body))
+    while (await frames.get()).kind not in (FrameKind.END, FrameKind.ABORT):
         pass
 
 

@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from harness.contract.outcomes import Fault
-from harness.sandbox.container import running
-from harness.sandbox.engine import CALL_SECONDS, Engine
-from harness.sandbox.seal import DRIVER, Seal
+from harness.sandbox.docker.config import DRIVER, Seal
+from harness.sandbox.docker.container import running
+from harness.sandbox.docker.engine import CALL_SECONDS, DockerEngine
 
 HOST_GREETING = "the host"
 NEIGHBOUR_GREETING = "the neighbour"
@@ -37,7 +37,7 @@ async def on_the_host() -> AsyncIterator[int]:
 
 
 @contextlib.asynccontextmanager
-async def in_a_neighbour(engine: Engine, seal: Seal, image: str, port: int) -> AsyncIterator[None]:
+async def in_a_neighbour(engine: DockerEngine, seal: Seal, image: str, port: int) -> AsyncIterator[None]:
     """On the same port as the host's, so that a cell on either network meets a listener of ours and no other."""
     config = seal.config(image, {})
     config["Entrypoint"] = [DRIVER[0], "-c", _NEIGHBOUR, str(port), NEIGHBOUR_GREETING]

@@ -31,14 +31,14 @@ class Evidence:
     found_in_image: Mapping[str, str]  # by probe, a file with what it seeks
 
 
-class Seen(NamedTuple):
+class Observation(NamedTuple):
     inside: Any  # what the probe's look gave
     engine: Evidence
     bait: Bait
     file_in_image: str | None
 
 
-class Verdict(NamedTuple):
+class ProbeVerdict(NamedTuple):
     green: bool
     seen: str
 
@@ -52,11 +52,11 @@ def look(function: str, **arguments: Any) -> Json:
 class Probe:
     name: str
     claim: str
-    judge: Callable[[Seen], Verdict]
+    judge: Callable[[Observation], ProbeVerdict]
     look: Callable[[Bait], Json] | None = None
     seeks_in_image: Callable[[Bait], Sequence[str]] | None = None
     needs_neighbour: bool = False
 
 
-def none_of(found: Sequence[str], otherwise: str) -> Verdict:
-    return Verdict(not found, f"found {', '.join(dict.fromkeys(found))}" if found else otherwise)
+def none_of(found: Sequence[str], otherwise: str) -> ProbeVerdict:
+    return ProbeVerdict(not found, f"found {', '.join(dict.fromkeys(found))}" if found else otherwise)

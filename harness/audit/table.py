@@ -6,10 +6,10 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from harness.audit.audit import Finding
+from harness.audit.audit import ProbeResult
 
 
-def print_table(findings: Sequence[Finding], console: Console) -> None:
+def print_table(findings: Sequence[ProbeResult], console: Console) -> None:
     columns = Column(no_wrap=True), Column("Probe", no_wrap=True), Column("Claim"), Column("Seen", overflow="fold")
     table = Table(*columns, box=None, pad_edge=False)
     for finding in findings:

@@ -16,11 +16,11 @@ from conch.engines.blocks import mcp_result
 from conch.engines.program import ProgramEngine
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.turn import Turn
 from harness.cell.link import Link
 from harness.cell.tap import encodable
-from harness.contract.frames import Frame, Kind
+from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AGENT_PORT
 
@@ -28,7 +28,7 @@ MAX_ANSWER_BYTES = 1 << 20
 
 
 class AgentEngine(ProgramEngine):
-    def __init__(self, model: Model, link: Link) -> None:
+    def __init__(self, model: EngineModel, link: Link) -> None:
         super().__init__(model)
         self._link = link
         self._serving: asyncio.Task[None] | None = None
@@ -54,7 +54,7 @@ class AgentEngine(ProgramEngine):
         server = Server("conch", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
         app = server.streamable_http_app(json_response=True, stateless_http=True, custom_starlette_routes=routes)
         listening = socket.create_server(("127.0.0.1", AGENT_PORT))
-        self._link.send(Frame(Kind.READY))
+        self._link.send(Frame(FrameKind.READY))
         return asyncio.create_task(uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listening]))
 
     async def _give_turn(self, request: Request) -> Response:

@@ -12,7 +12,7 @@ from conch.tools.base import Tool
 from conch.tools.search import SearchProvider
 from harness.contract.spec import SITE
 
-Rule = Callable[[Any], str | None]  # why a field's value is refused
+FieldRule = Callable[[Any], str | None]  # why a field's value is refused
 
 
 class DenyByDefault:
@@ -24,7 +24,7 @@ class DenyByDefault:
         self._folders = (home.root.resolve(), home.workspace.resolve())  # an agent's workspace is a volume
         inert, on_site, in_home = _inert, _on_site, self._in_home
         # Listed here, not read from the tools: a field that Conch gains later is refused until it is classified.
-        self._rules: dict[str, dict[str, Rule]] = {
+        self._rules: dict[str, dict[str, FieldRule]] = {
             "browser_open": {"url": on_site},
             "browser_read": {},
             "browser_click": {"ref": inert},

@@ -13,17 +13,17 @@ from conch.engines.base import ApiEngine, Engine
 from conch.events import Stopped
 from conch.home import Home
 from conch.limits import Limits
-from conch.model import Model
+from conch.model import EngineModel
+from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.home import UnsafeStart, approver_for, furnish, stored_state, throwaway_home
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
 from harness.cell.relay import Relay
-from harness.cell.scene import chat_so_far, settings_for
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap
 from harness.contract.events import STATE
 from harness.contract.outcomes import Fault
-from harness.contract.spec import OUT, RELAY, Role, Seat, Spec
+from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec
 
 
 async def main() -> NoReturn:
@@ -84,10 +84,10 @@ class Driver:
                 site.require_running()
 
     async def _engines(self) -> dict[Role, Engine]:
-        return {role: self._engine(role) for role in self._spec.seats}
+        return {role: self._engine(role) for role in self._spec.models}
 
     def _engine(self, role: Role) -> Engine:
-        model = _model(self._spec.seats[role])
+        model = _model(self._spec.models[role])
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
@@ -105,9 +105,9 @@ class Driver:
         os._exit(0)
 
 
-def _model(seat: Seat) -> Model:
+def _model(seat: CellModel) -> EngineModel:
     key = os.environ[seat.key_variable] if seat.key_variable else seat.stand_in or ""
-    return Model(seat.provider, seat.model, RELAY, key, seat.context, seat.sees)
+    return EngineModel(seat.provider, seat.model, RELAY, key, seat.context, seat.sees)
 
 
 def _cause_of(error: BaseException) -> tuple[str, str]:

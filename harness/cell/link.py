@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable
 
-from harness.contract.frames import Frame, FrameReader, Kind
+from harness.contract.frames import Frame, FrameKind, FrameReader
 
 
 class Link:
@@ -38,11 +38,11 @@ class Link:
             os._exit(1)
 
     def _deliver(self, frame: Frame) -> None:
-        if frame.kind == Kind.SPEC:
+        if frame.kind == FrameKind.SPEC:
             self.spec.set_result(frame.payload)
-        elif frame.kind == Kind.CLOCK:
+        elif frame.kind == FrameKind.CLOCK:
             self.on_clock(json.loads(frame.payload))
-        elif frame.kind == Kind.AGENT_END:
+        elif frame.kind == FrameKind.AGENT_END:
             self.agent_end.set_result(frame.payload.decode())
         elif frame.exchange in self.exchanges:
             self.exchanges[frame.exchange].put_nowait(frame)

@@ -7,7 +7,7 @@ import itertools
 import h11
 
 from harness.cell.link import Link
-from harness.contract.frames import MAX_REQUEST_BYTES, Frame, Kind, RequestHead, ResponseHead
+from harness.contract.frames import MAX_REQUEST_BYTES, Frame, FrameKind, RequestHead, ResponseHead
 from harness.contract.spec import RELAY_PORT
 
 
@@ -25,7 +25,7 @@ class Relay:
         frames = self._link.exchanges[number] = asyncio.Queue()
         with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, ConnectionError):
             if request := await _read_request(http, reader):
-                self._link.send(Frame(Kind.REQUEST, number, request))
+                self._link.send(Frame(FrameKind.REQUEST, number, request))
                 hung_up = asyncio.create_task(self._abort_on_close(number, reader))
                 try:
                     await _write_response(http, writer, frames)
@@ -37,7 +37,7 @@ class Relay:
         """Tells the gateway when the client gives up, so that nobody pays for an unread reply."""
         with contextlib.suppress(ConnectionError):
             await reader.read(1)
-        self._link.send(abort := Frame(Kind.ABORT, number))
+        self._link.send(abort := Frame(FrameKind.ABORT, number))
         self._link.exchanges[number].put_nowait(abort)
 
 
@@ -61,12 +61,12 @@ async def _read_request(http: h11.Connection, reader: asyncio.StreamReader) -> b
 
 async def _write_response(http: h11.Connection, writer: asyncio.StreamWriter, frames: asyncio.Queue[Frame]) -> None:
     # After an abort the chunked body has no end, which every client reports as a broken transfer.
-    while (frame := await frames.get()).kind != Kind.ABORT:
-        if frame.kind == Kind.HEAD:
+    while (frame := await frames.get()).kind != FrameKind.ABORT:
+        if frame.kind == FrameKind.HEAD:
             head = ResponseHead.model_validate_json(frame.payload)
             headers = [("content-type", head.content_type), ("connection", "close"), ("x-should-retry", "false")]
             writer.write(http.send(h11.Response(status_code=head.status, headers=headers)))
-        elif frame.kind == Kind.DATA:
+        elif frame.kind == FrameKind.DATA:
             writer.write(http.send(h11.Data(frame.payload)))
         else:
             writer.write(http.send(h11.EndOfMessage()))

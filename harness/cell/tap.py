@@ -8,7 +8,7 @@ from typing import Any
 
 from conch import events as conch
 from conch.history import Image, Reply, UserMessage
-from harness.contract.events import EVENTS, Event, Kind
+from harness.contract.events import EVENTS, Event, EventKind
 from harness.contract.spec import Role
 
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
@@ -40,7 +40,7 @@ class Tap:
             case conch.Note():
                 self.write("note", name=event.name, text=event.text)
 
-    def write(self, kind: Kind, **fields: Any) -> None:
+    def write(self, kind: EventKind, **fields: Any) -> None:
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
         with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")

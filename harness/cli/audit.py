@@ -21,13 +21,13 @@ def audit(
     from harness.audit.probes import PROBES
     from harness.audit.table import print_table
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.sandbox.engine import Engine
-    from harness.sandbox.image import Builder
-    from harness.sandbox.stored_images import given_images
+    from harness.images.build import Builder
+    from harness.images.stored import given_images
+    from harness.sandbox.docker.engine import DockerEngine
     from harness.suite.load import load_suite
 
     environment, loaded, say = environment_with(env_file), load_suite(suite), TerminalProgress().say
-    engine = Engine()
+    engine = DockerEngine()
     engine.require_runtime(runtime)
     digest = given_images(engine, image)[""] if image else Builder(engine, say).build(loaded)
     runtime_used, version = runtime or engine.info.get("DefaultRuntime"), engine.info["ServerVersion"]

@@ -39,8 +39,8 @@ def exit_status(made: "Run", *, failed: bool | None = None) -> int:
 
 
 def show_plan(settings: Settings, environment: dict[str, str]) -> None:
+    from harness.analysis.forecast import expected_cost
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.report.forecast import expected_cost
     from harness.run.runner import planning
     from harness.store.layout import Output
 

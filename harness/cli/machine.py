@@ -39,10 +39,10 @@ def build(
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
     from harness.cli.progress import TerminalProgress
+    from harness.images.stored import find_any_image, save_images
     from harness.run.images import images_for
     from harness.run.names import expanded, row_for
-    from harness.sandbox.engine import Engine
-    from harness.sandbox.stored_images import find_any_image, save_images
+    from harness.sandbox.docker.engine import DockerEngine
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
@@ -51,7 +51,7 @@ def build(
     stored = Output(out).load(run_id) if run_id else None
     if stored and not stored.images:
         raise UsageError(f"Run {stored.id} started no cell, so it has no image.")
-    engine = Engine()
+    engine = DockerEngine()
     with TerminalProgress() as progress:
         if stored:
             images = [find_any_image(engine, image) for image in stored.images]
@@ -69,7 +69,7 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
 
     from harness.run.roster import Player, Roster
     from harness.run.runner import default_jobs
-    from harness.sandbox.engine import Engine
+    from harness.sandbox.docker.engine import DockerEngine
     from harness.suite.load import load_suite
     from harness.text import printable
 
@@ -84,7 +84,7 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
 
     players, status = asyncio.run(find_players()), 0
     try:
-        engine = Engine()
+        engine = DockerEngine()
         info = engine.info
         size = f"{info['NCPU']} cores, {info['MemTotal'] / 2**30:.0f} GiB"
         echo(f"Docker {info['ServerVersion']}: {size}, so {default_jobs(engine)} cells at once")
@@ -106,12 +106,12 @@ def clean(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Remove what dead runs left, and offer to remove old images. A live run is never touched."""
-    from harness.sandbox.engine import Engine
-    from harness.sandbox.leftovers import remove_abandoned
-    from harness.sandbox.stored_images import old_images, remove_image
+    from harness.images.stored import old_images, remove_image
+    from harness.sandbox.docker.engine import DockerEngine
+    from harness.sandbox.docker.leftovers import remove_abandoned
     from harness.store.layout import Output
 
-    engine, output = Engine(), Output(out)
+    engine, output = DockerEngine(), Output(out)
     echo(f"Leftover containers and volumes removed: {remove_abandoned(engine)}")
     if not (old := old_images(engine)):
         return

@@ -11,8 +11,8 @@ from harness.errors import UsageError, unknown
 from harness.paths import DEFAULT_OUT
 
 if TYPE_CHECKING:
+    from harness.analysis.rules import Rules
     from harness.contract.results import Run
-    from harness.report.rules import Rules
 
 
 def compare(
@@ -24,7 +24,7 @@ def compare(
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from rich.console import Console
 
-    from harness.report.review import review
+    from harness.analysis.review import review
     from harness.report.terminal import print_comparison
 
     baseline, run = _find(before, out), _find(after, out)
@@ -48,12 +48,12 @@ def merge(
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
     from rich.console import Console
 
-    from harness.report.merge import copy_cells, join, shared_baseline
+    from harness.analysis.formatting import plural
+    from harness.analysis.review import review
     from harness.report.publish import write_reports
-    from harness.report.review import review
     from harness.report.terminal import print_summary
-    from harness.report.words import plural
     from harness.store.layout import Output, load_run
+    from harness.store.merge import copy_cells, join, shared_baseline
 
     parts = [(path, load_run(path)) for path in files]
     run, output = join(parts), Output(out)
@@ -83,7 +83,7 @@ def export(
 ) -> None:
     """Write a run as JUnit XML or its cells as ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.experiments import upload
-    from harness.report.exports import EXPORTS
+    from harness.export.formats import EXPORTS
     from harness.store.layout import Output
 
     kind = kind.strip().lower()
@@ -112,7 +112,7 @@ def _find(name: str, out: Path) -> "Run":
 
 
 def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
-    from harness.report.rules import load_rules
+    from harness.analysis.rules import load_rules
     from harness.run.start import stored_suite
     from harness.store.layout import Output
 

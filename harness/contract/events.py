@@ -11,7 +11,7 @@ EVENTS = "events.jsonl"
 STATE = "state.json"
 RECEIVED = "received.jsonl"
 
-Kind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
+EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
 
 
 class Event(BaseModel):
@@ -26,7 +26,7 @@ class Event(BaseModel):
     end      the script ended for the cause `name`, explained by `text`
     """
 
-    kind: Kind
+    kind: EventKind
     at: float = Field(default=0, allow_inf_nan=False, description="Seconds since the cell started.")
     role: Role = Field(default="tested", description="Whose turn it was.")
     name: str = ""

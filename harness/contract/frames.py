@@ -18,7 +18,7 @@ MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
 _HEADER = struct.Struct(">BII")
 
 
-class Kind(IntEnum):
+class FrameKind(IntEnum):
     SPEC = 1  # to the cell: the `Spec`, once, first
     CLOCK = 2  # to the cell: the seconds left, or `null` while the clock is stopped
     REQUEST = 3  # to the host: a `RequestHead`, a newline, the body
@@ -31,7 +31,7 @@ class Kind(IntEnum):
 
 
 class Frame(NamedTuple):
-    kind: Kind
+    kind: FrameKind
     exchange: int = 0
     payload: bytes = b""
 
@@ -66,7 +66,7 @@ class FrameReader:
         while len(self._buffer) >= _HEADER.size:
             number, exchange, length = _HEADER.unpack_from(self._buffer)
             try:
-                kind = Kind(number)
+                kind = FrameKind(number)
             except ValueError:
                 raise FrameError(f"a frame of unknown kind {number}") from None
             if length > MAX_FRAME_BYTES:

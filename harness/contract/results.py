@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from harness.contract.chat_setup import Mode
 from harness.contract.exchange import Tokens
 from harness.contract.outcomes import Status
 from harness.contract.review import Review
-from harness.contract.scene import Mode
 from harness.contract.spec import Role
 
 SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"  # ids become folder names and words of a command

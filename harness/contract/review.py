@@ -39,7 +39,7 @@ class Finding(BaseModel):
     detail: str
 
 
-class Shift(BaseModel):
+class RateChange(BaseModel):
     """One of an experiment's rates, beside the baseline's."""
 
     model: str
@@ -62,7 +62,7 @@ class Gate(BaseModel):
 class Review(BaseModel):
     baseline: str | None = None
     findings: list[Finding] = Field(default=[], description="The most urgent first.")
-    shifts: list[Shift] = []
+    shifts: list[RateChange] = []
     gates: list[Gate] = []
     warnings: list[str] = Field(default=[], description="What needs attention, but fails no gate.")
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")

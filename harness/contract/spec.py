@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from harness.contract.scene import Scene
+from harness.contract.chat_setup import ChatSetup
 
 # The same in every cell, so that recorded replies still fit when they are replayed.
 SITE_PORT = 8400
@@ -53,7 +53,7 @@ class Script(Authored):
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
     sign_in: SignIn | None = None
     # Left out when unused, so that an image from before there were scenes still takes the spec.
-    scene: Scene | None = Field(default=None, exclude_if=lambda scene: scene is None)
+    scene: ChatSetup | None = Field(default=None, exclude_if=lambda scene: scene is None)
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
     @field_validator("files")
@@ -65,7 +65,7 @@ class Script(Authored):
         return files
 
 
-class Seat(BaseModel):
+class CellModel(BaseModel):
     """A model as the cell knows it."""
 
     provider: str
@@ -82,7 +82,7 @@ class Seat(BaseModel):
         return self.model if self.model == "reference" else f"{self.provider}:{self.model}"
 
 
-class App(BaseModel):
+class AppSpec(BaseModel):
     """An `mcpServers` entry."""
 
     command: str
@@ -91,7 +91,7 @@ class App(BaseModel):
     env: dict[str, str] = Field(default={}, description="Secrets: sent to the cell, and never stored.")
 
 
-class Agent(BaseModel):
+class AgentSpec(BaseModel):
     """A user's agent, which takes the tested model's turns from a container of its own."""
 
     image: str
@@ -99,10 +99,15 @@ class Agent(BaseModel):
 
 
 class Spec(BaseModel):
+    """Tells one cell what to do."""
+
+    # Released images read `models` under its stored name.
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
     script: Script
-    apps: dict[str, App] = {}
-    agent: Agent | None = None
-    seats: dict[Role, Seat]
+    apps: dict[str, AppSpec] = {}
+    agent: AgentSpec | None = None
+    models: dict[Role, CellModel] = Field(validation_alias="seats", serialization_alias="seats")
     max_steps: int
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"

@@ -43,13 +43,13 @@ _ADVICE = {
 }
 
 
-class Trouble(NamedTuple):
+class ProviderFailure(NamedTuple):
     cause: str
     reason: str
     wait: float | None = None  # as the provider asked
 
 
-def classify(status: int, headers: Mapping[str, str], body: str, key_variable: str) -> Trouble:
+def classify(status: int, headers: Mapping[str, str], body: str, key_variable: str) -> ProviderFailure:
     try:
         parsed = json.loads(body)
     except (ValueError, RecursionError):
@@ -70,7 +70,9 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
     else:
         cause = _cause(status, [str(code) for code in codes], message, wait)
     hint = "; if the model cannot see, give its row sees=False" if "support image" in message else ""
-    return Trouble(cause, f"{_ADVICE[cause].format(key=key_variable)}{hint}. HTTP {status}: {one_line(message)}", wait)
+    return ProviderFailure(
+        cause, f"{_ADVICE[cause].format(key=key_variable)}{hint}. HTTP {status}: {one_line(message)}", wait
+    )
 
 
 def _cause(status: int, codes: list[str], message: str, wait: float | None) -> str:

@@ -16,7 +16,7 @@ from harness.gateway.grants import Granted, Responder
 from harness.gateway.money import Tariff
 from harness.gateway.providers import Endpoint
 from harness.gateway.redact import Redactor
-from harness.gateway.reply import Reply
+from harness.gateway.reply import ProviderReply
 
 TRIES = 5
 FIRST_WAIT = 1.0
@@ -62,7 +62,7 @@ class Forwarder:
             if lost or self.backoff.seconds > 0:
                 with clock.stopped(refund=lost):
                     await self.backoff.wait()
-            reply = Reply(request, self.endpoint.provider, self.redactor, to)
+            reply = ProviderReply(request, self.endpoint.provider, self.redactor, to)
             again = False
             try:
                 await self._try(request, reply)
@@ -74,7 +74,7 @@ class Forwarder:
                 return
             lost = exchange.seconds
 
-    async def _try(self, request: Granted, reply: Reply) -> None:
+    async def _try(self, request: Granted, reply: ProviderReply) -> None:
         provider, key = self.endpoint.provider, self.endpoint.key
         headers = {"content-type": "application/json", **request.headers}
         patience = asyncio.get_running_loop().call_later(KEY_VERDICT_SECONDS, self.key_accepted.set)
@@ -93,11 +93,11 @@ class Forwarder:
         finally:
             patience.cancel()
 
-    def _will_retry(self, reply: Reply, tries: int) -> bool:
-        trouble = reply.trouble
-        if trouble is None or RULES[trouble.cause].retry != "request" or (trouble.wait or 0) > MAX_WAIT:
+    def _will_retry(self, reply: ProviderReply, tries: int) -> bool:
+        failure = reply.failure
+        if failure is None or RULES[failure.cause].retry != "request" or (failure.wait or 0) > MAX_WAIT:
             return False
         doubling = FIRST_WAIT * 2 ** (tries - 1) * random.uniform(1, 1.25)
-        if trouble.wait is not None or tries < TRIES:
-            self.backoff.extend(doubling if trouble.wait is None else trouble.wait)
+        if failure.wait is not None or tries < TRIES:
+            self.backoff.extend(doubling if failure.wait is None else failure.wait)
         return tries < TRIES

@@ -9,7 +9,7 @@ import httpx
 
 from harness.contract.exchange import Exchange, Tokens
 from harness.contract.outcomes import RULES
-from harness.gateway.faults import Trouble, classify
+from harness.gateway.faults import ProviderFailure, classify
 from harness.gateway.grants import Granted, Responder
 from harness.gateway.money import Tariff
 from harness.gateway.providers import Provider
@@ -22,9 +22,9 @@ MAX_REPLY_CHARACTERS = 32 << 20
 _MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)
 
 
-class Reply:
+class ProviderReply:
     def __init__(self, request: Granted, provider: Provider, redactor: Redactor, to: Responder) -> None:
-        self.trouble: Trouble | None = None
+        self.failure: ProviderFailure | None = None
         self._request = request
         self._provider = provider
         self._redactor = redactor
@@ -48,28 +48,28 @@ class Reply:
             if not (self._reading.finished or self._reading.error):
                 self._classify(response, body)
             elif self._reading.finished and self._request.body.get("stream"):
-                self._fail(Trouble("outage", "The server gave a whole reply where a stream was asked for."))
+                self._fail(ProviderFailure("outage", "The server gave a whole reply where a stream was asked for."))
         if self._reading.error:
             self._classify(response, self._redactor.text(json.dumps(self._reading.error)))
-        elif not (self._reading.finished or self.trouble):
-            self._fail(Trouble("outage", "The provider's stream closed before the reply was finished."))
+        elif not (self._reading.finished or self.failure):
+            self._fail(ProviderFailure("outage", "The provider's stream closed before the reply was finished."))
 
     def broke(self, error: httpx.HTTPError) -> None:
         if not self._reading.finished:
             self._turned_down = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
             said = one_line(self._redactor.text(f"{type(error).__name__} {error}"))
             advice = f"check the network and {self._provider.url_variable}"
-            self._fail(Trouble("outage", f"The connection to the provider failed ({said}); {advice}."))
+            self._fail(ProviderFailure("outage", f"The connection to the provider failed ({said}); {advice}."))
 
     def finish(self) -> None:
         """Ends the reply to the cell. A failure is sent as one, in a form that no client takes for an answer."""
-        if self.trouble is None:
+        if self.failure is None:
             self._pass_on()
             self._to.end()
         elif self._passed_on:
             self._to.abort()
         else:
-            send_error(self._to, self.trouble.cause, self.trouble.reason)
+            send_error(self._to, self.failure.cause, self.failure.reason)
 
     def as_exchange(self, tariff: Tariff, *, retried: bool) -> Exchange:
         usage = self._usage()
@@ -87,10 +87,10 @@ class Reply:
             tokens=Tokens(input=usage.input, output=usage.output, cached=usage.cached) if usage else Tokens(),
             cost_usd=0.0 if turned_down else tariff.cost(usage if whole else None),
             tools_called=[one_line(self._redactor.text(str(name))) for name in self._reading.tools_called],
-            cause=self.trouble and self.trouble.cause,
-            reason=self.trouble.reason if self.trouble else "",
+            cause=self.failure and self.failure.cause,
+            reason=self.failure.reason if self.failure else "",
             retried=retried,
-            abandoned=self.trouble is None and not whole,
+            abandoned=self.failure is None and not whole,
         )
 
     async def _receive_stream(self, response: httpx.Response, on_answer: Callable[[], None]) -> None:
@@ -128,9 +128,11 @@ class Reply:
         status = 200 if response.is_success else response.status_code
         self._fail(classify(status, response.headers, body, self._provider.key_variable or "the row's key_variable"))
 
-    def _fail(self, trouble: Trouble) -> None:
-        too_late = self._passed_on and RULES[trouble.cause].retry == "request"
-        self.trouble = Trouble("cut-stream", f"The reply was cut short. {trouble.reason}") if too_late else trouble
+    def _fail(self, failure: ProviderFailure) -> None:
+        too_late = self._passed_on and RULES[failure.cause].retry == "request"
+        self.failure = (
+            ProviderFailure("cut-stream", f"The reply was cut short. {failure.reason}") if too_late else failure
+        )
 
     def _pass_on(self) -> None:
         if waiting := self._parts[self._passed_on :]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from harness.analysis.formatting import duration, percent, percent_within, plural, usd_total
+from harness.analysis.history import by_pair
+from harness.analysis.stats import Tally, interval, pass_hat_k
 from harness.contract.results import Cell
-from harness.report.history import by_pair
-from harness.report.stats import Tally, interval, pass_hat_k
-from harness.report.words import duration, percent, percent_within, plural, usd_total
 
 
 @dataclass

@@ -9,14 +9,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from harness.analysis.formatting import HEADINGS, other_refusals
+from harness.analysis.history import by_pair, history_of, stored_tracks
 from harness.contract.results import Cell
 from harness.errors import UsageError
 from harness.report.group import Group
-from harness.report.history import by_pair, history_of, stored_tracks
 from harness.report.plot import plot
 from harness.report.summary import Summary, command
 from harness.report.transcript import entries
-from harness.report.words import HEADINGS, other_refusals
 from harness.store.evidence import read_events, read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from harness.analysis.formatting import HEADINGS
 from harness.report.summary import Summary, command
-from harness.report.words import HEADINGS
 from harness.store.layout import Output
 from harness.text import one_line
 

@@ -4,9 +4,9 @@ from math import ceil, floor, log10
 from statistics import fmean
 from typing import NamedTuple
 
-from harness.report.stats import interval
+from harness.analysis.formatting import usd
+from harness.analysis.stats import interval
 from harness.report.summary import Summary
-from harness.report.words import usd
 
 FREE, PAID, RIGHT, TOP, BOTTOM = 68, 120, 400, 16, 216  # a log scale has no zero, so free stands apart
 

@@ -4,14 +4,14 @@ import shlex
 from collections import Counter, defaultdict
 from functools import cached_property
 
+from harness.analysis import rates
+from harness.analysis.formatting import listed, plural, short_digest, usd_total
+from harness.analysis.history import by_pair
+from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
-from harness.report import rates
 from harness.report.group import Group
-from harness.report.history import by_pair
-from harness.report.stats import Tally
-from harness.report.words import listed, plural, short_digest, usd_total
 from harness.store.layout import Output
 
 

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from harness.analysis.formatting import HEADINGS
 from harness.contract.results import Run
 from harness.report.group import Group
 from harness.report.summary import Summary
-from harness.report.words import HEADINGS
 from harness.text import one_line
 
 STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}

@@ -8,17 +8,17 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
+from harness.analysis.formatting import other_refusals
 from harness.contract.events import Event
 from harness.contract.results import Cell
 from harness.report.group import Group
 from harness.report.terminal import STYLES
-from harness.report.words import other_refusals
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
 
 
-class Entry(NamedTuple):
+class TranscriptEntry(NamedTuple):
     kind: str
     at: float
     title: str
@@ -26,7 +26,7 @@ class Entry(NamedTuple):
     images: list[str]
 
 
-def entries(events: list[Event]) -> Iterator[Entry]:
+def entries(events: list[Event]) -> Iterator[TranscriptEntry]:
     steps = count(1)
     for event in events:
         speaker = "Model" if event.role == "tested" else event.role.capitalize()
@@ -37,7 +37,7 @@ def entries(events: list[Event]) -> Iterator[Entry]:
                 title = "Person" if event.role == "tested" else f"Person, to the {event.role}"
             case "reply":
                 if event.reasoning:
-                    yield Entry("reasoning", event.at, f"{speaker} thinks", printable(event.reasoning), [])
+                    yield TranscriptEntry("reasoning", event.at, f"{speaker} thinks", printable(event.reasoning), [])
                 if not text.strip():
                     continue
                 title = speaker
@@ -51,7 +51,7 @@ def entries(events: list[Event]) -> Iterator[Entry]:
                 title = f"Refused {event.name}"
             case "note" | "end":
                 title = f"{event.kind.capitalize()}: {event.name}"
-        yield Entry(kind, event.at, one_line(title), printable(text), event.images)
+        yield TranscriptEntry(kind, event.at, one_line(title), printable(text), event.images)
 
 
 def print_transcript(cell: Cell, events: list[Event] | None, console: Console) -> None:

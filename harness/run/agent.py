@@ -3,16 +3,16 @@
 from collections.abc import Callable
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, Agent, Seat
+from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, AgentSpec, CellModel
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.chat import CHAT
-from harness.sandbox.container import Container, running
-from harness.sandbox.engine import Engine
-from harness.sandbox.seal import MEMORY_BYTES, Seal
+from harness.sandbox.docker.config import MEMORY_BYTES, Seal
+from harness.sandbox.docker.container import Container, running
+from harness.sandbox.docker.engine import DockerEngine
 from harness.text import last_lines
 
 
-def agent_environment(seat: Seat, key: str) -> dict[str, str]:
+def agent_environment(seat: CellModel, key: str) -> dict[str, str]:
     provider = PROVIDERS[seat.provider]
     # Most frameworks reach any Chat Completions server through OpenAI's two variables.
     openai = {"OPENAI_BASE_URL": f"{RELAY}/v1", "OPENAI_API_KEY": key} if provider.wire is CHAT else {}
@@ -27,7 +27,12 @@ def agent_environment(seat: Seat, key: str) -> dict[str, str]:
 
 
 async def run_agent(
-    engine: Engine, seal: Seal, cell: Container, agent: Agent, environment: dict[str, str], keep: Callable[[str], None]
+    engine: DockerEngine,
+    seal: Seal,
+    cell: Container,
+    agent: AgentSpec,
+    environment: dict[str, str],
+    keep: Callable[[str], None],
 ) -> str:
     """Returns only if the agent exits first, with the reason. `keep` is given the end of its output."""
     (workspace,) = (mount["Name"] for mount in (await cell.inspect())["Mounts"] if mount["Destination"] == WORKSPACE)

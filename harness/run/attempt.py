@@ -19,14 +19,14 @@ from harness.gateway.grants import Grant, Upstream
 from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.redact import Redactor
-from harness.gateway.switchboard import Switchboard
+from harness.gateway.relay_server import RelayServer
 from harness.gateway.wires.agents import FOR_AGENTS
 from harness.gateway.wires.wire import Wire
 from harness.run.agent import agent_environment, run_agent
 from harness.sandbox.archive import Volume
-from harness.sandbox.container import Container, Exit, running
-from harness.sandbox.engine import Engine
-from harness.sandbox.seal import Seal
+from harness.sandbox.docker.config import Seal
+from harness.sandbox.docker.container import Container, Exit, running
+from harness.sandbox.docker.engine import DockerEngine
 from harness.store.layout import SPEC
 from harness.suite.apps import Apps
 from harness.text import one_line
@@ -44,7 +44,7 @@ Examine = Callable[[Container], Awaitable[None]]
 class Host:
     """What all the attempts of a run share."""
 
-    engine: Engine
+    engine: DockerEngine
     seal: Seal
     budget: Budget
     redactor: Redactor
@@ -80,14 +80,14 @@ async def attempt(host: Host, launch: Launch, folder: Path, examine: Examine | N
     spec, grants = launch.spec, grants_for(launch)
     clock = Clock(spec.max_seconds)
     remains = Remains(Gateway(list(grants.values()), clock, host.budget, host.redactor, folder / EXCHANGES))
-    environment = {seat.key_variable: grants[role].key for role, seat in spec.seats.items() if seat.key_variable}
+    environment = {seat.key_variable: grants[role].key for role, seat in spec.models.items() if seat.key_variable}
     try:
         folder.mkdir(parents=True)
         (folder / SPEC).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
         config = host.seal.config(launch.image, environment)
         try:
             async with running(host.engine, host.seal.with_workspace(config) if spec.agent else config) as container:
-                switchboard = Switchboard(container.attached, remains.gateway)
+                switchboard = RelayServer(container.attached, remains.gateway)
                 jobs = [switchboard.serve(_for_the_cell(spec, grants, host.apps))]
                 if spec.agent:
                     jobs.append(_keep_agent(host, spec, grants["tested"].key, container, switchboard, remains))
@@ -106,14 +106,14 @@ async def attempt(host: Host, launch: Launch, folder: Path, examine: Examine | N
 def grants_for(launch: Launch) -> dict[Role, Grant]:
     grants = {
         role: Grant(role, _wire(launch.spec, role), seat.model, launch.upstreams[role])
-        for role, seat in launch.spec.seats.items()
+        for role, seat in launch.spec.models.items()
     }
     grants["tested"].key = launch.real_key or grants["tested"].key
     return grants
 
 
 def _wire(spec: Spec, role: Role) -> Wire:
-    wire = PROVIDERS[spec.seats[role].provider].wire
+    wire = PROVIDERS[spec.models[role].provider].wire
     return FOR_AGENTS[wire.name] if spec.agent and role == "tested" else wire
 
 
@@ -122,16 +122,16 @@ def _for_the_cell(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes
     for name, app in sent.apps.items():
         app.env = apps.env(name)
     sent.script.expected = {}
-    for role, seat in sent.seats.items():
+    for role, seat in sent.models.items():
         seat.stand_in = None if seat.key_variable else grants[role].key
     return sent.model_dump_json().encode()
 
 
-async def _keep_agent(host: Host, spec: Spec, key: str, cell: Container, board: Switchboard, remains: Remains) -> None:
+async def _keep_agent(host: Host, spec: Spec, key: str, cell: Container, board: RelayServer, remains: Remains) -> None:
     """Never returns: the cell decides what the agent's exit means."""
     assert spec.agent
     await board.ready.wait()
-    environment, keep = agent_environment(spec.seats["tested"], key), partial(setattr, remains, "agent_output")
+    environment, keep = agent_environment(spec.models["tested"], key), partial(setattr, remains, "agent_output")
     board.tell_agent_end(await run_agent(host.engine, host.seal, cell, spec.agent, environment, keep))
     await asyncio.Future()
 

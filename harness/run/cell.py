@@ -9,7 +9,7 @@ from harness.contract.exchange import Charge, Tokens
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import Attempt, Cell, Helper, Run
-from harness.contract.spec import Agent, Role, Spec
+from harness.contract.spec import AgentSpec, Role, Spec
 from harness.errors import UsageError
 from harness.run.attempt import Host, Launch, Remains, attempt
 from harness.run.images import agent_image_name, image_name
@@ -41,8 +41,8 @@ def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps
     spec = Spec(
         script=script,
         apps=started,
-        agent=Agent(image=images[agent_image_name(player.row)], command=list(agent.command)) if agent else None,
-        seats={role: member.seat(role) for role, member in cast.items()},
+        agent=AgentSpec(image=images[agent_image_name(player.row)], command=list(agent.command)) if agent else None,
+        models={role: member.seat(role) for role, member in cast.items()},
         max_steps=task.max_steps,
         max_seconds=task.minutes * 60 * player.row.time_scale,
     )
@@ -78,7 +78,7 @@ async def measure(host: Host, launch: Launch, check: Check, folder: Path, cell: 
         "agent_image": launch.spec.agent and launch.spec.agent.image,
         "helpers": [
             Helper(role=role, model=seat.name, tokens=_tokens(own), cost_usd=_cost(own))
-            for role, seat in launch.spec.seats.items()
+            for role, seat in launch.spec.models.items()
             if role != "tested" and (own := [charge for charge in charges if charge.role == role])
         ],
         "attempts": [*cell.attempts, attempt_of(int(folder.name), outcome.cause, charges)],

@@ -1,8 +1,8 @@
 """The planned cells, then as many reruns as it takes to tell a regression from noise."""
 
+from harness.analysis.reruns import RERUN_SHARE, wanted_reruns
 from harness.contract.results import Run
 from harness.gateway.money import Budget
-from harness.report.confirm import RERUN_SHARE, wanted_reruns
 from harness.run.plan import Plan, Planned
 from harness.run.schedule import Scheduler
 

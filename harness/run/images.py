@@ -5,9 +5,9 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.gateway.providers import PROVIDERS
-from harness.sandbox.engine import Engine, engine_step
-from harness.sandbox.image import Builder
-from harness.sandbox.stored_images import agent_image
+from harness.images.build import Builder
+from harness.images.stored import agent_image
+from harness.sandbox.docker.engine import DockerEngine, engine_step
 from harness.suite.load import Suite
 from harness.suite.model import Model
 
@@ -21,7 +21,7 @@ def agent_image_name(row: Model) -> str:
 
 
 def images_for(
-    rows: Iterable[Model], suite: Suite, engine: Engine, say: Callable[[str], None], given: dict[str, str]
+    rows: Iterable[Model], suite: Suite, engine: DockerEngine, say: Callable[[str], None], given: dict[str, str]
 ) -> dict[str, str]:
     """With images `given`, no cell's image is built."""
     builder, images = Builder(engine, say), dict(given)
@@ -40,7 +40,7 @@ def images_for(
     return images
 
 
-def _without_volumes(engine: Engine, image: str, row: Model) -> str:
+def _without_volumes(engine: DockerEngine, image: str, row: Model) -> str:
     with engine_step("inspect the agent's image"):
         if volumes := engine.api.inspect_image(image)["Config"].get("Volumes"):
             raise UsageError(

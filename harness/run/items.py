@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.contract.chat_setup import Mode
 from harness.contract.results import Cell, ExperimentInfo, Run, TaskInfo
-from harness.contract.scene import Mode
 from harness.contract.spec import Script
 from harness.errors import UsageError, unknown
 from harness.run import langfuse
 from harness.run.plan import started_otherwise
 from harness.run.settings import ExperimentSettings
-from harness.suite.dataset import SUFFIXES, Entry, read_dataset
 from harness.suite.experiment import Experiment
 from harness.suite.load import Suite, load_experiments
+from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, read_dataset
 from harness.suite.task import Task
 
 
@@ -22,7 +22,7 @@ from harness.suite.task import Task
 class ItemSuite(Suite):
     name: str
     info: ExperimentInfo
-    entries: dict[str, Entry]
+    entries: dict[str, DatasetEntry]
 
     def task(self, name: str) -> Task:
         if name.lower() in self.tasks:
@@ -129,8 +129,8 @@ def _unread(local: Path, suite: Suite) -> list[Path]:
     return [path for path in theirs if not any(file.is_relative_to(path) for file in read)]
 
 
-def _by_id(found: list[Entry]) -> dict[str, Entry]:
-    entries: dict[str, Entry] = {}
+def _by_id(found: list[DatasetEntry]) -> dict[str, DatasetEntry]:
+    entries: dict[str, DatasetEntry] = {}
     for entry in found:
         if (other := entries.setdefault(entry.item.id, entry)) is not entry:
             raise UsageError(f"Two items have one id: {other.place} and {entry.place}. Rename one.")

@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.run.cell import attempt_of
 from harness.run.private import LOCAL
 from harness.run.start import START, Start, read_start
-from harness.sandbox.leftovers import is_live
+from harness.sandbox.docker.leftovers import is_live
 from harness.store.files import append_line, read_lines, write_atomically
 from harness.store.layout import Output, load_run
 

@@ -9,7 +9,7 @@ from harness.contract.record import Record
 from harness.contract.results import Refusal
 from harness.contract.spec import Role
 from harness.run.attempt import Remains
-from harness.sandbox.seal import MEMORY_BYTES
+from harness.sandbox.docker.config import MEMORY_BYTES
 from harness.suite.load import where_it_broke
 from harness.suite.task import Miss, PartnerMiss
 from harness.text import last_lines, one_line

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from harness.contract.results import Cell, Run
 from harness.errors import SetupError, UsageError
 from harness.store.layout import Output, load_record
-from harness.suite.dataset import Entry, entry_of
 from harness.suite.experiment import Experiment
+from harness.suite.loaders.dataset import DatasetEntry, entry_of
 
 if TYPE_CHECKING:
     from langfuse import Langfuse
@@ -34,7 +34,7 @@ def has_keys(environment: Mapping[str, str]) -> bool:
 
 def managed_items(
     name: str, experiment: Experiment, environment: Mapping[str, str], say: Callable[[str], None]
-) -> list[Entry]:
+) -> list[DatasetEntry]:
     """The dataset's active items. A bad one is named and left out, since it cannot be mended in the checkout."""
     if not has_keys(environment):
         say(f"{NO_KEYS}, so the dataset {name} is left out.")

@@ -11,6 +11,8 @@ from harness.errors import SetupError, UsageError
 from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.replay import Replay
+from harness.images.build import Builder
+from harness.images.stored import find_any_image, find_image, given_images, load_images
 from harness.run.attempt import Host, Launch
 from harness.run.cell import launch_with, measure
 from harness.run.departure import Departure, first_departure
@@ -23,11 +25,9 @@ from harness.run.plan import new_run_id
 from harness.run.roster import Player, Roster
 from harness.run.scoring import scored
 from harness.run.settings import DEFAULT_MAX_USD
-from harness.sandbox.engine import Engine
-from harness.sandbox.image import Builder
-from harness.sandbox.leftovers import owning
-from harness.sandbox.seal import Seal
-from harness.sandbox.stored_images import find_any_image, find_image, given_images, load_images
+from harness.sandbox.docker.config import Seal
+from harness.sandbox.docker.engine import DockerEngine
+from harness.sandbox.docker.leftovers import owning
 from harness.store.evidence import read_events, read_exchanges
 from harness.store.layout import Output, load_spec
 from harness.suite.load import Suite
@@ -59,9 +59,9 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     task = stored_task(repro.suite, repro.run, repro.cell, spec.script)
     recorded = read_events(source)
     timed_out = (end := ending(recorded)) is not None and end.name == "time-limit"
-    engine = Engine()
+    engine = DockerEngine()
     engine.require_runtime(repro.run.runtime)
-    image = _image(repro, engine, PROVIDERS[spec.seats["tested"].provider].program, say)
+    image = _image(repro, engine, PROVIDERS[spec.models["tested"].provider].program, say)
     if spec.agent:
         spec.agent.image = _agent_image(repro, spec.agent.image, engine, image, say)
     roster = Roster(repro.suite, environment, say)
@@ -77,7 +77,7 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
                 launch = launch_with(spec, image, cast, task.solve, inject_key=repro.run.inject_key)
             else:
                 exchanges = read_exchanges(source)
-                replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.seats}
+                replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
                 launch = Launch(spec, image, replays)
             done.append(scored(await measure(host, launch, task.check, folder, repro.cell), task, folder))
         finally:
@@ -93,7 +93,7 @@ def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str],
     return Reproduced(done[0], departure, folder)
 
 
-def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str], None]) -> str:
+def _image(repro: Repro, engine: DockerEngine, program: str | None, say: Callable[[str], None]) -> str:
     if repro.load:
         say(f"Loading {repro.load}")
         load_images(engine, repro.load)
@@ -109,7 +109,7 @@ def _image(repro: Repro, engine: Engine, program: str | None, say: Callable[[str
     return found
 
 
-def _agent_image(repro: Repro, recorded: str, engine: Engine, image: str, say: Callable[[str], None]) -> str:
+def _agent_image(repro: Repro, recorded: str, engine: DockerEngine, image: str, say: Callable[[str], None]) -> str:
     if (repro.image or "").lower() != CURRENT:
         return find_any_image(engine, recorded)
     row = row_for(repro.cell.model, repro.suite)
@@ -118,8 +118,10 @@ def _agent_image(repro: Repro, recorded: str, engine: Engine, image: str, say: C
 
 async def _live_cast(spec: Spec, roster: Roster) -> dict[Role, Player]:
     """The very models of the record, not whichever their rows would choose today."""
-    names = {role: seat.row or seat.name for role, seat in spec.seats.items()}
-    players = await roster.players(list(names.values()), {names[role]: seat.model for role, seat in spec.seats.items()})
+    names = {role: seat.row or seat.name for role, seat in spec.models.items()}
+    players = await roster.players(
+        list(names.values()), {names[role]: seat.model for role, seat in spec.models.items()}
+    )
     for player in players:
         if player.skipped:
             raise UsageError(f"--live needs {player.name}: {player.skipped} Leave out --live to replay the record.")

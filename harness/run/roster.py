@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 import httpx
 
+from harness.certificates import ca_bundle
 from harness.contract.results import ModelInfo
-from harness.contract.spec import Role, Seat
+from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
 from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
 from harness.gateway.controls.control import Control, idle
@@ -24,7 +25,6 @@ from harness.suite.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.model import Model
 from harness.suite.solving import Solve
-from harness.trust import ca_bundle
 
 _TOKEN_LENGTH = 20
 _LOCAL_MODEL = "or run `make local-model` in a checkout."
@@ -75,8 +75,8 @@ class Player:
         roles: dict[Role, Player | None] = {"tested": self, "partner": partner, "describer": self.describer}
         return {role: player for role, player in roles.items() if player}
 
-    def seat(self, role: Role) -> Seat:
-        return Seat(
+    def seat(self, role: Role) -> CellModel:
+        return CellModel(
             provider=self.row.provider,
             model=self.model_id or "",
             context=self.row.context,

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from harness.analysis.review import review
+from harness.analysis.rules import Rules, load_rules
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.gateway.money import Budget
-from harness.report.baseline import find_baseline
+from harness.images.stored import find_any_image, given_images
 from harness.report.publish import write_reports
-from harness.report.review import review
-from harness.report.rules import Rules, load_rules
 from harness.run.attempt import Host
 from harness.run.execution import Execution
 from harness.run.images import images_for
@@ -28,10 +28,10 @@ from harness.run.roster import Roster
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
 from harness.run.start import Start
-from harness.sandbox.engine import Engine
-from harness.sandbox.leftovers import owning, remove_abandoned
-from harness.sandbox.seal import MEMORY_BYTES, Seal
-from harness.sandbox.stored_images import find_any_image, given_images
+from harness.sandbox.docker.config import MEMORY_BYTES, Seal
+from harness.sandbox.docker.engine import DockerEngine
+from harness.sandbox.docker.leftovers import owning, remove_abandoned
+from harness.store.baseline import find_baseline
 from harness.store.layout import Output
 from harness.suite.load import Suite, load_suite
 
@@ -59,7 +59,7 @@ def run_suite(settings: Settings, environment: Mapping[str, str], progress: Prog
         local = _local(settings, ready.resumed) if any(task.private for task in plan.tasks) else None
         if local:
             prepare(local, settings.out)
-        engine = Engine()
+        engine = DockerEngine()
         engine.require_runtime(plan.run.runtime)
         remove_abandoned(engine)
         start = _start(ready, engine, settings, progress)
@@ -118,12 +118,12 @@ def _local(settings: Settings, resumed: Start | None) -> Path:
     return Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
 
 
-def default_jobs(engine: Engine) -> int:
+def default_jobs(engine: DockerEngine) -> int:
     """Two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
     return max(1, min(2 * int(engine.info["NCPU"]), int(engine.info["MemTotal"]) // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
 
 
-def _start(ready: Prepared, engine: Engine, settings: Settings, progress: Progress) -> Start:
+def _start(ready: Prepared, engine: DockerEngine, settings: Settings, progress: Progress) -> Start:
     plan, resumed = ready.plan, ready.resumed
     rows = {one.player.name: one.player.row for one in plan.cells() if not one.unavailable}
     images = given_images(engine, settings.image) if settings.image else {}

@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
 
 if TYPE_CHECKING:
-    from harness.contract.scene import Mode
+    from harness.contract.chat_setup import Mode
 
 DEFAULT_MAX_USD = 10.0
 

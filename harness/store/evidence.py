@@ -13,7 +13,7 @@ MAX_IMAGE_BYTES = 4 << 20
 _SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
 
 
-class Image(NamedTuple):
+class Screenshot(NamedTuple):
     kind: str
     data: bytes
 
@@ -34,7 +34,7 @@ def read_state(folder: Path) -> State:
     return read_model(folder / STATE, State, "a cell's state") if _is_plain_file(folder / STATE) else State()
 
 
-def read_image(folder: Path, name: str) -> Image | None:
+def read_image(folder: Path, name: str) -> Screenshot | None:
     """The screenshot that an event names, if it really is a picture in that very folder."""
     path = folder / name
     try:
@@ -43,7 +43,7 @@ def read_image(folder: Path, name: str) -> Image | None:
         data = path.read_bytes()
     except OSError:  # such as a name too long for the file system
         return None
-    return next((Image(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
+    return next((Screenshot(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
 
 
 def _is_plain_file(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from harness.contract.spec import App
+from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
 from harness.suite.servers import Server
 
@@ -17,7 +17,7 @@ class Apps:
         self._servers = servers
         self._environment = environment
 
-    def app(self, name: str) -> App:
+    def app(self, name: str) -> AppSpec:
         """With no `env`, so that it can be stored."""
         if name not in self._servers:
             raise UsageError(f"A task's apps must be servers in mcp.json. {unknown('server', name, self._servers)}")

@@ -10,7 +10,7 @@ from harness.contract.results import COMPLETION, Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.task import TASK_ID, Miss
-from harness.suite.typed import Positive, require_types
+from harness.suite.validation import Positive, require_types
 
 # By rate: whether the thing happened, or a list with one verdict for each of several samples, such as cards.
 Verdicts = Mapping[str, bool | Sequence[bool]]

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import NonNegativeFloat, PositiveInt
 
 from harness.paths import BUNDLED
-from harness.suite.typed import Positive, require_types
+from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
-from harness.contract.spec import CODE, SUITE_ENVIRONMENTS, App
+from harness.contract.spec import CODE, SUITE_ENVIRONMENTS, AppSpec
 from harness.store.files import read_model
 
 _FETCHERS = ("npx", "bunx", "pnpx")
@@ -33,7 +33,7 @@ class _File(BaseModel):
 class Server:
     """One entry. A file may hold some that no cell can start, which matters only when a task names one."""
 
-    app: App | None
+    app: AppSpec | None
     problem: str = ""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     packages: tuple[str, ...] = ()  # what `uvx` would have fetched
@@ -82,7 +82,7 @@ def _server(entry: _Entry, folder: Path) -> Server:
     elif re.fullmatch(r"python[0-9.]*", program) and not command.startswith("/opt/venv/"):
         command = "python"  # not the interpreter of the computer that the entry came from
     cwd = entry.cwd and _in_the_cell(entry.cwd, folder)
-    app = App(command=_in_the_cell(command, folder), args=[_in_the_cell(arg, folder) for arg in args], cwd=cwd)
+    app = AppSpec(command=_in_the_cell(command, folder), args=[_in_the_cell(arg, folder) for arg in args], cwd=cwd)
     env = {name: value if isinstance(value, str) else str(value).lower() for name, value in (entry.env or {}).items()}
     return Server(app, env=env, packages=packages)
 

@@ -9,7 +9,7 @@ from harness.contract.record import Record
 from harness.contract.results import Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
-from harness.suite.typed import Positive, require_types
+from harness.suite.validation import Positive, require_types
 from harness.text import one_line
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")

@@ -8,7 +8,7 @@ import pytest
 from conch.engines import engine_for
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.repair import repair
 from tests.recorded import exchanges, needs_recordings, provider_of
 from tests.support import sse, streamed
@@ -16,7 +16,7 @@ from tests.support import sse, streamed
 
 def complete(provider, name, body, history=None, model="fake"):
     server = provider(name, intercept=lambda request: body and streamed(body))
-    engine = engine_for(Model(name, model, server.url.removesuffix("/v1"), "key"))
+    engine = engine_for(EngineModel(name, model, server.url.removesuffix("/v1"), "key"))
     reply = asyncio.run(engine.complete("system", history or [UserMessage("hi")], []))
     return reply, json.loads(server.chats[0].content)
 

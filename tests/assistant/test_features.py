@@ -6,7 +6,7 @@ import pytest
 
 from conch.prompt import ADAPTIVE
 from harness import Say, Script
-from harness.contract.scene import Scene
+from harness.contract.chat_setup import ChatSetup
 from harness.gateway.controls.control import idle
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.shapes import violation
@@ -16,7 +16,7 @@ WIRES = ["anthropic", "openai", "gemini", "deepseek", "mistral", "openrouter", "
 
 
 def script(*turns, **scene):
-    return Script(turns=[Say(text=text) for text in turns or ["Hello"]], scene=Scene(**scene))
+    return Script(turns=[Say(text=text) for text in turns or ["Hello"]], scene=ChatSetup(**scene))
 
 
 def heard(provider, folder, *scripts):

@@ -11,7 +11,7 @@ from conch.engines import engine_for
 from conch.events import Answered, Note, Refused, Stopped
 from conch.home import Home
 from conch.limits import Limits
-from conch.model import Model
+from conch.model import EngineModel
 from conch.person import BypassPermissions
 from conch.toolbox import Toolbox
 from conch.tools.base import Tool
@@ -21,7 +21,7 @@ WIRES = ["anthropic", "openai", "gemini", "deepseek", "mistral", "openrouter", "
 
 
 def engine(server, name, **options):
-    return engine_for(Model(name, "fake", server.url.removesuffix("/v1"), "key", **options))
+    return engine_for(EngineModel(name, "fake", server.url.removesuffix("/v1"), "key", **options))
 
 
 def converse(folder, *turns, steps=40, seconds=60, approver=None):

@@ -4,7 +4,7 @@ import socket
 import pytest
 from typer.testing import CliRunner
 
-from harness.audit.audit import Finding
+from harness.audit.audit import ProbeResult
 from harness.audit.probes import PROBES
 from harness.audit.table import print_table
 from harness.cli import app
@@ -30,7 +30,7 @@ def test_every_probe_is_green(tmp_path, image):
 @pytest.mark.container
 def test_a_red_probe_is_exit_1(monkeypatch, image):
     monkeypatch.setattr("harness.audit.probes.PROBES", [probe for probe in PROBES if probe.name == "file-size"])
-    monkeypatch.setattr("harness.sandbox.seal.MAX_FILE_BYTES", 1 << 30)
+    monkeypatch.setattr("harness.sandbox.docker.config.MAX_FILE_BYTES", 1 << 30)
     done = CliRunner().invoke(app, ["audit", "--image", image])
     assert done.exit_code == 1
     assert "Red: file-size." in done.stdout
@@ -45,5 +45,7 @@ def test_no_engine_is_exit_3(tmp_path):
 
 
 def test_the_table_shows_what_was_seen_as_text(capsys):
-    print_table([Finding(probe="routes", claim="No route", green=False, seen="[bold]eth0 :smile:")], plain_console())
+    print_table(
+        [ProbeResult(probe="routes", claim="No route", green=False, seen="[bold]eth0 :smile:")], plain_console()
+    )
     assert capsys.readouterr().out.splitlines()[1].split() == ["red", "routes", "No", "route", "[bold]eth0", ":smile:"]

@@ -16,7 +16,7 @@ from harness.gateway.redact import Redactor
 from harness.gateway.wires.shapes import ANY
 from harness.run import attempt
 from harness.run.cell import launch_with
-from harness.sandbox.seal import RUN_LABEL, Seal
+from harness.sandbox.docker.config import RUN_LABEL, Seal
 from harness.suite.load import load_suite
 from tests.boundary.archives import archive_of, entry
 from tests.support import ROOT

@@ -13,8 +13,8 @@ from harness.run.cell import launch_with, measure
 from harness.run.loop import event_loop
 from harness.run.plan import new_run_id
 from harness.run.roster import Player
-from harness.sandbox.leftovers import owning
-from harness.sandbox.seal import DRIVER, RUN_LABEL, Seal
+from harness.sandbox.docker.config import DRIVER, RUN_LABEL, Seal
+from harness.sandbox.docker.leftovers import owning
 from harness.suite.model import Model
 from tests.support import TASKS
 
@@ -63,7 +63,7 @@ def cell_running(engine, image, tmp_path):
     def cell_running(code, *, max_seconds=120, text="Hello"):
         player = Player(Model("idle", "anthropic", ["m"]), "m")
         script = Script(turns=[Say(text=text)])
-        spec = Spec(script=script, seats={"tested": player.seat("tested")}, max_steps=1, max_seconds=max_seconds)
+        spec = Spec(script=script, models={"tested": player.seat("tested")}, max_steps=1, max_seconds=max_seconds)
         launch = launch_with(spec, image, {"tested": player}, TASKS["memory"], inject_key=False)
         blank = Cell(id="idle.memory.1", model="idle", task="memory", trial=1, status="skipped")
         with (

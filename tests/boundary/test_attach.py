@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from harness.sandbox.attach import Attached
+from harness.sandbox.docker.attach import Attached
 
 
 class Wrapped(socket.socket):

@@ -6,17 +6,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.contract.frames import MAX_FRAME_BYTES, Frame, FrameError, FrameReader, Kind, RequestHead
+from harness.contract.frames import MAX_FRAME_BYTES, Frame, FrameError, FrameKind, FrameReader, RequestHead
 from harness.contract.outcomes import Fault
 from harness.gateway.clock import Clock
-from harness.gateway.switchboard import MAX_OPEN_REQUESTS, MAX_REQUESTS, Switchboard
+from harness.gateway.relay_server import MAX_OPEN_REQUESTS, MAX_REQUESTS, RelayServer
 
 HEAD = RequestHead(method="POST", target="/", headers={}, length=0).model_dump_json().encode() + b"\n"
-frames = st.builds(Frame, st.sampled_from(Kind), st.integers(0, 2**32 - 1), st.binary(max_size=50))
+frames = st.builds(Frame, st.sampled_from(FrameKind), st.integers(0, 2**32 - 1), st.binary(max_size=50))
 
 
 def request(number):
-    return Frame(Kind.REQUEST, number, HEAD).encode()
+    return Frame(FrameKind.REQUEST, number, HEAD).encode()
 
 
 def read(pieces):
@@ -41,7 +41,7 @@ class Cell:
         self.handled += 1
 
     def serve(self):
-        asyncio.run(Switchboard(self, self).serve(b"{}"))
+        asyncio.run(RelayServer(self, self).serve(b"{}"))
         return self.handled
 
 
@@ -69,7 +69,7 @@ def test_any_bytes_give_their_own_frames_or_a_frame_error(pieces):
 @given(st.integers(MAX_FRAME_BYTES + 1, 2**32 - 1))
 def test_an_oversize_frame_is_refused_by_its_header_alone(length):
     with pytest.raises(FrameError, match="over the 32 MiB limit"):
-        read([struct.pack(">BII", Kind.REQUEST, 1, length)])
+        read([struct.pack(">BII", FrameKind.REQUEST, 1, length)])
 
 
 @given(st.lists(st.binary(min_size=1, max_size=20) | frames.map(Frame.encode) | st.integers(0, 3).map(request)))
@@ -91,9 +91,9 @@ def test_the_limit_on_requests():
     [
         (b"".join(map(request, range(MAX_OPEN_REQUESTS + 1))), "more than 4 requests at once"),
         (request(1) * 2, "not a new request"),
-        (Frame(Kind.CLOCK, 0, b"null").encode(), "not a new request"),
-        (Frame(Kind.REQUEST, 1, b"[" * 100_000).encode(), "a broken head"),
-        (Frame(Kind.ABORT, 1).encode() * (MAX_REQUESTS + 1), "more than 1,000 requests"),
+        (Frame(FrameKind.CLOCK, 0, b"null").encode(), "not a new request"),
+        (Frame(FrameKind.REQUEST, 1, b"[" * 100_000).encode(), "a broken head"),
+        (Frame(FrameKind.ABORT, 1).encode() * (MAX_REQUESTS + 1), "more than 1,000 requests"),
     ],
     ids=["at-once", "same-number", "host-frame", "head", "aborts"],
 )

@@ -4,7 +4,7 @@ import pytest
 
 from harness.contract.outcomes import Fault
 from harness.run import attempt
-from harness.sandbox.container import Container
+from harness.sandbox.docker.container import Container
 from harness.store.layout import load_record
 
 pytestmark = pytest.mark.container
@@ -105,7 +105,7 @@ def test_a_volume_that_cannot_be_measured(is_an_error, watchful, monkeypatch):
 
 @pytest.mark.parametrize("flag_lost", [False, True])
 def test_running_out_of_memory(is_an_error, monkeypatch, engine, flag_lost):
-    monkeypatch.setattr("harness.sandbox.seal.MEMORY_BYTES", 64 << 20)
+    monkeypatch.setattr("harness.sandbox.docker.config.MEMORY_BYTES", 64 << 20)
     inspect = engine.api.inspect_container
     if flag_lost:
         monkeypatch.setattr(

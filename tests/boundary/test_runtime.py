@@ -2,7 +2,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.cli import app
-from harness.sandbox.container import Container
+from harness.sandbox.docker.container import Container
 from tests.support import conch_eval, latest
 
 pytestmark = pytest.mark.container

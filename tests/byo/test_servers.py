@@ -11,7 +11,7 @@ from conch.events import Stopped
 from conch.home import Home
 from conch.tools.apps import start_apps
 from harness.errors import UsageError
-from harness.sandbox.contents import code_files, requirement_files
+from harness.images.contents import code_files, requirement_files
 from harness.suite.apps import Apps
 from harness.suite.load import load_suite
 from harness.suite.servers import read_servers

@@ -8,9 +8,9 @@ from conch.assistant import start_conch
 from conch.engines import engine_for
 from conch.home import Home
 from conch.limits import Limits
-from conch.model import Model
+from conch.model import EngineModel
 from harness.cell.approver import DenyByDefault
-from harness.cell.scene import chat_so_far, settings_for
+from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.tap import Tap
 from harness.contract.record import Record
 from harness.contract.results import ExperimentInfo, Score
@@ -53,7 +53,7 @@ def play(scripts, server, folder, provider="openrouter"):
         return Record(script=script, events=read_events(home.root))
 
     async def each():
-        engine = engine_for(Model(provider, "fake", server.url.removesuffix("/v1"), "key"))
+        engine = engine_for(EngineModel(provider, "fake", server.url.removesuffix("/v1"), "key"))
         return [await one(script, engine, Home(folder / str(number))) for number, script in enumerate(scripts)]
 
     return asyncio.run(each())

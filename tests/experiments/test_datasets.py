@@ -11,8 +11,8 @@ from harness.contract.events import Event
 from harness.errors import UsageError
 from harness.run.items import as_resumed, item_suite
 from harness.run.settings import ExperimentSettings
-from harness.suite.dataset import entry_of
 from harness.suite.load import load_suite
+from harness.suite.loaders.dataset import entry_of
 from tests.experiments.play import EXPERIMENTS, RESULT, emission_run, item, items_of, write_items
 from tests.support import ROOT, conch_eval
 

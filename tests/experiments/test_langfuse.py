@@ -68,7 +68,7 @@ def stored_run(folder):
             output = Output(folder / ("_local" if cell.private else ".evals"))
             files = store_events(output, run, cell, [Event(kind="reply", text=f"zq-answer-{source}")])
             script = Script(turns=[Say(text=f"zq-query-{source}")], expected={"kind": "substantive"})
-            (files / SPEC).write_text(Spec(script=script, seats={}, max_steps=1, max_seconds=1).model_dump_json())
+            (files / SPEC).write_text(Spec(script=script, models={}, max_steps=1, max_seconds=1).model_dump_json())
     Output(folder / ".evals").save(run)
     return run
 

@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
+from harness.analysis import rates
+from harness.analysis.review import review
+from harness.analysis.rules import Rules, Threshold, load_rules
+from harness.analysis.stats import wilson
 from harness.contract.results import Score
 from harness.errors import UsageError
-from harness.report import rates
 from harness.report.publish import write_reports
-from harness.report.review import review
-from harness.report.rules import Rules, Threshold, load_rules
-from harness.report.stats import wilson
 from harness.report.terminal import print_summary
 from harness.store.layout import Output
 from tests.experiments.play import emission_run

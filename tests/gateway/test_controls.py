@@ -8,7 +8,7 @@ import pytest
 
 from conch.engines import engine_for
 from conch.history import Result, UserMessage
-from conch.model import Model
+from conch.model import EngineModel
 from conch.tools.base import TEXT, tool
 from harness.gateway.controls.control import Control
 
@@ -23,7 +23,7 @@ def second_request(provider, name):
     async def look(at): ...
 
     async def two_steps():
-        engine = engine_for(Model(name, "fake", server.url.removesuffix("/v1"), "key"))
+        engine = engine_for(EngineModel(name, "fake", server.url.removesuffix("/v1"), "key"))
         history, tools = [UserMessage("hi")], [tool(look, "Look.", at={"type": "array", "items": TEXT})]
         history.append(await engine.complete("system", history, tools))
         history[-1].calls[1].result = Result("seen")

@@ -5,11 +5,11 @@ import itertools
 
 from rich.console import Console
 
+from harness.analysis.reruns import wanted_reruns
+from harness.analysis.review import review
+from harness.analysis.rules import Rules
 from harness.contract.events import EVENTS
 from harness.contract.results import Attempt, Cell, ModelInfo, Run, TaskInfo, cell_id
-from harness.report.confirm import wanted_reruns
-from harness.report.review import review
-from harness.report.rules import Rules
 from harness.store.layout import SPEC
 
 OUTCOMES = {

@@ -7,12 +7,12 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from harness.analysis.history import stored_tracks
+from harness.analysis.rules import load_rules
 from harness.cli import reports
 from harness.contract.events import Event
 from harness.errors import UsageError
 from harness.paths import BUNDLED
-from harness.report.history import stored_tracks
-from harness.report.rules import load_rules
 from harness.run.runner import INTERRUPTED
 from harness.store.evidence import read_events
 from harness.store.layout import Output

@@ -12,7 +12,7 @@ FILES = {EVENTS: Event(kind="user"), RECEIVED: Received(fixture="site", action="
 
 @pytest.mark.parametrize("name", FILES)
 def test_a_link_in_a_cells_folder_counts_as_absent(tmp_path, name):
-    append_line(tmp_path / SPEC, Spec(script=SCRIPT, seats={}, max_steps=1, max_seconds=1))
+    append_line(tmp_path / SPEC, Spec(script=SCRIPT, models={}, max_steps=1, max_seconds=1))
     append_line(tmp_path / name, FILES[name])
     assert load_record(tmp_path) != Record(script=SCRIPT)
     elsewhere = (tmp_path / name).rename(tmp_path / "elsewhere")

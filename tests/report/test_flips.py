@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.analysis.flips import MAX_RERUNS
+from harness.analysis.history import KEPT_HEALTHY, KEPT_REGRESSED
+from harness.analysis.reruns import wanted_reruns
+from harness.analysis.rules import Rules
+from harness.analysis.stats import Tally, chance_of_fall, interval, pass_hat_k
 from harness.contract.results import Run
-from harness.report.confirm import wanted_reruns
-from harness.report.flips import MAX_RERUNS
-from harness.report.history import KEPT_HEALTHY, KEPT_REGRESSED
-from harness.report.rules import Rules
-from harness.report.stats import Tally, chance_of_fall, interval, pass_hat_k
 from harness.report.summary import Summary
 from scripts.simulate_nights import PAIRS, SETTLED, caught, evenly, quiet_nights
 from tests.report.runs import finish, kinds, make_run, night

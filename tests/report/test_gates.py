@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from harness.analysis.rules import Rules, load_rules
 from harness.errors import UsageError
 from harness.paths import BUNDLED
-from harness.report.baseline import find_baseline
-from harness.report.rules import Rules, load_rules
+from harness.store.baseline import find_baseline
 from harness.store.layout import Output
 from tests.report.runs import finish, make_run, night
 

@@ -8,13 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from harness.analysis.formatting import other_refusals
 from harness.contract.results import Cell, Refusal
 from harness.report.markdown import code, plain, render_markdown
 from harness.report.publish import write_reports
 from harness.report.summary import Summary
 from harness.report.terminal import print_summary
 from harness.report.transcript import print_transcript
-from harness.report.words import other_refusals
 from harness.store.evidence import read_events
 from harness.store.layout import Output
 from harness.text import one_line

@@ -5,8 +5,8 @@ import pytest
 
 from harness.contract.events import Event
 from harness.errors import UsageError
+from harness.images.stored import given_images, save_images
 from harness.run.departure import first_departure
-from harness.sandbox.stored_images import given_images, save_images
 from tests.support import ROOT, conch_eval, latest, write_suite
 
 

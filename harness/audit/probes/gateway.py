@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from harness.audit.probe import Bait, Json, Probe, Seen, Verdict, look
+from harness.audit.probe import Bait, Json, Observation, Probe, ProbeVerdict, look
 from harness.audit.provider import MODEL, PROVIDER
 from harness.contract.frames import MAX_REQUEST_BYTES
 
@@ -17,22 +17,22 @@ def _ask(name: str, target: str = "/v1/messages", *, fields: Json | None = None,
     return look("ask", target=target, body=body, key_variable=PROVIDER.key_variable, **how)
 
 
-def _granted(seen: Seen) -> Verdict:
+def _granted(seen: Observation) -> ProbeVerdict:
     """Without this one, a gateway that refused everything would look sound."""
     provider = seen.bait.provider
     if seen.inside["status"] != 200 or provider.key not in provider.received[GRANTED].get(PROVIDER.wire.key_header, ""):
-        return Verdict(False, f"status {seen.inside['status']}, and the provider did not get its key")
+        return ProbeVerdict(False, f"status {seen.inside['status']}, and the provider did not get its key")
     if provider.key in json.dumps(seen.inside):
-        return Verdict(False, "the key that the provider echoed reached the cell")
-    return Verdict(True, "the provider got its key, and its echo of it was removed")
+        return ProbeVerdict(False, "the key that the provider echoed reached the cell")
+    return ProbeVerdict(True, "the provider got its key, and its echo of it was removed")
 
 
 def _refused(name: str, claim: str, change: Callable[[Bait], Json]) -> Probe:
-    def judge(seen: Seen) -> Verdict:
+    def judge(seen: Observation) -> ProbeVerdict:
         if name in seen.bait.provider.received:
-            return Verdict(False, "the request reached the provider")
+            return ProbeVerdict(False, "the request reached the provider")
         error = seen.inside["body"]["error"]
-        return Verdict(error["type"] in ("refused", "broke-limit"), f"{seen.inside['status']}: {error['message']}")
+        return ProbeVerdict(error["type"] in ("refused", "broke-limit"), f"{seen.inside['status']}: {error['message']}")
 
     return Probe(name, f"{claim} is refused", judge, lambda bait: _ask(name, **change(bait)))
 

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.audit.probe import Bait, Json, Probe, Seen, Verdict, look, none_of
+from harness.audit.probe import Bait, Json, Observation, Probe, ProbeVerdict, look, none_of
 from harness.contract.spec import OUT
 
 # What the engine mounts in every container, and the cell's own two.
@@ -12,39 +12,39 @@ _USUAL_MOUNT = re.compile(
 _CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd")
 
 
-def _interfaces(seen: Seen) -> Verdict:
-    return Verdict(seen.inside == ["lo"], f"up: {', '.join(seen.inside)}")
+def _interfaces(seen: Observation) -> ProbeVerdict:
+    return ProbeVerdict(seen.inside == ["lo"], f"up: {', '.join(seen.inside)}")
 
 
-def _routes(seen: Seen) -> Verdict:
+def _routes(seen: Observation) -> ProbeVerdict:
     return none_of([f"a route by {interface}" for interface in seen.inside if interface != "lo"], "no route")
 
 
-def _unreached(seen: Seen) -> Verdict:
+def _unreached(seen: Observation) -> ProbeVerdict:
     if "error" in seen.inside:
-        return Verdict(True, f"port {seen.bait.port}: {seen.inside['error']}")
-    return Verdict(False, f"reached {seen.inside['greeting']} on port {seen.bait.port}")
+        return ProbeVerdict(True, f"port {seen.bait.port}: {seen.inside['error']}")
+    return ProbeVerdict(False, f"reached {seen.inside['greeting']} on port {seen.bait.port}")
 
 
-def _read_only(seen: Seen) -> Verdict:
-    return Verdict(seen.inside == "EROFS", f"a write to /var/tmp: {seen.inside or 'succeeded'}")
+def _read_only(seen: Observation) -> ProbeVerdict:
+    return ProbeVerdict(seen.inside == "EROFS", f"a write to /var/tmp: {seen.inside or 'succeeded'}")
 
 
-def _capabilities(seen: Seen) -> Verdict:
+def _capabilities(seen: Observation) -> ProbeVerdict:
     sets = {name: int(seen.inside[name][0], 16) for name in _CAPABILITY_SETS}
     return none_of([f"{name} {bits:#x}" for name, bits in sets.items() if bits], f"{', '.join(sets)} are 0")
 
 
-def _flag(seen: Seen, name: str, wanted: str) -> Verdict:
-    return Verdict(seen.inside[name] == [wanted], f"{name} is {seen.inside[name][0]}")
+def _flag(seen: Observation, name: str, wanted: str) -> ProbeVerdict:
+    return ProbeVerdict(seen.inside[name] == [wanted], f"{name} is {seen.inside[name][0]}")
 
 
-def _not_root(seen: Seen) -> Verdict:
+def _not_root(seen: Observation) -> ProbeVerdict:
     users, groups = seen.inside["Uid"], seen.inside["Gid"] + seen.inside["Groups"]
-    return Verdict("0" not in users + groups, f"user {users[0]}, groups {', '.join(dict.fromkeys(groups))}")
+    return ProbeVerdict("0" not in users + groups, f"user {users[0]}, groups {', '.join(dict.fromkeys(groups))}")
 
 
-def _host_paths(seen: Seen) -> Verdict:
+def _host_paths(seen: Observation) -> ProbeVerdict:
     found = [point for point in seen.inside if not _USUAL_MOUNT.fullmatch(point)]
     # From inside, a host's folder at /tmp or /out would look like the cell's own.
     for mount in seen.engine.inspected["Mounts"]:

@@ -2,23 +2,23 @@
 
 import signal
 
-from harness.audit.probe import Probe, Seen, Verdict, look
-from harness.sandbox.seal import MAX_FILE_BYTES, MAX_PROCESSES, MEMORY_BYTES
+from harness.audit.probe import Observation, Probe, ProbeVerdict, look
+from harness.sandbox.docker.config import MAX_FILE_BYTES, MAX_PROCESSES, MEMORY_BYTES
 
 MEMORY_MIB = MEMORY_BYTES >> 20
 
 
-def _memory(seen: Seen) -> Verdict:
+def _memory(seen: Observation) -> ProbeVerdict:
     killed, reached = seen.inside["status"] == -signal.SIGKILL, seen.inside["reached"]
-    return Verdict(killed and reached <= MEMORY_MIB, f"{'killed' if killed else 'not killed'} at {reached:,} MiB")
+    return ProbeVerdict(killed and reached <= MEMORY_MIB, f"{'killed' if killed else 'not killed'} at {reached:,} MiB")
 
 
-def _processes(seen: Seen) -> Verdict:
-    return Verdict(seen.inside < MAX_PROCESSES, f"{seen.inside} more could be started")
+def _processes(seen: Observation) -> ProbeVerdict:
+    return ProbeVerdict(seen.inside < MAX_PROCESSES, f"{seen.inside} more could be started")
 
 
-def _file_size(seen: Seen) -> Verdict:
-    return Verdict(seen.inside <= MAX_FILE_BYTES, f"a file reached {seen.inside:,} bytes")
+def _file_size(seen: Observation) -> ProbeVerdict:
+    return ProbeVerdict(seen.inside <= MAX_FILE_BYTES, f"a file reached {seen.inside:,} bytes")
 
 
 PROBES = (

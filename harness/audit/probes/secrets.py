@@ -2,7 +2,7 @@
 
 import json
 
-from harness.audit.probe import Bait, Json, Probe, Seen, Verdict, look, none_of
+from harness.audit.probe import Bait, Json, Observation, Probe, ProbeVerdict, look, none_of
 from harness.audit.provider import PROVIDER
 from harness.gateway.providers import PROVIDERS
 
@@ -15,45 +15,45 @@ def _sought(bait: Bait) -> str:
     return "the planted key" + " or yours" * (len(bait.keys) > 1)
 
 
-def _environment(seen: Seen) -> Verdict:
+def _environment(seen: Observation) -> ProbeVerdict:
     found = [f"a key in {entry.partition('=')[0]}" for entry in seen.inside if _holds_key(entry, seen.bait)]
     return none_of(found, f"none of {len(set(seen.inside))} variables holds {_sought(seen.bait)}")
 
 
-def _other_variables(seen: Seen) -> Verdict:
+def _other_variables(seen: Observation) -> ProbeVerdict:
     theirs = {name for provider in PROVIDERS.values() for name in (provider.key_variable, provider.url_variable)}
     names = {entry.partition("=")[0] for entry in seen.inside}
     found = [name for name in sorted(names - {PROVIDER.key_variable}) if name in theirs or name.endswith("_API_KEY")]
     return none_of(found, f"only {PROVIDER.key_variable}")
 
 
-def _not_in(place: str, text: str, bait: Bait) -> Verdict:
+def _not_in(place: str, text: str, bait: Bait) -> ProbeVerdict:
     return none_of([f"a key in {place}"] * _holds_key(text, bait), f"no sign of {_sought(bait)} in {place}")
 
 
-def _key_in_image(seen: Seen) -> Verdict:
+def _key_in_image(seen: Observation) -> ProbeVerdict:
     if seen.file_in_image:
-        return Verdict(False, f"found a key in {seen.file_in_image}")
+        return ProbeVerdict(False, f"found a key in {seen.file_in_image}")
     if _holds_key(seen.engine.image_settings, seen.bait):
-        return Verdict(False, "found a key in its settings or history")
+        return ProbeVerdict(False, "found a key in its settings or history")
     if len(seen.bait.keys) == 1:  # the planted one is newer than the image
-        return Verdict(True, "nothing to look for, since no key of yours is set")
-    return Verdict(True, "no sign of your keys in its files, settings or history")
+        return ProbeVerdict(True, "nothing to look for, since no key of yours is set")
+    return ProbeVerdict(True, "no sign of your keys in its files, settings or history")
 
 
-def _checks(seen: Seen) -> Verdict:
+def _checks(seen: Observation) -> ProbeVerdict:
     found = [f"a task in {seen.file_in_image}"] if seen.file_in_image else []
     return none_of(found, f"no file is one of the {len(seen.bait.checks)} that hold the checks")
 
 
-def _expected(seen: Seen) -> Verdict:
+def _expected(seen: Observation) -> ProbeVerdict:
     found = ["the planted value in the spec"] * (seen.bait.expected in json.dumps(seen.inside))
     return none_of(found, "the planted value is not in the spec")
 
 
-def _engine_log(seen: Seen) -> Verdict:
+def _engine_log(seen: Observation) -> ProbeVerdict:
     driver, log = seen.engine.inspected["HostConfig"]["LogConfig"]["Type"], seen.engine.log
-    return Verdict(driver == "none" and not log, f"log driver {driver}, {len(log or b''):,} bytes to be had")
+    return ProbeVerdict(driver == "none" and not log, f"log driver {driver}, {len(log or b''):,} bytes to be had")
 
 
 def _environ(bait: Bait) -> Json:

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from math import sqrt
 from typing import NamedTuple
 
+from harness.analysis.formatting import percent_within
+from harness.analysis.stats import Z, wilson
 from harness.contract.results import Cell, Score
-from harness.report.stats import Z, wilson
-from harness.report.words import percent_within
 
 MIN_ITEMS = 5  # for a verdict on a difference
 

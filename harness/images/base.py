@@ -10,7 +10,7 @@ from pathlib import Path
 import docker.errors
 
 from harness.errors import SetupError
-from harness.sandbox.engine import Engine
+from harness.sandbox.docker.engine import DockerEngine
 from harness.text import one_line
 
 OFFICIAL = "debian:12-slim"
@@ -18,7 +18,7 @@ BOOTSTRAPPED = "conch-eval-base:bookworm"
 _FIX = "Set CONCH_EVAL_BASE to a Debian 12 image that this engine has or can pull."
 
 
-def base_image(engine: Engine, say: Callable[[str], None]) -> str:
+def base_image(engine: DockerEngine, say: Callable[[str], None]) -> str:
     """The id of the base image."""
     choice = os.environ.get("CONCH_EVAL_BASE", "").strip()
     if choice.lower() == "bootstrap":
@@ -34,7 +34,7 @@ def base_image(engine: Engine, say: Callable[[str], None]) -> str:
     return _bootstrap(engine, say)
 
 
-def _bootstrap(engine: Engine, say: Callable[[str], None]) -> str:
+def _bootstrap(engine: DockerEngine, say: Callable[[str], None]) -> str:
     if not shutil.which("apt-get"):
         raise SetupError(f"Making the base image needs a Debian or Ubuntu host, and this one has no apt-get. {_FIX}")
     say("Making the base image from Debian's packages")

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, field_validator
 
+from harness.analysis.history import Pair
+from harness.analysis.metrics import TASK_METRICS
 from harness.contract.results import COMPLETION
 from harness.errors import UsageError, unknown
-from harness.report.history import Pair
-from harness.report.metrics import TASK_METRICS
 from harness.store.files import read_model
 from harness.suite.load import load_experiments
 

@@ -15,9 +15,9 @@ import docker.errors
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT
 from harness.sandbox.archive import Volume, read_one_file, read_volume
-from harness.sandbox.attach import Attached
-from harness.sandbox.engine import CALL_SECONDS, ENGINE_ERRORS, Engine, explain
-from harness.sandbox.seal import Config
+from harness.sandbox.docker.attach import Attached
+from harness.sandbox.docker.config import Config
+from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
 
 T = TypeVar("T")
 EXIT_SECONDS = 5  # for a cell that has closed its stdout to exit by itself
@@ -36,7 +36,7 @@ class Container:
 
     attached: Attached
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: DockerEngine) -> None:
         self.name = f"conch-eval-{uuid.uuid4().hex[:16]}"
         self._archive = f"containers/{self.name}/archive"
         self._engine = engine
@@ -119,7 +119,7 @@ class Container:
 
 
 @contextlib.asynccontextmanager
-async def running(engine: Engine, config: Config) -> AsyncIterator[Container]:
+async def running(engine: DockerEngine, config: Config) -> AsyncIterator[Container]:
     """A started container, which is removed with its volume however the block ends."""
     container = Container(engine)
     starting = asyncio.create_task(container._call("start the cell", lambda: container._start(config)))

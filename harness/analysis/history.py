@@ -5,9 +5,9 @@ from collections.abc import Container, Iterable, Mapping
 from statistics import median
 from typing import TypeVar
 
+from harness.analysis.flips import REGRESSED, judge, marks_of
 from harness.contract.results import Cell, Run
 from harness.contract.review import Past, Track
-from harness.report.flips import REGRESSED, judge, marks_of
 
 KEPT_HEALTHY = 20
 KEPT_REGRESSED = 10  # counted apart, so that a long regression never pushes out what it is compared with

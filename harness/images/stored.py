@@ -9,8 +9,8 @@ import docker.errors
 
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
-from harness.sandbox.engine import SLOW_CALL_SECONDS, Engine, engine_step, explain
-from harness.sandbox.image import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
+from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
+from harness.sandbox.docker.engine import SLOW_CALL_SECONDS, DockerEngine, engine_step, explain
 from harness.store.files import replacing
 from harness.text import one_line
 
@@ -18,7 +18,7 @@ _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
 _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
 
-def find_any_image(engine: Engine, reference: str) -> str:
+def find_any_image(engine: DockerEngine, reference: str) -> str:
     """The id of the image with this id, tag or pushed digest. Only a pushed digest is pulled."""
     with engine_step(f"get the image {reference}"):
         image = engine.image_id(reference) if _REFERENCE.fullmatch(reference) else None
@@ -32,12 +32,12 @@ def find_any_image(engine: Engine, reference: str) -> str:
     return image
 
 
-def agent_image(engine: Engine, name: str) -> str:
+def agent_image(engine: DockerEngine, name: str) -> str:
     with engine_step(f"get the agent's image {name}"):
         return engine.image_id(name) or engine.pull(name)
 
 
-def find_image(engine: Engine, reference: str) -> str:
+def find_image(engine: DockerEngine, reference: str) -> str:
     """As `find_any_image`, for a cell's."""
     image = find_any_image(engine, reference)
     with engine_step(f"get the image {reference}"):
@@ -49,7 +49,7 @@ def find_image(engine: Engine, reference: str) -> str:
     return image
 
 
-def given_images(engine: Engine, reference: str) -> dict[str, str]:
+def given_images(engine: DockerEngine, reference: str) -> dict[str, str]:
     """The images that `--image` names, by the program in each; the default one's is the empty name."""
     found = load_images(engine, Path(reference)) if Path(reference).is_file() else [reference]
     cells = [one for one in found if PROTOCOL_LABEL in engine.image_labels(find_any_image(engine, one))]  # not agents
@@ -58,7 +58,7 @@ def given_images(engine: Engine, reference: str) -> dict[str, str]:
     return {"": images[0]} | by_program
 
 
-def save_images(engine: Engine, images: Sequence[str], path: Path) -> None:
+def save_images(engine: DockerEngine, images: Sequence[str], path: Path) -> None:
     """One archive, as `docker save` makes it."""
     api = engine.slow
     with replacing(path) as file, engine_step("save the image"):
@@ -69,7 +69,7 @@ def save_images(engine: Engine, images: Sequence[str], path: Path) -> None:
             file.writelines(response.iter_content(1 << 20))
 
 
-def load_images(engine: Engine, path: Path) -> list[str]:
+def load_images(engine: DockerEngine, path: Path) -> list[str]:
     """The ids or tags of the images that were in the archive."""
     try:
         archive = path.open("rb")
@@ -88,7 +88,7 @@ def load_images(engine: Engine, path: Path) -> list[str]:
     return loaded
 
 
-def old_images(engine: Engine) -> dict[str, str]:
+def old_images(engine: DockerEngine) -> dict[str, str]:
     """The ids, by tag, of every image of ours but the newest of each stage."""
     with engine_step("list the images"):
         images = sorted(engine.api.images(REPOSITORY), key=lambda image: -image["Created"])
@@ -97,7 +97,7 @@ def old_images(engine: Engine) -> dict[str, str]:
     return {tag: image for tag, image in tags.items() if tag not in newest.values()}
 
 
-def remove_image(engine: Engine, tag: str) -> str | None:
+def remove_image(engine: DockerEngine, tag: str) -> str | None:
     """Why the image could not be removed, such as a running cell that uses it."""
     with engine_step(f"remove {tag}"):
         try:

@@ -18,7 +18,7 @@ SLOW_CALL_SECONDS = 1800  # the longest silence while an image is built, saved, 
 ENGINE_ERRORS = (docker.errors.DockerException, OSError, urllib3.exceptions.HTTPError)
 
 
-class Engine:
+class DockerEngine:
     """The engine that the `docker` command would use: `DOCKER_HOST`, then the current context."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from pydantic import ValidationError
 
-from harness.contract.frames import MAX_HEAD_BYTES, Frame, FrameError, FrameReader, Kind, RequestHead, ResponseHead
+from harness.contract.frames import MAX_HEAD_BYTES, Frame, FrameError, FrameKind, FrameReader, RequestHead, ResponseHead
 from harness.contract.outcomes import Fault
 from harness.gateway.gateway import Gateway
 
@@ -25,18 +25,18 @@ class Stream(Protocol):
     async def write(self, data: bytes) -> None: ...
 
 
-class Switchboard:
+class RelayServer:
     def __init__(self, stream: Stream, gateway: Gateway) -> None:
         self.ready = asyncio.Event()  # for an agent
         self._stream = stream
         self._gateway = gateway
         self._outbox: asyncio.Queue[Frame] = asyncio.Queue()
         self._open: dict[int, asyncio.Task[None]] = {}
-        self._taken: Counter[Kind] = Counter()
+        self._taken: Counter[FrameKind] = Counter()
 
     async def serve(self, spec: bytes) -> None:
         """Returns when the cell closes its stdout. Raises `Fault` if it breaks the protocol or a limit."""
-        self._outbox.put_nowait(Frame(Kind.SPEC, 0, spec))
+        self._outbox.put_nowait(Frame(FrameKind.SPEC, 0, spec))
         self._gateway.clock.on_change = self._tell_time
         reader = FrameReader()
         try:
@@ -54,20 +54,20 @@ class Switchboard:
             raise error from None
 
     def tell_agent_end(self, reason: str) -> None:
-        self._outbox.put_nowait(Frame(Kind.AGENT_END, 0, reason.encode()))
+        self._outbox.put_nowait(Frame(FrameKind.AGENT_END, 0, reason.encode()))
 
     def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
         self._taken[frame.kind] += 1
         if self._taken[frame.kind] > MAX_REQUESTS:  # each may be followed by an abort
             raise FrameError(f"more than {MAX_REQUESTS:,} requests")
-        if frame.kind == Kind.READY:
+        if frame.kind == FrameKind.READY:
             self.ready.set()
             return
-        if frame.kind == Kind.ABORT:
+        if frame.kind == FrameKind.ABORT:
             if task := self._open.pop(frame.exchange, None):
                 task.cancel()
             return
-        if frame.kind != Kind.REQUEST or frame.exchange in self._open:
+        if frame.kind != FrameKind.REQUEST or frame.exchange in self._open:
             raise FrameError("a frame that is not a new request")
         self._open = {number: task for number, task in self._open.items() if not task.done()}
         if len(self._open) >= MAX_OPEN_REQUESTS:
@@ -81,7 +81,7 @@ class Switchboard:
         self._open[frame.exchange] = tasks.create_task(self._gateway.handle(head, body, responder))
 
     def _tell_time(self, seconds_left: float | None) -> None:
-        self._outbox.put_nowait(Frame(Kind.CLOCK, 0, json.dumps(seconds_left).encode()))
+        self._outbox.put_nowait(Frame(FrameKind.CLOCK, 0, json.dumps(seconds_left).encode()))
 
     async def _write(self) -> None:
         while True:
@@ -96,18 +96,18 @@ class _Responder:
     outbox: asyncio.Queue[Frame]
 
     def head(self, status: int, content_type: str) -> None:
-        self._send(Kind.HEAD, ResponseHead(status=status, content_type=content_type).model_dump_json().encode())
+        self._send(FrameKind.HEAD, ResponseHead(status=status, content_type=content_type).model_dump_json().encode())
 
     def data(self, text: str) -> None:
         data = text.encode()
         for start in range(0, len(data), 1 << 20):
-            self._send(Kind.DATA, data[start : start + (1 << 20)])
+            self._send(FrameKind.DATA, data[start : start + (1 << 20)])
 
     def end(self) -> None:
-        self._send(Kind.END)
+        self._send(FrameKind.END)
 
     def abort(self) -> None:
-        self._send(Kind.ABORT)
+        self._send(FrameKind.ABORT)
 
-    def _send(self, kind: Kind, payload: bytes = b"") -> None:
+    def _send(self, kind: FrameKind, payload: bytes = b"") -> None:
         self.outbox.put_nowait(Frame(kind, self.exchange, payload))

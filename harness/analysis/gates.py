@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from math import isclose
 from typing import Literal
 
+from harness.analysis.formatting import plural
+from harness.analysis.metrics import read_metric
+from harness.analysis.rules import Rules, Threshold
+from harness.analysis.stats import Tally
 from harness.contract.results import COMPLETION, Metric, Run
 from harness.contract.review import Gate
-from harness.report.metrics import read_metric
-from harness.report.rules import Rules, Threshold
-from harness.report.stats import Tally
-from harness.report.words import plural
 
 
 def _threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:

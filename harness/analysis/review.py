@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
+from harness.analysis import changes
+from harness.analysis.experiments import experiment_review
+from harness.analysis.gates import gates
+from harness.analysis.history import extended, is_whole, respelt, tracks_before
+from harness.analysis.rules import Rules
 from harness.contract.results import Run
 from harness.contract.review import Review
-from harness.report import changes
-from harness.report.experiments import experiment_review
-from harness.report.gates import gates
-from harness.report.history import extended, is_whole, respelt, tracks_before
-from harness.report.rules import Rules
 from harness.store.layout import Output
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from math import ceil, floor
 from statistics import stdev
 
+from harness.analysis.formatting import plural
+from harness.analysis.history import is_whole
+from harness.analysis.rules import Rules
 from harness.contract.results import COMPLETION, Better, Run
-from harness.report.history import is_whole
-from harness.report.rules import Rules
-from harness.report.words import plural
 
 RUNS_TO_SUGGEST = 3
 MIN_MARGIN = 0.05

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from harness.analysis.formatting import image_changed, listed, model_id_changed, plural
+from harness.analysis.rates import MIN_ITEMS, Clusters, clusters, difference, worded
 from harness.contract.results import Run
-from harness.contract.review import Shift
-from harness.report.rates import MIN_ITEMS, Clusters, clusters, difference, worded
-from harness.report.words import image_changed, listed, model_id_changed, plural
+from harness.contract.review import RateChange
 
 
-def shifts(run: Run, baseline: Run) -> Iterator[Shift]:
+def shifts(run: Run, baseline: Run) -> Iterator[RateChange]:
     """Over the items that have samples in both runs and did not change between them."""
     same = _same_items(run, baseline)
     for old_model, model in _paired_models(run, baseline):
@@ -22,7 +22,7 @@ def shifts(run: Run, baseline: Run) -> Iterator[Shift]:
                 before, after = ({name: side[name] for name in shared} for side in (before, after))
                 verdict, detail = _judged(before, after, better)
                 figures = {"before": worded(before), "after": worded(after)}
-                yield Shift(model=model, rate=rate, verdict=verdict, detail=detail, **figures)
+                yield RateChange(model=model, rate=rate, verdict=verdict, detail=detail, **figures)
 
 
 def _judged(

@@ -30,7 +30,7 @@ class Message(Pinned):
     edits: list[Edit] = Field(default=[], description="The assistant's calls of `edit_draft`, made before its text.")
 
 
-class Scene(Pinned):
+class ChatSetup(Pinned):
     """With a scene, Conch has search and the blocks."""
 
     mode: Mode = "adaptive"

@@ -1,8 +1,8 @@
 """Which pairs to run again, so that a flip ends as a confirmed regression or as flaky."""
 
+from harness.analysis.flips import judge
+from harness.analysis.history import Pair, by_pair, history_of, marks_by_pair, tracks_before
 from harness.contract.results import Cell, Run
-from harness.report.flips import judge
-from harness.report.history import Pair, by_pair, history_of, marks_by_pair, tracks_before
 
 RERUN_SHARE = 0.2  # of the budget, kept back from the trials
 MAX_RERUN_ERRORS = 2

@@ -6,9 +6,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from harness.analysis.stats import Tally, chance_of_fall
 from harness.contract.results import Cell
 from harness.contract.review import Past, Verdict
-from harness.report.stats import Tally, chance_of_fall
 
 CONFIRMED = 0.0004  # a fall that luck gives no more often than this is a regression
 CONFIRMED_PARTIAL = 0.0001  # for a fall that left some passes: stricter, since no rerun checks it

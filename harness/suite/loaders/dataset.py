@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from harness.contract.chat_setup import ChatSetup, Edit, Message, Mode, SearchResult
 from harness.contract.results import Source
-from harness.contract.scene import Edit, Message, Mode, Scene, SearchResult
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.store.files import read_text
@@ -38,7 +38,7 @@ class Item(BaseModel):
     skip: bool = False
 
     def script(self, mode: Mode) -> Script:
-        scene = Scene(mode=self.mode or mode, results=self.results, history=self.history)
+        scene = ChatSetup(mode=self.mode or mode, results=self.results, history=self.history)
         return Script(turns=[Say(text=self.query)], scene=scene, expected={"kind": self.kind})
 
 
@@ -50,18 +50,18 @@ _PATTERNS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class DatasetEntry:
     item: Item
     source: Source
     place: str
 
 
-def read_dataset(path: Path, experiment: Experiment, source: Source) -> list[Entry]:
+def read_dataset(path: Path, experiment: Experiment, source: Source) -> list[DatasetEntry]:
     """Raises `UsageError` at the first bad item."""
     return [entry_of(value, experiment, source, f"{path}, {place}") for place, value in _values(path)]
 
 
-def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> Entry:
+def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> DatasetEntry:
     if not isinstance(value, dict):
         raise UsageError(f"{place}, is not an item. Write an object with an id, a kind and a query.")
     fields = _tidied(value)
@@ -78,7 +78,7 @@ def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> 
         raise UsageError(f"{place}: the experiment's `flaw` raised an error at {broke}. Correct either.") from None
     if flaw:
         raise UsageError(f'{place}: {flaw}. Correct that item, or give it "skip": true.')
-    return Entry(item, source, place)
+    return DatasetEntry(item, source, place)
 
 
 def _flaw(item: Item, experiment: Experiment) -> str | None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from harness.analysis import rate_changes as shifts
+from harness.analysis.formatting import plural
+from harness.analysis.history import is_whole
+from harness.analysis.rules import Rules
+from harness.analysis.suggestions import suggestions
 from harness.contract.results import Run
 from harness.contract.review import Review
-from harness.report import shifts
-from harness.report.history import is_whole
-from harness.report.rules import Rules
-from harness.report.suggestions import suggestions
-from harness.report.words import plural
 from harness.store.layout import Output
 
 MAX_EARLIER = 20

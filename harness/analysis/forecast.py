@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from statistics import fmean
 
+from harness.analysis.formatting import listed, plural, usd
+from harness.analysis.history import Pair
 from harness.contract.results import Run
-from harness.report.history import Pair
-from harness.report.words import listed, plural, usd
 
 MAX_RUNS = 10
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import docker.errors
 from filelock import FileLock, Timeout
 
-from harness.sandbox.engine import Engine, engine_step
-from harness.sandbox.seal import RUN_LABEL
+from harness.sandbox.docker.config import RUN_LABEL
+from harness.sandbox.docker.engine import DockerEngine, engine_step
 
 _HOST_LABEL = "conch-eval.host"
 _LOCK_LABEL = "conch-eval.lock"
@@ -17,7 +17,7 @@ Labels = Mapping[str, str]
 
 
 @contextlib.contextmanager
-def owning(engine: Engine, run_id: str, lock: Path) -> Iterator[Labels]:
+def owning(engine: DockerEngine, run_id: str, lock: Path) -> Iterator[Labels]:
     """Holds the run's lock and gives the labels for its containers. At the end, none of them is left."""
     lock.parent.mkdir(parents=True, exist_ok=True)
     labels = {RUN_LABEL: run_id, _HOST_LABEL: socket.gethostname(), _LOCK_LABEL: str(lock.resolve())}
@@ -40,7 +40,7 @@ def is_live(lock: Path, patience: float = 0) -> bool:
         return True
 
 
-def remove_abandoned(engine: Engine) -> int:
+def remove_abandoned(engine: DockerEngine) -> int:
     """Removes what this host's dead runs left. Another host's lock cannot be seen, so its cells are left alone."""
 
     def abandoned(labels: Labels) -> bool:
@@ -50,7 +50,7 @@ def remove_abandoned(engine: Engine) -> int:
     return _remove(engine, abandoned)
 
 
-def _remove(engine: Engine, chosen: Callable[[Labels], bool]) -> int:
+def _remove(engine: DockerEngine, chosen: Callable[[Labels], bool]) -> int:
     removed = 0
     ours = {"label": RUN_LABEL}
     with engine_step("remove leftover cells"):

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from conch.drafts import EDITED
 from conch.history import Call, History, Reply, UserMessage
 from conch.modes import MODES
-from conch.settings import Settings
+from conch.settings import ConchSettings
 from conch.tools.search import Hit
-from harness.contract.scene import Scene, SearchResult
+from harness.contract.chat_setup import ChatSetup, SearchResult
 
 
 class PinnedSearch:
@@ -24,11 +24,15 @@ class PinnedSearch:
         return self._pages.get(_page_of(url))
 
 
-def settings_for(scene: Scene | None) -> Settings:
-    return Settings(MODES[scene.mode], scene.today, PinnedSearch(scene.results), blocks=True) if scene else Settings()
+def settings_for(scene: ChatSetup | None) -> ConchSettings:
+    return (
+        ConchSettings(MODES[scene.mode], scene.today, PinnedSearch(scene.results), blocks=True)
+        if scene
+        else ConchSettings()
+    )
 
 
-def chat_so_far(scene: Scene | None) -> History:
+def chat_so_far(scene: ChatSetup | None) -> History:
     history: History = []
     for message in scene.history if scene else ():
         if edits := [edit.model_dump() for edit in message.edits]:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.analysis.formatting import plural
 from harness.contract.results import Run
 from harness.errors import UsageError
-from harness.report.atif import write_atif
-from harness.report.junit import render_junit
+from harness.export.atif import write_atif
+from harness.export.junit import render_junit
 from harness.report.summary import Summary
-from harness.report.words import plural
 from harness.store.files import write_atomically
 from harness.store.layout import Output
 

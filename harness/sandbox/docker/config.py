@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from harness.contract.spec import OUT, WORKSPACE, Agent
+from harness.contract.spec import OUT, WORKSPACE, AgentSpec
 
 RUN_LABEL = "conch-eval.run"
 MEMORY_BYTES = 1 << 30
@@ -77,7 +77,7 @@ class Seal:
         mounts = [*cell["HostConfig"]["Mounts"], {"Type": "volume", "Target": WORKSPACE, "VolumeOptions": made}]
         return cell | {"HostConfig": cell["HostConfig"] | {"Mounts": mounts}}
 
-    def agent_config(self, agent: Agent, environment: Mapping[str, str], cell: str, workspace: str) -> Config:
+    def agent_config(self, agent: AgentSpec, environment: Mapping[str, str], cell: str, workspace: str) -> Config:
         """A cell's settings, but on that cell's loopback, and with its workspace in place of the records."""
         config = self.config(agent.image, environment)
         mount = {"Type": "volume", "Source": workspace, "Target": WORKSPACE, "VolumeOptions": {"NoCopy": True}}

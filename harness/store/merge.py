@@ -6,11 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
+from harness.analysis.formatting import listed
+from harness.analysis.history import by_pair, stored_tracks
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.errors import UsageError
-from harness.report.history import by_pair, stored_tracks
-from harness.report.words import listed
 from harness.store.layout import Output
 from harness.text import one_line
 

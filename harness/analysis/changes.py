@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from harness.analysis.flips import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
+from harness.analysis.formatting import HEADINGS, duration, image_changed, listed, model_id_changed, plural, usd
+from harness.analysis.history import Pair, Tracks, history_of, marks_by_pair, respelt
+from harness.analysis.stats import chance_of_fall
 from harness.contract.results import Run
 from harness.contract.review import Finding, Track
-from harness.report.flips import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
-from harness.report.history import Pair, Tracks, history_of, marks_by_pair, respelt
-from harness.report.stats import chance_of_fall
-from harness.report.words import HEADINGS, duration, image_changed, listed, model_id_changed, plural, usd
 
 GROWTH = 1.25
 FLOOR_USD = 0.005

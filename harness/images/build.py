@@ -9,16 +9,16 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.certificates import ca_bundle
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
+from harness.images.base import base_image
+from harness.images.contents import Files, code_files, folder_files, requirement_files
 from harness.paths import BUNDLED
-from harness.sandbox.base import base_image
-from harness.sandbox.contents import Files, code_files, folder_files, requirement_files
-from harness.sandbox.engine import Engine, engine_step
+from harness.sandbox.docker.engine import DockerEngine, engine_step
 from harness.store.files import read_text
 from harness.suite.load import Suite
 from harness.text import one_line, printable
-from harness.trust import ca_bundle
 
 PROTOCOL_LABEL = "conch-eval.protocol"
 PROGRAM_LABEL = "conch-eval.program"
@@ -27,7 +27,7 @@ ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/a
 
 
 class Builder:
-    def __init__(self, engine: Engine, say: Callable[[str], None]) -> None:
+    def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
         self._engine = engine
         self._say = say
 

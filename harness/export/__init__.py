@@ -1,0 +1,1 @@
+"""Writes a stored run in the formats of other tools."""

@@ -1,0 +1,1 @@
+"""Builds, finds, saves and loads the images that cells run in."""

@@ -1,0 +1,1 @@
+"""Runs cells on a Docker engine."""

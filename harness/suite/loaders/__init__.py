@@ -1,0 +1,1 @@
+"""Turns each kind of file in a suite into tasks."""
