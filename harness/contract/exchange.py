@@ -26,6 +26,7 @@ class Charge(BaseModel):
     role: Role = "tested"
     tokens: Tokens = Tokens()
     cost_usd: float | None = Field(default=0.0, description="`null` when unknown.")
+    cost_estimated: bool = Field(default=False, description="The provider gave no usage, so the cost is an estimate.")
 
 
 class Exchange(Charge):

@@ -49,6 +49,7 @@ class Attempt(BaseModel):
     cause: str
     spent_usd: float = Field(description="All known cost, of every role.")
     unknown_cost: bool = Field(description="Some exchange had no known cost, so the true figure is higher.")
+    cost_estimated: bool = Field(default=False, description="Part of `spent_usd` is an estimate.")
 
 
 class Score(BaseModel):
@@ -91,6 +92,7 @@ class Cell(BaseModel):
     cost_usd: float | None = Field(
         default=None, allow_inf_nan=False, description="The tested model's and its describer's."
     )
+    cost_estimated: bool = Field(default=False, description="Part of `cost_usd` is an estimate.")
     seconds: float = Field(default=0, allow_inf_nan=False)
     refusals: list[Refusal] = []
     image: str | None = None
