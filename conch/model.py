@@ -1,21 +1,34 @@
-"""Which model an engine talks to, and where."""
+"""Describes the model that an engine talks to."""
 
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class EngineModel:
+    """Tells an engine which model to ask, at which server, and with which settings."""
+
     provider: str
     id: str
     server: str  # the root, with no version segment
     key: str = field(repr=False)
     context: int = 128_000
     sees: bool = True
+    temperature: float | None = None
+    effort: str | None = None
+    max_output_tokens: int | None = None
 
     @property
     def name(self) -> str:
+        """Return `provider:id`, which marks the replies that this model wrote."""
         return f"{self.provider}:{self.id}"
 
     @property
     def max_output(self) -> int:
-        return min(self.context // 8, 32_000)
+        """Return the most tokens that one reply may take: by default an eighth of the context, up to 32,000."""
+        return self.max_output_tokens or min(self.context // 8, 32_000)
+
+    @property
+    def settings(self) -> dict[str, float | str]:
+        """Return the settings that were given, by name."""
+        settings = {"temperature": self.temperature, "effort": self.effort, "max_output_tokens": self.max_output_tokens}
+        return {name: value for name, value in settings.items() if value is not None}

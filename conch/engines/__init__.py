@@ -2,7 +2,6 @@
 
 import importlib
 
-from conch import lazy_imports
 from conch.engines.base import Engine
 from conch.engines.dialects import DIALECTS
 from conch.model import EngineModel
@@ -18,7 +17,7 @@ _ENGINES = {
 
 
 def engine_for(model: EngineModel) -> Engine:
-    lazy_imports.install()
+    """Return the engine that speaks the wire format of the model's provider."""
     # By name, because an SDK takes about a second to import and a chat needs only one.
     wire = DIALECTS[model.provider].wire
     engine: Engine = getattr(importlib.import_module(f"conch.engines.{wire}"), _ENGINES[wire])(model)

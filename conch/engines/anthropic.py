@@ -31,7 +31,6 @@ class AnthropicEngine(ApiEngine):
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         request: Json = {
             "model": self.model.id,
-            "max_tokens": self.model.max_output,
             # One cache point after the part that all chats share, and one that follows the chat's end.
             "system": [{"type": "text", "text": system, "cache_control": _CACHE}],
             "cache_control": _CACHE,

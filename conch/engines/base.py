@@ -22,8 +22,27 @@ class Engine(ABC):
         self.dialect = DIALECTS[model.provider]
 
     def options(self, effort: Effort) -> Json:
-        """What this provider is sent for that effort."""
-        return self.dialect.low_effort if effort == "low" else {}
+        """Return the model's settings as its provider spells them. Its own win over those of a low-effort mode.
+
+        Raises `ValueError` for a setting that the provider does not take, so that none is dropped silently.
+        """
+        settings: Json = {}
+        if "max_output_tokens" in self.dialect.settings:
+            settings["max_output_tokens"] = self.model.max_output
+        if effort == "low":
+            settings.update(self.dialect.low_effort)
+        settings.update(self.model.settings)
+
+        options: Json = {}
+        for name, value in settings.items():
+            if name not in self.dialect.settings:
+                raise ValueError(f"{self.model.provider} does not take {name}")
+            *parents, field = self.dialect.settings[name]["field"].split(".")
+            holder = options
+            for parent in parents:
+                holder = holder.setdefault(parent, {})
+            holder[field] = value
+        return options
 
     def schema(self, tool: Tool) -> Schema:
         return rewrite(tool.schema, self.dialect.schemas)

@@ -20,7 +20,7 @@ class ChatEngine(ApiEngine):
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        request: Json = {"model": self.model.id, "max_tokens": self.model.max_output, **self.dialect.options}
+        request: Json = {"model": self.model.id, **self.dialect.options}
         request["messages"] = self._in_order([{"role": "system", "content": system}, *self._messages(history)])
         if tools:
             request["tools"] = [{"type": "function", "function": self._function(tool)} for tool in tools]

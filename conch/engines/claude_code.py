@@ -90,10 +90,11 @@ class ClaudeCodeEngine(ProgramEngine):
 
     def _options(self, turn: Turn, results: Results) -> sdk.ClaudeAgentOptions:
         folder = self.folder(turn)
+        options = self.options(turn.effort)
         environment = dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "TMPDIR"), str(folder)) | {
             "ANTHROPIC_BASE_URL": self.model.server,
             "ANTHROPIC_API_KEY": self.model.key,
-            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(self.model.max_output),
+            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(options.pop("max_output_tokens")),
         }
         return sdk.ClaudeAgentOptions(
             model=self.model.id,
@@ -110,7 +111,7 @@ class ClaudeCodeEngine(ProgramEngine):
             permission_mode="dontAsk",  # which denies all else
             include_partial_messages=True,  # the only sign that a reply is whole
             max_buffer_size=32 << 20,  # a screenshot overflows the default
-            **self.options(turn.effort),
+            **options,
         )
 
 

@@ -14,7 +14,8 @@ Json = dict[str, Any]
 class Dialect:
     wire: str
     schemas: SchemaDialect
-    low_effort: Json = field(default_factory=dict)  # the request's options in quick mode
+    settings: dict[str, Json]  # for each setting that the provider takes, its `field` and its bounds
+    low_effort: Json = field(default_factory=dict)  # the settings of quick mode
     # The rest is for Chat Completions.
     options: Json = field(default_factory=lambda: {"stream_options": {"include_usage": True}})
     reasoning_field: str | None = None  # where a model's own reasoning is sent back

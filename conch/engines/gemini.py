@@ -31,7 +31,6 @@ class GeminiEngine(ApiEngine):
         config = types.GenerateContentConfig(
             system_instruction=system,
             tools=[types.Tool(function_declarations=functions)] if functions else None,
-            max_output_tokens=self.model.max_output,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
             **self.options(effort),

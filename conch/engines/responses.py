@@ -33,7 +33,6 @@ class ResponsesEngine(ApiEngine):
             "model": self.model.id,
             "instructions": system,
             "input": list(self._items(history)),
-            "max_output_tokens": self.model.max_output,
             "store": False,
             **self.options(effort),
         }

@@ -6,7 +6,6 @@ import contextlib
 import json
 from typing import TYPE_CHECKING, Any
 
-from conch import lazy_imports
 from conch.events import Listener, Note, Stopped
 from conch.history import Image, Result
 from conch.home import Home
@@ -44,7 +43,6 @@ class App:
         await self._task
 
     async def _serve(self) -> None:
-        lazy_imports.install()
         from conch.tools.app_session import connected, list_tools
 
         try:

@@ -107,7 +107,8 @@ class Driver:
 
 def _model(seat: CellModel) -> EngineModel:
     key = os.environ[seat.key_variable] if seat.key_variable else seat.stand_in or ""
-    return EngineModel(seat.provider, seat.model, RELAY, key, seat.context, seat.sees)
+    settings = seat.model_dump(include={"temperature", "effort", "max_output_tokens"})
+    return EngineModel(seat.provider, seat.model, RELAY, key, seat.context, seat.sees, **settings)
 
 
 def _cause_of(error: BaseException) -> tuple[str, str]:

@@ -66,7 +66,7 @@ class Script(Authored):
 
 
 class CellModel(BaseModel):
-    """A model as the cell knows it."""
+    """Tells the cell which model plays a role, and with which settings."""
 
     provider: str
     model: str
@@ -75,10 +75,14 @@ class CellModel(BaseModel):
     row: str | None = Field(default=None, description="Its name in the run, by which `repro --live` finds its server.")
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
     stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
+    # The row's settings are left out when unset, so that the spec is what a released image expects.
+    temperature: float | None = Field(default=None, exclude_if=lambda value: value is None)
+    effort: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    max_output_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
 
     @property
     def name(self) -> str:
-        """As `--models` would take it."""
+        """Return the name that `--models` would take for this model."""
         return self.model if self.model == "reference" else f"{self.provider}:{self.model}"
 
 

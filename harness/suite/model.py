@@ -1,18 +1,25 @@
-"""A row of the matrix."""
+"""Defines `Model`, a row of the matrix, and says which settings its provider takes."""
 
 import re
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from harness.paths import BUNDLED
 from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
+EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+# These say where a request goes and how it is framed, which only the HTTP client can know.
+_TRANSPORT_HEADERS = ("host", "connection", "content-length", "transfer-encoding")
 
 
 def _caller() -> str:
@@ -22,7 +29,7 @@ def _caller() -> str:
 
 @dataclass(frozen=True)
 class Price:
-    """Dollars for a million tokens. Cached input costs as much as other input unless `cached` is given."""
+    """Gives a model's price in dollars for a million tokens. Without `cached`, cached input costs the same as input."""
 
     input: NonNegativeFloat
     output: NonNegativeFloat
@@ -47,6 +54,12 @@ class Agent:
 
 @dataclass(frozen=True)
 class Model:
+    """Describes one row of the matrix: a model, where it is served, and the settings that it is sent.
+
+    Raises `ValueError` or `TypeError` for a field that no provider could take. A setting that only this row's provider
+    does not take is no error: `unsupported_setting` gives the reason for which the row is skipped.
+    """
+
     name: str
     provider: str
     ids: Sequence[str]  # in order of preference: the first that the provider lists is used
@@ -61,6 +74,12 @@ class Model:
     base_url: str | None = None  # in place of the provider's, whose key is then not used
     key_variable: str | None = None  # the variable that holds the key for `base_url`, if it needs one
     agent: Agent | None = None
+    temperature: Temperature | None = None
+    effort: str | None = None  # how hard the model reasons: one of EFFORT_LEVELS
+    max_output_tokens: PositiveInt | None = None  # for one reply, reasoning included
+    # The host adds these to each request. A value may use ${NAME}, and may be a secret.
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    allow_fields: Sequence[str] = ()  # request fields, such as "a.b", that the gateway also forwards
     place: str = field(default_factory=_caller, repr=False, compare=False)  # where it is written, for errors
 
     def __post_init__(self) -> None:
@@ -68,7 +87,20 @@ class Model:
             raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(PROVIDER_TABLES)}")
         if isinstance(self.ids, str) or not self.ids:
             raise ValueError(f"the ids of {self.name!r} must be a list of one or more model ids")
+        if isinstance(self.allow_fields, str):
+            raise ValueError(f'the allow_fields of {self.name!r} must be a list, such as ["reasoning.context"]')
         require_types(self)
+        if self.effort is not None:
+            object.__setattr__(self, "effort", self.effort.strip().lower())  # the class is frozen
+        self._check_server()
+        self._check_settings()
+        self._check_headers()
+        if self.agent and "program" in PROVIDER_TABLES[self.provider]:
+            raise ValueError(f"{self.name!r} has an agent, so its provider must be an API, not a program")
+        if not re.fullmatch(r"\w[^\s,]*", self.name):
+            raise ValueError(f"the name {self.name!r} must start with a letter or digit, and have no space or comma")
+
+    def _check_server(self) -> None:
         if self.key_variable and self.provider == "ollama":
             raise ValueError(f"{self.name!r} has a key, and Ollama is sent none; make its provider 'compatible'")
         if not self.base_url and (self.provider == "compatible" or self.key_variable):
@@ -77,7 +109,53 @@ class Model:
             raise ValueError(
                 f"the key_variable of {self.name!r} must be a variable's name, such as MY_KEY, not the key"
             )
-        if self.agent and "program" in PROVIDER_TABLES[self.provider]:
-            raise ValueError(f"{self.name!r} has an agent, so its provider must be an API, not a program")
-        if not re.fullmatch(r"\w[^\s,]*", self.name):
-            raise ValueError(f"the name {self.name!r} must start with a letter or digit, and have no space or comma")
+
+    def _check_settings(self) -> None:
+        if self.effort is not None and self.effort not in EFFORT_LEVELS:
+            raise ValueError(f"{self.name!r} has the effort {self.effort!r}; choose from {', '.join(EFFORT_LEVELS)}")
+        if self.max_output_tokens is not None and self.max_output_tokens >= self.context:
+            raise ValueError(
+                f"the max_output_tokens of {self.name!r} leaves no room for a prompt in its context of "
+                f"{self.context:,} tokens; lower it, or give the model's true context"
+            )
+        for path in self.allow_fields:
+            if not re.fullmatch(r"[^\s.,]+(\.[^\s.,]+)*", path):
+                raise ValueError(
+                    f"the allow_fields of {self.name!r} has {path!r}; "
+                    'write one field\'s path in each entry, with dots, such as "reasoning.context"'
+                )
+
+    def _check_headers(self) -> None:
+        # No message quotes a value or a malformed name, since either may hold a key.
+        seen = set()
+        for name, value in self.headers.items():
+            if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", name):
+                raise ValueError(f'{self.name!r} has a header with a malformed name; write it as in {{"X-Team": "a"}}')
+            if name.lower() in _TRANSPORT_HEADERS:
+                raise ValueError(f"{self.name!r} sets the header {name}, which is set for each request; remove it")
+            if name.lower() in seen:
+                raise ValueError(f"{self.name!r} has the header {name} twice; keep one")
+            if not re.fullmatch(r"[\t -~]*", value):
+                raise ValueError(f"the header {name} of {self.name!r} has a line break or a non-ASCII character")
+            seen.add(name.lower())
+
+
+def unsupported_setting(row: Model) -> str | None:
+    """Return why the row's temperature, effort or output limit cannot be sent, or `None` if all of them can."""
+    supported = PROVIDER_TABLES[row.provider]["dialect"]["settings"]
+    settings = {"temperature": row.temperature, "effort": row.effort, "max_output_tokens": row.max_output_tokens}
+    for name, value in settings.items():
+        if value is None:
+            continue
+        if row.agent:
+            return f"an agent writes its own requests, so it is not sent {name}; set that in the agent"
+        if name not in supported:
+            return f"{row.provider} does not take {name}; remove the setting to run this model"
+        bounds = supported[name]
+        if "levels" in bounds and value not in bounds["levels"]:
+            return f"{row.provider} does not take the {name} {value!r}; choose from {', '.join(bounds['levels'])}"
+        if "min" in bounds and value < bounds["min"]:
+            return f"{row.provider} does not take a {name} of {value}; the least is {bounds['min']}"
+        if "max" in bounds and value > bounds["max"]:
+            return f"{row.provider} does not take a {name} of {value}; the most is {bounds['max']}"
+    return None

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import subprocess
 import sys
 from contextlib import AsyncExitStack
 
@@ -11,7 +10,6 @@ import pytest
 from conch.home import Home
 from conch.tools.apps import start_apps
 from conch.tools.base import ToolError
-from tests.support import ROOT
 
 SERVER = """
 import asyncio
@@ -51,16 +49,3 @@ def test_pages_are_joined_state_is_sent_back_and_input_is_declined(tmp_path):
                 await asking.run()
 
     asyncio.run(use())
-
-
-def test_a_session_imports_no_server_until_one_is_asked_for():
-    code = """
-import sys, conch.lazy_imports
-conch.lazy_imports.install()
-import conch.tools.app_session, mcp
-assert mcp.stdio_server and "starlette" not in sys.modules
-from mcp import *
-assert Client is sys.modules["mcp.client.client"].Client and "starlette" in sys.modules
-"""
-    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
