@@ -19,7 +19,8 @@ _FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
 class GeminiEngine(ApiEngine):
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
-        self._client = genai.Client(api_key=model.key, http_options=types.HttpOptions(base_url=model.server))
+        options = types.HttpOptions(base_url=model.server, api_version="v1beta")
+        self._client = genai.Client(api_key=model.key, http_options=options)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         functions = [

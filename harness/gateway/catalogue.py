@@ -17,7 +17,7 @@ class NoCatalogue(Exception):
 
 async def listed_models(client: httpx.AsyncClient, endpoint: Endpoint) -> set[str]:
     wire = endpoint.provider.wire
-    path = "/v1/models".removeprefix(wire.base_path)
+    path = wire.listing_path.removeprefix(wire.base_path)
     headers = {**wire.listing_headers, **(wire.credentials(endpoint.key) if endpoint.key else {})}
     names: set[str] = set()
     query: dict[str, str] = {}

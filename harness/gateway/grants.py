@@ -62,7 +62,9 @@ class Grant:
         """Raises `Fault` for anything outside the grant."""
         if self.closed:
             raise Fault("refused", f"the {self.role}'s turn is over")
-        if head.method != "POST" or head.target not in (one.format(model=self.model) for one in self.wire.targets):
+        routes = {target: target for target in self.wire.targets} | dict(self.wire.aliases)
+        routes = {asked.format(model=self.model): sent.format(model=self.model) for asked, sent in routes.items()}
+        if head.method != "POST" or head.target not in routes:
             raise Fault("refused", f"{head.method[:10]} to this path is not granted")
         body = _parsed(head, data)
         headers = {name: value for name, value in head.headers.items() if name in self.wire.headers}
@@ -74,7 +76,7 @@ class Grant:
             raise Fault("refused", f"the model {str(body.get('model'))[:80]!r} is not granted")
         if objection := self.wire.objection(body):
             raise Fault("refused", objection)
-        return Granted(self.role, head.target, head.target.removeprefix(self.wire.base_path), headers, body)
+        return Granted(self.role, head.target, routes[head.target].removeprefix(self.wire.base_path), headers, body)
 
 
 def _parsed(head: RequestHead, data: bytes) -> Json:

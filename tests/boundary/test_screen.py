@@ -11,7 +11,7 @@ from harness.gateway.providers import PROVIDERS
 
 URL = "https://example.invalid/a"
 INLINE = "data:image/png;base64,AAAA"
-GEMINI_PATH = "/v1/models/m:generateContent"
+GEMINI_PATH = "/v1beta/models/m:generateContent"
 SOUND = {
     "anthropic": ("/v1/messages", {"model": "m", "max_tokens": 1, "messages": []}),
     "openai": ("/v1/responses", {"model": "m", "store": False, "input": []}),
@@ -204,3 +204,21 @@ def test_a_body_past_the_limits(provider):
     for data in (b"{", b'{"a": 1e999}', b"[" * 70 + b"]" * 70, b"[" * 10_000, bytes(MAX_REQUEST_BYTES + 1)):
         assert "limit" in refusal(provider, data=data, cause="broke-limit")
     assert "not a JSON object" in refusal(provider, data=b"[]")
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta"])
+def test_gemini_is_asked_on_v1beta_whichever_version_the_cell_names(version):
+    assert screen("gemini", target=f"/{version}/models/m:generateContent").path == GEMINI_PATH
+
+
+@pytest.mark.parametrize(
+    ("provider", "settings"),
+    [
+        ("anthropic", {"temperature": 0, "output_config": {"effort": "high"}, "max_tokens": 9}),
+        ("openai", {"temperature": 0.5, "reasoning": {"effort": "high"}, "max_output_tokens": 9}),
+        ("gemini", {"generationConfig": {"temperature": 0, "thinkingConfig": {"thinking_level": "HIGH"}}}),
+        ("openrouter", {"temperature": 0, "reasoning_effort": "high", "max_completion_tokens": 9}),
+    ],
+)
+def test_a_rows_settings_pass(provider, settings):
+    assert settings.items() <= screen(provider, settings).body.items()

@@ -69,3 +69,22 @@ def test_a_control_is_strict(provider, name, spoil, said):
     response = Control(name, solve)(httpx.Request("POST", "http://control", json=body))
     assert response.is_client_error
     assert said in response.json()["error"]["message"]
+
+
+HELLO = {
+    "anthropic": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9},
+    "openai": {"input": [{"role": "user", "content": "Hi"}]},
+    "gemini": {"contents": [{"role": "user", "parts": [{"text": "Hi"}]}]},
+    "openrouter": {"messages": [{"role": "user", "content": "Hi"}]},
+}
+
+
+@pytest.mark.parametrize("name", HELLO)
+@pytest.mark.parametrize("absent", [{}, {"tools": None, "system": None, "systemInstruction": None}, {"tools": []}])
+def test_a_control_needs_no_system_prompt_and_no_tools(name, absent):
+    heard = []
+    response = Control(name, heard.append)(
+        httpx.Request("POST", "http://control", json=HELLO[name] | absent | {"model": "m"})
+    )
+    assert response.status_code == 200
+    assert [(chat.system, chat.tools, chat.prompt.text) for chat in heard] == [("", {}, "Hi")]

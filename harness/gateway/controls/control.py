@@ -28,7 +28,7 @@ class Control:
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
-        body = json.loads(request.content)
+        body = {name: value for name, value in json.loads(request.content).items() if value is not None}
         try:
             said = self._think(self._format.hear(body, self._provider), len(request.content) // 4)
         except Rejected as error:

@@ -58,7 +58,6 @@ _GEMINI = either_spelling(
         thinking_config=either_spelling(include_thoughts=bool, thinking_budget=int, thinking_level=str),
     ),
 )
-_GEMINI_BETA = [target.replace("/v1/", "/v1beta/") for target in GEMINI.targets]
 
 FOR_AGENTS = {
     "chat": replace(CHAT, shape=CHAT.shape | _CHAT),
@@ -66,5 +65,5 @@ FOR_AGENTS = {
     "anthropic": replace(
         CLAUDE_CODE, shape=ANTHROPIC.shape | _ANTHROPIC, targets=[*ANTHROPIC.targets, *CLAUDE_CODE.targets]
     ),
-    "gemini": replace(GEMINI, shape=GEMINI.shape | _GEMINI, targets=[*GEMINI.targets, *_GEMINI_BETA]),
+    "gemini": replace(GEMINI, shape=GEMINI.shape | _GEMINI),
 }

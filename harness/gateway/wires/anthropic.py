@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from harness.gateway.wires.shapes import ANY, By
+from harness.gateway.wires.shapes import ANY, NUMBER, By
 from harness.gateway.wires.wire import Json, Reading, Usage, Wire
 
 _VERSION = {"anthropic-version": "2026-10-21"}
@@ -24,7 +24,9 @@ SHAPE = {
     "tools": [By("type", "custom", custom={"name": str, "description": str, "input_schema": ANY, **CACHE})],
     "tool_choice": {"type": {"auto", "none"}},
     "output_config": {"effort": str},
+    "thinking": {"type": {"adaptive", "enabled", "disabled"}, "budget_tokens": int},
     "max_tokens": int,
+    "temperature": NUMBER,
     "stream": bool,
     **CACHE,
 }

@@ -25,7 +25,10 @@ SHAPE = {
     "stream": bool,
     "stream_options": {"include_usage": bool},
     "max_tokens": int,
+    "max_completion_tokens": int,
     "temperature": NUMBER,
+    "reasoning_effort": str,
+    "thinking": {"type": {"enabled", "disabled"}},
     "reasoning": {"effort": str},
     "cache_control": {"type": {"ephemeral"}},
 }

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.gateway.wires.shapes import ANY, Shape
+from harness.gateway.wires.shapes import ANY, NUMBER, Shape
 from harness.gateway.wires.wire import Json, Reading, Usage, Wire
 
 
@@ -26,7 +26,11 @@ SHAPE = either_spelling(
     contents=[_CONTENT],
     system_instruction=_CONTENT,
     tools=[either_spelling(function_declarations=[FUNCTION])],
-    generation_config=either_spelling(max_output_tokens=int, thinking_config=either_spelling(thinking_level=str)),
+    generation_config=either_spelling(
+        max_output_tokens=int,
+        temperature=NUMBER,
+        thinking_config=either_spelling(thinking_level=str, thinking_budget=int, include_thoughts=bool),
+    ),
 )
 
 
@@ -48,5 +52,15 @@ def usage(counts: Json) -> Usage:
 
 
 # The model is pinned by the path, not the body.
-_TARGETS = ["/v1/models/{model}:streamGenerateContent?alt=sse", "/v1/models/{model}:generateContent"]
-GEMINI = Wire("gemini", _TARGETS, SHAPE, read, usage, key_header="x-goog-api-key")
+_TARGETS = ["/v1beta/models/{model}:streamGenerateContent?alt=sse", "/v1beta/models/{model}:generateContent"]
+GEMINI = Wire(
+    "gemini",
+    _TARGETS,
+    SHAPE,
+    read,
+    usage,
+    key_header="x-goog-api-key",
+    listing_path="/v1beta/models",
+    # Older images ask for `v1`, which lacks the `-latest` aliases.
+    aliases={target.replace("/v1beta/", "/v1/"): target for target in _TARGETS},
+)

@@ -1,6 +1,6 @@
 """OpenAI Responses."""
 
-from harness.gateway.wires.shapes import ANY, INLINE_IMAGE, By
+from harness.gateway.wires.shapes import ANY, INLINE_IMAGE, NUMBER, By
 from harness.gateway.wires.wire import Json, Reading, Usage, Wire
 
 _PART = By(
@@ -29,6 +29,7 @@ SHAPE = {
     "tool_choice": {"auto", "none", "required"},
     "reasoning": {"effort": str, "summary": str},
     "max_output_tokens": int,
+    "temperature": NUMBER,
     "store": {False},
     "stream": bool,
 }

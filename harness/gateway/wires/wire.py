@@ -42,6 +42,8 @@ class Wire:
     headers: Mapping[str, Shape] = field(default_factory=dict)  # passed on; all others are dropped
     key_header: str = "authorization"
     base_path: str = ""  # the start of each target, where a provider's base URL already has it
+    aliases: Mapping[str, str] = field(default_factory=dict)  # other targets, each with the one it is sent on as
+    listing_path: str = "/v1/models"  # where the models are listed
     listing_headers: Mapping[str, str] = field(default_factory=dict)  # needed to ask for the list of models
     objection: Callable[[Json], str | None] = lambda body: None  # to what a shape cannot say
 
