@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness.analysis.rules import load_rules
 from harness.report.publish import write_reports
 from harness.store.layout import Output
+from harness.suite.rules import load_rules
 from tests.experiments.play import EXPERIMENTS, items_of
 from tests.report.runs import finish, make_run
 

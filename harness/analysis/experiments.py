@@ -1,6 +1,6 @@
 """The review of an experiment's run. Its items flip by nature, so it is judged by rates, not item by item."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from harness.analysis import rate_changes as shifts
@@ -10,13 +10,12 @@ from harness.analysis.rules import Rules
 from harness.analysis.suggestions import suggestions
 from harness.contract.results import Run
 from harness.contract.review import Review
-from harness.store.layout import Output
 
 MAX_EARLIER = 20
 
 
-def experiment_review(run: Run, baseline: Run | None, rules: Rules, output: Output | None) -> Review:
-    earlier = _earlier_runs(output, run) if output else []
+def experiment_review(run: Run, baseline: Run | None, rules: Rules, stored: Iterable[Run]) -> Review:
+    earlier = _earlier_runs(stored, run)
     if baseline is None and not run.shard:
         measured = (one for one in earlier if one.mode == run.mode and any(cell.scores for cell in one.cells))
         baseline = next(measured, None)
@@ -28,9 +27,9 @@ def experiment_review(run: Run, baseline: Run | None, rules: Rules, output: Outp
     )
 
 
-def _earlier_runs(output: Output, run: Run) -> list[Run]:
+def _earlier_runs(stored: Iterable[Run], run: Run) -> list[Run]:
     """The latest whole runs of the same experiment, newest first."""
-    fit = (one for one in output.runs_of(run.suite) if one.id != run.id and is_whole(one))
+    fit = (one for one in stored if one.id != run.id and is_whole(one))
     return list(islice(fit, MAX_EARLIER))
 
 

@@ -5,8 +5,7 @@ from math import isclose
 from typing import Literal
 
 from harness.analysis.formatting import plural
-from harness.analysis.metrics import read_metric
-from harness.analysis.rules import Rules, Threshold
+from harness.analysis.rules import Rules, Threshold, read_metric
 from harness.analysis.stats import Tally
 from harness.contract.results import COMPLETION, Metric, Run
 from harness.contract.review import Gate

@@ -1,6 +1,6 @@
 """A run, its baseline and the suite's rules, weighed into the `Review` that every report shows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from harness.analysis import changes
 from harness.analysis.experiments import experiment_review
@@ -9,7 +9,6 @@ from harness.analysis.history import extended, is_whole, respelt, tracks_before
 from harness.analysis.rules import Rules
 from harness.contract.results import Run
 from harness.contract.review import Review
-from harness.store.layout import Output
 
 
 def review(
@@ -19,10 +18,10 @@ def review(
     *,
     require: Sequence[str] = (),
     strict: bool = False,
-    output: Output | None = None,
+    earlier: Iterable[Run] = (),
 ) -> Review:
-    """`output` is where an experiment's earlier runs are."""
-    found = experiment_review(run, baseline, rules, output) if run.experiment else _task_review(run, baseline, rules)
+    """`earlier` gives the suite's stored runs, newest first. Only a run with rates reads them."""
+    found = experiment_review(run, baseline, rules, earlier) if run.rates else _task_review(run, baseline, rules)
     found.gates = gates(run, rules, require, strict)
     return found
 

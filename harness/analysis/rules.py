@@ -1,22 +1,27 @@
-"""A suite's committed rules: `thresholds.json` and `accepted.json`."""
+"""Describes a suite's rules: its thresholds, the metrics that they may name, and the regressions that it accepts."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, RootModel, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
 from harness.analysis.history import Pair
-from harness.analysis.metrics import TASK_METRICS
-from harness.contract.results import COMPLETION
-from harness.errors import UsageError, unknown
-from harness.store.files import read_model
-from harness.suite.load import load_experiments
+from harness.contract.results import COMPLETION, Cell, Metric, Run
 
-_SHAPE = 'thresholds such as {"tasks": {"passRate": {"direction": "min", "value": 0.9, "minSamples": 10}}}'
+# The sample that one cell gives each metric of a suite of tasks. `None` is no sample.
+TASK_METRICS: dict[str, Callable[[Cell], float | None]] = {
+    COMPLETION: lambda cell: cell.measured if cell.owed else None,
+    "passRate": lambda cell: cell.status == "pass" if cell.measured else None,
+    "meanCostUsd": lambda cell: cell.cost_usd if cell.measured else None,
+    "meanSeconds": lambda cell: cell.seconds if cell.measured else None,
+}
 
 
 class Threshold(BaseModel):
+    """Sets the least or the most that a metric may be."""
+
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=True)
 
     direction: Annotated[Literal["min", "max"], BeforeValidator(lambda word: str(word).strip().lower())]
@@ -31,45 +36,17 @@ class Threshold(BaseModel):
         return given
 
 
-class Acceptance(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, str_min_length=1)
-
-    model: str
-    task: str
-    reason: str
-
-
 @dataclass(frozen=True)
 class Rules:
+    """Holds what a suite's `thresholds.json` and `accepted.json` say."""
+
     thresholds: dict[str, dict[str, Threshold]] = field(default_factory=dict)  # by suite, then metric
     accepted: dict[Pair, str] = field(default_factory=dict)  # the reason for each
 
 
-def load_rules(suite_folder: Path) -> Rules:
-    """Reads `thresholds.json` and `accepted.json`. Either may be absent."""
-    return Rules(_thresholds(suite_folder / "thresholds.json"), _accepted(suite_folder / "accepted.json"))
-
-
-def _thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
-    if not path.exists():
-        return {}
-    suites = read_model(path, RootModel[dict[str, dict[str, Threshold]]], _SHAPE).root
-    experiments = load_experiments(path.parent) if suites.keys() - {"tasks"} else {}
-    metrics = {name: [COMPLETION, *(rate.name for rate in one.rates)] for name, one in experiments.items()}
-    metrics["tasks"] = list(TASK_METRICS)
-    for suite, thresholds in suites.items():
-        if suite not in metrics:
-            raise UsageError(f"{path}: {unknown('suite', suite, metrics)}")
-        for name, threshold in thresholds.items():
-            if name not in metrics[suite]:
-                raise UsageError(f"{path}: {unknown('metric', name, metrics[suite])}")
-            if name.endswith("Rate") and (threshold.value or 0) > 1:
-                raise UsageError(f"{path}: {name} is {threshold.value:g}. Give a rate from 0 to 1, such as 0.9.")
-    return suites
-
-
-def _accepted(path: Path) -> dict[Pair, str]:
-    if not path.exists():
-        return {}
-    entries = read_model(path, RootModel[list[Acceptance]], "a list of entries with a model, a task and a reason").root
-    return {(entry.model, entry.task.lower()): entry.reason for entry in entries}
+def read_metric(run: Run, name: str, cells: Sequence[Cell]) -> Metric:
+    """Work out one of the run's rates, or one of `TASK_METRICS`, over these cells."""
+    if name in run.rates:
+        return Metric.of(list(cells), name)
+    samples = [sample for sample in map(TASK_METRICS[name], cells) if sample is not None]
+    return Metric(value=fmean(samples) if samples else None, samples=len(samples))

@@ -52,13 +52,16 @@ def merge(
     from harness.analysis.review import review
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
+    from harness.store.baseline import earlier_runs
     from harness.store.layout import Output, load_run
     from harness.store.merge import copy_cells, join, shared_baseline
 
     parts = [(path, load_run(path)) for path in files]
     run, output = join(parts), Output(out)
     required, rules = names("--require", require), _rules(suite, run, out)
-    run.review = review(run, shared_baseline(parts), rules, require=required, strict=strict, output=output)
+    run.review = review(
+        run, shared_baseline(parts), rules, require=required, strict=strict, earlier=earlier_runs(output, run)
+    )
     try:
         if absent := copy_cells(parts, run, output):
             run.review.notes.append(
@@ -112,8 +115,8 @@ def _find(name: str, out: Path) -> "Run":
 
 
 def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
-    from harness.analysis.rules import load_rules
     from harness.run.start import stored_suite
     from harness.store.layout import Output
+    from harness.suite.rules import load_rules
 
     return load_rules(suite or stored_suite(Output(out), run))

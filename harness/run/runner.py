@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.analysis.review import review
-from harness.analysis.rules import Rules, load_rules
+from harness.analysis.rules import Rules
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.gateway.money import Budget
@@ -31,9 +31,10 @@ from harness.run.start import Start
 from harness.sandbox.docker.config import MEMORY_BYTES, Seal
 from harness.sandbox.docker.engine import DockerEngine
 from harness.sandbox.docker.leftovers import owning, remove_abandoned
-from harness.store.baseline import find_baseline
+from harness.store.baseline import earlier_runs, find_baseline
 from harness.store.layout import Output
 from harness.suite.load import Suite, load_suite
+from harness.suite.rules import load_rules
 
 INTERRUPTED = "It was interrupted. Continue it with --resume."
 MAX_DEFAULT_JOBS = 16
@@ -109,7 +110,9 @@ def _publish(run: Run, ready: Prepared, settings: Settings) -> None:
     # Another run may have ended since this one began, and its history must be handed on too.
     with FileLock(output.root / f".{LOCK}"):
         baseline = ready.baseline if settings.baseline else find_baseline(output, None, run.suite)
-        run.review = review(run, baseline, ready.rules, require=required, strict=settings.strict, output=output)
+        run.review = review(
+            run, baseline, ready.rules, require=required, strict=settings.strict, earlier=earlier_runs(output, run)
+        )
         output.save(run)
         write_reports(run, output)
 

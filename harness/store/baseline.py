@@ -1,10 +1,16 @@
 """The run that a new one is compared with."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.store.layout import Output, load_run
+
+
+def earlier_runs(output: Output, run: Run) -> Iterator[Run]:
+    """Read the stored runs of the same suite as `run`, newest first and one at a time."""
+    return output.runs_of(run.suite)
 
 
 def find_baseline(output: Output, path: Path | None, suite: str) -> Run | None:

@@ -8,7 +8,6 @@ import typer
 from typer.testing import CliRunner
 
 from harness.analysis.history import stored_tracks
-from harness.analysis.rules import load_rules
 from harness.cli import reports
 from harness.contract.events import Event
 from harness.errors import UsageError
@@ -16,6 +15,7 @@ from harness.paths import BUNDLED
 from harness.run.runner import INTERRUPTED
 from harness.store.evidence import read_events
 from harness.store.layout import Output
+from harness.suite.rules import load_rules
 from tests.report.runs import finish, kinds, make_run, night, store_events
 
 RESULTS = {"a": {"x": "F", "y": "P"}, "b": {"x": "P", "y": "F"}}

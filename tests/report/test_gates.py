@@ -2,11 +2,12 @@ import json
 
 import pytest
 
-from harness.analysis.rules import Rules, load_rules
+from harness.analysis.rules import Rules
 from harness.errors import UsageError
 from harness.paths import BUNDLED
 from harness.store.baseline import find_baseline
 from harness.store.layout import Output
+from harness.suite.rules import load_rules
 from tests.report.runs import finish, make_run, night
 
 
@@ -71,6 +72,9 @@ def test_strict_fails_on_any_miss():
         ("thresholds", '{"tasks": {"passRate": {"direction": "min"}}}', "value: Field required"),
         ("thresholds", '{"tasks": {"passRate": {"direction": "min", "value": 1, "samples": 3}}}', "samples"),
         ("thresholds", '{"tasks": {},}', "line 1"),
+        ("thresholds", '{"tasks": {}, "tasks": {}}', '"tasks" twice'),
+        ("thresholds", '{"tasks": {"passRate": {"direction": "min", "value": 1, "value": 0}}}', '"value" twice'),
+        ("accepted", '[{"model": "a", "model": "b", "task": "form", "reason": "known"}]', '"model" twice'),
         ("accepted", '[{"model": "a", "task": "form", "reason": " "}]', "reason"),
     ],
 )
