@@ -48,7 +48,8 @@ def furnish(home: Home, spec: Spec, fixture_environment: dict[str, str], headers
     for path, text in spec.script.files.items():
         file = in_workspace(home, path)
         file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(text.encode())
+        assert not isinstance(text, Path), "the host reads the files of the suite"
+        file.write_bytes(text.encode() if isinstance(text, str) else text)
     apps = {name: app.model_dump() | {"env": fixture_environment | app.env} for name, app in spec.apps.items()}
     if apps:
         home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")

@@ -1,27 +1,53 @@
-"""All that a check may read."""
+"""Holds all that a check may read."""
 
 from itertools import takewhile
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from harness.contract.events import Event, Received, State
 from harness.contract.spec import Script
+from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool, suggestion
+
+
+class UnknownToolError(LookupError):
+    """Says that a check asked about a tool that was never offered, so that "never called" cannot pass by a typo."""
+
+
+class CommandResult(BaseModel):
+    """Says how a script's `after` command ended."""
+
+    status: int = Field(description="Its exit status.")
+    output: str = Field(default="", description="Its stdout and stderr together.")
 
 
 class Record(BaseModel):
+    """Holds what happened in one cell. A check is a pure function of it."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     script: Script
     events: list[Event] = []
     state: State = State()
     received: list[Received] = []
+    tools: list[OfferedTool] | None = Field(
+        default=None, exclude_if=lambda tools: tools is None, description="What was offered. Older images list none."
+    )
+    after: CommandResult | None = Field(
+        default=None, exclude_if=lambda after: after is None, description="Set when the script has an `after` command."
+    )
+    files: dict[str, bytes] = Field(
+        default={}, exclude_if=lambda files: not files, description="The files that `keep` matched, as they ended."
+    )
 
     @property
     def expected(self) -> dict[str, Any]:
+        """Return the values that the script set aside for the check."""
         return self.script.expected
 
     @property
     def answer(self) -> str:
-        """The last thing that the model said in the last turn."""
+        """Return the last thing that the model said in the last turn."""
         for event in reversed(self.events):
             if event.kind == "user":
                 break
@@ -31,24 +57,42 @@ class Record(BaseModel):
 
     @property
     def said(self) -> str:
-        """All that the model said in the last turn, between its calls too."""
+        """Return all that the model said in the last turn, between its calls too."""
         turn = takewhile(lambda event: event.kind != "user", reversed(self.events))
         return "\n\n".join(reversed([event.text for event in turn if event.kind == "reply"]))
 
     @property
     def calls(self) -> list[Event]:
-        """The tested model's tool calls."""
+        """Return the tested model's tool calls, in order."""
         return [event for event in self.events if event.kind == "call" and event.role == "tested"]
 
     def called(self, tool: str) -> list[dict[str, Any]]:
-        """The arguments of each of the tested model's calls to one tool."""
-        return [call.arguments for call in self.calls if call.name == tool]
+        """Return the arguments of each of the tested model's calls to a tool, given by either of its names."""
+        names = self.shown_names(tool)
+        return [call.arguments for call in self.calls if call.name in names]
 
     def results(self, tool: str) -> list[str]:
-        """What that tool gave the tested model, each time that it did not fail."""
+        """Return what a tool, given by either of its names, gave the tested model each time that it did not fail."""
+        names = self.shown_names(tool)
         answered = (event for event in self.events if event.kind == "result" and event.role == "tested")
-        return [event.text for event in answered if event.name == tool and not event.failed]
+        return [event.text for event in answered if event.name in names and not event.failed]
 
     def sent(self, action: str) -> list[dict[str, Any]]:
-        """What the fixtures received for one action, such as `POST /contact` or a tool's name."""
+        """Return what the fixtures received for one action, such as `POST /contact` or a tool's name."""
         return [request.data for request in self.received if request.action == action]
+
+    def shown_names(self, tool: str) -> set[str]:
+        """Return the names that the events use for a tool. There are several if two servers gave the same name.
+
+        Raises `UnknownToolError` if the record lists its tools and this is not one of them.
+        """
+        if self.tools is None:
+            return {tool}
+        names = {offered.name for offered in self.tools if tool in (offered.name, offered.original_name)}
+        if names:
+            return names
+        # An experiment's evaluator serves both modes, and the quick mode offers fewer of Conch's tools.
+        if self.script.scene and tool in CONCH_TOOLS + EXPERIMENT_TOOLS:
+            return {tool}
+        known = list(dict.fromkeys(offered.original_name for offered in self.tools))
+        raise UnknownToolError(f"No tool named {tool!r} was offered to the model. {suggestion(tool, known)}")

@@ -1,11 +1,13 @@
 """What a cell is told to do. The host sends a `Spec` on the cell's stdin and stores it for `repro`."""
 
-from pathlib import PurePosixPath
-from typing import Any, Literal
+import base64
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_validator, model_validator
 
 from harness.contract.chat_setup import ChatSetup
+from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
 
 # The same in every cell, so that recorded replies still fit when they are replayed.
 SITE_PORT = 8400
@@ -21,14 +23,44 @@ SUITE_ENVIRONMENTS = "/opt/suite"
 Role = Literal["tested", "partner", "describer"]
 
 
+def _optional(default: Any, description: str) -> Any:
+    """Declare a field that is left out of the JSON when unused, so that an older image still takes the spec."""
+    return Field(default=default, description=description, exclude_if=lambda value: value == default)
+
+
+def _content_to_json(content: str | bytes | Path) -> str | dict[str, str]:
+    if isinstance(content, bytes):
+        return {"base64": base64.b64encode(content).decode()}
+    if isinstance(content, Path):
+        return {"path": content.as_posix()}
+    return content
+
+
+def _content_from_json(content: object) -> str | bytes | Path:
+    match content:
+        case {"base64": str(encoded)}:
+            return base64.b64decode(encoded, validate=True)
+        case {"path": str(path)}:
+            return Path(path)
+        case str() | bytes() | Path():
+            return content
+    raise ValueError(f"a file's content must be text, bytes or a Path, not {type(content).__name__}")
+
+
+# Text, bytes, or a file or folder of the suite. The host reads a `Path` into bytes before a cell starts.
+FileContent = Annotated[
+    str | bytes | Path, PlainValidator(_content_from_json), PlainSerializer(_content_to_json, when_used="json")
+]
+
+
 class Authored(BaseModel):
-    """Written by a task's author, so a misspelt field is an error."""
+    """Rejects unknown fields, since a task's author writes it and may misspell one."""
 
     model_config = ConfigDict(extra="forbid")
 
 
 class Say(Authored):
-    """One message from the person."""
+    """Holds one message from the person."""
 
     text: str
     new_chat: bool = False
@@ -36,33 +68,67 @@ class Say(Authored):
 
 
 class SignIn(Authored):
-    """What the person does in the page when the browser is handed over."""
+    """Says what the person does in the page when the browser is handed over."""
 
     fields: dict[str, str] = Field(description="The text to type, by the field's label.")
     button: str
 
 
 class Script(Authored):
-    """One trial of a task, as data: the person's part and the world around Conch."""
+    """Describes one trial of a task as data: what the person says, and what the model has around it."""
 
     turns: list[Say] = Field(min_length=1)
-    files: dict[str, str] = Field(default={}, description="The workspace at the start: text by relative path.")
+    files: dict[str, FileContent] = Field(
+        default={}, description="The workspace at the start: by relative path, text, bytes or a `Path` of the suite."
+    )
     site: list[str] = Field(default=[], description="The command that serves the fixture site on $PORT.")
     apps: list[str] = Field(default=[], description="The names of servers in the suite's `mcp.json`.")
     data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
     sign_in: SignIn | None = None
-    # Left out when unused, so that an image from before there were scenes still takes the spec.
-    scene: ChatSetup | None = Field(default=None, exclude_if=lambda scene: scene is None)
+    scene: ChatSetup | None = _optional(None, "What an experiment pins around its turn.")
+    system: str | None = _optional(None, "The whole system prompt, in place of Conch's. An empty one is not sent.")
+    tools: list[str] | None = _optional(None, "Which of Conch's own tools are offered. The apps' tools always are.")
+    refusals_fail: bool = _optional(True, "If false, a refused call is recorded and not run, but the check decides.")
+    setup: str | None = _optional(None, "A shell command, run in the workspace before the apps start.")
+    after: str | None = _optional(None, "A shell command, run on a copy of the workspace after the last turn.")
+    keep: list[str] = _optional([], "Globs of the workspace files that the check reads as `record.files`.")
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
     @field_validator("files")
     @classmethod
-    def _in_the_workspace(cls, files: dict[str, str]) -> dict[str, str]:
-        for path in map(PurePosixPath, files):
-            if path.is_absolute() or ".." in path.parts or not path.name:
+    def _files_are_in_the_workspace(cls, files: dict[str, FileContent]) -> dict[str, FileContent]:
+        for name, content in files.items():
+            path = PurePosixPath(name)
+            # A folder of the suite may be the whole workspace, which is ".".
+            if path.is_absolute() or ".." in path.parts or not (path.name or isinstance(content, Path)):
                 raise ValueError(f"{path} must be a file's path within the workspace")
         return files
+
+    @field_validator("keep")
+    @classmethod
+    def _globs_are_in_the_workspace(cls, globs: list[str]) -> list[str]:
+        for glob in globs:
+            path = PurePosixPath(glob)
+            if path.is_absolute() or ".." in path.parts or not glob.strip():
+                raise ValueError(f"{glob!r} must be a path or a glob within the workspace, such as 'out/*.csv'")
+        return globs
+
+    @field_validator("tools")
+    @classmethod
+    def _tools_are_known(cls, tools: list[str] | None) -> list[str] | None:
+        for name in tools or ():
+            if name not in CONCH_TOOLS + EXPERIMENT_TOOLS:
+                advice = suggestion(name, CONCH_TOOLS)
+                raise ValueError(f"Conch has no tool {name!r}. {advice} An app's tools are offered without being named")
+        return tools
+
+    @model_validator(mode="after")
+    def _experiment_tools_are_in_an_experiment(self) -> Self:
+        for name in self.tools or ():
+            if name in EXPERIMENT_TOOLS and self.scene is None:
+                raise ValueError(f"the tool {name!r} exists only in an experiment. Take it out of `tools`")
+        return self
 
 
 class CellModel(BaseModel):
@@ -87,7 +153,7 @@ class CellModel(BaseModel):
 
 
 class AppSpec(BaseModel):
-    """An `mcpServers` entry."""
+    """Says how a cell starts one entry of `mcpServers`."""
 
     command: str
     args: list[str] = []
@@ -96,7 +162,7 @@ class AppSpec(BaseModel):
 
 
 class AgentSpec(BaseModel):
-    """A user's agent, which takes the tested model's turns from a container of its own."""
+    """Says how to start a user's agent, which takes the tested model's turns from a container of its own."""
 
     image: str
     command: list[str]
@@ -115,3 +181,4 @@ class Spec(BaseModel):
     max_steps: int
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"
+    descriptions: dict[str, str] = _optional({}, "By either of a tool's names, the description in place of its own.")
