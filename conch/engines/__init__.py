@@ -1,4 +1,4 @@
-"""The engines, one for each way of talking to a model."""
+"""Holds the engines, one for each way of talking to a model."""
 
 import importlib
 

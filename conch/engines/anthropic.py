@@ -1,4 +1,4 @@
-"""Anthropic's Messages API."""
+"""Talks to a model over Anthropic's Messages API."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,19 +24,23 @@ _REPLAYED = {
 
 
 class AnthropicEngine(ApiEngine):
+    """Asks for each reply through the Anthropic SDK, with prompt caching."""
+
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
+        """Ask for one whole reply. Raises `Stopped` for anything less."""
         request: Json = {
             "model": self.model.id,
-            # One cache point after the part that all chats share, and one that follows the chat's end.
-            "system": [{"type": "text", "text": system, "cache_control": _CACHE}],
-            "cache_control": _CACHE,
+            "cache_control": _CACHE,  # this cache point follows the chat's end
             "messages": list(self._messages(history)),
             **self.options(effort),
         }
+        if system.strip():
+            # This one is after the part that all chats share.
+            request["system"] = [{"type": "text", "text": system, "cache_control": _CACHE}]
         if tools:
             request["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": self.schema(tool)}
@@ -48,32 +52,38 @@ class AnthropicEngine(ApiEngine):
                 require_finish("message_stop" if "message_stop" in seen else None, "message_stop")
                 message = await stream.get_final_message()
         require_finish(message.stop_reason, "end_turn", "tool_use", "stop_sequence")
-        blocks = [
-            {"type": block.type} | {key: getattr(block, key) for key in _REPLAYED[block.type]}
-            for block in message.content
-            if block.type in _REPLAYED and getattr(block, "text", None) != ""  # empty text is rejected on return
-        ]
-        return Reply(
-            text="\n".join(block["text"] for block in blocks if block["type"] == "text"),
-            calls=[Call(block["id"], block["name"], block["input"]) for block in blocks if block["type"] == "tool_use"],
-            reasoning="\n".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-            author=self.model.name,
-            native=blocks,
-        )
+        return self._read(message)
+
+    def _read(self, message: anthropic.types.Message) -> Reply:
+        texts, thoughts, calls, native = [], [], [], []
+        for block in message.content:
+            if block.type == "text":
+                if not block.text:
+                    continue  # empty text is rejected when it is sent back
+                texts.append(block.text)
+            elif block.type == "thinking":
+                thoughts.append(block.thinking)
+            elif block.type == "tool_use":
+                calls.append(Call(block.id, block.name, block.input))
+            if block.type in _REPLAYED:
+                fields = {name: getattr(block, name) for name in _REPLAYED[block.type]}
+                native.append({"type": block.type, **fields})
+        return self.reply("\n".join(texts), calls, "\n".join(thoughts), native)
 
     def _messages(self, history: History) -> Iterator[Json]:
         for position, message in enumerate(history):
             if isinstance(message, UserMessage):
                 yield {"role": "user", "content": anthropic_content(message.text, message.images)}
                 continue
-            calls = [(self.call_id(message, call, position), call) for call in message.calls]
+            calls = self.calls_by_id(message, position)
             if self.is_own(message):
                 blocks = message.native
             else:
-                uses = [{"type": "tool_use", "id": id_, "name": c.name, "input": c.arguments} for id_, c in calls]
-                blocks = [*anthropic_content(message.text, ()), *uses]
+                blocks = anthropic_content(message.text, ())
+                for call_id, call in calls.items():
+                    blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments})
             if blocks:
                 yield {"role": "assistant", "content": blocks}
             if calls:
-                results = [anthropic_result(call_id, call, self.images(call)) for call_id, call in calls]
+                results = [anthropic_result(call_id, call, self.images(call)) for call_id, call in calls.items()]
                 yield {"role": "user", "content": results}

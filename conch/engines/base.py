@@ -1,12 +1,14 @@
-"""The `Engine` interface, and the loop that the engines for plain APIs share."""
+"""Defines the `Engine` interface, and the loop that the engines for plain APIs share."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from conch.context import make_room
 from conch.engines.dialects import DIALECTS, Json
+from conch.engines.reasoning import split_reasoning
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply
 from conch.model import EngineModel
@@ -17,6 +19,8 @@ from conch.turn import Turn
 
 
 class Engine(ABC):
+    """Runs a turn of a chat on one model."""
+
     def __init__(self, model: EngineModel) -> None:
         self.model = model
         self.dialect = DIALECTS[model.provider]
@@ -45,20 +49,28 @@ class Engine(ABC):
         return options
 
     def schema(self, tool: Tool) -> Schema:
+        """Return the tool's schema in a form that the provider accepts."""
         return rewrite(tool.schema, self.dialect.schemas)
+
+    def reply(self, text: str, calls: list[Call], reasoning: str, native: Any = None) -> Reply:
+        """Return a reply by this model, with any reasoning that it wrote in its text moved out of the answer."""
+        answer, inline_reasoning = split_reasoning(text)
+        all_reasoning = "\n".join(part for part in (reasoning, inline_reasoning) if part)
+        return Reply(answer, calls, all_reasoning, self.model.name, native)
 
     @abstractmethod
     async def respond(self, turn: Turn) -> None:
-        """Answers the last message: each reply goes to `turn.add`, and each of its calls to `turn.use`.
+        """Answer the last message: each reply goes to `turn.add`, and each of its calls to `turn.use`.
 
         Raises `Stopped` when the turn ends without an answer.
         """
 
 
 class ApiEngine(Engine):
-    """An engine whose provider gives one reply at a time, leaving the loop to Conch."""
+    """Runs the loop of replies and calls itself, for a provider that gives one reply at a time."""
 
     async def respond(self, turn: Turn) -> None:
+        """Ask for replies and run their calls, until a reply has none."""
         tools = list(turn.toolbox.tools.values())
         while True:
             make_room(turn.system, turn.history, tools, self.model, turn.listener)
@@ -71,24 +83,33 @@ class ApiEngine(Engine):
 
     @abstractmethod
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        """One whole reply. Raises `Stopped` for anything less."""
+        """Ask for one whole reply, and raise `Stopped` for anything less. An empty `system` or `tools` is not sent."""
 
     def is_own(self, reply: Reply) -> bool:
+        """Return whether this model wrote the reply, and so may be sent it back in its provider's own format."""
         return reply.author == self.model.name and reply.native is not None
 
-    def call_id(self, reply: Reply, call: Call, position: int) -> str:
-        """A model's own id, or else a stable one of nine letters and digits, which every provider accepts."""
-        if self.is_own(reply) and call.id:
-            return call.id
-        index = next(index for index, other in enumerate(reply.calls) if other is call)
-        return hashlib.sha256(f"{position} {index}".encode()).hexdigest()[:9]
+    def calls_by_id(self, reply: Reply, position: int) -> dict[str, Call]:
+        """Return the calls of the reply at `position` in the chat, by the ids that the provider is sent.
+
+        A model gets its own ids back. Any other is a stable nine letters and digits, which every provider accepts.
+        """
+        calls = {}
+        for index, call in enumerate(reply.calls):
+            if self.is_own(reply) and call.id and call.id not in calls:
+                calls[call.id] = call
+            else:
+                calls[hashlib.sha256(f"{position} {index}".encode()).hexdigest()[:9]] = call
+        return calls
 
     def images(self, call: Call) -> tuple[Image, ...]:
+        """Return the images of a call's result, or none if this model cannot see."""
         return call.result.seen_by(self.model).images
 
 
 @contextmanager
 def provider_errors(*kinds: type[Exception]) -> Iterator[None]:
+    """Turn an SDK's errors of these kinds into `Stopped`."""
     try:
         yield
     except kinds as error:
@@ -96,7 +117,7 @@ def provider_errors(*kinds: type[Exception]) -> Iterator[None]:
 
 
 def require_finish(reason: str | None, *good: str) -> None:
-    """The SDKs raise nothing when a stream closes early, or when a reply is cut off or withheld."""
+    """Raise `Stopped` unless a reply ended for a `good` reason. No SDK raises for one that is cut off or withheld."""
     if not reason:
         raise Stopped("provider-failed", "The reply stopped before it was finished.")
     if reason not in good:

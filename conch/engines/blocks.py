@@ -1,4 +1,4 @@
-"""Content as an API spells it, for its engine and for its maker's program, which imports no such SDK."""
+"""Spells content as each API does. A program's engine needs this too, and imports no provider's SDK."""
 
 from collections.abc import Sequence
 
@@ -7,20 +7,29 @@ from conch.history import Call, Image, Result
 
 
 def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
-    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images]
-    words: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
-    return words + [{"type": "image", "source": source} for source in sources]
+    """Return text and images as Anthropic's content blocks. Blank text is left out, since it would be rejected."""
+    blocks: list[Json] = []
+    if text.strip():
+        blocks.append({"type": "text", "text": text})
+    for image in images:
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        blocks.append({"type": "image", "source": source})
+    return blocks
 
 
 def anthropic_result(call_id: str, call: Call, images: Sequence[Image]) -> Json:
+    """Return a call's result as Anthropic's `tool_result` block."""
     content = anthropic_content(call.result.text, images)
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
 
 
 def responses_content(text: str, images: Sequence[Image]) -> list[Json]:
-    return [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": one.url} for one in images)]
+    """Return text and images as the input parts of the Responses API."""
+    image_parts = [{"type": "input_image", "image_url": image.url} for image in images]
+    return [{"type": "input_text", "text": text}, *image_parts]
 
 
 def mcp_result(result: Result) -> Json:
+    """Return a result as an MCP server sends it."""
     images = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in result.images]
     return {"content": [{"type": "text", "text": result.text}, *images], "isError": result.failed}

@@ -1,4 +1,4 @@
-"""Claude Code, the real program, with Conch's tools in place of its own."""
+"""Runs Claude Code, the real program, with Conch's tools in place of its own."""
 
 import asyncio
 import json
@@ -43,7 +43,10 @@ _SWITCHES = {
 
 
 class ClaudeCodeEngine(ProgramEngine):
+    """Drives Claude Code through its SDK, and offers it Conch's tools as an MCP server."""
+
     async def respond(self, turn: Turn) -> None:
+        """Start Claude Code on the chat so far, and follow it until it answers."""
         results: Results = defaultdict(asyncio.Queue)
         with provider_errors(sdk.ClaudeSDKError):
             async with sdk.ClaudeSDKClient(self._options(turn, results)) as client:
@@ -69,7 +72,8 @@ class ClaudeCodeEngine(ProgramEngine):
                     stop_reason = delta.get("stop_reason")
                 case sdk.StreamEvent(event={"type": "message_stop"}):
                     require_finish(stop_reason, "end_turn", "tool_use", "stop_sequence")
-                    turn.add(reply := self._reply(blocks))
+                    reply = self._read(blocks)
+                    turn.add(reply)
                     for call in reply.calls:
                         results[call.id].put_nowait(await _use(call, turn))
                 case sdk.SystemMessage(subtype="compact_boundary"):
@@ -80,13 +84,16 @@ class ClaudeCodeEngine(ProgramEngine):
                     raise Stopped("provider-failed", f"Claude Code failed: {message.result or message.errors}")
         raise Stopped("provider-failed", "Claude Code exited before the turn was finished.")
 
-    def _reply(self, blocks: list[sdk.ContentBlock]) -> Reply:
-        return Reply(
-            text="\n".join(block.text for block in blocks if isinstance(block, sdk.TextBlock)),
-            calls=[Call(block.id, block.name, block.input) for block in blocks if isinstance(block, sdk.ToolUseBlock)],
-            reasoning="\n".join(block.thinking for block in blocks if isinstance(block, sdk.ThinkingBlock)),
-            author=self.model.name,
-        )
+    def _read(self, blocks: list[sdk.ContentBlock]) -> Reply:
+        texts, thoughts, calls = [], [], []
+        for block in blocks:
+            if isinstance(block, sdk.TextBlock):
+                texts.append(block.text)
+            elif isinstance(block, sdk.ThinkingBlock):
+                thoughts.append(block.thinking)
+            elif isinstance(block, sdk.ToolUseBlock):
+                calls.append(Call(block.id, block.name, block.input))
+        return self.reply("\n".join(texts), calls, "\n".join(thoughts))
 
     def _options(self, turn: Turn, results: Results) -> sdk.ClaudeAgentOptions:
         folder = self.folder(turn)
@@ -96,6 +103,8 @@ class ClaudeCodeEngine(ProgramEngine):
             "ANTHROPIC_API_KEY": self.model.key,
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(options.pop("max_output_tokens")),
         }
+        if self.model.effort:
+            environment["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"  # or it drops the effort for some models
         return sdk.ClaudeAgentOptions(
             model=self.model.id,
             system_prompt=turn.system,
@@ -123,22 +132,25 @@ async def _use(call: Call, turn: Turn) -> Result:
 
 
 def _server(tools: list[Tool], results: Results) -> Server[Any]:
-    """Not the SDK's helper, which validates a call's arguments before Conch can repair them."""
+    """Return an MCP server for the tools. The SDK's helper would validate arguments before Conch can repair them."""
     size = {"anthropic/maxResultSizeChars": 2 * MAX_RESULT_BYTES}  # or a long result becomes a file's path
-    listed = [types.Tool(name=t.name, description=t.description, input_schema=t.schema, _meta=size) for t in tools]
+    listed = [
+        types.Tool(name=tool.name, description=tool.description, input_schema=tool.schema, _meta=size) for tool in tools
+    ]
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=listed)
 
     async def call_tool(context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
-        result = await results[str(dict(params.meta or {})["claudecode/toolUseId"])].get()
+        call_id = str(dict(params.meta or {})["claudecode/toolUseId"])
+        result = await results[call_id].get()
         return types.CallToolResult.model_validate(mcp_result(result))
 
     return Server("conch", on_list_tools=list_tools, on_call_tool=call_tool)
 
 
 def _transcript(turn: Turn, folder: Path) -> str | None:
-    """Writes the chat so far as a transcript that Claude Code can resume, and returns its path."""
+    """Write the chat so far as a transcript that Claude Code can resume, and return its path."""
     common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
     lines, parent = [], None
     for role, content in _messages(turn):
@@ -157,8 +169,10 @@ def _messages(turn: Turn) -> Iterator[tuple[str, list[Json]]]:
         if isinstance(message, UserMessage):
             yield "user", anthropic_content(message.text, message.images)
             continue
-        uses = [{"type": "tool_use", "id": c.id, "name": PREFIX + c.name, "input": c.arguments} for c in message.calls]
-        if blocks := [*anthropic_content(message.text, ()), *uses]:
+        blocks = anthropic_content(message.text, ())
+        for call in message.calls:
+            blocks.append({"type": "tool_use", "id": call.id, "name": PREFIX + call.name, "input": call.arguments})
+        if blocks:
             yield "assistant", blocks
-        if uses:
+        if message.calls:
             yield "user", [anthropic_result(call.id, call, call.result.images) for call in message.calls]

@@ -1,4 +1,4 @@
-"""Codex, the real program, with Conch's tools in place of its own."""
+"""Runs Codex, the real program, with Conch's tools in place of its own."""
 
 import json
 from collections.abc import Iterator
@@ -8,17 +8,21 @@ from conch.engines.codex_server import CodexServer, codex_server
 from conch.engines.dialects import Json
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
-from conch.history import Call, Reply, Result, UserMessage
+from conch.history import Call, Result, UserMessage
 from conch.turn import Turn
 
 
 class CodexEngine(ProgramEngine):
+    """Drives Codex over JSON-RPC, and offers it Conch's tools as dynamic tools."""
+
     async def respond(self, turn: Turn) -> None:
+        """Start Codex on the chat so far, and follow it until it answers."""
         async with codex_server(self.model, self.folder(turn)) as server:
-            await self._follow(server, turn, await self._begin(server, turn))
+            turn_id = await self._begin(server, turn)
+            await self._follow(server, turn, turn_id)
 
     async def _begin(self, server: CodexServer, turn: Turn) -> str:
-        """Returns Codex's id for the turn."""
+        """Give Codex the chat and its last message, and return Codex's id for the turn."""
         started = await server.request(
             "thread/start",
             model=self.model.id,
@@ -34,21 +38,22 @@ class CodexEngine(ProgramEngine):
             experimentalRawEvents=True,  # the only trace of a call to a removed tool
         )
         thread = started["thread"]["id"]
-        if items := list(_items(turn)):
+        items = list(_items(turn))
+        if items:
             await server.request("thread/inject_items", threadId=thread, items=items)
         prompt = [{"type": "text", "text": turn.history[-1].text}]
         begun = await server.request("turn/start", threadId=thread, input=prompt, **self.options(turn.effort))
         return str(begun["turn"]["id"])
 
     async def _follow(self, server: CodexServer, turn: Turn, turn_id: str) -> None:
-        replies = _Replies(turn)
+        replies = _Replies(self, turn)
         compacting = False  # the model is writing a summary, which is not something that it says to the user
         while True:
             match await server.receive():
                 # The earlier messages are echoed too, as another turn's.
                 case {"method": "rawResponseItem/completed", "params": params}:
                     if params["turnId"] == turn_id and not compacting:
-                        replies.hear(params["item"])
+                        replies.add(params["item"])
                 case {"method": "rawResponse/completed"} if not compacting:
                     await replies.end()
                 case {"method": "item/tool/call", "id": request, "params": params}:
@@ -61,23 +66,26 @@ class CodexEngine(ProgramEngine):
                 case {"method": "turn/completed", "params": {"turn": ended}}:
                     return _require_completed(ended)
                 case {"id": request}:
-                    server.send(id=request, error={"code": -32601, "message": "Conch does not allow that."})
+                    server.send(id=request, error={"code": -32601, "message": "Not allowed."})
 
 
 class _Replies:
     """Gathers the model's items into replies, and runs their calls in order."""
 
-    def __init__(self, turn: Turn) -> None:
+    def __init__(self, engine: CodexEngine, turn: Turn) -> None:
+        self._engine = engine
         self._turn = turn
         self._items: list[Json] = []
         self._results: dict[str, Result] = {}
         self._taken_early = False
 
-    def hear(self, item: Json) -> None:
+    def add(self, item: Json) -> None:
+        """Keep an item if the model wrote it."""
         if item["type"] == "reasoning" or item["type"].endswith("_call") or item.get("role") == "assistant":
             self._items.append(item)
 
     async def result(self, call_id: str) -> Result:
+        """Return a call's result, running the calls so far if that one has not been run."""
         # It cannot wait for the reply's end: Codex reports a broken stream only once its calls are answered.
         if call_id not in self._results:
             self._taken_early = True
@@ -85,17 +93,24 @@ class _Replies:
         return self._results.pop(call_id)
 
     async def end(self) -> None:
+        """Finish the current reply."""
         if self._items or not self._taken_early:
             await self._take()
         self._taken_early = False
 
     async def _take(self) -> None:
         items, self._items = self._items, []
-        said = [part["text"] for item in items if item["type"] == "message" for part in item["content"]]
-        thought = [part["text"] for item in items if item["type"] == "reasoning" for part in item["summary"]]
-        calls = [(_call(item), _problem(item)) for item in items if item["type"].endswith("_call")]
-        self._turn.add(Reply("\n".join(said), [call for call, _ in calls], "\n".join(thought), self._turn.model.name))
-        for call, problem in calls:
+        texts, thoughts, calls, problems = [], [], [], []
+        for item in items:
+            if item["type"] == "message":
+                texts += [part["text"] for part in item["content"]]
+            elif item["type"] == "reasoning":
+                thoughts += [part["text"] for part in item["summary"]]
+            else:
+                calls.append(_call(item))
+                problems.append(_problem(item))
+        self._turn.add(self._engine.reply("\n".join(texts), calls, "\n".join(thoughts)))
+        for call, problem in zip(calls, problems, strict=True):
             self._results[call.id] = await self._turn.use(call, problem)
 
 
@@ -111,7 +126,7 @@ def _call(item: Json) -> Call:
 
 
 def _problem(item: Json) -> str | None:
-    """Why Codex tells the model that this call failed, and never asks for its result."""
+    """Return why Codex itself fails this call and never asks for its result, or `None` if it will ask."""
     if item["type"] != "function_call" or item.get("namespace") not in (None, "functions"):
         return "it is not one of the functions on offer"
     try:

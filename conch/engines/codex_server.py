@@ -1,6 +1,6 @@
 """Runs Codex with its own tools switched off, and talks JSON-RPC to it.
 
-Not through its SDK, which answers tool calls on a thread that cannot be cancelled, apart from the other events.
+Its SDK is not used, because that answers tool calls on a thread that cannot be cancelled, apart from the other events.
 """
 
 import asyncio
@@ -58,6 +58,8 @@ _CATALOGUE_CHANGES: Json = {
 
 
 class CodexServer:
+    """Sends requests to a running `codex app-server`, and reads its messages."""
+
     def __init__(self, requests: asyncio.StreamWriter, messages: asyncio.StreamReader) -> None:
         self._requests = requests
         self._messages = messages
@@ -65,28 +67,34 @@ class CodexServer:
         self._unread: deque[Json] = deque()
 
     def send(self, **message: Any) -> None:
+        """Write one JSON-RPC message."""
         self._requests.write(json.dumps(message).encode() + b"\n")
 
     async def request(self, method: str, **params: Any) -> Any:
+        """Send a request and return its result. Whatever else arrives meanwhile is kept for `receive`."""
         self.send(id=next(self._ids), method=method, params=params)
-        while "method" in (message := await self._read()):
+        message = await self._read()
+        while "method" in message:
             self._unread.append(message)
+            message = await self._read()
         if "error" in message:
             raise Stopped("provider-failed", f"Codex rejected {method}: {message['error']['message']}")
         return message["result"]
 
     async def receive(self) -> Json:
-        """Its next notification or request."""
+        """Return Codex's next notification or request."""
         return self._unread.popleft() if self._unread else await self._read()
 
     async def _read(self) -> Json:
-        if not (line := await self._messages.readline()):
+        line = await self._messages.readline()
+        if not line:
             raise Stopped("provider-failed", "Codex exited before the turn was finished.")
         return dict(json.loads(line))
 
 
 @asynccontextmanager
 async def codex_server(model: EngineModel, folder: Path) -> AsyncIterator[CodexServer]:
+    """Start Codex with its state in `folder`, and kill it when the block ends."""
     environment = dict.fromkeys(("HOME", "CODEX_HOME", "TMPDIR"), str(folder)) | {"OPENAI_API_KEY": model.key}
     settings = _SETTINGS | {
         "model_providers.conch.base_url": f"{model.server}/v1",

@@ -1,4 +1,4 @@
-"""How Conch speaks to each provider, from conch/providers.toml."""
+"""Reads how Conch speaks to each provider from conch/providers.toml."""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Dialect:
+    """Lists what sets one provider's requests apart from those of others."""
+
     wire: str
     schemas: SchemaDialect
     settings: dict[str, Json]  # for each setting that the provider takes, its `field` and its bounds
@@ -23,10 +25,14 @@ class Dialect:
     user_after_tool: bool = True  # whether a user message may follow a tool's directly
 
 
-def _dialect(row: Json) -> Dialect:
-    own = row.get("dialect", {})
-    return Dialect(row["wire"], **own | {"schemas": SchemaDialect(**own.get("schemas", {}))})
+def _load_dialects() -> dict[str, Dialect]:
+    path = Path(__file__).parents[1] / "providers.toml"
+    dialects = {}
+    for provider, table in tomllib.loads(path.read_text(encoding="utf-8")).items():
+        fields = table["dialect"]
+        schemas = SchemaDialect(**fields.pop("schemas", {}))
+        dialects[provider] = Dialect(table["wire"], schemas, **fields)
+    return dialects
 
 
-_TABLE = Path(__file__).parents[1] / "providers.toml"
-DIALECTS = {name: _dialect(row) for name, row in tomllib.loads(_TABLE.read_text(encoding="utf-8")).items()}
+DIALECTS = _load_dialects()

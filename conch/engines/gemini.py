@@ -1,4 +1,4 @@
-"""Google's Gemini API."""
+"""Talks to a model over Google's Gemini API."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,12 +17,15 @@ _FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
 
 
 class GeminiEngine(ApiEngine):
+    """Asks for each reply through the Google Gen AI SDK."""
+
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         options = types.HttpOptions(base_url=model.server, api_version="v1beta")
         self._client = genai.Client(api_key=model.key, http_options=options)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
+        """Ask for one whole reply. Raises `Stopped` for anything less."""
         functions = [
             types.FunctionDeclaration(
                 name=tool.name, description=tool.description, parameters_json_schema=self.schema(tool)
@@ -30,7 +33,7 @@ class GeminiEngine(ApiEngine):
             for tool in tools
         ]
         config = types.GenerateContentConfig(
-            system_instruction=system,
+            system_instruction=system if system.strip() else None,
             tools=[types.Tool(function_declarations=functions)] if functions else None,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
@@ -45,17 +48,25 @@ class GeminiEngine(ApiEngine):
                 if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
                     finish = chunk.prompt_feedback.block_reason.value
                 for candidate in chunk.candidates or ():
-                    finish = candidate.finish_reason.value if candidate.finish_reason else finish
-                    parts += (candidate.content and candidate.content.parts) or []
+                    if candidate.finish_reason:
+                        finish = candidate.finish_reason.value
+                    if candidate.content and candidate.content.parts:
+                        parts += candidate.content.parts
         require_finish(finish, "STOP")
-        calls = [part.function_call for part in parts if part.function_call]
-        return Reply(
-            text="".join(part.text or "" for part in parts if not part.thought),
-            calls=[Call(call.id or "", call.name or "", call.args or {}) for call in calls],
-            reasoning="".join(part.text or "" for part in parts if part.thought),
-            author=self.model.name,
-            native=[part for part in parts if part.text or part.function_call or part.thought_signature],
-        )
+        return self._read(parts)
+
+    def _read(self, parts: list[types.Part]) -> Reply:
+        text, reasoning, calls = "", "", []
+        for part in parts:
+            if part.thought:
+                reasoning += part.text or ""
+            else:
+                text += part.text or ""
+            if part.function_call:
+                call = part.function_call
+                calls.append(Call(call.id or "", call.name or "", call.args or {}))
+        native = [part for part in parts if part.text or part.function_call or part.thought_signature]
+        return self.reply(text, calls, reasoning, native)
 
     def _contents(self, history: History) -> Iterator[types.Content]:
         for message in history:
@@ -64,7 +75,8 @@ class GeminiEngine(ApiEngine):
                 yield types.Content(role="user", parts=[types.Part(text=message.text), *images])
                 continue
             own = self.is_own(message)
-            if parts := message.native if own else _foreign_parts(message):
+            parts = message.native if own else _foreign_parts(message)
+            if parts:
                 yield types.Content(role="model", parts=parts)
             if message.calls:
                 yield types.Content(role="user", parts=[self._result(call, own) for call in message.calls])

@@ -1,4 +1,4 @@
-"""What the engines for programs share. A program runs the loop with its model, and Conch runs the tools.
+"""Holds what the engines for programs share. A program runs the loop with its model, and Conch runs the tools.
 
 Each turn starts the program afresh from Conch's history, so that no other record of a chat has to be kept in step.
 """
@@ -17,18 +17,21 @@ COMPACTED = Note("trimmed", "The program replaced the chat so far with a summary
 
 
 class ProgramEngine(Engine):
+    """Leaves the loop of replies and calls to another program."""
+
     def folder(self, turn: Turn) -> Path:
-        """For all of the program's state. It is beside the workspace, so no file tool reaches it."""
+        """Return the folder for the program's state. It is beside the workspace, so no file tool reaches it."""
         folder = turn.home.root / self.model.provider
         folder.mkdir(exist_ok=True)
         return folder
 
     def tools(self, turn: Turn) -> list[Tool]:
+        """Return the turn's tools, with schemas that the program's provider accepts."""
         return [replace(tool, schema=self.schema(tool)) for tool in turn.toolbox.tools.values()]
 
 
 def earlier_messages(turn: Turn) -> Iterator[UserMessage | Reply]:
-    """The chat before its last message, with call ids that every provider accepts."""
+    """Yield the chat before its last message, with call ids that every provider accepts."""
     for position, message in enumerate(turn.history[:-1]):
         if isinstance(message, Reply):
             calls = [

@@ -1,4 +1,4 @@
-"""OpenAI's Responses API, with nothing stored at the provider."""
+"""Talks to a model over OpenAI's Responses API, with nothing stored at the provider."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -24,18 +24,22 @@ _REPLAYED = {
 
 
 class ResponsesEngine(ApiEngine):
+    """Asks for each reply through the OpenAI SDK, and sends the model's encrypted reasoning back to it."""
+
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
+        """Ask for one whole reply. Raises `Stopped` for anything less."""
         request: Json = {
             "model": self.model.id,
-            "instructions": system,
             "input": list(self._items(history)),
             "store": False,
             **self.options(effort),
         }
+        if system.strip():
+            request["instructions"] = system
         if tools:
             request["tools"] = [self._function(tool) for tool in tools]
         items: list[Json] = []
@@ -44,32 +48,30 @@ class ResponsesEngine(ApiEngine):
             async with await self._client.responses.create(**request, stream=True) as stream:
                 async for typed in stream:
                     event: Json = typed.to_dict(warnings=False)
-                    if event["type"] == "response.output_item.done":  # the one place with the encrypted reasoning
+                    kind = event.get("type")
+                    response = event.get("response") or {}
+                    if kind == "response.output_item.done":  # the one place with the encrypted reasoning
                         items.append(event["item"])
-                    elif event["type"] == "response.completed":
+                    elif kind == "response.completed":
                         finish = "completed"
-                    elif event["type"] == "response.incomplete":
-                        finish = (event["response"].get("incomplete_details") or {}).get("reason") or "incomplete"
-                    elif event["type"] in ("error", "response.failed"):  # the SDK raises for neither
-                        raise Stopped("provider-failed", str(event.get("response", {}).get("error") or event))
+                        items = items or response.get("output") or []  # some proxies send the items only here
+                    elif kind == "response.incomplete":
+                        finish = (response.get("incomplete_details") or {}).get("reason") or "incomplete"
+                    elif kind in ("error", "response.failed"):  # the SDK raises for neither
+                        raise Stopped("provider-failed", str(response.get("error") or event))
         require_finish(finish, "completed")
-        return self._reply([item for item in items if item["type"] in _REPLAYED])
+        return self._read(items)
 
-    def _reply(self, items: list[Json]) -> Reply:
-        def words(kind: str, *fields: str) -> str:
-            parts = [part for item in items if item["type"] == kind for key in fields for part in item.get(key) or ()]
-            return "\n".join(part.get("text") or part.get("refusal") or "" for part in parts)
-
-        calls = [Call(it["call_id"], it["name"], it["arguments"]) for it in items if it["type"] == "function_call"]
-        native = [{key: item[key] for key in _REPLAYED[item["type"]] if item.get(key) is not None} for item in items]
-        while native and native[-1]["type"] == "reasoning":  # it is rejected without the item that followed it
-            native.pop()
-        if any(item["type"] == "reasoning" and "encrypted_content" not in item for item in native):
-            # Nothing is stored, so reasoning that is only an id is not found; and other ids depend on it.
-            native = [{k: v for k, v in item.items() if k != "id"} for item in native if item["type"] != "reasoning"]
-        return Reply(
-            words("message", "content"), calls, words("reasoning", "summary", "content"), self.model.name, native
-        )
+    def _read(self, items: list[Json]) -> Reply:
+        texts, thoughts, calls = [], [], []
+        for item in items:
+            if item["type"] == "message":
+                texts += _texts(item.get("content"))
+            elif item["type"] == "reasoning":
+                thoughts += _texts(item.get("summary")) + _texts(item.get("content"))
+            elif item["type"] == "function_call":
+                calls.append(Call(item["call_id"], item["name"], item.get("arguments") or ""))
+        return self.reply("\n".join(texts), calls, "\n".join(thoughts), _replayable(items))
 
     def _function(self, tool: Tool) -> Json:
         # Strict mode would make every optional field required.
@@ -81,16 +83,36 @@ class ResponsesEngine(ApiEngine):
             if isinstance(message, UserMessage):
                 yield {"type": "message", "role": "user", "content": responses_content(message.text, message.images)}
                 continue
-            calls = [(self.call_id(message, call, position), call) for call in message.calls]
+            calls = self.calls_by_id(message, position)
             if self.is_own(message):
                 yield from message.native
             else:
                 if message.text:
                     yield {"type": "message", "role": "assistant", "content": message.text}
-                for call_id, call in calls:
+                for call_id, call in calls.items():
                     arguments = json.dumps(call.arguments)
                     yield {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": arguments}
-            for call_id, call in calls:
+            for call_id, call in calls.items():
                 text, images = call.result.text, self.images(call)
                 output = responses_content(text, images) if images else text
                 yield {"type": "function_call_output", "call_id": call_id, "output": output}
+
+
+def _texts(parts: list[Json] | None) -> list[str]:
+    return [part.get("text") or part.get("refusal") or "" for part in parts or ()]
+
+
+def _replayable(items: list[Json]) -> list[Json]:
+    """Return the items of a reply in the form that the provider accepts when they are sent back."""
+    kept = []
+    for item in items:
+        if item["type"] in _REPLAYED:
+            kept.append({name: item[name] for name in _REPLAYED[item["type"]] if item.get(name) is not None})
+    while kept and kept[-1]["type"] == "reasoning":  # it is rejected without the item that followed it
+        kept.pop()
+    if any(item["type"] == "reasoning" and "encrypted_content" not in item for item in kept):
+        # Nothing is stored, so reasoning that is only an id is not found; and the other ids depend on it.
+        kept = [item for item in kept if item["type"] != "reasoning"]
+        for item in kept:
+            item.pop("id", None)
+    return kept

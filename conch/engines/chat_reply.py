@@ -1,0 +1,210 @@
+"""Reads a Chat Completions reply.
+
+Many servers speak this format and each has its own habits, so a reply is accepted wherever its meaning is plain.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from conch.engines.dialects import Json
+from conch.events import Stopped
+from conch.history import Call
+
+# Servers have many words for an ordinary end (`stop`, `eos`, `eos_token`, `end_turn`), so only the others are listed.
+_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "token_limit", "model_context_window_exceeded")
+_WITHHELD = (
+    "content_filter",
+    "content_filtered",
+    "guardrail_intervened",
+    "refusal",
+    "safety",
+    "recitation",
+    "sensitive",
+)
+_MALFORMED = ("malformed_function_call", "repetition")
+_SERVER_FAILED = ("error", "abort", "cancelled", "timeout", "network_error", "insufficient_system_resource")
+
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+_REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "reasoning_content")
+
+
+@dataclass
+class ChatReply:
+    """Collects the chunks of one reply."""
+
+    text: str = ""
+    reasoning: str = ""
+    reasoning_details: list[Json] = field(default_factory=list)  # OpenRouter's signed blocks
+    calls: list[Call] = field(default_factory=list)
+    _calls_by_index: dict[int, Call] = field(default_factory=dict)
+
+    def add(self, delta: Json) -> None:
+        """Add one chunk's delta, or a whole message."""
+        for name in _REASONING_FIELDS:
+            if delta.get(name):
+                self.reasoning += _text_of(delta[name])
+                break  # some servers send the same words in two of the fields
+        self._add_content(delta.get("content") or delta.get("refusal"))
+        for detail in delta.get("reasoning_details") or ():
+            self._add_detail(detail)
+
+        pieces = delta.get("tool_calls") or []
+        if not pieces and delta.get("function_call"):  # the format's older spelling
+            pieces = [{"function": delta["function_call"]}]
+        for piece in pieces:
+            self._add_call(piece or {})
+
+    def _add_content(self, content: Any) -> None:
+        parts = content if isinstance(content, list) else [content]
+        for part in parts:
+            if isinstance(part, dict) and (part.get("type") in _REASONING_PARTS or part.get("thought")):
+                self.reasoning += _text_of(part)
+            else:
+                self.text += _text_of(part)
+
+    def _add_detail(self, detail: Json) -> None:
+        # A block of reasoning arrives in pieces, and its signature holds only for the whole.
+        last = self.reasoning_details[-1] if self.reasoning_details else None
+        if last is None or "data" in detail or any(detail.get(key) != last.get(key) for key in ("type", "index")):
+            self.reasoning_details.append(dict(detail))
+            return
+        for key, value in detail.items():
+            if value and key in ("text", "summary"):
+                last[key] = (last.get(key) or "") + value
+            elif value:
+                last[key] = value
+
+    def _add_call(self, piece: Json) -> None:
+        function = piece.get("function") or {}
+        call_id = str(piece.get("id") or "")
+        name = function.get("name") or ""
+        arguments = function.get("arguments")
+        if not isinstance(arguments, str):
+            arguments = "" if arguments is None else json.dumps(arguments)
+        if not (call_id or name or arguments):
+            return
+
+        index = piece.get("index")
+        call = self._latest_call(index, call_id)
+        if call is None or _begins_another_call(call, call_id, name, arguments):
+            call = Call(call_id, name, "")
+            self.calls.append(call)
+        if index is not None:
+            self._calls_by_index[index] = call
+
+        call.id = call.id or call_id
+        if name != call.name:
+            call.name += name
+        if call.sent == "{}" and arguments.strip():
+            call.sent = arguments  # the empty object was a placeholder
+        elif not (arguments == call.sent and _is_json(arguments)):  # a last chunk may repeat the whole call
+            call.sent += arguments
+
+    def _latest_call(self, index: int | None, call_id: str) -> Call | None:
+        """Return the call that a piece would continue: by its index, else by its id, else the last one."""
+        if index is not None:
+            return self._calls_by_index.get(index)
+        for call in reversed(self.calls):
+            if call_id and call.id == call_id:
+                return call
+        return self.calls[-1] if self.calls else None
+
+
+def read_reply(body: str) -> ChatReply:
+    """Put together the reply in a response's body, which is a stream of events or one JSON document.
+
+    Raises `Stopped` if the server failed, or if the reply is unfinished, cut off or withheld.
+    """
+    reply = ChatReply()
+    message: Json = {}
+    finish_reason = ""
+    for chunk in _chunks(body):
+        _raise_any_error(chunk)
+        for choice in chunk.get("choices") or ():
+            if not choice:
+                continue
+            _raise_any_error(choice)
+            reply.add(choice.get("delta") or {})
+            message = choice.get("message") or message
+            finish_reason = choice.get("finish_reason") or finish_reason
+
+    if not (reply.text or reply.calls):  # some servers send `message` beside the deltas, as the total so far
+        reply = ChatReply() if message else reply
+        reply.add(message)
+    reply.calls = [call for call in reply.calls if call.name or call.sent]
+    reply.reasoning = reply.reasoning or _text_of(reply.reasoning_details)
+
+    # A few servers give no finish reason, and only close the stream in the proper way.
+    closed_properly = re.search(r"^data: ?\[DONE\]", body, re.MULTILINE)
+    if not finish_reason and not (closed_properly and (reply.text or reply.calls)):
+        raise Stopped("provider-failed", "The reply stopped before it was finished.")
+    if finish_reason.lower() in _SERVER_FAILED:
+        raise Stopped("provider-failed", f"The server ended the reply with {finish_reason}.")
+    if finish_reason.lower() in (*_CUT_OFF, *_WITHHELD, *_MALFORMED):
+        raise Stopped("bad-reply", f"The model's reply ended with {finish_reason}, so it is not an answer.")
+    return reply
+
+
+def _chunks(body: str) -> Iterator[Json]:
+    """Yield the body's JSON objects. The SDK's own reader raises on a keep-alive event that is not JSON."""
+    if body.lstrip().startswith("{"):
+        yield _parse(body)
+        return
+    for event in body.replace("\r\n", "\n").split("\n\n"):
+        lines = [line.removeprefix("data:") for line in event.split("\n") if line.startswith("data:")]
+        data = "\n".join(lines).strip()
+        if data.startswith("{"):
+            yield _parse(data)
+
+
+def _parse(data: str) -> Json:
+    try:
+        return dict(json.loads(data))
+    except (ValueError, RecursionError):
+        raise Stopped("provider-failed", "The server sent a part of the reply that is not JSON.") from None
+
+
+def _raise_any_error(part: Json) -> None:
+    error = part.get("error")
+    if isinstance(error, dict) and error.get("message"):
+        error = error["message"]
+    if error:
+        raise Stopped("provider-failed", str(error))
+
+
+def _text_of(value: Any) -> str:
+    """Return the words in a string, a content part, or a list of either."""
+    if isinstance(value, list):
+        return "".join(_text_of(part) for part in value)
+    if isinstance(value, dict):
+        for name in ("text", "thinking", "reasoning", "summary", "content", "refusal"):
+            if value.get(name):
+                return _text_of(value[name])
+        return ""
+    return "" if value is None else str(value)
+
+
+def _begins_another_call(call: Call, call_id: str, name: str, arguments: str) -> bool:
+    """Tell a new call from more of `call`. An index cannot: some servers give every call the same one, or none."""
+    if not name or not call.name:
+        return False
+    if call_id and call.id and call_id != call.id:
+        return True
+    if name != call.name:
+        is_rest_of_name = bool(call.id) and not (call_id or call.sent or arguments)
+        return not is_rest_of_name
+    if call_id != call.id or not _is_json(call.sent):
+        return False  # the server repeats the name in each piece
+    is_repeat = bool(call_id) and arguments in ("", call.sent)
+    return not is_repeat
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
