@@ -41,3 +41,4 @@ class Exchange(Charge):
     reason: str = ""
     retried: bool = Field(default=False, description="The gateway tried again, so the cell never saw this reply.")
     abandoned: bool = Field(default=False, description="The cell stopped waiting before the reply was whole.")
+    probe: bool = Field(default=False, description="The gateway's own minimal request, sent to explain a refusal.")

@@ -6,7 +6,7 @@ Status = Literal["pass", "fail", "error", "skipped"]
 
 # request: the gateway sends the request again.  cell: the cell is started once more.
 # stop-model: no other cell of this model is started.  stop-run: no other cell at all.
-# resume, and both of those: --resume starts the cell again.
+# resume, request and both of those: --resume starts the cell again.
 Retry = Literal["never", "request", "cell", "resume", "stop-model", "stop-run"]
 
 
@@ -16,7 +16,7 @@ class Rule(NamedTuple):
 
     @property
     def awaits_resume(self) -> bool:
-        return self.status == "skipped" or self.retry in ("resume", "stop-model", "stop-run")
+        return self.status == "skipped" or self.retry in ("request", "resume", "stop-model", "stop-run")
 
 
 # There is no default: a cause that is missing here is a bug, not a score.
@@ -39,6 +39,9 @@ RULES = {
     "bad-key": Rule("error", "stop-model"),
     "no-credit": Rule("error", "stop-model"),
     "unknown-model": Rule("error", "stop-model"),
+    "account-fault": Rule("error", "stop-model"),
+    "unexplained-refusal": Rule("error", "resume"),
+    "silence": Rule("error", "resume"),
     "helper-failed": Rule("error"),
     "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.

@@ -1,1 +1,1 @@
-"""The only way from a cell to a model: it grants, forwards, meters and records. Start at `gateway.py`."""
+"""Carries a cell's requests to its models: screens, forwards, meters and records them. Start at `gateway.py`."""

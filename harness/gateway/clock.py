@@ -1,4 +1,4 @@
-"""A cell's clock. It stands still while the cell waits on the gateway rather than on its model."""
+"""Measures a cell's time against its limit, leaving out the time that it waits on the gateway."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,26 +6,34 @@ from contextlib import contextmanager
 
 
 class Clock:
+    """Counts the seconds that a cell has used.
+
+    `on_change` is given the seconds that are left whenever the clock starts again, and `None` when it stops.
+    """
+
     def __init__(self, limit: float) -> None:
         self.on_change: Callable[[float | None], None] = lambda seconds_left: None
-        self._limit = limit
+        self.limit = limit
         self._began = time.monotonic()
         self._stopped_at: float | None = None
 
     def start(self) -> None:
+        """Count from now."""
         self._began = time.monotonic()
 
     @property
     def used(self) -> float:
+        """Return the seconds that have been counted."""
         return (self._stopped_at or time.monotonic()) - self._began
 
     @property
     def left(self) -> float:
-        return self._limit - self.used
+        """Return the seconds until the limit, which are negative once it has passed."""
+        return self.limit - self.used
 
     @contextmanager
     def stopped(self, *, refund: float = 0) -> Iterator[None]:
-        """`refund` gives back time that has already passed, such as that of a try that failed."""
+        """Stop the clock for a block. `refund` gives back seconds that were counted, such as those of a failed try."""
         if self._stopped_at is not None:
             yield
             return
@@ -40,5 +48,6 @@ class Clock:
             self.on_change(self.left)
 
     def run_out(self) -> None:
-        self._limit = self.used
+        """Make the time limit pass now."""
+        self.limit = self.used
         self.on_change(0)

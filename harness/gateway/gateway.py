@@ -1,4 +1,4 @@
-"""One cell's gateway: finds the grant for a request, screens it, and records what came of it."""
+"""Finds the grant for each request of a cell, screens the request, and records what came of it."""
 
 import asyncio
 import contextlib
@@ -23,6 +23,8 @@ _LASTING = ("broke-limit", "cut-stream")
 
 
 class Gateway:
+    """Serves one cell's model requests, and keeps what its verdict and its figures are made from."""
+
     def __init__(self, grants: Sequence[Grant], clock: Clock, budget: Budget, redactor: Redactor, log: Path) -> None:
         self.clock = clock
         self.charges: list[Charge] = []
@@ -39,7 +41,7 @@ class Gateway:
         self._turn = asyncio.Lock()
 
     async def handle(self, head: RequestHead, body: bytes, to: Responder) -> None:
-        """Raises `Fault` when the cell has to be stopped."""
+        """Answer or refuse one request. Raises `Fault` when the cell has to be stopped."""
         async with self._turn:
             grant = next((grant for grant in self._grants if grant.is_held_by(head)), None)
             try:
@@ -51,21 +53,22 @@ class Gateway:
                 return
             # The partner's time is no more the tested model's than its tokens are.
             with self.clock.stopped() if grant.role == "partner" else contextlib.nullcontext():
-                await grant.upstream.answer(request, to, self.clock, self._record)
+                await grant.upstream.answer(request, to, self.clock, self._record, self._budget)
 
     def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
         request = grant.screen(head, body)
         if self.failure and self.failure[1].outcome.cause == "cut-stream":
             raise self.failure[1]
-        if self._budget.exhausted and not grant.upstream.free:
-            raise Fault("over-budget", f"Cut off while running. {self._budget.reason}")
-        for other in self._grants:
-            other.closed |= grant.role == "tested" and other.role == "partner"
+        if grant.role == "tested":
+            for other in self._grants:
+                if other.role == "partner":
+                    other.closed = True
         return request
 
     def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
         cause = fault.outcome.cause
-        target, reason = (one_line(self._redactor.text(text)) for text in (head.target, str(fault)))
+        target = one_line(self._redactor.text(head.target))
+        reason = one_line(self._redactor.text(str(fault)))
         if cause == "refused":
             self.first_refused = self.first_refused or role
             self.refusals.append(Refusal(by="gateway", tool=target, reason=reason))
@@ -73,13 +76,19 @@ class Gateway:
         send_error(to, cause, reason)
 
     def _record(self, exchange: Exchange) -> None:
-        self.charges.append(Charge(role=exchange.role, tokens=exchange.tokens, cost_usd=exchange.cost_usd))
-        self.tool_calls += len(exchange.tools_called) if exchange.role == "tested" and not exchange.cause else 0
+        self.charges.append(Charge(**{name: getattr(exchange, name) for name in Charge.model_fields}))
         self._budget.spent_usd += exchange.cost_usd or 0
-        if not (self.failure and self.failure[1].outcome.cause in _LASTING):
-            self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None
+        if not exchange.probe:
+            self._note_result(exchange)
         line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"
         with self._log.open("ab") as file:
             self._logged += file.write(line)
         if self._logged > MAX_LOG_BYTES:
             raise Fault("broke-limit", f"The cell's model traffic passed the limit of {MAX_LOG_BYTES >> 20} MiB.")
+
+    def _note_result(self, exchange: Exchange) -> None:
+        if exchange.role == "tested" and not exchange.cause:
+            self.tool_calls += len(exchange.tools_called)
+        if self.failure and self.failure[1].outcome.cause in _LASTING:
+            return
+        self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None

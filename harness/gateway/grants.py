@@ -11,6 +11,7 @@ from harness.contract.outcomes import Fault
 from harness.contract.spec import Role
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.clock import Clock
+from harness.gateway.money import Budget
 from harness.gateway.wires.shapes import violation
 from harness.gateway.wires.wire import Json, Wire
 
@@ -41,7 +42,9 @@ class Upstream(Protocol):
     @property
     def free(self) -> bool: ...
 
-    async def answer(self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None]) -> None:
+    async def answer(
+        self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> None:
         """Replies to the cell and records every try, even when it is cancelled."""
 
 

@@ -1,34 +1,49 @@
-"""What an exchange cost, and what is left to spend."""
+"""Prices a request, and keeps a run's spending within its budget."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from harness.gateway.wires.wire import Usage
 from harness.suite.model import Price
 
+_MAX_REPORTED_USD = 1000  # no one request costs more, so a higher figure is in some other unit
+
 
 @dataclass(frozen=True)
 class Tariff:
+    """Prices one model's requests."""
+
     model: str
     price_list: str | None  # `None` is free: a control or a local model
     override: Price | None = None
 
     @property
     def free(self) -> bool:
+        """Return whether the model is known to cost nothing."""
         return self.price_list is None and self.override is None
 
     def cost(self, usage: Usage | None) -> float | None:
-        """The provider's own figure, else the row's price, else the list price, else unknown."""
+        """Return the provider's own figure, else the row's price, else the list price, else `None`."""
         if self.free:
             return 0.0
         if usage is None:
             return None
-        if usage.cost_usd is not None:
+        if self._is_credible(usage.cost_usd):
             return usage.cost_usd
-        if price := self.override:
-            cached = usage.cached * (price.input if price.cached is None else price.cached)
-            return ((usage.input - usage.cached) * price.input + cached + usage.output * price.output) / 1e6
-        return self._list_price(usage)
+        cost = _price_of(usage, self.override) if self.override else self._list_price(usage)
+        return cost if cost is not None and math.isfinite(cost) else None
+
+    def reports_cost(self, usage: Usage) -> bool:
+        """Return whether the cost is known without the counts of tokens."""
+        return self.free or self._is_credible(usage.cost_usd)
+
+    def _is_credible(self, reported: object) -> bool:
+        if isinstance(reported, bool) or not isinstance(reported, int | float):
+            return False
+        if reported == 0:  # a proxy also writes 0 for a model whose price it does not know
+            return self.model.endswith(":free")
+        return 0 < reported <= _MAX_REPORTED_USD
 
     def _list_price(self, usage: Usage) -> float | None:
         import genai_prices  # slow to import, and most keyless runs never need it
@@ -49,21 +64,32 @@ class Tariff:
         return float(priced.total_price)
 
 
+def _price_of(usage: Usage, price: Price) -> float:
+    cached_price = price.input if price.cached is None else price.cached
+    uncached = usage.input - usage.cached
+    return (uncached * price.input + usage.cached * cached_price + usage.output * price.output) / 1e6
+
+
 @dataclass
 class Budget:
+    """Holds a run's cap, and what all its cells have spent so far."""
+
     limit_usd: float
     spent_usd: float = 0
     kept_usd: float = 0  # for reruns; a cell that has started may still use it
 
     @property
     def exhausted(self) -> bool:
+        """Return whether the cap is reached, so that no paid request may be sent."""
         return self.spent_usd >= self.limit_usd
 
     @property
     def allows_new_cell(self) -> bool:
+        """Return whether a paid cell may start."""
         return self.spent_usd < self.limit_usd - self.kept_usd
 
     @property
     def reason(self) -> str:
+        """Say that the budget is spent, and how to go on."""
         kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.exhausted else ""
         return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd."

@@ -3,7 +3,8 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from harness.gateway.sse import ServerEvent
@@ -14,76 +15,110 @@ _HOLD_FROM = 4  # characters of a key's start that make a stream wait for its ne
 
 
 class Redactor:
+    """Replaces each key with a mark, as it is and as a URL or JSON would spell it."""
+
     def __init__(self, keys: Iterable[str]) -> None:
-        real = [key for key in keys if len(key) >= MIN_KEY_LENGTH]
-        spellings = {form for key in real for form in (key, key.replace("/", "\\/"), quote(key, safe=""))}
-        for _ in range(3):  # JSON in a tool's result, in a request, in the record of that
-            spellings |= {json.dumps(form, ensure_ascii=plain)[1:-1] for form in spellings for plain in (True, False)}
+        spellings: set[str] = set()
+        for key in keys:
+            if len(key) >= MIN_KEY_LENGTH:
+                spellings |= _spellings(key)
         self.keys = sorted(spellings, key=len, reverse=True)
 
     def text(self, text: str) -> str:
+        """Return the text without the keys."""
         for key in self.keys:
             text = text.replace(key, MARK)
         return text
 
     def document(self, text: str) -> str:
-        """Like `text`, but if it is JSON, also for a key that is spelt with escapes."""
-        parsed = ServerEvent.parse(text).data if self.keys else None
-        plain = json.dumps(parsed)
-        return self.text(plain if self.text(plain) != plain else text)
+        """Return a reply's body without the keys, even if its JSON spells one with needless escapes."""
+        if not self.keys:
+            return text
+        unescaped = json.dumps(ServerEvent.parse(text).data)
+        redacted = self.text(unescaped)
+        return redacted if redacted != unescaped else self.text(text)
 
     def data(self, data: bytes) -> bytes:
+        """Return the bytes without the keys."""
         for key in self.keys:
             data = data.replace(key.encode(), MARK.encode())
         return data
 
 
-class StreamRedactor:
-    """For a key that is spread over several events, as a model's words are.
+def _spellings(key: str) -> set[str]:
+    spellings = {key, key.replace("/", "\\/"), quote(key, safe="")}
+    for _ in range(3):  # JSON in a tool's result, in a request, in the record of that
+        for spelling in list(spellings):
+            spellings.add(json.dumps(spelling)[1:-1])
+            spellings.add(json.dumps(spelling, ensure_ascii=False)[1:-1])
+    return spellings
 
-    The texts at one place in successive events are read as one. While that ends like the start of a key, the
+
+class _Piece(NamedTuple):
+    """Locates one text in an event's data, so that it can be replaced."""
+
+    event: ServerEvent
+    parent: Any
+    name: str | int
+
+
+class StreamRedactor:
+    """Removes a key that is spread over several events, as a model's words are.
+
+    The texts at one JSON path in successive events are read as one. While that ends like the start of a key, the
     events are held. At most the first three characters of a key can pass.
     """
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._starts = tuple(key[:length] for key in redactor.keys for length in range(_HOLD_FROM, len(key)))
+        self._key_starts = tuple(key[:length] for key in redactor.keys for length in range(_HOLD_FROM, len(key)))
         self._held: list[ServerEvent] = []
-        self._passed: dict[str, str] = defaultdict(str)  # by place, the last characters that were let through
+        self._passed: dict[str, str] = defaultdict(str)  # by path, the last characters that were let through
 
     def feed(self, event: ServerEvent) -> list[ServerEvent]:
+        """Take the next event, and return those that may now be passed on."""
         if not self._redactor.keys:
             return [event]
         self._held.append(event)
-        slots = defaultdict(list)
+        pieces_by_path = defaultdict(list)
         for held in self._held:
-            for place, owner, name in _texts(held.data, ""):
-                slots[place].append((held, owner, name))
-        ends = {}
-        for place, pieces in slots.items():
-            passed = self._passed[place]
-            whole = passed + "".join(owner[name] for _, owner, name in pieces)
-            if (clean := self._redactor.text(whole)) != whole:
-                rest = clean[min(len(passed), clean.index(MARK)) :]
-                for held, owner, name in pieces:
-                    owner[name], rest = rest, ""
-                    held.rewrite()
-            ends[place] = clean
-        if any(end.endswith(self._starts) for end in ends.values()):
+            for path, parent, name in _texts(held.data, ""):
+                pieces_by_path[path].append(_Piece(held, parent, name))
+        texts = {path: self._redact(self._passed[path], pieces) for path, pieces in pieces_by_path.items()}
+        if any(text.endswith(self._key_starts) for text in texts.values()):
             return []
-        self._passed |= {place: end[1 - _HOLD_FROM :] for place, end in ends.items()}
+        for path, text in texts.items():
+            self._passed[path] = text[1 - _HOLD_FROM :]
         return self.flush()
 
     def flush(self) -> list[ServerEvent]:
+        """Return the events that are still held."""
         events, self._held = self._held, []
-        return [ServerEvent(self._redactor.text(event.raw), event.data) for event in events]
+        return [replace(event, raw=self._redactor.text(event.raw)) for event in events]
+
+    def _redact(self, passed: str, pieces: list[_Piece]) -> str:
+        """Join the pieces and return them without the keys. If there was a key, the first piece gets all the text."""
+        joined = passed + "".join(piece.parent[piece.name] for piece in pieces)
+        redacted = self._redactor.text(joined)
+        if redacted != joined:
+            rest = redacted[min(len(passed), redacted.index(MARK)) :]
+            for piece in pieces:
+                piece.parent[piece.name] = rest
+                piece.event.rewrite()
+                rest = ""
+        return redacted
 
 
-def _texts(node: Any, place: str) -> Iterator[tuple[str, Any, Any]]:
-    children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
-    for name, child in children:
-        inner = f"{place}.{name}" if isinstance(node, dict) else place
-        if isinstance(child, str):
-            yield inner, node, name
+def _texts(node: Any, path: str) -> Iterator[tuple[str, Any, str | int]]:
+    """Yield the path, the parent and the name of every text in some JSON. The items of a list share a path."""
+    if isinstance(node, dict):
+        children = [(f"{path}.{name}", name) for name in node]
+    elif isinstance(node, list):
+        children = [(path, index) for index in range(len(node))]
+    else:
+        return
+    for child_path, name in children:
+        if isinstance(node[name], str):
+            yield child_path, node, name
         else:
-            yield from _texts(child, inner)
+            yield from _texts(node[name], child_path)

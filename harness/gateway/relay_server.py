@@ -1,4 +1,4 @@
-"""The host's end of the relay: turns a cell's frames into requests to its gateway. It trusts none of them."""
+"""Turns the frames that a cell writes into requests to its gateway. This is the host's end of the relay."""
 
 import asyncio
 import json
@@ -14,20 +14,24 @@ from harness.gateway.gateway import Gateway
 
 MAX_REQUESTS = 1000
 MAX_OPEN_REQUESTS = 4
+_DATA_FRAME_BYTES = 1 << 20
 
 
 class Stream(Protocol):
-    """A cell's stdout and stdin."""
+    """Reads a cell's stdout and writes to its stdin."""
 
     async def read(self) -> bytes:
-        """Empty at the end."""
+        """Return the next bytes that the cell wrote, or none at the end."""
 
-    async def write(self, data: bytes) -> None: ...
+    async def write(self, data: bytes) -> None:
+        """Send bytes to the cell."""
 
 
 class RelayServer:
+    """Serves one cell's requests. It trusts no frame, and limits their number and size."""
+
     def __init__(self, stream: Stream, gateway: Gateway) -> None:
-        self.ready = asyncio.Event()  # for an agent
+        self.ready = asyncio.Event()  # set once the cell can take an agent's requests
         self._stream = stream
         self._gateway = gateway
         self._outbox: asyncio.Queue[Frame] = asyncio.Queue()
@@ -35,7 +39,10 @@ class RelayServer:
         self._taken: Counter[FrameKind] = Counter()
 
     async def serve(self, spec: bytes) -> None:
-        """Returns when the cell closes its stdout. Raises `Fault` if it breaks the protocol or a limit."""
+        """Send the cell its spec, and serve it until it closes its stdout.
+
+        Raises `Fault` if the cell breaks the protocol or a limit.
+        """
         self._outbox.put_nowait(Frame(FrameKind.SPEC, 0, spec))
         self._gateway.clock.on_change = self._tell_time
         reader = FrameReader()
@@ -54,6 +61,7 @@ class RelayServer:
             raise error from None
 
     def tell_agent_end(self, reason: str) -> None:
+        """Tell the cell that its agent's container has ended, and why."""
         self._outbox.put_nowait(Frame(FrameKind.AGENT_END, 0, reason.encode()))
 
     def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
@@ -86,12 +94,15 @@ class RelayServer:
     async def _write(self) -> None:
         while True:
             frames = [await self._outbox.get()]
-            frames += [self._outbox.get_nowait() for _ in range(self._outbox.qsize())]
+            while not self._outbox.empty():
+                frames.append(self._outbox.get_nowait())
             await self._stream.write(b"".join(frame.encode() for frame in frames))
 
 
 @dataclass
 class _Responder:
+    """Sends the reply to one request back to the cell, as frames."""
+
     exchange: int
     outbox: asyncio.Queue[Frame]
 
@@ -100,8 +111,8 @@ class _Responder:
 
     def data(self, text: str) -> None:
         data = text.encode()
-        for start in range(0, len(data), 1 << 20):
-            self._send(FrameKind.DATA, data[start : start + (1 << 20)])
+        for start in range(0, len(data), _DATA_FRAME_BYTES):
+            self._send(FrameKind.DATA, data[start : start + _DATA_FRAME_BYTES])
 
     def end(self) -> None:
         self._send(FrameKind.END)

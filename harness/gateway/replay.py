@@ -1,4 +1,4 @@
-"""Answers a cell from the exchanges of an earlier one: no provider, no key and no cost."""
+"""Answers a cell from the exchanges of an earlier one, with no provider, key or cost."""
 
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -7,27 +7,34 @@ from harness.contract.exchange import Exchange
 from harness.contract.spec import Role
 from harness.gateway.clock import Clock
 from harness.gateway.grants import Granted, Responder
+from harness.gateway.money import Budget
 from harness.gateway.reply import send_error
 
 
 class Replay:
+    """Plays one role's recorded replies in order. `timed_out` says that the earlier cell reached its time limit."""
+
     free = True
 
     def __init__(self, exchanges: Iterable[Exchange], role: Role, *, timed_out: bool) -> None:
-        seen = (one for one in exchanges if one.role == role and not one.retried)
+        seen = [one for one in exchanges if one.role == role and not one.retried]
         # What the gateway refused then, it refuses again by itself.
         self._left = deque(one for one in seen if one.cause not in ("refused", "broke-limit"))
         self._timed_out = timed_out
 
-    async def answer(self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None]) -> None:
+    async def answer(
+        self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> None:
+        """Send the cell the next recorded reply, whatever it asked."""
         recorded = self._left.popleft() if self._left else None
-        if recorded is None or recorded.abandoned:
+        if recorded is None or (recorded.abandoned and not recorded.cause):
             if self._timed_out:
                 clock.run_out()
                 return
             reason = "The cell asked the model for more than the record holds."
             recorded = Exchange(role=request.role, target=request.target, cause="replay-ended", reason=reason)
-        record(recorded.model_copy(update={"request": request.body, "cost_usd": 0.0, "seconds": 0.0}))
+        replayed = {"request": request.body, "cost_usd": 0.0, "cost_estimated": False, "seconds": 0.0}
+        record(recorded.model_copy(update=replayed))
         if recorded.cause:
             send_error(to, recorded.cause, recorded.reason)
         else:

@@ -12,32 +12,61 @@ _LINE_END = re.compile(r"\r?\n")
 
 @dataclass
 class ServerEvent:
+    """Holds one event of a stream, both as it was sent and parsed."""
+
     raw: str  # with the blank line that ends it
-    data: Any = None  # parsed, when it is JSON
+    data: Any = None  # `text`, parsed, when it is JSON
+    name: str = ""  # its `event` field
+    text: str = ""  # its `data` fields, and any line that is no field at all
+    framed: bool = True  # it has a `data` field, unlike a comment or bare JSON
 
     @classmethod
     def parse(cls, raw: str) -> "ServerEvent":
-        lines = [line[5:] for line in _LINE_END.split(raw) if line.startswith("data:")]
+        """Read one event. Bare JSON is read too, since Gemini sends an error in a stream that way."""
+        event = cls(raw, framed=False)
+        lines = []
+        for line in _LINE_END.split(raw):
+            field, _, value = line.partition(":")
+            if field == "data":
+                event.framed = True
+                lines.append(value)
+            elif field == "event":
+                event.name = value.strip()
+            elif field not in ("", "id", "retry"):
+                lines.append(line)
+        event.text = "\n".join(lines).strip()
         try:
-            # Gemini sends an error in the middle of a stream as bare JSON.
-            return cls(raw, json.loads("\n".join(lines) or raw))
+            event.data = json.loads(event.text)
         except (ValueError, RecursionError):
-            return cls(raw)
+            event.data = None
+        return event
+
+    @classmethod
+    def of(cls, data: Any, name: str = "") -> "ServerEvent":
+        """Make the event that carries some JSON."""
+        event = cls("", data, name)
+        event.rewrite()
+        return event
 
     def rewrite(self) -> None:
-        """Makes `raw` match a changed `data`."""
-        others = [line for line in _LINE_END.split(self.raw) if line.startswith(("event:", "id:"))]
-        self.raw = "\n".join([*others, f"data: {json.dumps(self.data)}"]) + "\n\n"
+        """Write the event afresh from its `name` and `data`."""
+        self.text = json.dumps(self.data)
+        self.framed = True
+        name_line = f"event: {self.name}\n" if self.name else ""
+        self.raw = f"{name_line}data: {self.text}\n\n"
 
 
 async def server_events(chunks: AsyncIterator[str]) -> AsyncIterator[ServerEvent]:
+    """Yield each event as soon as its last chunk has come."""
     pending = ""
     async for chunk in chunks:
         searched = max(0, len(pending) - 3)
         pending += chunk
         while end := _BLANK_LINE.search(pending, searched):
             yield ServerEvent.parse(pending[: end.end()])
-            pending, searched = pending[end.end() :], 0
+            pending = pending[end.end() :]
+            searched = 0
     # Half an event is dropped: what it lacks will be missed, and it may end in half a key.
-    if (last := ServerEvent.parse(pending + "\n\n")).data is not None:
+    last = ServerEvent.parse(pending + "\n\n")
+    if last.data is not None:
         yield last

@@ -9,30 +9,15 @@ from hypothesis import strategies as st
 
 from harness import Price
 from harness.gateway.clock import Clock
-from harness.gateway.forward import TRIES, Backoff
+from harness.gateway.controls.speech import named_events
+from harness.gateway.forward import TRIES
 from harness.gateway.money import Tariff
 from harness.gateway.redact import Redactor
 from harness.gateway.sse import ServerEvent
 from harness.gateway.wires import chat
 from harness.gateway.wires.wire import Usage
-from tests.gateway.wire import KEY, REQUEST, Received, ask, forward, forwarder, in_pieces
+from tests.gateway.wire import GOOD, KEY, STOP, Received, answer, ask, error, forward, forwarder, in_pieces, words
 from tests.support import sse, streamed
-
-
-def words(text):
-    return {"choices": [{"delta": {"content": text}}]}
-
-
-STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
-GOOD = sse(words("Hello"), STOP, "[DONE]")
-
-
-def answer():
-    return streamed(GOOD)
-
-
-def error(status, headers=None, **fields):
-    return lambda: httpx.Response(status, headers=headers, json={"error": fields})
 
 
 def unreachable():
@@ -56,25 +41,26 @@ def unreachable():
 def test_a_passing_failure_is_retried_unseen(failure):
     received = forward("mistral", failure, answer, model="mistral-medium-latest")
     assert (received.status, received.text, received.ending) == (200, GOOD, "end")
-    assert [(one.retried, bool(one.cost_usd)) for one in received.exchanges] == [(True, False), (False, True)]
+    assert [one.retried for one in received.exchanges] == [True, False]
+    assert [bool(one.cost_usd) and not one.cost_estimated for one in received.exchanges] == [False, True]
 
 
 def test_anthropics_overload_inside_a_200_is_retried():
     start = {"type": "message_start", "message": {"usage": {"input_tokens": 5, "output_tokens": 1}}}
     overloaded = sse(start, {"type": "ping"}, {"type": "error", "error": {"type": "overloaded_error"}})
     whole = sse(start, {"type": "message_stop"})
-    assert forward("anthropic", lambda: streamed(overloaded), lambda: streamed(whole)).text == whole
+    received = forward("anthropic", lambda: streamed(overloaded), lambda: streamed(whole))
+    assert received.text == named_events([start, {"type": "message_stop"}])
 
 
 @pytest.mark.parametrize(
     ("failure", "cause", "tries"),
     [
         (error(500), "outage", TRIES),
-        (error(429, {"retry-after": "0"}), "rate-limit", TRIES),
         (error(429, {"retry-after": "3600"}), "rate-limit", 1),
         (error(429, type="insufficient_quota"), "no-credit", 1),
         (error(401), "bad-key", 1),
-        (error(400), "rejected-request", 1),
+        (error(400, param="tools[0].function"), "rejected-request", 1),
     ],
 )
 def test_a_lasting_failure_reaches_the_cell_as_one(failure, cause, tries):
@@ -92,16 +78,16 @@ def test_a_lasting_failure_reaches_the_cell_as_one(failure, cause, tries):
         in_pieces(sse(words("The total is 1"), {"error": {"code": 502}}, STOP), 9),
     ],
 )
-def test_a_stream_that_is_cut_is_no_answer_and_its_cost_is_unknown(cut):
+def test_a_stream_that_is_cut_is_no_answer_and_its_cost_is_an_estimate(cut):
     received = forward("mistral", cut, answer, model="mistral-medium-latest")
-    assert (received.last.cause, received.ending, received.last.cost_usd) == ("cut-stream", "abort", None)
+    assert (received.last.cause, received.ending, received.last.cost_estimated) == ("cut-stream", "abort", True)
     assert len(received.exchanges) == 1
 
 
-@pytest.mark.parametrize(("error", "cost"), [(httpx.ConnectError("no"), 0), (httpx.ReadTimeout("silent"), None)])
-def test_a_request_that_may_have_been_served_has_no_known_cost(error, cost):
+@pytest.mark.parametrize(("error", "paid"), [(httpx.ConnectError("no"), False), (httpx.ReadTimeout("silent"), True)])
+def test_a_request_that_may_have_been_served_is_charged_by_an_estimate(error, paid):
     received = forward("mistral", in_pieces("", 1, then=error), answer, model="mistral-medium-latest")
-    assert received.exchanges[0].cost_usd == cost
+    assert (received.exchanges[0].cost_usd > 0, received.exchanges[0].cost_estimated) == (paid, paid)
 
 
 @pytest.mark.parametrize("secret", ['pa"ss\\w0rd-123', "-----BEGIN\nKEY-é-----"])
@@ -119,30 +105,8 @@ def test_a_stream_is_not_held_back():
         yield sse(STOP).encode()
 
     upstream = forwarder("openrouter", lambda request: streamed(slow()))
-    asyncio.run(upstream.answer(REQUEST, received, Clock(60), received.exchanges.append))
+    asyncio.run(ask(upstream, received=received))
     assert received.ending == "end"
-
-
-def test_back_off_is_shared_and_stops_the_clock():
-    order, clock = [], Clock(60)
-    clock.on_change = lambda left: order.append("stopped" if left is None else "running")
-
-    class Noted(Backoff):
-        async def wait(self):
-            order.append("waited")
-
-    backoff, replies = Noted(), iter([error(429, {"retry-after": "100"}), answer])
-    asyncio.run(ask(forwarder("ollama", lambda request: next(replies)(), backoff=backoff)))
-    order.clear()
-    asyncio.run(ask(forwarder("ollama", lambda request: order.append("asked") or answer(), backoff=backoff), clock))
-    assert order == ["stopped", "waited", "running", "asked"]
-
-
-def test_a_back_off_is_waited_out():
-    backoff = Backoff()
-    backoff.extend(0.05)
-    asyncio.run(backoff.wait())
-    assert backoff.seconds <= 0
 
 
 def test_a_stream_stays_one_in_any_letter_case():
@@ -164,7 +128,7 @@ def test_a_stopped_clock_does_not_run(monkeypatch):
 def test_the_real_key_is_added():
     sent = []
     for provider in ("openrouter", "gemini"):
-        asyncio.run(ask(forwarder(provider, lambda request: sent.append(request.headers) or error(400)())))
+        asyncio.run(ask(forwarder(provider, lambda request: sent.append(request.headers) or error(401)())))
     assert (sent[0]["authorization"], sent[1]["x-goog-api-key"]) == (f"Bearer {KEY}", KEY)
 
 

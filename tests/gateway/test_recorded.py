@@ -11,14 +11,15 @@ from tests.gateway.wire import forward, in_pieces
 from tests.recorded import every_exchange, exchanges, needs_recordings, provider_of
 
 pytestmark = needs_recordings
+# The probe is played the same reply, so a refusal that is not about the conversation comes out as the account's.
 FAULTS = {
-    "anthropic-error-400-0": "rejected-request",
+    "anthropic-error-400-0": "account-fault",
     "anthropic-error-404-0": "unknown-model",
     "deepseek-responses-error-400-0": "rejected-request",
     "gemini-error-404-0": "unknown-model",
     "openai-error-400-orphan-reasoning-1": "rejected-request",
     "openai-error-400-unknown-model-0": "unknown-model",
-    "openrouter-stream-error-in-200-0": "rejected-request",
+    "openrouter-stream-error-in-200-0": "account-fault",
 } | {f"openrouter-error-429-{index}": "rate-limit" for index in range(3)}
 
 
@@ -45,7 +46,8 @@ def test_a_recorded_reply(exchange, request):
         assert (received.status, received.ending) != (200, "end")
         assert re.findall(r'"message": ?"([^"]*)', body)[-1][:40] in received.last.reason
         return
-    assert (received.status, received.text.strip(), received.ending) == (200, body.strip(), "end")
+    without_comments = re.sub(r"(?m)^:.*\n\n", "", body)
+    assert (received.status, received.text.strip(), received.ending) == (200, without_comments.strip(), "end")
     tokens = received.last.tokens
     if provider_of(exchange) == "anthropic":
         assert tokens.input == last_count(

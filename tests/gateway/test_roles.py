@@ -21,7 +21,7 @@ def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path
     class Upstream:
         free = True
 
-        async def answer(self, request, to, clock, record):
+        async def answer(self, request, to, clock, record, budget):
             answered.append(request.role)
             record(Exchange(role=request.role, target=request.target))
 

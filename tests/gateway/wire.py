@@ -1,15 +1,20 @@
 """Sends one request through the real forwarder to a mock transport, and collects what a cell would get."""
 
 import asyncio
-from dataclasses import dataclass, field
+import selectors
+import time
+from dataclasses import dataclass, field, replace
+from unittest import mock
 
 import httpx
 
 from harness.gateway.clock import Clock
 from harness.gateway.forward import Forwarder
 from harness.gateway.grants import Granted
+from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS, Endpoint
 from harness.gateway.redact import Redactor
+from tests.support import sse, streamed
 
 KEY = "sk-live-0123456789abcdefghijklmnop"
 REQUEST = Granted("tested", "/v1/x", "/x", {}, {"model": "m"})
@@ -37,25 +42,65 @@ class Received:
 
     @property
     def last(self):
-        return self.exchanges[-1]
+        """Return the try that the cell got."""
+        return [exchange for exchange in self.exchanges if not exchange.probe][-1]
 
 
-def forwarder(provider, handler, model="m", **options):
+def forwarder(provider, handler, model="m", price=None, **options):
     client = httpx.AsyncClient(transport=httpx.MockTransport(handler))
-    tariff = PROVIDERS[provider].tariff(model)
+    tariff = PROVIDERS[provider].tariff(model, price)
     return Forwarder(client, Endpoint(PROVIDERS[provider], "http://mock", KEY), tariff, Redactor([KEY]), **options)
 
 
-async def ask(upstream, clock=None):
-    received = Received()
-    await upstream.answer(REQUEST, received, clock or Clock(60), received.exchanges.append)
+async def ask(upstream, clock=None, *, body=None, budget=None, received=None):
+    received = received or Received()
+    request = REQUEST if body is None else replace(REQUEST, body=body)
+    await upstream.answer(request, received, clock or Clock(60), received.exchanges.append, budget or Budget(1000))
     return received
 
 
-def forward(provider, *responses, model="m"):
+def in_turn(*responses):
     """Each try gets the next response, and the last one is repeated. A response is made by calling it."""
     left = list(responses)
-    return asyncio.run(ask(forwarder(provider, lambda request: (left.pop(0) if left[1:] else left[0])(), model)))
+    return lambda request: (left.pop(0) if left[1:] else left[0])()
+
+
+def forward(provider, *responses, model="m", price=None, **options):
+    return run(ask(forwarder(provider, in_turn(*responses), model, price), **options))
+
+
+def run(work):
+    """Runs a coroutine in simulated time: whenever everything waits, the clock jumps to the next timer."""
+    now = time.monotonic()
+
+    class Jumping(selectors.DefaultSelector):
+        def select(self, timeout=None):
+            nonlocal now
+            assert timeout is not None, "everything waits for ever"
+            now += timeout
+            return super().select(0)
+
+    with (
+        mock.patch("time.monotonic", lambda: now),
+        asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Jumping())) as runner,
+    ):
+        return runner.run(work)
+
+
+def words(text):
+    return {"choices": [{"delta": {"content": text}}]}
+
+
+STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": {"prompt_tokens": 1000, "completion_tokens": 100}}
+GOOD = sse(words("Hello"), STOP, "[DONE]")
+
+
+def answer():
+    return streamed(GOOD)
+
+
+def error(status, headers=None, **fields):
+    return lambda: httpx.Response(status, headers=headers, json={"error": fields})
 
 
 def in_pieces(text, size, then=None):
