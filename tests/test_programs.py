@@ -94,6 +94,35 @@ def test_a_blind_model_is_sent_no_image(program, provider, tmp_path):
 
 
 @pytest.mark.container
+def test_it_sends_the_suites_prompt_once_with_the_rows_settings(program, provider, tmp_path):
+    heard = []
+
+    def solve(chat):
+        heard.append((chat.system, chat.prompt.text, chat.tools))
+        return "Done."
+
+    model = PROVIDERS[program].control_model
+    server = provider(program, solve, models=[model])
+    limit = 2000 if program == "claude-code" else None
+    row = f'Model("row", "{program}", ["{model}"], effort="xhigh", max_output_tokens={limit})'
+    turns = '[Say(text="Hello")], system="Be brief.", tools=[]'
+    suite = write_suite(tmp_path / "suite", row, {"chat": TASK.format(turns=turns, more="")})
+    conch_eval("run", "--suite", suite, cwd=tmp_path, env=server.env)
+
+    ((system, prompt, tools),) = heard
+    assert (prompt, tools) == ("Hello", {})
+    body = json.loads(server.chats[0].content)
+    if program == "codex":
+        assert (system, body["reasoning"]["effort"]) == ("Be brief.", "xhigh")
+    else:
+        billing, identity, ours = (block["text"] for block in body["system"])
+        assert billing.startswith("x-anthropic-billing-header")
+        assert identity.startswith("You are a Claude agent")
+        assert (ours, len(body["messages"])) == ("Be brief.", 1)
+        assert (body["output_config"]["effort"], body["max_tokens"]) == ("xhigh", 2000)
+
+
+@pytest.mark.container
 def test_the_step_limit_stops_the_program(program, provider, run_cell):
     def solve(chat):
         while True:

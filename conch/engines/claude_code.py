@@ -104,7 +104,7 @@ class ClaudeCodeEngine(ProgramEngine):
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(options.pop("max_output_tokens")),
         }
         if self.model.effort:
-            environment["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"  # or it drops the effort for some models
+            environment["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"  # or it sends none to a model that it does not know
         return sdk.ClaudeAgentOptions(
             model=self.model.id,
             system_prompt=turn.system,
@@ -112,6 +112,7 @@ class ClaudeCodeEngine(ProgramEngine):
             env=environment | _SWITCHES,
             resume=_transcript(turn, folder),
             tools=[],
+            extra_args={"bare": None},  # or it tells the model its folder, platform, name and the date
             verbatim_prompts=True,  # or `@file` in a message would read that file
             setting_sources=[],
             strict_mcp_config=True,

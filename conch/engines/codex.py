@@ -26,7 +26,9 @@ class CodexEngine(ProgramEngine):
         started = await server.request(
             "thread/start",
             model=self.model.id,
-            baseInstructions=turn.system,
+            # For some models Codex sends its base instructions twice, so they are emptied and the prompt goes here.
+            baseInstructions="",
+            developerInstructions=turn.system if turn.system.strip() else None,
             dynamicTools=[
                 {"type": "function", "name": tool.name, "description": tool.description, "inputSchema": tool.schema}
                 for tool in self.tools(turn)

@@ -152,6 +152,9 @@ def unsupported_setting(row: Model) -> str | None:
         if name not in supported:
             return f"{row.provider} does not take {name}; remove the setting to run this model"
         bounds = supported[name]
+        for model_id in row.ids:
+            if model_id.startswith(tuple(bounds.get("not_for", ()))):
+                return f"{row.provider} does not take {name} for {model_id}; remove the setting to run this model"
         if "levels" in bounds and value not in bounds["levels"]:
             return f"{row.provider} does not take the {name} {value!r}; choose from {', '.join(bounds['levels'])}"
         if "min" in bounds and value < bounds["min"]:

@@ -91,6 +91,11 @@ def test_a_setting_that_cannot_be_sent_has_a_reason(name, settings, reason):
     assert reason in unsupported_setting(Model("row", name, ["id"], **settings))
 
 
+def test_an_effort_that_claude_code_would_drop_for_an_older_model_has_a_reason():
+    row = Model("row", "claude-code", ["claude-sonnet-5-5", "claude-haiku-4-5"], effort="low")
+    assert "does not take effort for claude-haiku-4-5" in unsupported_setting(row)
+
+
 def test_settings_that_can_be_sent_have_none():
     rows = [
         Model("row", "openai", ["id"], **SETTINGS),
