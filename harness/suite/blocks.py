@@ -13,6 +13,8 @@ _OPENING = re.compile(r"(?<!`)<(related|cards|draft|suggestions)(?:\s[^<>]*)?>")
 
 @dataclass(frozen=True)
 class Block:
+    """Holds one tagged part of an answer, such as `<cards>...</cards>`."""
+
     tag: str
     body: str
     closed: bool
@@ -20,20 +22,20 @@ class Block:
 
     @property
     def data(self) -> dict[str, Any]:
-        """The JSON object in the block. A broken block has an empty one."""
+        """Return the JSON object in the block. A broken block has an empty one."""
         with suppress(ValueError):
             if self.closed and isinstance(value := parse_untrusted(self.body.encode(errors="replace")), dict):
                 return value
         return {}
 
     def objects(self, key: str) -> list[dict[str, Any]]:
-        """The list under that key, with an empty object for each entry that is not one."""
+        """Return the list under that key, with an empty object for each entry that is not one."""
         entries = self.data.get(key)
         return [entry if isinstance(entry, dict) else {} for entry in entries] if isinstance(entries, list) else []
 
 
 class Answer:
-    """A model's words, parted into blocks and the prose around them. An unclosed block runs to the next one."""
+    """Splits a model's words into blocks and the prose around them. An unclosed block runs to the next one."""
 
     def __init__(self, text: str) -> None:
         openings = list(_OPENING.finditer(text))
@@ -47,4 +49,5 @@ class Answer:
             self.prose += f"\n{after}"
 
     def blocks(self, tag: str) -> list[Block]:
+        """Return the blocks with this tag, in the order of the answer."""
         return [block for block in self._blocks if block.tag == tag]

@@ -1,4 +1,4 @@
-"""What a reference solution works with: the chat as it arrived on the wire, and nothing else."""
+"""Gives a reference solution the chat as it arrived on the wire, and nothing else."""
 
 import json
 import re
@@ -10,7 +10,7 @@ ToolCall = tuple[str, dict[str, Any]]
 
 
 class Stuck(Exception):
-    """The wire does not hold what the solution needs."""
+    """Says that the chat does not hold what the solution needs."""
 
 
 class Calling(BaseException):
@@ -22,22 +22,23 @@ class Calling(BaseException):
 
 @dataclass
 class Seen:
-    """A message from the person, or a tool's result."""
+    """Holds a message from the person, or a tool's result."""
 
     text: str
     images: list[bytes] = field(default_factory=list)
 
     def find(self, pattern: str) -> str:
-        """The first group of the pattern's first match."""
+        """Return the first group of the pattern's first match. Raises `Stuck` if there is none."""
         if match := re.search(pattern, self.text):
             return match[1]
         raise Stuck(f"nothing matches {pattern} in: {self.text[:300]}")
 
     def ref(self, label: str) -> str:
-        """The ref of the page's element with this label."""
+        """Return the ref of the page's element with this label."""
         return self.find(rf'"{re.escape(label)}"[^\n]*?\[ref=(\w+)\]')
 
     def json(self) -> Any:
+        """Parse the text as JSON. Raises `Stuck` if it is not JSON."""
         try:
             return json.loads(self.text)
         except ValueError:
@@ -46,27 +47,36 @@ class Seen:
 
 @dataclass
 class Chat:
+    """Shows a solution what a model would see, and lets it call tools.
+
+    The solution is run again from its start for each reply, so it must keep no state of its own.
+    """
+
     system: str = ""
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)  # each tool's schema, as it was sent
     earlier: Seen = field(default_factory=lambda: Seen(""))  # all the text before `prompt`
     prompt: Seen = field(default_factory=lambda: Seen(""))  # the person's latest message
     results: list[Seen] = field(default_factory=list)  # those since `prompt` that the solution has yet to take
+    turn: int = 0  # how many messages the person has sent in this chat
 
     def call(self, tool: str, /, **arguments: Any) -> Seen:
+        """Call one tool, and return its result."""
         return self.call_together((tool, arguments))[0]
 
     def call_together(self, *calls: ToolCall) -> list[Seen]:
-        """Makes parallel calls, in one reply."""
+        """Make parallel calls in one reply, and return their results."""
         if len(self.results) < len(calls):
             raise Calling(calls)
         taken, self.results = self.results[: len(calls)], self.results[len(calls) :]
         return taken
 
     def open_site(self) -> Seen:
-        """Opens the URL in the prompt."""
+        """Open the URL in the prompt, and return the page."""
         return self.call("browser_open", url=self.prompt.find(r"(http://[\w.:/-]*[\w/])"))
 
     def begin_turn(self, prompt: Seen) -> None:
+        """Start the person's next turn, and move all that came before it to `earlier`."""
+        self.turn += 1
         self.earlier = Seen("\n".join(seen.text for seen in (self.earlier, self.prompt, *self.results)))
         self.prompt, self.results = prompt, []
 

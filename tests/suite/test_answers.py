@@ -1,6 +1,44 @@
+from pathlib import Path
+
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harness import Miss, expect_code, expect_number
+
+TABLE = yaml.safe_load(Path(__file__).with_name("answers.yaml").read_text(encoding="utf-8"))
+LABELLED = [
+    pytest.param(group, answer, label, id=f"{group['kind']}-{label}-{number}")
+    for group in TABLE["groups"]
+    for label in ("right", "wrong")
+    for number, answer in enumerate(group[label], 1)
+]
+
+
+def mark(group, answer):
+    try:
+        if "code" in group:
+            expect_code(answer, group["code"])
+        else:
+            expect_number(answer, group["number"])
+    except Miss:
+        return "wrong"
+    return "right"
+
+
+@pytest.mark.parametrize(("group", "answer", "label"), LABELLED)
+def test_an_answer_is_marked_as_it_is_labelled(group, answer, label):
+    assert mark(group, answer) == label, answer
+
+
+def test_the_table_is_large_and_says_who_labelled_it():
+    assert (len(LABELLED) >= 200, TABLE["labels"]) == (True, "model-labelled")
+
+
+@given(st.lists(st.sampled_from([*"0123 ,.-/^e$*{}\\=\n", "not ", " or ", "one", "½", "٤", "**", "RC-"])).map("".join))
+def test_no_text_breaks_a_check_or_passes_without_the_value(answer):
+    assert mark({"number": "987.65"}, answer) == mark({"code": "RC-98765"}, answer) == "wrong"
 
 
 @pytest.mark.parametrize(
