@@ -43,6 +43,7 @@ RULES = {
     "unexplained-refusal": Rule("error", "resume"),
     "silence": Rule("error", "resume"),
     "helper-failed": Rule("error"),
+    "unknown-field": Rule("error", "resume"),
     "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.
     "docker-fault": Rule("error", "cell"),

@@ -9,7 +9,6 @@ from harness.gateway.wires.wire import Json, Usage
 # English has about four characters in a token, and JSON and code have fewer. Too high is the safer way to be wrong.
 BYTES_PER_TOKEN = 3
 IMAGE_TOKENS = 1600
-_MAX_TOKENS = 100_000_000  # far above any model's context, so a higher count is not a count
 _MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 # The fields that hold what a model wrote, in any of the formats.
 _WRITTEN_TEXT = {"content", "text", "thinking", "reasoning", "reasoning_content", "refusal", "delta", "partial_json"}
@@ -41,13 +40,6 @@ class OutputCounter:
         return max(self._streamed, self._repeated)
 
 
-def credible_usage(usage: Usage) -> Usage:
-    """Return the usage with 0 for each count that cannot be true, and no more cached tokens than input."""
-    input_tokens, output, cached, written = (_credible_count(count) for count in usage[:4])
-    cached = min(cached, input_tokens)
-    return Usage(input_tokens, output, cached, min(written, input_tokens - cached), usage.cost_usd)
-
-
 def estimated_usage(reported: Usage, request: Json, written: OutputCounter, *, whole: bool) -> Usage:
     """Fill in the counts that are missing. The output of a reply that is not `whole` may have been counted in part."""
     input_tokens = reported.input or _request_tokens(request)
@@ -55,10 +47,6 @@ def estimated_usage(reported: Usage, request: Json, written: OutputCounter, *, w
     if not (output and whole):
         output = max(output, math.ceil(written.size / BYTES_PER_TOKEN))
     return reported._replace(input=input_tokens, output=output)
-
-
-def _credible_count(count: object) -> int:
-    return count if type(count) is int and 0 <= count <= _MAX_TOKENS else 0
 
 
 def _request_tokens(request: Json) -> int:

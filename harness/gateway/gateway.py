@@ -19,7 +19,7 @@ from harness.text import one_line
 
 MAX_LOG_BYTES = 256 << 20
 # Any other failure is mended by a later answer. A program may carry on from half of a reply, which none mends.
-_LASTING = ("broke-limit", "cut-stream")
+_LASTING = ("broke-limit", "cut-stream", "unknown-field")
 
 
 class Gateway:

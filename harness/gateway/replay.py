@@ -19,7 +19,7 @@ class Replay:
     def __init__(self, exchanges: Iterable[Exchange], role: Role, *, timed_out: bool) -> None:
         seen = [one for one in exchanges if one.role == role and not one.retried]
         # What the gateway refused then, it refuses again by itself.
-        self._left = deque(one for one in seen if one.cause not in ("refused", "broke-limit"))
+        self._left = deque(one for one in seen if one.cause not in ("refused", "broke-limit", "unknown-field"))
         self._timed_out = timed_out
 
     async def answer(

@@ -9,7 +9,7 @@ import httpx
 
 from harness.contract.exchange import Exchange, Tokens
 from harness.contract.outcomes import RULES
-from harness.gateway.estimate import OutputCounter, credible_usage, estimated_usage
+from harness.gateway.estimate import OutputCounter, estimated_usage
 from harness.gateway.faults import ProviderFailure, classify
 from harness.gateway.grants import Granted, Responder
 from harness.gateway.money import Tariff
@@ -116,7 +116,7 @@ class ProviderReply:
 
     def as_exchange(self, tariff: Tariff, *, retried: bool) -> Exchange:
         """Return the record of this try, with its cost."""
-        reported = self._reported_usage()
+        reported = self._wire.usage(self._reading.counts)
         cost_usd, cost_estimated = self._cost(tariff, reported)
         return Exchange(
             role=self.request.role,
@@ -193,12 +193,6 @@ class ProviderReply:
             self._last_written = time.monotonic()
         self._wire.read(self._reading, data)
 
-    def _reported_usage(self) -> Usage:
-        try:
-            return credible_usage(self._wire.usage(self._reading.counts))
-        except _MISSHAPEN:
-            return Usage(0, 0)
-
     def _cost(self, tariff: Tariff, reported: Usage) -> tuple[float | None, bool]:
         """Return what this try cost, and whether that is an estimate."""
         if self._unserved and not (self._reading.began or self._reading.finished):
@@ -239,7 +233,7 @@ class ProviderReply:
 def send_error(to: Responder, cause: str, reason: str) -> None:
     """Answer a cell's request with an error that every wire's SDK can read, and none retries."""
     # Claude Code and Codex retry most statuses by themselves, and give up at once on a 402.
-    status = 403 if cause == "refused" else 402
+    status = 403 if cause in ("refused", "unknown-field") else 402
     to.head(status, "application/json")
     to.data(json.dumps({"type": "error", "error": {"type": cause, "code": status, "message": reason}}))
     to.end()

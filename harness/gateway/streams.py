@@ -18,7 +18,7 @@ _OWN_TYPES = {
     "responses": re.compile(r"response\.[\w.]+|error"),
 }
 _OWN_FIELDS = {
-    "chat": {"choices", "usage", "error"},
+    "chat": {"choices", "usage", "x_groq", "error"},
     "gemini": {"candidates", "usageMetadata", "promptFeedback", "error"},
 }
 
@@ -37,7 +37,7 @@ def readable_events(wire_name: str, event: ServerEvent) -> list[ServerEvent]:
         if _is_keep_alive(event.text) or _has_foreign_name(wire_name, event):
             return []
         raise DamagedEvent(event.text)
-    if event.name == "error" or event.data.get("error"):
+    if "error" in (event.name, event.data.get("object")) or event.data.get("error"):
         return [event]
     if wire_name in _OWN_FIELDS:
         if not event.data.keys() & _OWN_FIELDS[wire_name]:

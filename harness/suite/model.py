@@ -11,6 +11,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from harness.paths import BUNDLED
+from harness.suite.request_fields import is_forbidden
 from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
@@ -123,6 +124,11 @@ class Model:
                 raise ValueError(
                     f"the allow_fields of {self.name!r} has {path!r}; "
                     'write one field\'s path in each entry, with dots, such as "reasoning.context"'
+                )
+            if is_forbidden(path, PROVIDER_TABLES[self.provider]["wire"]):
+                raise ValueError(
+                    f"the allow_fields of {self.name!r} has {path!r}, which can make the provider reach the network, "
+                    "use stored state or run another model; remove it"
                 )
 
     def _check_headers(self) -> None:

@@ -38,9 +38,13 @@ class Seen:
         return self.find(rf'"{re.escape(label)}"[^\n]*?\[ref=(\w+)\]')
 
     def json(self) -> Any:
-        """Parse the text as JSON. Raises `Stuck` if it is not JSON."""
+        """Parse the text as JSON, or as a list with one JSON value on each line. Raises `Stuck` if it is neither."""
         try:
             return json.loads(self.text)
+        except ValueError:
+            lines = self.text.splitlines() or [""]
+        try:
+            return [json.loads(line) for line in lines]  # Pydantic AI sends each item of a list as a block of its own
         except ValueError:
             raise Stuck(f"this is not JSON: {self.text[:300]}") from None
 

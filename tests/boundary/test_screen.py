@@ -8,6 +8,7 @@ from harness.contract.frames import MAX_REQUEST_BYTES, RequestHead
 from harness.contract.outcomes import Fault
 from harness.gateway.grants import Grant
 from harness.gateway.providers import PROVIDERS
+from harness.gateway.wires.agents import FOR_AGENTS
 
 URL = "https://example.invalid/a"
 INLINE = "data:image/png;base64,AAAA"
@@ -20,11 +21,12 @@ SOUND = {
 }
 
 
-def screen(provider, fields=None, *, target=None, method="POST", headers=None, data=None):
+def screen(provider, fields=None, *, target=None, method="POST", headers=None, data=None, agent=False, allow=()):
     path, body = SOUND[provider]
     data = data or json.dumps(body | (fields or {})).encode()
     head = RequestHead(method=method, target=target or path, headers=headers or {}, length=len(data))
-    return Grant("tested", PROVIDERS[provider].wire, "m", None).screen(head, data)
+    wire = FOR_AGENTS[PROVIDERS[provider].wire.name] if agent else PROVIDERS[provider].wire
+    return Grant("tested", wire, "m", None, allow_fields=allow).screen(head, data)
 
 
 def refusal(*given, cause="refused", **how):
@@ -34,6 +36,9 @@ def refusal(*given, cause="refused", **how):
     return str(caught.value)
 
 
+# Naming a screened field in `allow_fields` does not lift the screening of what it holds.
+SCREENED = ["tools", "tools.type", "messages", "messages.content", "input", "contents", "contents.parts"]
+CLIENTS = [{}, {"agent": True}, {"allow": SCREENED}, {"agent": True, "allow": SCREENED}]
 CHAT_FIELDS = {"web_search_options": {}, "n": 2, "service_tier": "priority"}
 FIELDS = {
     "anthropic": {
@@ -69,6 +74,8 @@ FIELDS = {
 @pytest.mark.parametrize(("provider", "field"), [(name, field) for name in FIELDS for field in FIELDS[name]])
 def test_a_field(provider, field):
     assert field in refusal(provider, {field: FIELDS[provider][field]})
+    if field != "store":  # an agent may leave its replies with the provider, but cannot refer to them
+        assert field in refusal(provider, {field: FIELDS[provider][field]}, agent=True)
 
 
 FUNCTIONS = {
@@ -85,13 +92,14 @@ TOOL_TYPES = {
 TOOLS = [(name, FUNCTIONS[name] | {"type": kind}) for name in TOOL_TYPES for kind in TOOL_TYPES[name]]
 TOOLS += [
     ("gemini", FUNCTIONS["gemini"] | {key: {}})
-    for key in ("googleSearch", "google_search", "urlContext", "url_context", "codeExecution", "fileSearch")
+    for key in ("googleSearch", "google_search", "urlContext", "url_context", "codeExecution", "fileSearch", "aNewOne")
 ]
 
 
 @pytest.mark.parametrize(("provider", "tool"), TOOLS)
 def test_a_tool_that_the_provider_would_run(provider, tool):
-    assert "tools[1]" in refusal(provider, {"tools": [FUNCTIONS[provider], tool]})
+    for client in CLIENTS:
+        assert "tools[1]" in refusal(provider, {"tools": [FUNCTIONS[provider], tool]}, **client)
 
 
 # Each wire's places for content: in a message, and in a tool's result.
@@ -148,7 +156,8 @@ FETCHED = {
 @pytest.mark.parametrize(("provider", "part"), [(name, part) for name in FETCHED for part in FETCHED[name]])
 def test_content_that_the_provider_would_fetch(provider, part):
     for place in PLACES[provider]:
-        assert "not granted" in refusal(provider, place(part))
+        for client in CLIENTS:
+            assert "not granted" in refusal(provider, place(part), **client)
 
 
 @pytest.mark.parametrize("provider", SOUND)

@@ -71,6 +71,34 @@ def test_a_control_is_strict(provider, name, spoil, said):
     assert said in response.json()["error"]["message"]
 
 
+def test_the_controls_take_reasoning_back_as_litellm_sends_it(provider):
+    responses, openrouter = second_request(provider, "openai"), second_request(provider, "openrouter")
+    for item in responses["input"]:
+        if item.get("type") == "function_call":
+            del item["id"]
+    assistant = openrouter["messages"][2]
+    assistant["reasoning_content"] = assistant.pop("reasoning_details")[0]["text"]
+    for name, body in (("openai", responses), ("openrouter", openrouter)):
+        assert Control(name, solve)(httpx.Request("POST", "http://control", json=body)).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        {"output": '[{"a": 1}, {"a": 2}]'},
+        {"return_value": [{"a": 1}, {"a": 2}]},
+        {"output": [{"type": "text", "text": '[{"a": 1}, {"a": 2}]', "id": "lc_1"}]},
+        {"content": '{"a": 1}\n{"a": 2}'},
+    ],
+)
+def test_a_solution_reads_a_result_however_a_library_wraps_it(provider, response):
+    body = second_request(provider, "gemini")
+    body["contents"][2]["parts"][1]["functionResponse"]["response"] = response
+    heard = []
+    Control("gemini", heard.append)(httpx.Request("POST", "http://control", json=body))
+    assert heard[0].results[1].json() == [{"a": 1}, {"a": 2}]
+
+
 HELLO = {
     "anthropic": {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9},
     "openai": {"input": [{"role": "user", "content": "Hi"}]},

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harness import Price
 from harness.gateway.clock import Clock
-from harness.gateway.controls.speech import named_events
+from harness.gateway.controls.common import named_events
 from harness.gateway.forward import TRIES
 from harness.gateway.money import Tariff
 from harness.gateway.redact import Redactor

@@ -1,66 +1,115 @@
-"""A control that speaks Gemini's generateContent."""
+"""Lets a control speak Gemini's generateContent."""
 
 import base64
 import json
 from typing import Any
 
-from harness.gateway.controls.speech import THOUGHT, Said, halves, require, require_tool, seal
+from pydantic.alias_generators import to_camel
+
+from harness.gateway.controls.common import THOUGHT, ControlReply, digest, halves, require, require_valid_tool
 from harness.gateway.wires.wire import Json
 from harness.suite.solving import Chat, Seen
 
-_FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
+_FOREIGN_SIGNATURE = b"skip_thought_signature_validator"  # what Gemini documents for another model's call
 
 
-def hear(body: Json, provider: str) -> Chat:
-    chat = Chat(system=_seen(body.get("systemInstruction", {}).get("parts", [])).text)
-    for function in (function for tool in body.get("tools", ()) for function in tool["functionDeclarations"]):
-        schema = _field(function, "parametersJsonSchema", "parameters_json_schema")
-        require_tool(function["name"], schema, pattern=r"[A-Za-z_][\w.:-]{0,127}")
-        chat.tools[function["name"]] = schema
+def read_request(body: Json, provider: str) -> Chat:
+    """Return the chat that a request holds, or raise `RejectedRequest` as Gemini would."""
+    system = _field(body, "system_instruction") or {}
+    chat = Chat(system=_read_parts(system.get("parts", [])).text, tools=_read_tools(body))
     unanswered: list[str] = []
     for content in body["contents"]:
         parts = content["parts"]
         require(parts, "contents.parts must not be empty.")
-        results = [part["functionResponse"] for part in parts if "functionResponse" in part]
-        names = [result["name"] for result in results]
-        require(names == unanswered, "The function response parts must match the function call parts before them.")
-        calls = [part for part in parts if "functionCall" in part]
-        unanswered = [part["functionCall"]["name"] for part in calls]
-        if calls:
-            signature = base64.urlsafe_b64decode(calls[0].get("thoughtSignature", ""))
-            signed = signature in (_FOREIGN_SIGNATURE, seal(unanswered[0]).encode())
-            require(signed, "Function call is missing a thought_signature in functionCall parts.")
+        results = _fields(parts, "function_response")
+        answered = [result["name"] for result in results]
+        require(answered == unanswered, "The function response parts must match the function call parts before them.")
+        unanswered = [call["name"] for call in _fields(parts, "function_call")]
+        if unanswered:
+            _require_signature(parts, unanswered[0])
         for result in results:
-            chat.results.append(Seen("".join(result["response"].values()), _seen(result.get("parts", [])).images))
-        if content["role"] == "user" and not results:
-            chat.begin_turn(_seen(parts))
-    require(body["contents"][-1]["role"] == "user", "The last turn must be the user's.")
+            chat.results.append(Seen(_result_text(result["response"]), _read_parts(result.get("parts") or []).images))
+        if results:
+            chat.results[-1].images += _read_parts(parts).images  # LangChain puts a tool's images beside its result
+        elif content.get("role", "user") == "user":
+            chat.begin_turn(_read_parts(parts))
+    require(body["contents"][-1].get("role", "user") == "user", "The last turn must be the user's.")
     return chat
 
 
-def _field(node: Json, *spellings: str) -> Any:
-    return next((node[name] for name in spellings if name in node), None)
+def _read_tools(body: Json) -> dict[str, Json]:
+    tools = {}
+    for tool in body.get("tools", ()):
+        for function in _field(tool, "function_declarations"):
+            schema = _field(function, "parameters_json_schema")
+            if schema is None:  # the older field takes its types in either case
+                schema = function.get("parameters") or {"type": "object"}
+                schema = schema | {"type": str(schema.get("type")).lower()}
+            require_valid_tool(function["name"], schema, name_pattern=r"[A-Za-z_][\w.:-]{0,127}")
+            tools[function["name"]] = schema
+    return tools
 
 
-def _seen(parts: list[Json]) -> Seen:
-    inline = filter(None, (_field(part, "inlineData", "inline_data") for part in parts))
-    images = [base64.urlsafe_b64decode(blob["data"]) for blob in inline]
-    return Seen("".join(part.get("text", "") for part in parts), images)
+def _require_signature(parts: list[Json], first_call_name: str) -> None:
+    first_call = next(part for part in parts if _field(part, "function_call"))
+    signature = base64.urlsafe_b64decode(_field(first_call, "thought_signature") or "")
+    is_signed = signature in (_FOREIGN_SIGNATURE, digest(first_call_name).encode())
+    require(is_signed, "Function call is missing a thought_signature in functionCall parts.")
 
 
-def speak(said: Said, body: Json, provider: str) -> str:
-    parts: list[Json] = [{"text": THOUGHT, "thought": True}, *({"text": half} for half in halves(said.text) if half)]
+def _result_text(response: Any) -> str:
+    """Return a tool's result as text. It has to be an object, so each client wraps it under a key of its own."""
+    if isinstance(response, str):
+        return response
+    if isinstance(response, list) and response and all(_is_content_block(item) for item in response):
+        return "".join(block.get("text", "") for block in response)
+    if isinstance(response, dict) and len(response) == 1:
+        ((key, wrapped),) = response.items()
+        if key in ("output", "error", "result", "content", "return_value"):
+            return _result_text(wrapped)
+    return json.dumps(response)
+
+
+def _is_content_block(item: Any) -> bool:
+    return isinstance(item, dict) and item.get("type") in ("text", "image")
+
+
+def _field(node: Json, name: str) -> Any:
+    """Return a field's value in either of its spellings, or `None`."""
+    return node.get(to_camel(name), node.get(name))
+
+
+def _fields(parts: list[Json], name: str) -> list[Json]:
+    return [_field(part, name) for part in parts if _field(part, name)]
+
+
+def _read_parts(parts: list[Json]) -> Seen:
+    text = "".join(part.get("text") or "" for part in parts)
+    images = [base64.urlsafe_b64decode(blob["data"]) for blob in _fields(parts, "inline_data")]
+    return Seen(text, images)
+
+
+def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
+    """Return the chunks of a streamed reply: a thought, then the text or the calls."""
+    parts: list[Json] = [{"text": THOUGHT, "thought": True}]
+    parts += [{"text": half} for half in halves(reply.text) if half]
     # Calls have no ids, and only the first is signed.
-    calls: list[Json] = [{"functionCall": {"name": name, "args": arguments}} for name, arguments in said.calls]
-    if calls:
-        calls[0]["thoughtSignature"] = base64.b64encode(seal(said.calls[0][0]).encode()).decode()
-    candidates: list[Json] = [{"content": {"role": "model", "parts": [part]}} for part in parts + calls]
+    for index, (name, arguments) in enumerate(reply.calls):
+        parts.append({"functionCall": {"name": name, "args": arguments}})
+        if index == 0:
+            parts[-1]["thoughtSignature"] = base64.b64encode(digest(name).encode()).decode()
+    candidates: list[Json] = [{"content": {"role": "model", "parts": [part]}} for part in parts]
     candidates.append({"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"})
-    usage = {"promptTokenCount": said.input_tokens, "candidatesTokenCount": said.output_tokens}
-    return "".join(f"data: {json.dumps({'candidates': [one], 'usageMetadata': usage})}\r\n\r\n" for one in candidates)
+    usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens}
+    usage["totalTokenCount"] = reply.input_tokens + reply.output_tokens
+    return [{"candidates": [candidate], "usageMetadata": usage} for candidate in candidates]
 
 
-def join(events: list[Json]) -> Json:
-    parts = [part for event in events[:-1] for part in event["candidates"][0]["content"]["parts"]]
-    events[-1]["candidates"][0]["content"]["parts"] = parts
-    return events[-1]
+def join_events(events: list[Json]) -> Json:
+    """Return the whole reply that these chunks stream."""
+    *earlier, last = events
+    parts = []
+    for event in earlier:
+        parts += event["candidates"][0]["content"]["parts"]
+    last["candidates"][0]["content"]["parts"] = parts
+    return last

@@ -1,101 +1,151 @@
-"""A control that speaks OpenAI Responses."""
+"""Lets a control speak OpenAI Responses."""
 
 import json
 import re
 from typing import Any
 
-from harness.gateway.controls.speech import (
+from harness.gateway.controls.common import (
     THOUGHT,
-    Said,
+    ControlReply,
+    digest,
     image_bytes,
-    named_events,
     require,
-    require_items,
-    require_tool,
-    seal,
+    require_array_items,
+    require_valid_tool,
 )
 from harness.gateway.wires.wire import Json
 from harness.suite.solving import Chat, Seen
 
 
-def hear(body: Json, provider: str) -> Chat:
-    if isinstance(body["input"], str):
-        body["input"] = [{"role": "user", "content": body["input"]}]
-    chat = Chat(system=body.get("instructions") or "")
-    for tool in _tools(body):
-        require_tool(tool["name"], tool["parameters"])
-        require_items(tool["name"], tool["parameters"])
-        optional = set(tool["parameters"].get("properties", ())) - set(tool["parameters"].get("required", ()))
-        require(
-            tool.get("strict") is False or not optional,
-            f"In strict mode every field of {tool['name']} must be required.",
-        )
-        chat.tools[tool["name"]] = tool["parameters"]
-    _require_paired_reasoning(body["input"])
+def read_request(body: Json, provider: str) -> Chat:
+    """Return the chat that a request holds, or raise `RejectedRequest` as OpenAI would."""
+    items = _input_items(body)
+    chat = Chat(system=body.get("instructions", ""))
+    for tool in _offered_tools(body):
+        name, schema = tool["name"], tool["parameters"]
+        require_valid_tool(name, schema)
+        require_array_items(name, schema)
+        optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
+        require(tool.get("strict") is False or not optional, f"In strict mode every field of {name} must be required.")
+        chat.tools[name] = schema
+    _require_paired_reasoning(items, is_stored=body.get("store", True))
     unanswered: list[str] = []
-    for item in body["input"]:
+    for item in items:
         if item.get("type") == "function_call":
             unanswered.append(item["call_id"])
         elif item.get("type") == "function_call_output":
             require(item["call_id"] in unanswered, f"No tool call found for output with call_id {item['call_id']}.")
             unanswered.remove(item["call_id"])
-            chat.results.append(_seen(item["output"]))
+            chat.results.append(_read_content(item["output"]))
         elif item.get("role") == "user":
-            chat.begin_turn(_seen(item["content"]))
+            chat.begin_turn(_read_content(item["content"]))
         elif item.get("role") in ("system", "developer") and item.get("type") != "additional_tools":
-            chat.system += _seen(item["content"]).text
+            chat.system += _read_content(item["content"]).text
     require(not unanswered, f"No tool output found for function call {unanswered}.")
     return chat
 
 
-def _tools(body: Json) -> list[Json]:
-    """For some models Codex sends them as an item, and in a namespace."""
-    listed = [tool for holder in (body, *body["input"]) for tool in holder.get("tools", ())]
-    return [inner for tool in listed for inner in tool.get("tools", [tool])]
+def _input_items(body: Json) -> list[Json]:
+    if isinstance(body["input"], str):
+        return [{"role": "user", "content": body["input"]}]
+    return list(body["input"])
 
 
-def _require_paired_reasoning(items: list[Json]) -> None:
-    """An item's id ends with that of the reasoning that it came with. Codex makes up UUIDs for other items."""
-    thoughts = set()
+def _offered_tools(body: Json) -> list[Json]:
+    """List the function tools. For some models Codex sends them as an item, and in a namespace."""
+    tools = []
+    for holder in (body, *_input_items(body)):
+        for tool in holder.get("tools", ()):
+            tools += tool.get("tools", [tool])
+    return tools
+
+
+def _require_paired_reasoning(items: list[Json], *, is_stored: bool) -> None:
+    """Reject reasoning that is apart from the item that it came with, and the reverse.
+
+    An item's id ends with that of its reasoning. Codex makes up UUIDs for other items.
+    """
+    turns_with_reasoning = set()
     for item, following in zip(items, [*items[1:], {}], strict=True):
-        name = item.get("id") or ""
+        item_id = item.get("id") or ""
         if item.get("type") == "reasoning":
-            require(item.get("encrypted_content") == seal(name), f"Item with id {name!r} not found.", 404)
-            followed = (following.get("id") or "").endswith(name.removeprefix("rs_"))
-            require(followed, f"Item {name!r} of type 'reasoning' was provided without its required following item.")
-            thoughts.add(name.removeprefix("rs_"))
-        elif re.fullmatch(r"(fc|msg)_\w+", name):
-            require(name.rpartition("_")[2] in thoughts, f"Item {name!r} was provided without its 'reasoning' item.")
+            turn = item_id.removeprefix("rs_")
+            is_found = is_stored or item.get("encrypted_content") == digest(item_id)
+            require(is_found, f"Item with id {item_id!r} not found.", 404)
+            # LiteLLM leaves out a call's item id, so the call is also known by its own id.
+            is_followed = (following.get("id") or "").endswith(turn) or following.get("call_id") == _call_id(turn, 0)
+            require(
+                is_followed,
+                f"Item {item_id!r} of type 'reasoning' was provided without its required following item.",
+            )
+            turns_with_reasoning.add(turn)
+        elif re.fullmatch(r"(fc|msg)_\w+", item_id):
+            turn = item_id.rpartition("_")[2]
+            require(turn in turns_with_reasoning, f"Item {item_id!r} was provided without its 'reasoning' item.")
 
 
-def _seen(content: Any) -> Seen:
-    parts = [{"text": content}] if isinstance(content, str) else content
-    images = [image_bytes(part["image_url"]) for part in parts if "image_url" in part]
-    return Seen("\n".join(part["text"] for part in parts if "text" in part), images)
+def _call_id(turn: str, index: int) -> str:
+    return f"call_{digest(turn, index)}"
 
 
-def speak(said: Said, body: Json, provider: str) -> str:
-    turn = seal(len(body["input"]))
-    thought: Json = {"type": "reasoning", "id": f"rs_{turn}", "summary": [{"type": "summary_text", "text": THOUGHT}]}
-    items = [thought | {"encrypted_content": seal(thought["id"])}]
-    if not said.calls:
-        content = [{"type": "output_text", "text": said.text, "annotations": []}]
-        message: Json = {"type": "message", "id": f"msg_{turn}", "role": "assistant", "status": "completed"}
-        items.append(message | {"phase": "final_answer", "content": content})
-    for index, (name, arguments) in enumerate(said.calls):
-        call = {"type": "function_call", "id": f"fc_{index}_{turn}", "call_id": f"call_{seal(turn, index)}"}
-        items.append(call | {"name": name, "arguments": json.dumps(arguments), "status": "completed"})
+def _read_content(content: Any) -> Seen:
+    if isinstance(content, str):
+        return Seen(content)
+    text = "\n".join(part["text"] for part in content if "text" in part)
+    images = [image_bytes(part["image_url"]) for part in content if "image_url" in part]
+    return Seen(text, images)
+
+
+def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
+    """Return the events of a streamed reply: encrypted reasoning, then the message or the calls."""
+    turn = digest(len(_input_items(body)))
+    items = _reply_items(reply, turn)
     response: Json = {"id": f"resp_{turn}", "object": "response", "model": body["model"], "created_at": 0}
     events: list[Json] = [{"type": "response.created", "response": response | {"status": "in_progress", "output": []}}]
     for index, item in enumerate(items):
-        opening = {key: value for key, value in item.items() if key != "encrypted_content"}
+        opening = {name: value for name, value in item.items() if name != "encrypted_content"}
         events.append({"type": "response.output_item.added", "output_index": index, "item": opening})
         events.append({"type": "response.output_item.done", "output_index": index, "item": item})
-    usage = {"input_tokens": said.input_tokens, "output_tokens": said.output_tokens}
-    response |= {"status": "completed", "output": items, "usage": usage | {"total_tokens": sum(usage.values())}}
-    events.append({"type": "response.completed", "response": response})
-    return named_events([event | {"sequence_number": number} for number, event in enumerate(events)])
+    usage = {
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "total_tokens": reply.input_tokens + reply.output_tokens,
+    }
+    whole = response | {"status": "completed", "output": items, "usage": usage}
+    events.append({"type": "response.completed", "response": whole})
+    return [event | {"sequence_number": number} for number, event in enumerate(events)]
 
 
-def join(events: list[Json]) -> Json:
+def _reply_items(reply: ControlReply, turn: str) -> list[Json]:
+    summary = [{"type": "summary_text", "text": THOUGHT}]
+    items: list[Json] = [
+        {"type": "reasoning", "id": f"rs_{turn}", "summary": summary, "encrypted_content": digest(f"rs_{turn}")}
+    ]
+    if not reply.calls:
+        items.append(
+            {
+                "type": "message",
+                "id": f"msg_{turn}",
+                "role": "assistant",
+                "status": "completed",
+                "phase": "final_answer",
+                "content": [{"type": "output_text", "text": reply.text, "annotations": []}],
+            }
+        )
+    for index, (name, arguments) in enumerate(reply.calls):
+        items.append(
+            {
+                "type": "function_call",
+                "id": f"fc_{index}_{turn}",
+                "call_id": _call_id(turn, index),
+                "name": name,
+                "arguments": json.dumps(arguments),
+                "status": "completed",
+            }
+        )
+    return items
+
+
+def join_events(events: list[Json]) -> Json:
+    """Return the whole response, which the last event holds."""
     return dict(events[-1]["response"])

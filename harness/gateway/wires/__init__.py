@@ -1,1 +1,1 @@
-"""One module per wire format: what a cell may send in it, and how a reply is read."""
+"""Describes each wire format: what a cell may send in it, and how its replies are read."""

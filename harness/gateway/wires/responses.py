@@ -1,27 +1,28 @@
-"""OpenAI Responses."""
+"""Screens and reads OpenAI Responses, as Conch speaks it."""
 
-from harness.gateway.wires.shapes import ANY, INLINE_IMAGE, NUMBER, By
-from harness.gateway.wires.wire import Json, Reading, Usage, Wire
+from harness.gateway.wires.shapes import ANY, EMPTY_LIST, INLINE_IMAGE, NUMBER, Fields, Tagged
+from harness.gateway.wires.usage import Usage, token_count, usage_from
+from harness.gateway.wires.wire import Json, Reading, Wire
 
-_PART = By(
+PART = Tagged(
     "type",
     input_text={"text": str},
     input_image={"image_url": INLINE_IMAGE, "detail": str},
-    output_text={"text": str, "annotations": [set()], "logprobs": ANY},
+    output_text={"text": str, "annotations": EMPTY_LIST, "logprobs": ANY},
     refusal={"refusal": str},
 )
-_THOUGHT = By("type", summary_text={"text": str}, reasoning_text={"text": str})
-ITEM = By(
+_THOUGHT = Tagged("type", summary_text={"text": str}, reasoning_text={"text": str})
+ITEM = Tagged(
     "type",
     "message",
-    message={"id": str, "role": str, "status": str, "phase": str, "content": (str, [_PART])},
+    message={"id": str, "role": str, "status": str, "phase": str, "content": (str, [PART])},
     reasoning={"id": str, "summary": [_THOUGHT], "content": [_THOUGHT], "encrypted_content": str},
     function_call={"id": str, "call_id": str, "name": str, "arguments": str, "status": str},
-    function_call_output={"call_id": str, "output": (str, [_PART])},
+    function_call_output={"call_id": str, "output": (str, [PART])},
 )
-TOOL = By("type", function={"name": str, "description": str, "parameters": ANY, "strict": bool})
+TOOL = Tagged("type", function={"name": str, "description": str, "parameters": ANY, "strict": bool})
 
-SHAPE = {
+SHAPE: Fields = {
     "model": str,
     "instructions": str,
     "input": [ITEM],
@@ -35,33 +36,53 @@ SHAPE = {
 }
 
 
-def read(reading: Reading, event: Json) -> None:
+def read_event(reading: Reading, event: Json) -> None:
+    """Update `reading` from one event, or from a whole response."""
     kind = event.get("type")
-    response = event if event.get("object") == "response" else event.get("response") or {}
+    response: Json = {}
+    items: list[Json] = []
+    if event.get("object") == "response":
+        response, items = event, event.get("output") or []
+    elif kind == "response.output_item.added":
+        items = [event["item"]]
+    elif isinstance(kind, str) and kind.startswith("response."):
+        response = event.get("response") or {}
     reading.count(response.get("usage"))
-    items = [event["item"]] if kind == "response.output_item.added" else event.get("output") or ()
-    reading.tools_called += [item["name"] for item in items if "name" in item]
-    reading.began |= bool(items)
-    reading.finished |= response.get("status") in ("completed", "incomplete")
-    if kind == "error" or event.get("error") or response.get("status") == "failed":
+    for item in items:
+        reading.began = True
+        if item.get("name"):
+            reading.tools_called.append(item["name"])
+    if response.get("status") in ("completed", "incomplete") or kind in ("response.completed", "response.incomplete"):
+        reading.finished = True
+    if kind in ("error", "response.failed") or response.get("status") == "failed" or event.get("error"):
         reading.error = {"error": response.get("error") or event.get("error") or event}
 
 
 def usage(counts: Json) -> Usage:
-    details = counts.get("input_tokens_details") or {}
-    cached, written = details.get("cached_tokens") or 0, details.get("cache_write_tokens") or 0
-    return Usage(counts["input_tokens"], counts["output_tokens"], cached, written)
+    """Read the counts of a response, whose input includes the cached tokens."""
+    return usage_from(
+        token_count(counts, "input_tokens", "prompt_tokens"),
+        token_count(counts, "output_tokens", "completion_tokens"),
+        token_count(counts, "input_tokens_details.cached_tokens"),
+        token_count(counts, "input_tokens_details.cache_write_tokens"),
+    )
 
 
-def stored_reference(body: Json) -> str | None:
-    items = body["input"] if isinstance(body.get("input"), list) else ()
-    bare = any(item and item.get("type") is None and not item.get("role") for item in items)
-    return "an input with no type and no role is a reference to a stored item" if bare else None
+def check_no_stored_item(body: Json) -> str | None:
+    """Return a reason to refuse a request that refers to a stored item by its id alone."""
+    items = body.get("input")
+    for item in items if isinstance(items, list) else ():
+        if isinstance(item, dict) and item and item.get("type") is None and not item.get("role"):
+            return "an input with no type and no role is a reference to a stored item"
+    return None
 
 
-def _stored_state(body: Json) -> str | None:
-    """The API stores a reply when `store` is left out."""
-    return stored_reference(body) if body.get("store") is False else "`store` is not false"
+def _check_nothing_stored(body: Json) -> str | None:
+    if body.get("store") is not False:  # the API stores a reply when `store` is left out
+        return "`store` is not false"
+    return check_no_stored_item(body)
 
 
-RESPONSES = Wire("responses", ["/v1/responses"], SHAPE, read, usage, base_path="/v1", objection=_stored_state)
+RESPONSES = Wire(
+    "responses", ["/v1/responses"], SHAPE, read_event, usage, base_path="/v1", check_body=_check_nothing_stored
+)

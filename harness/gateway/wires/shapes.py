@@ -1,63 +1,186 @@
-"""An allow-list for JSON, at every depth. What a shape does not name is refused.
+"""Checks JSON against an allow-list, at every depth. What a shape does not name is not allowed.
 
 A shape is one of:
-    {"field": shape}     an object with these fields at most
-    [shape]              a list
-    {"a", "b"}           one of these values
-    str, int, ...        a value of that type
-    re.compile(...)      a string that starts so
-    (shape, shape)       the one for the value's kind: object, list or other
-    By("type", a=shape)  an object, whose shape depends on one field
-    ANY                  data that the provider does not act on, such as a tool's schema or arguments
-`null` is allowed anywhere: it asks for nothing.
+    {"field": shape}          an object with these fields at most
+    [shape]                   a list
+    {"a", "b"}                one of these values
+    str, int, ...             a value of that type
+    re.compile(...)           a string that starts so
+    (shape, shape)            the one for the value's kind: object, list or scalar
+    Tagged("type", a=shape)   an object, whose shape depends on one field
+    CommaList("a", "b")       a header's value that lists some of these words
+    ANY                       data that the provider does not act on, such as a tool's schema or arguments
+`null` is allowed anywhere, because it asks for nothing.
 """
 
 import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+from harness.suite.request_fields import is_costly, is_forbidden, normalize
+
 Shape = Any
+Fields = dict[str, Shape]
 ANY = object
 NUMBER = int | float
+EMPTY_LIST: Shape = [set()]
 INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
 
-
-class By:
-    def __init__(self, field: str, absent: str | None = None, /, **shapes: dict[str, Shape]) -> None:
-        self.field = field
-        self.absent = absent  # the kind of an object that lacks the field
-        self.shapes = shapes
-
-    def plus(self, **shapes: dict[str, Shape]) -> "By":
-        return By(self.field, self.absent, **(self.shapes | shapes))
+_MAX_QUOTED = 60  # characters of a name or a value in a message
 
 
-def violation(value: Any, shape: Shape, place: str = "") -> str | None:
-    """The first thing in `value` that the shape does not allow."""
-    if value is None or shape is ANY:
-        return None
-    if isinstance(shape, tuple):
-        kinds = (dict, By) if isinstance(value, dict) else (list,) if isinstance(value, list) else ()
-        fitting = [one for one in shape if (isinstance(one, kinds) if kinds else not isinstance(one, dict | By | list))]
-        return violation(value, (fitting or shape)[0], place)
-    if isinstance(shape, By) and isinstance(value, dict):
-        kind = shape.absent if value.get(shape.field) is None else value[shape.field]
-        if not isinstance(kind, str) or kind not in shape.shapes:
-            return f"{place}.{shape.field} is {str(kind)[:60]!r}"
-        return violation(value, {shape.field: str} | shape.shapes[kind], place)
-    if isinstance(shape, dict) and isinstance(value, dict):
-        if extra := [field for field in value if field not in shape]:
-            return f"the field {f'{place}.{extra[0][:60]}'.lstrip('.')}"
-        found = (violation(value[field], shape[field], f"{place}.{field}".lstrip(".")) for field in value)
-        return next(filter(None, found), None)
-    if isinstance(shape, list) and isinstance(value, list):
-        found = (violation(item, shape[0], f"{place}[{index}]") for index, item in enumerate(value))
-        return next(filter(None, found), None)
-    return None if _is_allowed_scalar(value, shape) else f"{place or 'the body'} is {str(value)[:60]!r}"
+class Tagged:
+    """Describes an object whose fields depend on the value of one of them, its tag."""
+
+    def __init__(self, tag: str, default: str | None = None, /, **kinds: Fields) -> None:
+        self.tag = tag
+        self.default = default  # the kind of an object that has no tag
+        self.kinds = kinds
+
+    def plus(self, **kinds: Fields) -> "Tagged":
+        """Return a copy with these kinds added. A kind that exists already gains the fields given."""
+        merged = dict(self.kinds)
+        for kind, fields in kinds.items():
+            merged[kind] = merged.get(kind, {}) | fields
+        return Tagged(self.tag, self.default, **merged)
+
+
+class CommaList:
+    """Describes a header that lists words. Each word is screened as if it were a field."""
+
+    def __init__(self, *words: str) -> None:
+        self.words = words
+
+
+@dataclass(frozen=True)
+class Violation:
+    """Describes one thing that a shape does not allow."""
+
+    description: str
+    allow_field: str | None = None  # the entry of `allow_fields` that would admit it, if any would
+    unknown: bool = False  # the field is not allowed only because no list names it
+
+
+def violation(
+    value: Any, shape: Shape, *, place: str = "", wire: str = "", allow_fields: Sequence[str] = ()
+) -> Violation | None:
+    """Return the first thing in `value` that is refused on purpose, or else the first unknown field.
+
+    An unknown field comes last so that it cannot hide a forbidden one.
+    """
+    first_unknown = None
+    for found in _Checker(wire, allow_fields).check(value, shape, place):
+        if not found.unknown:
+            return found
+        first_unknown = first_unknown or found
+    return first_unknown
+
+
+class _Checker:
+    """Walks a value and its shape together. A place is a path with list positions, such as `tools[1].name`."""
+
+    def __init__(self, wire: str, allow_fields: Sequence[str]) -> None:
+        self._wire = wire
+        self._allowed = {normalize(path) for path in allow_fields}
+
+    def check(self, value: Any, shape: Shape, place: str) -> Iterator[Violation]:
+        if value is None or shape is ANY:
+            return
+        if isinstance(shape, tuple):
+            yield from self.check(value, _alternative_for(value, shape), place)
+        elif isinstance(shape, Tagged) and isinstance(value, dict):
+            yield from self._check_tagged(value, shape, place)
+        elif isinstance(shape, dict) and isinstance(value, dict):
+            for name, inner in value.items():
+                yield from self._check_field(name, inner, shape, place)
+        elif isinstance(shape, list) and isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from self.check(item, shape[0], f"{place}[{index}]")
+        elif isinstance(shape, CommaList) and isinstance(value, str):
+            words = [word.strip() for word in value.split(",") if word.strip()]
+            yield from self.check(dict.fromkeys(words, True), dict.fromkeys(shape.words, bool), place)
+        elif not _is_allowed_scalar(value, shape):
+            path = _path_of(place)
+            if not is_costly(path):
+                yield Violation(f"{place or 'the body'} is {_quote(value)}")
+            elif normalize(path) not in self._allowed:
+                yield Violation(f"{place} is {_quote(value)}", allow_field=path)
+            else:
+                yield from self._forbidden_within(value, place)
+
+    def _check_tagged(self, value: dict[str, Any], shape: Tagged, place: str) -> Iterator[Violation]:
+        kind = shape.default if value.get(shape.tag) is None else value[shape.tag]
+        if isinstance(kind, str) and kind in shape.kinds:
+            yield from self.check(value, {shape.tag: str} | shape.kinds[kind], place)
+        else:
+            yield Violation(f"{place}.{shape.tag} is {_quote(kind)}")
+
+    def _check_field(self, name: str, value: Any, fields: Fields, parent: str) -> Iterator[Violation]:
+        if name in fields:
+            yield from self.check(value, fields[name], _join(parent, name))
+            return
+        if value is None:
+            return
+        place = _join(parent, name[:_MAX_QUOTED])
+        path = _path_of(place)
+        description = f"the field {place}"
+        if is_forbidden(path, self._wire) or _is_respelling(name, fields):
+            yield Violation(description)
+        elif normalize(path) in self._allowed:
+            yield from self._forbidden_within(value, place)
+        elif isinstance(value, dict | list) and self._has_allowed_child(path):
+            yield from self.check(value, ({}, [{}]), place)
+        else:
+            yield from self._forbidden_within(value, place)
+            yield Violation(description, allow_field=path, unknown=not is_costly(path))
+
+    def _has_allowed_child(self, path: str) -> bool:
+        return any(allowed.startswith(f"{normalize(path)}.") for allowed in self._allowed)
+
+    def _forbidden_within(self, value: Any, place: str) -> Iterator[Violation]:
+        """Search a value that has no shape for the fields that no row may send."""
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from self._forbidden_within(item, f"{place}[{index}]")
+        elif isinstance(value, dict):
+            for name, inner in value.items():
+                inner_place = _join(place, name[:_MAX_QUOTED])
+                if inner is not None and is_forbidden(_path_of(inner_place), self._wire):
+                    yield Violation(f"the field {inner_place}")
+                yield from self._forbidden_within(inner, inner_place)
+
+
+def _is_respelling(name: str, fields: Fields) -> bool:
+    """Say whether a name is a screened field's in other letters, which a lenient server would take as that field."""
+    return normalize(name) in map(normalize, fields)
+
+
+def _alternative_for(value: Any, alternatives: tuple[Shape, ...]) -> Shape:
+    for shape in alternatives:
+        is_object, is_list = isinstance(shape, dict | Tagged), isinstance(shape, list)
+        if is_object == isinstance(value, dict) and is_list == isinstance(value, list):
+            return shape
+    return alternatives[0]
 
 
 def _is_allowed_scalar(value: Any, shape: Shape) -> bool:
-    if isinstance(value, dict | list) or isinstance(shape, dict | list | By):
+    if isinstance(value, dict | list) or isinstance(shape, dict | list | Tagged | CommaList):
         return False
     if isinstance(shape, re.Pattern):
         return isinstance(value, str) and bool(shape.match(value))
-    return value in shape if isinstance(shape, set) else isinstance(value, shape)
+    if isinstance(shape, set):
+        return value in shape
+    return isinstance(value, shape)
+
+
+def _join(parent: str, name: str) -> str:
+    return f"{parent}.{name}" if parent else name
+
+
+def _path_of(place: str) -> str:
+    return re.sub(r"\[\d+\]", "", place)
+
+
+def _quote(value: Any) -> str:
+    return repr(str(value)[:_MAX_QUOTED])

@@ -1,0 +1,90 @@
+"""Holds what the controls' wire formats share."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from harness.gateway.wires.wire import Json
+from harness.suite.solving import ToolCall
+
+THOUGHT = "I will work from what is on the wire."
+CHARACTERS_PER_TOKEN = 4
+
+
+class RejectedRequest(Exception):
+    """Says that the real provider would reject this request, and with which status."""
+
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass
+class ControlReply:
+    """Holds a control's reply before it is put in a wire format."""
+
+    text: str
+    calls: list[ToolCall]
+    input_tokens: int
+
+    @property
+    def output_tokens(self) -> int:
+        """Count the reply's tokens from its length."""
+        return len(self.text + json.dumps(self.calls)) // CHARACTERS_PER_TOKEN + 1
+
+
+def require(condition: object, message: str, status: int = 400) -> None:
+    """Reject the request unless the condition holds."""
+    if not condition:
+        raise RejectedRequest(message, status)
+
+
+def require_valid_tool(name: str, schema: Json, *, name_pattern: str = r"[\w-]{1,64}") -> None:
+    """Reject a tool whose name or top-level schema no provider takes."""
+    require(re.fullmatch(name_pattern, name, re.ASCII), f"Invalid tool name {name!r}.")
+    require(schema.get("type") == "object", f"The schema of {name} must be of type object.")
+    require(not {"anyOf", "oneOf", "allOf"} & schema.keys(), f"The schema of {name} has a combiner at its top level.")
+
+
+def require_array_items(name: str, schema: Json) -> None:
+    """Reject a tool with an array parameter that does not say what its items are, as OpenAI does."""
+    for node in subschemas(schema):
+        kind = node.get("type")
+        is_array = kind == "array" or (isinstance(kind, list) and "array" in kind)
+        require(not is_array or "items" in node, f"Invalid schema for function {name!r}: array schema missing items.")
+
+
+def subschemas(node: Any) -> Iterator[Json]:
+    """Yield every object in a JSON value, the outermost first."""
+    if isinstance(node, dict):
+        yield node
+        for inner in node.values():
+            yield from subschemas(inner)
+    elif isinstance(node, list):
+        for inner in node:
+            yield from subschemas(inner)
+
+
+def digest(*values: Any) -> str:
+    """Make a signature or an id from these values, so that it can be checked later with no state kept."""
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def halves(text: str) -> tuple[str, str]:
+    """Split text in two, because real streams split text and arguments anywhere."""
+    middle = len(text) // 2
+    return text[:middle], text[middle:]
+
+
+def image_bytes(data_url: str) -> bytes:
+    """Decode the image in a `data:` URL."""
+    return base64.urlsafe_b64decode(data_url.rpartition(",")[2])
+
+
+def named_events(events: list[Json]) -> str:
+    """Write events as a stream in which each is named by its type."""
+    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)

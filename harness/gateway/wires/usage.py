@@ -1,0 +1,80 @@
+"""Reads token counts and costs from a provider's usage fields, however oddly a server fills them."""
+
+import sys
+from typing import Any, NamedTuple
+
+MAX_TOKENS = 100_000_000  # far above any model's context, so a higher figure is not a count
+
+
+class Usage(NamedTuple):
+    """Holds what one reply used. A count that the provider left out, or that cannot be true, is 0."""
+
+    input: int  # cached and cache-written tokens included
+    output: int  # reasoning included
+    cached: int = 0
+    cache_written: int = 0
+    cost_usd: float | None = None  # the provider's own figure
+
+
+def usage_from(input_tokens: int, output: int, cached: int, written: int, cost_usd: float | None = None) -> Usage:
+    """Make a `Usage`. If the cache's share exceeds the input, it is dropped and the input is priced in full."""
+    if cached + written > input_tokens:
+        cached = written = 0
+    return Usage(input_tokens, output, cached, written, cost_usd)
+
+
+def token_count(counts: dict[str, Any], *paths: str) -> int:
+    """Return the first sound count at these dotted paths, or 0."""
+    for path in paths:
+        if count := _as_count(value_at(counts, path)):
+            return count
+    return 0
+
+
+def dollars(value: Any) -> float | None:
+    """Return a cost if it is a finite number and is not negative, else `None`."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if 0 <= value <= sys.float_info.max else None
+
+
+def value_at(document: Any, path: str) -> Any:
+    """Return the value at a dotted path, or `None` if some step of it is missing or is not an object."""
+    for name in path.split("."):
+        if not isinstance(document, dict):
+            return None
+        document = document.get(name)
+    return document
+
+
+def merge_counts(counts: dict[str, Any], newer: Any) -> None:
+    """Add one event's usage fields to those seen so far.
+
+    Streamed counts are running totals, so the last holds. But some servers end with a chunk of zeros or nulls, which
+    must not erase a real figure.
+    """
+    if not isinstance(newer, dict):
+        return
+    for name, value in newer.items():
+        earlier = counts.get(name)
+        if isinstance(earlier, dict):
+            counts[name] = dict(earlier)  # the earlier event's own object stays as it came
+            merge_counts(counts[name], value)
+        elif _is_figure(value) or (value is not None and not _is_figure(earlier)):
+            counts[name] = value
+
+
+def _is_figure(value: Any) -> bool:
+    """Say whether a value is a count above zero, or a cost under a dollar."""
+    return _as_count(value) > 0 or 0 < (dollars(value) or 0) < 1
+
+
+def _as_count(value: Any) -> int:
+    """Read a count that a server may have written as `12`, `12.0` or `"12"`. Anything else is 0."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return 0
+    try:
+        number = float(value)
+    except (ValueError, OverflowError):
+        return 0
+    return round(number) if 0 <= number <= MAX_TOKENS else 0

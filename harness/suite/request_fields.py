@@ -1,0 +1,58 @@
+"""Names the request fields that the gateway refuses on purpose, as opposed to those that it does not know.
+
+A path is a field's name and its parents' names, joined by dots, with no list positions. The patterns here are globs.
+They are matched without regard to case or underscores, because Gemini takes both `file_data` and `fileData`.
+"""
+
+import fnmatch
+import re
+
+
+def normalize(path: str) -> str:
+    """Return the one spelling in which paths are compared."""
+    return path.lower().replace("_", "")
+
+
+def _globs(*lines: str) -> re.Pattern[str]:
+    patterns = normalize(" ".join(lines)).split()
+    return re.compile("|".join(fnmatch.translate(pattern) for pattern in patterns))
+
+
+# These make a provider reach the network, use what it has stored, or run another model. No row may admit them.
+_FORBIDDEN_ANYWHERE = _globs(
+    # Tools that the provider runs
+    "web_search* web_fetch* google_search* google_maps url_context file_search retrieval*",
+    "code_execution* code_interpreter mcp_servers plugins connectors data_sources compound_custom",
+    "enable_search search_options search_parameters search_settings",
+    # Content that the provider fetches
+    "*url *urls *uri file_id file_ids file_data vector_store_ids webhook*",
+    # Another server or model behind a proxy, and stored state
+    "api_base fallbacks context_window_fallbacks content_policy_fallbacks cached_content previous_response_id",
+)
+_FORBIDDEN_AT_THE_TOP = _globs(
+    "container conversation prompt thread resumption background*", "model models preset route extra_body user_config"
+)
+_FORBIDDEN_BETAS = _globs("mcp-* web-* code-execution-* files-api-* skills-* server-side-* advisor-*")
+
+# These change the price or the routing, so a row has to ask for them.
+_COSTLY = _globs(
+    "n best_of generation_config.candidate_count reasoning.mode service_tier speed inference_geo provider",
+    "headers.anthropic-beta.fast-mode-* headers.anthropic-beta.context-1m-*",
+)
+
+
+def is_forbidden(path: str, wire: str) -> bool:
+    """Say whether a field is known to make a provider reach outside the request, in the named wire format."""
+    names = normalize(path).split(".")
+    if _FORBIDDEN_AT_THE_TOP.match(names[0]) or any(_FORBIDDEN_ANYWHERE.match(name) for name in names):
+        return True
+    if names[:2] == ["headers", "anthropic-beta"]:
+        return bool(_FORBIDDEN_BETAS.match(names[-1]))
+    # Gemini tells its tools apart by field, and it runs every kind but this one itself.
+    is_gemini_tool = wire == "gemini" and names[0] == "tools" and len(names) > 1
+    return is_gemini_tool and names[1] != "functiondeclarations"
+
+
+def is_costly(path: str) -> bool:
+    """Say whether a field is known to change the price or the routing of a request."""
+    return bool(_COSTLY.match(normalize(path)))
