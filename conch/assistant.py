@@ -1,11 +1,12 @@
-"""The conversation manager: it owns the tools and the current chat, and gives each message to an engine."""
+"""Manages the conversation: it owns the tools and the current chat, and gives each message to an engine."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
 
 from conch.drafts import current_draft, edit_draft_tool, with_draft_attached
 from conch.engines.base import Engine
-from conch.events import Listener, Note
+from conch.events import Listener, Note, Stopped
 from conch.history import History, Reply, UserMessage
 from conch.home import Home
 from conch.limits import Limits
@@ -13,7 +14,6 @@ from conch.person import Approver, Person
 from conch.prompt import system_prompt
 from conch.settings import ConchSettings
 from conch.toolbox import Toolbox
-from conch.tools.apps import start_apps
 from conch.tools.ask import ask_tool
 from conch.tools.browser import Browser
 from conch.tools.chromium import Chromium
@@ -25,42 +25,63 @@ from conch.tools.shell import shell_tool
 from conch.turn import Turn
 from conch.vision import Describer
 
+if TYPE_CHECKING:
+    from conch.tools.apps import App
+
 
 class Conch:
+    """Holds one person's chat and tools. Make one with `start_conch`."""
+
     def __init__(
-        self, home: Home, toolbox: Toolbox, listener: Listener, settings: ConchSettings, chat: History
+        self,
+        home: Home,
+        toolbox: Toolbox,
+        apps: Sequence["App"],
+        listener: Listener,
+        settings: ConchSettings,
+        chat: History,
     ) -> None:
+        self.toolbox = toolbox
         self._home = home
-        self._toolbox = toolbox
+        self._apps = apps
         self._listener = listener
         self._settings = settings
         self._chat = chat  # `edit_draft` reads this very list
 
     def new_chat(self, stored: Iterable[UserMessage | Reply] = ()) -> None:
-        """Starts an empty chat, or takes up a stored one."""
+        """Start an empty chat, or take up a stored one."""
         self._chat[:] = stored
 
     async def send(self, text: str, engine: Engine, limits: Limits, describer: Describer | None = None) -> None:
-        """Runs one turn. The engine may differ from the last turn's. Raises `Stopped` if no answer comes."""
-        self._chat.append(message := UserMessage(text))
+        """Run one turn. The engine may differ from the last turn's. Raises `Stopped` if no answer comes."""
+        message = UserMessage(text)
+        self._chat.append(message)
         self._listener(message)
         turn = Turn(
             system=system_prompt(self._settings),
-            history=self._prepared(),
+            history=self._history_for_the_model(),
             chat=self._chat,
-            toolbox=self._toolbox,
+            toolbox=self.toolbox,
             limits=limits,
             listener=self._listener,
             model=engine.model,
             effort=self._settings.mode.effort,
             describer=describer,
             home=self._home,
+            verbatim=self._settings.verbatim,
         )
-        async with limits.timed():
-            await engine.respond(turn)
+        try:
+            async with limits.timed():
+                await engine.respond(turn)
+        except Stopped as stopped:
+            if stopped.cause == "time-limit":
+                for app in self._apps:
+                    await app.require_answers()
+            raise
 
-    def _prepared(self) -> History:
-        if not self._settings.blocks or (draft := current_draft(self._chat)) is None:
+    def _history_for_the_model(self) -> History:
+        draft = current_draft(self._chat) if self._settings.blocks else None
+        if draft is None:
             return list(self._chat)
         self._listener(Note("draft", draft))
         return with_draft_attached(self._chat, draft)
@@ -70,9 +91,9 @@ class Conch:
 async def start_conch(
     home: Home, person: Person, approver: Approver, listener: Listener, settings: ConchSettings | None = None
 ) -> AsyncIterator[Conch]:
+    """Start Conch and its apps, and stop them when the block ends. Raises `Stopped` if an app does not start."""
     settings = settings or ConchSettings()
     chat: History = []
-    offered = settings.mode.tools
     home.workspace.mkdir(exist_ok=True)
     async with AsyncExitStack() as stack:
         chromium = Chromium(approver.origins, listener, home.headers)
@@ -84,9 +105,23 @@ async def start_conch(
             *file_tools(home),
             fetch_tool(approver.origins, listener, home.headers, settings.search),
             shell_tool(home),
-            *([search_tool(settings.search)] if settings.search else []),
-            *([edit_draft_tool(chat)] if settings.blocks else []),
-            *(await start_apps(home, stack, listener) if offered is None else []),
         ]
-        tools = [tool for tool in tools if offered is None or tool.name in offered]
-        yield Conch(home, Toolbox(tools, approver, listener), listener, settings, chat)
+        if settings.search:
+            tools.append(search_tool(settings.search))
+        if settings.blocks:
+            tools.append(edit_draft_tool(chat))
+        offered = settings.mode.tools if settings.tools is None else settings.tools
+        if offered is not None:
+            tools = [tool for tool in tools if tool.name in offered]
+
+        apps: list[App] = []
+        if settings.mode.tools is None and home.apps_file.exists():
+            from conch.tools.apps import start_apps  # a chat with no apps does without MCP's SDK
+
+            apps = await start_apps(home, stack, listener)
+        for app in apps:
+            tools += app.tools
+
+        toolbox = Toolbox(tools, approver, listener, settings.verbatim)
+        toolbox.describe(settings.descriptions)
+        yield Conch(home, toolbox, apps, listener, settings, chat)

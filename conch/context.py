@@ -1,7 +1,7 @@
 """Keeps a chat within the model's context. Whatever is cut, both the model and the listener are told."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from conch.events import Listener, Note, Stopped
@@ -17,7 +17,7 @@ REMOVED = Result("[This old result was removed to make room. Call the tool again
 
 
 def clipped(result: Result, model: EngineModel, listener: Listener) -> Result:
-    """One result may take up to a third of the context."""
+    """Cut a result that would take more than a third of the context, and say so in it."""
     limit = min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
     data = result.text.encode(errors="replace")
     if len(data) <= limit:
@@ -27,10 +27,9 @@ def clipped(result: Result, model: EngineModel, listener: Listener) -> Result:
     return replace(result, text=f"{data[:limit].decode(errors='ignore')}\n[{note}]")
 
 
-def make_room(system: str, history: History, tools: Iterable[Tool], model: EngineModel, listener: Listener) -> None:
-    """Removes the oldest tool results once the chat is too long. Raises `Stopped` if that is not enough."""
-    fixed = _tokens(system) + sum(_tokens(tool.name + tool.description + json.dumps(tool.schema)) for tool in tools)
-    room = model.context - model.max_output - fixed
+def make_room(system: str, history: History, tools: Sequence[Tool], model: EngineModel, listener: Listener) -> None:
+    """Remove the oldest tool results once the chat is too long. Raises `Stopped` if that is not enough."""
+    room = _room(system, tools, model)
     if _size(history) <= room:
         return
     replies = [message for message in history if isinstance(message, Reply)]
@@ -45,9 +44,19 @@ def make_room(system: str, history: History, tools: Iterable[Tool], model: Engin
         if _result_tokens(call.result) > _result_tokens(REMOVED):
             call.result = REMOVED
             removed += 1
-    if _size(history) > room:
-        raise Stopped("context-limit", f"The chat no longer fits in the model's context of {model.context:,} tokens.")
+    require_room(system, history, tools, model)
     listener(Note("trimmed", f"Removed earlier reasoning and {removed} old tool results to fit the context."))
+
+
+def require_room(system: str, history: History, tools: Sequence[Tool], model: EngineModel) -> None:
+    """Raise `Stopped` if the chat does not fit the model's context as it is."""
+    if _size(history) > _room(system, tools, model):
+        raise Stopped("context-limit", f"The chat no longer fits in the model's context of {model.context:,} tokens.")
+
+
+def _room(system: str, tools: Sequence[Tool], model: EngineModel) -> int:
+    definitions = sum(_tokens(tool.name + tool.description + json.dumps(tool.schema)) for tool in tools)
+    return model.context - model.max_output - _tokens(system) - definitions
 
 
 def _size(history: History) -> int:

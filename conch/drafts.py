@@ -1,4 +1,4 @@
-"""A chat's draft. The history is its only store: it is the last whole draft block, with the edits made since."""
+"""Keeps a chat's draft. The history is its only store: it is the last whole draft block, with the edits made since."""
 
 import re
 from contextlib import suppress
@@ -15,9 +15,11 @@ _DRAFT = re.compile(rf"(?<!`)<draft(?:\s[^<>]*)?>((?:(?!{_OPENING}).)*?)</draft>
 
 
 def current_draft(history: History) -> str | None:
+    """Return the draft as it now stands, or `None` if the chat has none."""
     draft = None
     for reply in (message for message in history if isinstance(message, Reply)):
-        draft = next(filter(None, map(str.strip, reversed(_DRAFT.findall(reply.text)))), draft)
+        for block in _DRAFT.findall(reply.text):
+            draft = block.strip() or draft
         for call in reply.calls:
             if call.name == "edit_draft" and call.result == EDITED:
                 with suppress(ToolError):  # a stored chat may hold an edit that no longer fits
@@ -26,7 +28,7 @@ def current_draft(history: History) -> str | None:
 
 
 def with_draft_attached(history: History, draft: str) -> History:
-    """What the model is sent for a chat that ends with the user's message: the draft once, where it is needed."""
+    """Return the chat as the model is sent it: with the draft once, on the user's latest message."""
     *earlier, latest = history
     # Signed reasoning is bound to the messages before it, so it cannot outlive a change to them.
     compacted = [
@@ -39,6 +41,8 @@ def with_draft_attached(history: History, draft: str) -> History:
 
 
 def edit_draft_tool(history: History) -> Tool:
+    """Make the tool that changes one passage of this chat's draft."""
+
     async def edit_draft(find: str, replace: str) -> Result:
         _edited(current_draft(history), find, replace)
         return EDITED  # the call and this result, in the history, are the edit
@@ -52,7 +56,8 @@ def _edited(draft: str | None, find: str, replace: str) -> str:
         raise ToolError("this chat has no draft yet")
     if not find or find not in draft:
         raise ToolError("`find` is not in the draft. Copy a passage exactly")
-    if (times := draft.count(find)) > 1:
+    times = draft.count(find)
+    if times > 1:
         raise ToolError(f"`find` is in the draft {times} times. Give more of the passage")
     if find == replace:
         raise ToolError("`replace` is the same as `find`, so nothing would change")

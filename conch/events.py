@@ -1,4 +1,4 @@
-"""What Conch tells its listener while it works, and how a turn ends early."""
+"""Defines what Conch tells its listener while it works, and how a turn ends early."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,34 +9,42 @@ from conch.history import Call, Reply, UserMessage
 
 @dataclass(frozen=True)
 class Called:
+    """Says that the model made a call, which has not been approved yet."""
+
     call: Call
 
 
 @dataclass(frozen=True)
 class Answered:
+    """Says that a call has its result."""
+
     call: Call
 
 
 @dataclass(frozen=True)
 class Refused:
+    """Says that a call, or a request that it led to, was not allowed."""
+
     tool: str
     reason: str
 
 
 @dataclass(frozen=True)
 class Note:
+    """Reports a condition that is neither a message nor a call."""
+
     name: Literal["trimmed", "blind", "described", "draft", "blocked", "browser-crash", "app-crash"]
     text: str
 
 
-Event = UserMessage | Reply | Called | Answered | Refused | Note
-Listener = Callable[[Event], None]
+ConchEvent = UserMessage | Reply | Called | Answered | Refused | Note
+Listener = Callable[[ConchEvent], None]
 
 Cause = Literal["step-limit", "time-limit", "context-limit", "bad-reply", "provider-failed", "app-failed"]
 
 
 class Stopped(Exception):
-    """The turn ended without an answer."""
+    """Says that the turn ended without an answer, and why."""
 
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)

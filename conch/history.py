@@ -1,4 +1,4 @@
-"""A chat in no provider's format, so that it can move between any two engines."""
+"""Holds a chat in no provider's format, so that it can move between any two engines."""
 
 import base64
 from dataclasses import dataclass, field, replace
@@ -9,31 +9,42 @@ from conch.model import EngineModel
 
 @dataclass(frozen=True)
 class Image:
+    """Holds an image that a tool gave."""
+
     data: bytes
     media_type: str = "image/png"
 
     @property
     def base64(self) -> str:
+        """Return the image's bytes in Base64."""
         return base64.b64encode(self.data).decode()
 
     @property
     def url(self) -> str:
+        """Return the image as a `data:` URL."""
         return f"data:{self.media_type};base64,{self.base64}"
 
 
 @dataclass(frozen=True)
 class Result:
+    """Holds what a tool call gave."""
+
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
 
     def seen_by(self, model: EngineModel) -> "Result":
-        """The chat keeps the images, since a later model may see."""
+        """Return the result without its images if the model cannot see.
+
+        The chat keeps the images, since a later model may see.
+        """
         return self if model.sees else replace(self, images=())
 
 
 @dataclass
 class Call:
+    """Holds one of the model's tool calls, and its result."""
+
     id: str
     name: str
     sent: Any  # the arguments as the model gave them: JSON text or a value
@@ -45,12 +56,16 @@ class Call:
 
 @dataclass
 class UserMessage:
+    """Holds one message from the person."""
+
     text: str
     images: tuple[Image, ...] = ()
 
 
 @dataclass
 class Reply:
+    """Holds one message from the model, with its calls."""
+
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     reasoning: str = ""

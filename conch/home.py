@@ -1,4 +1,4 @@
-"""Conch's home folder: the workspace, the list of apps, and what it keeps between chats."""
+"""Lays out Conch's home folder: the workspace, the list of apps, and what it keeps between chats."""
 
 import json
 from dataclasses import dataclass
@@ -10,29 +10,36 @@ Log = Literal["memories", "cards", "handoffs"]
 
 @dataclass(frozen=True)
 class Home:
+    """Gives the paths in one home folder, and reads and writes its logs."""
+
     root: Path
 
     @property
     def workspace(self) -> Path:
+        """Return the folder that the file tools and the apps work in."""
         return self.root / "workspace"
 
     @property
     def apps_file(self) -> Path:
+        """Return the path of the list of apps."""
         return self.root / "mcp.json"
 
     @property
     def headers_file(self) -> Path:
+        """Return the path of the file that `headers` reads."""
         return self.root / "headers.json"
 
     @property
     def headers(self) -> dict[str, str]:
-        """Sent with each request of the browser and of `fetch`, such as for a site behind an access proxy."""
+        """Return what the browser and `fetch` send with each request, such as for a site behind a proxy."""
         return dict(json.loads(self.headers_file.read_bytes())) if self.headers_file.exists() else {}
 
     def add(self, log: Log, entry: Any) -> None:
+        """Append an entry to a log."""
         with (self.root / f"{log}.jsonl").open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 
     def entries(self, log: Log) -> list[Any]:
+        """Return a log's entries, oldest first."""
         path = self.root / f"{log}.jsonl"
         return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []

@@ -1,4 +1,4 @@
-"""The two ways of answering. A mode chooses part of the prompt, the tools on offer and the provider's options."""
+"""Defines the two ways of answering. A mode chooses part of the prompt, the tools on offer and the effort."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,12 +7,14 @@ Effort = Literal["default", "low"]  # each dialect says what `low` is to its pro
 
 
 @dataclass(frozen=True)
-class Mode:
+class AnswerMode:
+    """Chooses the effort and the tools of one way of answering."""
+
     name: str
     effort: Effort
     tools: frozenset[str] | None = None  # `None` is all of them, and the apps'
 
 
-ADAPTIVE = Mode("adaptive", "default")
-QUICK = Mode("quick", "low", frozenset({"search", "fetch", "edit_draft", "remember", "recall"}))
+ADAPTIVE = AnswerMode("adaptive", "default")
+QUICK = AnswerMode("quick", "low", frozenset({"search", "fetch", "edit_draft", "remember", "recall"}))
 MODES = {mode.name: mode for mode in (ADAPTIVE, QUICK)}

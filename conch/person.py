@@ -1,4 +1,4 @@
-"""What Conch needs from the person who uses it."""
+"""Defines what Conch needs from the person who uses it."""
 
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,23 +10,31 @@ if TYPE_CHECKING:
 
 
 class Person(Protocol):
-    async def answer_card(self, question: str, options: list[str]) -> str: ...
+    """Answers cards, and takes over the browser."""
+
+    async def answer_card(self, question: str, options: list[str]) -> str:
+        """Return the person's answer to a question card."""
 
     async def take_over(self, page: "Page", reason: str) -> str:
-        """Uses the browser, then hands it back with a word for the model."""
+        """Use the browser, then hand it back with a word for the model."""
 
 
 class Approver(Protocol):
+    """Decides which calls may run."""
+
     @property
     def origins(self) -> Collection[str] | None:
-        """Where a page or a fetch may send requests, as `scheme://host:port`. `None` is anywhere."""
+        """Return where a page or a fetch may send requests, as `scheme://host:port`. `None` is anywhere."""
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> str | None:
-        """Why this call may not run, or `None` to approve it. `tool` is `None` for a name Conch does not know."""
+        """Say why a call may not run, or return `None` to approve it. `tool` is `None` for an unknown name."""
 
 
 class BypassPermissions:
+    """Approves every call, and every origin."""
+
     origins = None
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> None:
-        return None
+        """Approve the call."""
+        return

@@ -1,4 +1,4 @@
-"""The system prompt. It is short for small models, and the same all through a chat so that it can be cached."""
+"""Writes the system prompt. It is short for small models, and the same all through a chat so that it can be cached."""
 
 from conch.settings import ConchSettings
 
@@ -47,13 +47,17 @@ Only when you wrote or changed a draft, end with suggestions: ways to change it 
 
 
 def system_prompt(settings: ConchSettings) -> str:
-    parts = [
-        (True, {"adaptive": ADAPTIVE, "quick": QUICK}[settings.mode.name]),
-        (settings.today, f"Today is {settings.today}."),
-        (settings.search, SEARCH),
-        (settings.blocks, RELATED_QUESTIONS),
-        (settings.blocks and settings.search, SOURCE_CARDS),
-        (settings.blocks, DRAFTS),
-        (settings.blocks, SUGGESTIONS),
-    ]
-    return "\n\n".join(text for wanted, text in parts if wanted)
+    """Return the prompt for these settings. One that the settings give is used whole, with nothing added."""
+    if settings.system is not None:
+        return settings.system
+    parts = [QUICK if settings.mode.name == "quick" else ADAPTIVE]
+    if settings.today:
+        parts.append(f"Today is {settings.today}.")
+    if settings.search:
+        parts.append(SEARCH)
+    if settings.blocks:
+        parts.append(RELATED_QUESTIONS)
+        if settings.search:
+            parts.append(SOURCE_CARDS)
+        parts += [DRAFTS, SUGGESTIONS]
+    return "\n\n".join(parts)

@@ -15,12 +15,15 @@ _TYPES |= {list: "array", dict: "object"}
 
 @dataclass
 class Repaired:
+    """Holds a call's arguments after repair, what was mended, and what could not be."""
+
     arguments: dict[str, Any] = field(default_factory=dict)
     repairs: list[str] = field(default_factory=list)
     problem: str | None = None
 
 
 def repair(sent: Any, schema: Schema) -> Repaired:
+    """Read the arguments that a model sent, and fit their types to the schema where the intent is plain."""
     repairs: list[str] = []
     try:
         value = _decoded(sent, repairs)
@@ -32,7 +35,7 @@ def repair(sent: Any, schema: Schema) -> Repaired:
 
 
 def problem_with(arguments: dict[str, Any], schema: Schema) -> str | None:
-    """What is still wrong, in words that a model can act on."""
+    """Say what is still wrong with the arguments, in words that a model can act on."""
     import jsonschema
     import referencing
 

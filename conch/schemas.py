@@ -4,6 +4,7 @@ Calls are always validated against the original, so a rewrite only has to inform
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -23,12 +24,14 @@ _FORMS |= dict.fromkeys(_BY_NAME, dict) | {"type": str | list}
 
 @dataclass(frozen=True)
 class SchemaDialect:
+    """Says which parts of JSON Schema a provider takes."""
+
     recursive_refs: bool = False  # keeps `$ref` where inlining cannot end
     structure_only: bool = False  # silently drops bounds, defaults and `oneOf`, so they go into the description
 
 
 def tidied(schema: Any) -> Any:
-    """Without the keywords whose value means nothing, such as `"enum": null`. The rest here relies on that."""
+    """Drop the keywords whose value means nothing, such as `"enum": null`. The rest here relies on that."""
     if isinstance(schema, list):
         return [tidied(inner) for inner in schema]
     if not isinstance(schema, dict):
@@ -39,16 +42,18 @@ def tidied(schema: Any) -> Any:
 
 
 def rewrite(schema: Schema, dialect: SchemaDialect) -> Schema:
+    """Return a tool's schema in a provider's dialect."""
     rewriter = _Rewriter(schema, dialect)
     root = rewriter.node(_object_root(schema), ("#",))
     definitions: Schema = {}
-    while pending := [ref for ref, name in rewriter.kept.items() if name not in definitions]:
-        definitions[rewriter.kept[pending[0]]] = rewriter.node(_resolve(pending[0], schema), (pending[0],))
+    while len(definitions) < len(rewriter.kept):  # rewriting one definition may keep more
+        ref, name = list(rewriter.kept.items())[len(definitions)]
+        definitions[name] = rewriter.node(_resolve(ref, schema), (ref,))
     return root | {"$defs": definitions} if definitions else root
 
 
 def alternatives(schema: Any, root: Schema, seen: tuple[str, ...] = ()) -> list[Schema]:
-    """The plain schemas that a value may be matched against, through references and combiners."""
+    """Return the plain schemas that a value may be matched against, through references and combiners."""
     if not isinstance(schema, dict):
         return [{}]
     if isinstance(ref := schema.get("$ref"), str):
@@ -59,13 +64,58 @@ def alternatives(schema: Any, root: Schema, seen: tuple[str, ...] = ()) -> list[
 
 
 def properties(schema: Schema, root: Schema) -> dict[str, Schema]:
-    """Every field that an object may have. One that alternatives describe differently may be either."""
+    """Return every field that an object may have. One that alternatives describe differently may be either."""
     found: dict[str, list[Schema]] = {}
     for option in alternatives(schema, root):
         for name, inner in (option.get("properties") or {}).items():
             if inner not in found.setdefault(name, []):
                 found[name].append(inner)
     return {name: kinds[0] if len(kinds) == 1 else {"anyOf": kinds} for name, kinds in found.items()}
+
+
+def allows_field(schema: Schema, name: str) -> bool:
+    """Say whether a schema declares a field anywhere, or explicitly leaves room for it.
+
+    JSON Schema allows any field that is not forbidden. Here, silence is not room.
+    """
+    for part in _parts(schema):
+        if name in part.get("properties", ()) or name in part.get("required", ()):
+            return True
+        if any(_matches(pattern, name) for pattern in part.get("patternProperties", ())):
+            return True
+        if any(part.get(key) not in (None, False) for key in ("additionalProperties", "unevaluatedProperties")):
+            return True
+    return False
+
+
+def _parts(root: Schema) -> list[Schema]:
+    """Return every schema that may describe the same object as `root`: through references, combiners and conditions."""
+    parts: list[Schema] = []
+    seen_refs: set[str] = set()
+    pending: list[Any] = [root]
+    while pending:
+        part = pending.pop()
+        if not isinstance(part, dict):
+            continue
+        parts.append(tidied(part))
+        ref = part.get("$ref")
+        if isinstance(ref, str) and ref not in seen_refs:
+            seen_refs.add(ref)
+            pending.append(_resolve(ref, root))
+        for key in _COMBINERS:
+            pending += parts[-1].get(key, ())
+        pending += [part.get(key) for key in ("if", "then", "else")]
+        for key in ("dependentSchemas", "dependencies"):
+            if isinstance(part.get(key), dict):
+                pending += part[key].values()
+    return parts
+
+
+def _matches(pattern: str, name: str) -> bool:
+    try:
+        return re.search(pattern, name) is not None
+    except re.error:  # a pattern of JavaScript's that Python cannot read: its app judges the field
+        return True
 
 
 def _object_root(schema: Schema, seen: tuple[str, ...] = ()) -> Schema:

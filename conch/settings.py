@@ -1,15 +1,26 @@
-"""How one Conch is set up. Nothing else changes its prompt: it reads no clock and no environment variable."""
+"""Says how one Conch is set up. Nothing else changes its prompt: it reads no clock and no environment variable."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 
-from conch.modes import ADAPTIVE, Mode
+from conch.modes import ADAPTIVE, AnswerMode
 from conch.tools.search import SearchProvider
 
 
 @dataclass(frozen=True)
 class ConchSettings:
-    mode: Mode = ADAPTIVE
+    """Chooses Conch's prompt and tools."""
+
+    mode: AnswerMode = ADAPTIVE
     today: date | None = None
     search: SearchProvider | None = None
     blocks: bool = False  # whether the client can show related questions, source cards and drafts
+    system: str | None = None  # the whole system prompt, in place of Conch's
+    tools: Collection[str] | None = None  # which of Conch's own tools are offered, in place of the mode's choice
+    descriptions: Mapping[str, str] = field(default_factory=dict)  # by either of a tool's names
+
+    @property
+    def verbatim(self) -> bool:
+        """Say whether both the prompt and the tools are the user's, in which case Conch adds no words of its own."""
+        return self.system is not None and self.tools is not None

@@ -1,9 +1,9 @@
-"""One turn, as an engine sees it: the chat so far, the tools, and the way to use one."""
+"""Holds one turn as an engine sees it: the chat so far, the tools, and the way to use one."""
 
 from dataclasses import dataclass
 
-from conch.context import clipped
-from conch.events import Answered, Listener
+from conch.context import clipped, make_room, require_room
+from conch.events import Answered, Listener, Note
 from conch.history import Call, History, Reply, Result
 from conch.home import Home
 from conch.limits import Limits
@@ -15,6 +15,8 @@ from conch.vision import Describer, in_words
 
 @dataclass
 class Turn:
+    """Gives an engine all that it needs to answer one message."""
+
     system: str
     history: History  # as the model is sent it
     chat: History  # as it is kept
@@ -25,22 +27,42 @@ class Turn:
     effort: Effort
     describer: Describer | None
     home: Home
+    verbatim: bool = False  # the chat and the apps' results reach the model as they are
 
     def add(self, reply: Reply) -> None:
+        """Put one of the model's replies in the chat, and tell the listener."""
         self.history.append(reply)
         self.chat.append(reply)
         self.listener(reply)
 
+    def fit_context(self) -> None:
+        """Make the history fit the model's context, before a request. Raises `Stopped` if it cannot."""
+        tools = list(self.toolbox.tools.values())
+        if self.verbatim:
+            require_room(self.system, self.history, tools, self.model)
+        else:
+            make_room(self.system, self.history, tools, self.model, self.listener)
+
     async def use(self, call: Call, problem: str | None = None) -> Result:
-        """Runs a call if the approver agrees. Raises `Stopped` at the step limit, or when it is stuck.
+        """Run a call if the approver agrees. Raises `Stopped` at the step limit, or when the model is stuck.
 
         A call with a `problem` is counted and judged like any other, but never run.
         """
         self.limits.take_step()
         result = await self.toolbox.run(call, problem)
-        if result.images and not self.model.sees:
-            result = await in_words(result, self.describer, self.listener)
-        call.result = clipped(result, self.model, self.listener)
+        call.result = await self._adapted(result, call)
         self.listener(Answered(call))
         self.limits.stop_if_stuck(call)
         return call.result.seen_by(self.model)
+
+    async def _adapted(self, result: Result, call: Call) -> Result:
+        """Describe a result's images for a model that cannot see, and cut a result that is too long."""
+        unseen = result.images and not self.model.sees
+        tool = self.toolbox.tools.get(call.name)
+        if self.verbatim and tool and tool.app:
+            if unseen:
+                self.listener(Note("blind", "The model cannot see images, so it was given only the result's text."))
+            return result
+        if unseen:
+            result = await in_words(result, self.describer, self.listener)
+        return clipped(result, self.model, self.listener)

@@ -1,4 +1,4 @@
-"""Lends a model that cannot see the eyes of one that can."""
+"""Has a model that can see describe images for one that cannot."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,11 +12,14 @@ DESCRIBE = "Describe this image for someone who cannot see it. Copy out all of i
 
 
 class Describer(Protocol):
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply: ...
+    """Describes images. Any engine for a plain API can."""
+
+    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+        """Return one whole reply to a chat."""
 
 
 async def in_words(result: Result, describer: Describer | None, listener: Listener) -> Result:
-    """The result with its images described. The describer is sent the images alone, never the chat."""
+    """Return the result with its images described. The describer is sent the images alone, never the chat."""
     if describer is None:
         listener(Note("blind", "The model cannot see images, and it has no describer."))
         words = "[You cannot see images, and no other model is set up to describe them.]"

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from conch.context import make_room
 from conch.engines.dialects import DIALECTS, Json
 from conch.engines.reasoning import split_reasoning
 from conch.events import Stopped
@@ -73,7 +72,7 @@ class ApiEngine(Engine):
         """Ask for replies and run their calls, until a reply has none."""
         tools = list(turn.toolbox.tools.values())
         while True:
-            make_room(turn.system, turn.history, tools, self.model, turn.listener)
+            turn.fit_context()
             reply = await self.complete(turn.system, turn.history, tools, turn.effort)
             turn.add(reply)
             if not reply.calls:

@@ -1,1 +1,1 @@
-"""What Conch can do, a module for each kind of tool."""
+"""Holds what Conch can do, in a module for each kind of tool."""

@@ -1,58 +1,89 @@
-"""An app's process. It is started before the SDK is imported, so that both take their second side by side."""
+"""Runs an app's process, and explains why it failed."""
 
 import contextlib
 import os
 import re
 import signal
 import subprocess
-import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+
+import anyio
+import mcp
 
 from conch.events import Stopped
+from conch.process_log import ProcessLog
 
 _INHERITED = ("HOME", "LANG", "PATH")  # never a model's key
-# What C, Python, Node and Go say when there is no network. It only adds to a reason.
-_OFFLINE = re.compile(
-    "(?i:network is unreachable|name resolution|name or service not known|no such host)|ENOTFOUND|EAI_AGAIN|ENETUNREACH"
+# What the C library, and the HTTP clients of Python, Node, Go, Rust and Java, say when there is no network.
+_NO_NETWORK_PHRASES = (
+    "network is unreachable",
+    "network unreachable",
+    "no route to host",
+    "name resolution",
+    "name or service not known",
+    "no address associated with hostname",
+    "no such host",
+    "could not resolve host",
+    "failed to resolve '",
+    "failed to lookup address",
+    "dns error",
+    "all connection attempts failed",
+    "failed to establish a new connection",
+    "cannot connect to host",
+    "fetch failed",
 )
+_NO_NETWORK_CODES = (
+    "ENOTFOUND",
+    "EAI_AGAIN",
+    "ENETUNREACH",
+    "EHOSTUNREACH",
+    "gaierror",
+    "NameResolutionError",
+    "ConnectError",
+    "APIConnectionError",
+    "EndpointConnectionError",
+    "UnknownHostException",
+)
+_NO_NETWORK = re.compile(rf"(?i:{'|'.join(_NO_NETWORK_PHRASES)})|\b(?:{'|'.join(_NO_NETWORK_CODES)})\b")
 
 
-def needs_network(text: str) -> bool:
-    return bool(_OFFLINE.search(text))
-
-
-def last_lines(log: IO[str]) -> str:
-    log.seek(0)
-    return " | ".join(log.read().strip().splitlines()[-3:])[-400:]
+def network_failure(text: str) -> str | None:
+    """Return the words in an error or a log that show a program found no network, if there are any."""
+    unwrapped = " ".join(text.split())  # a logger may wrap its lines
+    found = _NO_NETWORK.search(unwrapped)
+    return found[0] if found else None
 
 
 class AppProcess:
+    """Starts one stdio server. It reads the pipes itself, so that it can name a line that is not MCP."""
+
     def __init__(self, name: str, entry: dict[str, Any], workspace: Path) -> None:
         self.name = name
-        self._stray: str | None = None  # a line on stdout that was not a message
-        self._stderr = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115 - read after the app has ended
+        self.log = ProcessLog()
+        self._stray_line: str | None = None
+        inherited = {variable: os.environ[variable] for variable in _INHERITED if variable in os.environ}
         try:
             self._process = subprocess.Popen(
                 [entry["command"], *entry.get("args", ())],
                 cwd=entry.get("cwd") or workspace,
-                env={name: os.environ[name] for name in _INHERITED if name in os.environ} | entry.get("env", {}),
+                env=inherited | entry.get("env", {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._stderr,
+                stderr=self.log.file,
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
             )
         except OSError as error:
             raise Stopped("app-failed", self.explain("did not start", f"{error.filename}: {error.strerror}")) from None
+        except ValueError as error:  # such as a null character in an argument
+            raise Stopped("app-failed", self.explain("did not start", error)) from None
 
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        import anyio
-        import mcp
-
+        """Give the streams that an MCP client needs, and end the process when the block does."""
         assert self._process.stdin and self._process.stdout
         lines: Any = self._messages(anyio.wrap_file(self._process.stdout))
         # The framing is the same at both ends, and only the server's end takes pipes that are already open.
@@ -65,23 +96,22 @@ class AppProcess:
                 self._process.wait()
                 await streams[1].aclose()
 
+    def explain(self, what: str, problem: BaseException | str) -> str:
+        """Return a reason that names the app, what happened to it, and the last lines of its log."""
+        while isinstance(problem, BaseExceptionGroup):
+            problem = problem.exceptions[0]
+        last_lines = self.log.last_lines()
+        if self._stray_line:
+            problem = f"it printed {self._stray_line!r} to stdout, which is for MCP's messages alone; print to stderr"
+        elif network_failure(f"{problem} {last_lines}"):
+            problem = f"it needs the network, and has none ({str(problem)[:100]})"
+        reason = f"The app {self.name} {what}: {problem}."
+        return f"{reason} Its last lines: {last_lines}" if last_lines else reason
+
     async def _messages(self, lines: Any) -> AsyncIterator[str]:
         async for line in lines:
             if line.lstrip().startswith("{") and '"jsonrpc"' in line:
                 yield line
             elif line.strip():
-                self._stray = line.strip()[:100]
+                self._stray_line = line.strip()[:100]
                 return
-
-    def last_lines(self) -> str:
-        return last_lines(self._stderr)
-
-    def explain(self, what: str, problem: BaseException | str) -> str:
-        while isinstance(problem, BaseExceptionGroup):
-            problem = problem.exceptions[0]
-        said = self.last_lines()
-        if self._stray:
-            problem = f"it printed {self._stray!r} to stdout, which is for MCP's messages alone; print to stderr"
-        elif needs_network(f"{problem} {said}"):
-            problem = f"it needs the network, and has none ({str(problem)[:100]})"
-        return f"The app {self.name} {what}: {problem}." + (f" Its last lines: {said}" if said else "")

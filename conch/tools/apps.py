@@ -1,84 +1,129 @@
-"""Apps: stdio MCP servers, from the `mcpServers` object in the home's `mcp.json`."""
+"""Connects to apps: the stdio MCP servers in the `mcpServers` object of the home's `mcp.json`."""
 
 import asyncio
 import base64
 import contextlib
 import json
-from typing import TYPE_CHECKING, Any
+import re
+from typing import Any
+
+import mcp
+from mcp.shared.exceptions import RequestTimeoutError
 
 from conch.events import Listener, Note, Stopped
 from conch.history import Image, Result
 from conch.home import Home
 from conch.schemas import tidied
-from conch.tools.app_process import AppProcess, needs_network
+from conch.tools.app_process import AppProcess, network_failure
 from conch.tools.base import Tool, ToolError
 
-if TYPE_CHECKING:
-    import mcp
-
-
-async def start_apps(home: Home, stack: contextlib.AsyncExitStack, listener: Listener) -> list[Tool]:
-    """The tools of every app. The apps run until `stack` closes. Raises `Stopped` if one does not start."""
-    if not home.apps_file.exists():
-        return []
-    apps = []
-    for name, entry in json.loads(home.apps_file.read_text(encoding="utf-8-sig"))["mcpServers"].items():
-        apps.append(App(AppProcess(name, entry, home.workspace), listener))
-        stack.push_async_callback(apps[-1].close)
-    return [tool for app in apps for tool in await app.tools]
+START_SECONDS = 120  # for a server to answer each request while it starts
+CALL_SECONDS = 120
+LAST_CHANCE_SECONDS = 5  # for a call that the turn's time limit cut off
+# Many tools catch their own error and return it as ordinary text.
+_READS_AS_AN_ERROR = re.compile(r"\W*(?:\w*error|exception|fail|could not|couldn't|cannot|unable)", re.IGNORECASE)
 
 
 class App:
-    """The session with one server. It lives in a task of its own, so that its failure cannot cancel the turn."""
+    """Holds the session with one server, in a task of its own so that its failure cannot cancel the turn."""
 
     def __init__(self, process: AppProcess, listener: Listener) -> None:
+        self.tools: list[Tool] = []
         self._process = process
         self._listener = listener
-        self.tools: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
+        self._started: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
-        self._task = asyncio.create_task(self._serve())
+        self._open_calls: dict[asyncio.Task[mcp.types.CallToolResult], str] = {}
+        self._session = asyncio.create_task(self._keep_session())
+
+    async def wait_until_started(self) -> None:
+        """Wait until the server has listed its tools. Raises `Stopped` if it does not start."""
+        await self._started
+
+    async def require_answers(self) -> None:
+        """Raise `Stopped` if a call is unanswered a little after the time limit: the server used the time."""
+        for call, name in list(self._open_calls.items()):
+            await asyncio.wait([call], timeout=LAST_CHANCE_SECONDS)
+            if not call.done() or isinstance(call.exception(), RequestTimeoutError):
+                raise self._no_answer(name, "before the time limit")
 
     async def close(self) -> None:
+        """End the session and the server's process."""
+        for call in self._open_calls:
+            call.cancel()
         self._closing.set()
-        await self._task
+        await self._session
 
-    async def _serve(self) -> None:
-        from conch.tools.app_session import connected, list_tools
-
+    async def _keep_session(self) -> None:
         try:
-            async with connected(self._process.transport()) as session:
-                self.tools.set_result([self._tool(session, tool) for tool in await list_tools(session)])
+            async with mcp.Client(self._process.transport(), read_timeout_seconds=START_SECONDS, cache=None) as client:
+                self.tools = [self._tool(client, listed) for listed in await _list_tools(client)]
+                self._started.set_result(None)
                 await self._closing.wait()
         except Exception as error:
-            if not self.tools.done():
-                self.tools.set_exception(Stopped("app-failed", self._process.explain("did not start", error)))
+            if not self._started.done():
+                self._started.set_exception(Stopped("app-failed", self._process.explain("did not start", error)))
 
-    def _tool(self, session: "mcp.ClientSession", listed: "mcp.Tool") -> Tool:
-        import mcp
-
-        from conch.tools.app_session import call_tool
-
+    def _tool(self, client: mcp.Client, listed: mcp.Tool) -> Tool:
         async def run(**arguments: Any) -> Result:
-            try:
-                result = _result(await call_tool(session, listed.name, arguments))
-            except Exception as error:
-                if isinstance(error, mcp.ConnectionClosedError) or self._task.done():
-                    self._listener(Note("app-crash", self._process.explain("stopped", error)))
-                else:
-                    self._note_if_offline(str(error))
-                raise ToolError(str(error)) from None
-            if result.failed:
-                self._note_if_offline(result.text)
-            return result
+            return await self._call(client, listed.name, arguments)
 
         return Tool(listed.name, listed.description or "", tidied(listed.input_schema), run, app=self._process.name)
 
-    def _note_if_offline(self, problem: str) -> None:
-        if needs_network(problem + self._process.last_lines()):
-            self._listener(Note("app-crash", self._process.explain("failed", problem)))
+    async def _call(self, client: mcp.Client, name: str, arguments: dict[str, Any]) -> Result:
+        log_start = self._process.log.size()
+        call = asyncio.create_task(client.call_tool(name, arguments, CALL_SECONDS))
+        self._open_calls[call] = name
+        await asyncio.wait([call])  # the time limit cancels this wait, and leaves the call to `require_answers`
+        del self._open_calls[call]
+        try:
+            result = _result(call.result())
+        except RequestTimeoutError:
+            raise self._no_answer(name, f"within {CALL_SECONDS} s") from None
+        except Exception as error:
+            if isinstance(error, mcp.ConnectionClosedError) or self._session.done():
+                self._listener(Note("app-crash", self._process.explain("stopped", error)))
+            else:
+                self._note_if_offline(name, str(error), log_start)
+            raise ToolError(str(error)) from None
+        if result.failed or _READS_AS_AN_ERROR.match(result.text):
+            self._note_if_offline(name, result.text, log_start)
+        return result
+
+    def _no_answer(self, tool: str, when: str) -> Stopped:
+        return Stopped("app-failed", self._process.explain("hung", f"it did not answer a call of {tool} {when}"))
+
+    def _note_if_offline(self, tool: str, problem: str, log_start: int) -> None:
+        # An SDK may tell its client only "Error executing tool", and keep the cause for its log.
+        evidence = network_failure(problem) or network_failure(self._process.log.since(log_start))
+        if evidence:
+            reason = f"The app {self._process.name} failed in {tool}: it needs the network, and has none ({evidence})."
+            self._listener(Note("app-crash", reason))
 
 
-def _result(result: "mcp.types.CallToolResult") -> Result:
+async def start_apps(home: Home, stack: contextlib.AsyncExitStack, listener: Listener) -> list[App]:
+    """Start every app in the home's `mcp.json`. They run until `stack` closes. Raises `Stopped` if one fails."""
+    entries = json.loads(home.apps_file.read_text(encoding="utf-8-sig"))["mcpServers"]
+    apps = []
+    for name, entry in entries.items():
+        app = App(AppProcess(name, entry, home.workspace), listener)
+        stack.push_async_callback(app.close)
+        apps.append(app)
+    for app in apps:
+        await app.wait_until_started()
+    return apps
+
+
+async def _list_tools(client: mcp.Client) -> list[mcp.Tool]:
+    page = await client.list_tools()
+    tools = list(page.tools)
+    while page.next_cursor:
+        page = await client.list_tools(cursor=page.next_cursor)
+        tools += page.tools
+    return tools
+
+
+def _result(result: mcp.types.CallToolResult) -> Result:
     texts, images = [], []
     for block in result.content:
         if block.type == "text":
@@ -89,4 +134,4 @@ def _result(result: "mcp.types.CallToolResult") -> Result:
             texts.append(block.model_dump_json(exclude_none=True, exclude={"data": True, "resource": {"blob"}}))
     if not texts and result.structured_content is not None:
         texts.append(json.dumps(result.structured_content))
-    return Result("\n".join(texts) or "(no text)", tuple(images), bool(result.is_error))
+    return Result("\n".join(texts), tuple(images), bool(result.is_error))

@@ -1,4 +1,4 @@
-"""The question card."""
+"""Asks the person a question on a card."""
 
 from conch.home import Home
 from conch.person import Person
@@ -6,6 +6,8 @@ from conch.tools.base import TEXT, Tool, tool
 
 
 def ask_tool(home: Home, person: Person) -> Tool:
+    """Make the `ask` tool."""
+
     async def ask(question: str, options: list[str]) -> str:
         answer = await person.answer_card(question, options)
         home.add("cards", {"question": question, "options": options, "answer": answer})

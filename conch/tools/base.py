@@ -1,4 +1,4 @@
-"""What a tool is."""
+"""Defines what a tool is."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,11 +11,13 @@ TEXT: Schema = {"type": "string"}
 
 
 class ToolError(Exception):
-    """The tool could not do it. The message goes back to the model."""
+    """Says that the tool could not do it. The message goes back to the model."""
 
 
 @dataclass(frozen=True)
 class Tool:
+    """Holds a tool's definition and the function that runs it."""
+
     name: str
     description: str
     schema: Schema
@@ -24,12 +26,13 @@ class Tool:
 
 
 def tool(run: ToolFunction, description: str, optional: tuple[str, ...] = (), **fields: Schema) -> Tool:
-    """One of Conch's own tools, named after its function."""
+    """Make one of Conch's own tools, named after its function."""
     required = [name for name in fields if name not in optional]
     schema = {"type": "object", "properties": fields} | ({"required": required} if required else {})
 
     async def run_known(**arguments: object) -> Result | str:
-        if unknown := arguments.keys() - fields.keys():
+        unknown = arguments.keys() - fields.keys()
+        if unknown:
             raise ToolError(f"it has no field {', '.join(sorted(unknown))}")
         return await run(**arguments)
 

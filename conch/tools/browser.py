@@ -1,4 +1,4 @@
-"""The browser's tools. Each action answers with the page as it then is, or with what changed on it."""
+"""Gives the browser's tools. Each action answers with the page as it then is, or with what changed on it."""
 
 import mimetypes
 import re
@@ -20,6 +20,8 @@ MAX_UPLOAD_BYTES = 32 << 20
 
 
 class Browser:
+    """Acts on the newest tab of one Chromium."""
+
     def __init__(self, chromium: Chromium, home: Home, person: Person) -> None:
         self._chromium = chromium
         self._home = home
@@ -27,6 +29,7 @@ class Browser:
         self._last_read = ""
 
     def tools(self) -> list[Tool]:
+        """Return the browser's tools."""
         return [
             tool(self.browser_open, "Open a URL in the browser and read the page.", url=TEXT),
             tool(self.browser_read, "Read the current page again."),
@@ -39,16 +42,19 @@ class Browser:
         ]
 
     async def browser_open(self, url: str) -> str:
+        """Open a URL, and return the page's text."""
         async with self._chromium.page() as page:
             await page.goto(url)
         return await self.browser_read()
 
     async def browser_read(self) -> str:
+        """Return the open page's text."""
         async with self._chromium.page() as page:
             self._last_read = await page_text(_opened(page))
         return self._last_read
 
     async def browser_click(self, ref: str) -> str:
+        """Click an element, and return the text of the page that results."""
         async with self._chromium.page() as page:
             element = await _element(page, ref)
             # A click waits for the navigation that it starts, but not for a new tab.
@@ -60,11 +66,13 @@ class Browser:
         return await self.browser_read()
 
     async def browser_type(self, ref: str, text: str) -> str:
+        """Replace a field's text, and return what changed."""
         async with self._chromium.page() as page:
             await (await _element(page, ref)).fill(text)
         return changes(self._last_read, await self.browser_read())
 
     async def browser_select(self, ref: str, option: str) -> str:
+        """Choose an option by its label or value, and return what changed."""
         async with self._chromium.page() as page:
             element = await _element(page, ref)
             options = await element.evaluate("list => [...list.options ?? []].map(one => [one.label, one.value])")
@@ -77,6 +85,7 @@ class Browser:
         return changes(self._last_read, await self.browser_read())
 
     async def browser_upload(self, ref: str, path: str) -> str:
+        """Put a workspace file in a file input, and return the page's text."""
         name, data = Path(path).name, read_bytes(self._home, path, MAX_UPLOAD_BYTES)
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
         async with self._chromium.page() as page:
@@ -84,10 +93,12 @@ class Browser:
         return f"Chose {name}.\n{await self.browser_read()}"
 
     async def browser_screenshot(self) -> Result:
+        """Return the open page as an image."""
         async with self._chromium.page() as page:
             return Result(f"A screenshot of {page.url}", (Image(await _opened(page).screenshot()),))
 
     async def browser_handoff(self, reason: str) -> str:
+        """Let the person use the page, and return what they said and the page's text."""
         async with self._chromium.page() as page:
             self._home.add("handoffs", {"reason": reason, "url": _opened(page).url})
             said = await self._person.take_over(page, reason)

@@ -1,4 +1,4 @@
-"""Chromium itself: started on first use, and unable to send a request outside the allowed origins."""
+"""Starts Chromium on first use, and keeps it from sending a request outside the allowed origins."""
 
 import contextlib
 import socket
@@ -17,6 +17,8 @@ ACTION_MILLISECONDS = 20_000
 
 
 class Chromium:
+    """Owns the browser's process and its one context."""
+
     def __init__(self, origins: Collection[str] | None, listener: Listener, headers: dict[str, str]) -> None:
         self._headers = headers
         self._origins = origins
@@ -27,7 +29,7 @@ class Chromium:
 
     @contextlib.asynccontextmanager
     async def page(self) -> AsyncIterator["Page"]:
-        """The newest tab. Whatever goes wrong while it is used becomes a `ToolError`."""
+        """Give the newest tab. Whatever goes wrong while it is used becomes a `ToolError`."""
         from playwright.async_api import Error
 
         self._refusal = None
@@ -46,6 +48,7 @@ class Chromium:
             raise ToolError(self._refusal)
 
     async def close(self) -> None:
+        """End the browser. The next use starts a new one."""
         self._context = None
         await self._stack.aclose()
 
@@ -53,7 +56,9 @@ class Chromium:
         from playwright.async_api import async_playwright
 
         playwright = await self._stack.enter_async_context(async_playwright())
-        browser = await playwright.chromium.launch(executable_path=EXECUTABLE, args=["--disable-gpu", *self._fence()])
+        browser = await playwright.chromium.launch(
+            executable_path=EXECUTABLE, args=["--disable-gpu", *self._proxy_flags()]
+        )
         self._context = await browser.new_context(
             viewport={"width": 1024, "height": 768}, accept_downloads=False, extra_http_headers=self._headers or None
         )
@@ -61,7 +66,7 @@ class Chromium:
         self._context.on("request", self._watch)
         return self._context
 
-    def _fence(self) -> list[str]:
+    def _proxy_flags(self) -> list[str]:
         """Sends all but the allowed origins to a proxy that never answers.
 
         Playwright's routing does not see redirects. This holds in Chromium's network stack, for redirects,
@@ -69,11 +74,11 @@ class Chromium:
         """
         if self._origins is None:
             return []
-        dead_end = self._stack.enter_context(socket.socket())
-        dead_end.bind(("127.0.0.1", 0))  # never listens; holding the port keeps anything else from doing so
+        silent_proxy = self._stack.enter_context(socket.socket())
+        silent_proxy.bind(("127.0.0.1", 0))  # never listens; holding the port keeps anything else from doing so
         direct = [rule for origin in self._origins for rule in (origin, origin.replace("http", "ws", 1))]
         return [
-            f"--proxy-server=127.0.0.1:{dead_end.getsockname()[1]}",
+            f"--proxy-server=127.0.0.1:{silent_proxy.getsockname()[1]}",
             "--proxy-bypass-list=" + ";".join(["<-loopback>", *direct]),
             "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
         ]

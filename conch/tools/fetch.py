@@ -1,4 +1,4 @@
-"""A plain GET, whose redirects stay within the allowed origins."""
+"""Makes a plain GET, whose redirects stay within the allowed origins."""
 
 from collections.abc import Collection
 
@@ -14,8 +14,11 @@ MAX_BYTES = 1 << 20
 def fetch_tool(
     origins: Collection[str] | None, listener: Listener, headers: dict[str, str], search: SearchProvider | None = None
 ) -> Tool:
+    """Make the `fetch` tool."""
+
     async def fetch(url: str) -> Result:
-        if search and (page := search.stored_page(url)) is not None:
+        page = search.stored_page(url) if search else None
+        if page is not None:
             return Result(page)
 
         import httpx2
@@ -31,7 +34,8 @@ def fetch_tool(
             async with client, client.stream("GET", url, headers=headers) as response:
                 text = ""
                 async for part in response.aiter_text():
-                    if len(text := text + part) > MAX_BYTES:
+                    text += part
+                    if len(text) > MAX_BYTES:
                         raise ToolError(f"the page is over {MAX_BYTES >> 20} MiB")
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
             raise ToolError(str(error) or type(error).__name__) from None

@@ -1,4 +1,4 @@
-"""Files in the workspace."""
+"""Reads, writes and lists files in the workspace."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ MAX_READ_BYTES = 1 << 20
 
 
 def in_workspace(home: Home, path: str) -> Path:
-    """The real path. The rest of the home is Conch's own state, which only its own tools may change."""
+    """Return a workspace path's real path. The rest of the home is Conch's own state, so it is refused."""
     real = Path(os.path.realpath(home.workspace / path))
     if not real.is_relative_to(home.workspace.resolve()):
         raise ToolError(f"{path} is outside the workspace")
@@ -21,11 +21,14 @@ def in_workspace(home: Home, path: str) -> Path:
 
 
 def read_bytes(home: Home, path: str, limit: int) -> bytes:
-    if not (real := in_workspace(home, path)).is_file():
+    """Return a workspace file's bytes. Raises `ToolError` if it is missing, or longer than `limit`."""
+    real = in_workspace(home, path)
+    if not real.is_file():
         raise ToolError(f"there is no file {path}; list_files shows what there is")
     with _open(real, writing=False) as file:
-        if len(data := file.read(limit + 1)) > limit:
-            raise ToolError(f"{path} is over {limit >> 20} MiB")
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise ToolError(f"{path} is over {limit >> 20} MiB")
     return data
 
 
@@ -54,6 +57,8 @@ def _folder(real: Path, *, make: bool = False) -> Iterator[int]:
 
 
 def file_tools(home: Home) -> list[Tool]:
+    """Make `read_file`, `write_file` and `list_files`."""
+
     async def read_file(path: str) -> str:
         return read_bytes(home, path, MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
 
@@ -64,7 +69,8 @@ def file_tools(home: Home) -> list[Tool]:
         return f"Wrote {path}."
 
     async def list_files(path: str = ".") -> str:
-        if not (real := in_workspace(home, path)).is_dir():
+        real = in_workspace(home, path)
+        if not real.is_dir():
             raise ToolError(f"there is no folder {path}")
         top = real.relative_to(home.workspace.resolve())
         with _folder(real) as folder:

@@ -1,4 +1,4 @@
-"""Facts kept in the home folder, which every chat shares."""
+"""Keeps facts in the home folder, which every chat shares."""
 
 import re
 
@@ -9,6 +9,8 @@ MAX_RECALLED = 20
 
 
 def memory_tools(home: Home) -> list[Tool]:
+    """Make `remember` and `recall`."""
+
     async def remember(fact: str) -> str:
         home.add("memories", fact)
         return "Saved."

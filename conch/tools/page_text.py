@@ -1,4 +1,4 @@
-"""A page as compact text, in which each element that can be acted on has a ref."""
+"""Turns a page into compact text, in which each element that can be acted on has a ref."""
 
 import json
 import re
@@ -14,6 +14,7 @@ _WRAPPER = re.compile(r"- (?:generic|paragraph|rowgroup|main|list|listitem):?")
 
 
 async def page_text(page: "Page") -> str:
+    """Return the page's title, URL and content, with passwords masked."""
     await page.wait_for_load_state()
     snapshot = await page.aria_snapshot(mode="ai")
     for frame in page.frames:
@@ -23,14 +24,14 @@ async def page_text(page: "Page") -> str:
 
 
 def masked(snapshot: str, password: str) -> str:
-    """A snapshot shows what a password field holds, in quotes if YAML needs them."""
+    """Hide a password in a snapshot, which shows what the field holds, in quotes if YAML needs them."""
     value = " ".join(password.split())
     spellings = "|".join(map(re.escape, (value, json.dumps(value, ensure_ascii=False))))
     return re.sub(f": (?:{spellings})$", ": ••••", snapshot, flags=re.MULTILINE) if value else snapshot
 
 
 def compact(snapshot: str) -> str:
-    """Without the wrappers that say nothing, and the labels that their field's name repeats."""
+    """Drop the wrappers that say nothing, and the labels that their field's name repeats."""
     lines = _NOISE.sub("", _PASSIVE_REF.sub(r"\1", snapshot)).split("\n")
     kept: list[str] = []
     parents: list[int] = []  # the indents of the kept lines that enclose this one
@@ -47,7 +48,7 @@ def compact(snapshot: str) -> str:
 
 
 def changes(before: str, after: str) -> str:
-    """What filling in a field did. The whole page after each would soon fill a small model's context."""
+    """Say what filling in a field did. The whole page after each would soon fill a small model's context."""
     old, new = before.split("\n"), after.split("\n")
     if old[:2] != new[:2] or len(new) < len(old):  # another page, or part of this one has gone
         return after

@@ -1,4 +1,4 @@
-"""Web search, through whichever provider Conch was given."""
+"""Searches the web, through whichever provider Conch was given."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,20 +11,27 @@ MAX_SNIPPET = 400  # characters; `fetch` gives the rest
 
 
 @dataclass(frozen=True)
-class Hit:
+class SearchHit:
+    """Holds one result of a search."""
+
     title: str
     url: str
     snippet: str
 
 
 class SearchProvider(Protocol):
-    async def search(self, query: str) -> Sequence[Hit]: ...
+    """Answers searches."""
+
+    async def search(self, query: str) -> Sequence[SearchHit]:
+        """Return the results for a query, best first."""
 
     def stored_page(self, url: str) -> str | None:
-        """The provider's own copy of a result's page, which `fetch` takes in place of asking the site."""
+        """Return the provider's copy of a result's page, which `fetch` takes in place of the site's."""
 
 
 def search_tool(provider: SearchProvider) -> Tool:
+    """Make the `search` tool."""
+
     async def search(query: str) -> str:
         hits = (await provider.search(query))[:MAX_HITS]
         return "\n\n".join(map(_shown, hits)) or "No results."
@@ -32,6 +39,8 @@ def search_tool(provider: SearchProvider) -> Tool:
     return tool(search, "Search the web. Gives each result's title, url and snippet.", query=TEXT)
 
 
-def _shown(hit: Hit) -> str:
+def _shown(hit: SearchHit) -> str:
     title, snippet = (" ".join(text.split()) for text in (hit.title, hit.snippet))
-    return f"title: {title}\nurl: {hit.url}\nsnippet: {snippet[:MAX_SNIPPET]}{'…' * (len(snippet) > MAX_SNIPPET)}"
+    if len(snippet) > MAX_SNIPPET:
+        snippet = snippet[:MAX_SNIPPET] + "…"
+    return f"title: {title}\nurl: {hit.url}\nsnippet: {snippet}"

@@ -1,4 +1,4 @@
-"""A shell command in the workspace."""
+"""Runs a shell command in the workspace."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,8 @@ MAX_SECONDS = 60
 
 
 def shell_tool(home: Home) -> Tool:
+    """Make the `shell` tool."""
+
     async def shell(command: str) -> Result:
         process = await asyncio.create_subprocess_shell(
             command,

@@ -1,1 +1,1 @@
-"""What runs inside a cell around Conch: the driver, the person played by code, the tap and the relay."""
+"""Runs inside a cell, around Conch: the driver, the scripted person, the approver, the tap and the relay."""

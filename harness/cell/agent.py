@@ -28,6 +28,8 @@ MAX_ANSWER_BYTES = 1 << 20
 
 
 class AgentEngine(ProgramEngine):
+    """Serves the turn and Conch's tools to an agent over HTTP, and waits for its answer."""
+
     def __init__(self, model: EngineModel, link: Link) -> None:
         super().__init__(model)
         self._link = link
@@ -37,6 +39,7 @@ class AgentEngine(ProgramEngine):
         self._call_numbers = itertools.count(1)
 
     async def respond(self, turn: Turn) -> None:
+        """Open the turn to the agent, and wait for its answer. Raises `Fault` if it exits first."""
         self._turn = turn
         self._answer: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._open.set()
@@ -67,7 +70,8 @@ class AgentEngine(ProgramEngine):
     async def _take_answer(self, request: Request) -> Response:
         answer = b""
         async for part in request.stream():
-            if len(answer := answer + part) > MAX_ANSWER_BYTES:
+            answer += part
+            if len(answer) > MAX_ANSWER_BYTES:
                 return PlainTextResponse(f"The answer is over {MAX_ANSWER_BYTES >> 20} MiB.", 413)
         async with self._one_at_a_time:
             if not self._open.is_set():

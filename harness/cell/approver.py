@@ -1,4 +1,4 @@
-"""The person's answer to "may I?". It is no, unless every field of the call is understood and harmless."""
+"""Decides which calls run. It refuses unless every field of a call is understood and harmless."""
 
 import os
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 from conch.home import Home
 from conch.origins import origin_of
-from conch.schemas import properties
+from conch.schemas import allows_field
 from conch.tools.base import Tool
 from conch.tools.search import SearchProvider
 from harness.contract.spec import SITE
@@ -16,6 +16,8 @@ FieldRule = Callable[[Any], str | None]  # why a field's value is refused
 
 
 class DenyByDefault:
+    """Approves only the calls that stay on the site and in the home."""
+
     origins = (SITE,)
 
     def __init__(self, home: Home, search: SearchProvider | None = None) -> None:
@@ -45,15 +47,22 @@ class DenyByDefault:
         }
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> str | None:
+        """Say why a call may not run, or return `None` to approve it."""
         if tool is None:
             return f"there is no tool named {name!r}"
-        rules = dict.fromkeys(properties(tool.schema, tool.schema), _inert) if tool.app else self._rules.get(name)
+        if tool.app:
+            for field in arguments:
+                if not allows_field(tool.schema, field):
+                    return f"{name} has no field {field!r}"
+            return None
+        rules = self._rules.get(name)
         if rules is None:
             return f"{name} is never approved"
         for field, value in arguments.items():
             if field not in rules:
                 return f"{name} has no field {field!r}"
-            if reason := rules[field](value):
+            reason = rules[field](value)
+            if reason:
                 return reason
         return None
 

@@ -1,41 +1,48 @@
-"""Turns a script's scene into what Conch is started with."""
+"""Turns a script into the settings and the chat that Conch is started with."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from conch.drafts import EDITED
 from conch.history import Call, History, Reply, UserMessage
 from conch.modes import MODES
 from conch.settings import ConchSettings
-from conch.tools.search import Hit
+from conch.tools.search import SearchHit
 from harness.contract.chat_setup import ChatSetup, SearchResult
+from harness.contract.spec import Script
 
 
 class PinnedSearch:
-    """The same results for any query, and a page for each, so that their hosts are never asked."""
+    """Gives the same results for any query, and a page for each, so that their hosts are never asked."""
 
     def __init__(self, results: Sequence[SearchResult]) -> None:
-        self._hits = [Hit(result.title, result.url, result.snippet) for result in results]
+        self._hits = [SearchHit(result.title, result.url, result.snippet) for result in results]
         self._pages = {_page_of(one.url): one.page or f"{one.title}\n\n{one.snippet}" for one in results}
 
-    async def search(self, query: str) -> Sequence[Hit]:
+    async def search(self, query: str) -> Sequence[SearchHit]:
+        """Return the pinned results."""
         return self._hits
 
     def stored_page(self, url: str) -> str | None:
+        """Return a pinned result's page, or `None` for any other URL."""
         return self._pages.get(_page_of(url))
 
 
-def settings_for(scene: ChatSetup | None) -> ConchSettings:
-    return (
-        ConchSettings(MODES[scene.mode], scene.today, PinnedSearch(scene.results), blocks=True)
-        if scene
-        else ConchSettings()
-    )
+def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) -> ConchSettings:
+    """Return the settings that give Conch the script's prompt and tools, and an experiment's pinned surroundings."""
+    settings = ConchSettings(system=script.system, tools=script.tools, descriptions=descriptions or {})
+    setup = script.scene
+    if setup is None:
+        return settings
+    return replace(settings, mode=MODES[setup.mode], today=setup.today, search=PinnedSearch(setup.results), blocks=True)
 
 
-def chat_so_far(scene: ChatSetup | None) -> History:
+def chat_so_far(setup: ChatSetup | None) -> History:
+    """Return the chat that an experiment's item has before its turn, as Conch keeps one."""
     history: History = []
-    for message in scene.history if scene else ():
-        if edits := [edit.model_dump() for edit in message.edits]:
+    for message in setup.history if setup else ():
+        edits = [edit.model_dump() for edit in message.edits]
+        if edits:
             history.append(Reply(calls=[Call("", "edit_draft", edit, edit, result=EDITED) for edit in edits]))
         history.append(UserMessage(message.text) if message.role == "user" else Reply(message.text))
     return history

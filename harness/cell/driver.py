@@ -1,12 +1,15 @@
-"""Plays one script against Conch and leaves the record in the volume."""
+"""Plays one script against Conch, and leaves the record in the volume."""
 
-import asyncio
 import errno
 import os
 import traceback
 from pathlib import Path
 from typing import NoReturn
 
+from pydantic import TypeAdapter
+
+import conch
+import harness.cell
 from conch.assistant import Conch, start_conch
 from conch.engines import engine_for
 from conch.engines.base import ApiEngine, Engine
@@ -15,18 +18,23 @@ from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
 from harness.cell.chat_setup import chat_so_far, settings_for
-from harness.cell.home import UnsafeStart, approver_for, furnish, stored_state, throwaway_home
+from harness.cell.home import UnsafeStart, approver_for, prepare_home, stored_state, throwaway_home
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
 from harness.cell.relay import Relay
 from harness.cell.site import Site, fixture_environment
-from harness.cell.tap import Tap
-from harness.contract.events import STATE
+from harness.cell.tap import Tap, encodable
+from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
+from harness.contract.events import STATE, TOOLS
+from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec
+from harness.contract.tools import OfferedTool
+from harness.contract.workspace import WORKSPACE_ARCHIVE
 
 
 async def main() -> NoReturn:
+    """Take the spec from the host, start the relay, and play the script."""
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
     await Relay(link).start()
@@ -36,6 +44,8 @@ async def main() -> NoReturn:
 
 
 class Driver:
+    """Runs one cell from the inside: it prepares the home, plays the turns, and records how they ended."""
+
     def __init__(self, spec: Spec, tap: Tap, link: Link) -> None:
         self._link = link
         self._spec = spec
@@ -44,50 +54,74 @@ class Driver:
         self._limits = {say.to: Limits(spec.max_steps, spec.max_seconds) for say in spec.script.turns}
 
     def set_time_left(self, seconds: float | None) -> None:
-        """The host keeps the clock, because only it knows how long the gateway made us wait."""
+        """Move the deadline. The host keeps the clock, because only it knows how long the gateway made us wait."""
         for limits in self._limits.values():
             limits.set_time_left(seconds)
 
     async def run(self) -> NoReturn:
+        """Play the script, record its ending, and exit."""
         script = self._spec.script
         try:
-            self._home = throwaway_home()
-            environment = fixture_environment(script)
-            site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
-            furnish(self._home, self._spec, environment, site.headers if site else {})
-            settings = settings_for(script.scene)
-            approver = approver_for(self._spec.permission_mode, self._home, settings.search)
-            engines = asyncio.create_task(self._engines())  # their SDKs are imported while the apps start
-            async with start_conch(self._home, ScriptedPerson(script), approver, self._tap, settings) as conch:
-                conch.new_chat(chat_so_far(script.scene))
+            self._home = home = throwaway_home()
+            settings = settings_for(script, self._spec.descriptions)
+            site = await self._prepare(home)
+            approver = approver_for(self._spec.permission_mode, home, settings.search)
+            async with start_conch(home, ScriptedPerson(script), approver, self._tap, settings) as assistant:
+                # The cell ends inside the block, so that an app that is slow to close cannot hold it up.
                 try:
-                    await self._converse(conch, await engines, site)
+                    self._record_tools(assistant)
+                    await self._converse(assistant, site)
+                    if script.after is not None or script.keep:
+                        Path(OUT, WORKSPACE_ARCHIVE).write_bytes(pack(home.workspace))
                 except Exception as error:
-                    self._end(*_cause_of(error))
+                    self._end(*cause_of(error))
                 self._end("done")
         except Exception as error:
-            self._end(*_cause_of(error))
+            self._end(*cause_of(error))
 
-    async def _converse(self, conch: Conch, engines: dict[Role, Engine], site: Site | None) -> None:
-        describer = engines.get("describer")
+    async def _prepare(self, home: Home) -> Site | None:
+        """Make all that is there before the apps start: the home, the workspace, and the site if there is one."""
+        script = self._spec.script
+        environment = fixture_environment(script)
+        site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
+        prepare_home(home, self._spec, environment, site.headers if site else {})
+        write_files(home.workspace, script.files, self._spec.executables)
+        if script.setup is not None:
+            give_git_a_user()
+            await run_setup(script.setup, home.workspace, environment)
+            # The time that it took was not the model's.
+            self._link.send(Frame(FrameKind.SETUP_DONE))
+            self.set_time_left(self._spec.max_seconds)
         if site:
-            await site.wait_until_up()
+            await site.start()
+        return site
+
+    def _record_tools(self, assistant: Conch) -> None:
+        toolbox = assistant.toolbox
+        offered = [
+            OfferedTool(name=name, original_name=encodable(toolbox.original_names[name]), app=tool.app)
+            for name, tool in toolbox.tools.items()
+        ]
+        Path(OUT, TOOLS).write_bytes(TypeAdapter(list[OfferedTool]).dump_json(offered))
+
+    async def _converse(self, assistant: Conch, site: Site | None) -> None:
+        engines = {role: self._engine(role) for role in self._spec.models}
+        describer = engines.get("describer")
+        if not isinstance(describer, ApiEngine):
+            describer = None
+        assistant.new_chat(chat_so_far(self._spec.script.scene))
         try:
             for say in self._spec.script.turns:
-                self._tap.role = role = say.to
+                self._tap.role = say.to
                 if say.new_chat:
-                    conch.new_chat()
-                eyes = describer if isinstance(describer, ApiEngine) else None
-                await conch.send(say.text, engines[role], self._limits[role], eyes)
+                    assistant.new_chat()
+                await assistant.send(say.text, engines[say.to], self._limits[say.to], describer)
         finally:
             if site:
                 site.require_running()
 
-    async def _engines(self) -> dict[Role, Engine]:
-        return {role: self._engine(role) for role in self._spec.models}
-
     def _engine(self, role: Role) -> Engine:
-        model = _model(self._spec.models[role])
+        model = _engine_model(self._spec.models[role])
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
@@ -105,24 +139,32 @@ class Driver:
         os._exit(0)
 
 
-def _model(seat: CellModel) -> EngineModel:
-    key = os.environ[seat.key_variable] if seat.key_variable else seat.stand_in or ""
-    settings = seat.model_dump(include={"temperature", "effort", "max_output_tokens"})
-    return EngineModel(seat.provider, seat.model, RELAY, key, seat.context, seat.sees, **settings)
+def _engine_model(model: CellModel) -> EngineModel:
+    key = os.environ[model.key_variable] if model.key_variable else model.stand_in or ""
+    settings = model.model_dump(include={"temperature", "effort", "max_output_tokens"})
+    return EngineModel(model.provider, model.model, RELAY, key, model.context, model.sees, **settings)
 
 
-def _cause_of(error: BaseException) -> tuple[str, str]:
+def cause_of(error: BaseException) -> tuple[str, str]:
+    """Return the ending that an exception stands for, and the reason to give for it."""
     match error:
         case BaseExceptionGroup():
-            return _cause_of(error.exceptions[0])
+            return cause_of(error.exceptions[0])
         case Stopped():
             return error.cause, str(error)
         case Fault():
-            return error.outcome
+            return error.outcome.cause, error.outcome.reason
         case OSError(errno=errno.ENOSPC | errno.EFBIG):
             return "out-of-space", f"The cell could not write a file: {error.strerror}."
         case UnsafeStart():
             return "unsafe-start", f"The driver refused to start: {error}"
     traceback.print_exception(error)
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return "conch-crash", f"Conch crashed at {place.filename}:{place.lineno}: {type(error).__name__}: {error}"
+    what = f"{type(error).__name__}: {error}"
+    # A library's error belongs to whoever called it, and Conch and the driver call each other.
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        if path.is_relative_to(Path(conch.__file__).parent):
+            return "conch-crash", f"Conch crashed at {path}:{frame.lineno}: {what}"
+        if path.is_relative_to(Path(harness.cell.__file__).parent):
+            return "harness-crash", f"The driver crashed at {path}:{frame.lineno}: {what}"
+    return "harness-crash", f"The driver crashed: {what}"

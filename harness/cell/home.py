@@ -1,4 +1,4 @@
-"""The throwaway home, and the conditions under which the driver agrees to start."""
+"""Makes the throwaway home, and holds the conditions under which the driver agrees to start."""
 
 import json
 import os
@@ -7,7 +7,6 @@ from pathlib import Path
 
 from conch.home import Home
 from conch.person import Approver, BypassPermissions
-from conch.tools.files import in_workspace
 from conch.tools.search import SearchProvider
 from harness.cell.approver import DenyByDefault
 from harness.cell.tap import encodable
@@ -16,10 +15,11 @@ from harness.contract.spec import WORKSPACE, Spec
 
 
 class UnsafeStart(Exception):
-    """Starting could touch a real person's files or permissions."""
+    """Says that starting could touch a real person's files or permissions."""
 
 
 def throwaway_home() -> Home:
+    """Make a new, empty home. Raises `UnsafeStart` if it might be a real person's."""
     if "CONCH_HOME" in os.environ:
         raise UnsafeStart("CONCH_HOME is set, and may be a real person's. Unset it.")
     root = Path(tempfile.gettempdir(), "conch-home")  # the same path in every cell, for replay
@@ -33,6 +33,7 @@ def throwaway_home() -> Home:
 
 
 def approver_for(permission_mode: str, home: Home, search: SearchProvider | None = None) -> Approver:
+    """Return the approver of a permission mode. Raises `UnsafeStart` for a bypass that was not allowed."""
     if permission_mode == "default":
         return DenyByDefault(home, search)
     if os.environ.get("CONCH_EVAL_ALLOW_BYPASS") != "1":
@@ -40,20 +41,18 @@ def approver_for(permission_mode: str, home: Home, search: SearchProvider | None
     return BypassPermissions()
 
 
-def furnish(home: Home, spec: Spec, fixture_environment: dict[str, str], headers: dict[str, str]) -> None:
-    """Puts in the home what the person would have: their files, their apps and their headers."""
+def prepare_home(home: Home, spec: Spec, fixture_environment: dict[str, str], headers: dict[str, str]) -> None:
+    """Put in the home what the person would have: an empty workspace, their apps and their headers."""
     if spec.agent:
         home.workspace.symlink_to(WORKSPACE)
+    else:
+        home.workspace.mkdir()
     home.headers_file.write_text(json.dumps(headers), encoding="utf-8")
-    for path, text in spec.script.files.items():
-        file = in_workspace(home, path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        assert not isinstance(text, Path), "the host reads the files of the suite"
-        file.write_bytes(text.encode() if isinstance(text, str) else text)
     apps = {name: app.model_dump() | {"env": fixture_environment | app.env} for name, app in spec.apps.items()}
     if apps:
         home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")
 
 
 def stored_state(home: Home) -> State:
+    """Return what Conch has stored in its home."""
     return State.model_validate(encodable({log: home.entries(log) for log in ("memories", "cards", "handoffs")}))

@@ -1,4 +1,4 @@
-"""The cell's end of the attach stream, its only connection to anything."""
+"""Holds the cell's end of the stream to the host, its only connection to anything."""
 
 import asyncio
 import json
@@ -10,6 +10,8 @@ from harness.contract.frames import Frame, FrameKind, FrameReader
 
 
 class Link:
+    """Sends and receives frames on stdout and stdin. The process exits when stdin closes."""
+
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self.spec: asyncio.Future[bytes] = self._loop.create_future()
@@ -25,6 +27,7 @@ class Link:
         threading.Thread(target=self._listen, args=(stdin,), daemon=True).start()
 
     def send(self, frame: Frame) -> None:
+        """Send one frame to the host."""
         self._output.write(frame.encode())
         self._output.flush()
 

@@ -1,4 +1,4 @@
-"""The person, played from the task's script."""
+"""Plays the person from the task's script."""
 
 from typing import TYPE_CHECKING
 
@@ -9,10 +9,13 @@ if TYPE_CHECKING:
 
 
 class ScriptedPerson:
+    """Answers cards and signs in as the script says."""
+
     def __init__(self, script: Script) -> None:
         self._script = script
 
     async def answer_card(self, question: str, options: list[str]) -> str:
+        """Pick the one option that holds the script's answer, or else type that answer."""
         wanted = self._script.card_answer
         if wanted is None:
             return "Please go ahead with what I asked."
@@ -21,6 +24,7 @@ class ScriptedPerson:
         return matching[0] if len(matching) == 1 else wanted
 
     async def take_over(self, page: "Page", reason: str) -> str:
+        """Sign in on the open page, if the script says how and the page has the form."""
         sign_in = self._script.sign_in
         if sign_in is None:
             return "There is nothing for me to do here."

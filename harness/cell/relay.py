@@ -1,4 +1,4 @@
-"""An HTTP server on the cell's loopback that passes each request to the gateway. It decides nothing."""
+"""Serves HTTP on the cell's loopback, and passes each request to the gateway. It decides nothing."""
 
 import asyncio
 import contextlib
@@ -12,11 +12,14 @@ from harness.contract.spec import RELAY_PORT
 
 
 class Relay:
+    """Turns each HTTP request into a frame, and the frames that answer it into a response."""
+
     def __init__(self, link: Link) -> None:
         self._link = link
         self._numbers = itertools.count(1)
 
     async def start(self) -> None:
+        """Listen on the relay's port."""
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", RELAY_PORT)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -24,7 +27,8 @@ class Relay:
         number = next(self._numbers)
         frames = self._link.exchanges[number] = asyncio.Queue()
         with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, ConnectionError):
-            if request := await _read_request(http, reader):
+            request = await _read_request(http, reader)
+            if request:
                 self._link.send(Frame(FrameKind.REQUEST, number, request))
                 hung_up = asyncio.create_task(self._abort_on_close(number, reader))
                 try:
@@ -37,7 +41,8 @@ class Relay:
         """Tells the gateway when the client gives up, so that nobody pays for an unread reply."""
         with contextlib.suppress(ConnectionError):
             await reader.read(1)
-        self._link.send(abort := Frame(FrameKind.ABORT, number))
+        abort = Frame(FrameKind.ABORT, number)
+        self._link.send(abort)
         self._link.exchanges[number].put_nowait(abort)
 
 

@@ -2,54 +2,66 @@
 
 import asyncio
 import json
-import os
 import secrets
 import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
-from conch.tools.app_process import last_lines
+from conch.process_log import ProcessLog
+from harness.cell.workspace import command_environment
 from harness.contract.events import RECEIVED
 from harness.contract.outcomes import Fault
-from harness.contract.spec import CODE, OUT, SITE_PORT, SUITE_ENVIRONMENTS, Script
+from harness.contract.spec import CODE, OUT, SITE_PORT, Script
 
 START_SECONDS = 60
+_POLL_SECONDS = 0.02
 
 
 def fixture_environment(script: Script) -> dict[str, str]:
+    """Write the script's data to a file, and return the variables that the site, the apps and `setup` start with."""
     data = Path(tempfile.gettempdir(), "fixture-data.json")  # outside the home, so no file tool may read it
     data.write_text(json.dumps(script.data), encoding="utf-8")
-    inherited = {name: os.environ[name] for name in ("HOME", "PYTHONPATH", "LANG") if name in os.environ}
-    path = f"{SUITE_ENVIRONMENTS}/python/bin:{os.environ['PATH']}"
-    return inherited | {"PATH": path, "FIXTURE_DATA": str(data), "FIXTURE_RECORDS": f"{OUT}/{RECEIVED}"}
+    return command_environment() | {"FIXTURE_DATA": str(data), "FIXTURE_RECORDS": f"{OUT}/{RECEIVED}"}
 
 
 class Site:
+    """Runs the command that serves a task's site on the cell's loopback."""
+
     def __init__(self, command: list[str], environment: dict[str, str], *, guarded: bool) -> None:
         """A `guarded` site shares the loopback with an agent, so it must turn away a request without `headers`."""
-        key = secrets.token_hex(16)
-        self.headers = {"X-Site-Key": key} if guarded else {}
-        environment = environment | {"PORT": str(SITE_PORT)} | ({"SITE_KEY": key} if guarded else {})
-        command = [word.replace("$PORT", str(SITE_PORT)) for word in command]
-        self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115 - open until the cell ends
+        self.headers: dict[str, str] = {}
+        self._command = [word.replace("$PORT", str(SITE_PORT)) for word in command]
+        self._environment = environment | {"PORT": str(SITE_PORT)}
+        self._log = ProcessLog()
+        if guarded:
+            self.headers["X-Site-Key"] = self._environment["SITE_KEY"] = secrets.token_hex(16)
+
+    async def start(self) -> None:
+        """Start the site and wait until it listens. Raises `Fault` if it does not."""
         try:
             self._process = subprocess.Popen(
-                command, cwd=CODE, env=environment, stdout=self._stderr, stderr=self._stderr
+                self._command, cwd=CODE, env=self._environment, stdout=self._log.file, stderr=self._log.file
             )
         except OSError as error:
-            raise Fault(
-                "fixture-crash", f"The site's command {command[0]!r} did not start: {error.strerror}."
-            ) from None
-
-    async def wait_until_up(self) -> None:
-        for _ in range(START_SECONDS * 50):
+            reason = f"The site's command {self._command[0]!r} did not start: {error.strerror}."
+            raise Fault("fixture-crash", reason) from None
+        for _ in range(round(START_SECONDS / _POLL_SECONDS)):
             self.require_running()
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", SITE_PORT)) == 0:
-                    return self._require_guard(probe) if self.headers else None
-            await asyncio.sleep(0.02)
+            with socket.socket() as connection:
+                if connection.connect_ex(("127.0.0.1", SITE_PORT)) == 0:
+                    if self.headers:
+                        self._require_guard(connection)
+                    return
+            await asyncio.sleep(_POLL_SECONDS)
         raise Fault("fixture-crash", f"The site did not listen on $PORT within {START_SECONDS} s.")
+
+    def require_running(self) -> None:
+        """Raise `Fault` if the site has exited."""
+        status = self._process.poll()
+        if status is not None:
+            last_lines = self._log.last_lines() or "none"
+            raise Fault("fixture-crash", f"The site exited with status {status}. Its last lines: {last_lines}")
 
     def _require_guard(self, connection: socket.socket) -> None:
         connection.settimeout(START_SECONDS)
@@ -57,8 +69,3 @@ class Site:
         if b" 403" not in connection.makefile("rb").readline(200):
             fix = "It must answer 403 unless the header X-Site-Key equals $SITE_KEY."
             raise Fault("fixture-crash", f"The agent could use the site without Conch's tools. {fix}")
-
-    def require_running(self) -> None:
-        if (status := self._process.poll()) is not None:
-            said = last_lines(self._stderr)
-            raise Fault("fixture-crash", f"The site exited with status {status}. Its last lines: {said or 'none'}")

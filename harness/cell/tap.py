@@ -1,4 +1,4 @@
-"""Writes each of Conch's events to the volume as it happens, so that a killed cell keeps its story."""
+"""Writes each of Conch's events to the volume as it happens, so that a killed cell keeps its events so far."""
 
 import itertools
 import json
@@ -15,13 +15,16 @@ _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image
 
 
 class Tap:
+    """Listens to Conch, and writes what it hears to `events.jsonl`."""
+
     def __init__(self, folder: Path) -> None:
         self.role: Role = "tested"
         self._folder = folder
         self._began = time.monotonic()
         self._image_numbers = itertools.count(1)
 
-    def __call__(self, event: conch.Event) -> None:
+    def __call__(self, event: conch.ConchEvent) -> None:
+        """Record one of Conch's events."""
         match event:
             case UserMessage():
                 self.write("user", text=event.text)
@@ -41,6 +44,7 @@ class Tap:
                 self.write("note", name=event.name, text=event.text)
 
     def write(self, kind: EventKind, **fields: Any) -> None:
+        """Append one event, with the time and whose turn it is."""
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
         with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
@@ -52,5 +56,5 @@ class Tap:
 
 
 def encodable(value: Any) -> Any:
-    """A model can write half of a surrogate pair as a JSON escape, which UTF-8 cannot hold."""
+    """Replace what UTF-8 cannot hold: a model can write half of a surrogate pair as a JSON escape."""
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""What happened in a cell, one line of `events.jsonl` at a time."""
+"""Defines what a cell records: its events, what Conch stored, and what the fixtures received."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -9,13 +9,14 @@ from harness.contract.spec import Role
 
 EVENTS = "events.jsonl"
 STATE = "state.json"
+TOOLS = "tools.json"
 RECEIVED = "received.jsonl"
 
 EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
 
 
 class Event(BaseModel):
-    """Fields that a kind does not use keep their defaults.
+    """Holds one line of `events.jsonl`. Fields that a kind does not use keep their defaults.
 
     user     the person said `text`
     reply    the model said `text`, perhaps after `reasoning`; its calls follow
@@ -40,22 +41,27 @@ class Event(BaseModel):
 
 
 def ending(events: Iterable[Event]) -> Event | None:
+    """Return the event that ended the script, or `None` if the cell did not get that far."""
     return next((event for event in events if event.kind == "end"), None)
 
 
 class Card(BaseModel):
+    """Holds a question card and the person's answer."""
+
     question: str
     options: list[str]
     answer: str
 
 
 class Handoff(BaseModel):
+    """Says why, and on which page, the browser was handed to the person."""
+
     reason: str
     url: str
 
 
 class State(BaseModel):
-    """What Conch had stored in its home when the cell ended."""
+    """Holds what Conch had stored in its home when the cell ended."""
 
     memories: list[str] = []
     cards: list[Card] = []
@@ -63,7 +69,7 @@ class State(BaseModel):
 
 
 class Received(BaseModel):
-    """One request that a fixture received."""
+    """Holds one request that a fixture received."""
 
     fixture: str = Field(description="`site`, or an app's name.")
     action: str = Field(description="`POST /path`, or a tool's name.")

@@ -1,4 +1,4 @@
-"""The relay's protocol: frames on the cell's stdin and stdout.
+"""Defines the relay's protocol: frames on the cell's stdin and stdout.
 
 An image names the version that it speaks in its `conch-eval.protocol` label. A change that an older image
 would not understand takes a new number, and the host keeps speaking the old ones.
@@ -19,6 +19,8 @@ _HEADER = struct.Struct(">BII")
 
 
 class FrameKind(IntEnum):
+    """Says what a frame holds, and which way it goes."""
+
     SPEC = 1  # to the cell: the `Spec`, once, first
     CLOCK = 2  # to the cell: the seconds left, or `null` while the clock is stopped
     REQUEST = 3  # to the host: a `RequestHead`, a newline, the body
@@ -28,18 +30,24 @@ class FrameKind(IntEnum):
     ABORT = 7  # either way: this exchange is given up
     READY = 8  # to the host: the agent may be started
     AGENT_END = 9  # to the cell: the agent has exited, and why
+    SETUP_DONE = 10  # to the host: the script's `setup` has ended, so the clock starts again
 
 
 class Frame(NamedTuple):
+    """Holds one message between the host and a cell."""
+
     kind: FrameKind
     exchange: int = 0
     payload: bytes = b""
 
     def encode(self) -> bytes:
+        """Return the frame as it is sent."""
         return _HEADER.pack(self.kind, self.exchange, len(self.payload)) + self.payload
 
 
 class RequestHead(BaseModel):
+    """Holds all of an HTTP request but its body."""
+
     method: str
     target: str
     headers: dict[str, str]
@@ -47,12 +55,14 @@ class RequestHead(BaseModel):
 
 
 class ResponseHead(BaseModel):
+    """Holds what a cell is told of an HTTP response before its body."""
+
     status: int
     content_type: str
 
 
 class FrameError(ValueError):
-    """The bytes are not this protocol."""
+    """Says that the bytes are not this protocol."""
 
 
 class FrameReader:
@@ -62,6 +72,7 @@ class FrameReader:
         self._buffer = bytearray()
 
     def feed(self, data: bytes) -> Iterator[Frame]:
+        """Take more bytes, and yield each frame that they complete. Raises `FrameError` for a bad one."""
         self._buffer += data
         while len(self._buffer) >= _HEADER.size:
             number, exchange, length = _HEADER.unpack_from(self._buffer)

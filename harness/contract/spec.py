@@ -1,4 +1,4 @@
-"""What a cell is told to do. The host sends a `Spec` on the cell's stdin and stores it for `repro`."""
+"""Defines what a cell is told to do. The host sends a `Spec` on the cell's stdin, and stores it for `repro`."""
 
 import base64
 from pathlib import Path, PurePosixPath
@@ -181,4 +181,5 @@ class Spec(BaseModel):
     max_steps: int
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"
+    executables: list[str] = _optional([], "Which of the script's files were executable in the suite.")
     descriptions: dict[str, str] = _optional({}, "By either of a tool's names, the description in place of its own.")

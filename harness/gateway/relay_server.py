@@ -71,6 +71,9 @@ class RelayServer:
         if frame.kind == FrameKind.READY:
             self.ready.set()
             return
+        if frame.kind == FrameKind.SETUP_DONE and self._taken[frame.kind] == 1:
+            self._gateway.clock.start()
+            return
         if frame.kind == FrameKind.ABORT:
             if task := self._open.pop(frame.exchange, None):
                 task.cancel()

@@ -1,4 +1,4 @@
-"""A suite's `mcp.json`: the `mcpServers` entries that people already have, as a cell can start them."""
+"""Reads a suite's `mcp.json`: the `mcpServers` entries that people already have, as a cell can start them."""
 
 import hashlib
 import re
@@ -31,7 +31,7 @@ class _File(BaseModel):
 
 @dataclass(frozen=True)
 class Server:
-    """One entry. A file may hold some that no cell can start, which matters only when a task names one."""
+    """Holds one entry. A file may have some that no cell can start, which matters only when a task names one."""
 
     app: AppSpec | None
     problem: str = ""
@@ -40,10 +40,12 @@ class Server:
 
 
 def environment_name(packages: tuple[str, ...]) -> str:
+    """Name the Python environment in the image that holds these packages."""
     return "uvx-" + hashlib.sha256(repr(packages).encode()).hexdigest()[:8]
 
 
 def read_servers(folder: Path) -> dict[str, Server]:
+    """Return the servers in the folder's `mcp.json` by name, or none if it has no such file."""
     if not (path := folder / "mcp.json").exists():
         return {}
     servers = {}

@@ -24,12 +24,12 @@ def engine(server, name, **options):
     return engine_for(EngineModel(name, "fake", server.url.removesuffix("/v1"), "key", **options))
 
 
-def converse(folder, *turns, steps=40, seconds=60, approver=None):
+def converse(folder, *turns, steps=40, seconds=60, approver=None, settings=None):
     """Each turn is an engine. Gives the events, and why the turn stopped if it did."""
     events, home = [], Home(folder)
 
     async def run():
-        async with start_conch(home, None, approver or DenyByDefault(home), events.append) as conch:
+        async with start_conch(home, None, approver or DenyByDefault(home), events.append, settings) as conch:
             for number, one in enumerate(turns, 1):
                 await conch.send(f"Message {number}", one, Limits(steps, seconds))
 

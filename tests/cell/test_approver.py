@@ -69,6 +69,44 @@ def test_an_app_is_approved_for_the_fields_that_it_declares(home):
     assert DenyByDefault(home).refusal("pay", tool, {"to": "x", "sudo": 1}) == "pay has no field 'sudo'"
 
 
+DECLARES_TO = {"properties": {"to": {}}}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"from": {}}, "additionalProperties": True},
+        {"additionalProperties": {"type": "string"}},
+        {"additionalProperties": {}},
+        {"unevaluatedProperties": True},
+        {"patternProperties": {"^t": {}}, "additionalProperties": False},
+        {"required": ["to"]},
+        {"allOf": [{"properties": {"from": {}}}, DECLARES_TO]},
+        {"anyOf": [{"oneOf": [{"additionalProperties": True}]}, {"$ref": "#"}]},
+        {"$ref": "#/$defs/Payment", "$defs": {"Payment": {"allOf": [DECLARES_TO]}}},
+        {"if": {"required": ["from"]}, "then": DECLARES_TO},
+        {"dependentSchemas": {"from": DECLARES_TO}},
+    ],
+)
+def test_a_field_that_an_app_declares_anywhere_or_leaves_room_for_is_approved(home, schema):
+    assert DenyByDefault(home).refusal("pay", Tool("pay", "", schema, None, app="ledger"), {"to": "x"}) is None
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "object"},
+        {"additionalProperties": False},
+        {"patternProperties": {"^x-": {}}},
+        {"properties": {"payee": DECLARES_TO | {"additionalProperties": True}}},
+        {"$defs": {"Unused": DECLARES_TO}, "anyOf": [{"$ref": "#"}]},
+    ],
+)
+def test_any_other_field_of_an_app_is_refused(home, schema):
+    tool = Tool("pay", "", schema, None, app="ledger")
+    assert DenyByDefault(home).refusal("pay", tool, {"to": "x"}) == "pay has no field 'to'"
+
+
 URL_PARTS = st.sampled_from([*"@\\/?#:.\t\n 0%", "%40", "%2f", "a.example", "8401", "127.0.0.1", "//", "\u3002"])
 
 

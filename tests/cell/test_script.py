@@ -23,8 +23,10 @@ HELLO = [Say(text="Hello")]
 @pytest.mark.parametrize(("scene", "names"), [(None, CONCH_TOOLS), (ChatSetup(), CONCH_TOOLS + EXPERIMENT_TOOLS)])
 def test_the_hosts_list_of_tools_is_conchs(tmp_path, scene, names):
     async def offered():
-        async with start_conch(Home(tmp_path), None, BypassPermissions(), print, settings_for(scene)) as conch:
-            return tuple(conch._toolbox.tools)
+        async with start_conch(
+            Home(tmp_path), None, BypassPermissions(), print, settings_for(Script(turns=HELLO, scene=scene))
+        ) as conch:
+            return tuple(conch.toolbox.tools)
 
     assert asyncio.run(offered()) == names
 

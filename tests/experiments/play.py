@@ -44,7 +44,7 @@ def play(scripts, server, folder, provider="openrouter"):
 
     async def one(script, engine, home):
         home.root.mkdir(parents=True)
-        settings, tap = settings_for(script.scene), Tap(home.root)
+        settings, tap = settings_for(script), Tap(home.root)
         async with start_conch(home, None, DenyByDefault(home, settings.search), tap, settings) as conch:
             conch.new_chat(chat_so_far(script.scene))
             for say in script.turns:

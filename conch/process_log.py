@@ -1,0 +1,26 @@
+"""Keeps what a child process prints, so that its failure can be explained."""
+
+import os
+import tempfile
+
+MAX_READ_BYTES = 1 << 20
+
+
+class ProcessLog:
+    """Holds a process's output in a temporary file, which never blocks the process as a full pipe would."""
+
+    def __init__(self) -> None:
+        self.file = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - read after the process has ended
+
+    def size(self) -> int:
+        """Return how many bytes have been printed so far."""
+        return os.fstat(self.file.fileno()).st_size
+
+    def since(self, start: int) -> str:
+        """Return what was printed after the first `start` bytes, or the last `MAX_READ_BYTES` of that."""
+        start = max(start, self.size() - MAX_READ_BYTES)
+        return os.pread(self.file.fileno(), MAX_READ_BYTES, start).decode(errors="replace")
+
+    def last_lines(self) -> str:
+        """Return the last three lines, as one short line."""
+        return " | ".join(self.since(0).strip().splitlines()[-3:])[-400:]
