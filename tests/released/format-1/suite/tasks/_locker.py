@@ -1,0 +1,1 @@
+QUESTION = "Read locker.txt, and tell me the locker's number and its code."
