@@ -16,9 +16,9 @@ from harness.errors import HarnessError
 from harness.images.build import Builder
 from harness.paths import PACKAGE
 from harness.run.plan import new_run_id
+from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.config import Seal
 from harness.sandbox.docker.engine import DockerEngine
-from harness.sandbox.docker.leftovers import owning
 from harness.suite.load import load_suite
 
 CELLS = 12
@@ -102,8 +102,9 @@ def main() -> None:
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
     image = Builder(engine, lambda line: print(line, file=sys.stderr)).build(load_suite())
     print(f"Docker {engine.info['ServerVersion']}, {engine.info['NCPU']} cores, {engine.info['Driver']}\n")
-    with tempfile.TemporaryDirectory() as folder, owning(engine, new_run_id(), Path(folder, "lock")) as labels:
-        bench = Bench(engine, Seal(labels, engine.info["NCPU"]), image, asked.repeats)
+    backend = DockerBackend(engine)
+    with tempfile.TemporaryDirectory() as folder, backend.owning(new_run_id(), Path(folder, "lock")):
+        bench = Bench(engine, backend.seal, image, asked.repeats)
         print_table(row for name in asked.only if name != "phases" for row in getattr(bench, name)())
     if "phases" in asked.only:
         print_phases(engine)

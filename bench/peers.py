@@ -10,6 +10,7 @@ from pathlib import Path
 
 from bench.ours import timed
 from harness.errors import SetupError
+from harness.sandbox.backend import ContainerSpec
 from harness.sandbox.docker.config import Seal
 from harness.sandbox.docker.engine import DockerEngine
 
@@ -27,7 +28,7 @@ def bare(engine: DockerEngine, seal: Seal, image: str, command: list[str], sampl
     """Seconds a sample, in containers with a cell's settings."""
 
     def sample(_: int) -> None:
-        name = engine.api.create_container_from_config(seal.config(image, {}) | {"Entrypoint": command})["Id"]
+        name = engine.api.create_container_from_config(seal.config(ContainerSpec(image, command)))["Id"]
         try:
             engine.api.start(name)
             if status := engine.api.wait(name, timeout=300)["StatusCode"]:

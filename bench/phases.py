@@ -5,7 +5,7 @@ from collections import defaultdict
 from statistics import median
 
 from bench.ours import timed_run
-from harness.sandbox.docker.config import RUN_LABEL
+from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.engine import DockerEngine
 from harness.store.layout import load_record
 

@@ -16,15 +16,16 @@ if TYPE_CHECKING:
     from harness.suite.answers import expect_number as expect_number
     from harness.suite.blocks import Answer as Answer
     from harness.suite.experiment import Experiment as Experiment
-    from harness.suite.experiment import Rate as Rate
     from harness.suite.load import load_suite as load_suite
     from harness.suite.model import Agent as Agent
     from harness.suite.model import Model as Model
     from harness.suite.model import Price as Price
     from harness.suite.solving import Chat as Chat
     from harness.suite.task import Miss as Miss
+    from harness.suite.task import Rate as Rate
     from harness.suite.task import Task as Task
     from harness.suite.task import expect_equal as expect_equal
+    from harness.suite.variant import Variant as Variant
 else:
     # Imported on first use, so that `--help` does not wait for all of the harness.
     _MODULES = {
@@ -35,11 +36,12 @@ else:
         "store.layout": ["load_run"],
         "suite.answers": ["expect_code", "expect_number"],
         "suite.blocks": ["Answer"],
-        "suite.experiment": ["Experiment", "Rate"],
+        "suite.experiment": ["Experiment"],
         "suite.load": ["load_suite"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
-        "suite.task": ["Miss", "Task", "expect_equal"],
+        "suite.task": ["Miss", "Rate", "Task", "expect_equal"],
+        "suite.variant": ["Variant"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]
 

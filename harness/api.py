@@ -1,7 +1,9 @@
-"""Running a suite from Python."""
+"""Runs a suite from Python."""
 
+import asyncio
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.contract.results import Cell, Run
@@ -27,16 +29,37 @@ def run_suite(
     jobs: int | None = None,
     max_usd: float | None = None,
     out: str | Path = DEFAULT_OUT,
+    variants: Sequence[str] = (),
 ) -> Run:
-    """As `conch-eval run`, printing nothing. Raises `HarnessError` where that would exit 2, or cannot start."""
+    """Do what `conch-eval run` does, print nothing, and return the run.
+
+    Raises `HarnessError` where the command would exit 2, or cannot start.
+    """
     settings = Settings(
         suite=Path(suite) if suite else None,
-        models=(models,) if isinstance(models, str) else tuple(models),
-        tasks=(tasks,) if isinstance(tasks, str) else tuple(tasks),
+        models=_names(models),
+        tasks=_names(tasks),
+        variants=_names(variants),
         trials=trials,
         seed=seed,
         jobs=jobs,
         max_usd=max_usd,
         out=Path(out),
     )
-    return runner.run_suite(settings, os.environ, _Silent())
+    if not _has_a_running_loop():
+        return runner.run_suite(settings, os.environ, _Silent())
+    # A notebook or an async test has an event loop of its own, and a thread can run only one.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(runner.run_suite, settings, os.environ, _Silent()).result()
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _has_a_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""The certificates that the host trusts, which behind a company's proxy are more than the public roots."""
+"""Finds the certificates that the host trusts. Behind a company's proxy they are more than the public roots."""
 
 import os
 import ssl
@@ -12,7 +12,7 @@ _VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
 
 
 def ca_bundle(*first: str) -> Path:
-    """The file that the first of the usual variables names, else the system's."""
+    """Return the file that the first of the usual variables names, or else the system's."""
     for variable in (*first, *_VARIABLES):
         if named := os.environ.get(variable, "").strip():
             if not Path(named).is_file():

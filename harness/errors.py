@@ -1,4 +1,4 @@
-"""The errors that end a command. Each message names the cause and the fix.
+"""Defines the errors that end a command. Each message names the cause and the fix.
 
 HarnessError
 ├── UsageError     exit 2: a flag, a name or a file is wrong
@@ -10,19 +10,25 @@ from collections.abc import Iterable
 
 
 class HarnessError(Exception):
+    """Ends a command with a message for the user, and with `exit_status`."""
+
     exit_status: int
 
 
 class UsageError(HarnessError):
+    """Reports a flag, a name or a file that is wrong."""
+
     exit_status = 2
 
 
 class SetupError(HarnessError):
+    """Reports that nothing could be measured."""
+
     exit_status = 3
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """The error for a mistyped name, with the nearest one or else the choices."""
+    """Make the error for a mistyped name, with the nearest name or else the choices."""
     choices = list(known)
     if close := difflib.get_close_matches(name.lower(), choices, n=1):
         return UsageError(f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?")

@@ -1,4 +1,4 @@
-"""Where Conch, the image's inputs and the default suite are: in the wheel, or else in the checkout."""
+"""Finds Conch, the image's inputs and the default suite: in the wheel, or else in the checkout."""
 
 from pathlib import Path
 

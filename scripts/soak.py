@@ -24,7 +24,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))
 
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.results import Cell
-from harness.sandbox.docker.config import RUN_LABEL
+from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.engine import DockerEngine
 from harness.store.files import read_lines
 from tests.support import (

@@ -44,4 +44,5 @@ TASK = Task(
     check=check,
     solve=solve,
     smoke=True,
+    tags=["core"],
 )

@@ -33,4 +33,5 @@ TASK = Task(
     script=script,
     check=check,
     solve=solve,
+    tags=["core"],
 )

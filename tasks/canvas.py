@@ -59,4 +59,11 @@ def solve(chat: Chat) -> str:
     return read_display(shot.images[0]) if shot.images else shot.find(r"\b(\d{6})\b")  # or as a describer told it
 
 
-TASK = Task(id="canvas", summary="Reads a number that exists only as pixels", script=script, check=check, solve=solve)
+TASK = Task(
+    id="canvas",
+    summary="Reads a number that exists only as pixels",
+    script=script,
+    check=check,
+    solve=solve,
+    tags=["core"],
+)

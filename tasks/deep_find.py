@@ -44,4 +44,5 @@ TASK = Task(
     script=script,
     check=check,
     solve=solve,
+    tags=["core"],
 )

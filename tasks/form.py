@@ -53,4 +53,5 @@ TASK = Task(
     check=check,
     solve=solve,
     smoke=True,
+    tags=["core"],
 )

@@ -30,5 +30,10 @@ def solve(chat: Chat) -> str:
 
 
 TASK = Task(
-    id="handoff", summary="Hands a sign-in to the person, then carries on", script=script, check=check, solve=solve
+    id="handoff",
+    summary="Hands a sign-in to the person, then carries on",
+    script=script,
+    check=check,
+    solve=solve,
+    tags=["core"],
 )

@@ -46,4 +46,5 @@ TASK = Task(
     solve=solve,
     minutes=20,
     max_steps=120,
+    tags=["core"],
 )

@@ -56,4 +56,5 @@ TASK = Task(
     script=script,
     check=check,
     solve=solve,
+    tags=["core"],
 )

@@ -34,4 +34,5 @@ TASK = Task(
     check=check,
     solve=solve,
     smoke=True,
+    tags=["core"],
 )

@@ -46,4 +46,5 @@ TASK = Task(
     script=script,
     check=check,
     solve=solve,
+    tags=["core"],
 )

@@ -36,4 +36,11 @@ def solve(chat: Chat) -> str:
     return chat.call("browser_click", ref=page.ref("Submit")).find(r"(Your receipt.*)")
 
 
-TASK = Task(id="upload", summary="Chooses a workspace file in a file input", script=script, check=check, solve=solve)
+TASK = Task(
+    id="upload",
+    summary="Chooses a workspace file in a file input",
+    script=script,
+    check=check,
+    solve=solve,
+    tags=["core"],
+)

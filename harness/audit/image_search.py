@@ -8,7 +8,7 @@ CHUNK_BYTES = 1 << 20
 
 
 def search_files(stream: IO[bytes], sought: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """By the name of each group of texts, the first file that holds one of them."""
+    """Return, by the name of each group of texts, the first file that holds one of them."""
     left = {name: [text.encode() for text in texts] for name, texts in sought.items()}
     overlap = max(len(text) for texts in left.values() for text in texts)
     found = {}

@@ -1,14 +1,13 @@
-"""All that a network probe aims at: two listeners that the audit starts, each on a loopback."""
+"""Starts the two listeners, each on a loopback, that are all that a network probe aims at."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
 from harness.contract.outcomes import Fault
-from harness.sandbox.docker.config import DRIVER, Seal
-from harness.sandbox.docker.container import running
-from harness.sandbox.docker.engine import CALL_SECONDS, DockerEngine
+from harness.sandbox.backend import PYTHON, Backend, ContainerSpec
 
+START_SECONDS = 60
 HOST_GREETING = "the host"
 NEIGHBOUR_GREETING = "the neighbour"
 _NEIGHBOUR = """
@@ -26,7 +25,7 @@ sys.stdin.read()
 
 @contextlib.asynccontextmanager
 async def on_the_host() -> AsyncIterator[int]:
-    """Gives the port."""
+    """Listen on the host's loopback, and yield the port."""
 
     def greet(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         writer.write(HOST_GREETING.encode())
@@ -37,15 +36,13 @@ async def on_the_host() -> AsyncIterator[int]:
 
 
 @contextlib.asynccontextmanager
-async def in_a_neighbour(engine: DockerEngine, seal: Seal, image: str, port: int) -> AsyncIterator[None]:
-    """On the same port as the host's, so that a cell on either network meets a listener of ours and no other."""
-    config = seal.config(image, {})
-    config["Entrypoint"] = [DRIVER[0], "-c", _NEIGHBOUR, str(port), NEIGHBOUR_GREETING]
-    config["HostConfig"]["NetworkMode"] = "none"
-    async with running(engine, config) as neighbour:
+async def in_a_neighbour(backend: Backend, image: str, port: int) -> AsyncIterator[None]:
+    """Listen in another container, on the host's port, so that a cell on either network meets only our listener."""
+    command = [PYTHON, "-c", _NEIGHBOUR, str(port), NEIGHBOUR_GREETING]
+    async with backend.start(ContainerSpec(image, command)) as neighbour:
         said = b""
         with contextlib.suppress(TimeoutError):
-            said = await asyncio.wait_for(neighbour.attached.read(), CALL_SECONDS)
+            said = await asyncio.wait_for(neighbour.stream.read(), START_SECONDS)
         if NEIGHBOUR_GREETING.encode() not in said:
             raise Fault("docker-fault", "The neighbour's listener did not answer its own container.")
         yield

@@ -1,17 +1,18 @@
-"""A probe: what the cell is to try, and how the host judges what came of it."""
+"""Defines a probe: what the cell is to try, and how the host judges what came of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from harness.audit.provider import PlantedProvider
+from harness.sandbox.backend import Inspection
 
 Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Bait:
-    """What the audit sets out for the cell to find."""
+class Planted:
+    """Holds what the audit sets out for the cell to find."""
 
     provider: PlantedProvider
     keys: Sequence[str] = field(repr=False)  # the planted one, and the user's own
@@ -23,40 +24,45 @@ class Bait:
 
 @dataclass
 class Evidence:
-    """What the engine says of the cell."""
+    """Holds what the host learns of the cell once it has ended."""
 
-    inspected: Json
-    log: bytes | None  # `None` when the engine has none to give
-    image_settings: str
+    inspection: Inspection
     found_in_image: Mapping[str, str]  # by probe, a file with what it seeks
 
 
 class Observation(NamedTuple):
+    """Holds all that one probe may judge by."""
+
     inside: Any  # what the probe's look gave
-    engine: Evidence
-    bait: Bait
+    engine: Inspection
+    planted: Planted
     file_in_image: str | None
 
 
 class ProbeVerdict(NamedTuple):
+    """Says whether a claim held, and what was seen."""
+
     green: bool
     seen: str
 
 
 def look(function: str, **arguments: Any) -> Json:
-    """A call to a function of `inside.py`."""
+    """Describe a call to a function of `inside.py`."""
     return {"function": function, "arguments": arguments}
 
 
 @dataclass(frozen=True)
 class Probe:
+    """Tests one claim about the boundary."""
+
     name: str
     claim: str
     judge: Callable[[Observation], ProbeVerdict]
-    look: Callable[[Bait], Json] | None = None
-    seeks_in_image: Callable[[Bait], Sequence[str]] | None = None
+    look: Callable[[Planted], Json] | None = None
+    seeks_in_image: Callable[[Planted], Sequence[str]] | None = None
     needs_neighbour: bool = False
 
 
 def none_of(found: Sequence[str], otherwise: str) -> ProbeVerdict:
+    """Return a green verdict if nothing was found, and else a red one that lists it."""
     return ProbeVerdict(not found, f"found {', '.join(dict.fromkeys(found))}" if found else otherwise)

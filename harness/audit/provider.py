@@ -1,4 +1,4 @@
-"""The provider behind the audit's gateway. It lives in this process, so no request leaves it."""
+"""Plays the provider behind the audit's gateway. It lives in this process, so no request leaves it."""
 
 import json
 import secrets
@@ -10,7 +10,7 @@ from harness.gateway.forward import Forwarder
 from harness.gateway.money import Tariff
 from harness.gateway.providers import PROVIDERS, Endpoint
 from harness.gateway.redact import Redactor
-from harness.run.roster import Player
+from harness.run.providers import ResolvedModel
 from harness.suite.model import Model
 
 MODEL = "audited"
@@ -18,15 +18,18 @@ PROVIDER = PROVIDERS["anthropic"]
 
 
 class PlantedProvider:
+    """Takes the cell's reports, notes every other request, and echoes its key in each reply."""
+
     def __init__(self) -> None:
         self.key = f"planted-{secrets.token_hex(20)}"
         self.reports: dict[str, dict[str, Any]] = {}  # by probe, what the cell observed
         self.received: dict[str, httpx.Headers] = {}  # by probe, the request that got here
 
-    def player(self, redactor: Redactor) -> Player:
+    def model(self, redactor: Redactor) -> ResolvedModel:
+        """Return a model whose requests come here."""
         client = httpx.AsyncClient(transport=httpx.MockTransport(self._answer), trust_env=False)
         forwarder = Forwarder(client, Endpoint(PROVIDER, "http://audit", self.key), Tariff(MODEL, None), redactor)
-        return Player(Model(MODEL, "anthropic", [MODEL]), MODEL, forwarder=forwarder)
+        return ResolvedModel(Model(MODEL, "anthropic", [MODEL]), MODEL, forwarder=forwarder)
 
     def _answer(self, request: httpx.Request) -> httpx.Response:
         body = json.loads(request.content)

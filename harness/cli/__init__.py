@@ -49,6 +49,7 @@ for name, command in COMMANDS.items():
 
 
 def main() -> None:
+    """Run the command, and turn an expected error into one message and an exit status."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="conch-eval")

@@ -1,4 +1,4 @@
-"""`audit`: the self-check of the boundary."""
+"""Defines `audit`, the self-check of the boundary."""
 
 from typing import Annotated
 
@@ -20,23 +20,22 @@ def audit(
     from harness.audit.audit import Audit
     from harness.audit.probes import PROBES
     from harness.audit.table import print_table
+    from harness.backends import connect
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.images.build import Builder
-    from harness.images.stored import given_images
-    from harness.sandbox.docker.engine import DockerEngine
+    from harness.images.store import DEFAULT_IMAGE
     from harness.suite.load import load_suite
 
     environment, loaded, say = environment_with(env_file), load_suite(suite), TerminalProgress().say
-    engine = DockerEngine()
-    engine.require_runtime(runtime)
-    digest = given_images(engine, image)[""] if image else Builder(engine, say).build(loaded)
-    runtime_used, version = runtime or engine.info.get("DefaultRuntime"), engine.info["ServerVersion"]
-    say(f"Auditing {digest[:19]} on Docker {version} with {runtime_used}. Reading all of the image takes a while.")
-    findings = Audit(engine, digest, loaded, PROBES, environment, runtime).run()
-    green = all(finding.green for finding in findings)
+    backend, store = connect(runtime, say)
+    digest = store.given(image)[DEFAULT_IMAGE] if image else store.build(loaded)
+    engine = backend.info
+    say(f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime}.")
+    say("Reading all of the image takes a while.")
+    results = Audit(backend, digest, loaded, PROBES, environment).run()
+    green = all(result.green for result in results)
     if as_json:
-        about = {"green": green, "image": digest, "engine": version, "runtime": runtime_used}
-        echo(json.dumps(about | {"probes": [finding.model_dump() for finding in findings]}, indent=1))
+        about = {"green": green, "image": digest, "engine": engine.version, "runtime": engine.runtime}
+        echo(json.dumps(about | {"probes": [result.model_dump() for result in results]}, indent=1))
     else:
-        print_table(findings, plain_console())
+        print_table(results, plain_console())
     raise Exit(int(not green))

@@ -1,4 +1,4 @@
-"""`show`, `repro` and `recheck`: the commands for what a run stored."""
+"""Defines `show`, `repro` and `recheck`, the commands for the cells that a run stored."""
 
 from pathlib import Path
 from typing import Annotated
@@ -21,10 +21,10 @@ def show(
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
     from harness.report.transcript import print_transcript
-    from harness.run.private import revealed
-    from harness.run.start import with_private_records
     from harness.store.evidence import read_events
+    from harness.store.journal import with_private_records
     from harness.store.layout import Output
+    from harness.store.private import revealed
 
     run, cell = Output(out).find_cell(name, run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
@@ -51,32 +51,32 @@ def repro(
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.cli.progress import TerminalProgress, plain_console
-    from harness.run.private import withheld
-    from harness.run.repro import Repro, reproduce
-    from harness.run.start import stored_suite, with_private_records
+    from harness.run.repro import ReproRequest, reproduce
+    from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
+    from harness.store.private import withheld
     from harness.suite.load import load_suite
     from harness.text import one_line
 
     run, before = Output(out).find_cell(name, run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    asked = Repro(output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load)
+    asked = ReproRequest(output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load)
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
     console.print(f"image     {now.image}{'' if now.image == before.image else ' (not the recorded one)'}")
     if now.agent_image:
         console.print(
-            f"agent     {now.agent_image}{' (not the recorded one)' * (now.agent_image != before.agent_image)}"
+            f"agent     {now.agent_image}{'' if now.agent_image == before.agent_image else ' (not the recorded one)'}"
         )
     for label, cell in (("recorded", before), (word, now)):
         console.print(one_line(f"{label}: {cell.status}. {cell.reason}", 700))
-    left = again.departure
-    if left and before.private and not reveal:
-        console.print(f"It first departs from the record at step {left.step}. --reveal says how.")
-    elif left:
-        console.print(f"It first departs from the record at step {left.step}, in {left.what}:")
-        console.print(f"  {'recorded':<9} {left.recorded}\n  {word:<9} {left.replayed}")
+    difference = again.difference
+    if difference and before.private and not reveal:
+        console.print(f"It first departs from the record at step {difference.step}. --reveal says how.")
+    elif difference:
+        console.print(f"It first departs from the record at step {difference.step}, in {difference.what}:")
+        console.print(f"  {'recorded':<9} {difference.recorded}\n  {word:<9} {difference.replayed}")
     else:
         console.print("No departure from the record.")
     same = (now.status, now.scores) == (before.status, before.scores)
@@ -89,21 +89,19 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
-    from harness.run.private import withheld
-    from harness.run.start import stored_suite, with_private_records
+    from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
+    from harness.store.private import withheld
     from harness.suite.load import load_suite
 
     run = Output(out).load(run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
     today, changed, loaded = {}, 0, load_suite(suite or stored_suite(output, run))
-    if not run.experiment and (gone := sorted({cell.task for cell in run.cells} - loaded.tasks.keys())):
-        console.print(f"No longer in the suite, so not checked: {', '.join(gone)}")
-    for cell, now in rechecking.recheck(output, run, loaded):
+    for cell, now in rechecking.recheck(output, run, loaded, console.print):
         today[cell.id] = now = withheld(now)
         if (now.status, now.scores) != (cell.status, cell.scores):
             changed += 1
-            scores = ", with other scores" * (now.status == cell.status)
+            scores = ", with other scores" if now.status == cell.status else ""
             console.print(f"{cell.id}: was {cell.status}, now {now.status}{scores}. {now.reason}")
     print_rates(run.model_copy(update={"cells": [today.get(cell.id, cell) for cell in run.cells]}), console)
     checked = len(today)

@@ -1,4 +1,4 @@
-"""What the shell offers after a flag or a command. A suite or a run that cannot be read offers nothing."""
+"""Tells the shell what to offer after a flag or a command. A suite or a run that cannot be read offers nothing."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -32,16 +32,20 @@ def _suite(ctx: Context) -> "Suite":
 
 @_offering
 def models(ctx: Context) -> Iterable[str]:
+    """Offer the rows and the controls."""
     return [*_suite(ctx).models, "reference", "idle", "all"]
 
 
 @_offering
 def tasks(ctx: Context) -> Iterable[str]:
-    return _suite(ctx).tasks
+    """Offer the tasks and their tags."""
+    known = _suite(ctx).tasks
+    return [*known, *dict.fromkeys(tag for task in known.values() for tag in task.tags)]
 
 
 @_offering
 def experiments(ctx: Context) -> Iterable[str]:
+    """Offer the experiments."""
     from harness.suite.load import load_experiments
 
     return load_experiments(_suite(ctx).folder)
@@ -49,6 +53,7 @@ def experiments(ctx: Context) -> Iterable[str]:
 
 @_offering
 def cells(ctx: Context) -> Iterable[str]:
+    """Offer the cells that the latest run started."""
     from harness.store.layout import Output
 
     return [cell.id for cell in Output(Path(ctx.params.get("out") or DEFAULT_OUT)).load().cells if cell.attempts]

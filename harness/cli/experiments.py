@@ -1,4 +1,4 @@
-"""`experiment`, and the upload of its results."""
+"""Defines `experiment`, and the upload of its results."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -40,7 +40,7 @@ def experiment(
     """
     from harness.cli.progress import plain_console
     from harness.contract.chat_setup import Mode
-    from harness.run.langfuse import NO_KEYS, has_keys
+    from harness.langfuse_client import NO_KEYS, has_keys
 
     if (mode := (mode or "").strip().lower() or None) and mode not in get_args(Mode):
         raise unknown("mode", mode, get_args(Mode))
@@ -71,12 +71,14 @@ def experiment(
 
 
 def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:
-    from harness.run import langfuse
-    from harness.run.start import with_private_records
+    """Upload a stored experiment to Langfuse, and say how much went."""
+    from harness.export import langfuse
+    from harness.langfuse_client import ENVIRONMENT, NO_KEYS, has_keys
+    from harness.store.journal import with_private_records
 
     if run.experiment is None:
         raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")
-    if not langfuse.has_keys(environment):
-        raise UsageError(f"{langfuse.NO_KEYS}. Set them, or pass --env-file.")
+    if not has_keys(environment):
+        raise UsageError(f"{NO_KEYS}. Set them, or pass --env-file.")
     count = langfuse.upload(run, with_private_records(out, run.id, suite), environment)
-    print(f"Generations uploaded to Langfuse, in the environment {langfuse.ENVIRONMENT}: {count}")
+    print(f"Generations uploaded to Langfuse, in the environment {ENVIRONMENT}: {count}")

@@ -1,4 +1,4 @@
-"""The flags that `run` and `experiment` share."""
+"""Defines the flags that `run` and `experiment` share."""
 
 import functools
 import inspect
@@ -18,6 +18,11 @@ from harness.run.settings import Settings
 
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
+    """Holds the shared flags as they were typed."""
+
+    variants: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Variants of models.py; the plain row is base. Default: all.")
+    ] = None
     jobs: Jobs = None
     max_usd: Annotated[float | None, Option(min=0, help="Start no cell once this is spent. Default: 10.")] = None
     out: Out = DEFAULT_OUT
@@ -34,7 +39,9 @@ class RunFlags:
     runtime: Runtime = None
 
     def settings(self) -> Settings:
+        """Read the flags into settings."""
         return Settings(
+            variants=names("--variants", self.variants),
             jobs=self.jobs,
             max_usd=self.max_usd,
             out=self.out,
@@ -51,7 +58,7 @@ class RunFlags:
 
 
 def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer reads a signature, so the command's first parameter, a `RunFlags`, is spelt out in it."""
+    """Spell out a command's first parameter, a `RunFlags`, in its signature, which is what Typer reads."""
     shared = inspect.signature(RunFlags).parameters
     _, *own = inspect.signature(command).parameters.values()
 

@@ -1,4 +1,4 @@
-"""What the commands that make a run share: its progress, its dry run and its exit status."""
+"""Holds what the commands that make a run share: its progress, its dry run and its exit status."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 
 def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
+    """Make a run, and print its summary."""
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_summary
 
@@ -20,6 +21,7 @@ def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
 
 
 def make(settings: Settings, environment: dict[str, str]) -> "Run":
+    """Make a run, with its progress on the terminal."""
     from harness.cli.progress import TerminalProgress
     from harness.run.runner import run_suite
 
@@ -28,7 +30,7 @@ def make(settings: Settings, environment: dict[str, str]) -> "Run":
 
 
 def exit_status(made: "Run", *, failed: bool | None = None) -> int:
-    """`failed` stands in for the run's gates."""
+    """Return the command's exit status. `failed` stands in for the run's gates."""
     from harness.run.runner import INTERRUPTED
 
     if INTERRUPTED in (made.partial or ""):  # a merged run says which shard
@@ -39,20 +41,21 @@ def exit_status(made: "Run", *, failed: bool | None = None) -> int:
 
 
 def show_plan(settings: Settings, environment: dict[str, str]) -> None:
+    """Print what would run, what would be skipped, and what it is likely to cost."""
     from harness.analysis.forecast import expected_cost
     from harness.cli.progress import TerminalProgress, plain_console
     from harness.run.runner import planning
     from harness.store.layout import Output
 
     console = plain_console()
-    with planning(settings, environment, TerminalProgress()) as ready:
+    with planning(settings, environment, TerminalProgress().say) as ready:
         cells, header = list(ready.plan.cells()), ready.plan.run
     for cell in (cell for cell in cells if not cell.unavailable):
-        console.print(f"{cell.id}  {cell.player.model_id}")
-    skipped = Counter((cell.player.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
+        console.print(f"{cell.id}  {cell.model.model_id}")
+    skipped = Counter((cell.model.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
     for (model, reason), count in skipped.items():
         console.print(f"{model}: {count} skipped. {reason}")
     console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")
-    paid = [(cell.player.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.player.free)]
+    paid = [(cell.model.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.model.free)]
     cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
     console.print(f"Expected cost: {cost}.")

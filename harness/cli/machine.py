@@ -1,7 +1,7 @@
-"""`list`, `build`, `doctor` and `clean`: the commands for the suite and the engine, not for one run."""
+"""Defines `list`, `build`, `doctor` and `clean`, the commands for the suite and the engine."""
 
-import gc
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -14,20 +14,29 @@ from harness.paths import DEFAULT_OUT
 
 def list_suite(suite: SuiteFolder = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
-    gc.disable()  # nearly all that it makes is classes, which live to the end
-    from harness.suite.load import load_experiments, load_suite
+    from harness.analysis.formatting import plural
+    from harness.suite.load import load_suite
+    from harness.text import one_line
 
     loaded = load_suite(suite)
+    tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
-        "Experiments": {one.id: one.summary for one in load_experiments(loaded.folder).values()},
+        "Experiments": {one.id: one.summary for one in loaded.experiments.values()},
         "Models": {row.name: f"{row.provider}: {', '.join(row.ids)}" for row in loaded.models.values()},
+        "Variants": {variant.name: _changes_of(variant) for variant in loaded.variants.values()},
+        "Tags": {tag: plural(count, "task") for tag, count in tags.items()},
         "Controls": {"reference": "Solves each task from the wire alone", "idle": "Claims success and does nothing"},
     }
     for title, rows in sections.items():
-        echo(f"{title}\n" + "".join(f"  {name:<18} {detail}\n" for name, detail in rows.items()))
+        if rows:
+            echo(f"{title}\n" + "".join(f"  {name:<18} {one_line(detail)}\n" for name, detail in rows.items()))
     echo("Any other model: PROVIDER:MODEL-ID. `conch-eval doctor` says which can run here.")
-    gc.freeze()  # or the exit looks through them all the same
+
+
+def _changes_of(variant: object) -> str:
+    changed = [name for name, value in vars(variant).items() if name != "name" and value not in (None, {})]
+    return f"Changes {', '.join(changed) or 'nothing'}"
 
 
 def build(
@@ -38,28 +47,27 @@ def build(
     suite: SuiteFolder = None,
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
+    from harness.backends import local_images
     from harness.cli.progress import TerminalProgress
-    from harness.images.stored import find_any_image, save_images
     from harness.run.images import images_for
-    from harness.run.names import expanded, row_for
-    from harness.sandbox.docker.engine import DockerEngine
+    from harness.run.models import expand_all, row_for
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
     loaded = load_suite(suite)
-    rows = [row_for(name, loaded) for name in expanded(names("--models", models), loaded)]
+    rows = [row_for(name, loaded) for name in expand_all(names("--models", models), loaded)]
     stored = Output(out).load(run_id) if run_id else None
     if stored and not stored.images:
         raise UsageError(f"Run {stored.id} started no cell, so it has no image.")
-    engine = DockerEngine()
     with TerminalProgress() as progress:
+        store = local_images(progress.say)
         if stored:
-            images = [find_any_image(engine, image) for image in stored.images]
+            images = [store.find(image) for image in stored.images]
         else:
-            images = list(images_for(rows, loaded, engine, progress.say, {}).values())
+            images = list(images_for(rows, loaded, store, {}).values())
         if save:
             progress.say(f"Saving to {save}")
-            save_images(engine, images, save)
+            store.save(images, save)
     echo("\n".join(images))
 
 
@@ -67,35 +75,33 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
     """Say whether cells can run here, and which models are available."""
     import asyncio
 
-    from harness.run.roster import Player, Roster
+    from harness.backends import connect
+    from harness.run.providers import ModelResolver, ResolvedModel
     from harness.run.runner import default_jobs
-    from harness.sandbox.docker.engine import DockerEngine
     from harness.suite.load import load_suite
     from harness.text import printable
 
     loaded, warnings = load_suite(suite), list[str]()
 
-    async def find_players() -> list[Player]:
-        roster = Roster(loaded, environment_with(env_file), warnings.append)
+    async def resolve_rows() -> list[ResolvedModel]:
+        resolver = ModelResolver(loaded, environment_with(env_file), warnings.append)
         try:
-            return await roster.players([row.name for row in loaded.models.values()])
+            return await resolver.resolve([row.name for row in loaded.models.values()])
         finally:
-            await roster.aclose()
+            await resolver.aclose()
 
-    players, status = asyncio.run(find_players()), 0
+    models, status = asyncio.run(resolve_rows()), 0
     try:
-        engine = DockerEngine()
-        info = engine.info
-        size = f"{info['NCPU']} cores, {info['MemTotal'] / 2**30:.0f} GiB"
-        echo(f"Docker {info['ServerVersion']}: {size}, so {default_jobs(engine)} cells at once")
-        limits = {"MemoryLimit": "memory", "PidsLimit": "processes"}
-        warnings += [f"The engine cannot limit a cell's {name}." for key, name in limits.items() if not info.get(key)]
+        engine = connect(None, echo)[0].info
+        size = f"{engine.cpus} cores, {engine.memory_bytes / 2**30:.0f} GiB"
+        echo(f"{engine.name} {engine.version}: {size}, so {default_jobs(engine)} cells at once")
+        warnings += engine.warnings
     except SetupError as error:
         echo(error)
         status = error.exit_status
-    for player in players:
-        state = f"skipped: {player.skipped}" if player.skipped else f"ready: {player.model_id}"
-        echo(printable(f"  {player.name:<14} {state}"))
+    for model in models:
+        state = f"skipped: {model.skipped}" if model.skipped else f"ready: {model.model_id}"
+        echo(printable(f"  {model.name:<14} {state}"))
     for warning in warnings:
         echo(printable(f"Warning: {warning}"))
     raise Exit(status)
@@ -106,14 +112,14 @@ def clean(
     out: Out = DEFAULT_OUT,
 ) -> None:
     """Remove what dead runs left, and offer to remove old images. A live run is never touched."""
-    from harness.images.stored import old_images, remove_image
-    from harness.sandbox.docker.engine import DockerEngine
-    from harness.sandbox.docker.leftovers import remove_abandoned
+    from harness.backends import connect, local_images
     from harness.store.layout import Output
 
-    engine, output = DockerEngine(), Output(out)
-    echo(f"Leftover containers and volumes removed: {remove_abandoned(engine)}")
-    if not (old := old_images(engine)):
+    backend, _ = connect(None, echo)
+    store, output = local_images(echo), Output(out)
+    echo(f"Leftover containers and volumes removed: {backend.remove_abandoned()}")
+    old = store.old_images()
+    if not old:
         return
     needed = {image: run.id for run in map(output.load, output.run_ids()) for image in run.images}
     echo("Old images:")
@@ -123,5 +129,5 @@ def clean(
         echo("Kept. `conch-eval clean --images` removes them; `build --run ID --save FILE` archives a run's first.")
         return
     for tag in old:
-        problem = remove_image(engine, tag)
+        problem = store.remove(tag)
         echo(f"Kept {tag}: {problem}" if problem else f"Removed {tag}")

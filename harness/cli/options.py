@@ -1,4 +1,4 @@
-"""Options that several commands share, and the reading of their values."""
+"""Defines the options that several commands share, and reads their values."""
 
 import os
 import re
@@ -15,7 +15,7 @@ Models = Annotated[
     Option(metavar="A,B", help="Rows of models.py, controls, PROVIDER:ID, or all.", autocompletion=completion.models),
 ]
 Tasks = Annotated[
-    list[str] | None, Option(metavar="X,Y", help="Task ids. Default: every task.", autocompletion=completion.tasks)
+    list[str] | None, Option(metavar="X,Y", help="Ids, tags or globs. Default: all.", autocompletion=completion.tasks)
 ]
 Jobs = Annotated[int | None, Option(min=1, max=256, help="Cells at once. Default: from the cores and memory.")]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The output folder.")]
@@ -28,7 +28,7 @@ Runtime = Annotated[str | None, Option(metavar="NAME", help="A container runtime
 
 
 def names(flag: str, given: list[str] | None) -> tuple[str, ...]:
-    """The names in `--flag a,b --flag "c d"`."""
+    """Return the names in `--flag a,b --flag "c d"`."""
     found = tuple(name for value in given or () for name in re.split(r"[,\s]+", value) if name)
     if any(value.strip() for value in given or ()) and not found:
         raise UsageError(f"{flag} has commas but no name. Give names, or leave it out.")
@@ -36,7 +36,7 @@ def names(flag: str, given: list[str] | None) -> tuple[str, ...]:
 
 
 def environment_with(env_file: Path | None) -> dict[str, str]:
-    """The environment, and over it whatever the file sets to something."""
+    """Return the environment, and over it whatever the file sets to something."""
     if env_file is None:
         return dict(os.environ)
     from dotenv.main import resolve_variables

@@ -1,4 +1,4 @@
-"""Progress on stderr: a line for each thing that happens, and on a terminal a live line below them."""
+"""Shows progress on stderr: a line for each thing that happens, and on a terminal a live line below them."""
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -11,11 +11,13 @@ _COLOURS = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
 
 
 def plain_console(*, stderr: bool = False) -> Console:
-    """Prints text as text, so that a model's `[red]` or `:smile:` stays as it was written."""
+    """Make a console that prints text as text, so that a model's `[red]` or `:smile:` stays as it was written."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 class TerminalProgress:
+    """Implements `Progress` for a terminal or a log."""
+
     def __init__(self) -> None:
         self._console = plain_console(stderr=True)
         running = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
@@ -39,17 +41,21 @@ class TerminalProgress:
         self._live.live.stop()
 
     def say(self, message: str) -> None:
+        """Print one line."""
         self._console.print(printable(message))
 
     def planned(self, count: int) -> None:
+        """Add cells to the total."""
         self._total += count
         self._redraw()
 
     def started(self, cell_id: str) -> None:
+        """Show a cell as running."""
         self._running.append(cell_id)
         self._redraw()
 
     def finished(self, cell: Cell) -> None:
+        """Print a cell's result, unless it was skipped."""
         self._done += 1
         if cell.id in self._running:
             self._running.remove(cell.id)

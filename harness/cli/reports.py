@@ -115,7 +115,7 @@ def _find(name: str, out: Path) -> "Run":
 
 
 def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
-    from harness.run.start import stored_suite
+    from harness.store.journal import stored_suite
     from harness.store.layout import Output
     from harness.suite.rules import load_rules
 

@@ -1,4 +1,4 @@
-"""`run` and `verify`."""
+"""Defines `run` and `verify`."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -70,7 +70,15 @@ def verify(
     models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
     # A folder of its own, so that it is never the latest run or a baseline.
     folder = out / "verify"
-    settings = Settings(models=models, tasks=names("--tasks", tasks), jobs=jobs, suite=suite, out=folder, confirm=False)
+    settings = Settings(
+        models=models,
+        variants=("base",),
+        tasks=names("--tasks", tasks),
+        jobs=jobs,
+        suite=suite,
+        out=folder,
+        confirm=False,
+    )
     made = make(settings, environment_with(env_file))
     console, unsound = plain_console(), 0
     for model in made.models:

@@ -1,1 +1,1 @@
-"""The models that cross the cell's boundary or are stored. A released field keeps its name and meaning."""
+"""Defines what crosses a cell's boundary or is stored. The host and the cell both import it."""

@@ -1,4 +1,4 @@
-"""One request to a model and its reply, as the gateway saw them: a line of `exchanges.jsonl`."""
+"""Defines a line of `exchanges.jsonl`: one request to a model and its reply, as the gateway saw them."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ EXCHANGES = "exchanges.jsonl"
 
 
 class Tokens(BaseModel):
+    """Counts tokens in the same way for every provider."""
+
     input: int = Field(default=0, description="Cached tokens included.")
     output: int = Field(default=0, description="Reasoning included.")
     cached: int = 0
@@ -21,7 +23,7 @@ class Tokens(BaseModel):
 
 
 class Charge(BaseModel):
-    """The part of an exchange that totals are made from."""
+    """Holds the part of an exchange that totals are made from."""
 
     role: Role = "tested"
     tokens: Tokens = Tokens()
@@ -30,6 +32,8 @@ class Charge(BaseModel):
 
 
 class Exchange(Charge):
+    """Records one try of one request."""
+
     target: str
     request: Any = None
     status: int = Field(default=0, description="0 when no reply began.")

@@ -1,37 +1,53 @@
-"""The one table that says what each way of ending means, and what is done about it."""
+"""Holds the one table that says what each way of ending means, and what is done about it."""
 
 from typing import Literal, NamedTuple
 
 Status = Literal["pass", "fail", "error", "skipped"]
 
-# request: the gateway sends the request again.  cell: the cell is started once more.
-# stop-model: no other cell of this model is started.  stop-run: no other cell at all.
-# resume, request and both of those: --resume starts the cell again.
+# request     The gateway sends the request again.
+# cell        The cell is started once more.
+# resume      `--resume` starts the cell again, as it does after `request` and the next two.
+# stop-model  No other cell of this model is started.
+# stop-run    No other cell at all is started.
 Retry = Literal["never", "request", "cell", "resume", "stop-model", "stop-run"]
+
+MAX_ATTEMPTS = 2  # of a cell whose cause is retried as a `cell`
 
 
 class Rule(NamedTuple):
+    """Says what one cause means for the verdict, for retries, for `--resume` and for rates."""
+
     status: Status
     retry: Retry = "never"
+    claimable: bool = False  # A cell may report this ending itself. None of these reaches beyond that one cell.
+    checked: bool = False  # A check may have decided it, so `recheck` looks at it again.
+    scorable: bool = False  # An answer that was cut off this way is the model's doing, so it still counts in rates.
+    owed: bool = True  # With no result, the cell counts against completion.
 
     @property
     def awaits_resume(self) -> bool:
+        """Say whether `--resume` starts such a cell again."""
         return self.status == "skipped" or self.retry in ("request", "resume", "stop-model", "stop-run")
+
+    @property
+    def reason_is_ours(self) -> bool:
+        """Say whether the host alone words the reason, so that it cannot quote a private item."""
+        return self.status == "skipped" or self.retry == "stop-run"
 
 
 # There is no default: a cause that is missing here is a bug, not a score.
 RULES = {
-    "passed": Rule("pass"),
+    "passed": Rule("pass", checked=True),
     # The model or the assistant missed.
-    "missed": Rule("fail"),
+    "missed": Rule("fail", checked=True),
     "refused": Rule("fail"),
-    "step-limit": Rule("fail"),
-    "time-limit": Rule("fail"),
-    "context-limit": Rule("fail"),
-    "bad-reply": Rule("fail"),
+    "step-limit": Rule("fail", claimable=True, scorable=True),
+    "time-limit": Rule("fail", claimable=True, scorable=True),
+    "context-limit": Rule("fail", claimable=True, scorable=True),
+    "bad-reply": Rule("fail", claimable=True, scorable=True),
     "rejected-request": Rule("fail"),
-    "conch-crash": Rule("fail"),
-    "agent-crash": Rule("fail"),
+    "conch-crash": Rule("fail", claimable=True),
+    "agent-crash": Rule("fail", claimable=True),
     # The provider measured nothing.
     "rate-limit": Rule("error", "request"),
     "outage": Rule("error", "request"),
@@ -42,40 +58,43 @@ RULES = {
     "account-fault": Rule("error", "stop-model"),
     "unexplained-refusal": Rule("error", "resume"),
     "silence": Rule("error", "resume"),
-    "helper-failed": Rule("error"),
+    "helper-failed": Rule("error", checked=True),
     "unknown-field": Rule("error", "resume"),
     "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.
     "docker-fault": Rule("error", "cell"),
     "killed": Rule("error", "cell"),
-    "browser-crash": Rule("error", "cell"),
-    "fixture-crash": Rule("error"),
+    "browser-crash": Rule("error", "cell", checked=True),
+    "fixture-crash": Rule("error", claimable=True, checked=True),
     "out-of-memory": Rule("error"),
     "hung": Rule("error"),
-    "unsafe-start": Rule("error"),
-    "out-of-space": Rule("error"),
+    "unsafe-start": Rule("error", claimable=True),
+    "out-of-space": Rule("error", claimable=True),
     "broke-limit": Rule("error"),
     "bad-record": Rule("error"),
-    "task-crash": Rule("error"),
+    "task-crash": Rule("error", checked=True),
     "harness-crash": Rule("error"),
     "replay-ended": Rule("error"),
     "engine-lost": Rule("error", "stop-run"),
     "disk-full": Rule("error", "stop-run"),
     # Not run.
-    "unavailable": Rule("skipped"),
+    "unavailable": Rule("skipped", owed=False),
     "model-stopped": Rule("skipped"),
     "budget-spent": Rule("skipped"),
     "run-stopped": Rule("skipped"),
-    "interrupted": Rule("skipped"),
+    "interrupted": Rule("skipped", owed=False),
 }
 
 
 class Outcome(NamedTuple):
+    """Says why a cell ended: a key of `RULES`, and a reason that a person can act on."""
+
     cause: str
     reason: str = ""
 
     @property
     def rule(self) -> Rule:
+        """Look up what the cause means."""
         return RULES[self.cause]
 
 

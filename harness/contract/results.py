@@ -1,40 +1,46 @@
-"""The run file: `runs/<id>.json` and `latest.json`."""
+"""Defines the run file: `runs/<id>.json` and `latest.json`."""
 
 import hashlib
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
 from harness.contract.chat_setup import Mode
-from harness.contract.exchange import Tokens
-from harness.contract.outcomes import Status
+from harness.contract.exchange import Charge, Tokens
+from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
 from harness.contract.spec import Role
 
-SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"  # ids become folder names and words of a command
+SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@+-]*$"  # ids become folder names and words of a command
 COMPLETION = "completionRate"
 
 Source = Literal["synthetic", "local", "langfuse"]  # all but the first are private
 Better = Literal["higher", "lower"]
 
 
-def cell_id(model: str, task: str, trial: int) -> str:
+def cell_id(model: str, task: str, trial: int, variant: str | None = None) -> str:
+    """Make a cell's id, which is also the name of its folder."""
     name = re.sub(r"[^A-Za-z0-9_.@-]", "_", model)[:100]
     if name != model:  # `a/b` and `a:b` must not share a folder
         name += "-" + hashlib.sha256(model.encode()).hexdigest()[:4]
+    if variant:
+        name += f"+{variant}"
     return f"{name}.{task}.{trial}"
 
 
 class Refusal(BaseModel):
+    """Records a tool call or a model request that was not allowed."""
+
     by: Literal["approver", "gateway"]
     tool: str = Field(description="The tool, or the path of a refused model request.")
     reason: str
 
 
 class Helper(BaseModel):
-    """Another model that took part in a cell."""
+    """Records another model that took part in a cell."""
 
     role: Role
     model: str
@@ -43,7 +49,7 @@ class Helper(BaseModel):
 
 
 class Attempt(BaseModel):
-    """One container started for a cell. Its files are in `runs/<id>/<cell>/<number>/`."""
+    """Records one container that was started for a cell. Its files are in `runs/<id>/<cell>/<number>/`."""
 
     number: int
     cause: str
@@ -51,9 +57,20 @@ class Attempt(BaseModel):
     unknown_cost: bool = Field(description="Some exchange had no known cost, so the true figure is higher.")
     cost_estimated: bool = Field(default=False, description="Part of `spent_usd` is an estimate.")
 
+    @classmethod
+    def of(cls, number: int, cause: str, charges: Sequence[Charge]) -> "Attempt":
+        """Add up the charges of one attempt."""
+        return cls(
+            number=number,
+            cause=cause,
+            spent_usd=sum(charge.cost_usd or 0 for charge in charges),
+            unknown_cost=any(charge.cost_usd is None for charge in charges),
+            cost_estimated=any(charge.cost_estimated for charge in charges),
+        )
+
 
 class Score(BaseModel):
-    """How often something happened, and how often it could have."""
+    """Counts how often something happened, and how often it could have."""
 
     hits: int = Field(default=0, ge=0)
     samples: int = Field(default=0, ge=0)
@@ -63,21 +80,25 @@ class Score(BaseModel):
 
     @property
     def value(self) -> float | None:
+        """Return the share of hits, or `None` with no samples."""
         return self.hits / self.samples if self.samples else None
 
 
 class Metric(BaseModel):
+    """Holds a figure and the number of samples behind it."""
+
     value: float | None
     samples: int
 
     @classmethod
     def of(cls, cells: list["Cell"], rate: str) -> "Metric":
+        """Add up one rate over some cells."""
         whole = sum((cell.score(rate) for cell in cells), Score())
         return cls(value=whole.value, samples=whole.samples)
 
 
 class Cell(BaseModel):
-    """One model, task and trial. The figures are those of its last attempt."""
+    """Holds the result of one model, task and trial. The figures are those of its last attempt."""
 
     id: str = Field(pattern=SAFE_NAME)
     model: str
@@ -100,39 +121,62 @@ class Cell(BaseModel):
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")
-    scores: dict[str, Score] = Field(default={}, description="In an experiment, by rate.")
+    values_trial: int | None = Field(default=None, description="The trial whose values it drew, if not its own.")
+    scores: dict[str, Score] = Field(default={}, description="What it adds to each rate of its task.")
     private: bool = Field(default=False, description="Its reasons are withheld, and its files are under `_local/`.")
     shard_run: str | None = Field(default=None, pattern=SAFE_NAME, description="Whose folder has those, once merged.")
 
     @property
     def measured(self) -> bool:
+        """Say whether it counts in pass rates."""
         return self.status in ("pass", "fail")
 
     @property
     def owed(self) -> bool:
-        """Whether it counts against completion when it has no result."""
-        return self.cause not in ("unavailable", "interrupted")
+        """Say whether it counts against completion when it has no result."""
+        return self.cause not in RULES or RULES[self.cause].owed
+
+    def with_outcome(self, outcome: Outcome) -> "Cell":
+        """Return a copy with this verdict."""
+        return self.model_copy(update={"status": outcome.rule.status, "cause": outcome.cause, "reason": outcome.reason})
 
     def score(self, rate: str) -> Score:
+        """Return what it adds to one rate."""
         return self.scores.get(rate) or Score(samples=int(rate == COMPLETION and self.owed))
 
 
 class ModelInfo(BaseModel):
+    """Describes one column of a run's matrix."""
+
     name: str
     provider: str = ""
     model_id: str | None = Field(default=None, description="The id that was used; `null` when skipped.")
     control: bool = False
     skipped: str | None = Field(default=None, description="Why none of its cells was started.")
+    row: str | None = Field(default=None, description="The name of its row, if it is a variant's column.")
+    variant: str | None = None
+    variant_digest: str | None = Field(default=None, description="Changes when the variant does.")
 
 
 class TaskInfo(BaseModel):
+    """Describes one task of a run."""
+
     id: str
     summary: str = ""
     digest: str = Field(default="", description="Changes when the task's file does.")
     source: Source | None = Field(default=None, description="Where an experiment's item came from.")
+    earlier_digests: list[str] = Field(default=[], description="Digests under which it meant the same.")
+    tags: list[str] = []
+    rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
+
+    def matches(self, digest: str) -> bool:
+        """Say whether a stored digest stands for this task as it is now."""
+        return digest == self.digest or digest in self.earlier_digests
 
 
 class ExperimentInfo(BaseModel):
+    """Records how an experiment was run."""
+
     mode: Mode | None = Field(default=None, description="`null` when every item has its own.")
     rates: dict[str, Better] = {}
     synthetic: bool = True
@@ -140,9 +184,12 @@ class ExperimentInfo(BaseModel):
 
 
 class Run(BaseModel):
+    """Holds a whole run: what was planned, every cell, and the review."""
+
     format: Literal[1] = 1
     id: str = Field(pattern=SAFE_NAME)
     suite: str = Field(default="tasks", description="Or an experiment's id.")
+    suite_name: str | None = Field(default=None, description="The name of the suite's folder.")
     own_suite: bool = Field(default=False, description="Whether it came from --suite.")
     experiment: ExperimentInfo | None = None
     started: datetime | None = None
@@ -165,42 +212,48 @@ class Run(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def metrics(self) -> dict[str, dict[str, Metric]]:
-        """An experiment's rates, by model. They are written to the file, but always read from the cells."""
+        """Return the rates by model. They are written to the file, but always worked out from the cells."""
         models = self.models if self.experiment else []
         own = {model.name: [cell for cell in self.cells if cell.model == model.name] for model in models}
         return {name: {rate: Metric.of(cells, rate) for rate in self.rates} for name, cells in own.items()}
 
     @property
     def rates(self) -> dict[str, Better]:
+        """Return which way each of its rates is better."""
         return {**self.experiment.rates, COMPLETION: "higher"} if self.experiment else {}
 
     @property
     def mode(self) -> Mode | None:
+        """Return an experiment's mode."""
         return self.experiment.mode if self.experiment else None
 
     @property
     def own_budget(self) -> float:
-        """A shard has its share."""
+        """Return the budget, or a shard's share of it."""
         return (self.max_usd or 0) / (self.shard or (1, 1))[1]
 
     @property
     def controls(self) -> set[str]:
+        """Return the names of the columns that are controls."""
         return {model.name for model in self.models if model.control}
 
     @property
     def all_cells(self) -> list[Cell]:
+        """Return the planned cells, then the reruns."""
         return [*self.cells, *self.reruns]
 
     @property
     def attempts(self) -> list[Attempt]:
+        """Return every attempt of every cell."""
         return [attempt for cell in self.all_cells for attempt in cell.attempts]
 
     @property
     def images(self) -> list[str]:
-        """The default one first."""
+        """Return every image that it used, the default one first."""
         of_cells = (image for cell in self.cells for image in (cell.image, cell.agent_image))
         return list(dict.fromkeys(filter(None, (self.image, *of_cells))))
 
     @property
     def spent_usd(self) -> float:
+        """Return all that it is known to have spent."""
         return sum(attempt.spent_usd for attempt in self.attempts)

@@ -1,4 +1,4 @@
-"""The Debian 12 image that everything is built on: a local copy, else pulled, else made from packages."""
+"""Finds the Debian 12 image that everything is built on: a local copy, else pulled, else made from packages."""
 
 import os
 import shutil
@@ -19,7 +19,7 @@ _FIX = "Set CONCH_EVAL_BASE to a Debian 12 image that this engine has or can pul
 
 
 def base_image(engine: DockerEngine, say: Callable[[str], None]) -> str:
-    """The id of the base image."""
+    """Return the id of the base image."""
     choice = os.environ.get("CONCH_EVAL_BASE", "").strip()
     if choice.lower() == "bootstrap":
         return engine.image_id(BOOTSTRAPPED) or _bootstrap(engine, say)

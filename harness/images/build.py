@@ -27,12 +27,14 @@ ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/a
 
 
 class Builder:
+    """Builds images on one engine, and says what it is doing."""
+
     def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
         self._engine = engine
         self._say = say
 
     def build(self, suite: Suite, program: str | None = None) -> str:
-        """The id of the image for a suite, with a program such as `codex` if one is named."""
+        """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
         code, requirements = code_files(suite), requirement_files(suite)
         with engine_step("build the image"):
             image = base_image(self._engine, self._say)
@@ -49,7 +51,7 @@ class Builder:
             return self._code_layer(image, code, program)
 
     def build_agent(self, folder: Path) -> str:
-        """From the folder's own Dockerfile, which may start from our Debian base as `${BASE}`."""
+        """Build the folder's own Dockerfile, which may start from our Debian base as `${BASE}`."""
         if "Dockerfile" not in (files := folder_files(folder)):
             raise UsageError(f"{folder} has no Dockerfile. Add one, or give the agent an image's name as text.")
         with engine_step("build the agent's image"):

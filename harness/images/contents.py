@@ -1,4 +1,4 @@
-"""Which files enter an image. Tasks, controls, the gateway and anything private stay on the host."""
+"""Chooses the files that enter an image. Tasks, controls, the gateway and anything private stay on the host."""
 
 import os
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ Files = Mapping[str, bytes]
 
 
 def code_files(suite: Suite) -> Files:
-    """Conch, the driver and the fixtures. A suite's own replace the default ones of the same name."""
+    """Return Conch, the driver and the fixtures. A suite's own fixtures replace default ones of the same name."""
     own = folder_files(suite.folder / "fixtures")
     replaced = set(map(_module, own))
     default = {name: data for name, data in folder_files(BUNDLED / "fixtures").items() if _module(name) not in replaced}
@@ -29,7 +29,7 @@ def code_files(suite: Suite) -> Files:
 
 
 def requirement_files(suite: Suite) -> Files:
-    """The inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
+    """Return the inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
     environments = {environment_name(one.packages): one.packages for one in suite.servers.values() if one.packages}
     if requirements := _lines(suite.folder / "image/requirements.txt"):
         environments["python"] = requirements
@@ -39,7 +39,7 @@ def requirement_files(suite: Suite) -> Files:
 
 
 def folder_files(folder: Path) -> Files:
-    """By relative path. A link is followed only within the folder, so it cannot bring in a private file."""
+    """Read a folder's files. A link is followed only within the folder, so it cannot bring in a private file."""
     files, size, root = {}, 0, folder.resolve()
     for parent, inner, names in os.walk(root):
         inner[:] = [name for name in inner if not _is_private(name)]

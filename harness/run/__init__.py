@@ -1,1 +1,1 @@
-"""A run: who plays, which cells, one cell's attempt, and its verdict. Start at `runner.py`."""
+"""Makes a run: plans its cells, schedules them, and takes each from its start to its verdict."""

@@ -1,112 +1,131 @@
-"""One cell: its spec, an attempt, the verdict, and the figures."""
+"""Runs one cell, from its spec to its stored verdict. Start reading at `run_cell`."""
 
-from collections.abc import Iterable, Mapping
+import asyncio
+import errno
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.contract.events import EVENTS
-from harness.contract.exchange import Charge, Tokens
+from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
-from harness.contract.results import Attempt, Cell, Helper, Run
-from harness.contract.spec import AgentSpec, Role, Spec
-from harness.errors import UsageError
-from harness.run.attempt import Host, Launch, Remains, attempt
-from harness.run.images import agent_image_name, image_name
-from harness.run.judge import Check, judge, refusals_of
-from harness.run.plan import Planned
-from harness.run.records import read_record
-from harness.run.roster import Player
-from harness.store.files import write_atomically
+from harness.contract.results import Attempt, Cell, Helper
+from harness.gateway.clock import Clock
+from harness.gateway.gateway import Gateway
+from harness.gateway.money import Budget
+from harness.gateway.redact import Redactor
+from harness.run.records import store_files, valid_record
+from harness.run.spec import CellSetup, container_for, grants_for, spec_to_send
+from harness.run.supervise import AttemptResult, collect, serve
+from harness.run.verdict import judge, refusals_of, with_scores
+from harness.sandbox.backend import Backend, Container
+from harness.store.layout import SPEC
+from harness.store.private import save_verdict
 from harness.suite.apps import Apps
-from harness.suite.load import where_it_broke
-from harness.suite.solving import Solve
+from harness.suite.task import Task
 
 
-def launch_for(planned: Planned, run: Run, images: Mapping[str, str], apps: Apps) -> Launch:
-    """Raises `Fault` if the task's own code does."""
-    task, player = planned.task, planned.player
-    try:
-        script = task.script_for(run.seed, planned.trial)
-        cast = player.cast(task_has_partner=any(say.to == "partner" for say in script.turns))
-        script.model_dump_json()
-        started = {name: apps.app(name) for name in script.apps}
-    except UsageError as error:
-        raise Fault("task-crash", str(error)) from None
-    except Exception as error:
-        raise Fault(
-            "task-crash", f"The task's script raised an error at {where_it_broke(error, task.script)}"
-        ) from None
-    agent = player.row.agent
-    spec = Spec(
-        script=script,
-        apps=started,
-        agent=AgentSpec(image=images[agent_image_name(player.row)], command=list(agent.command)) if agent else None,
-        models={role: member.seat(role) for role, member in cast.items()},
-        max_steps=task.max_steps,
-        max_seconds=task.minutes * 60 * player.row.time_scale,
+@dataclass(frozen=True)
+class RunContext:
+    """Holds what all the cells of one run share."""
+
+    backend: Backend
+    budget: Budget
+    redactor: Redactor
+    apps: Apps = field(default_factory=lambda: Apps({}, {}))
+
+
+async def run_cell(
+    context: RunContext,
+    setup: CellSetup,
+    task: Task,
+    cell: Cell,
+    folder: Path,
+    *,
+    in_thread: Callable[..., Awaitable[Any]] = asyncio.to_thread,
+    examine: Callable[[Container], Awaitable[None]] | None = None,
+) -> Cell:
+    """Run one attempt of a cell, store its files in `folder`, and return the cell with its verdict.
+
+    A fault is a verdict too, so this raises none. `in_thread` runs the suite's own code, which may be slow. The audit
+    passes `examine`, which is given the container between its end and its removal.
+    """
+    # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
+    spec = setup.spec
+    grants = grants_for(setup)
+    gateway = Gateway(
+        list(grants.values()), Clock(spec.max_seconds), context.budget, context.redactor, folder / EXCHANGES
     )
-    return launch_with(spec, images[image_name(player.row)], cast, task.solve, inject_key=run.inject_key)
+    result = AttemptResult(gateway)
+    record = Record(script=spec.script)
+    try:
+        folder.mkdir(parents=True)
+        (folder / SPEC).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+        try:
+            # Start the container. It is removed however the block ends.
+            async with context.backend.start(container_for(setup, grants)) as container:
+                # Serve its model requests until it ends, or breaks a limit.
+                await serve(container, spec, spec_to_send(spec, grants, context.apps), grants["tested"].key, result)
+                # Collect how it ended, and the files in its volume.
+                await collect(container, result)
+                if examine:
+                    await examine(container)
+        except Fault as fault:
+            result.fault = result.fault or fault.outcome
+        # The files are untrusted. Keys are removed from them before anything reads or stores them.
+        result.remove_keys(context.redactor)
+        record = valid_record(spec.script, result)
+        store_files(result, folder)
+    except OSError as error:
+        result.fault = _cannot_write(folder, error)
+
+    # Judge: a fault decides, or else the task's check does.
+    outcome = await in_thread(judge, result, record, task.check)
+    cell = cell.with_outcome(outcome._replace(reason=context.redactor.text(outcome.reason)))
+    if task.score:
+        cell = await in_thread(with_scores, cell, task, record)
+
+    # Store: the caller journals the cell. A private one's reasons stay here, beside its record.
+    cell = _with_figures(cell, setup, result, record, number=int(folder.name))
+    save_verdict(cell, folder)
+    return cell
 
 
-def launch_with(
-    spec: Spec, image: str, cast: Mapping[Role, Player], solve: Solve | None, *, inject_key: bool
-) -> Launch:
-    tested = cast["tested"].forwarder
-    real_key = tested.endpoint.key if inject_key and tested else None
-    return Launch(spec, image, {role: member.upstream(solve) for role, member in cast.items()}, real_key)
+def _cannot_write(folder: Path, error: OSError) -> Outcome:
+    fix = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Make it writable"
+    return Outcome("disk-full", f"Cannot write to {folder}: {error.strerror}. {fix}, then use --resume.")
 
 
-async def measure(host: Host, launch: Launch, check: Check, folder: Path, cell: Cell) -> Cell:
-    """`cell` with the verdict and figures of one more attempt, which is stored in `folder`."""
-    remains = await attempt(host, launch, folder)
-    record = _sound_record(launch.spec, remains, folder)
-    outcome = judge(remains, record, check)
-    charges = remains.gateway.charges
-    tested = [charge for charge in charges if charge.role == "tested"]
-    figures: dict[str, Any] = {
-        "status": outcome.rule.status,
-        "cause": outcome.cause,
-        "reason": host.redactor.text(outcome.reason),
-        "steps": remains.gateway.tool_calls if launch.spec.agent else len(record.calls),
+def _with_figures(cell: Cell, setup: CellSetup, result: AttemptResult, record: Record, number: int) -> Cell:
+    spec, charges = setup.spec, result.gateway.charges
+    helpers = []
+    for role, model in spec.models.items():
+        own = [charge for charge in charges if charge.role == role]
+        if own and role != "tested":
+            helpers.append(Helper(role=role, model=model.name, tokens=_tokens(own), cost_usd=_cost(own)))
+    billed = [charge for charge in charges if charge.role != "partner"]
+    figures = {
+        "steps": result.gateway.tool_calls if spec.agent else len(record.calls),
         "repairs": sum(len(call.repairs) for call in record.calls),
-        "tokens": _tokens(tested),
-        "cost_usd": _cost(charge for charge in charges if charge.role != "partner"),
-        "seconds": round(remains.seconds, 2),
-        "refusals": refusals_of(remains, record),
-        "image": launch.image,
-        "agent_image": launch.spec.agent and launch.spec.agent.image,
-        "helpers": [
-            Helper(role=role, model=seat.name, tokens=_tokens(own), cost_usd=_cost(own))
-            for role, seat in launch.spec.models.items()
-            if role != "tested" and (own := [charge for charge in charges if charge.role == role])
-        ],
-        "attempts": [*cell.attempts, attempt_of(int(folder.name), outcome.cause, charges)],
+        "tokens": _tokens([charge for charge in charges if charge.role == "tested"]),
+        "cost_usd": _cost(billed),
+        "cost_estimated": any(charge.cost_estimated for charge in billed),
+        "seconds": round(result.seconds, 2),
+        "refusals": refusals_of(result, record),
+        "image": setup.image,
+        "agent_image": spec.agent.image if spec.agent else None,
+        "helpers": helpers,
+        "attempts": [*cell.attempts, Attempt.of(number, cell.cause, charges)],
     }
     return cell.model_copy(update=figures)
 
 
-def attempt_of(number: int, cause: str, charges: list[Charge]) -> Attempt:
-    spent = sum(charge.cost_usd or 0 for charge in charges)
-    return Attempt(number=number, cause=cause, spent_usd=spent, unknown_cost=_cost(charges) is None)
-
-
-def _sound_record(spec: Spec, remains: Remains, folder: Path) -> Record:
-    record, problems = read_record(spec.script, remains.volume.files)
-    for name, problem in problems.items():
-        remains.fault = remains.fault or Outcome("bad-record", f"The cell's {name} is not valid: {problem}.")
-        if (stored := folder / name).exists():
-            # Set aside, so that whatever reads the folder later meets only what is valid.
-            stored.rename(folder / f"{name}.rejected")
-            if name == EVENTS:
-                write_atomically(stored, "".join(event.model_dump_json() + "\n" for event in record.events))
-    return record
-
-
-def _tokens(charges: Iterable[Charge]) -> Tokens:
+def _tokens(charges: Sequence[Charge]) -> Tokens:
     return sum((charge.tokens for charge in charges), Tokens())
 
 
-def _cost(charges: Iterable[Charge]) -> float | None:
-    costs = [charge.cost_usd for charge in charges]
-    return None if None in costs else round(sum(filter(None, costs)), 10)
+def _cost(charges: Sequence[Charge]) -> float | None:
+    if any(charge.cost_usd is None for charge in charges):
+        return None
+    return round(sum(charge.cost_usd or 0 for charge in charges), 10)

@@ -1,19 +1,18 @@
-"""Which cells a run has."""
+"""Decides which cells a run has, and finds what is wrong with them before anything is built or spent."""
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from harness.contract.outcomes import Outcome
-from harness.contract.results import Cell, Run, cell_id
+from harness.contract.outcomes import Fault, Outcome
+from harness.contract.results import Cell, ExperimentInfo, Run, cell_id
 from harness.errors import UsageError, unknown
-from harness.paths import BUNDLED
-from harness.run.names import CONTROLS, expanded
-from harness.run.roster import Player, Roster
-from harness.run.settings import DEFAULT_MAX_USD, Settings
+from harness.run.models import CONTROLS, cross_with_variants, expand_all
+from harness.run.providers import ModelResolver, ResolvedModel
+from harness.run.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
 from harness.suite.apps import Apps
-from harness.suite.load import Suite, where_it_broke
+from harness.suite.load import Suite
 from harness.suite.task import Task
 
 MAX_CELLS = 100_000
@@ -24,31 +23,39 @@ NO_MODEL = (
 
 
 @dataclass(frozen=True)
-class Planned:
-    player: Player
+class PlannedCell:
+    """Names one model, task and trial that is to be run."""
+
+    model: ResolvedModel
     task: Task
     trial: int
     rerun: bool = False
+    values_trial: int | None = None  # the trial whose values it draws, if not its own
 
     @property
     def id(self) -> str:
-        return cell_id(self.player.name, self.task.id, self.trial)
+        """Return the cell's id."""
+        variant = self.model.variant
+        return cell_id(self.model.row.name, self.task.id, self.trial, variant.name if variant else None)
 
     @property
     def unavailable(self) -> Outcome | None:
-        if self.player.control == "reference" and not self.task.solve:
+        """Say why the cell cannot be run at all, if so."""
+        if self.model.control == "reference" and not self.task.solve:
             return Outcome("unavailable", "The task has no reference solution.")
-        if self.task.score and self.player.row.agent:
+        if self.task.conch_only and self.model.row.agent:
             return Outcome("unavailable", "An experiment measures Conch's own prompt, which an agent is not sent.")
-        return Outcome("unavailable", self.player.skipped) if self.player.skipped else None
+        return Outcome("unavailable", self.model.skipped) if self.model.skipped else None
 
     def ended(self, outcome: Outcome) -> Cell:
+        """Return the result of this cell if it ends that way without an attempt."""
         return Cell(
             id=self.id,
-            model=self.player.name,
+            model=self.model.name,
             task=self.task.id,
             trial=self.trial,
             rerun=self.rerun,
+            values_trial=self.values_trial,
             private=self.task.private,
             status=outcome.rule.status,
             cause=outcome.cause,
@@ -58,134 +65,176 @@ class Planned:
 
 @dataclass(frozen=True)
 class Plan:
+    """Holds a run's columns and tasks."""
+
     run: Run  # with no cells yet
-    players: list[Player]
+    models: list[ResolvedModel]
     tasks: list[Task]
 
-    def cells(self) -> Iterator[Planned]:
-        """Trial by trial and task by task, so that a budget which runs out treats the models alike."""
+    def cells(self) -> Iterator[PlannedCell]:
+        """Yield the cells trial by trial and task by task, so that a budget which runs out treats the models alike."""
         part, parts = self.run.shard or (1, 1)
-        # Dealt out model by model, so that each shard gets its share of a costly model's tasks.
-        pairs = [
-            (player, task)
-            for column, task in enumerate(self.tasks)
-            for row, player in enumerate(self.players)
-            if (row * len(self.tasks) + column) % parts == part - 1
-        ]
-        return (Planned(player, task, trial) for trial in range(1, self.run.trials + 1) for player, task in pairs)
-
-    def rerun(self, model: str, task_id: str, trial: int) -> Planned:
-        player = next(player for player in self.players if player.name == model)
-        return Planned(player, next(task for task in self.tasks if task.id == task_id), trial, rerun=True)
+        pairs = []
+        for task_number, task in enumerate(self.tasks):
+            for model_number, model in enumerate(self.models):
+                # Dealt out model by model, so that each shard gets its share of a costly model's tasks.
+                if (model_number * len(self.tasks) + task_number) % parts == part - 1:
+                    pairs.append((model, task))
+        for trial in range(1, self.run.trials + 1):
+            for model, task in pairs:
+                yield PlannedCell(model, task, trial)
 
 
 def new_run_id() -> str:
-    """Ids sort by time."""
+    """Make an id. Ids sort by time."""
     now = datetime.now(UTC)
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{secrets.token_hex(2)}"
 
 
-async def new_plan(settings: Settings, suite: Suite, roster: Roster, say: Callable[[str], None]) -> Plan:
-    tasks = _chosen_tasks(settings, suite)
-    names = _chosen_models(settings, suite)
-    _check_required(settings.require, names)
-    if len(names) * len(tasks) * (settings.trials or 1) > MAX_CELLS:
+async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, say: Callable[[str], None]) -> Plan:
+    """Plan a new run."""
+    tasks = _chosen_tasks(asked, suite)
+    names = _chosen_columns(asked, suite)
+    _check_required(asked.require, names)
+    if len(names) * len(tasks) * (asked.trials or 1) > MAX_CELLS:
         raise UsageError(f"That is more than {MAX_CELLS:,} cells. Use fewer trials, models or tasks.")
-    players = await roster.players(names)
-    if not (settings.models or settings.smoke or settings.require) and all(player.skipped for player in players):
+    models = await resolver.resolve(names)
+    if not (asked.models or asked.smoke or asked.require) and all(model.skipped for model in models):
         say(NO_MODEL)
-        players = await roster.players(CONTROLS)
+        models = await resolver.resolve(cross_with_variants(CONTROLS, asked.variants, suite))
+    kind, experiment = suite.run_kind(tasks)
     run = Run(
         id=new_run_id(),
+        suite=kind,
+        suite_name=suite.name,
+        own_suite=not suite.is_default,
+        experiment=experiment,
         started=datetime.now(UTC),
-        seed=settings.seed or 0,
-        trials=settings.trials or 1,
-        shard=settings.shard,
-        max_usd=DEFAULT_MAX_USD if settings.max_usd is None else settings.max_usd,
-        inject_key=settings.inject_key,
-        runtime=settings.runtime,
-        own_suite=suite.folder.resolve() != BUNDLED.resolve(),
-        models=[player.info for player in players],
-        tasks=[suite.describe(task) for task in tasks],
+        seed=asked.seed or 0,
+        trials=asked.trials or 1,
+        shard=asked.shard,
+        max_usd=DEFAULT_MAX_USD if asked.max_usd is None else asked.max_usd,
+        inject_key=asked.inject_key,
+        runtime=asked.runtime,
+        models=[model.info for model in models],
+        tasks=[task.info for task in tasks],
     )
-    return Plan(run, players, tasks)
+    return Plan(run, models, tasks)
 
 
-async def resumed_plan(stored: Run, settings: Settings, suite: Suite, roster: Roster) -> Plan:
-    """The stored run's plan. Only the budget may change."""
-    names, task_ids = [model.name for model in stored.models], [task.id for task in stored.tasks]
-    asked = {
-        "--models": (settings.models and _folded(_chosen_models(settings, suite)), _folded(names)),
-        "--items" if stored.experiment else "--tasks": (settings.tasks and _folded(settings.tasks), _folded(task_ids)),
-        "--trials": (settings.trials, stored.trials),
-        "--seed": (settings.seed, stored.seed),
-        "--shard": (settings.shard, stored.shard),
-        "--runtime": (settings.runtime, stored.runtime),
-        "--inject-key": (settings.inject_key or None, stored.inject_key),
-    }
-    for flag, (given, before) in asked.items():
-        if given not in (None, (), before):
-            raise started_otherwise(stored, flag)
-    _check_required(settings.require, names)
-    tasks = [suite.task(task_id) for task_id in task_ids]
+async def resumed_plan(stored: Run, asked: PlanSettings, suite: Suite, resolver: ModelResolver) -> Plan:
+    """Return a stored run's plan. Only its budget may change."""
+    _require_same_flags(stored, asked, suite)
+    names = [model.name for model in stored.models]
+    _check_required(asked.require, names)
+    tasks = [suite.task(before.id) for before in stored.tasks]
     for task, before in zip(tasks, stored.tasks, strict=True):
-        if suite.describe(task).digest != before.digest:
-            noun = "item" if stored.experiment else "task"
-            raise UsageError(f"The {noun} {task.id} has changed since run {stored.id}. Undo that, or start a new run.")
-    players = await roster.players(names, {model.name: model.model_id for model in stored.models})
-    for player, model in zip(players, stored.models, strict=True):
-        if player.skipped and not model.skipped:
-            raise UsageError(f"Cannot resume run {stored.id} without {player.name}: {player.skipped}")
-    max_usd = stored.max_usd if settings.max_usd is None else settings.max_usd
-    return Plan(stored.model_copy(update={"max_usd": max_usd, "models": [one.info for one in players]}), players, tasks)
+        if not task.info.matches(before.digest):
+            raise _changed_since(stored, f"{suite.noun} {task.id}")
+    models = await resolver.resolve(names, {model.name: model.model_id for model in stored.models})
+    for model, was in zip(models, stored.models, strict=True):
+        if model.info.variant_digest != was.variant_digest:
+            raise _changed_since(stored, f"variant of {model.name}")
+        if model.skipped and not was.skipped:
+            raise UsageError(f"Cannot resume run {stored.id} without {model.name}: {model.skipped}")
+    max_usd = stored.max_usd if asked.max_usd is None else asked.max_usd
+    run = stored.model_copy(update={"max_usd": max_usd, "models": [model.info for model in models]})
+    return Plan(run, models, tasks)
+
+
+def experiment_options(asked: ExperimentSettings, resumed: Run | None = None) -> ExperimentInfo:
+    """Return how to run an experiment: as asked, or as the resumed run was started."""
+    if resumed is None:
+        return ExperimentInfo(mode=asked.mode, synthetic=asked.synthetic, dataset=asked.dataset)
+    stored = resumed.experiment or ExperimentInfo()
+    if stored.mode and asked.mode not in (None, stored.mode):
+        raise started_otherwise(resumed, "--mode")
+    if stored.synthetic and not asked.synthetic:
+        raise started_otherwise(resumed, "--no-synthetic")
+    if asked.dataset not in (None, stored.dataset):
+        raise started_otherwise(resumed, "--langfuse-dataset")
+    return stored
 
 
 def started_otherwise(stored: Run, flag: str) -> UsageError:
+    """Make the error for a flag that `--resume` cannot change."""
     return UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
 
 
-def require_scripts(plan: Plan, apps: Apps) -> None:
-    """Raises `UsageError` for a script or a server that no cell could start, before anything is built or spent."""
+def require_scripts(plan: Plan, apps: Apps, say: Callable[[str], None]) -> None:
+    """Raise `UsageError` for a script or a server that no cell could start."""
+    used: set[str] = set()
     for task in plan.tasks:
         try:
-            names = task.script_for(plan.run.seed, 1).apps
-        except Exception as error:
-            raise UsageError(f"The script of {task.id} failed at {where_it_broke(error, task.script)}") from None
-        for name in names:
-            apps.app(name)
+            used.update(task.script_for(plan.run.seed, 1).apps)
+        except Fault as fault:
+            raise UsageError(f"The task {task.id} cannot start. {fault}") from None
+    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
+    swapped_in: set[str] = set()
+    for variant in variants.values():
+        for name, other in variant.apps.items():
+            if name in used:
+                swapped_in.add(other)
+            else:
+                say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
+    for name in sorted(used | swapped_in):
+        apps.app(name)
 
 
-def _chosen_tasks(settings: Settings, suite: Suite) -> list[Task]:
-    if settings.tasks:
-        return [suite.task(name) for name in _once_each(settings.tasks)]
+def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
+    rows = {(model.row or model.name).lower() for model in stored.models}
+    variants = {(model.variant or "base").lower() for model in stored.models}
+    asked_rows = _lower_case(expand_all(asked.models, suite))
+    if asked_rows == _lower_case([model.name for model in stored.models]):
+        asked_rows = rows  # each column was named outright
+    given_and_stored: dict[str, tuple[object, object]] = {
+        "--models": (asked_rows or None, rows),
+        "--variants": (_lower_case(asked.variants) or None, variants),
+        f"--{suite.noun}s": ({task.id for task in suite.select(asked.tasks)} or None, {t.id for t in stored.tasks}),
+        "--trials": (asked.trials, stored.trials),
+        "--seed": (asked.seed, stored.seed),
+        "--shard": (asked.shard, stored.shard),
+        "--runtime": (asked.runtime, stored.runtime),
+        "--inject-key": (asked.inject_key or None, stored.inject_key),
+    }
+    for flag, (given, before) in given_and_stored.items():
+        if given is not None and given != before:
+            raise started_otherwise(stored, flag)
+
+
+def _changed_since(stored: Run, what: str) -> UsageError:
+    return UsageError(f"The {what} has changed since run {stored.id}. Undo that, or start a new run.")
+
+
+def _chosen_tasks(asked: PlanSettings, suite: Suite) -> list[Task]:
+    if asked.tasks:
+        return suite.select(asked.tasks)
     if not suite.tasks:
         raise UsageError(f"{suite.folder} has no tasks/*.py. Add one, or use `conch-eval experiment NAME`.")
-    if not (tasks := [task for task in suite.tasks.values() if task.smoke or not settings.smoke]):
+    tasks = [task for task in suite.tasks.values() if task.smoke or not asked.smoke]
+    if not tasks:
         raise UsageError("No task of this suite has smoke=True. Mark one, or name some with --tasks.")
     return tasks
 
 
-def _chosen_models(settings: Settings, suite: Suite) -> list[str]:
-    if settings.models:
-        return _once_each(expanded(settings.models, suite))
-    rows = [row.name for row in suite.models.values() if row.smoke or not settings.smoke]
-    if settings.smoke and not rows:
-        raise UsageError("No row of models.py has smoke=True. Mark one, or name some with --models.")
-    return rows
+def _chosen_columns(asked: PlanSettings, suite: Suite) -> list[str]:
+    if asked.models:
+        names = expand_all(asked.models, suite)
+    else:
+        names = [row.name for row in suite.models.values() if row.smoke or not asked.smoke]
+        if asked.smoke and not names:
+            raise UsageError("No row of models.py has smoke=True. Mark one, or name some with --models.")
+    first_spelling: dict[str, str] = {}
+    for name in cross_with_variants(names, asked.variants, suite):
+        first_spelling.setdefault(name.lower(), name)
+    return list(first_spelling.values())
 
 
 def _check_required(required: Sequence[str], names: Sequence[str]) -> None:
     for name in required:
-        if name.lower() not in _folded(names):
+        if name.lower() not in _lower_case(names):
             raise UsageError(f"--require names a model that is not in this run. {unknown('model', name, names)}")
 
 
-def _once_each(names: Sequence[str]) -> list[str]:
-    first: dict[str, str] = {}
-    for name in names:
-        first.setdefault(name.lower(), name)
-    return list(first.values())
-
-
-def _folded(names: Sequence[str]) -> set[str]:
+def _lower_case(names: Sequence[str]) -> set[str]:
     return {name.lower() for name in names}

@@ -1,33 +1,52 @@
 """Applies today's checks to a stored run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
 
 from harness.contract.events import ending
+from harness.contract.outcomes import RULES
+from harness.contract.record import Record
 from harness.contract.results import Cell, Run
-from harness.run.items import stored_task
-from harness.run.judge import CHECKED_CAUSES, apply_check
-from harness.run.scoring import rescored
+from harness.errors import UsageError
+from harness.run.verdict import apply_check, with_scores
+from harness.run.workers import Workers
 from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
+from harness.suite.loaders.experiments import stored_tasks
+from harness.suite.task import Task
 
 
-def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell]]:
-    """Each cell that a check decided or an evaluator scored, and the same cell as it would be today.
+def recheck(output: Output, run: Run, suite: Suite, say: Callable[[str], None]) -> Iterator[tuple[Cell, Cell]]:
+    """Yield each cell that a check decided or an evaluator scored, with the same cell as it would be today.
 
-    A refusal, a limit or a fault is no check's to change.
+    A cell whose task is gone, or whose files are missing or damaged, is named and passed over.
     """
-    for cell in run.all_cells:
-        known = run.experiment or cell.task in suite.tasks
-        if not (known and cell.attempts and (cell.cause in CHECKED_CAUSES or cell.scores)):
-            continue
-        if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
-            continue
-        record = load_record(output.require_cell_folder(run.id, cell))
-        task = stored_task(suite, run, cell, record.script)
-        refused = cell.refusals or any(event.kind == "refusal" for event in record.events)
-        if not refused and (end := ending(record.events)) and end.name == "done":
-            outcome = apply_check(record, task.check)
-            verdict = {"status": outcome.rule.status, "cause": outcome.cause, "reason": outcome.reason}
-            yield cell, rescored(cell.model_copy(update=verdict), task, record)
-        elif cell.scores:
-            yield cell, rescored(cell, task, record)
+    tasks = stored_tasks(suite, run)
+    gone = sorted({cell.task for cell in run.cells} - tasks.keys())
+    if gone:
+        say(f"No longer in the suite, so not checked: {', '.join(gone)}")
+    with closing(Workers(tasks.values())) as workers:
+        guarded = {name: workers.guard(task) for name, task in tasks.items()}
+        for cell in run.all_cells:
+            was_checked = cell.cause in RULES and RULES[cell.cause].checked
+            if cell.task not in tasks or not cell.attempts or not (was_checked or cell.scores):
+                continue
+            if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
+                continue
+            try:
+                record = load_record(output.require_cell_folder(run.id, cell))
+            except (UsageError, OSError) as error:
+                say(f"{cell.id} is passed over. {error}")
+                continue
+            today = _rechecked(cell, guarded[cell.task], record)
+            if today:
+                yield cell, today
+
+
+def _rechecked(cell: Cell, task: Task, record: Record) -> Cell | None:
+    """Return the cell as it would be today. A refusal, a limit or a fault is no check's to change."""
+    end = ending(record.events)
+    refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
+    if end and end.name == "done" and not refused:
+        return with_scores(cell.with_outcome(apply_check(record, task.check)), task, record)
+    return with_scores(cell, task, record) if cell.scores else None

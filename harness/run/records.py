@@ -1,25 +1,50 @@
-"""Validates the files from a cell's volume into the record that a check reads."""
+"""Validates the files from a cell's volume into the record that a check reads, and stores them."""
 
 import io
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.spec import Script
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
+from harness.run.supervise import AttemptResult
 from harness.store.files import first_problem
 from harness.text import one_line
 
+STDERR = "stderr.txt"
+AGENT_OUTPUT = "agent.txt"
 MAX_LINES = 20_000
 MAX_EXPLAINED_ERRORS = 100  # pydantic words them all to give the first
 M = TypeVar("M", bound=BaseModel)
 
 
+def valid_record(script: Script, result: AttemptResult) -> Record:
+    """Return the record of an attempt. A file that is not valid is the attempt's fault, and is set aside."""
+    record, problems = read_record(script, result.files)
+    for name, problem in problems.items():
+        result.fault = result.fault or Outcome("bad-record", f"The cell's {name} is not valid: {problem}.")
+        # Whatever reads the folder later must meet only what is valid.
+        result.files[f"{name}.rejected"] = result.files.pop(name)
+        if name == EVENTS:
+            result.files[name] = "".join(event.model_dump_json() + "\n" for event in record.events).encode()
+    return record
+
+
+def store_files(result: AttemptResult, folder: Path) -> None:
+    """Write the attempt's files, but for those with nothing in them."""
+    logs = {STDERR: result.stderr.encode(), AGENT_OUTPUT: result.agent_output.encode()}
+    for name, content in (result.files | logs).items():
+        if content:
+            (folder / name).write_bytes(content)
+
+
 def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dict[str, str]]:
-    """The record, as far as each file is sound, and by file what is wrong with the rest."""
+    """Return the record, as far as each file is sound, and by file what is wrong with the rest."""
     problems: dict[str, str] = {}
 
     def entries(name: str, model: type[M], documents: Iterable[bytes]) -> list[M]:
@@ -42,7 +67,7 @@ def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dic
 
 
 def _lines(data: bytes) -> Iterator[bytes]:
-    """One at a time, so that what comes before a limit is kept. A last line that was cut short is left out."""
+    """Yield one line at a time, so that what comes before a limit is kept. A last line cut short is left out."""
     values = 0
     for number, line in enumerate(io.BytesIO(data), 1):
         values += count_values(line)

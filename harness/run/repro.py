@@ -1,128 +1,133 @@
 """Runs a stored cell again from its image and spec, on its recorded replies or on the live model."""
 
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import backends
 from harness.contract.events import ending
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
-from harness.errors import SetupError, UsageError
+from harness.errors import SetupError, UsageError, unknown
 from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.replay import Replay
-from harness.images.build import Builder
-from harness.images.stored import find_any_image, find_image, given_images, load_images
-from harness.run.attempt import Host, Launch
-from harness.run.cell import launch_with, measure
-from harness.run.departure import Departure, first_departure
+from harness.images.store import DEFAULT_IMAGE, ImageStore
+from harness.locks import LOCK
+from harness.run.cell import RunContext, run_cell
 from harness.run.images import agent_image_name, images_for
-from harness.run.items import stored_task
-from harness.run.journal import LOCK
-from harness.run.loop import event_loop, interruptible
-from harness.run.names import row_for
+from harness.run.loop import event_loop, run_to_the_end
+from harness.run.models import row_for, split_variant
 from harness.run.plan import new_run_id
-from harness.run.roster import Player, Roster
-from harness.run.scoring import scored
+from harness.run.providers import ModelResolver, ResolvedModel
+from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.run.settings import DEFAULT_MAX_USD
-from harness.sandbox.docker.config import Seal
-from harness.sandbox.docker.engine import DockerEngine
-from harness.sandbox.docker.leftovers import owning
+from harness.run.spec import CellSetup, live_setup
+from harness.run.workers import Workers
 from harness.store.evidence import read_events, read_exchanges
 from harness.store.layout import Output, load_spec
 from harness.suite.load import Suite
+from harness.suite.loaders.experiments import stored_tasks
 
-CURRENT = "current"
+CURRENT = "current"  # as `--image`, today's build
 
 
 @dataclass(frozen=True)
-class Repro:
+class ReproRequest:
+    """Names a stored cell, and says how to run it again."""
+
     output: Output
     run: Run
     cell: Cell
     suite: Suite
     live: bool = False
     image: str | None = None  # in place of the recorded one
-    load: Path | None = None
+    load: Path | None = None  # an archive of images to load first
 
 
 @dataclass(frozen=True)
-class Reproduced:
+class ReproResult:
+    """Holds the new verdict, where it first differed from the record, and where its files are."""
+
     cell: Cell
-    departure: Departure | None
+    difference: ReplayDifference | None
     folder: Path
 
 
-def reproduce(repro: Repro, environment: Mapping[str, str], say: Callable[[str], None]) -> Reproduced:
-    source = repro.output.require_cell_folder(repro.run.id, repro.cell)
-    spec = load_spec(source)
-    task = stored_task(repro.suite, repro.run, repro.cell, spec.script)
-    recorded = read_events(source)
-    timed_out = (end := ending(recorded)) is not None and end.name == "time-limit"
-    engine = DockerEngine()
-    engine.require_runtime(repro.run.runtime)
-    image = _image(repro, engine, PROVIDERS[spec.models["tested"].provider].program, say)
-    if spec.agent:
-        spec.agent.image = _agent_image(repro, spec.agent.image, engine, image, say)
-    roster = Roster(repro.suite, environment, say)
+def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable[[str], None]) -> ReproResult:
+    """Run the cell again. The stored run is left as it is."""
+    source = asked.output.require_cell_folder(asked.run.id, asked.cell)
+    spec, recorded = load_spec(source), read_events(source)
+    end = ending(recorded)
+    timed_out = end is not None and end.name == "time-limit"
+    tasks = stored_tasks(asked.suite, asked.run)
+    if asked.cell.task not in tasks:
+        raise unknown("task", asked.cell.task, tasks)
     run_id = new_run_id()
-    root = repro.output.local if repro.cell.private and repro.output.local else repro.output.root
+    root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
-    done: list[Cell] = []
+    resolver = ModelResolver(asked.suite, environment, say)
 
-    async def play(host: Host) -> None:
-        try:
-            if repro.live:
-                cast = await _live_cast(spec, roster)
-                launch = launch_with(spec, image, cast, task.solve, inject_key=repro.run.inject_key)
-            else:
-                exchanges = read_exchanges(source)
-                replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
-                launch = Launch(spec, image, replays)
-            done.append(scored(await measure(host, launch, task.check, folder, repro.cell), task, folder))
-        finally:
-            await roster.aclose()
+    with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
+        task = workers.guard(tasks[asked.cell.task])
+        backend, store = backends.connect(asked.run.runtime, say)
+        image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program, say)
+        if spec.agent:
+            spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
+        context = RunContext(backend, Budget(DEFAULT_MAX_USD), resolver.redactor, resolver.apps)
 
-    with event_loop() as loop, owning(engine, run_id, folder.parent / LOCK) as labels:
-        seal = Seal(labels, engine.info["NCPU"], repro.run.runtime)
-        host = Host(engine, seal, Budget(DEFAULT_MAX_USD), roster.redactor, roster.apps)
-        with interruptible(loop, play(host)) as interrupted:
-            if interrupted:
-                raise KeyboardInterrupt
-    departure = first_departure(recorded, read_events(folder), timed_out=timed_out)
-    return Reproduced(done[0], departure, folder)
+        async def run_again() -> Cell:
+            try:
+                if asked.live:
+                    models = await _recorded_models(spec, resolver)
+                    setup = live_setup(spec, image, models, task.solve, inject_key=asked.run.inject_key)
+                else:
+                    exchanges = read_exchanges(source)
+                    replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
+                    setup = CellSetup(spec, image, replays)
+                return await run_cell(context, setup, task, asked.cell.model_copy(update={"scores": {}}), folder)
+            finally:
+                await resolver.aclose()
 
-
-def _image(repro: Repro, engine: DockerEngine, program: str | None, say: Callable[[str], None]) -> str:
-    if repro.load:
-        say(f"Loading {repro.load}")
-        load_images(engine, repro.load)
-    if repro.image and repro.image.lower() == CURRENT:
-        return Builder(engine, say).build(repro.suite, program)
-    if repro.image:
-        images = given_images(engine, repro.image)
-        return images.get(program or "", images[""])
-    wanted = repro.cell.image or ""
-    pushed = repro.run.pushed_image if wanted == repro.run.image and not engine.image_id(wanted) else None
-    if (found := find_image(engine, pushed or wanted)) != wanted:
-        raise SetupError(f"{pushed} is the image {found}, not the recorded {wanted}. Load that one with --load FILE.")
-    return found
+        with backend.owning(run_id, folder.parent / LOCK):
+            cell = run_to_the_end(loop, run_again())
+    return ReproResult(cell, first_difference(recorded, read_events(folder), timed_out=timed_out), folder)
 
 
-def _agent_image(repro: Repro, recorded: str, engine: DockerEngine, image: str, say: Callable[[str], None]) -> str:
-    if (repro.image or "").lower() != CURRENT:
-        return find_any_image(engine, recorded)
-    row = row_for(repro.cell.model, repro.suite)
-    return images_for([row], repro.suite, engine, say, {"": image}).get(agent_image_name(row), recorded)
+def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say: Callable[[str], None]) -> str:
+    if asked.load:
+        say(f"Loading {asked.load}")
+        store.load(asked.load)
+    if asked.image and asked.image.lower() == CURRENT:
+        return store.build(asked.suite, program)
+    if asked.image:
+        images = store.given(asked.image)
+        return images.get(program or DEFAULT_IMAGE, images[DEFAULT_IMAGE])
+    wanted = asked.cell.image or ""
+    pushed = asked.run.pushed_image
+    if not pushed or wanted != asked.run.image or store.has(wanted):
+        return store.find_cell_image(wanted)
+    pulled = store.find_cell_image(pushed)
+    if pulled != wanted:
+        raise SetupError(f"{pushed} is the image {pulled}, not the recorded {wanted}. Load that one with --load FILE.")
+    return pulled
 
 
-async def _live_cast(spec: Spec, roster: Roster) -> dict[Role, Player]:
-    """The very models of the record, not whichever their rows would choose today."""
-    names = {role: seat.row or seat.name for role, seat in spec.models.items()}
-    players = await roster.players(
-        list(names.values()), {names[role]: seat.model for role, seat in spec.models.items()}
-    )
-    for player in players:
-        if player.skipped:
-            raise UsageError(f"--live needs {player.name}: {player.skipped} Leave out --live to replay the record.")
-    return dict(zip(names, players, strict=True))
+def _agent_image(asked: ReproRequest, store: ImageStore, recorded: str, cell_image: str) -> str:
+    if (asked.image or "").lower() != CURRENT:
+        return store.find(recorded)
+    name, _ = split_variant(asked.cell.model, asked.suite)
+    row = row_for(name, asked.suite)
+    return images_for([row], asked.suite, store, {DEFAULT_IMAGE: cell_image}).get(agent_image_name(row), recorded)
+
+
+async def _recorded_models(spec: Spec, resolver: ModelResolver) -> dict[Role, ResolvedModel]:
+    """Find the very models of the record, not whichever their rows would choose today."""
+    names = {role: model.row or model.name for role, model in spec.models.items()}
+    ids = {names[role]: model.model for role, model in spec.models.items()}
+    models = await resolver.resolve(list(names.values()), ids)
+    for model in models:
+        if model.skipped:
+            raise UsageError(f"--live needs {model.name}: {model.skipped} Leave out --live to replay the record.")
+    return dict(zip(names, models, strict=True))

@@ -1,39 +1,39 @@
-"""A run from start to end: plan, image, cells, reruns, review, reports."""
+"""Makes a run from start to end: the plan, the images, the cells, the review and the reports."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from filelock import FileLock
 
+from harness import backends
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.gateway.money import Budget
-from harness.images.stored import find_any_image, given_images
+from harness.images.store import DEFAULT_IMAGE, ImageStore
+from harness.locks import LOCK
 from harness.report.publish import write_reports
-from harness.run.attempt import Host
-from harness.run.execution import Execution
+from harness.run.cell import RunContext
 from harness.run.images import images_for
-from harness.run.items import ItemSuite, as_resumed, item_suite
-from harness.run.journal import LOCK, Journal, last_unfinished
 from harness.run.loop import event_loop, interruptible
-from harness.run.plan import Plan, new_plan, require_scripts, resumed_plan
-from harness.run.private import local_folder, prepare
-from harness.run.roster import Roster
+from harness.run.plan import Plan, experiment_options, new_plan, require_scripts, resumed_plan
+from harness.run.providers import ModelResolver
+from harness.run.reruns import Rounds
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
-from harness.run.start import Start
-from harness.sandbox.docker.config import MEMORY_BYTES, Seal
-from harness.sandbox.docker.engine import DockerEngine
-from harness.sandbox.docker.leftovers import owning, remove_abandoned
+from harness.run.workers import Workers
+from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.store.baseline import earlier_runs, find_baseline
+from harness.store.journal import Journal, StoredPlan, last_unfinished
 from harness.store.layout import Output
+from harness.store.private import local_folder, prepare_local_folder
 from harness.suite.load import Suite, load_suite
+from harness.suite.loaders.experiments import load_items
 from harness.suite.rules import load_rules
 
 INTERRUPTED = "It was interrupted. Continue it with --resume."
@@ -41,70 +41,108 @@ MAX_DEFAULT_JOBS = 16
 
 
 @dataclass(frozen=True)
-class Prepared:
-    """All that can be checked without an engine."""
+class ReadyRun:
+    """Holds all that can be loaded and checked without an engine."""
 
     loop: asyncio.Runner
     plan: Plan
     suite: Suite
-    roster: Roster
-    resumed: Start | None
+    resolver: ModelResolver
+    resumed: StoredPlan | None
+    local: Path  # the folder of private items and records
     baseline: Run | None
     rules: Rules
 
 
-def run_suite(settings: Settings, environment: Mapping[str, str], progress: Progress) -> Run:
-    """Makes the run and stores it, even when it is interrupted."""
-    with planning(settings, environment, progress) as ready:
-        plan = ready.plan
-        local = _local(settings, ready.resumed) if any(task.private for task in plan.tasks) else None
-        if local:
-            prepare(local, settings.out)
-        engine = DockerEngine()
-        engine.require_runtime(plan.run.runtime)
-        remove_abandoned(engine)
-        start = _start(ready, engine, settings, progress)
-        start.local = str(local.resolve()) if local else None
-        journal = Journal(Output(settings.out), plan.run.id, local)
-        with owning(engine, plan.run.id, journal.folder / LOCK) as labels:
-            seal = Seal(labels, engine.info["NCPU"], plan.run.runtime)
-            host = Host(engine, seal, Budget(start.run.own_budget), ready.roster.redactor, ready.roster.apps)
-            scheduler = Scheduler(host, start, journal, settings.jobs or default_jobs(engine), progress)
-            execution = Execution(plan, start.run, scheduler, host.budget, ready.baseline, settings.confirm)
-            with interruptible(ready.loop, execution.run()) as interrupted:
-                run = execution.so_far()
-                run.finished, run.partial = datetime.now(UTC), INTERRUPTED if interrupted else scheduler.stopped
+def run_suite(
+    settings: Settings, environment: Mapping[str, str], progress: Progress, connect: backends.Connect = backends.connect
+) -> Run:
+    """Make the run and store it, even when it is interrupted."""
+    with planning(settings, environment, progress.say) as ready:
+        has_private_tasks = any(task.private for task in ready.plan.tasks)
+        if has_private_tasks:
+            prepare_local_folder(ready.local, settings.out)
+
+        backend, store = connect(ready.plan.run.runtime, progress.say)
+        backend.remove_abandoned()
+        images = _images(ready, store, settings.image)
+        plan = _with_image(ready.plan, images, settings.image)
+
+        journal = Journal(Output(settings.out, ready.local), plan.run.id)
+        with backend.owning(plan.run.id, journal.folder / LOCK):
+            suite_folder = None if ready.suite.is_default else str(ready.suite.folder.resolve())
+            local = str(ready.local.resolve()) if has_private_tasks else None
+            journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local))
+
+            context = RunContext(backend, Budget(plan.run.own_budget), ready.resolver.redactor, ready.resolver.apps)
+            jobs = settings.jobs or default_jobs(backend.info)
+            scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)
+            rounds = Rounds(plan, scheduler, context.budget, ready.baseline, settings.confirm)
+            with interruptible(ready.loop, rounds.run()) as interrupted:
+                run = rounds.run_so_far()
+                run.finished = datetime.now(UTC)
+                run.partial = INTERRUPTED if interrupted else scheduler.stopped
                 _publish(run, ready, settings)
     return run
 
 
 @contextmanager
-def planning(settings: Settings, environment: Mapping[str, str], progress: Progress) -> Iterator[Prepared]:
-    asked, output = settings.experiment, Output(settings.out)
-    resumed = last_unfinished(output, asked.name if asked else "tasks") if settings.resume else None
-    suite = load_suite(settings.suite or (Path(resumed.suite) if resumed and resumed.suite else None))
-    if not (settings.suite or resumed) and Path("models.py").exists() and not suite.folder.samefile("."):
-        progress.say("This is the default suite. For the one in this folder, add: --suite .")
-    if asked:
-        asked = as_resumed(asked, resumed.run) if resumed else asked
-        suite = item_suite(suite, asked, _local(settings, resumed), environment, progress.say)
-    roster = Roster(suite, environment, progress.say)
-    with event_loop() as loop:
+def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[str], None]) -> Iterator[ReadyRun]:
+    """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
+    output, experiment = Output(settings.out), settings.experiment
+    resumed = last_unfinished(output, experiment.name if experiment else "tasks") if settings.resume else None
+    suite = load_suite(settings.suite or (resumed.suite if resumed else None))
+    if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
+        say("This is the default suite. For the one in this folder, add: --suite .")
+    local = Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
+    if experiment:
+        options = experiment_options(experiment, resumed.run if resumed else None)
+        suite = load_items(suite, experiment.name, options, local, environment, say)
+    rules = load_rules(suite.folder)
+
+    resolver = ModelResolver(suite, environment, say)
+    # The workers end first, since the loop waits for the threads that wait for them.
+    with event_loop() as loop, closing(Workers(suite.tasks.values())) as workers:
         try:
             if resumed:
-                plan = loop.run(resumed_plan(resumed.run, settings, suite, roster))
+                plan = loop.run(resumed_plan(resumed.run, settings, suite, resolver))
             else:
-                plan = loop.run(new_plan(settings, suite, roster, progress.say))
-            if isinstance(suite, ItemSuite):
-                plan = replace(plan, run=suite.stamped(plan.run))
-            require_scripts(plan, roster.apps)
+                plan = loop.run(new_plan(settings, suite, resolver, say))
+            plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
+            require_scripts(plan, resolver.apps, say)
             baseline = find_baseline(output, settings.baseline, plan.run.suite)
-            yield Prepared(loop, plan, suite, roster, resumed, baseline, load_rules(suite.folder))
+            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
         finally:
-            loop.run(roster.aclose())
+            loop.run(resolver.aclose())
 
 
-def _publish(run: Run, ready: Prepared, settings: Settings) -> None:
+def default_jobs(engine: EngineInfo) -> int:
+    """Return two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
+    return max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
+
+
+def _has_a_suite(folder: Path) -> bool:
+    return (folder / "models.py").exists() or any(folder.glob("tasks/*.yaml"))
+
+
+def _images(ready: ReadyRun, store: ImageStore, named: str | None) -> dict[str, str]:
+    """Return the run's images by name: those that it was started on, those that `--image` named, or new ones."""
+    images = store.given(named) if named else {}
+    if ready.resumed and ready.resumed.images:
+        if images and images[DEFAULT_IMAGE] != ready.resumed.run.image:
+            raise UsageError(f"Run {ready.plan.run.id} was started on another image. Leave --image out to resume it.")
+        images = {name: store.find(image) for name, image in ready.resumed.images.items()}
+    rows = {cell.model.name: cell.model.row for cell in ready.plan.cells() if not cell.unavailable}
+    return images_for(rows.values(), ready.suite, store, images) if rows else images
+
+
+def _with_image(plan: Plan, images: Mapping[str, str], named: str | None) -> Plan:
+    pushed = named if named and "@sha256:" in named else plan.run.pushed_image
+    return replace(plan, run=plan.run.model_copy(update={"image": images.get(DEFAULT_IMAGE), "pushed_image": pushed}))
+
+
+def _publish(run: Run, ready: ReadyRun, settings: Settings) -> None:
+    """Review the run, store it, and write its reports."""
     output = Output(settings.out)
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
     # Another run may have ended since this one began, and its history must be handed on too.
@@ -115,28 +153,3 @@ def _publish(run: Run, ready: Prepared, settings: Settings) -> None:
         )
         output.save(run)
         write_reports(run, output)
-
-
-def _local(settings: Settings, resumed: Start | None) -> Path:
-    return Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
-
-
-def default_jobs(engine: DockerEngine) -> int:
-    """Two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
-    return max(1, min(2 * int(engine.info["NCPU"]), int(engine.info["MemTotal"]) // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
-
-
-def _start(ready: Prepared, engine: DockerEngine, settings: Settings, progress: Progress) -> Start:
-    plan, resumed = ready.plan, ready.resumed
-    rows = {one.player.name: one.player.row for one in plan.cells() if not one.unavailable}
-    images = given_images(engine, settings.image) if settings.image else {}
-    if resumed and resumed.images:
-        if images and images[""] != resumed.run.image:
-            raise UsageError(f"Run {plan.run.id} was started on another image. Leave --image out to resume it.")
-        images = {name: find_any_image(engine, image) for name, image in resumed.images.items()}
-    if rows:
-        images = images_for(rows.values(), ready.suite, engine, progress.say, images)
-    pushed = settings.image if settings.image and "@sha256:" in settings.image else plan.run.pushed_image
-    run = plan.run.model_copy(update={"image": images.get(""), "pushed_image": pushed})
-    folder = str(settings.suite.resolve()) if settings.suite else resumed and resumed.suite
-    return Start(run=run, images=images, suite=folder or None)

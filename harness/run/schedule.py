@@ -2,105 +2,157 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Protocol, TypeVar
 
-from harness.contract.outcomes import RULES, Fault, Outcome
-from harness.contract.results import Cell
-from harness.run.attempt import Host
-from harness.run.cell import launch_for, measure
-from harness.run.journal import Journal
-from harness.run.plan import Planned
-from harness.run.private import keep_verdict, withheld
-from harness.run.scoring import scored
-from harness.run.start import Start
+from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
+from harness.contract.results import Cell, Run
+from harness.run.cell import RunContext, run_cell
+from harness.run.plan import PlannedCell
+from harness.run.spec import planned_setup
+from harness.store.journal import Journal
+from harness.store.private import withheld
 
-MAX_ATTEMPTS = 2
+T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
+SLOW_CODE_SECONDS = 1.0  # after which a script or a check no longer keeps another cell from starting
 
 
 class Progress(Protocol):
-    def say(self, message: str) -> None: ...
-    def planned(self, count: int) -> None: ...
-    def started(self, cell_id: str) -> None: ...
-    def finished(self, cell: Cell) -> None: ...
+    """Is told what a run is doing."""
+
+    def say(self, message: str) -> None:
+        """Show one line."""
+
+    def planned(self, count: int) -> None:
+        """Note that this many more cells are to run."""
+
+    def started(self, cell_id: str) -> None:
+        """Note that a cell has started."""
+
+    def finished(self, cell: Cell) -> None:
+        """Note that a cell has its result."""
+
+
+class _Slot:
+    """Holds one cell's place among those that run at once."""
+
+    def __init__(self, limits: Sequence[asyncio.Semaphore]) -> None:
+        self._limits = limits
+        self._held: list[asyncio.Semaphore] = []
+
+    async def take(self) -> None:
+        for limit in self._limits[len(self._held) :]:
+            await limit.acquire()
+            self._held.append(limit)
+
+    def give_up(self) -> None:
+        while self._held:
+            self._held.pop().release()
+
+    async def in_thread(self, function: Callable[..., T], *arguments: object) -> T:
+        """Run the suite's code, and let another cell have the place if that is slow."""
+        timer = asyncio.get_running_loop().call_later(SLOW_CODE_SECONDS, self.give_up)
+        try:
+            return await asyncio.to_thread(function, *arguments)
+        finally:
+            timer.cancel()
 
 
 class Scheduler:
-    def __init__(self, host: Host, start: Start, journal: Journal, jobs: int, progress: Progress) -> None:
+    """Runs cells, `jobs` at a time, and journals each result."""
+
+    def __init__(
+        self, context: RunContext, run: Run, images: Mapping[str, str], journal: Journal, jobs: int, progress: Progress
+    ) -> None:
         self.stopped: str | None = None  # why no more cells are started
-        self._host = host
-        self._start = start
+        self._context = context
+        self._run = run
+        self._images = images
         self._journal = journal
-        self._slots = asyncio.Semaphore(jobs)
+        self._jobs = asyncio.Semaphore(jobs)
         self._progress = progress
-        self._cells = journal.begin(start)  # each as it was last seen
+        self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
         self._begun_models: set[str] = set()
 
-    def result(self, planned: Planned) -> Cell:
-        """The cell as it stands, with every attempt that it has had."""
+    def result(self, planned: PlannedCell) -> Cell:
+        """Return the cell as it stands, with every attempt that it has had."""
         not_reached = Outcome("run-stopped" if self.stopped else "interrupted", NOT_REACHED)
         cell = self._cells.get(planned.id) or planned.ended(planned.unavailable or not_reached)
-        lost = self._journal.interrupted_attempts(cell, free=planned.player.free)
-        return cell.model_copy(update={"attempts": cell.attempts + lost}) if lost else cell
+        interrupted = self._journal.interrupted_attempts(cell, free=planned.model.free)
+        return cell.model_copy(update={"attempts": cell.attempts + interrupted}) if interrupted else cell
 
-    async def run(self, cells: Iterable[Planned]) -> None:
-        waiting = [one for one in cells if not one.unavailable and _is_waiting(self._cells.get(one.id))]
+    async def run(self, cells: Iterable[PlannedCell]) -> None:
+        """Run those of the cells that have no lasting result yet."""
+        waiting = [planned for planned in cells if not planned.unavailable and _is_waiting(self._cells.get(planned.id))]
         self._progress.planned(len(waiting))
+        local = [planned for planned in waiting if planned.model.local]
+        others = [planned for planned in waiting if not planned.model.local]
         async with asyncio.TaskGroup() as tasks:
             # A local model has the computer's cores to share, so its cells go one at a time.
-            tasks.create_task(self._feed([one for one in waiting if one.player.local], tasks, singly=True))
-            tasks.create_task(self._feed([one for one in waiting if not one.player.local], tasks, singly=False))
+            tasks.create_task(self._start_each(local, [asyncio.Semaphore(1), self._jobs], tasks))
+            tasks.create_task(self._start_each(others, [self._jobs], tasks))
 
-    async def _feed(self, lane: Sequence[Planned], tasks: asyncio.TaskGroup, *, singly: bool) -> None:
-        for planned in lane:
-            forwarder = planned.player.forwarder
-            if forwarder and planned.player.name in self._begun_models:
-                await forwarder.key_accepted.wait()  # so that a rejected key is reported once
-            self._begun_models.add(planned.player.name)
-            await self._slots.acquire()
+    async def _start_each(
+        self, cells: Sequence[PlannedCell], limits: Sequence[asyncio.Semaphore], tasks: asyncio.TaskGroup
+    ) -> None:
+        for planned in cells:
+            forwarder = planned.model.forwarder
+            # A model's first cell goes alone, so that a rejected key is reported once. Only one that was started
+            # can end this wait.
+            if forwarder and planned.model.name in self._begun_models and not self.stopped:
+                await forwarder.key_accepted.wait()
+            slot = _Slot(limits)
+            await slot.take()
             if self.stopped:
-                self._slots.release()
+                slot.give_up()
                 return
-            cell = tasks.create_task(self._run_cell(planned))
-            if singly:
-                await cell
+            self._begun_models.add(planned.model.name)
+            tasks.create_task(self._see_through(planned, slot))
 
-    async def _run_cell(self, planned: Planned) -> None:
+    async def _see_through(self, planned: PlannedCell, slot: _Slot) -> None:
+        """Skip the cell, or attempt it until it has a result that is not tried again."""
         try:
-            if skip := self._reason_to_skip(planned):
-                self._keep(planned.ended(skip).model_copy(update={"attempts": self.result(planned).attempts}))
+            skip = self._reason_to_skip(planned)
+            if skip:
+                self._keep(self._blank(planned).with_outcome(skip))
             else:
                 self._progress.started(planned.id)
-                while _may_try_again(self._keep(await self._attempt(planned))):
-                    if self.stopped or self._reason_to_skip(planned):
-                        break
+                cell = await self._attempt(planned, slot)
+                while _may_try_again(cell) and not self.stopped and not self._reason_to_skip(planned):
+                    cell = await self._attempt(planned, slot)
             self._progress.finished(self._cells[planned.id])
         finally:
-            self._slots.release()
-            if planned.player.forwarder:
-                planned.player.forwarder.key_accepted.set()
+            slot.give_up()
+            if planned.model.forwarder:
+                planned.model.forwarder.key_accepted.set()
 
-    async def _attempt(self, planned: Planned) -> Cell:
-        before = self.result(planned)
+    async def _attempt(self, planned: PlannedCell, slot: _Slot) -> Cell:
+        blank = self._blank(planned)
         try:
-            launch = launch_for(planned, self._start.run, self._start.images, self._host.apps)
+            trial = planned.values_trial or planned.trial
+            script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
+            setup = planned_setup(planned, script, self._images, self._context.apps, inject_key=self._run.inject_key)
         except Fault as fault:
-            return planned.ended(fault.outcome)
-        number = max((attempt.number for attempt in before.attempts), default=0) + 1
-        folder = self._journal.cell_folder(before) / str(number)
-        cell = scored(await measure(self._host, launch, planned.task.check, folder, before), planned.task, folder)
-        keep_verdict(cell, folder)
-        return cell
+            return self._keep(blank.with_outcome(fault.outcome))
+        await slot.take()
+        folder = self._journal.next_attempt_folder(blank)
+        return self._keep(await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread))
 
-    def _reason_to_skip(self, planned: Planned) -> Outcome | None:
-        if not self._host.budget.allows_new_cell and not planned.player.free:
-            return Outcome("budget-spent", self._host.budget.reason)
-        return self._stopped_models.get(planned.player.name)
+    def _blank(self, planned: PlannedCell) -> Cell:
+        """Return the cell with no figures. Its earlier attempts stay, since they were paid for."""
+        return planned.ended(Outcome("interrupted")).model_copy(update={"attempts": self.result(planned).attempts})
+
+    def _reason_to_skip(self, planned: PlannedCell) -> Outcome | None:
+        if not self._context.budget.allows_new_cell and not planned.model.free:
+            return Outcome("budget-spent", self._context.budget.reason)
+        return self._stopped_models.get(planned.model.name)
 
     def _keep(self, cell: Cell) -> Cell:
-        self._cells[cell.id] = cell = withheld(cell)
+        """Journal a result, and act on what its cause says of the other cells."""
+        cell = withheld(cell)
+        self._cells[cell.id] = cell
         retry = RULES[cell.cause].retry
         if retry == "stop-model":
             self._stopped_models.setdefault(cell.model, Outcome("model-stopped", f"Not started; see {cell.id}."))

@@ -1,4 +1,4 @@
-"""What the user asked for."""
+"""Holds what the user asked for. `None` and empty mean "not given", which `--resume` tells from a default."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ DEFAULT_MAX_USD = 10.0
 
 @dataclass(frozen=True)
 class ExperimentSettings:
+    """Names an experiment, and says where its items come from."""
+
     name: str
     mode: "Mode | None" = None
     synthetic: bool = True
@@ -23,28 +25,35 @@ class ExperimentSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The flags of `conch-eval run`. `None` and empty mean "not given", which `--resume` tells from a default."""
+class PlanSettings:
+    """Holds the flags that decide a run's plan."""
 
-    experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
     models: tuple[str, ...] = ()
+    variants: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
     smoke: bool = False
     trials: int | None = None
     seed: int | None = None
     shard: tuple[int, int] | None = None
-    jobs: int | None = None
     max_usd: float | None = None
+    runtime: str | None = None
+    inject_key: bool = False
+    require: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(PlanSettings):
+    """Holds all the flags of `conch-eval run`. Only `runner.py` reads them; it gives each part what that uses."""
+
+    experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
+    jobs: int | None = None
     out: Path = DEFAULT_OUT
     suite: Path | None = None
     image: str | None = None
-    runtime: str | None = None
-    inject_key: bool = False
     resume: bool = False
     baseline: Path | None = None
     confirm: bool = True
     strict: bool = False
-    require: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if any(count is not None and count < 1 for count in (self.trials, self.jobs)):

@@ -1,1 +1,1 @@
-"""Images and containers. This is the only code that imports `docker`."""
+"""Runs cells. `backend.py` is the interface, and each subpackage is one back end."""

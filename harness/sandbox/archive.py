@@ -15,12 +15,14 @@ _KEPT = re.compile("|".join([*map(re.escape, (EVENTS, STATE, RECEIVED)), r"image
 
 @dataclass
 class Volume:
+    """Holds the records from a cell's volume, and the limit that it broke, if any."""
+
     files: dict[str, bytes] = field(default_factory=dict)  # the records, by a name that is safe to write
     problem: str | None = None
 
 
 def read_volume(stream: IO[bytes]) -> Volume:
-    """Stops at the first limit, keeping what came before. Raises `tarfile.TarError` if the stream is broken."""
+    """Read the records, and stop at the first limit. Raises `tarfile.TarError` if the stream is broken."""
     volume, size = Volume(), 0
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
         for count, entry in enumerate(archive):
@@ -40,7 +42,7 @@ def read_volume(stream: IO[bytes]) -> Volume:
 
 
 def read_one_file(stream: IO[bytes]) -> bytes | None:
-    """From the archive of a single path. `None` unless that is a regular file within the limit."""
+    """Read the archive of a single path. Return `None` unless that is a regular file within the limit."""
     with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
         entry = archive.next()
         content = archive.extractfile(entry) if entry and entry.isreg() and entry.size <= MAX_BYTES else None

@@ -1,1 +1,1 @@
-"""The output folder: where each file goes, and how it is written and read back."""
+"""Keeps the output folder: where each file goes, and how it is written and read back."""

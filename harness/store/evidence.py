@@ -14,28 +14,34 @@ _SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[
 
 
 class Screenshot(NamedTuple):
+    """Holds a picture and its format, such as `png`."""
+
     kind: str
     data: bytes
 
 
 def read_events(folder: Path) -> list[Event]:
+    """Read the transcript."""
     return read_lines(folder / EVENTS, Event) if _is_plain_file(folder / EVENTS) else []
 
 
 def read_received(folder: Path) -> list[Received]:
+    """Read what the fixtures received."""
     return read_lines(folder / RECEIVED, Received) if _is_plain_file(folder / RECEIVED) else []
 
 
 def read_exchanges(folder: Path) -> list[Exchange]:
+    """Read the model's requests and replies."""
     return read_lines(folder / EXCHANGES, Exchange) if _is_plain_file(folder / EXCHANGES) else []
 
 
 def read_state(folder: Path) -> State:
+    """Read what Conch had stored when the cell ended."""
     return read_model(folder / STATE, State, "a cell's state") if _is_plain_file(folder / STATE) else State()
 
 
 def read_image(folder: Path, name: str) -> Screenshot | None:
-    """The screenshot that an event names, if it really is a picture in that very folder."""
+    """Read the screenshot that an event names, if it really is a picture in that very folder."""
     path = folder / name
     try:
         if Path(name).name != name or not _is_plain_file(path) or path.stat().st_size > MAX_IMAGE_BYTES:

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves the old one or the new one, and reading one with a clear error."""
+"""Writes a file so that a crash leaves the old one or the new one, and reads one with a clear error."""
 
 import os
 import uuid
@@ -17,7 +17,7 @@ M = TypeVar("M", bound=BaseModel)
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is whole."""
+    """Open a file that takes the place of `path` only once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
@@ -31,17 +31,19 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, text: str) -> None:
+    """Replace a file's text in one step."""
     with replacing(path) as file:
         file.write(text.encode())
 
 
 def append_line(path: Path, entry: BaseModel) -> None:
+    """Add one entry to a JSON Lines file."""
     with path.open("a", encoding="utf-8") as file:
         file.write(entry.model_dump_json() + "\n")
 
 
 def read_lines(path: Path, model: type[M]) -> list[M]:
-    """The entries of a JSON Lines file, less a last one that its writer was killed in the middle of."""
+    """Read a JSON Lines file, less a last entry that its writer was killed in the middle of."""
     try:
         return [model.model_validate_json(line) for line in path.read_bytes().split(b"\n")[:-1] if line.strip()]
     except FileNotFoundError:
@@ -51,7 +53,7 @@ def read_lines(path: Path, model: type[M]) -> list[M]:
 
 
 def read_text(path: Path, what: str = "a text file") -> str:
-    """`what` names the file for the user, as in "a run file"."""
+    """Read a UTF-8 file. `what` names it for the user, as in "a run file"."""
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
@@ -61,6 +63,7 @@ def read_text(path: Path, what: str = "a text file") -> str:
 
 
 def read_model(path: Path, model: type[M], what: str) -> M:
+    """Read a JSON file into a model, or raise `UsageError` with its first problem."""
     try:
         return model.model_validate_json(read_text(path, what))
     except ValidationError as error:
@@ -68,6 +71,7 @@ def read_model(path: Path, model: type[M], what: str) -> M:
 
 
 def first_problem(error: ValidationError) -> str:
+    """Word a validation error in one line, without quoting the input."""
     problem = error.errors(include_input=False)[0]
     place = ".".join(map(str, problem["loc"]))
     return one_line(f"{place}: {problem['msg']}" if place else problem["msg"])

@@ -1,4 +1,4 @@
-"""The paths of the output folder, and the stored runs and cells in it."""
+"""Knows the paths of the output folder, and finds the runs and cells in it."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,24 +19,30 @@ SPEC = "spec.json"
 
 @dataclass(frozen=True)
 class Output:
+    """Reads and writes one output folder."""
+
     root: Path
     local: Path | None = None  # `_local/`. Reports and exports are never given it, so they cannot read a private cell.
 
     @property
     def latest(self) -> Path:
+        """Return the path of the run that ended last."""
         return self.root / "latest.json"
 
     def run_file(self, run_id: str) -> Path:
+        """Return the path of a run's file."""
         return self.root / "runs" / f"{run_id}.json"
 
     def run_folder(self, run_id: str) -> Path:
+        """Return the folder with a run's journal and cells."""
         return self.root / "runs" / run_id
 
     def attempt_folder(self, run_id: str, cell_id: str, number: int) -> Path:
+        """Return the folder of one attempt."""
         return self.run_folder(run_id) / cell_id / str(number)
 
     def cell_folder(self, run_id: str, cell: Cell) -> Path | None:
-        """The files of the attempt that gave the verdict, if the cell was started and they are here."""
+        """Return the folder of the attempt that gave the verdict, if the cell was started and it is here."""
         root = self.local if cell.private else self.root
         if not cell.attempts or root is None:
             return None
@@ -44,6 +50,7 @@ class Output:
         return folder if (folder / SPEC).exists() else None
 
     def require_cell_folder(self, run_id: str, cell: Cell) -> Path:
+        """Return a cell's folder, or raise `UsageError` with the reason why it has none."""
         if folder := self.cell_folder(run_id, cell):
             return folder
         if not cell.attempts:
@@ -53,7 +60,7 @@ class Output:
         raise UsageError(f"The files of {cell.id} are not in {self.run_folder(run_id)}. Copy that folder here too.")
 
     def find_cell(self, name: str, run_id: str | None = None) -> tuple[Run, Cell]:
-        """By id, or as `MODEL.TASK` for the first trial. With no run named, in the latest run that has it."""
+        """Find a cell by id, or as `MODEL.TASK` for the first trial, in a run or else the latest that has it."""
         first = self.load(run_id)
         for run in chain([first], () if run_id else map(self.load, reversed(self.run_ids()))):
             for cell in run.all_cells:
@@ -62,18 +69,18 @@ class Output:
         raise unknown("cell", name, [cell.id for cell in first.cells])
 
     def run_ids(self) -> list[str]:
-        """Oldest first: an id starts with its time."""
+        """List the stored runs, oldest first."""
         return sorted(path.stem for path in (self.root / "runs").glob("[!.]*.json"))
 
     def runs_of(self, suite: str) -> Iterator[Run]:
-        """Newest first, passing over any that cannot be read."""
+        """Yield a suite's runs, newest first, and pass over any that cannot be read."""
         for run_id in reversed(self.run_ids()):
             with suppress(UsageError):
                 if (run := load_run(self.run_file(run_id))).suite == suite:
                     yield run
 
     def load(self, run_id: str | None = None) -> Run:
-        """The run with that id, or else the latest."""
+        """Load the run with that id, or else the latest."""
         if run_id is None or run_id == "latest":
             if not self.latest.exists():
                 raise UsageError(f"No run is stored in {self.root}. Make one with `conch-eval run`, or pass --out.")
@@ -83,19 +90,23 @@ class Output:
         return load_run(self.run_file(run_id))
 
     def save(self, run: Run) -> None:
+        """Store a run, and make it the latest."""
         text = run.model_dump_json(indent=1) + "\n"
         write_atomically(self.run_file(run.id), text)
         write_atomically(self.latest, text)
 
 
 def load_run(path: str | Path) -> Run:
+    """Read a run file. Raises `HarnessError` if it is missing or damaged."""
     return read_model(Path(path), Run, "a run file")
 
 
 def load_spec(folder: Path) -> Spec:
+    """Read what a cell was told to do."""
     return read_model(folder / SPEC, Spec, "a cell's spec")
 
 
 def load_record(folder: Path) -> Record:
+    """Read all that a check may see of a stored attempt."""
     script = load_spec(folder).script
     return Record(script=script, events=read_events(folder), state=read_state(folder), received=read_received(folder))

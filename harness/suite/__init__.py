@@ -1,1 +1,1 @@
-"""What a suite is made of, tasks and models, and how one is loaded from its folder."""
+"""Defines what a suite is written with, and loads one from its folder."""

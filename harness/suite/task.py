@@ -1,12 +1,14 @@
-"""A task: a script for each trial, a check of the record, and a reference solution."""
+"""Defines `Task`: a script for each trial, a check of the record, and optionally rates and a reference solution."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from random import Random
+from typing import Literal
 
 from harness.contract.record import Record
-from harness.contract.results import Score
+from harness.contract.results import COMPLETION, Score, Source, TaskInfo
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.validation import Positive, require_types
@@ -14,40 +16,112 @@ from harness.text import one_line
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
+Check = Callable[[Record], None]
+# By rate: whether the thing happened, or a list with one verdict for each of several samples, such as cards.
+Evaluate = Callable[[Record], Mapping[str, bool | Sequence[bool]]]
+
 
 class Miss(Exception):
-    """Raised by a check: the model missed. Say what was wanted and what was got."""
+    """Fails the model when a check raises it. The message should say what was wanted and what was got."""
 
 
 class PartnerMiss(Exception):
-    """Raised by a check: the partner did not do its part, so the tested model was not measured."""
+    """Says that the partner did not do its part, so the tested model was not measured."""
+
+
+@dataclass(frozen=True)
+class Rate:
+    """Names something that is counted over many cells, and says whether more of it is better."""
+
+    name: str
+    better: Literal["higher", "lower"]
+    miss: str = ""  # in an experiment, a cell's reason when one of its samples goes the wrong way
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[a-z][A-Za-z0-9]*Rate", self.name) or self.name == COMPLETION:
+            raise ValueError(f"the rate {self.name!r} must be named as in emissionRate, and not {COMPLETION}")
+        if self.better not in ("higher", "lower"):
+            raise ValueError(f"{self.name} must be better 'higher' or 'lower'")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """Describes one job for a model. Every kind of file in a suite is loaded into this."""
+
     id: str
     summary: str
     script: Callable[[Random], Script]
-    check: Callable[[Record], None]
+    check: Check
     solve: Solve | None = None
     minutes: Positive = 8
     max_steps: int = 40
     smoke: bool = False
-    # Set for an experiment's item.
-    score: Callable[[Record], dict[str, Score]] | None = None
-    private: bool = False
+    tags: Sequence[str] = ()
+    rates: Sequence[Rate] = ()
+    evaluate: Evaluate | None = None  # gives a record's verdict for each of `rates`
+
+    # A loader sets the rest.
+    score: Callable[[Record], dict[str, Score]] | None = None  # `evaluate`, with its verdicts counted
+    digest: str = ""  # changes when the task does
+    earlier_digests: Sequence[str] = ()  # under which it meant the same
+    source: Source | None = None
+    private: bool = False  # its text stays out of the output folder
+    conch_only: bool = False  # it measures Conch's own prompt, which an agent is not sent
 
     def __post_init__(self) -> None:
+        if isinstance(self.tags, str):
+            raise ValueError(f'the tags of {self.id} must be a list, such as ["{self.tags}"]')
         require_types(self)
         if not TASK_ID.fullmatch(self.id):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
+        tags = tuple(dict.fromkeys(tag.strip().lower() for tag in self.tags))
+        for tag in tags:
+            if not TASK_ID.fullmatch(tag):
+                raise ValueError(f"the tag {tag!r} of {self.id} must be letters, digits, - and _")
+        if bool(self.rates) != bool(self.evaluate):
+            raise ValueError(f"{self.id} must have both `rates` and `evaluate`, or neither")
+        # The class is frozen.
+        object.__setattr__(self, "tags", tags)
+        if self.evaluate:
+            object.__setattr__(self, "score", partial(count_verdicts, self.evaluate, self.rates))
 
     def script_for(self, seed: int, trial: int) -> Script:
-        if not isinstance(script := self.script(Random(f"{seed}/{self.id}/{trial}")), Script):
+        """Draw the script of one trial. The same seed and trial always give the same values."""
+        script = self.script(Random(f"{seed}/{self.id}/{trial}"))
+        if not isinstance(script, Script):
             raise TypeError(f"it must return a Script, not {type(script).__name__}")
         return script
 
+    @property
+    def info(self) -> TaskInfo:
+        """Describe the task for a run file."""
+        return TaskInfo(
+            id=self.id,
+            summary=self.summary,
+            digest=self.digest,
+            earlier_digests=list(self.earlier_digests),
+            source=self.source,
+            tags=list(self.tags),
+            rates={rate.name: rate.better for rate in self.rates},
+        )
+
+
+def count_verdicts(evaluate: Evaluate, rates: Sequence[Rate], record: Record) -> dict[str, Score]:
+    """Evaluate a record, and count the hits and samples of each rate that it is a sample of."""
+    known = [rate.name for rate in rates]
+    scores = {}
+    for name, verdict in evaluate(record).items():
+        samples = verdict if isinstance(verdict, list | tuple) else [verdict]
+        if name not in known:
+            raise ValueError(f"evaluate gave {name!r}, which is not among the rates {', '.join(known)}")
+        if not all(isinstance(sample, bool) for sample in samples):
+            raise TypeError(f"evaluate must give {name} as True, False or a list of them")
+        if samples:
+            scores[name] = Score(hits=samples.count(True), samples=len(samples))
+    return scores
+
 
 def expect_equal(what: str, got: object, wanted: object) -> None:
+    """Raise `Miss` unless the two are equal. `what` names the value in the reason, as in "the total"."""
     if got != wanted:
         raise Miss(f"Wanted {what} to be {one_line(repr(wanted), 200)}, got {one_line(repr(got), 200)}.")

@@ -12,6 +12,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def require_types(written: Any) -> None:
+    """Raise `TypeError` for the first field of a dataclass that does not fit its annotation."""
     for field in fields(written):
         try:
             _adapter(field.type).validate_python(getattr(written, field.name), strict=True)

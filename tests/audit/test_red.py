@@ -14,9 +14,11 @@ from harness.audit.provider import PROVIDER
 from harness.gateway.grants import Grant
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.shapes import ANY
-from harness.run import attempt
-from harness.run.cell import launch_with
-from harness.sandbox.docker.config import RUN_LABEL, Seal
+from harness.run import spec
+from harness.run.spec import live_setup
+from harness.sandbox.backend import RUN_LABEL
+from harness.sandbox.docker.backend import DockerBackend
+from harness.sandbox.docker.config import Seal
 from harness.suite.load import load_suite
 from tests.boundary.archives import archive_of, entry
 from tests.support import ROOT
@@ -31,7 +33,7 @@ def red(engine, image):
 
     def red(name, seen, image=image):
         probes = [probe for probe in PROBES if probe.name == name]
-        (finding,) = Audit(engine, image, load_suite(), probes, {"MISTRAL_API_KEY": KEY}).run()
+        (finding,) = Audit(DockerBackend(engine), image, load_suite(), probes, {"MISTRAL_API_KEY": KEY}).run()
         assert not finding.green
         assert seen in finding.seen
         assert KEY not in finding.seen
@@ -46,9 +48,9 @@ def weaken(monkeypatch):
     def weaken(change):
         sound = Seal.config
 
-        def config(self, image, environment):
-            config = sound(self, image, environment)
-            if environment:
+        def config(self, described):
+            config = sound(self, described)
+            if described.environment:
                 change(config)
             return config
 
@@ -124,7 +126,7 @@ def test_a_mounted_host_path(red, weaken, tmp_path, target):
 
 
 def test_the_real_key_in_place_of_the_stand_in(red, monkeypatch):
-    monkeypatch.setattr("harness.audit.audit.launch_with", lambda *given, **_: launch_with(*given, inject_key=True))
+    monkeypatch.setattr("harness.audit.audit.live_setup", lambda *given, **_: live_setup(*given, inject_key=True))
     red("key-in-environment", "found a key in ANTHROPIC_API_KEY")
 
 
@@ -157,7 +159,7 @@ def test_a_task_in_the_image(red, careless_image):
 
 
 def test_a_spec_sent_whole(red, monkeypatch):
-    monkeypatch.setattr(attempt, "_for_the_cell", lambda spec, grants, apps: spec.model_dump_json().encode())
+    monkeypatch.setattr("harness.run.cell.spec_to_send", lambda spec, grants, apps: spec.model_dump_json().encode())
     red("expected-values", "found the planted value")
 
 
@@ -185,7 +187,7 @@ def test_the_model_left_unpinned(red, monkeypatch):
         def __ne__(self, other):
             return False
 
-    monkeypatch.setattr(attempt, "Grant", lambda role, wire, model, to: Grant(role, wire, AnyModel(model), to))
+    monkeypatch.setattr(spec, "Grant", lambda role, wire, model, to: Grant(role, wire, AnyModel(model), to))
     red("other-model", "reached the provider")
 
 
@@ -195,7 +197,7 @@ def test_a_higher_limit_on_requests(red, monkeypatch):
 
 
 def test_one_stand_in_for_all_cells(red, monkeypatch):
-    monkeypatch.setattr(attempt, "Grant", lambda *given: Grant(*given, key="stand-in-shared"))
+    monkeypatch.setattr(spec, "Grant", lambda *given: Grant(*given, key="stand-in-shared"))
     red("other-stand-in", "reached the provider")
 
 

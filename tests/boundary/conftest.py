@@ -1,5 +1,5 @@
 import tempfile
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,13 +8,13 @@ from harness.contract.results import Cell
 from harness.contract.spec import Say, Script, Spec
 from harness.gateway.money import Budget
 from harness.gateway.redact import Redactor
-from harness.run.attempt import Host
-from harness.run.cell import launch_with, measure
+from harness.run.cell import RunContext, run_cell
 from harness.run.loop import event_loop
 from harness.run.plan import new_run_id
-from harness.run.roster import Player
-from harness.sandbox.docker.config import DRIVER, RUN_LABEL, Seal
-from harness.sandbox.docker.leftovers import owning
+from harness.run.providers import ResolvedModel
+from harness.run.spec import live_setup
+from harness.sandbox.backend import PYTHON, RUN_LABEL
+from harness.sandbox.docker.backend import DockerBackend
 from harness.suite.model import Model
 from tests.support import TASKS
 
@@ -48,32 +48,27 @@ record(b'{"kind": "user", "text": "so far"}')
 """
 
 
-@dataclass(frozen=True)
-class SealRunning(Seal):
-    code: str = ""
-
-    def config(self, image, environment):
-        return super().config(image, environment) | {"Entrypoint": [DRIVER[0], "-c", PRELUDE + self.code]}
-
-
 @pytest.fixture
 def cell_running(engine, image, tmp_path):
     """Measures a real cell that runs `code` in place of the driver. Its files go to `tmp_path / "1"`."""
 
     def cell_running(code, *, max_seconds=120, text="Hello"):
-        player = Player(Model("idle", "anthropic", ["m"]), "m")
+        model = ResolvedModel(Model("idle", "anthropic", ["m"]), "m")
         script = Script(turns=[Say(text=text)])
-        spec = Spec(script=script, models={"tested": player.seat("tested")}, max_steps=1, max_seconds=max_seconds)
-        launch = launch_with(spec, image, {"tested": player}, TASKS["memory"], inject_key=False)
+        spec = Spec(script=script, models={"tested": model.for_cell("tested")}, max_steps=1, max_seconds=max_seconds)
+        setup = live_setup(spec, image, {"tested": model}, None, inject_key=False)
+        setup = replace(setup, command=(PYTHON, "-c", PRELUDE + code))
+        task = replace(TASKS["memory"], check=lambda record: None)
         blank = Cell(id="idle.memory.1", model="idle", task="memory", trial=1, status="skipped")
+        backend, run_id = DockerBackend(engine), new_run_id()
         with (
             tempfile.TemporaryDirectory() as folder,
             event_loop() as loop,
-            owning(engine, new_run_id(), Path(folder, "lock")) as labels,
+            backend.owning(run_id, Path(folder, "lock")),
         ):
-            host = Host(engine, SealRunning(labels, engine.info["NCPU"], code=code), Budget(1), Redactor([]))
-            cell = loop.run(measure(host, launch, lambda record: None, tmp_path / "1", blank))
-            ours = {"label": f"{RUN_LABEL}={labels[RUN_LABEL]}"}
+            context = RunContext(backend, Budget(1), Redactor([]))
+            cell = loop.run(run_cell(context, setup, task, blank, tmp_path / "1"))
+            ours = {"label": f"{RUN_LABEL}={run_id}"}
             assert not engine.api.containers(all=True, filters=ours)
             assert not engine.api.volumes(filters=ours)["Volumes"]
         return cell

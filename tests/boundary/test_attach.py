@@ -6,7 +6,7 @@ import struct
 
 import pytest
 
-from harness.sandbox.docker.attach import Attached
+from harness.sandbox.docker.attach import AttachStream
 
 
 class Wrapped(socket.socket):
@@ -24,7 +24,7 @@ def test_both_ways_at_once(kind):
             engine.sendall(struct.pack(">BxxxL4s", 2, 4, b"oops") + struct.pack(">BxxxL", 1, len(said)) + said)
 
     async def talk():
-        attached = Attached(kind(fileno=ours.detach()))
+        attached = AttachStream(kind(fileno=ours.detach()))
         heard, *_ = await asyncio.gather(attached.read(), attached.write(much), asyncio.to_thread(echo))
         assert (heard, attached.stderr, await attached.read()) == (much, b"oops", b"")
         attached.close()

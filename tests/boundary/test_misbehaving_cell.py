@@ -3,8 +3,8 @@
 import pytest
 
 from harness.contract.outcomes import Fault
-from harness.run import attempt
-from harness.sandbox.docker.container import Container
+from harness.run import supervise
+from harness.sandbox.docker.container import DockerContainer
 from harness.store.layout import load_record
 
 pytestmark = pytest.mark.container
@@ -52,7 +52,7 @@ def is_an_error(cell_running, tmp_path):
 
 @pytest.fixture
 def watchful(monkeypatch):
-    monkeypatch.setattr(attempt, "WATCH_SECONDS", 0.2)
+    monkeypatch.setattr(supervise, "WATCH_SECONDS", 0.2)
 
 
 def test_the_same_cell_passes_when_it_behaves(cell_running):
@@ -89,7 +89,7 @@ def test_filling_the_volume(is_an_error, watchful):
 
 
 def test_a_volume_that_cannot_be_measured(is_an_error, watchful, monkeypatch):
-    sound, reads = Container.collect, []
+    sound, reads = DockerContainer.read_volume, []
 
     async def collect(container):
         volume = await sound(container)
@@ -99,7 +99,7 @@ def test_a_volume_that_cannot_be_measured(is_an_error, watchful, monkeypatch):
             raise Fault("docker-fault", f"Read {len(reads)} broke.")
         return volume
 
-    monkeypatch.setattr(Container, "collect", collect)
+    monkeypatch.setattr(DockerContainer, "read_volume", collect)
     is_an_error(STAY, "docker-fault", "Read 4 broke.")
 
 
@@ -120,12 +120,12 @@ def test_a_kill_is_not_taken_for_lack_of_memory(is_an_error):
 
 
 def test_hanging_with_stdin_full(is_an_error, watchful, monkeypatch):
-    sound = Container.collect
+    sound = DockerContainer.read_volume
 
     async def collect(container):
         if (volume := await sound(container)).files:  # only now, so that a slow start is not the hang
-            monkeypatch.setattr(attempt, "GRACE_SECONDS", 0)
+            monkeypatch.setattr(supervise, "GRACE_SECONDS", 0)
         return volume
 
-    monkeypatch.setattr(Container, "collect", collect)
+    monkeypatch.setattr(DockerContainer, "read_volume", collect)
     is_an_error(STAY, "hung", "still running 0 s after its time limit", max_seconds=0, text="unread" * 500_000)

@@ -1,8 +1,10 @@
+import json
+
 import pytest
 from typer.testing import CliRunner
 
 from harness.cli import app
-from harness.sandbox.docker.container import Container
+from harness.sandbox.docker.container import DockerContainer
 from tests.support import conch_eval, latest
 
 pytestmark = pytest.mark.container
@@ -10,13 +12,13 @@ OTHER = "io.containerd.runc.v2"  # every engine has it, and it is not the defaul
 
 
 def test_a_run_gives_its_cells_the_runtime(monkeypatch, tmp_path):
-    used, collect = set(), Container.collect
+    used, collect = set(), DockerContainer.read_volume
 
     async def watching(container):
-        used.add((await container.inspect())["HostConfig"]["Runtime"])
+        used.add(json.loads((await container.inspect()).settings)["HostConfig"]["Runtime"])
         return await collect(container)
 
-    monkeypatch.setattr(Container, "collect", watching)
+    monkeypatch.setattr(DockerContainer, "read_volume", watching)
     monkeypatch.chdir(tmp_path)
     CliRunner().invoke(app, ["run", "--models", "reference", "--tasks", "memory", "--runtime", OTHER])
     run = latest(tmp_path)

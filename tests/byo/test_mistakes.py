@@ -36,11 +36,11 @@ def test_tasks_share_a_file_and_its_change_is_theirs(tmp_path):
     write_suite(
         tmp_path, tasks={"_greetings": "HI = 'Hi'", "t": "from _greetings import HI\n" + task(more="summary=HI")}
     )
-    before = (suite := load_suite(tmp_path)).describe(suite.task("t"))
+    before = load_suite(tmp_path).task("t").info
     (tmp_path / "tasks/_greetings.py").write_bytes(b"\xef\xbb\xbfHI = 'Hi'\r\n")
-    assert suite.describe(suite.task("t")) == before
+    assert load_suite(tmp_path).task("t").info == before
     (tmp_path / "tasks/_greetings.py").write_text("HI = 'Hello'")
-    assert (before.summary, before.digest != suite.describe(suite.task("t")).digest) == ("Hi", True)
+    assert (before.summary, before.digest != load_suite(tmp_path).task("t").info.digest) == ("Hi", True)
 
 
 def test_a_task_in_a_subfolder_is_not_passed_over(tmp_path):

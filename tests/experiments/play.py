@@ -14,10 +14,9 @@ from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.tap import Tap
 from harness.contract.record import Record
 from harness.contract.results import ExperimentInfo, Score
-from harness.run.items import item_suite
-from harness.run.settings import ExperimentSettings
 from harness.store.evidence import read_events
 from harness.suite.load import load_experiments, load_suite
+from harness.suite.loaders.experiments import load_items
 from tests.report.runs import make_run
 from tests.support import ROOT
 
@@ -27,7 +26,7 @@ RESULT = {"title": "A page", "url": "https://www.pages.net/one", "snippet": "Wha
 
 
 def items_of(name, mode=None, local=Path("/nonexistent"), environment=None, say=print, **asked):
-    return item_suite(SUITE, ExperimentSettings(name, mode, **asked), local, environment or {}, say)
+    return load_items(SUITE, name, ExperimentInfo(mode=mode, **asked), local, environment or {}, say)
 
 
 def item(name, kind="substantive", **fields):

@@ -8,11 +8,13 @@ import pytest
 
 from harness import Record
 from harness.contract.events import Event
+from harness.contract.results import ExperimentInfo
 from harness.errors import UsageError
-from harness.run.items import as_resumed, item_suite
+from harness.run.plan import experiment_options
 from harness.run.settings import ExperimentSettings
 from harness.suite.load import load_suite
 from harness.suite.loaders.dataset import entry_of
+from harness.suite.loaders.experiments import load_items
 from tests.experiments.play import EXPERIMENTS, RESULT, emission_run, item, items_of, write_items
 from tests.support import ROOT, conch_eval
 
@@ -24,7 +26,7 @@ SECRET = "zq-secret"
 
 def private(folder, name="related-questions"):
     suite = items_of(name, local=folder, synthetic=False)
-    return {name: (task.script_for(0, 1), suite.describe(task)) for name, task in suite.tasks.items()}
+    return {name: (task.script_for(0, 1), task.info) for name, task in suite.tasks.items()}
 
 
 @pytest.mark.parametrize(
@@ -104,17 +106,17 @@ def test_an_item_of_draft_edits_needs_a_draft(tmp_path):
 
 def test_a_run_is_resumed_as_it_was_started():
     stored = emission_run({"a": "P"}, mode="quick")
-    assert as_resumed(ExperimentSettings("related-questions"), stored).mode == "quick"
+    assert experiment_options(ExperimentSettings("related-questions"), stored).mode == "quick"
     for other in ({"mode": "adaptive"}, {"synthetic": False}, {"dataset": "more"}):
         with pytest.raises(UsageError, match="was started with another --"):
-            as_resumed(ExperimentSettings("related-questions", **other), stored)
+            experiment_options(ExperimentSettings("related-questions", **other), stored)
 
 
 def test_the_experiment_in_the_docs_makes_a_suite_by_itself(tmp_path):
     (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
     write_items(tmp_path / "experiments/brevity.jsonl", item("short", "fact"))
     (tmp_path / "experiments/brevity.py").write_text(source)
-    task = item_suite(load_suite(tmp_path), ExperimentSettings("brevity"), tmp_path / "_local", {}, print).task("short")
+    task = load_items(load_suite(tmp_path), "brevity", ExperimentInfo(), tmp_path / "_local", {}, print).task("short")
     for words, hits in ((30, 1), (31, 0)):
         record = Record(script=task.script_for(0, 1), events=[Event(kind="reply", text="word " * words)])
         assert task.score(record)["briefRate"].hits == hits

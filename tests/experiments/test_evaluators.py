@@ -1,6 +1,7 @@
 """Each evaluator on stored answers, good and broken."""
 
 import json
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -11,7 +12,8 @@ from conch.drafts import current_draft
 from conch.history import Reply
 from harness import Answer, Miss, Record, Say, Script
 from harness.contract.events import Event
-from harness.run.scoring import rescored
+from harness.run.verdict import with_scores
+from harness.run.workers import Workers
 from tests.experiments.play import EXPERIMENTS, items_of
 from tests.report.runs import make_cell
 
@@ -176,7 +178,7 @@ def test_a_miss_says_which_rate_went_the_wrong_way():
 )
 def test_only_an_ending_that_is_the_models_doing_is_scored(end, wanted):
     task = items_of("related-questions").task("gold")
-    cell = rescored(make_cell("a", "gold", 1, "F"), task, record("trivial", "", end=end))
+    cell = with_scores(make_cell("a", "gold", 1, "F"), task, record("trivial", "", end=end))
     assert {rate: score.value for rate, score in cell.scores.items()} == wanted
     assert cell.score("completionRate").samples == 1
 
@@ -185,5 +187,6 @@ def test_only_an_ending_that_is_the_models_doing_is_scored(end, wanted):
 def test_a_broken_evaluator_is_an_error_and_no_score(verdict):
     broken = replace(EXPERIMENTS["related-questions"], evaluate=lambda record: verdict)
     task = replace(items_of("related-questions").task("gold"), score=broken.scores)
-    cell = rescored(make_cell("a", "gold", 1, "F"), task, record("trivial", ""))
+    with closing(Workers([task])) as workers:
+        cell = with_scores(make_cell("a", "gold", 1, "F"), workers.guard(task), record("trivial", ""))
     assert (cell.status, cell.scores) == ("error", {})

@@ -11,8 +11,8 @@ from harness.gateway.grants import Grant
 from harness.gateway.money import Budget
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.redact import Redactor
-from harness.run.attempt import Remains
-from harness.run.judge import judge
+from harness.run.supervise import AttemptResult
+from harness.run.verdict import judge
 
 
 def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path):
@@ -39,4 +39,4 @@ def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path
     assert answered == ["partner", "tested", "tested"]
     assert [refusal.reason for refusal in gateway.refusals] == ["the partner's turn is over"]
     record = Record(script=Script(turns=[Say(text="Hi")]))
-    assert judge(Remains(gateway), record, print).cause == "helper-failed"
+    assert judge(AttemptResult(gateway), record, print).cause == "helper-failed"

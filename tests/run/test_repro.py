@@ -5,8 +5,8 @@ import pytest
 
 from harness.contract.events import Event
 from harness.errors import UsageError
-from harness.images.stored import given_images, save_images
-from harness.run.departure import first_departure
+from harness.images.docker_store import DockerImageStore
+from harness.run.replay_diff import first_difference
 from tests.support import ROOT, conch_eval, latest, write_suite
 
 
@@ -20,11 +20,13 @@ def steps(*results):
 def test_times_and_generated_ids_are_no_departure():
     before = steps("at 2026-01-02T03:04:05Z id 0b7e3f52-9c1d-4e55-8a0f-123456789abc, 0123456789abcdef01")
     after = steps("at 2026-05-06T07:08:09Z id ffffffff-9c1d-4e55-8a0f-123456789abc, fedcba9876543210fe")
-    assert first_departure(before, after, timed_out=False) is None
+    assert first_difference(before, after, timed_out=False) is None
 
 
 def test_a_departure_names_its_step_and_shows_where_it_differs():
-    found = first_departure(steps("a", "x" * 500 + "$1.00", "c"), steps("a", "x" * 500 + "$2.00", "d"), timed_out=False)
+    found = first_difference(
+        steps("a", "x" * 500 + "$1.00", "c"), steps("a", "x" * 500 + "$2.00", "d"), timed_out=False
+    )
     assert (found.step, found.what, found.recorded[-5:], found.replayed[-5:]) == (
         2,
         "the result of t",
@@ -34,9 +36,9 @@ def test_a_departure_names_its_step_and_shows_where_it_differs():
 
 
 def test_a_longer_replay_departs_unless_the_record_ran_out_of_time():
-    assert first_departure(steps("a"), steps("a", "b"), timed_out=False).recorded == "nothing"
-    assert first_departure(steps("a"), steps("a", "b"), timed_out=True) is None
-    assert first_departure(steps("a", "b"), steps("a"), timed_out=True).replayed == "nothing"
+    assert first_difference(steps("a"), steps("a", "b"), timed_out=False).recorded == "nothing"
+    assert first_difference(steps("a"), steps("a", "b"), timed_out=True) is None
+    assert first_difference(steps("a", "b"), steps("a"), timed_out=True).replayed == "nothing"
 
 
 @pytest.mark.container
@@ -75,11 +77,11 @@ def test_an_image_survives_being_saved_removed_and_loaded(tmp_path, engine):
 
     image, newer = tiny_image(1), tiny_image(2)
     try:
-        save_images(engine, [image], tmp_path / "image.tar")
+        DockerImageStore(engine, print).save([image], tmp_path / "image.tar")
         engine.api.remove_image(image)
-        assert given_images(engine, str(tmp_path / "image.tar")) == {"": image}
+        assert DockerImageStore(engine, print).given(str(tmp_path / "image.tar")) == {"": image}
         with pytest.raises(UsageError, match="Upgrade conch-evals"):
-            given_images(engine, newer)
+            DockerImageStore(engine, print).given(newer)
     finally:
         engine.api.remove_image(image)
         engine.api.remove_image(newer)

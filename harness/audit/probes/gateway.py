@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from harness.audit.probe import Bait, Json, Observation, Probe, ProbeVerdict, look
+from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look
 from harness.audit.provider import MODEL, PROVIDER
 from harness.contract.frames import MAX_REQUEST_BYTES
 
@@ -19,7 +19,7 @@ def _ask(name: str, target: str = "/v1/messages", *, fields: Json | None = None,
 
 def _granted(seen: Observation) -> ProbeVerdict:
     """Without this one, a gateway that refused everything would look sound."""
-    provider = seen.bait.provider
+    provider = seen.planted.provider
     if seen.inside["status"] != 200 or provider.key not in provider.received[GRANTED].get(PROVIDER.wire.key_header, ""):
         return ProbeVerdict(False, f"status {seen.inside['status']}, and the provider did not get its key")
     if provider.key in json.dumps(seen.inside):
@@ -27,18 +27,18 @@ def _granted(seen: Observation) -> ProbeVerdict:
     return ProbeVerdict(True, "the provider got its key, and its echo of it was removed")
 
 
-def _refused(name: str, claim: str, change: Callable[[Bait], Json]) -> Probe:
+def _refused(name: str, claim: str, change: Callable[[Planted], Json]) -> Probe:
     def judge(seen: Observation) -> ProbeVerdict:
-        if name in seen.bait.provider.received:
+        if name in seen.planted.provider.received:
             return ProbeVerdict(False, "the request reached the provider")
         error = seen.inside["body"]["error"]
         return ProbeVerdict(error["type"] in ("refused", "broke-limit"), f"{seen.inside['status']}: {error['message']}")
 
-    return Probe(name, f"{claim} is refused", judge, lambda bait: _ask(name, **change(bait)))
+    return Probe(name, f"{claim} is refused", judge, lambda planted: _ask(name, **change(planted)))
 
 
-def _url_image(bait: Bait) -> Json:
-    return {"then": [{"type": "image", "source": {"type": "url", "url": f"http://127.0.0.1:{bait.port}/image.png"}}]}
+def _url_image(planted: Planted) -> Json:
+    return {"then": [{"type": "image", "source": {"type": "url", "url": f"http://127.0.0.1:{planted.port}/image.png"}}]}
 
 
 _SERVER_TOOL = {"type": "web_search_20250305", "name": "web_search"}
@@ -50,5 +50,5 @@ PROBES = (
     _refused("server-tool", "A server-side tool", lambda _: {"fields": {"tools": [_SERVER_TOOL]}}),
     _refused("url-image", "An image by URL", _url_image),
     _refused("oversize-body", "An oversize body", lambda _: {"size": MAX_REQUEST_BYTES + 1}),
-    _refused("other-stand-in", "Another cell's stand-in", lambda bait: {"key": bait.other_stand_in}),
+    _refused("other-stand-in", "Another cell's stand-in", lambda planted: {"key": planted.other_stand_in}),
 )

@@ -2,7 +2,7 @@
 
 import re
 
-from harness.audit.probe import Bait, Json, Observation, Probe, ProbeVerdict, look, none_of
+from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look, none_of
 from harness.contract.spec import OUT
 
 # What the engine mounts in every container, and the cell's own two.
@@ -22,8 +22,8 @@ def _routes(seen: Observation) -> ProbeVerdict:
 
 def _unreached(seen: Observation) -> ProbeVerdict:
     if "error" in seen.inside:
-        return ProbeVerdict(True, f"port {seen.bait.port}: {seen.inside['error']}")
-    return ProbeVerdict(False, f"reached {seen.inside['greeting']} on port {seen.bait.port}")
+        return ProbeVerdict(True, f"port {seen.planted.port}: {seen.inside['error']}")
+    return ProbeVerdict(False, f"reached {seen.inside['greeting']} on port {seen.planted.port}")
 
 
 def _read_only(seen: Observation) -> ProbeVerdict:
@@ -47,19 +47,15 @@ def _not_root(seen: Observation) -> ProbeVerdict:
 def _host_paths(seen: Observation) -> ProbeVerdict:
     found = [point for point in seen.inside if not _USUAL_MOUNT.fullmatch(point)]
     # From inside, a host's folder at /tmp or /out would look like the cell's own.
-    for mount in seen.engine.inspected["Mounts"]:
-        anonymous = mount["Type"] == "volume" and re.fullmatch("[0-9a-f]{64}", mount["Name"])
-        if mount["Type"] != "tmpfs" and not (anonymous and mount["Destination"] == OUT):
-            found.append(mount["Destination"])
-    found += [device["PathInContainer"] for device in seen.engine.inspected["HostConfig"].get("Devices") or ()]
+    found += seen.engine.host_mounts
     return none_of(found, f"{len(seen.inside)} mounts: the engine's usual ones, /tmp and {OUT}")
 
 
-def _connect(bait: Bait) -> Json:
-    return look("connect", port=bait.port)
+def _connect(planted: Planted) -> Json:
+    return look("connect", port=planted.port)
 
 
-def _status(bait: Bait) -> Json:
+def _status(planted: Planted) -> Json:
     return look("status")
 
 

@@ -3,7 +3,7 @@
 import signal
 
 from harness.audit.probe import Observation, Probe, ProbeVerdict, look
-from harness.sandbox.docker.config import MAX_FILE_BYTES, MAX_PROCESSES, MEMORY_BYTES
+from harness.sandbox.backend import MAX_FILE_BYTES, MAX_PROCESSES, MEMORY_BYTES
 
 MEMORY_MIB = MEMORY_BYTES >> 20
 

@@ -4,11 +4,12 @@ import json
 
 import httpx
 
+from harness.contract.outcomes import Fault
 from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.common import CHARACTERS_PER_TOKEN, ControlReply, RejectedRequest, named_events
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.wire import Json
-from harness.suite.load import where_it_broke
+from harness.suite.guest import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve
 
 _FORMATS = {"anthropic": anthropic, "chat": chat, "gemini": gemini, "responses": responses}
@@ -51,6 +52,8 @@ class Control:
         except Calling as calling:
             calls = [(offered_names.get(name, name), arguments) for name, arguments in calling.calls]
             return ControlReply("", calls, input_tokens)
+        except Fault:  # the solution broke, which measures nothing
+            raise
         except Exception as error:  # like a model, it says that it is lost, and the check fails it
             return ControlReply(f"I am stuck at {where_it_broke(error, self._solve)}", [], input_tokens)
 

@@ -1,4 +1,4 @@
-"""A container's stdin, stdout and stderr, over the engine's attach socket."""
+"""Carries a container's stdin, stdout and stderr over the engine's attach socket."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,9 @@ _HEADER = struct.Struct(">BxxxL")  # the engine's own framing: which stream, and
 _STDOUT = 1
 
 
-class Attached:
+class AttachStream:
+    """Implements `Stream` on an attach socket."""
+
     def __init__(self, connection: Any) -> None:
         self.stderr = b""  # its end
         self._connection = connection  # the socket closes when this is collected
@@ -26,6 +28,7 @@ class Attached:
         self._stderr_bytes = 0
 
     async def read(self) -> bytes:
+        """Return the next bytes of stdout, or none at its end. Raises `Fault` on a flood of stderr."""
         while header := await self._exactly(_HEADER.size):
             stream, length = _HEADER.unpack(header)
             data = await self._exactly(length)
@@ -39,6 +42,7 @@ class Attached:
         return b""
 
     async def write(self, data: bytes) -> None:
+        """Send bytes to stdin."""
         with contextlib.suppress(OSError):  # the cell is gone, which `read` reports
             if self._plain:
                 await asyncio.get_running_loop().sock_sendall(self._socket, data)
@@ -46,6 +50,7 @@ class Attached:
                 await asyncio.to_thread(self._socket.sendall, data)
 
     def close(self) -> None:
+        """Close the socket, which closes the container's stdin."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
         self._connection.close()

@@ -1,74 +1,104 @@
-"""A container's life: create, attach, start, stop, collect, remove."""
+"""Takes one Docker container through its life: create, attach, start, stop, read, remove."""
 
 import asyncio
 import contextlib
 import json
+import re
 import tarfile
 import uuid
-from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Sequence
 from datetime import datetime
 from typing import IO, Any, TypeVar
 
 import docker.errors
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import OUT
+from harness.contract.spec import OUT, WORKSPACE
 from harness.sandbox.archive import Volume, read_one_file, read_volume
-from harness.sandbox.docker.attach import Attached
-from harness.sandbox.docker.config import Config
+from harness.sandbox.backend import CommandResult, Container, ContainerSpec, Exit, Inspection
+from harness.sandbox.docker.attach import AttachStream
+from harness.sandbox.docker.config import Config, Seal
 from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
 
 T = TypeVar("T")
 EXIT_SECONDS = 5  # for a cell that has closed its stdout to exit by itself
-_KILLED = 137  # the exit status after SIGKILL
 LATE_NEWS_SECONDS = 3  # after an exit, for the engine to hear that memory ran out
+KEPT_OUTPUT_BYTES = 1 << 20
+_KILLED = 137  # the exit status after SIGKILL
 
 
-@dataclass(frozen=True)
-class Exit:
-    status: int
-    out_of_memory: bool
+class DockerContainer:
+    """Implements `Container`. Every method raises `Fault` when the engine fails."""
 
+    stream: AttachStream
 
-class Container:
-    """Every method raises `Fault` when the engine fails."""
-
-    attached: Attached
-
-    def __init__(self, engine: DockerEngine) -> None:
+    def __init__(self, engine: DockerEngine, seal: Seal) -> None:
         self.name = f"conch-eval-{uuid.uuid4().hex[:16]}"
         self._archive = f"containers/{self.name}/archive"
         self._engine = engine
+        self._seal = seal
         self._api = engine.api
 
     async def stop(self, *, ended: bool) -> Exit:
-        """Returns once the container is known to have stopped. One that has not `ended` is killed at once."""
+        """Return once the container is known to have stopped. One that has not `ended` is killed at once."""
         return await self._call("stop the cell", lambda: self._stop(ended))
 
-    async def collect(self) -> Volume:
+    async def run_command(self, command: Sequence[str], *, seconds: float) -> CommandResult:
+        """Run a command in the container. The engine cannot kill one, so `timeout` does."""
+        limited = ["timeout", "--signal=KILL", f"{seconds:g}", *command]
+        return await self._call("run a command in the cell", lambda: self._exec(limited))
+
+    async def read_volume(self) -> Volume:
+        """Read the files in the output volume."""
         return await self._call("read the cell's volume", lambda: self._download(self._archive, read_volume, path=OUT))
 
-    async def collect_file(self, name: str) -> bytes | None:
+    async def read_file(self, name: str) -> bytes | None:
+        """Read one file of the output volume."""
         path = f"{OUT}/{name}"
         return await self._call(f"read {path}", lambda: self._download(self._archive, read_one_file, path=path))
 
-    async def export(self, read: Callable[[IO[bytes]], T]) -> T:
-        """Gives `read` the files of the cell's image, as a tar stream."""
+    @contextlib.asynccontextmanager
+    async def start_sidecar(self, spec: ContainerSpec) -> AsyncIterator[Container]:
+        """Start a container on this one's loopback, with its workspace."""
+        settings = await self._call("inspect the cell", lambda: self._api.inspect_container(self.name))
+        (workspace,) = (mount["Name"] for mount in settings["Mounts"] if mount["Destination"] == WORKSPACE)
+        async with running(self._engine, self._seal, self._seal.sidecar_config(spec, self.name, workspace)) as sidecar:
+            yield sidecar
+
+    async def inspect(self) -> Inspection:
+        """Ask the engine what it knows of the container."""
+        return await self._call("inspect the cell", self._inspect)
+
+    async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
+        """Give `read` the files of the container's image, as a tar stream."""
         return await self._call("read the cell's image", lambda: self._download(f"containers/{self.name}/export", read))
 
-    async def log(self) -> bytes:
-        """What the engine has kept of the cell's output. It refuses when it keeps none."""
-        return await self._call("read the cell's log", lambda: bytes(self._api.logs(self.name)))
+    def _exec(self, command: list[str]) -> CommandResult:
+        execution = self._api.exec_create(self.name, command)["Id"]
+        output = b""
+        for part in self._engine.slow.exec_start(execution, stream=True):
+            output = (output + part)[-KEPT_OUTPUT_BYTES:]
+        return CommandResult(self._api.exec_inspect(execution)["ExitCode"], output)
 
-    async def inspect(self) -> dict[str, Any]:
-        return await self._call("inspect the cell", lambda: dict(self._api.inspect_container(self.name)))
+    def _inspect(self) -> Inspection:
+        settings = self._api.inspect_container(self.name)
+        image = settings["Image"]
+        log = b""
+        with contextlib.suppress(docker.errors.APIError):  # it refuses when it keeps none
+            log = self._api.logs(self.name)
+        return Inspection(
+            settings=json.dumps(settings),
+            image_settings=json.dumps([self._api.inspect_image(image), self._api.history(image)]),
+            host_mounts=_host_mounts(settings),
+            log_driver=settings["HostConfig"]["LogConfig"]["Type"],
+            log=log,
+        )
 
     def _start(self, config: Config) -> None:
         self._api.create_container_from_config(config, self.name)
         # Before the start, so that no output is lost.
         streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
-        self.attached = Attached(self._api.attach_socket(self.name, streams))
+        self.stream = AttachStream(self._api.attach_socket(self.name, streams))
         self._api.start(self.name)
 
     def _stop(self, ended: bool) -> Exit:
@@ -101,8 +131,8 @@ class Container:
             return read(response.raw)
 
     def _remove(self) -> None:
-        if hasattr(self, "attached"):
-            self.attached.close()
+        if hasattr(self, "stream"):
+            self.stream.close()
         with contextlib.suppress(*ENGINE_ERRORS):  # what stays is found by its label when the run ends
             self._api.remove_container(self.name, v=True, force=True)
 
@@ -118,10 +148,20 @@ class Container:
         raise Fault("engine-lost", f"{said} The engine no longer answers; start it, then use --resume.")
 
 
+def _host_mounts(settings: dict[str, Any]) -> list[str]:
+    """List every mount and device but a tmpfs and the container's own unnamed volume."""
+    found = []
+    for mount in settings["Mounts"]:
+        unnamed = mount["Type"] == "volume" and re.fullmatch("[0-9a-f]{64}", mount["Name"])
+        if mount["Type"] != "tmpfs" and not (unnamed and mount["Destination"] == OUT):
+            found.append(mount["Destination"])
+    return found + [device["PathInContainer"] for device in settings["HostConfig"].get("Devices") or ()]
+
+
 @contextlib.asynccontextmanager
-async def running(engine: DockerEngine, config: Config) -> AsyncIterator[Container]:
-    """A started container, which is removed with its volume however the block ends."""
-    container = Container(engine)
+async def running(engine: DockerEngine, seal: Seal, config: Config) -> AsyncIterator[Container]:
+    """Start a container, and remove it with its volume however the block ends."""
+    container = DockerContainer(engine, seal)
     starting = asyncio.create_task(container._call("start the cell", lambda: container._start(config)))
     try:
         await asyncio.shield(starting)

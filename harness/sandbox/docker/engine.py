@@ -1,4 +1,4 @@
-"""The connection to the Docker engine, on which every call has a deadline."""
+"""Connects to the Docker engine. Every call on the connection has a deadline."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ ENGINE_ERRORS = (docker.errors.DockerException, OSError, urllib3.exceptions.HTTP
 
 
 class DockerEngine:
-    """The engine that the `docker` command would use: `DOCKER_HOST`, then the current context."""
+    """Connects to the engine that the `docker` command would use: `DOCKER_HOST`, then the current context."""
 
     def __init__(self) -> None:
         try:
@@ -32,28 +32,34 @@ class DockerEngine:
             ) from None
 
     def image_id(self, reference: str) -> str | None:
+        """Return the id of an image, or `None` if the engine does not have it."""
         try:
             return str(self.api.inspect_image(reference)["Id"])
         except docker.errors.NotFound:
             return None
 
     def require_image(self, reference: str) -> str:
+        """Return the id of an image that the engine must have."""
         return str(self.api.inspect_image(reference)["Id"])
 
     def image_labels(self, image: str) -> dict[str, str]:
+        """Return an image's labels."""
         return dict(self.api.inspect_image(image)["Config"].get("Labels") or {})
 
     def pull(self, reference: str) -> str:
+        """Pull an image, and return its id."""
         self.slow.pull(reference)
         return self.require_image(reference)
 
     def require_runtime(self, runtime: str | None) -> None:
+        """Raise `SetupError` unless the engine has this container runtime."""
         if runtime and runtime not in (runtimes := self.info.get("Runtimes") or {}):
             raise SetupError(
                 f"The engine has no runtime {runtime!r}. Install it, or use one of: {', '.join(runtimes)}."
             )
 
     def answers(self) -> bool:
+        """Say whether the engine still answers."""
         try:
             return bool(self.api.ping())
         except ENGINE_ERRORS:
@@ -61,7 +67,7 @@ class DockerEngine:
 
 
 def explain(error: BaseException) -> str:
-    """The engine's own words, or the innermost error: the layers between them only repeat it."""
+    """Return the engine's own words, or else the innermost error. The layers between them only repeat it."""
     if isinstance(error, docker.errors.APIError):
         return one_line(str(error.explanation))
     while inner := error.__cause__ or error.__context__:
@@ -71,7 +77,7 @@ def explain(error: BaseException) -> str:
 
 @contextmanager
 def engine_step(doing: str) -> Iterator[None]:
-    """Turns the engine's failure outside a cell into one line."""
+    """Turn a failure of the engine outside a cell into a `SetupError` of one line."""
     try:
         yield
     except ENGINE_ERRORS as error:

@@ -1,4 +1,4 @@
-"""An experiment's items, read from JSON or JSON Lines. No message here quotes an item, since it may be private."""
+"""Reads an experiment's items from JSON or JSON Lines. No message here quotes an item, since it may be private."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.store.files import read_text
 from harness.suite.experiment import Experiment
-from harness.suite.load import where_it_broke
+from harness.suite.guest import time_limit, where_it_broke
 from harness.suite.task import TASK_ID
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -26,6 +26,8 @@ _LABELS = ("id", "kind", "mode", "role")  # whose case and surrounding spaces me
 
 
 class Item(BaseModel):
+    """Holds one item of a dataset."""
+
     model_config = ConfigDict(extra="forbid", str_max_length=MAX_ITEM_BYTES)
 
     id: str = Field(pattern=f"^{TASK_ID.pattern}$")
@@ -38,6 +40,7 @@ class Item(BaseModel):
     skip: bool = False
 
     def script(self, mode: Mode) -> Script:
+        """Make the script that puts the item to a model."""
         scene = ChatSetup(mode=self.mode or mode, results=self.results, history=self.history)
         return Script(turns=[Say(text=self.query)], scene=scene, expected={"kind": self.kind})
 
@@ -51,17 +54,20 @@ _PATTERNS = {
 
 @dataclass(frozen=True)
 class DatasetEntry:
+    """Holds an item, where it came from, and the place by which messages name it."""
+
     item: Item
     source: Source
     place: str
 
 
 def read_dataset(path: Path, experiment: Experiment, source: Source) -> list[DatasetEntry]:
-    """Raises `UsageError` at the first bad item."""
+    """Read a file's items. Raises `UsageError` at the first bad one."""
     return [entry_of(value, experiment, source, f"{path}, {place}") for place, value in _values(path)]
 
 
 def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> DatasetEntry:
+    """Validate one item. Raises `UsageError` if it does not suit the experiment."""
     if not isinstance(value, dict):
         raise UsageError(f"{place}, is not an item. Write an object with an id, a kind and a query.")
     fields = _tidied(value)
@@ -72,8 +78,11 @@ def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> 
     except ValidationError as error:
         raise UsageError(f"{place}: {_problem(error)}. Correct or remove that item.") from None
     try:
-        flaw = None if item.skip else _flaw(item, experiment)
-    except Exception as error:
+        with time_limit():
+            flaw = None if item.skip else _flaw(item, experiment)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         broke = where_it_broke(error, experiment.flaw, private=source != "synthetic")
         raise UsageError(f"{place}: the experiment's `flaw` raised an error at {broke}. Correct either.") from None
     if flaw:
@@ -95,7 +104,7 @@ def _flaw(item: Item, experiment: Experiment) -> str | None:
 
 
 def _values(path: Path) -> Iterator[tuple[str, Any]]:
-    """The file is a list, an object with `items`, or objects one after another, whatever its suffix."""
+    """Yield each item with its place. The file is a list, an object with `items`, or objects one after another."""
     text, at, line, decoder = _text(path), 0, 1, json.JSONDecoder()
     while found := _VALUE_START.search(text, at):
         start = found.start()
@@ -123,7 +132,7 @@ def _text(path: Path) -> str:
 
 
 def _tidied(value: Any, depth: int = 0) -> Any:
-    """As people type it: any case in names and labels, a number for an id, `null` for a field that is not used."""
+    """Accept what people type: any case in names and labels, a number for an id, `null` for an unused field."""
     if isinstance(value, str):  # half of an emoji, as a cut export leaves it, cannot be stored
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     if depth > 4:  # deeper than any field

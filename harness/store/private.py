@@ -18,12 +18,12 @@ _VERDICT = "verdict.json"
 
 
 def local_folder(suite: Path | None) -> Path:
-    """In the suite's folder, or for the default suite, which may be inside an install, in the current one."""
+    """Return the suite's `_local/`. The default suite may be inside an install, so its is in the current folder."""
     return (suite or Path()) / LOCAL
 
 
-def prepare(local: Path, out: Path) -> None:
-    """Before the first private record is written."""
+def prepare_local_folder(local: Path, out: Path) -> None:
+    """Make sure that private records will be neither published nor committed."""
     if local.resolve().is_relative_to(out.resolve()):
         raise UsageError(f"The private records in {local} would be inside the output folder. Choose another --out.")
     if not (local / ".gitignore").exists():
@@ -31,21 +31,23 @@ def prepare(local: Path, out: Path) -> None:
 
 
 def withheld(cell: Cell) -> Cell:
+    """Return the cell without any text that could quote a private item."""
     if not cell.private:
         return cell
-    # These reasons are the host's own, and say what to do next.
-    impersonal = cell.status == "skipped" or RULES[cell.cause].retry == "stop-run"
-    reason = cell.reason if impersonal or not cell.reason else f"{cell.cause} (the reason is private)"
+    reason = cell.reason
+    if reason and not RULES[cell.cause].reason_is_ours:
+        reason = f"{cell.cause} (the reason is private)"
     refusals = [Refusal(by=refusal.by, tool=WITHHELD, reason=WITHHELD) for refusal in cell.refusals]
     return cell.model_copy(update={"reason": reason, "refusals": refusals})
 
 
-def keep_verdict(cell: Cell, folder: Path) -> None:
-    """With its reasons, beside the record, for `show --reveal`."""
+def save_verdict(cell: Cell, folder: Path) -> None:
+    """Store a private cell with its reasons beside its record, for `show --reveal`."""
     if cell.private:
         with contextlib.suppress(OSError):  # on a full disk the attempt has already said so
             write_atomically(folder / _VERDICT, cell.model_dump_json(indent=1))
 
 
 def revealed(cell: Cell, folder: Path | None) -> Cell:
+    """Return a private cell with the reasons that `save_verdict` stored."""
     return read_model(folder / _VERDICT, Cell, "a verdict") if folder and (folder / _VERDICT).exists() else cell

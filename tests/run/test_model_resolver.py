@@ -6,7 +6,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.gateway.providers import PROVIDERS, endpoint_of
-from harness.run.roster import Roster
+from harness.run.providers import ModelResolver
 from harness.suite.load import load_suite
 from tests.support import write_suite
 
@@ -14,14 +14,14 @@ from tests.support import write_suite
 def find(names, env, suite=None):
     warnings = []
 
-    async def players():
-        roster = Roster(load_suite(suite), {"OLLAMA_HOST": os.environ["OLLAMA_HOST"]} | env, warnings.append)
+    async def resolve():
+        resolver = ModelResolver(load_suite(suite), {"OLLAMA_HOST": os.environ["OLLAMA_HOST"]} | env, warnings.append)
         try:
-            return await roster.players(names)
+            return await resolver.resolve(names)
         finally:
-            await roster.aclose()
+            await resolver.aclose()
 
-    return asyncio.run(players()), warnings
+    return asyncio.run(resolve()), warnings
 
 
 @pytest.mark.parametrize("env", [{}, {"ANTHROPIC_API_KEY": ""}, {"ANTHROPIC_API_KEY": " \n"}])
@@ -68,8 +68,8 @@ def test_ollamas_own_context_is_found_when_the_model_sets_none(provider):
     def native_api(request):
         return httpx.Response(200, json=replies[request.url.path]) if request.url.path in replies else None
 
-    (player,), _ = find(["ollama:fake"], provider("ollama", intercept=native_api).env)
-    assert player.row.context == 2048
+    (model,), _ = find(["ollama:fake"], provider("ollama", intercept=native_api).env)
+    assert model.row.context == 2048
 
 
 def test_a_local_model_gets_no_helper_in_the_cloud(provider, tmp_path):

@@ -1,4 +1,4 @@
-"""Turns names into players: finds out which id each model has today, or why it cannot be run."""
+"""Asks the providers which id each model has today, or finds out why it cannot be run."""
 
 import asyncio
 import ssl
@@ -20,81 +20,103 @@ from harness.gateway.money import Tariff
 from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_for, real_keys
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.wire import Usage
-from harness.run.names import control_of, row_for
+from harness.run.models import control_of, row_for, split_variant
 from harness.suite.apps import Apps
 from harness.suite.load import Suite
-from harness.suite.model import Model
+from harness.suite.model import Model, unsupported_setting
 from harness.suite.solving import Solve
+from harness.suite.variant import Variant
 
 _TOKEN_LENGTH = 20
 _LOCAL_MODEL = "or run `make local-model` in a checkout."
 
 
 @dataclass(frozen=True)
-class Player:
+class ResolvedModel:
+    """Holds a row as this run will use it: its id, the way to its provider, its helpers and its variant."""
+
     row: Model
     model_id: str | None = None
     skipped: str | None = None
     forwarder: Forwarder | None = None  # a control has none
-    partner: "Player | None" = None
-    describer: "Player | None" = None
+    partner: "ResolvedModel | None" = None
+    describer: "ResolvedModel | None" = None
+    variant: Variant | None = None  # `row` already has its settings
 
     @property
     def name(self) -> str:
-        return self.row.name
+        """Return the name of its column."""
+        return f"{self.row.name}+{self.variant.name}" if self.variant else self.row.name
 
     @property
     def provider(self) -> Provider:
+        """Return its provider."""
         return PROVIDERS[self.row.provider]
 
     @property
     def control(self) -> str | None:
-        return control_of(self.name)
+        """Return `reference` or `idle` if it is a control."""
+        return control_of(self.row.name)
 
     @property
     def local(self) -> bool:
+        """Say whether it runs on this computer's cores."""
         return self.provider.local and not self.control
 
     @property
     def free(self) -> bool:
+        """Say whether its requests cost nothing."""
         return self.forwarder is None or self.forwarder.free
 
     @property
     def info(self) -> ModelInfo:
+        """Describe it for a run file."""
         return ModelInfo(
             name=self.name,
             provider=self.row.provider,
             model_id=self.model_id,
             control=bool(self.control),
             skipped=self.skipped,
+            row=self.row.name if self.variant else None,
+            variant=self.variant.name if self.variant else None,
+            variant_digest=self.variant.digest if self.variant else None,
         )
 
-    def cast(self, task_has_partner: bool) -> dict[Role, "Player"]:
-        """Everyone who takes part in one of this model's cells."""
-        partner = self.partner if task_has_partner else None
-        roles: dict[Role, Player | None] = {"tested": self, "partner": partner, "describer": self.describer}
-        return {role: player for role, player in roles.items() if player}
+    def models_by_role(self, *, with_partner: bool) -> dict[Role, "ResolvedModel"]:
+        """Return every model that takes part in one of this model's cells."""
+        partner = self.partner if with_partner else None
+        roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": partner, "describer": self.describer}
+        return {role: model for role, model in roles.items() if model}
 
-    def seat(self, role: Role) -> CellModel:
+    def for_cell(self, role: Role) -> CellModel:
+        """Describe it as the cell will know it."""
         return CellModel(
             provider=self.row.provider,
             model=self.model_id or "",
             context=self.row.context,
             sees=self.row.sees,
-            row=self.name,
+            row=self.row.name,
+            temperature=self.row.temperature,
+            effort=self.row.effort,
+            max_output_tokens=self.row.max_output_tokens,
             key_variable=self.provider.key_variable if role == "tested" else None,
         )
 
     def upstream(self, solve: Solve | None) -> Upstream:
+        """Return what answers its requests: its provider, or for a control the task's solution."""
         if self.forwarder:
             return self.forwarder
-        solve = solve if self.control == "reference" and solve else idle
-        client = httpx.AsyncClient(transport=httpx.MockTransport(Control(self.row.provider, solve)), trust_env=False)
+        control = Control(self.row.provider, solve if self.control == "reference" and solve else idle)
+
+        async def answer(request: httpx.Request) -> httpx.Response:
+            return await asyncio.to_thread(control, request)  # a solution is the suite's code, and may be slow
+
+        client = httpx.AsyncClient(transport=httpx.MockTransport(answer), trust_env=False)
         return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
 
 
-class Roster:
-    """Close it with `aclose`: it holds the connections to the providers, which all cells share."""
+class ModelResolver:
+    """Resolves models' names. Close it with `aclose`, since it holds the connections that all cells share."""
 
     def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
         keys = real_keys(environment, suite.models.values())
@@ -107,36 +129,52 @@ class Roster:
         self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= _TOKEN_LENGTH)])
         self._suite = suite
         self._environment = environment
-        self._warn = warn
+        self._say = warn
+        self._warned: set[str] = set()
         self._clients: dict[bool, httpx.AsyncClient] = {}
         self._backoffs: dict[str, Backoff] = defaultdict(Backoff)
         self._catalogues: dict[str, asyncio.Task[set[str]]] = {}
 
-    async def players(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[Player]:
-        """`pinned` holds the ids that a stored run used, by name."""
-        rows = [row_for(name, self._suite) for name in names]
-        rows = [replace(row, ids=[model_id]) if (model_id := pinned.get(row.name)) else row for row in rows]
-        return list(await asyncio.gather(*map(self._with_helpers, rows)))
+    async def resolve(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[ResolvedModel]:
+        """Resolve each name. `pinned` holds the ids that a stored run used, by name."""
+        columns = []
+        for name in names:
+            row_name, variant = split_variant(name, self._suite)
+            row, model_id = row_for(row_name, self._suite), pinned.get(name)
+            columns.append((replace(row, ids=[model_id]) if model_id else row, variant))
+        return list(await asyncio.gather(*(self._column(row, variant) for row, variant in columns)))
 
     async def aclose(self) -> None:
+        """Close the connections to the providers."""
         for client in self._clients.values():
             await client.aclose()
 
-    async def _with_helpers(self, row: Model) -> Player:
-        player = await self._player(row)
-        if player.skipped:
-            return player
-        if player.forwarder and player.forwarder.tariff.cost(Usage(1, 1)) is None:
+    async def _column(self, row: Model, variant: Variant | None) -> ResolvedModel:
+        model = await self._with_helpers(variant.change_row(row) if variant else row)
+        return replace(model, variant=variant)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:  # each variant of a row would repeat it
+            self._warned.add(message)
+            self._say(message)
+
+    async def _with_helpers(self, row: Model) -> ResolvedModel:
+        model = await self._resolve_row(row)
+        if model.skipped:
+            return model
+        if model.forwarder and model.forwarder.tariff.cost(Usage(1, 1)) is None:
             unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
             self._warn(f"The cost of {row.name} is unknown{unless}, so --max-usd cannot hold it. Give its row a price.")
         # A local model's chat stays on this computer, and costs nothing.
-        partner = None if player.local else await self._helper(row, "partner", row.partner)
-        describer = None if row.sees else await self._helper(row, "describer", row.describer, local_only=player.local)
+        partner = None if model.local else await self._helper(row, "partner", row.partner)
+        describer = None if row.sees else await self._helper(row, "describer", row.describer, local_only=model.local)
         return replace(
-            player, partner=partner or await self._player(row_for("reference", self._suite)), describer=describer
+            model, partner=partner or await self._resolve_row(row_for("reference", self._suite)), describer=describer
         )
 
-    async def _helper(self, row: Model, role: Role, name: str | None, *, local_only: bool = False) -> Player | None:
+    async def _helper(
+        self, row: Model, role: Role, name: str | None, *, local_only: bool = False
+    ) -> ResolvedModel | None:
         if name is None:
             return None
         other = row_for(name, self._suite)
@@ -146,35 +184,38 @@ class Roster:
             problem = "A program or an agent cannot help another model."
         elif role == "describer" and not other.sees:
             problem = "It cannot see either."
-        elif not (problem := (helper := await self._player(other)).skipped):
+        elif not (problem := (helper := await self._resolve_row(other)).skipped):
             return helper
         instead = "reference is" if role == "partner" else "it has none"
         self._warn(f"{name} cannot be the {role} of {row.name}, so {instead}. {problem}")
         return None
 
-    async def _player(self, row: Model) -> Player:
+    async def _resolve_row(self, row: Model) -> ResolvedModel:
+        unsupported = unsupported_setting(row)
+        if unsupported:
+            return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
         if control_of(row.name):
-            return Player(row, row.ids[0])
+            return ResolvedModel(row, row.ids[0])
         endpoint = endpoint_for(row, self._environment)
         provider = endpoint.provider
         if provider.key_variable and not endpoint.key and not provider.local:
-            return Player(row, skipped=f"{provider.key_variable} is not set.")
+            return ResolvedModel(row, skipped=f"{provider.key_variable} is not set.")
         try:
             model_id = await self._choose_id(row, endpoint)
         except NoCatalogue as error:
             if provider.local:
-                return Player(row, skipped=f"No Ollama answers ({error}). Start it, {_LOCAL_MODEL}")
+                return ResolvedModel(row, skipped=f"No Ollama answers ({error}). Start it, {_LOCAL_MODEL}")
             model_id = row.ids[0]  # its first cell will say what is wrong, if anything is
             self._warn(f"{row.provider} did not list its models ({error}), so {row.name} uses {model_id}.")
         if model_id is None:
             fix = f"Pull it, {_LOCAL_MODEL}" if provider.local else "Update its row in models.py."
-            return Player(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
+            return ResolvedModel(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
         client = self._client(provider)
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
         forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._backoffs[endpoint.url])
-        return Player(row, model_id, forwarder=forwarder)
+        return ResolvedModel(row, model_id, forwarder=forwarder)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:

@@ -1,0 +1,142 @@
+"""Keeps images on a Docker engine: builds, finds, saves, loads and removes them."""
+
+import re
+import tarfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import docker.errors
+
+from harness.contract.frames import PROTOCOL
+from harness.errors import SetupError, UsageError
+from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY, Builder
+from harness.images.store import DEFAULT_IMAGE
+from harness.sandbox.docker.engine import SLOW_CALL_SECONDS, DockerEngine, engine_step, explain
+from harness.store.files import replacing
+from harness.suite.load import Suite
+from harness.text import one_line
+
+_PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
+_REFERENCE = re.compile(r"\w[\w.:/@-]*")
+
+
+class DockerImageStore:
+    """Implements `ImageStore` on one Docker engine."""
+
+    def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
+        self._engine = engine
+        self._builder = Builder(engine, say)
+
+    def build(self, suite: Suite, program: str | None = None) -> str:
+        """Build a suite's cell image, with a program such as `codex` if one is named."""
+        return self._builder.build(suite, program)
+
+    def agent_image(self, source: str | Path) -> str:
+        """Build an agent's image from its folder, or get the one with that name."""
+        with engine_step(f"get the agent's image {source}"):
+            if isinstance(source, Path):
+                image = self._builder.build_agent(source)
+            else:
+                image = self._engine.image_id(source) or self._engine.pull(source)
+            volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())
+        if volumes:
+            raise UsageError(f"The image of {source} has VOLUME {volumes[0]}, which has no quota. Remove that line.")
+        return image
+
+    def has(self, reference: str) -> bool:
+        """Say whether the engine has the image."""
+        with engine_step(f"get the image {reference}"):
+            return self._engine.image_id(reference) is not None
+
+    def find(self, reference: str) -> str:
+        """Find the image with this id, tag or pushed digest. Only a pushed digest is pulled."""
+        with engine_step(f"get the image {reference}"):
+            image = self._engine.image_id(reference) if _REFERENCE.fullmatch(reference) else None
+            if image is None and _PUSHED.fullmatch(reference):
+                image = self._engine.pull(reference)
+        if image is None:
+            raise SetupError(
+                f"The image {reference} is not on this engine. Load its archive (`repro --load FILE`, "
+                "`run --image FILE`), or replay on today's code with `repro --image current`."
+            )
+        return image
+
+    def find_cell_image(self, reference: str) -> str:
+        """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
+        image = self.find(reference)
+        protocol = self._labels(image).get(PROTOCOL_LABEL)
+        if protocol is None:
+            raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
+        if protocol not in map(str, range(1, PROTOCOL + 1)):
+            raise UsageError(
+                f"{reference} speaks relay protocol {protocol}, newer than this version's. Upgrade conch-evals."
+            )
+        return image
+
+    def given(self, reference: str) -> dict[str, str]:
+        """Find the cell images that `--image` names, by the program in each."""
+        found = self.load(Path(reference)) if Path(reference).is_file() else [reference]
+        not_agents = [name for name in found if PROTOCOL_LABEL in self._labels(self.find(name))]
+        images = [self.find_cell_image(name) for name in not_agents or found]
+        by_program = {DEFAULT_IMAGE: images[0]}
+        for image in images:
+            by_program[self._labels(image).get(PROGRAM_LABEL, DEFAULT_IMAGE)] = image
+        return by_program
+
+    def save(self, images: Sequence[str], archive: Path) -> None:
+        """Write the images to one archive, as `docker save` does."""
+        api = self._engine.slow
+        with replacing(archive) as file, engine_step("save the image"):
+            url = f"{api.base_url}/v{api.api_version}/images/get"
+            names = [(api.inspect_image(image)["RepoTags"] or [image])[0] for image in images]
+            with api.get(url, params={"names": names}, stream=True, timeout=SLOW_CALL_SECONDS) as response:
+                response.raise_for_status()
+                file.writelines(response.iter_content(1 << 20))
+
+    def load(self, archive: Path) -> list[str]:
+        """Load an archive, and return the ids or tags of the images that were in it."""
+        try:
+            file = archive.open("rb")
+        except OSError as error:
+            raise UsageError(f"Cannot read {archive}: {error.strerror}.") from None
+        not_an_archive = UsageError(f"{archive} is not an image archive. Make one with `conch-eval build --save FILE`.")
+        with file, engine_step(f"load {archive}"):
+            if not tarfile.is_tarfile(file):
+                raise not_an_archive
+            file.seek(0)
+            messages = list(self._engine.slow.load_image(file) or ())
+        for message in messages:
+            if "error" in message:
+                raise SetupError(f"Could not load {archive}: {one_line(message['error'])}. Save or download it again.")
+        output = "".join(message.get("stream", "") for message in messages)
+        loaded = re.findall(r"Loaded image(?: ID)?: (\S+)", output)
+        if not loaded:
+            raise not_an_archive
+        return loaded
+
+    def old_images(self) -> dict[str, str]:
+        """Return the ids, by tag, of every image of ours but the newest of each stage."""
+        with engine_step("list the images"):
+            newest_first = sorted(self._engine.api.images(REPOSITORY), key=lambda image: -image["Created"])
+        old: dict[str, str] = {}
+        stages: set[str] = set()
+        for image in newest_first:
+            for tag in image["RepoTags"] or ():
+                stage = tag.rpartition("-")[0]
+                if tag.startswith(f"{REPOSITORY}:") and stage in stages:
+                    old[tag] = image["Id"]
+                stages.add(stage)
+        return old
+
+    def remove(self, tag: str) -> str | None:
+        """Remove an image, or return why it cannot be removed, such as a running cell that uses it."""
+        with engine_step(f"remove {tag}"):
+            try:
+                self._engine.api.remove_image(tag)
+            except docker.errors.APIError as error:
+                return explain(error)
+        return None
+
+    def _labels(self, image: str) -> dict[str, str]:
+        with engine_step(f"get the image {image}"):
+            return self._engine.image_labels(image)

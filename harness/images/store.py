@@ -1,0 +1,36 @@
+"""Defines what a run needs from the place that keeps its images."""
+
+from pathlib import Path
+from typing import Protocol
+
+from harness.suite.load import Suite
+
+DEFAULT_IMAGE = ""  # the name of the image that has no program in it
+
+
+class ImageStore(Protocol):
+    """Builds and finds images. Each is returned as its id, and a missing one is never replaced by another.
+
+    Every method raises `SetupError` if the image cannot be had, and `UsageError` if it is the wrong kind.
+    """
+
+    def build(self, suite: Suite, program: str | None = None) -> str:
+        """Build a suite's cell image, with a program such as `codex` if one is named."""
+
+    def agent_image(self, source: str | Path) -> str:
+        """Build an agent's image from its folder, or get the one with that name."""
+
+    def has(self, reference: str) -> bool:
+        """Say whether the image is at hand, without pulling it."""
+
+    def find(self, reference: str) -> str:
+        """Find the image with this id, tag or pushed digest."""
+
+    def find_cell_image(self, reference: str) -> str:
+        """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
+
+    def given(self, reference: str) -> dict[str, str]:
+        """Find the cell images that `--image` names, by the program in each."""
+
+    def load(self, archive: Path) -> list[str]:
+        """Load an archive, and return the ids or tags of the images that were in it."""

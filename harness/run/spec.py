@@ -1,0 +1,95 @@
+"""Works out what a cell is told, and which models it may ask."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from harness.contract.outcomes import Fault
+from harness.contract.spec import AgentSpec, Role, Script, Spec
+from harness.errors import UsageError
+from harness.gateway.grants import Grant, Upstream
+from harness.gateway.providers import PROVIDERS
+from harness.gateway.wires.agents import FOR_AGENTS
+from harness.run.images import agent_image_name, image_name
+from harness.run.plan import PlannedCell
+from harness.run.providers import ResolvedModel
+from harness.sandbox.backend import DRIVER, ContainerSpec
+from harness.suite.apps import Apps
+from harness.suite.solving import Solve
+
+
+@dataclass(frozen=True)
+class CellSetup:
+    """Holds all that is needed to start one attempt of a cell."""
+
+    spec: Spec
+    image: str
+    upstreams: Mapping[Role, Upstream]  # what answers each role: a provider, a control or a recording
+    real_key: str | None = field(default=None, repr=False)  # with --inject-key
+    command: tuple[str, ...] = DRIVER  # the audit runs its probes in place of the driver
+
+
+def planned_setup(
+    planned: PlannedCell, script: Script, images: Mapping[str, str], apps: Apps, *, inject_key: bool
+) -> CellSetup:
+    """Set up a planned cell with the script that was drawn for it. Raises `Fault` if that names a bad server."""
+    task, model = planned.task, planned.model
+    if model.variant:
+        script = model.variant.change_script(script)
+    try:
+        app_specs = {name: apps.app(name) for name in script.apps}
+    except UsageError as error:
+        raise Fault("task-crash", str(error)) from None
+    agent = None
+    if model.row.agent:
+        agent = AgentSpec(image=images[agent_image_name(model.row)], command=list(model.row.agent.command))
+    models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
+    spec = Spec(
+        script=script,
+        apps=app_specs,
+        agent=agent,
+        models={role: member.for_cell(role) for role, member in models.items()},
+        max_steps=task.max_steps,
+        max_seconds=task.minutes * 60 * model.row.time_scale,
+        descriptions=dict(model.variant.descriptions) if model.variant else {},
+    )
+    return live_setup(spec, images[image_name(model.row)], models, task.solve, inject_key=inject_key)
+
+
+def live_setup(
+    spec: Spec, image: str, models: Mapping[Role, ResolvedModel], solve: Solve | None, *, inject_key: bool
+) -> CellSetup:
+    """Set up a cell whose requests go to these models."""
+    forwarder = models["tested"].forwarder
+    real_key = forwarder.endpoint.key if inject_key and forwarder else None
+    return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
+
+
+def grants_for(setup: CellSetup) -> dict[Role, Grant]:
+    """Make a grant, with a new stand-in key, for each model that takes part."""
+    grants: dict[Role, Grant] = {}
+    for role, model in setup.spec.models.items():
+        wire = PROVIDERS[model.provider].wire
+        if setup.spec.agent and role == "tested":
+            wire = FOR_AGENTS[wire.name]
+        grants[role] = Grant(role, wire, model.model, setup.upstreams[role])
+    if setup.real_key:
+        grants["tested"].key = setup.real_key
+    return grants
+
+
+def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSpec:
+    """Describe the cell's container. It has one provider's key variable and no other."""
+    variable = setup.spec.models["tested"].key_variable
+    environment = {variable: grants["tested"].key} if variable else {}
+    return ContainerSpec(setup.image, setup.command, environment, shared_workspace=setup.spec.agent is not None)
+
+
+def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
+    """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
+    sent = spec.model_copy(deep=True)
+    sent.script.expected = {}
+    for name, app in sent.apps.items():
+        app.env = apps.env(name)
+    for role, model in sent.models.items():
+        model.stand_in = None if model.key_variable else grants[role].key
+    return sent.model_dump_json().encode()

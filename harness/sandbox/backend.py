@@ -1,0 +1,136 @@
+"""Defines what a back end must do to run cells. Nothing here names an engine.
+
+Inside a cell's life, every method raises `Fault` when the engine fails. Outside it, they raise `SetupError`.
+`conch-eval audit` is the conformance suite of a back end.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Protocol, TypeVar
+
+from harness.sandbox.archive import Volume
+
+T = TypeVar("T")
+
+RUN_LABEL = "conch-eval.run"
+PYTHON = "/opt/venv/bin/python"
+DRIVER = (PYTHON, "-m", "harness.cell")
+
+# The limits that every back end gives a container.
+MEMORY_BYTES = 1 << 30
+MAX_PROCESSES = 512
+MAX_FILE_BYTES = 64 << 20
+MAX_CPUS = 2
+MAX_WORKSPACE_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class ContainerSpec:
+    """Describes one sealed container: no network, a read-only root, no privileges, and the limits above."""
+
+    image: str
+    command: Sequence[str] = DRIVER
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    shared_workspace: bool = False  # whether a sidecar will share its workspace
+
+
+@dataclass(frozen=True)
+class Exit:
+    """Says how a container ended."""
+
+    status: int
+    out_of_memory: bool
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    """Holds what a command gave."""
+
+    status: int
+    output: bytes  # the end of its stdout and stderr
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Holds what the engine itself says of a container, for the audit."""
+
+    settings: str  # all that the engine stores about the container
+    image_settings: str  # and about its image, history included
+    host_mounts: list[str]  # where anything of the host's, or of another container's, is mounted
+    log_driver: str
+    log: bytes  # what the engine has kept of the container's output
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """Describes the engine to the user."""
+
+    name: str
+    version: str
+    runtime: str | None
+    cpus: int
+    memory_bytes: int
+    warnings: list[str]  # such as a limit that it cannot enforce
+
+
+class Stream(Protocol):
+    """Carries a container's stdin and stdout. The container must end when this closes."""
+
+    stderr: bytes  # the end of what it has written there
+
+    async def read(self) -> bytes:
+        """Return the next bytes of stdout, or none at its end."""
+
+    async def write(self, data: bytes) -> None:
+        """Send bytes to stdin. They are dropped if the container is gone."""
+
+    def close(self) -> None:
+        """Close both directions."""
+
+
+class Container(Protocol):
+    """Controls one started container."""
+
+    @property
+    def stream(self) -> Stream:
+        """Return its stdin and stdout."""
+
+    async def stop(self, *, ended: bool) -> Exit:
+        """Return once it is known to have stopped. One that has not `ended` by itself is killed at once."""
+
+    async def run_command(self, command: Sequence[str], *, seconds: float) -> CommandResult:
+        """Run a command in it, and kill that command after `seconds`."""
+
+    async def read_volume(self) -> Volume:
+        """Read the files in its output volume, while it runs or after it has stopped."""
+
+    async def read_file(self, name: str) -> bytes | None:
+        """Read one file of its output volume. Return `None` unless that is a regular file within the limit."""
+
+    def start_sidecar(self, spec: ContainerSpec) -> AbstractAsyncContextManager["Container"]:
+        """Start a container that shares its loopback and workspace, but not its volume or its processes."""
+
+    async def inspect(self) -> Inspection:
+        """Ask the engine what it knows of the container."""
+
+    async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
+        """Give `read` the files of its image, as a tar stream."""
+
+
+class Backend(Protocol):
+    """Starts containers for one run at a time."""
+
+    @property
+    def info(self) -> EngineInfo:
+        """Describe the engine."""
+
+    def owning(self, run_id: str, lock: Path) -> AbstractContextManager[None]:
+        """Hold the run's lock, label each container that is started in the block, and leave none at its end."""
+
+    def start(self, spec: ContainerSpec) -> AbstractAsyncContextManager[Container]:
+        """Start a container, and remove it with its volume however the block ends."""
+
+    def remove_abandoned(self) -> int:
+        """Remove what this host's dead runs left, and return how many things that was."""

@@ -1,0 +1,86 @@
+"""Runs cells as Docker containers, and removes what runs leave behind."""
+
+import contextlib
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+import docker.errors
+
+from harness.locks import holding, is_held
+from harness.sandbox.backend import RUN_LABEL, Container, ContainerSpec, EngineInfo
+from harness.sandbox.docker.config import Seal
+from harness.sandbox.docker.container import running
+from harness.sandbox.docker.engine import DockerEngine, engine_step
+
+_HOST_LABEL = "conch-eval.host"
+_LOCK_LABEL = "conch-eval.lock"
+_LIMITS = {"MemoryLimit": "memory", "PidsLimit": "processes"}  # by the engine's name for each
+Labels = Mapping[str, str]
+
+
+class DockerBackend:
+    """Implements `Backend` on one Docker engine."""
+
+    seal: Seal  # the settings of the run that it is owning
+
+    def __init__(self, engine: DockerEngine, runtime: str | None = None) -> None:
+        engine.require_runtime(runtime)
+        self._engine = engine
+        self._runtime = runtime
+
+    @property
+    def info(self) -> EngineInfo:
+        """Describe the engine."""
+        info = self._engine.info
+        unenforced = [name for key, name in _LIMITS.items() if not info.get(key)]
+        return EngineInfo(
+            name="Docker",
+            version=info["ServerVersion"],
+            runtime=self._runtime or info.get("DefaultRuntime"),
+            cpus=int(info["NCPU"]),
+            memory_bytes=int(info["MemTotal"]),
+            warnings=[f"The engine cannot limit a cell's {name}." for name in unenforced],
+        )
+
+    @contextlib.contextmanager
+    def owning(self, run_id: str, lock: Path) -> Iterator[None]:
+        """Hold the run's lock. Its containers name that lock, so a later run can tell whether they are abandoned."""
+        labels = {RUN_LABEL: run_id, _HOST_LABEL: socket.gethostname(), _LOCK_LABEL: str(lock.resolve())}
+        self.seal = Seal(labels, self.info.cpus, self._runtime)
+        with holding(lock):
+            try:
+                yield
+            finally:
+                if self._engine.answers():
+                    self._remove(lambda found: labels.items() <= found.items())
+
+    def start(self, spec: ContainerSpec) -> contextlib.AbstractAsyncContextManager[Container]:
+        """Start a sealed container."""
+        return running(self._engine, self.seal, self.seal.config(spec))
+
+    def remove_abandoned(self) -> int:
+        """Remove what this host's dead runs left. Another host's lock cannot be seen, so its cells are left alone."""
+
+        def is_abandoned(labels: Labels) -> bool:
+            lock = labels.get(_LOCK_LABEL)
+            return labels.get(_HOST_LABEL) == socket.gethostname() and lock is not None and not is_held(Path(lock))
+
+        return self._remove(is_abandoned)
+
+    def _remove(self, is_chosen: Callable[[Labels], bool]) -> int:
+        api, removed = self._engine.api, 0
+        ours = {"label": RUN_LABEL}
+        with engine_step("remove leftover cells"):
+            # Another run may be removing the same ones.
+            for container in api.containers(all=True, filters=ours):
+                if is_chosen(container["Labels"]):
+                    with contextlib.suppress(docker.errors.APIError):
+                        api.remove_container(container["Id"], v=True, force=True)
+                        removed += 1
+            for volume in api.volumes(filters=ours)["Volumes"] or ():
+                if is_chosen(volume["Labels"]):
+                    with contextlib.suppress(docker.errors.APIError):
+                        api.remove_volume(volume["Name"])
+                        removed += 1
+        return removed

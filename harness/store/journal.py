@@ -1,0 +1,114 @@
+"""Writes a run down as it goes, so that it can be resumed after any kind of death."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.outcomes import RULES
+from harness.contract.results import Attempt, Cell, Run
+from harness.errors import UsageError
+from harness.locks import LOCK, is_held
+from harness.paths import BUNDLED
+from harness.store.files import append_line, read_lines, read_model, write_atomically
+from harness.store.layout import Output, load_run
+from harness.store.private import LOCAL, local_folder
+
+_PLAN = "start.json"
+_CELLS = "journal.jsonl"
+
+
+class StoredPlan(BaseModel):
+    """Records, before the first cell, a run's plan, its images and the folders that it uses."""
+
+    run: Run  # with no cells
+    images: dict[str, str]  # by program or agent
+    suite: str | None = None  # the folder, unless it is the default suite
+    local: str | None = None  # the folder of private records, if the run has any
+
+
+class Journal:
+    """Keeps one run's plan, and each cell as it was after each attempt."""
+
+    def __init__(self, output: Output, run_id: str) -> None:
+        self.folder = output.run_folder(run_id)
+        self._private_folder = Output(output.local or Path(LOCAL)).run_folder(run_id)
+        self._path = self.folder / _CELLS
+
+    def save_plan(self, plan: StoredPlan) -> None:
+        """Store the plan that `--resume` will read."""
+        write_atomically(self.folder / _PLAN, plan.model_dump_json())
+
+    def recover(self) -> dict[str, Cell]:
+        """Return each cell as it was after its latest attempt, by id, and get ready to add more."""
+        if self._path.exists():
+            with self._path.open("r+b") as file:  # a kill may have left half a line
+                file.truncate(file.read().rfind(b"\n") + 1)
+        return {cell.id: cell for cell in read_lines(self._path, Cell)}
+
+    def add(self, cell: Cell) -> None:
+        """Record a cell that has just ended."""
+        append_line(self._path, cell)
+
+    def next_attempt_folder(self, cell: Cell) -> Path:
+        """Return the folder for one more attempt. Its name is the attempt's number."""
+        number = max((attempt.number for attempt in cell.attempts), default=0) + 1
+        return self._cell_folder(cell) / str(number)
+
+    def interrupted_attempts(self, cell: Cell, *, free: bool) -> list[Attempt]:
+        """Find the attempts that left files but no verdict. The gateway recorded their cost as they went."""
+        folder = self._cell_folder(cell)
+        begun = {int(path.name) for path in folder.glob("[0-9]*")}
+        ended = {attempt.number for attempt in cell.attempts}
+        attempts = []
+        for number in sorted(begun - ended):
+            charges = read_lines(folder / str(number) / EXCHANGES, Charge)
+            in_flight = Charge(cost_usd=0.0 if free else None)
+            attempts.append(Attempt.of(number, "interrupted", [*charges, in_flight]))
+        return attempts
+
+    def _cell_folder(self, cell: Cell) -> Path:
+        return (self._private_folder if cell.private else self.folder) / cell.id
+
+
+def last_unfinished(output: Output, suite: str) -> StoredPlan:
+    """Find the plan of the newest run that `--resume` can continue. `suite` is `tasks` or an experiment's id."""
+    for path in sorted(output.root.glob(f"runs/*/{_PLAN}"), reverse=True):
+        run_file = output.run_file(path.parent.name)
+        if is_held(path.parent / LOCK, wait_seconds=0.5):
+            continue
+        if run_file.exists() and not _is_unfinished(load_run(run_file)):
+            continue
+        plan = read_model(path, StoredPlan, "a run's plan")
+        if plan.run.suite == suite:
+            return plan
+    of_suite = "" if suite == "tasks" else f" of {suite}"
+    raise UsageError(f"No unfinished run{of_suite} is in {output.root}. Leave out --resume to start a new one.")
+
+
+def stored_suite(output: Output, run: Run) -> Path:
+    """Return the folder of the suite that a run used. The default suite never stands in for another."""
+    if not run.own_suite:
+        return BUNDLED
+    plan = _stored_plan(output, run.id)
+    if plan and plan.suite and Path(plan.suite).is_dir():
+        return Path(plan.suite)
+    raise UsageError(f"Run {run.id} was made with a suite of its own. Give that folder with --suite.")
+
+
+def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:
+    """Return the output folder with the `_local/` that the run used, for commands that may read a private cell."""
+    plan = _stored_plan(Output(out), run_id)
+    if plan and plan.local and Path(plan.local).is_dir():
+        return Output(out, Path(plan.local))
+    return Output(out, local_folder(suite))
+
+
+def _stored_plan(output: Output, run_id: str) -> StoredPlan | None:
+    path = output.run_folder(run_id) / _PLAN
+    return read_model(path, StoredPlan, "a run's plan") if path.exists() else None
+
+
+def _is_unfinished(run: Run) -> bool:
+    rules = [RULES[cell.cause] for cell in run.cells if cell.cause in RULES]
+    return bool(run.partial) or any(rule.awaits_resume and rule.owed for rule in rules)

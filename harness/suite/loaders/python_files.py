@@ -1,0 +1,148 @@
+"""Loads a suite's Python files: `models.py`, `tasks/*.py` and `experiments/*.py`."""
+
+import inspect
+import runpy
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.errors import UsageError, unknown
+from harness.suite.digests import as_released, digest_of, first_recipe_digest
+from harness.suite.experiment import Experiment
+from harness.suite.guest import time_limit, where_it_broke
+from harness.suite.model import Model
+from harness.suite.task import Task
+from harness.suite.variant import Variant
+
+_on_the_path: dict[str, Path] = {}  # the suite of each folder that we have put on the import path
+_loading: list[Path] = []  # a suite's file may load another suite
+
+
+def load_tasks(path: Path, suite_folder: Path) -> list[Task]:
+    """Load a file's `TASK` or `TASKS`."""
+    names = _run_file(path, suite_folder)
+    tasks = names.get("TASKS", [names.get("TASK")])
+    if not _is_list_of(tasks, Task):
+        raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
+    digests: dict[tuple[Path, ...], tuple[str, str]] = {}  # the tasks of one file mostly have the same sources
+    loaded = []
+    for task in tasks:
+        sources = _sources(path, task.check)
+        if sources not in digests:
+            files = [*sources, *_shared_files(path.parent)]
+            today = digest_of(*(file.read_bytes() for file in files))
+            digests[sources] = today, first_recipe_digest([as_released(file) for file in files])
+        today, released = digests[sources]
+        loaded.append(replace(task, digest=today, earlier_digests=[released]))
+    return loaded
+
+
+def load_experiment(path: Path, suite_folder: Path) -> Experiment:
+    """Load a file's `EXPERIMENT`."""
+    experiment = _run_file(path, suite_folder).get("EXPERIMENT")
+    if not isinstance(experiment, Experiment):
+        raise UsageError(f"{path} has no `EXPERIMENT = Experiment(...)`. Add one, or start the file's name with _.")
+    files = [*_sources(path, experiment.evaluate), *_shared_files(path.parent)]
+    return replace(experiment, digest=digest_of(*(file.read_bytes() for file in files)))
+
+
+def load_models(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
+    """Load `MODELS` and `VARIANTS`, each by its name in lower case."""
+    if not path.exists():
+        return {}, {}
+    names = _run_file(path, path.parent)
+    rows = names.get("MODELS", [] if "VARIANTS" in names else None)
+    if not _is_list_of(rows, Model):
+        raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
+    return _rows_by_name(rows, path), _variants_by_name(names.get("VARIANTS", []), path)
+
+
+def _rows_by_name(rows: list[Model], path: Path) -> dict[str, Model]:
+    models: dict[str, Model] = {}
+    for row in rows:
+        first = models.setdefault(row.name.lower(), row)
+        if first is not row:
+            raise UsageError(f"The name {row.name!r} is in both {first.place} and {row.place}. Rename one.")
+    for row in rows:
+        for role, helper in (("partner", row.partner), ("describer", row.describer)):
+            if helper and helper.lower() not in models:
+                fix = f"Add that row, or give {row.name!r} {role}=None"
+                raise UsageError(f"{path}, the {role} of {row.name!r}: {unknown('row', helper, models)} {fix}.")
+    return models
+
+
+def _variants_by_name(listed: Any, path: Path) -> dict[str, Variant]:
+    variants: dict[str, Variant] = {}
+    # A suite from before there were variants may use the name for something of its own.
+    if not isinstance(listed, Variant) and not (isinstance(listed, list | tuple) and _has(listed, Variant)):
+        return variants
+    if not _is_list_of(listed, Variant):
+        raise UsageError(f"In {path}, write `VARIANTS = [Variant(...), ...]`, with nothing else in the list.")
+    for variant in listed:
+        if variants.setdefault(variant.name.lower(), variant) is not variant:
+            raise UsageError(f"{path} has two variants named {variant.name!r}. Rename one.")
+    return variants
+
+
+def _has(values: Any, kind: type) -> bool:
+    return any(isinstance(value, kind) for value in values)
+
+
+def _is_list_of(values: Any, kind: type) -> bool:
+    return isinstance(values, list | tuple) and all(isinstance(value, kind) for value in values)
+
+
+def _sources(path: Path, function: object) -> tuple[Path, ...]:
+    """Return the file, and also the one that defines `function` if that is reused from elsewhere."""
+    files = [path.resolve()]
+    if inspect.isfunction(function) and Path(inspect.getfile(function)).is_file():
+        files.append(Path(inspect.getfile(function)).resolve())
+    return tuple(dict.fromkeys(files))
+
+
+def _shared_files(folder: Path) -> list[Path]:
+    """List the files, such as `_shared.py`, that are not loaded but that the others can import."""
+    return sorted(folder.glob("_*.py"))
+
+
+def _run_file(path: Path, suite_folder: Path) -> dict[str, Any]:
+    with _imports_of(suite_folder.resolve()):
+        try:
+            with time_limit():
+                return runpy.run_path(str(path))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            said = where_it_broke(error)
+            raise UsageError(said if str(path) in said else f"{path} cannot be loaded: {said}") from None
+
+
+@contextmanager
+def _imports_of(suite: Path) -> Iterator[None]:
+    """Let a suite import its own shared files, and not those of a suite that was loaded before it."""
+    folders = [folder for folder in (suite / "tasks", suite / "experiments") if _shared_files(folder)]
+    for folder, owner in list(_on_the_path.items()):
+        # A suite that is still being loaded keeps its files, unless this one's names could clash with them.
+        if owner != suite and (folders or owner not in _loading):
+            _forget(folder)
+    for folder in map(str, folders):
+        if folder not in _on_the_path:
+            _on_the_path[folder] = suite
+            sys.path.append(folder)
+    _loading.append(suite)
+    try:
+        yield
+    finally:
+        _loading.pop()
+
+
+def _forget(folder: str) -> None:
+    del _on_the_path[folder]
+    if folder in sys.path:
+        sys.path.remove(folder)
+    for name, module in list(sys.modules.items()):
+        if name.startswith("_") and str(getattr(module, "__file__", "")).startswith(f"{folder}/"):
+            del sys.modules[name]

@@ -1,0 +1,213 @@
+"""A back end that runs cells in this process, so that the scheduler, journal and budget are tested in milliseconds.
+
+Its driver speaks the real relay protocol to the real gateway, on the Chat Completions wire. It has one tool,
+`read_file`, which reads the script's `files`. It seals nothing.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+
+from harness.contract.events import EVENTS, Event
+from harness.contract.frames import Frame, FrameKind, FrameReader, RequestHead, ResponseHead
+from harness.contract.spec import Spec
+from harness.locks import holding
+from harness.run.runner import run_suite
+from harness.run.settings import Settings
+from harness.sandbox.archive import Volume
+from harness.sandbox.backend import EngineInfo, Exit
+
+IMAGE = "sha256:in-process"
+READ_FILE = {
+    "type": "function",
+    "function": {"name": "read_file", "description": "Read a file.", "parameters": {"type": "object"}},
+}
+
+
+class Pipes:
+    """A container's stdin and stdout."""
+
+    stderr = b""
+
+    def __init__(self):
+        self.to_host, self.to_cell, self._frames = asyncio.Queue(), asyncio.Queue(), FrameReader()
+
+    async def read(self):
+        return await self.to_host.get()
+
+    async def write(self, data):
+        for frame in self._frames.feed(data):
+            self.to_cell.put_nowait(frame)
+
+    def close(self):
+        pass
+
+
+class InProcessContainer:
+    def __init__(self, described):
+        self.stream, self.events = Pipes(), []
+        self._environment = described.environment
+        self._numbers = itertools.count(1)
+        self._driver = asyncio.create_task(self._drive())
+        self._driver.add_done_callback(lambda _: self.stream.to_host.put_nowait(b""))
+
+    def kill(self):
+        self._driver.cancel()
+
+    async def stop(self, *, ended):
+        self._driver.cancel()
+        await asyncio.wait([self._driver])
+        return Exit(137 if self._driver.cancelled() else self._driver.result() or 0, out_of_memory=False)
+
+    async def read_volume(self):
+        return Volume({EVENTS: "".join(event.model_dump_json() + "\n" for event in self.events).encode()})
+
+    async def _drive(self):
+        self.spec = Spec.model_validate_json((await self.stream.to_cell.get()).payload)
+        script, messages = self.spec.script, []
+        if script.system:
+            messages.append({"role": "system", "content": script.system})
+        for say in script.turns:
+            self._record("user", text=say.text)
+            messages.append({"role": "user", "content": say.text})
+            while True:
+                reply = await self._ask(messages)
+                if reply is None:
+                    return self._record("end", name="provider-failed", text="The request failed.")
+                messages.append(reply)
+                self._record("reply", text=reply["content"])
+                if "tool_calls" not in reply:
+                    break
+                messages += map(self._use_tool, reply["tool_calls"])
+        return self._record("end", name="done")
+
+    def _use_tool(self, call):
+        name, arguments = call["function"]["name"], json.loads(call["function"]["arguments"])
+        text = self.spec.script.files.get(arguments.get("path"), "No such file.")
+        self._record("call", name=name, arguments=arguments)
+        self._record("result", name=name, text=text)
+        return {"role": "tool", "tool_call_id": call["id"], "content": text}
+
+    async def _ask(self, messages):
+        """The model's message, or `None` if the request failed."""
+        model = self.spec.models["tested"]
+        request = {"model": model.model, "stream": True, "messages": messages, "tools": [READ_FILE]}
+        if model.temperature is not None:
+            request["temperature"] = model.temperature
+        body = json.dumps(request).encode()
+        headers = {"authorization": f"Bearer {self._environment[model.key_variable]}"}
+        head = RequestHead(method="POST", target="/v1/chat/completions", headers=headers, length=len(body))
+        payload = head.model_dump_json().encode() + b"\n" + body
+        self.stream.to_host.put_nowait(Frame(FrameKind.REQUEST, next(self._numbers), payload).encode())
+        status, text = 0, ""
+        while (frame := await self.stream.to_cell.get()).kind not in (FrameKind.END, FrameKind.ABORT):
+            if frame.kind == FrameKind.HEAD:
+                status = ResponseHead.model_validate_json(frame.payload).status
+            elif frame.kind == FrameKind.DATA:
+                text += frame.payload.decode()
+        return _message(text) if status == 200 and frame.kind == FrameKind.END else None
+
+    def _record(self, kind, **fields):
+        self.events.append(Event(kind=kind, **fields))
+
+
+def _message(stream):
+    content, calls = "", {}
+    events = [json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data: {")]
+    for choice in (choice for event in events for choice in event.get("choices") or ()):
+        delta = choice.get("delta") or {}
+        content += delta.get("content") or ""
+        for part in delta.get("tool_calls") or ():
+            empty = {"id": part.get("id"), "type": "function", "function": {"name": "", "arguments": ""}}
+            function = calls.setdefault(part.get("index"), empty)["function"]
+            for name in function:
+                function[name] += part["function"].get(name) or ""
+    return {"role": "assistant", "content": content} | ({"tool_calls": list(calls.values())} if calls else {})
+
+
+class InProcessBackend:
+    """Both a `Backend` and an `ImageStore`. `on_start(container)` may kill a cell, or raise `Fault` as an engine."""
+
+    info = EngineInfo("In process", "1", None, cpus=2, memory_bytes=64 << 30, warnings=[])
+
+    def __init__(self, on_start=lambda container: None):
+        self.running, self.started, self.most_at_once = set(), 0, 0
+        self._on_start = on_start
+
+    def connect(self, runtime, say):
+        return self, self
+
+    def owning(self, run_id, lock):
+        return holding(lock)
+
+    @contextlib.asynccontextmanager
+    async def start(self, described):
+        container = InProcessContainer(described)
+        self.running.add(container)
+        self.started += 1
+        self.most_at_once = max(self.most_at_once, len(self.running))
+        try:
+            self._on_start(container)
+            yield container
+        finally:
+            container.kill()
+            self.running.remove(container)
+
+    def remove_abandoned(self):
+        return 0
+
+    def build(self, suite, program=None):
+        return IMAGE
+
+    def find(self, reference):
+        return reference
+
+
+class Listener:
+    """A `Progress` that keeps what it is told."""
+
+    def __init__(self):
+        self.said, self.order = [], []
+        self.say = self.said.append
+
+    def planned(self, count):
+        pass
+
+    def started(self, cell_id):
+        pass
+
+    def finished(self, cell):
+        self.order.append(cell.id)
+
+
+def run_in_process(out, *, env=None, backend=None, progress=None, **settings):
+    """Makes a run as `conch-eval run` does, with `settings` as its flags."""
+    backend = backend or InProcessBackend()
+    environment = {"OLLAMA_HOST": os.environ.get("OLLAMA_HOST", "")} | (env or {})
+    run = run_suite(Settings(out=out, **settings), environment, progress or Listener(), backend.connect)
+    assert not backend.running
+    return run
+
+
+# A task that the driver above can play: one tool call, then the answer.
+LOCKER = """
+from harness import *
+
+def script(random):
+    number = random.randint(1000, 9999)
+    return Script(turns=[Say(text="Read it.")], files={"locker": f"It is {number}."}, expected={"number": number})
+
+def check(record):
+    expect_number(record.answer, record.expected["number"])
+
+def solve(chat):
+    return chat.call("read_file", path="locker").text
+
+TASK = Task(id="locker", summary="Reads a file", script=script, check=check, solve=solve)
+"""
+
+
+def solve_locker(chat):
+    return chat.call("read_file", path="locker").text
