@@ -1,6 +1,7 @@
 """Defines what a cell is told to do. The host sends a `Spec` on the cell's stdin, and stores it for `repro`."""
 
 import base64
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -78,7 +79,7 @@ class Script(Authored):
     """Describes one trial of a task as data: what the person says, and what the model has around it."""
 
     turns: list[Say] = Field(min_length=1)
-    files: dict[str, FileContent] = Field(
+    files: Mapping[str, FileContent] = Field(
         default={}, description="The workspace at the start: by relative path, text, bytes or a `Path` of the suite."
     )
     site: list[str] = Field(default=[], description="The command that serves the fixture site on $PORT.")

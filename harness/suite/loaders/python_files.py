@@ -54,7 +54,7 @@ def load_models(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
     if not path.exists():
         return {}, {}
     names = _run_file(path, path.parent)
-    rows = names.get("MODELS", [] if "VARIANTS" in names else None)
+    rows: Any = names.get("MODELS", [] if "VARIANTS" in names else None)
     if not _is_list_of(rows, Model):
         raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
     return _rows_by_name(rows, path), _variants_by_name(names.get("VARIANTS", []), path)
@@ -77,7 +77,7 @@ def _rows_by_name(rows: list[Model], path: Path) -> dict[str, Model]:
 def _variants_by_name(listed: Any, path: Path) -> dict[str, Variant]:
     variants: dict[str, Variant] = {}
     # A suite from before there were variants may use the name for something of its own.
-    if not isinstance(listed, Variant) and not (isinstance(listed, list | tuple) and _has(listed, Variant)):
+    if not _has(listed if isinstance(listed, list | tuple) else [listed], Variant):
         return variants
     if not _is_list_of(listed, Variant):
         raise UsageError(f"In {path}, write `VARIANTS = [Variant(...), ...]`, with nothing else in the list.")
