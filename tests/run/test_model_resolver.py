@@ -43,10 +43,10 @@ def test_a_renamed_model_falls_through_on_any_page(provider):
         return httpx.Response(200, json={"models": [{"name": "models/gemini-4-hydrogen"}], "nextPageToken": "2"})
 
     env = provider("anthropic", intercept=anthropic_pages).env | provider("gemini", intercept=gemini_pages).env
-    (claude, gemini), warnings = find(["claude", "gemini"], env)
+    (claude, gemini, _), warnings = find(["claude", "gemini", "anthropic:in-no-price-list"], env)
     assert (claude.model_id, gemini.model_id) == ("claude-sonnet-5-6", "gemini-3.8-flash")
     assert (claude.partner.name, gemini.partner.name) == ("gemini", "reference")
-    assert any("cost of claude is unknown" in warning for warning in warnings)
+    assert any("cost of anthropic:in-no-price-list is unknown" in warning for warning in warnings)
     assert "openai cannot be the partner of gemini, so reference is. OPENAI_API_KEY is not set." in warnings
 
 
