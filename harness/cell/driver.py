@@ -6,8 +6,6 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from pydantic import TypeAdapter
-
 import conch
 import harness.cell
 from conch.assistant import Conch, start_conch
@@ -29,7 +27,7 @@ from harness.contract.events import STATE, TOOLS
 from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec
-from harness.contract.tools import OfferedTool
+from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 
 
@@ -71,7 +69,7 @@ class Driver:
                 try:
                     self._record_tools(assistant)
                     await self._converse(assistant, site)
-                    if script.after is not None or script.keep:
+                    if script.needs_workspace:
                         Path(OUT, WORKSPACE_ARCHIVE).write_bytes(pack(home.workspace))
                 except Exception as error:
                     self._end(*cause_of(error))
@@ -102,7 +100,7 @@ class Driver:
             OfferedTool(name=name, original_name=encodable(toolbox.original_names[name]), app=tool.app)
             for name, tool in toolbox.tools.items()
         ]
-        Path(OUT, TOOLS).write_bytes(TypeAdapter(list[OfferedTool]).dump_json(offered))
+        Path(OUT, TOOLS).write_text(OfferedTools(offered).model_dump_json(), encoding="utf-8")
 
     async def _converse(self, assistant: Conch, site: Site | None) -> None:
         engines = {role: self._engine(role) for role in self._spec.models}

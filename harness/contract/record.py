@@ -14,7 +14,7 @@ class UnknownToolError(LookupError):
     """Says that a check asked about a tool that was never offered, so that "never called" cannot pass by a typo."""
 
 
-class CommandResult(BaseModel):
+class AfterResult(BaseModel):
     """Says how a script's `after` command ended."""
 
     status: int = Field(description="Its exit status.")
@@ -33,7 +33,7 @@ class Record(BaseModel):
     tools: list[OfferedTool] | None = Field(
         default=None, exclude_if=lambda tools: tools is None, description="What was offered. Older images list none."
     )
-    after: CommandResult | None = Field(
+    after: AfterResult | None = Field(
         default=None, exclude_if=lambda after: after is None, description="Set when the script has an `after` command."
     )
     files: dict[str, bytes] = Field(

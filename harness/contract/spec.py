@@ -131,6 +131,11 @@ class Script(Authored):
                 raise ValueError(f"the tool {name!r} exists only in an experiment. Take it out of `tools`")
         return self
 
+    @property
+    def needs_workspace(self) -> bool:
+        """Say whether the workspace must leave the cell after the last turn."""
+        return self.after is not None or bool(self.keep)
+
 
 class CellModel(BaseModel):
     """Tells the cell which model plays a role, and with which settings."""

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel
 
 CONCH_TOOLS = (
     "browser_open",
@@ -32,6 +32,10 @@ class OfferedTool(BaseModel):
     name: str = Field(description="As the model was shown it, and as the events have it.")
     original_name: str = Field(description="As its server, or Conch, gave it.")
     app: str | None = Field(default=None, description="The server that offers it. Conch's own tools have none.")
+
+
+class OfferedTools(RootModel[list[OfferedTool]]):
+    """Holds `tools.json`: every tool that the model was offered."""
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.contract.record import CommandResult
+from harness.contract.record import AfterResult
 
 WORKSPACE_ARCHIVE = "workspace.tar"  # in the cell's volume; never stored
 WORKSPACE_RESULT = "workspace.json"  # in the attempt's folder; the host alone writes it
@@ -29,5 +29,5 @@ class WorkspaceResult(BaseModel):
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-    after: CommandResult | None = None
+    after: AfterResult | None = None
     files: dict[str, bytes] = {}

@@ -109,7 +109,7 @@ class Forwarder:
         return budget.exhausted and not self.free
 
     def _reply_to(self, request: Granted, to: Responder | None) -> ProviderReply:
-        return ProviderReply(request, self.endpoint, self.redactor, to)
+        return ProviderReply(request, self.endpoint, self.redactor.including(request.secrets), to)
 
     async def _send(self, reply: ProviderReply) -> None:
         request, local = reply.request, self.endpoint.provider.local

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -11,6 +11,7 @@ from harness.gateway.sse import ServerEvent
 
 MARK = "[key removed]"
 MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, and removing it would mangle ordinary words
+MIN_TOKEN_LENGTH = 20  # of a server's secret that is also removed from replies, before the cell gets them
 _HOLD_FROM = 4  # characters of a key's start that make a stream wait for its next event
 
 
@@ -18,11 +19,16 @@ class Redactor:
     """Replaces each key with a mark, as it is and as a URL or JSON would spell it."""
 
     def __init__(self, keys: Iterable[str]) -> None:
+        self._given = list(keys)
         spellings: set[str] = set()
-        for key in keys:
+        for key in self._given:
             if len(key) >= MIN_KEY_LENGTH:
                 spellings |= _spellings(key)
         self.keys = sorted(spellings, key=len, reverse=True)
+
+    def including(self, keys: Sequence[str]) -> "Redactor":
+        """Return a redactor that removes these keys too."""
+        return Redactor([*self._given, *keys]) if keys else self
 
     def text(self, text: str) -> str:
         """Return the text without the keys."""

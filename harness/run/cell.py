@@ -7,18 +7,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import Attempt, Cell, Helper
+from harness.contract.workspace import WORKSPACE_RESULT
 from harness.gateway.clock import Clock
 from harness.gateway.gateway import Gateway
 from harness.gateway.money import Budget
 from harness.gateway.redact import Redactor
+from harness.paths import BUNDLED
 from harness.run.records import store_files, valid_record
 from harness.run.spec import CellSetup, container_for, grants_for, spec_to_send
 from harness.run.supervise import AttemptResult, collect, serve
 from harness.run.verdict import judge, refusals_of, with_scores
+from harness.run.workspace import examine_workspace
 from harness.sandbox.backend import Backend, Container
 from harness.store.layout import SPEC
 from harness.store.private import save_verdict
@@ -34,6 +38,7 @@ class RunContext:
     budget: Budget
     redactor: Redactor
     apps: Apps = field(default_factory=lambda: Apps({}, {}))
+    suite_folder: Path = BUNDLED
 
 
 async def run_cell(
@@ -53,10 +58,10 @@ async def run_cell(
     """
     # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
     spec = setup.spec
-    grants = grants_for(setup)
-    gateway = Gateway(
-        list(grants.values()), Clock(spec.max_seconds), context.budget, context.redactor, folder / EXCHANGES
-    )
+    secrets = context.apps.secrets_of(spec.apps)
+    redactor = context.redactor.including(secrets)
+    grants = grants_for(setup, secrets)
+    gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
     result = AttemptResult(gateway)
     record = Record(script=spec.script)
     try:
@@ -74,15 +79,22 @@ async def run_cell(
         except Fault as fault:
             result.fault = result.fault or fault.outcome
         # The files are untrusted. Keys are removed from them before anything reads or stores them.
-        result.remove_keys(context.redactor)
+        result.remove_keys(redactor)
         record = valid_record(spec.script, result)
         store_files(result, folder)
+        # Take the kept files from the workspace, and run `after` on a copy of it, in a new container.
+        if spec.script.needs_workspace and _played_to_the_end(result, record):
+            workspace = await examine_workspace(context.backend, setup, result.workspace, redactor)
+            record.after, record.files = workspace.after, workspace.files
+            (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
+    except Fault as fault:
+        result.fault = fault.outcome
     except OSError as error:
         result.fault = _cannot_write(folder, error)
 
     # Judge: a fault decides, or else the task's check does.
     outcome = await in_thread(judge, result, record, task.check)
-    cell = cell.with_outcome(outcome._replace(reason=context.redactor.text(outcome.reason)))
+    cell = cell.with_outcome(outcome._replace(reason=redactor.text(outcome.reason)))
     if task.score:
         cell = await in_thread(with_scores, cell, task, record)
 
@@ -90,6 +102,11 @@ async def run_cell(
     cell = _with_figures(cell, setup, result, record, number=int(folder.name))
     save_verdict(cell, folder)
     return cell
+
+
+def _played_to_the_end(result: AttemptResult, record: Record) -> bool:
+    end = ending(record.events)
+    return result.fault is None and end is not None and end.name == "done"
 
 
 def _cannot_write(folder: Path, error: OSError) -> Outcome:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.results import Cell, ExperimentInfo, Run, cell_id
@@ -12,6 +13,7 @@ from harness.run.models import CONTROLS, cross_with_variants, expand_all
 from harness.run.providers import ModelResolver, ResolvedModel
 from harness.run.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
 from harness.suite.apps import Apps
+from harness.suite.files import read_files
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
@@ -161,12 +163,18 @@ def started_otherwise(stored: Run, flag: str) -> UsageError:
     return UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
 
 
-def require_scripts(plan: Plan, apps: Apps, say: Callable[[str], None]) -> None:
-    """Raise `UsageError` for a script or a server that no cell could start."""
+def require_scripts(plan: Plan, apps: Apps, suite_folder: Path, say: Callable[[str], None]) -> None:
+    """Raise `UsageError` for a script, a file or a server that no cell could start."""
     used: set[str] = set()
+    paths: set[Path] = set()  # each is read once, however many tasks name it
     for task in plan.tasks:
         try:
-            used.update(task.script_for(plan.run.seed, 1).apps)
+            script = task.script_for(plan.run.seed, 1)
+            used.update(script.apps)
+            for name, content in script.files.items():
+                if isinstance(content, Path) and content not in paths:
+                    read_files({name: content}, suite_folder)
+                    paths.add(content)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
     variants = {model.variant.name: model.variant for model in plan.models if model.variant}

@@ -18,7 +18,7 @@ from harness.gateway.forward import Backoff, Forwarder
 from harness.gateway.grants import Upstream
 from harness.gateway.money import Tariff
 from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_for, real_keys
-from harness.gateway.redact import Redactor
+from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
 from harness.gateway.wires.wire import Usage
 from harness.run.models import control_of, row_for, split_variant
 from harness.suite.apps import Apps
@@ -27,7 +27,6 @@ from harness.suite.model import Model, unsupported_setting
 from harness.suite.solving import Solve
 from harness.suite.variant import Variant
 
-_TOKEN_LENGTH = 20
 _LOCAL_MODEL = "or run `make local-model` in a checkout."
 
 
@@ -126,7 +125,7 @@ class ModelResolver:
         )
         self.redactor = Redactor([*keys, *self.apps.secrets])
         # An app's shorter value may be a word such as a time zone, which must not change what the model said.
-        self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= _TOKEN_LENGTH)])
+        self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])
         self._suite = suite
         self._environment = environment
         self._say = warn

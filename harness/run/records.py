@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.spec import Script
+from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
 from harness.run.supervise import AttemptResult
 from harness.store.files import first_problem
@@ -63,6 +64,9 @@ def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dic
         received=entries(RECEIVED, Received, _lines(files.get(RECEIVED, b""))),
         state=next(iter(entries(STATE, State, [files.get(STATE) or b"{}"])), State()),
     )
+    if TOOLS in files:
+        for tools in entries(TOOLS, OfferedTools, [files[TOOLS]]):
+            record.tools = tools.root
     return record, problems
 
 

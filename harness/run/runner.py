@@ -74,7 +74,8 @@ def run_suite(
             local = str(ready.local.resolve()) if has_private_tasks else None
             journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local))
 
-            context = RunContext(backend, Budget(plan.run.own_budget), ready.resolver.redactor, ready.resolver.apps)
+            budget = Budget(plan.run.own_budget)
+            context = RunContext(backend, budget, ready.resolver.redactor, ready.resolver.apps, ready.suite.folder)
             jobs = settings.jobs or default_jobs(backend.info)
             scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)
             rounds = Rounds(plan, scheduler, context.budget, ready.baseline, settings.confirm)
@@ -109,7 +110,7 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
             else:
                 plan = loop.run(new_plan(settings, suite, resolver, say))
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
-            require_scripts(plan, resolver.apps, say)
+            require_scripts(plan, resolver.apps, suite.folder, say)
             baseline = find_baseline(output, settings.baseline, plan.run.suite)
             yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
         finally:

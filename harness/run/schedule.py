@@ -133,7 +133,8 @@ class Scheduler:
         try:
             trial = planned.values_trial or planned.trial
             script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
-            setup = planned_setup(planned, script, self._images, self._context.apps, inject_key=self._run.inject_key)
+            apps, suite = self._context.apps, self._context.suite_folder
+            setup = planned_setup(planned, script, self._images, apps, suite, inject_key=self._run.inject_key)
         except Fault as fault:
             return self._keep(blank.with_outcome(fault.outcome))
         await slot.take()

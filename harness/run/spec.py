@@ -1,19 +1,22 @@
 """Works out what a cell is told, and which models it may ask."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AgentSpec, Role, Script, Spec
 from harness.errors import UsageError
 from harness.gateway.grants import Grant, Upstream
 from harness.gateway.providers import PROVIDERS
+from harness.gateway.redact import MIN_TOKEN_LENGTH
 from harness.gateway.wires.agents import FOR_AGENTS
 from harness.run.images import agent_image_name, image_name
 from harness.run.plan import PlannedCell
 from harness.run.providers import ResolvedModel
 from harness.sandbox.backend import DRIVER, ContainerSpec
 from harness.suite.apps import Apps
+from harness.suite.files import read_files
 from harness.suite.solving import Solve
 
 
@@ -29,9 +32,9 @@ class CellSetup:
 
 
 def planned_setup(
-    planned: PlannedCell, script: Script, images: Mapping[str, str], apps: Apps, *, inject_key: bool
+    planned: PlannedCell, script: Script, images: Mapping[str, str], apps: Apps, suite: Path, *, inject_key: bool
 ) -> CellSetup:
-    """Set up a planned cell with the script that was drawn for it. Raises `Fault` if that names a bad server."""
+    """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file."""
     task, model = planned.task, planned.model
     if model.variant:
         script = model.variant.change_script(script)
@@ -39,12 +42,14 @@ def planned_setup(
         app_specs = {name: apps.app(name) for name in script.apps}
     except UsageError as error:
         raise Fault("task-crash", str(error)) from None
+    files = read_files(script.files, suite)
     agent = None
     if model.row.agent:
         agent = AgentSpec(image=images[agent_image_name(model.row)], command=list(model.row.agent.command))
     models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
     spec = Spec(
-        script=script,
+        script=script.model_copy(update={"files": files.contents}),
+        executables=files.executables,
         apps=app_specs,
         agent=agent,
         models={role: member.for_cell(role) for role, member in models.items()},
@@ -64,14 +69,16 @@ def live_setup(
     return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
 
 
-def grants_for(setup: CellSetup) -> dict[Role, Grant]:
-    """Make a grant, with a new stand-in key, for each model that takes part."""
+def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Grant]:
+    """Make a grant, with a new stand-in key, for each model that takes part. `secrets` are its servers'."""
     grants: dict[Role, Grant] = {}
     for role, model in setup.spec.models.items():
         wire = PROVIDERS[model.provider].wire
         if setup.spec.agent and role == "tested":
             wire = FOR_AGENTS[wire.name]
         grants[role] = Grant(role, wire, model.model, setup.upstreams[role])
+        # A shorter value may be a word such as a time zone, which must not change what the model said.
+        grants[role].secrets = [secret for secret in secrets if len(secret) >= MIN_TOKEN_LENGTH]
     if setup.real_key:
         grants["tested"].key = setup.real_key
     return grants
@@ -88,6 +95,9 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy(deep=True)
     sent.script.expected = {}
+    if spec.script.needs_workspace:
+        # An empty command tells the cell to pack its workspace, and no more.
+        sent.script.after, sent.script.keep = "", []
     for name, app in sent.apps.items():
         app.env = apps.env(name)
     for role, model in sent.models.items():

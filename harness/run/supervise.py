@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from harness.contract.events import EVENTS
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Spec
+from harness.contract.workspace import SETUP_SECONDS, WORKSPACE_ARCHIVE
 from harness.gateway.gateway import Gateway
 from harness.gateway.redact import Redactor
 from harness.gateway.relay_server import RelayServer
@@ -25,6 +26,7 @@ class AttemptResult:
 
     gateway: Gateway
     files: dict[str, bytes] = field(default_factory=dict)  # from the volume, by a name that is safe to write
+    workspace: bytes = b""  # its archive, which is never stored
     stderr: str = ""
     agent_output: str = ""
     exit: Exit | None = None
@@ -47,7 +49,7 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, resu
         agent = agent_container(spec.agent, spec.models["tested"], key)
         jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, result)))
     try:
-        await _watch(container, jobs, result)
+        await _watch(container, jobs, result, GRACE_SECONDS + (SETUP_SECONDS if spec.script.setup else 0))
     except Fault as fault:
         result.fault = fault.outcome
     except (ValueError, LookupError, TypeError) as error:  # a reply that we misread must not take the run with it
@@ -83,7 +85,7 @@ async def _serve_agent(container: Container, agent: ContainerSpec, relay: RelayS
     await asyncio.Future()
 
 
-async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: AttemptResult) -> None:
+async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: AttemptResult, grace: float) -> None:
     """Wait for the first job to end, and measure the volume meanwhile, since it has no quota.
 
     Reading it also keeps the events so far, should the engine be lost.
@@ -93,8 +95,8 @@ async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: A
         done, _ = await asyncio.wait(jobs, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if done:
             return next(job for job in jobs if job in done).result()
-        if result.gateway.clock.left < -GRACE_SECONDS:
-            raise Fault("hung", f"The cell hung: it was still running {GRACE_SECONDS:g} s after its time limit.")
+        if result.gateway.clock.left < -grace:
+            raise Fault("hung", f"The cell hung: it was still running {grace:g} s after its time limit.")
         try:
             await _read_volume(container, result)
             broken_reads = 0
@@ -107,6 +109,7 @@ async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: A
 
 async def _read_volume(container: Container, result: AttemptResult) -> None:
     volume = await container.read_volume()
+    result.workspace = volume.files.pop(WORKSPACE_ARCHIVE, b"")
     if volume.problem:
         result.files |= volume.files
         raise Fault("broke-limit", volume.problem)

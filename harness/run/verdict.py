@@ -7,6 +7,7 @@ from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, Refusal, Score
 from harness.contract.spec import Role
+from harness.gateway.redact import MARK
 from harness.run.supervise import AttemptResult
 from harness.sandbox.backend import MEMORY_BYTES
 from harness.suite.task import Check, Miss, PartnerMiss, Task
@@ -16,6 +17,10 @@ MAX_REFUSALS = 100
 # Endings that a cell words in its own way. With `provider-failed`, the gateway has seen no failure.
 _CELL_WORDS = {"app-failed": "fixture-crash", "provider-failed": "conch-crash"}
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
+_SECRET_REMOVED = (
+    f"A key or a value of a server's `env` was replaced by {MARK} before the check. "
+    "If it is no secret, move it to the server's `args`."
+)
 _FIXTURE_ADVICE = {
     "No module named": " Add its package to image/requirements.txt.",
     "can't open file": " Only what is in the suite's fixtures/ enters the image.",
@@ -47,8 +52,15 @@ def apply_check(record: Record, check: Check) -> Outcome:
         for note, cause in _CRASH_NOTES.items():
             if note in notes:
                 return Outcome(cause, one_line(notes[note], 600))
-        return Outcome("missed", one_line(f"{miss} {notes.get('blind', '')}", 600))
+        reason = one_line(f"{miss} {notes.get('blind', '')}", 600)
+        return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
     return Outcome("passed")
+
+
+def _lost_a_secret(record: Record) -> bool:
+    """Say whether a secret was removed from something that the model wrote, or from what `after` printed."""
+    texts = [record.said, record.after.output if record.after else "", *(str(call.arguments) for call in record.calls)]
+    return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
 
 
 def with_scores(cell: Cell, task: Task, record: Record) -> Cell:

@@ -4,8 +4,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.contract.events import EVENTS, RECEIVED, STATE, Event, Received, State
+from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
+from harness.contract.tools import OfferedTool, OfferedTools
+from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
 from harness.store.files import read_lines, read_model
 
 MAX_IMAGE_BYTES = 4 << 20
@@ -38,6 +40,18 @@ def read_exchanges(folder: Path) -> list[Exchange]:
 def read_state(folder: Path) -> State:
     """Read what Conch had stored when the cell ended."""
     return read_model(folder / STATE, State, "a cell's state") if _is_plain_file(folder / STATE) else State()
+
+
+def read_tools(folder: Path) -> list[OfferedTool] | None:
+    """Read which tools were offered, if the cell's image listed them."""
+    path = folder / TOOLS
+    return read_model(path, OfferedTools, "a list of tools").root if _is_plain_file(path) else None
+
+
+def read_workspace(folder: Path) -> WorkspaceResult:
+    """Read what the script's `after` and `keep` gave."""
+    path = folder / WORKSPACE_RESULT
+    return read_model(path, WorkspaceResult, "a workspace's result") if _is_plain_file(path) else WorkspaceResult()
 
 
 def read_image(folder: Path, name: str) -> Screenshot | None:

@@ -10,7 +10,7 @@ from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
-from harness.store.evidence import read_events, read_received, read_state
+from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, write_atomically
 from harness.text import one_line
 
@@ -108,5 +108,13 @@ def load_spec(folder: Path) -> Spec:
 
 def load_record(folder: Path) -> Record:
     """Read all that a check may see of a stored attempt."""
-    script = load_spec(folder).script
-    return Record(script=script, events=read_events(folder), state=read_state(folder), received=read_received(folder))
+    workspace = read_workspace(folder)
+    return Record(
+        script=load_spec(folder).script,
+        events=read_events(folder),
+        state=read_state(folder),
+        received=read_received(folder),
+        tools=read_tools(folder),
+        after=workspace.after,
+        files=workspace.files,
+    )

@@ -13,7 +13,7 @@ from conch.person import BypassPermissions
 from harness.cell.chat_setup import settings_for
 from harness.contract.chat_setup import ChatSetup
 from harness.contract.events import Event
-from harness.contract.record import CommandResult, Record, UnknownToolError
+from harness.contract.record import AfterResult, Record, UnknownToolError
 from harness.contract.spec import Say, Script, Spec
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool
 
@@ -49,7 +49,7 @@ def test_every_field_survives_json():
     script = Script(
         turns=HELLO, files=files, system="", tools=[], refusals_fail=False, setup="true", after="ls", keep=["*"]
     )
-    record = Record(script=script, tools=[], after=CommandResult(status=3, output="no"), files={"b.bin": b"\xff"})
+    record = Record(script=script, tools=[], after=AfterResult(status=3, output="no"), files={"b.bin": b"\xff"})
     assert Record.model_validate_json(record.model_dump_json()) == record
     assert record.script.files == files
 
