@@ -17,6 +17,7 @@ from harness.store.layout import Output, load_record
 from harness.suite import files as suite_files
 from harness.suite.apps import Apps
 from harness.suite.files import read_files
+from tests.byo.test_agents import PRELUDE
 from tests.in_process import LOCKER, run_in_process
 from tests.support import conch_eval, files_of, latest, leftovers, write_suite
 
@@ -176,3 +177,28 @@ def test_a_workspace_from_setup_to_after_and_again_from_the_stored_run(tmp_path,
 
     (suite / "tasks/all.py").write_text(TASKS.replace('called("write_file")', 'called("write_flie")'))
     assert "Did you mean 'write_file'" in conch_eval("recheck", "--suite", suite, cwd=tmp_path).said
+
+
+AGENT = """
+given = turn()
+open("/workspace/note", "w").write(given["system"] + call("read_file", path="made"))
+answer("Done.")
+"""
+AGENT_TASK = """
+from harness import *
+
+def check(record):
+    expect_equal("the result", (record.files, record.after.output), ({"note": b"Mine:made"}, "/workspace\\nMine:made"))
+
+fields = dict(system="Mine:", tools=["read_file"], setup="printf made > made", after="pwd; cat note", keep=["note"])
+TASK = Task(id="note", summary="", script=lambda random: Script(turns=[Say(text="Go")], **fields), check=check)
+"""
+
+
+@pytest.mark.container
+def test_an_agent_gets_the_scripts_prompt_and_its_files_reach_the_check(tmp_path, image):
+    row = f'Model("a", "openai", ["m"], agent=Agent("{image}", ["python", "-c", {PRELUDE + AGENT!r}]))'
+    suite = write_suite(tmp_path / "suite", row, {"note": AGENT_TASK})
+    conch_eval("run", "--suite", suite, "--models", "idle@a", cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert (cell.status, cell.reason) == ("pass", "")
