@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 import anthropic
 import httpx2
 
-from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import anthropic_content, anthropic_result
 from conch.engines.dialects import Json
+from conch.engines.finish import require_finish
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import EngineModel
 from conch.modes import Effort
@@ -46,13 +47,14 @@ class AnthropicEngine(ApiEngine):
                 {"name": tool.name, "description": tool.description, "input_schema": self.schema(tool)}
                 for tool in tools
             ]
-        with provider_errors(anthropic.APIError, httpx2.HTTPError):
+        with unreadable_replies(), provider_errors(anthropic.APIError, httpx2.HTTPError):
             async with self._client.messages.stream(**request) as stream:
                 seen = {event.type async for event in stream}
-                require_finish("message_stop" if "message_stop" in seen else None, "message_stop")
+                if "message_stop" not in seen:
+                    require_finish(None)
                 message = await stream.get_final_message()
-        require_finish(message.stop_reason, "end_turn", "tool_use", "stop_sequence")
-        return self._read(message)
+            require_finish(message.stop_reason)
+            return self._read(message)
 
     def _read(self, message: anthropic.types.Message) -> Reply:
         texts, thoughts, calls, native = [], [], [], []

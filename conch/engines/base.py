@@ -115,9 +115,13 @@ def provider_errors(*kinds: type[Exception]) -> Iterator[None]:
         raise Stopped("provider-failed", str(error) or type(error).__name__) from None
 
 
-def require_finish(reason: str | None, *good: str) -> None:
-    """Raise `Stopped` unless a reply ended for a `good` reason. No SDK raises for one that is cut off or withheld."""
-    if not reason:
-        raise Stopped("provider-failed", "The reply stopped before it was finished.")
-    if reason not in good:
-        raise Stopped("bad-reply", f"The model's reply ended with {reason}, so it is not an answer.")
+@contextmanager
+def unreadable_replies() -> Iterator[None]:
+    """Turn what is raised for a reply that is out of shape into `Stopped`. The SDKs have no error type for that.
+
+    Only the SDK's call and the reading of its reply belong in the block, so that it hides no fault of Conch's.
+    """
+    try:
+        yield
+    except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise Stopped("provider-failed", f"The reply cannot be read: {type(error).__name__}: {error}") from None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import httpx2
 import openai
 
-from conch.engines.base import ApiEngine, provider_errors
+from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.chat_reply import read_reply
 from conch.engines.dialects import Json
 from conch.history import History, Image, Reply, UserMessage
@@ -35,11 +35,11 @@ class ChatEngine(ApiEngine):
             extra_body["cache_control"] = {"type": "ephemeral"}
 
         create = self._client.chat.completions.with_streaming_response.create
-        with provider_errors(openai.APIError, httpx2.HTTPError):
+        with unreadable_replies(), provider_errors(openai.APIError, httpx2.HTTPError):
             async with create(**request, extra_body=extra_body, stream=True) as response:
                 body = await response.read()
+            read = read_reply(body.decode("utf-8-sig", errors="replace"))
 
-        read = read_reply(body.decode("utf-8-sig", errors="replace"))
         native = read.reasoning_details if self.dialect.reasoning_field == "reasoning_details" else read.reasoning
         return self.reply(read.text, read.calls, read.reasoning, native)
 

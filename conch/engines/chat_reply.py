@@ -10,22 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from conch.engines.dialects import Json
+from conch.engines.finish import require_finish
 from conch.events import Stopped
 from conch.history import Call
-
-# Servers have many words for an ordinary end (`stop`, `eos`, `eos_token`, `end_turn`), so only the others are listed.
-_CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "token_limit", "model_context_window_exceeded")
-_WITHHELD = (
-    "content_filter",
-    "content_filtered",
-    "guardrail_intervened",
-    "refusal",
-    "safety",
-    "recitation",
-    "sensitive",
-)
-_MALFORMED = ("malformed_function_call", "repetition")
-_SERVER_FAILED = ("error", "abort", "cancelled", "timeout", "network_error", "insufficient_system_resource")
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "reasoning_content")
@@ -139,12 +126,8 @@ def read_reply(body: str) -> ChatReply:
 
     # A few servers give no finish reason, and only close the stream in the proper way.
     closed_properly = re.search(r"^data: ?\[DONE\]", body, re.MULTILINE)
-    if not finish_reason and not (closed_properly and (reply.text or reply.calls)):
-        raise Stopped("provider-failed", "The reply stopped before it was finished.")
-    if finish_reason.lower() in _SERVER_FAILED:
-        raise Stopped("provider-failed", f"The server ended the reply with {finish_reason}.")
-    if finish_reason.lower() in (*_CUT_OFF, *_WITHHELD, *_MALFORMED):
-        raise Stopped("bad-reply", f"The model's reply ended with {finish_reason}, so it is not an answer.")
+    if finish_reason or not (closed_properly and (reply.text or reply.calls)):
+        require_finish(finish_reason)
     return reply
 
 

@@ -15,9 +15,10 @@ from mcp import types
 from mcp.server.lowlevel import Server
 
 from conch.context import MAX_RESULT_BYTES
-from conch.engines.base import provider_errors, require_finish
+from conch.engines.base import provider_errors
 from conch.engines.blocks import anthropic_content, anthropic_result, mcp_result
 from conch.engines.dialects import Json
+from conch.engines.finish import require_finish
 from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
@@ -71,7 +72,7 @@ class ClaudeCodeEngine(ProgramEngine):
                 case sdk.StreamEvent(event={"type": "message_delta", "delta": delta}):
                     stop_reason = delta.get("stop_reason")
                 case sdk.StreamEvent(event={"type": "message_stop"}):
-                    require_finish(stop_reason, "end_turn", "tool_use", "stop_sequence")
+                    require_finish(stop_reason)
                     reply = self._read(blocks)
                     turn.add(reply)
                     for call in reply.calls:

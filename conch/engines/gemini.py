@@ -6,7 +6,8 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
-from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
+from conch.engines.finish import require_finish
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import EngineModel
 from conch.modes import Effort
@@ -39,11 +40,12 @@ class GeminiEngine(ApiEngine):
             automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
             **self.options(effort),
         )
+        contents: list[types.ContentUnionDict] = list(self._contents(history))
         parts: list[types.Part] = []
         finish = None
-        with provider_errors(errors.APIError, errors.UnknownApiResponseError, httpx2.HTTPError):
+        with unreadable_replies(), provider_errors(errors.APIError, errors.UnknownApiResponseError, httpx2.HTTPError):
             async for chunk in await self._client.aio.models.generate_content_stream(
-                model=self.model.id, contents=list(self._contents(history)), config=config
+                model=self.model.id, contents=contents, config=config
             ):
                 if chunk.prompt_feedback and chunk.prompt_feedback.block_reason:
                     finish = chunk.prompt_feedback.block_reason.value
@@ -52,7 +54,7 @@ class GeminiEngine(ApiEngine):
                         finish = candidate.finish_reason.value
                     if candidate.content and candidate.content.parts:
                         parts += candidate.content.parts
-        require_finish(finish, "STOP")
+        require_finish(finish, only="stop")
         return self._read(parts)
 
     def _read(self, parts: list[types.Part]) -> Reply:

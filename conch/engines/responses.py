@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 import httpx2
 import openai
 
-from conch.engines.base import ApiEngine, provider_errors, require_finish
+from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import responses_content
 from conch.engines.dialects import Json
+from conch.engines.finish import require_finish
 from conch.events import Stopped
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import EngineModel
@@ -44,7 +45,7 @@ class ResponsesEngine(ApiEngine):
             request["tools"] = [self._function(tool) for tool in tools]
         items: list[Json] = []
         finish = None
-        with provider_errors(openai.APIError, httpx2.HTTPError):
+        with unreadable_replies(), provider_errors(openai.APIError, httpx2.HTTPError):
             async with await self._client.responses.create(**request, stream=True) as stream:
                 async for typed in stream:
                     event: Json = typed.to_dict(warnings=False)
@@ -59,8 +60,8 @@ class ResponsesEngine(ApiEngine):
                         finish = (response.get("incomplete_details") or {}).get("reason") or "incomplete"
                     elif kind in ("error", "response.failed"):  # the SDK raises for neither
                         raise Stopped("provider-failed", str(response.get("error") or event))
-        require_finish(finish, "completed")
-        return self._read(items)
+            require_finish(finish, only="completed")
+            return self._read(items)
 
     def _read(self, items: list[Json]) -> Reply:
         texts, thoughts, calls = [], [], []

@@ -52,6 +52,7 @@ RULES = {
     "rate-limit": Rule("error", "request"),
     "outage": Rule("error", "request"),
     "cut-stream": Rule("error", "cell"),
+    "unreadable-reply": Rule("error", "cell", claimable=True),
     "bad-key": Rule("error", "stop-model"),
     "no-credit": Rule("error", "stop-model"),
     "unknown-model": Rule("error", "stop-model"),

@@ -9,6 +9,7 @@ from harness.gateway.wires.wire import Json, Usage
 # English has about four characters in a token, and JSON and code have fewer. Too high is the safer way to be wrong.
 BYTES_PER_TOKEN = 3
 IMAGE_TOKENS = 1600
+_MAX_BYTES_PER_TOKEN = 24  # more than any text has, even when a stream carries it twice
 _MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 # The fields that hold what a model wrote, in any of the formats.
 _WRITTEN_TEXT = {"content", "text", "thinking", "reasoning", "reasoning_content", "refusal", "delta", "partial_json"}
@@ -41,10 +42,10 @@ class OutputCounter:
 
 
 def estimated_usage(reported: Usage, request: Json, written: OutputCounter, *, whole: bool) -> Usage:
-    """Fill in the counts that are missing. The output of a reply that is not `whole` may have been counted in part."""
+    """Fill in the counts that are missing, or that cover only the start of the reply."""
     input_tokens = reported.input or _request_tokens(request)
     output = reported.output
-    if not (output and whole):
+    if not whole or output * _MAX_BYTES_PER_TOKEN < written.size:
         output = max(output, math.ceil(written.size / BYTES_PER_TOKEN))
     return reported._replace(input=input_tokens, output=output)
 

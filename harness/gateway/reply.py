@@ -16,7 +16,7 @@ from harness.gateway.money import Tariff
 from harness.gateway.providers import Endpoint
 from harness.gateway.redact import Redactor, StreamRedactor
 from harness.gateway.sse import ServerEvent, server_events
-from harness.gateway.streams import DamagedEvent, readable_events
+from harness.gateway.streams import DamagedEvent, mend_usage, readable_events
 from harness.gateway.wires.wire import Reading, Usage
 from harness.text import one_line
 
@@ -159,7 +159,10 @@ class ProviderReply:
             await self._receive_stream(_once(body if data is None else json.dumps(data)), on_answer)
         else:
             self._parts.append(body)
-            self._read(ServerEvent.parse(body).data)
+            data = ServerEvent.parse(body).data
+            self._read(data)
+            if mend_usage(self._wire.name, data):
+                self._parts = [json.dumps(data)]
 
     async def _receive_stream(self, texts: AsyncIterator[str], on_answer: Callable[[], None]) -> None:
         redactor = StreamRedactor(self._redactor)
@@ -183,6 +186,8 @@ class ProviderReply:
         if event.data is None:  # Chat's `[DONE]`
             return
         self._read(event.data)
+        if mend_usage(self._wire.name, event.data):
+            event.rewrite()
         if event.name == "error" and not self._reading.error:
             self._reading.error = event.data
 

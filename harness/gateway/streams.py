@@ -1,6 +1,7 @@
 """Gives a cell a stream that its SDK can read, whatever a server or a proxy did to the framing.
 
-Events that are not the format's own are left out, and a whole reply to a streamed request becomes events.
+Events that are not the format's own are left out, a whole reply to a streamed request becomes events, and odd usage
+is mended.
 """
 
 import json
@@ -11,7 +12,7 @@ from harness.gateway.sse import ServerEvent
 from harness.gateway.wires.wire import Json
 
 _DONE = "[DONE]"
-_KEEP_ALIVE = re.compile(r"\W*(ping|pong|keep[-_ ]?alive|heartbeat)?\W*", re.IGNORECASE)
+_KEEP_ALIVE = re.compile(r"[\s\"'\[\]:.!-]*((ping|pong|keep[-_ ]?alive|heartbeat)\W*)?", re.IGNORECASE)
 # Two formats give each event a type, which is also its name. The other two are known by their fields.
 _OWN_TYPES = {
     "anthropic": re.compile(r"message_\w+|content_block_\w+|ping|error"),
@@ -20,6 +21,11 @@ _OWN_TYPES = {
 _OWN_FIELDS = {
     "chat": {"choices", "usage", "x_groq", "error"},
     "gemini": {"candidates", "usageMetadata", "promptFeedback", "error"},
+}
+_REQUIRED_COUNTS = {
+    "message": ("input_tokens", "output_tokens"),
+    "message_start": ("input_tokens", "output_tokens"),
+    "message_delta": ("output_tokens",),
 }
 
 
@@ -34,7 +40,9 @@ def readable_events(wire_name: str, event: ServerEvent) -> list[ServerEvent]:
     if not isinstance(event.data, dict):
         if event.text == _DONE:
             return [event] if wire_name == "chat" else []
-        if _is_keep_alive(event.text) or _has_foreign_name(wire_name, event):
+        if _has_foreign_name(wire_name, event):
+            return []
+        if event.name in ("", "message") and _KEEP_ALIVE.fullmatch(event.text):
             return []
         raise DamagedEvent(event.text)
     if "error" in (event.name, event.data.get("object")) or event.data.get("error"):
@@ -66,8 +74,30 @@ def events_of_reply(wire_name: str, reply: Any) -> list[ServerEvent]:
     return [_typed(event) for event in events]
 
 
-def _is_keep_alive(text: str) -> bool:
-    return not text.startswith("{") and bool(_KEEP_ALIVE.fullmatch(text))
+def mend_usage(wire_name: str, data: Any) -> bool:
+    """Put the usage of an event or a whole reply in a form that the SDKs accept, and return whether that changed it.
+
+    Anthropic's SDK raises an error if it is missing, and Gemini's if a count is not a whole number.
+    """
+    if not isinstance(data, dict):
+        return False
+    holder, name = data, "usageMetadata" if wire_name == "gemini" else "usage"
+    for wrapper in ("message", "response"):
+        if isinstance(data.get(wrapper), dict):
+            holder = data[wrapper]
+    required = _REQUIRED_COUNTS.get(str(data.get("type")), ()) if wire_name == "anthropic" else ()
+    usage = holder.get(name)
+    if usage is None and not required:
+        return False
+    mended: Json = dict.fromkeys(required, 0)
+    for field, value in usage.items() if isinstance(usage, dict) else ():
+        is_count = field.endswith(("_tokens", "TokenCount"))
+        if not is_count or type(value) is int:
+            mended[field] = value
+        elif field not in required:
+            mended[field] = None
+    holder[name] = mended
+    return bool(mended != usage)
 
 
 def _has_foreign_name(wire_name: str, event: ServerEvent) -> bool:

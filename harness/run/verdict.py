@@ -15,7 +15,7 @@ from harness.text import last_lines, one_line
 
 MAX_REFUSALS = 100
 # Endings that a cell words in its own way. With `provider-failed`, the gateway has seen no failure.
-_CELL_WORDS = {"app-failed": "fixture-crash", "provider-failed": "conch-crash"}
+_CELL_WORDS = {"app-failed": "fixture-crash", "provider-failed": "unreadable-reply"}
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
 _SECRET_REMOVED = (
     f"A key or a value of a server's `env` was replaced by {MARK} before the check. "

@@ -80,9 +80,15 @@ def run(work):
             now += timeout
             return super().select(0)
 
+    class Threadless(asyncio.SelectorEventLoop):
+        def run_in_executor(self, executor, function, *arguments):  # or time would jump while a thread works
+            future = self.create_future()
+            future.set_result(function(*arguments))
+            return future
+
     with (
         mock.patch("time.monotonic", lambda: now),
-        asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(Jumping())) as runner,
+        asyncio.Runner(loop_factory=lambda: Threadless(Jumping())) as runner,
     ):
         return runner.run(work)
 

@@ -77,4 +77,4 @@ def _as_count(value: Any) -> int:
         number = float(value)
     except (ValueError, OverflowError):
         return 0
-    return round(number) if 0 <= number <= MAX_TOKENS else 0
+    return int(number) if 0 <= number <= MAX_TOKENS and number.is_integer() else 0
