@@ -100,7 +100,14 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
         echo(error)
         status = error.exit_status
     for model in models:
-        state = f"skipped: {model.skipped}" if model.skipped else f"ready: {model.model_id}"
+        if model.skipped:
+            state = f"skipped: {model.skipped}"
+        elif model.list_error is None:
+            state = f"ready: {model.model_id}"
+        elif model.list_error.account_fault:
+            state = f"error: {model.list_error.account_fault}"
+        else:
+            state = f"unconfirmed: {model.model_id}, since its provider gave no list of models ({model.list_error})"
         echo(printable(f"  {model.name:<14} {state}"))
     for warning in warnings:
         echo(printable(f"Warning: {warning}"))

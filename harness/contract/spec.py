@@ -151,6 +151,7 @@ class CellModel(BaseModel):
     temperature: float | None = Field(default=None, exclude_if=lambda value: value is None)
     effort: str | None = Field(default=None, exclude_if=lambda value: value is None)
     max_output_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
+    allow_fields: list[str] = Field(default=[], exclude_if=lambda value: not value, description="For the gateway.")
 
     @property
     def name(self) -> str:

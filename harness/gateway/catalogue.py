@@ -20,6 +20,13 @@ class NoCatalogue(Exception):
         super().__init__(message)
         self.failure = failure
 
+    @property
+    def account_fault(self) -> str | None:
+        """Return the reason, with its fix, if the error shows that the key or the account is at fault."""
+        if self.failure and self.failure.cause in ("bad-key", "no-credit", "account-fault"):
+            return self.failure.reason
+        return None
+
 
 async def listed_models(client: httpx.AsyncClient, endpoint: Endpoint) -> set[str]:
     """Return the id and the aliases of every model, from every page of the list. Raises `NoCatalogue`."""

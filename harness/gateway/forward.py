@@ -31,8 +31,6 @@ NO_BYTE_SECONDS = 300.0
 KEEP_ALIVE_SECONDS = 900.0  # a partner's request stops the cell's clock, so nothing else would end it
 KEY_VERDICT_SECONDS = 3.0  # a provider that rejects a key does so sooner
 
-Backoff = Throttle
-
 
 @dataclass
 class _Tries:

@@ -9,6 +9,15 @@ from harness.gateway.wires.chat import CHAT
 from harness.sandbox.backend import MEMORY_BYTES, Container, ContainerSpec
 from harness.text import last_lines
 
+# What other libraries read for a base URL, beside the provider's own SDK: each name, with the path that it includes.
+_OTHER_URL_VARIABLES = {
+    "deepseek": {"DEEPSEEK_API_BASE": "/v1"},
+    "gemini": {"GEMINI_API_BASE": "/v1beta"},
+    "mistral": {"MISTRAL_API_BASE": "/v1"},
+    "ollama": {"OLLAMA_BASE_URL": "/v1"},
+    "openrouter": {"OPENROUTER_API_BASE": "/v1"},
+}
+
 
 def agent_container(agent: AgentSpec, model: CellModel, key: str) -> ContainerSpec:
     """Describe the agent's container."""
@@ -18,9 +27,11 @@ def agent_container(agent: AgentSpec, model: CellModel, key: str) -> ContainerSp
 def agent_environment(model: CellModel, key: str) -> dict[str, str]:
     """Return the variables by which an agent finds its model, its turns and its workspace."""
     provider = PROVIDERS[model.provider]
-    # Most frameworks reach any Chat Completions server through OpenAI's two variables.
-    openai = {"OPENAI_BASE_URL": f"{RELAY}/v1", "OPENAI_API_KEY": key} if provider.wire is CHAT else {}
-    return openai | {
+    variables = {name: RELAY + path for name, path in _OTHER_URL_VARIABLES.get(model.provider, {}).items()}
+    if provider.wire is CHAT:
+        # Most frameworks reach any Chat Completions server through OpenAI's two variables.
+        variables |= {"OPENAI_BASE_URL": f"{RELAY}/v1", "OPENAI_API_KEY": key}
+    return variables | {
         provider.url_variable: RELAY + provider.url_path,
         provider.key_variable: key,
         "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",

@@ -14,11 +14,20 @@ from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
 from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
 from harness.gateway.controls.control import Control, idle
-from harness.gateway.forward import Backoff, Forwarder
+from harness.gateway.forward import Forwarder
 from harness.gateway.grants import Upstream
 from harness.gateway.money import Tariff
-from harness.gateway.providers import PROVIDERS, Endpoint, Provider, endpoint_for, real_keys
+from harness.gateway.providers import (
+    PROVIDERS,
+    Endpoint,
+    MissingVariable,
+    Provider,
+    endpoint_for,
+    header_secrets,
+    real_keys,
+)
 from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
+from harness.gateway.throttle import Throttle
 from harness.gateway.wires.wire import Usage
 from harness.run.models import control_of, row_for, split_variant
 from harness.suite.apps import Apps
@@ -41,6 +50,7 @@ class ResolvedModel:
     partner: "ResolvedModel | None" = None
     describer: "ResolvedModel | None" = None
     variant: Variant | None = None  # `row` already has its settings
+    list_error: NoCatalogue | None = None  # why the provider did not confirm `model_id`
 
     @property
     def name(self) -> str:
@@ -98,6 +108,7 @@ class ResolvedModel:
             temperature=self.row.temperature,
             effort=self.row.effort,
             max_output_tokens=self.row.max_output_tokens,
+            allow_fields=list(self.row.allow_fields),
             key_variable=self.provider.key_variable if role == "tested" else None,
         )
 
@@ -123,6 +134,7 @@ class ModelResolver:
         self.apps = Apps(
             suite.servers, {name: value for name, value in environment.items() if value.strip() not in keys}
         )
+        keys += header_secrets(environment, suite.models.values())
         self.redactor = Redactor([*keys, *self.apps.secrets])
         # An app's shorter value may be a word such as a time zone, which must not change what the model said.
         self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])
@@ -131,8 +143,8 @@ class ModelResolver:
         self._say = warn
         self._warned: set[str] = set()
         self._clients: dict[bool, httpx.AsyncClient] = {}
-        self._backoffs: dict[str, Backoff] = defaultdict(Backoff)
-        self._catalogues: dict[str, asyncio.Task[set[str]]] = {}
+        self._throttles: dict[str, Throttle] = defaultdict(Throttle)
+        self._catalogues: dict[tuple[object, ...], asyncio.Task[set[str]]] = {}
 
     async def resolve(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[ResolvedModel]:
         """Resolve each name. `pinned` holds the ids that a stored run used, by name."""
@@ -195,16 +207,21 @@ class ModelResolver:
             return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
         if control_of(row.name):
             return ResolvedModel(row, row.ids[0])
-        endpoint = endpoint_for(row, self._environment)
+        try:
+            endpoint = endpoint_for(row, self._environment)
+        except MissingVariable as missing:
+            return ResolvedModel(row, skipped=str(missing))
         provider = endpoint.provider
         if provider.key_variable and not endpoint.key and not provider.local:
             return ResolvedModel(row, skipped=f"{provider.key_variable} is not set.")
+        list_error = None
         try:
             model_id = await self._choose_id(row, endpoint)
         except NoCatalogue as error:
             if provider.local:
                 return ResolvedModel(row, skipped=f"No Ollama answers ({error}). Start it, {_LOCAL_MODEL}")
-            model_id = row.ids[0]  # its first cell will say what is wrong, if anything is
+            # A key may be barred from the list alone, so its first cell will say what is wrong, if anything is.
+            model_id, list_error = row.ids[0], error
             self._warn(f"{row.provider} did not list its models ({error}), so {row.name} uses {model_id}.")
         if model_id is None:
             fix = f"Pull it, {_LOCAL_MODEL}" if provider.local else "Update its row in models.py."
@@ -213,13 +230,14 @@ class ModelResolver:
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
-        forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._backoffs[endpoint.url])
-        return ResolvedModel(row, model_id, forwarder=forwarder)
+        forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._throttles[endpoint.url], self._warn)
+        return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:
             return row.ids[0]  # named outright, perhaps by an alias that no list shows
-        if (account := f"{endpoint.url} {endpoint.provider.key_variable}") not in self._catalogues:
+        account = (endpoint.url, *sorted(endpoint.added_headers.items()))
+        if account not in self._catalogues:
             self._catalogues[account] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
         listed = await self._catalogues[account]
         return next((model_id for model_id in row.ids if model_id in listed), None)

@@ -76,7 +76,7 @@ def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Gran
         wire = PROVIDERS[model.provider].wire
         if setup.spec.agent and role == "tested":
             wire = FOR_AGENTS[wire.name]
-        grants[role] = Grant(role, wire, model.model, setup.upstreams[role])
+        grants[role] = Grant(role, wire, model.model, setup.upstreams[role], allow_fields=model.allow_fields)
         # A shorter value may be a word such as a time zone, which must not change what the model said.
         grants[role].secrets = [secret for secret in secrets if len(secret) >= MIN_TOKEN_LENGTH]
     if setup.real_key:

@@ -7,8 +7,6 @@ import json
 from unittest import mock
 
 import httpx2
-from harness.run.supervise import AttemptResult
-from harness.run.verdict import judge
 
 from conch.engines import engine_for
 from conch.events import Stopped
@@ -22,6 +20,8 @@ from harness.gateway.clock import Clock
 from harness.gateway.gateway import Gateway
 from harness.gateway.grants import Grant
 from harness.gateway.redact import Redactor
+from harness.run.supervise import AttemptResult
+from harness.run.verdict import judge
 from tests.gateway.wire import Received
 
 TIME_LIMIT = 480
