@@ -1,5 +1,6 @@
 import asyncio
 import os
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -31,7 +32,9 @@ def test_no_key_is_a_skip(env):
     assert "make local-model" in local.skipped
 
 
-def test_a_renamed_model_falls_through_on_any_page(provider):
+def test_a_renamed_model_falls_through_on_any_page(provider, monkeypatch):
+    monkeypatch.setattr("genai_prices.calc_price", Mock(side_effect=LookupError))  # a new release may list the id
+
     def anthropic_pages(request):
         last = request.url.params.get("after_id") == "a"
         page = {"data": [{"id": "claude-sonnet-5-6" if last else "a"}], "has_more": not last, "last_id": "a"}
