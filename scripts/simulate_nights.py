@@ -18,19 +18,23 @@ SETTLED = 14  # nights of history
 
 @dataclass
 class Night:
+    """Counts what one night reported."""
+
     alarms: int  # pairs that fail the gate, those still standing from an earlier night included
     reruns: int
-    flips: int  # what a plain comparison with the night before would report
+    new_misses: int  # what a plain comparison with the night before would report
 
 
 class Nightly:
+    """Makes one run after another, each with the last as its baseline."""
+
     def __init__(self, seed: str) -> None:
         self._random = random.Random(seed)
         self._nights = 0
         self._last: Run | None = None
 
     def night(self, rates: Sequence[float], trials: int = 1) -> Night:
-        """One run, where task i passes with chance `rates[i]`."""
+        """Make one run, where task i passes with chance `rates[i]`."""
 
         def cell(task: str, trial: int) -> Cell:
             passed = self._random.random() < rates[int(task)]
@@ -43,29 +47,30 @@ class Nightly:
         trial = trials
         while wanted := wanted_reruns(run, self._last):
             trial += 1
-            run.reruns += [cell(task, trial) for _, task in wanted]
+            run.reruns += [cell(rerun.task, trial) for rerun in wanted]
         run.review = review(run, self._last, Rules())
         passed = {cell.id for cell in self._last.cells if cell.status == "pass"} if self._last else set()
         self._last = run
         return Night(
             alarms=sum(finding.kind == "regression" for finding in run.review.findings),
             reruns=len(run.reruns),
-            flips=sum(cell.status == "fail" and cell.id in passed for cell in cells),
+            new_misses=sum(cell.status == "fail" and cell.id in passed for cell in cells),
         )
 
 
 def evenly(low: float, high: float) -> list[float]:
+    """Spread the pairs' pass rates evenly over a range."""
     return [low + (high - low) * index / (PAIRS - 1) for index in range(PAIRS)]
 
 
 def quiet_nights(rates: Sequence[float], nights: int, seed: str, trials: int = 1) -> list[Night]:
-    """Nothing changes, so every alarm is false."""
+    """Play nights on which nothing changes, so that every alarm is false."""
     nightly = Nightly(seed)
     return [nightly.night(rates, trials) for _ in range(nights)]
 
 
 def caught(before: float, after: float, history: int, seeds: Sequence[str], trials: int = 1) -> float:
-    """The share of falls that are confirmed on their first night, after `history` runs of `trials` trials."""
+    """Return the share of falls that are confirmed on their first night, after `history` runs of `trials` trials."""
     shares = []
     for seed in seeds:
         nightly = Nightly(seed)
@@ -76,15 +81,17 @@ def caught(before: float, after: float, history: int, seeds: Sequence[str], tria
 
 
 def describe(nights: Sequence[Night], trials: int = 1) -> str:
+    """Write the means of some nights."""
     extra = fmean(night.reruns for night in nights)
     return (
         f"{fmean(night.alarms for night in nights):.3f} false alarms a night, "
         f"{extra:.1f} extra cells ({extra / PAIRS / trials:.0%}); "
-        f"a plain comparison gives {fmean(night.flips for night in nights):.1f}"
+        f"a plain comparison gives {fmean(night.new_misses for night in nights):.1f}"
     )
 
 
 def main() -> None:
+    """Print the figures that docs/regressions.md gives."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--nights", type=int, default=2000, help="settled nights for each mix of pass rates")

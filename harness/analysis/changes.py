@@ -1,46 +1,79 @@
-"""What differs between the history before a run and after it."""
+"""Reviews a run of tasks: says what differs between each pair's history before the run and after it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from harness.analysis.flips import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
-from harness.analysis.formatting import HEADINGS, duration, image_changed, listed, model_id_changed, plural, usd
-from harness.analysis.history import Pair, Tracks, history_of, marks_by_pair, respelt
+from harness.analysis.formatting import duration, image_changed, listed, model_id_changed, plural, usd
+from harness.analysis.history import (
+    Pair,
+    Tracks,
+    add_run,
+    history_of,
+    is_whole,
+    marks_by_pair,
+    spelt_as_in,
+    tracks_before,
+)
+from harness.analysis.rules import Rules
 from harness.analysis.stats import chance_of_fall
+from harness.analysis.verdicts import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
 from harness.contract.results import Run
-from harness.contract.review import Finding, Track
+from harness.contract.review import FINDING_KINDS, Finding, Review, Track
 
-GROWTH = 1.25
+GROWTH = 1.25  # the factor from which a cost or a time is reported
 FLOOR_USD = 0.005
 FLOOR_SECONDS = 5
-ORDER = list(HEADINGS)
 GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 
-def findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
-    measured = marks_by_pair(run)
-    controls = run.controls
+def review_tasks(run: Run, baseline: Run | None, rules: Rules) -> Review:
+    """Judge each model and task against its history, and return the findings with the history to hand on."""
+    before = tracks_before(run, baseline)
+    accepted = spelt_as_in(run, rules.accepted)
+    after = add_run(before, run, accepted)
+    return Review(
+        baseline=_baseline_id(run, baseline),
+        findings=_findings(run, before, after, accepted),
+        warnings=[*_missing_models(run, baseline, before), *_tasks_that_all_failed(run)],
+        notes=[*_changed_conditions(run, before, after), *_advice(run, after, accepted)],
+        tracks=list((after if is_whole(run) else before).values()),
+    )
+
+
+def _baseline_id(run: Run, baseline: Run | None) -> str | None:
+    if baseline is None:
+        return None
+    if baseline.id == run.id:  # resumed: the comparison is with whatever it started from
+        return baseline.review.baseline if baseline.review else None
+    return baseline.id
+
+
+def _findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
+    measured, controls = marks_by_pair(run), run.controls
     found = []
     for pair, track in after.items():
         verdict = track.history[-1].verdict
-        if pair in measured:
-            if verdict not in ("steady", "failing"):
-                detail = _explain(judge(history_of(before, pair), measured[pair]), track, run.id)
-                reason = f" Accepted: {accepted[pair]}" if verdict == "accepted" else ""
-                found.append(Finding(kind=verdict, model=track.model, task=track.task, detail=detail + reason))
-            if pair in before and track.model not in controls:  # a control's time is the machine's
-                found += _growth(before[pair], track)
-        elif verdict in REGRESSED and pair not in accepted:
-            detail = f"Confirmed in run {track.since}, and not measured in this one."
-            found.append(Finding(kind="open", model=track.model, task=track.task, detail=detail))
-    return sorted(found, key=lambda finding: (ORDER.index(finding.kind), finding.model, finding.task))
+        if pair not in measured:
+            if verdict in REGRESSED and pair not in accepted:
+                detail = f"Confirmed in run {track.since}, and not measured in this one."
+                found.append(Finding(kind="open", model=track.model, task=track.task, detail=detail))
+            continue
+        if verdict not in ("steady", "failing"):
+            detail = _explain(judge(history_of(before, pair), measured[pair]), track, run.id)
+            if verdict == "accepted":
+                detail += f" Accepted: {accepted[pair]}"
+            found.append(Finding(kind=verdict, model=track.model, task=track.task, detail=detail))
+        if pair in before and track.model not in controls:  # a control's time is the machine's
+            found += _growth_findings(before[pair], track)
+    return sorted(found, key=lambda finding: (FINDING_KINDS.index(finding.kind), finding.model, finding.task))
 
 
 def _explain(judgement: Judgement, track: Track, run_id: str) -> str:
     verdict, before, now = judgement.verdict, judgement.before, judgement.now
-    reruns = sum(map(str.islower, track.history[-1].marks))
+    marks = track.history[-1].marks
+    reruns = sum(mark.islower() for mark in marks)
     text = f"Passed {now}"
-    if now.measured > len(track.history[-1].marks):
+    if now.measured > len(marks):
         text += " since its last pass"
     if reruns:
         text += f" ({plural(reruns, 'rerun')})"
@@ -61,61 +94,78 @@ def _explain(judgement: Judgement, track: Track, run_id: str) -> str:
     return f"{text}: too uneven a history to confirm it in one run. Further misses add to the evidence."
 
 
-def _growth(old: Track, new: Track) -> Iterator[Finding]:
-    if text := _grew(old.cost_usd, new.cost_usd, FLOOR_USD):
-        detail = f"{usd(old.cost_usd)} to {usd(new.cost_usd)} ({text})."
+def _growth_findings(old: Track, new: Track) -> Iterator[Finding]:
+    if growth := _growth(old.cost_usd, new.cost_usd, FLOOR_USD):
+        detail = f"{usd(old.cost_usd)} to {usd(new.cost_usd)} ({growth})."
         yield Finding(kind="costlier", model=new.model, task=new.task, detail=detail)
-    if text := _grew(old.seconds, new.seconds, FLOOR_SECONDS):
-        detail = f"{duration(old.seconds or 0)} to {duration(new.seconds or 0)} ({text})."
+    if growth := _growth(old.seconds, new.seconds, FLOOR_SECONDS):
+        detail = f"{duration(old.seconds or 0)} to {duration(new.seconds or 0)} ({growth})."
         yield Finding(kind="slower", model=new.model, task=new.task, detail=detail)
 
 
-def _grew(old: float | None, new: float | None, floor: float) -> str | None:
+def _growth(old: float | None, new: float | None, floor: float) -> str | None:
+    """Describe a rise that is large enough to report."""
     if old is None or new is None or new <= floor or new < round(old * GROWTH, 9):
         return None
     return f"+{new / old - 1:.0%}" if old else "from nothing"
 
 
-def warnings(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
-    if run.shard:  # the other shards hold the rest of each model and task
+def _missing_models(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
+    if run.shard:  # the other shards hold the rest of each model
         return
-    measured = marks_by_pair(run)
-    present = {model for model, _ in measured}
-    known = {model for model, _ in before}
-    if lost := [model.name for model in run.models if not model.control and model.name in known - present]:
-        yield f"Measured before and missing now: {listed(lost)}."
+    unmeasured = {model for model, _ in before} - {model for model, _ in marks_by_pair(run)}
+    if names := [model.name for model in run.models if not model.control and model.name in unmeasured]:
+        yield f"Measured before and missing now: {listed(names)}."
     if baseline:
-        dropped = {model for model, _ in respelt(marks_by_pair(baseline), run)} - {model.name for model in run.models}
-        if names := [model.name for model in baseline.models if not model.control and model.name in dropped]:
+        dropped = {model.lower() for model, _ in marks_by_pair(baseline)} - {model.name.lower() for model in run.models}
+        if names := [model.name for model in baseline.models if not model.control and model.name.lower() in dropped]:
             yield f"Measured in the baseline and missing from this run's plan: {listed(names)}."
+
+
+def _tasks_that_all_failed(run: Run) -> Iterator[str]:
+    if run.shard:  # the other shards hold the rest of each task
+        return
+    rows = {model.name: model.row or model.name for model in run.models}
     controls = run.controls
-    passes = defaultdict(list)
-    for (model, task), marks in measured.items():
+    tried_by = defaultdict(set)
+    passed = set()
+    for (model, task), marks in marks_by_pair(run).items():
         if model not in controls:
-            passes[task].append(count(marks).passed)
-    if hopeless := [task for task, counts in passes.items() if len(counts) > 1 and not any(counts)]:
-        yield f"Every model failed {listed(hopeless)}. Suspect the task or the assistant before the models."
+            tried_by[task].add(rows.get(model, model))
+            if count(marks).passed:
+                passed.add(task)
+    if tasks := [task for task, models in tried_by.items() if len(models) > 1 and task not in passed]:
+        yield f"Every model failed {listed(tasks)}. Suspect the task or the assistant before the models."
 
 
-def notes(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> Iterator[str]:
-    measured = marks_by_pair(run)
-    both = [(before[pair], after[pair]) for pair in measured if pair in before]
-    yield from dict.fromkeys(
-        model_id_changed(new.model, old.model_id, new.model_id)
-        for old, new in both
-        if _differ(old.model_id, new.model_id)
-    )
-    yield from dict.fromkeys(image_changed(old.image, new.image) for old, new in both if _differ(old.image, new.image))
-    if edited := [new.task for old, new in both if _differ(old.digest, new.digest)]:
-        yield f"The task itself changed: {listed(edited)}."
+def _changed_conditions(run: Run, before: Tracks, after: Tracks) -> list[str]:
+    """Note each model id, image and task that is not what it was when the pair was last measured."""
+    tasks = {task.id: task for task in run.tasks}
+    model_ids, images, edited = [], [], []
+    for pair in marks_by_pair(run):
+        if pair not in before:
+            continue
+        old, new = before[pair], after[pair]
+        if old.model_id and new.model_id and old.model_id != new.model_id:
+            model_ids.append(model_id_changed(new.model, old.model_id, new.model_id))
+        if old.image and new.image and old.image != new.image:
+            images.append(image_changed(old.image, new.image))
+        if old.digest and new.digest and not tasks[new.task].matches(old.digest):
+            edited.append(new.task)
+    notes = list(dict.fromkeys(model_ids + images))
+    if edited:
+        notes.append(f"The task itself changed: {listed(edited)}.")
+    return notes
+
+
+def _advice(run: Run, after: Tracks, accepted: Mapping[Pair, str]) -> Iterator[str]:
+    measured, controls = marks_by_pair(run), run.controls
     for model, task in accepted:
         if (model, task) in measured and after[model, task].history[-1].verdict in ("steady", "fixed"):
             yield f"{model} passes {task}: remove it from accepted.json, where it would hide the next regression."
-    controls = run.controls
-    sizes = [sum(len(past.marks) for past in after[pair].history) for pair in measured if pair[0] not in controls]
-    if sizes and max(sizes) < ENOUGH_HISTORY:
+    history_sizes = []
+    for model, task in measured:
+        if model not in controls:
+            history_sizes.append(sum(len(entry.marks) for entry in after[model, task].history))
+    if history_sizes and max(history_sizes) < ENOUGH_HISTORY:
         yield f"Too little history to confirm a regression. {GET_HISTORY}"
-
-
-def _differ(old: str | None, new: str | None) -> bool:
-    return bool(old and new and old != new)

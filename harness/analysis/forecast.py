@@ -1,4 +1,4 @@
-"""What a planned run is likely to cost, from what the same cells cost before."""
+"""Estimates what a planned run will cost, from what the same cells cost before."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,15 +13,27 @@ MAX_RUNS = 10
 
 
 def expected_cost(planned: Sequence[Pair], newest_first: Iterable[Run]) -> str:
-    """A task that a model has not run is taken to cost that model's mean. Every attempt and helper counts."""
-    costs: dict[Pair | str, list[float]] = defaultdict(list)
-    for cell in (cell for run in islice(newest_first, MAX_RUNS) for cell in run.cells):
-        if cell.measured and cell.attempts and not any(one.unknown_cost for one in cell.attempts):
-            for key in ((cell.model.lower(), cell.task), cell.model.lower()):
-                costs[key].append(sum(attempt.spent_usd for attempt in cell.attempts))
-    samples = [(model, costs[model.lower(), task] or costs[model.lower()]) for model, task in planned]
-    known = f"{usd(sum(fmean(some) for _, some in samples if some))}, by earlier runs and before any rerun"
-    if not (unknown := [model for model, some in samples if not some]):
+    """Say what the planned cells are likely to cost, with every attempt and helper counted.
+
+    A task that a model has not run is taken to cost that model's mean.
+    """
+    pair_costs, model_costs = defaultdict(list), defaultdict(list)
+    for run in islice(newest_first, MAX_RUNS):
+        for cell in run.cells:
+            if cell.measured and cell.attempts and not any(attempt.unknown_cost for attempt in cell.attempts):
+                cost = sum(attempt.spent_usd for attempt in cell.attempts)
+                pair_costs[cell.model.lower(), cell.task].append(cost)
+                model_costs[cell.model.lower()].append(cost)
+    pair_means = {pair: fmean(costs) for pair, costs in pair_costs.items()}
+    model_means = {model: fmean(costs) for model, costs in model_costs.items()}
+    total, unpriced = 0.0, []
+    for model, task in planned:
+        if model.lower() in model_means:
+            total += pair_means.get((model.lower(), task), model_means[model.lower()])
+        else:
+            unpriced.append(model)
+    known = f"{usd(total)}, by earlier runs and before any rerun"
+    if not unpriced:
         return known
-    missing = f"unknown for {plural(len(unknown), 'cell')}, since no earlier run priced {listed(unknown)}"
-    return missing if len(unknown) == len(samples) else f"{known}; {missing}"
+    missing = f"unknown for {plural(len(unpriced), 'cell')}, since no earlier run priced {listed(unpriced)}"
+    return missing if len(unpriced) == len(planned) else f"{known}; {missing}"

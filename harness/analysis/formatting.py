@@ -1,46 +1,45 @@
-"""Figures, lists and sentences, worded the same in every report."""
+"""Writes figures, lists and sentences the same way for every report."""
 
 from collections.abc import Iterable
 
-from harness.contract.results import Cell
-
-# By kind of finding, the most urgent first.
-HEADINGS = {
-    "regression": "Confirmed regressions",
-    "open": "Regressions still open",
-    "costlier": "Costlier",
-    "slower": "Slower",
-    "fixed": "Fixed",
-    "unconfirmed": "Unconfirmed",
-    "flaky": "Flaky",
-    "accepted": "Accepted regressions",
-}
-
 
 def plural(number: int, noun: str, nouns: str = "") -> str:
-    return f"{number:,} {noun if number == 1 else nouns or noun + 's'}"
+    """Write a number with its noun, as in "3 cells". `nouns` is an irregular plural."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {nouns or noun + 's'}"
 
 
 def listed(names: Iterable[str], limit: int = 12) -> str:
+    """Join the distinct names with commas, and count those past the limit."""
     unique = list(dict.fromkeys(names))
-    return ", ".join(unique[:limit]) + (f" and {len(unique) - limit:,} more" if len(unique) > limit else "")
+    text = ", ".join(unique[:limit])
+    if len(unique) > limit:
+        text += f" and {len(unique) - limit:,} more"
+    return text
 
 
 def usd(amount: float | None) -> str:
+    """Write an amount of dollars with enough digits that a small one never reads as zero."""
     if amount is None:
         return "unknown"
-    if 0 < amount < 0.0001:
-        return "<$0.0001"
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:.3f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    if amount == 0 or amount >= 0.1:
+        return f"${amount:,.2f}"
+    if amount >= 0.01:
+        return f"${amount:.3f}"
+    return f"${amount:.4f}" if amount >= 0.0001 else "<$0.0001"
 
 
-def usd_total(known: float, *, some_unknown: bool) -> str:
+def usd_total(known: float, *, some_unknown: bool = False, estimated: bool = False) -> str:
+    """Write a sum of costs, and say if part of it is an estimate or is missing."""
+    text = f"{usd(known)} (estimated)" if estimated else usd(known)
     if not some_unknown:
-        return usd(known)
-    return f"{usd(known)} + unknown" if known else "unknown"
+        return text
+    return f"{text} + unknown" if known else "unknown"
 
 
 def duration(seconds: float) -> str:
+    """Write a time as "12.3s", "4m05s" or "2h10m"."""
     if seconds < 100:
         return f"{seconds:.1f}s"
     minutes, rest = divmod(round(seconds), 60)
@@ -48,29 +47,30 @@ def duration(seconds: float) -> str:
 
 
 def percent(share: float | None) -> str:
+    """Write a share as a whole percentage. Only all is 100%, and only none is 0%."""
     if share is None:
         return "-"
-    return f"{min(max(share, 0.01), 0.99) if 0 < share < 1 else share:.0%}"  # only all is 100%, and only none 0%
+    if 0 < share < 1:
+        share = min(max(share, 0.01), 0.99)
+    return f"{share:.0%}"
 
 
 def percent_within(share: float | None, interval: tuple[float, float]) -> str:
+    """Write a share with its interval, as in "80% (49-94%)"."""
     low, high = interval
     return f"{percent(share)} ({low * 100:.0f}-{high:.0%})"
 
 
 def short_digest(image: str | None) -> str:
+    """Shorten an image's digest to the twelve characters that Docker shows."""
     return image.rpartition("sha256:")[2][:12] if image else "none"
 
 
 def image_changed(old: str | None, new: str | None) -> str:
+    """Write the note for a change of image."""
     return f"The image changed from {short_digest(old)} to {short_digest(new)}."
 
 
 def model_id_changed(model: str, old: str | None, new: str | None) -> str:
+    """Write the note for a row that now resolves to another model id."""
     return f"The model id of {model} changed from {old} to {new}."
-
-
-def other_refusals(cell: Cell) -> list[str]:
-    """Those that the cell's reason does not already give."""
-    told = (f"The {one.by} refused {one.tool}: {one.reason}" for one in cell.refusals)
-    return [text for text in told if not cell.reason.startswith(f"{text}.")]

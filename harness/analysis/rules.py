@@ -46,7 +46,7 @@ class Rules:
 
 def read_metric(run: Run, name: str, cells: Sequence[Cell]) -> Metric:
     """Work out one of the run's rates, or one of `TASK_METRICS`, over these cells."""
-    if name in run.rates:
+    if name in run.rates or name not in TASK_METRICS:  # the tasks that give a rate may not have been chosen
         return Metric.of(list(cells), name)
     samples = [sample for sample in map(TASK_METRICS[name], cells) if sample is not None]
     return Metric(value=fmean(samples) if samples else None, samples=len(samples))

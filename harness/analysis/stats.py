@@ -1,7 +1,7 @@
-"""Counting passes, and how far a count can be trusted."""
+"""Counts passes, and says how far a count can be trusted."""
 
 from collections.abc import Iterable
-from math import comb, sqrt
+from math import comb, exp, fsum, lgamma, sqrt
 from typing import NamedTuple
 
 from harness.contract.results import Cell
@@ -10,20 +10,25 @@ Z = 1.96  # 95% intervals
 
 
 class Tally(NamedTuple):
+    """Counts the passes and the misses among some measured cells."""
+
     passed: int = 0
     missed: int = 0
 
     @classmethod
     def of(cls, cells: Iterable[Cell]) -> "Tally":
-        statuses = [cell.status for cell in cells]
-        return cls(statuses.count("pass"), statuses.count("fail"))
+        """Count the cells that were measured."""
+        passes = [cell.status == "pass" for cell in cells if cell.measured]
+        return cls(sum(passes), len(passes) - sum(passes))
 
     @property
     def measured(self) -> int:
+        """Count the passes and the misses together."""
         return self.passed + self.missed
 
     @property
     def rate(self) -> float | None:
+        """Return the share that passed, or `None` if nothing was measured."""
         return self.passed / self.measured if self.measured else None
 
     def __str__(self) -> str:
@@ -31,11 +36,12 @@ class Tally(NamedTuple):
 
 
 def interval(tally: Tally) -> tuple[float, float]:
+    """Return the 95% interval of a pass rate."""
     return wilson(tally.rate or 0, tally.measured)
 
 
 def wilson(share: float, samples: float) -> tuple[float, float]:
-    """Wilson's interval, which stays honest at 0% and 100%."""
+    """Return Wilson's 95% interval, which does not shrink to nothing at 0% and 100%."""
     weight = samples + Z**2
     centre = (share * samples + Z**2 / 2) / weight
     half = Z * sqrt(samples * share * (1 - share) + Z**2 / 4) / weight
@@ -43,13 +49,25 @@ def wilson(share: float, samples: float) -> tuple[float, float]:
 
 
 def pass_hat_k(tasks: Iterable[Tally], k: int) -> float | None:
-    """The chance that k trials of a task all pass, averaged over the tasks that have k."""
+    """Return the chance that k trials of a task all pass, averaged over the tasks that have k."""
     chances = [comb(task.passed, k) / comb(task.measured, k) for task in tasks if task.measured >= k]
     return sum(chances) / len(chances) if chances else None
 
 
 def chance_of_fall(before: Tally, now: Tally) -> float:
-    """Fisher's exact test, one-sided: how often luck alone leaves `now` with so few of the passes."""
+    """Return how often luck alone leaves `now` with so few of the passes: Fisher's exact test, one-sided.
+
+    It works in logarithms, because exact binomial coefficients take minutes at thousands of trials.
+    """
     passed, missed = before.passed + now.passed, before.missed + now.missed
-    ways = sum(comb(passed, few) * comb(missed, now.measured - few) for few in range(now.passed + 1))
-    return ways / comb(passed + missed, now.measured)
+    all_ways = _log_comb(passed + missed, now.measured)
+    fewest = max(0, now.measured - missed)
+    chance = fsum(
+        exp(_log_comb(passed, passes) + _log_comb(missed, now.measured - passes) - all_ways)
+        for passes in range(fewest, now.passed + 1)
+    )
+    return float(f"{chance:.9g}")  # so that 1 in 20 is 0.05, and not a hair over a limit
+
+
+def _log_comb(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": cells.show,
     "repro": cells.repro,
     "recheck": cells.recheck,
+    "report": reports.report,
     "compare": reports.compare,
     "merge": reports.merge,
     "export": reports.export,

@@ -20,8 +20,7 @@ def show(
 ) -> None:
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
-    from harness.report.transcript import print_transcript
-    from harness.store.evidence import read_events
+    from harness.report.transcript import print_transcript, read_transcript
     from harness.store.journal import with_private_records
     from harness.store.layout import Output
     from harness.store.private import revealed
@@ -32,8 +31,8 @@ def show(
     if cell.private and not reveal:
         print_transcript(cell, None, console)
     else:
-        events = read_events(folder) if folder else []
-        print_transcript(revealed(cell, folder), events, console)
+        entries = read_transcript(folder) if folder else []
+        print_transcript(revealed(cell, folder), entries, console)
     if folder:
         console.print(f"\nFiles: {folder}")
 

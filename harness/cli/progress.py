@@ -1,5 +1,8 @@
 """Shows progress on stderr: a line for each thing that happens, and on a terminal a live line below them."""
 
+import os
+from pathlib import Path
+
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
@@ -7,12 +10,30 @@ from rich.table import Column
 from harness.contract.results import Cell
 from harness.text import one_line, printable
 
+MAX_DAMAGED = 20  # cells that are named
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
+
+
+class _PipeSafeConsole(Console):
+    def on_broken_pipe(self) -> None:
+        """Drop all further output. Rich would exit, but the work must go on when a reader such as `head` leaves."""
+        self.quiet = True
+        with Path(os.devnull).open("wb") as nowhere:  # or Python's last flush would fail and change the exit status
+            os.dup2(nowhere.fileno(), self.file.fileno())
 
 
 def plain_console(*, stderr: bool = False) -> Console:
     """Make a console that prints text as text, so that a model's `[red]` or `:smile:` stays as it was written."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return _PipeSafeConsole(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def name_damaged_cells(problems: list[str]) -> None:
+    """Say on stderr which cells were passed over because their files cannot be read."""
+    console = plain_console(stderr=True)
+    for problem in problems[:MAX_DAMAGED]:
+        console.print(f"Passed over {problem}")
+    if len(problems) > MAX_DAMAGED:
+        console.print(f"Passed over {len(problems) - MAX_DAMAGED:,} more cells.")
 
 
 class TerminalProgress:

@@ -1,4 +1,4 @@
-"""The commands that work on stored runs: `compare`, `merge` and `export`."""
+"""Defines the commands that work on stored runs: `report`, `compare`, `merge` and `export`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,6 +14,21 @@ if TYPE_CHECKING:
     from harness.analysis.rules import Rules
     from harness.contract.results import Run
 
+StoredRun = Annotated[str, typer.Option("--run", metavar="ID", help="A run's id, a run file, or latest.")]
+
+
+def report(name: StoredRun = "latest", out: Out = DEFAULT_OUT) -> None:
+    """Print a stored run's summary, and write its report.md and report.html again."""
+    from harness.cli.progress import name_damaged_cells, plain_console
+    from harness.report.publish import write_reports
+    from harness.report.terminal import print_summary
+    from harness.store.layout import Output
+
+    run, console = _find_run(name, out), plain_console()
+    print_summary(run, console)
+    name_damaged_cells(write_reports(run, Output(out)))
+    console.print(f"\nReport: {out / 'report.html'}")
+
 
 def compare(
     before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
@@ -22,18 +37,17 @@ def compare(
     suite: SuiteFolder = None,
 ) -> None:
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
-    from rich.console import Console
-
     from harness.analysis.review import review
+    from harness.cli.progress import plain_console
     from harness.report.terminal import print_comparison
 
-    baseline, run = _find(before, out), _find(after, out)
+    baseline, run = _find_run(before, out), _find_run(after, out)
     if baseline.id == run.id:
         raise UsageError(f"A and B are both the run {run.id}. Give two different runs.")
     if baseline.suite != run.suite:
         raise UsageError(f"A is a run of {baseline.suite!r} and B of {run.suite!r}. Give two runs of one suite.")
-    run.review = review(run, baseline, _rules(suite, run, out))
-    print_comparison(run, baseline, Console())
+    run.review = review(run, baseline, _rules_of(run, suite, out))
+    print_comparison(run, baseline, plain_console())
     if run.review.failed:
         raise typer.Exit(1)
 
@@ -46,64 +60,70 @@ def merge(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on any miss.")] = False,
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
-    from rich.console import Console
-
     from harness.analysis.formatting import plural
     from harness.analysis.review import review
+    from harness.cli.progress import plain_console
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
     from harness.store.baseline import earlier_runs
     from harness.store.layout import Output, load_run
-    from harness.store.merge import copy_cells, join, shared_baseline
+    from harness.store.merge import copy_cells, join_shards, shared_baseline
 
-    parts = [(path, load_run(path)) for path in files]
-    run, output = join(parts), Output(out)
-    required, rules = names("--require", require), _rules(suite, run, out)
-    run.review = review(
-        run, shared_baseline(parts), rules, require=required, strict=strict, earlier=earlier_runs(output, run)
-    )
+    shards = [(path, load_run(path)) for path in files]
+    run, output = join_shards(shards), Output(out)
+    required, rules = names("--require", require), _rules_of(run, suite, out)
+    earlier = earlier_runs(output, run)
+    run.review = review(run, shared_baseline(shards), rules, require=required, strict=strict, earlier=earlier)
     try:
-        if absent := copy_cells(parts, run, output):
+        if absent := copy_cells(shards, run, output):
             run.review.notes.append(
                 f"The files of {plural(absent, 'cell')} were not beside their shard's run file, so they have no "
                 "transcript and no repro. Merge again with each shard's whole output folder in place."
             )
         output.save(run)
-        write_reports(run, output)
     except OSError as error:
         raise UsageError(f"Cannot write to {out}: {error.strerror or error}. Choose another --out.") from None
-    print_summary(run, Console())
-    typer.echo(f"Report: {out / 'report.html'}")
+    console = plain_console()
+    print_summary(run, console)
+    write_reports(run, output)
+    console.print(f"Report: {out / 'report.html'}")
     raise typer.Exit(exit_status(run))
 
 
 def export(
     kind: Annotated[str, typer.Argument(metavar="FORMAT", help="Such as junit, atif or langfuse.")],
-    run: Annotated[str, typer.Option(help="A run's id, a run file, or latest.")] = "latest",
+    name: StoredRun = "latest",
     out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
     env_file: EnvFile = None,
 ) -> None:
     """Write a run as JUnit XML or its cells as ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.experiments import upload
+    from harness.cli.progress import name_damaged_cells, plain_console
     from harness.export.formats import EXPORTS
     from harness.store.layout import Output
 
     kind = kind.strip().lower()
-    if kind not in (formats := (*EXPORTS, "langfuse")):
+    formats = [*EXPORTS, "langfuse"]
+    if kind not in formats:
         raise unknown("format", kind, formats)
-    stored = _find(run, out)
+    run = _find_run(name, out)
     if kind == "langfuse":
-        upload(stored, out, None, environment_with(env_file))
+        upload(run, out, None, environment_with(env_file))
         return
-    target = to or out / EXPORTS[kind].place.format(run=stored.id)
+    target = to or out / EXPORTS[kind].place.format(run=run.id)
+    damaged: list[str] = []
     try:
-        typer.echo(f"Wrote {EXPORTS[kind].write(stored, Output(out), target)} to {target}")
+        written = EXPORTS[kind].write(run, Output(out), target, damaged.append)
     except OSError as error:
         raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another place with --to.") from None
+    finally:
+        name_damaged_cells(damaged)
+    plain_console().print(f"Wrote {written} to {target}")
 
 
-def _find(name: str, out: Path) -> "Run":
+def _find_run(name: str, out: Path) -> "Run":
+    """Load a run that is given as `latest`, an output folder, a file or an id."""
     from harness.store.layout import Output, load_run
 
     if name == "latest":
@@ -114,7 +134,7 @@ def _find(name: str, out: Path) -> "Run":
     return load_run(name) if is_path else Output(out).load(name)
 
 
-def _rules(suite: Path | None, run: "Run", out: Path) -> "Rules":
+def _rules_of(run: "Run", suite: Path | None, out: Path) -> "Rules":
     from harness.store.journal import stored_suite
     from harness.store.layout import Output
     from harness.suite.rules import load_rules

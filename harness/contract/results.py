@@ -213,14 +213,23 @@ class Run(BaseModel):
     @property
     def metrics(self) -> dict[str, dict[str, Metric]]:
         """Return the rates by model. They are written to the file, but always worked out from the cells."""
-        models = self.models if self.experiment else []
-        own = {model.name: [cell for cell in self.cells if cell.model == model.name] for model in models}
-        return {name: {rate: Metric.of(cells, rate) for rate in self.rates} for name, cells in own.items()}
+        rates = self.rates
+        metrics = {}
+        for model in self.models if rates else []:
+            cells = [cell for cell in self.cells if cell.model == model.name]
+            metrics[model.name] = {rate: Metric.of(cells, rate) for rate in rates}
+        return metrics
 
     @property
     def rates(self) -> dict[str, Better]:
         """Return which way each of its rates is better."""
-        return {**self.experiment.rates, COMPLETION: "higher"} if self.experiment else {}
+        rates = {name: better for task in self.tasks for name, better in task.rates.items()}
+        return {**rates, **self.experiment.rates, COMPLETION: "higher"} if self.experiment else rates
+
+    @property
+    def judged_by_rates(self) -> bool:
+        """Say whether its rates alone judge it. An experiment's items pass by chance, so they keep no history."""
+        return self.experiment is not None
 
     @property
     def mode(self) -> Mode | None:

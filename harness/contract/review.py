@@ -1,27 +1,36 @@
-"""What a run means beside the runs before it."""
+"""Describes what a run means beside the runs before it. All of this is stored in the run file."""
 
-from typing import Literal
+from typing import Literal, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 # steady: every trial passed.  failing: it has no pass on record.  The rest are explained in docs/regressions.md.
 Verdict = Literal["steady", "failing", "regression", "accepted", "unconfirmed", "flaky", "fixed"]
+# The most urgent first. `open` is a confirmed regression that this run did not measure.
+FindingKind = Literal["regression", "open", "costlier", "slower", "fixed", "unconfirmed", "flaky", "accepted"]
+FINDING_KINDS = get_args(FindingKind)
+RateVerdict = Literal["better", "worse", "noise", "unknown"]
+VariantVerdict = Literal["better", "worse", "cannot tell"]
+GateState = Literal["passed", "failed", "not enforced"]
+Unit = Literal["rate", "usd", "steps"]
 
 
-class Past(BaseModel):
-    """One run's results for one model and task."""
+class HistoryEntry(BaseModel):
+    """Records one run's results for one model and task."""
 
     run: str
     marks: str = Field(pattern="^[PFpf]+$", description="P or F for each measured trial, then p or f for each rerun.")
     verdict: Verdict
+    seed: int | None = Field(default=None, description="The run's. Older versions did not note it.")
+    passed_trials: list[int] = Field(default=[], description="The trials whose values passed, with that seed.")
 
 
 class Track(BaseModel):
-    """One model and task over time. The fields after `history` describe its last entry."""
+    """Follows one model and task over time. The fields after `history` describe its last entry."""
 
     model: str
     task: str
-    history: list[Past] = Field(min_length=1, description="Oldest first, and bounded.")
+    history: list[HistoryEntry] = Field(min_length=1, description="Oldest first, and bounded.")
     since: str | None = Field(default=None, description="The run that confirmed a regression that still stands.")
     model_id: str | None = None
     image: str | None = None
@@ -31,38 +40,84 @@ class Track(BaseModel):
 
 
 class Finding(BaseModel):
-    """`open` is a confirmed regression that this run did not measure."""
+    """Reports a change in one model and task."""
 
-    kind: Literal["regression", "open", "costlier", "slower", "fixed", "unconfirmed", "flaky", "accepted"]
+    kind: FindingKind
     model: str
     task: str
     detail: str
 
 
 class RateChange(BaseModel):
-    """One of an experiment's rates, beside the baseline's."""
+    """Compares one of a run's rates with the baseline's."""
 
     model: str
     rate: str
-    verdict: Literal["better", "worse", "noise", "unknown"]
+    verdict: RateVerdict
     before: str
     after: str
     detail: str
 
 
+class PairedDifference(BaseModel):
+    """Compares a variant with its base on one figure, over the cases that both measured. Each case counts once."""
+
+    measure: str = Field(description="`passRate`, `meanCostUsd`, `meanSteps`, or one of the run's rates.")
+    unit: Unit
+    cases: int
+    base: float
+    variant: float
+    change: float = Field(description="The variant's figure less the base's.")
+    low: float = Field(description="The lower end of the change's 95% interval.")
+    high: float
+    verdict: VariantVerdict
+    more_cases: int | None = Field(default=None, description="About how many more would show `detectable`.")
+    detectable: float | None = None
+    estimated: bool = Field(default=False, description="Some of the costs are estimates.")
+
+
+class FlippedCase(BaseModel):
+    """Names a task that a variant passed more or less often than its base, and one trial that shows it."""
+
+    task: str
+    trials: int
+    base_passed: int
+    variant_passed: int
+    base_cell: str
+    variant_cell: str
+
+
+class VariantComparison(BaseModel):
+    """Compares one variant with its base, on one model or over several."""
+
+    variant: str
+    against: str = Field(description="`base`, or the first variant if the base was not run.")
+    rows: list[str] = Field(description="The one model or control, or else all the models.")
+    control: bool = False
+    differences: list[PairedDifference] = Field(min_length=1, description="The pass rate comes first.")
+    flipped: list[FlippedCase] = Field(default=[], description="Given for one model, not over several.")
+
+
 class Gate(BaseModel):
+    """Records one condition that decides the exit status."""
+
     name: str = Field(description="A metric, `--require` or `--strict`.")
     model: str | None = None
-    state: Literal["passed", "failed", "not enforced"]
+    state: GateState
     value: float | None = None
     samples: int = 0
     detail: str
 
 
 class Review(BaseModel):
+    """Holds a run's comparison with earlier runs, that of its variants, its gates, and the history to hand on."""
+
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
     baseline: str | None = None
     findings: list[Finding] = Field(default=[], description="The most urgent first.")
-    shifts: list[RateChange] = []
+    rate_changes: list[RateChange] = Field(default=[], alias="shifts")  # a stored name never changes
+    variants: list[VariantComparison] = []
     gates: list[Gate] = []
     warnings: list[str] = Field(default=[], description="What needs attention, but fails no gate.")
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")
@@ -71,6 +126,12 @@ class Review(BaseModel):
     )
 
     @property
+    def shifts(self) -> list[RateChange]:
+        """Return `rate_changes` under its stored name, which programs written for the first release use."""
+        return self.rate_changes
+
+    @property
     def failed(self) -> bool:
+        """Say whether a gate failed or a confirmed regression stands."""
         regressed = any(finding.kind == "regression" for finding in self.findings)
         return regressed or any(gate.state == "failed" for gate in self.gates)

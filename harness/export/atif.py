@@ -1,4 +1,4 @@
-"""Each cell as a trajectory in the Agent Trajectory Interchange Format, v1.8."""
+"""Writes each cell as a trajectory in the Agent Trajectory Interchange Format, v1.8."""
 
 import json
 from collections.abc import Callable
@@ -9,20 +9,32 @@ from typing import Any
 from harness.contract.events import Event
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role
+from harness.errors import UsageError
 from harness.store.evidence import read_events, read_image
 from harness.store.files import write_atomically
 from harness.store.layout import Output
+from harness.text import one_line
 
 Json = dict[str, Any]
 ImagePart = Callable[[str], Json | None]
 
 
-def write_atif(run: Run, output: Output, target: Path) -> int:
-    """Writes `<cell>/trajectory.json` and its screenshots for each cell that has events. Returns how many."""
+def write_atif(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> int:
+    """Write `<cell>/trajectory.json` and its screenshots for each cell that has events, and return how many.
+
+    A cell whose files cannot be read is named to `warn` and passed over.
+    """
     written = 0
     for cell in run.all_cells:
-        folder = output.cell_folder(run.id, cell)
-        if folder and (events := read_events(folder)):
+        if cell.private or not cell.attempts:
+            continue
+        try:
+            folder = output.require_cell_folder(run.id, cell)
+            events = read_events(folder)
+        except (UsageError, OSError) as error:
+            warn(one_line(f"{cell.id}: {error}", 600))
+            continue
+        if events:
             document = trajectory(run, cell, events, partial(_copy_image, folder, target / cell.id))
             write_atomically(target / cell.id / "trajectory.json", json.dumps(document, indent=1) + "\n")
             written += 1
@@ -39,6 +51,7 @@ def _copy_image(source: Path, target: Path, name: str) -> Json | None:
 
 
 def trajectory(run: Run, cell: Cell, events: list[Event], image_part: ImagePart) -> Json:
+    """Return one cell's trajectory. `image_part` stores a screenshot and gives the content part that names it."""
     model = next((model for model in run.models if model.name == cell.model), None)
     names = {helper.role: helper.model for helper in cell.helpers}
     names["tested"] = (model and model.model_id) or cell.model
@@ -60,6 +73,7 @@ def trajectory(run: Run, cell: Cell, events: list[Event], image_part: ImagePart)
         "extra": {
             **cell.model_dump(include={"model", "task", "trial", "status", "cause", "reason", "rerun", "refusals"}),
             "control": bool(model and model.control),
+            "cost_estimated": cell.cost_estimated,
             "partial_run": bool(run.partial),
         },
     }
@@ -78,11 +92,11 @@ def _steps(events: list[Event], names: dict[Role, str], image_part: ImagePart) -
             if event.kind == "reply" or turn is None:
                 turn = {"source": "agent", "model_name": names.get(event.role, event.role), "message": ""}
                 steps.append(turn)
-            _add(turn, event, image_part)
+            _add_to_turn(turn, event, image_part)
     return steps
 
 
-def _add(turn: Json, event: Event, image_part: ImagePart) -> None:
+def _add_to_turn(turn: Json, event: Event, image_part: ImagePart) -> None:
     if event.kind == "reply":
         turn["message"] = event.text
         if event.reasoning:

@@ -1,4 +1,4 @@
-"""The formats that `conch-eval export` writes."""
+"""Lists the formats that `conch-eval export` writes."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,23 +13,27 @@ from harness.report.summary import Summary
 from harness.store.files import write_atomically
 from harness.store.layout import Output
 
+Warn = Callable[[str], None]
 
-class Export(NamedTuple):
+
+class ExportFormat(NamedTuple):
+    """Says where a format goes and how it is written."""
+
     place: str  # in the output folder, unless --to is given; `{run}` is the run's id
-    write: Callable[[Run, Output, Path], str]  # says what it wrote
+    write: Callable[[Run, Output, Path, Warn], str]  # says what it wrote
 
 
-def _junit(run: Run, output: Output, target: Path) -> str:
+def _junit(run: Run, output: Output, target: Path, warn: Warn) -> str:
     write_atomically(target, render_junit(Summary(run), output))
     return plural(len(run.cells), "cell")
 
 
-def _atif(run: Run, output: Output, target: Path) -> str:
-    if written := write_atif(run, output, target):
+def _atif(run: Run, output: Output, target: Path, warn: Warn) -> str:
+    if written := write_atif(run, output, target, warn):
         return plural(written, "trajectory", "trajectories")
     if all(cell.private for cell in run.cells):
         raise UsageError(f"Every item of run {run.id} is private, so it has no trajectory to export.")
     raise UsageError(f"No cell has events in {output.run_folder(run.id)}. Check --out, or choose a --run.")
 
 
-EXPORTS = {"junit": Export("junit.xml", _junit), "atif": Export("atif/{run}", _atif)}
+EXPORTS = {"junit": ExportFormat("junit.xml", _junit), "atif": ExportFormat("atif/{run}", _atif)}

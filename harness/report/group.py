@@ -1,7 +1,8 @@
-"""Some trials, added up and worded: one alone, those of one model and task, or all of one model's."""
+"""Adds up some trials for a report: one alone, those of one model and task, or all of one model's."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 from harness.analysis.formatting import duration, percent, percent_within, plural, usd_total
 from harness.analysis.history import by_pair
@@ -9,62 +10,94 @@ from harness.analysis.stats import Tally, interval, pass_hat_k
 from harness.contract.results import Cell
 
 
+class UsageTotals(NamedTuple):
+    """Gives what some cells used, as text."""
+
+    steps: str = "-"
+    tokens: str = "-"
+    cost: str = "-"
+    time: str = "-"
+
+
 @dataclass
 class Group:
+    """Holds some cells, and writes their figures."""
+
     cells: list[Cell]
 
     @cached_property
     def tally(self) -> Tally:
+        """Count the passes and misses."""
         return Tally.of(self.cells)
 
     @cached_property
     def started(self) -> list[Cell]:
+        """Return the cells that were not skipped."""
         return [cell for cell in self.cells if cell.status != "skipped"]
 
     @property
     def status(self) -> str:
-        if self.tally.measured:
-            return "mixed" if all(self.tally) else "pass" if self.tally.passed else "fail"
-        return "error" if self.started else "skipped" if self.cells else "-"
+        """Return one status for them all, which is `mixed` if some passed and some missed."""
+        if self.tally.passed:
+            return "mixed" if self.tally.missed else "pass"
+        if self.tally.missed:
+            return "fail"
+        if self.started:
+            return "error"
+        return "skipped" if self.cells else "-"
 
     @property
     def result(self) -> str:
-        repeated = len(self.cells) > 1 and self.tally.measured
-        return f"{self.status} {self.tally.passed}/{self.tally.measured}" if repeated else self.status
+        """Write the status, with a count if there are several trials: "mixed 3/5"."""
+        if len(self.cells) > 1 and self.tally.measured:
+            return f"{self.status} {self.tally.passed}/{self.tally.measured}"
+        return self.status
 
     @property
     def score(self) -> str:
+        """Write the passes among the measured cells: "9 of 10"."""
         return str(self.tally) if self.tally.measured else "-"
 
     @property
     def rate(self) -> str:
+        """Write the pass rate with its 95% interval."""
         return percent_within(self.tally.rate, interval(self.tally)) if self.tally.measured else "-"
 
     def pass_hat(self, k: int) -> str:
+        """Write the share of tasks whose k trials all pass."""
         return percent(pass_hat_k(map(Tally.of, by_pair(self.cells).values()), k))
 
     @property
-    def lost(self) -> str:
+    def unmeasured(self) -> str:
+        """Write how many cells gave no result: "1 error, 2 skipped"."""
         errors, skipped = len(self.started) - self.tally.measured, len(self.cells) - len(self.started)
-        return ", ".join([plural(errors, "error")] * bool(errors) + [f"{skipped:,} skipped"] * bool(skipped))
+        parts = []
+        if errors:
+            parts.append(plural(errors, "error"))
+        if skipped:
+            parts.append(f"{skipped:,} skipped")
+        return ", ".join(parts)
 
     @property
-    def usage(self) -> list[str]:
-        """Steps, tokens, cost and time."""
+    def usage(self) -> UsageTotals:
+        """Add up the steps, tokens, cost and time of the cells that were started."""
         if not self.started:
-            return ["-"] * 4
+            return UsageTotals()
         costs = [cell.cost_usd for cell in self.started]
-        return [
-            f"{sum(cell.steps for cell in self.started):,}",
-            f"{sum(cell.tokens.input + cell.tokens.output for cell in self.started):,}",
-            usd_total(sum(cost or 0 for cost in costs), some_unknown=None in costs),
-            duration(sum(cell.seconds for cell in self.started)),
-        ]
+        estimated = any(cell.cost_estimated for cell in self.started)
+        return UsageTotals(
+            steps=f"{sum(cell.steps for cell in self.started):,}",
+            tokens=f"{sum(cell.tokens.input + cell.tokens.output for cell in self.started):,}",
+            cost=usd_total(sum(cost or 0 for cost in costs), some_unknown=None in costs, estimated=estimated),
+            time=duration(sum(cell.seconds for cell in self.started)),
+        )
 
     @cached_property
     def figures(self) -> str:
+        """Write the usage on one line."""
         if not self.started:
             return ""
         steps, tokens, cost, time = self.usage
-        cost = "cost unknown" if cost == "unknown" else cost
+        if cost == "unknown":
+            cost = "cost unknown"
         return f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"

@@ -1,69 +1,102 @@
-"""`report.md`, sized for a CI job's summary."""
+"""Renders `report.md`, sized for a CI job's summary."""
 
 import re
-from collections.abc import Iterable, Iterator
 
-from harness.analysis.formatting import HEADINGS
-from harness.report.summary import Summary, command
+from harness.report.summary import FINDING_HEADINGS, Summary, Table, cell_command
 from harness.store.layout import Output
 from harness.text import one_line
 
 # A job summary holds 1 MiB. Each section has its own share, so that a long one never crowds out the next.
-BIG_SECTION_BYTES = 300_000  # the matrix, and the misses
-SECTION_BYTES = 25_000  # each of the other sixteen
+BIG_SECTION_BYTES = 200_000  # the matrix, the misses and the variants
+SECTION_BYTES = 25_000  # each of the other seventeen
+MAX_FLIPPED = 50  # of one comparison
 ICONS = {"pass": "✅", "fail": "❌", "mixed": "🟡", "error": "⚠️"}
 
 
 def plain(text: str) -> str:
-    """Escapes what Markdown could read as markup, a link, an emoji or a formula."""
+    """Escape what Markdown could read as markup, a link, an emoji or a formula."""
     return re.sub(r"[\\`*_\[\]<>|&~#$@]|:(?=\S)|(?<=www)\.|^[-+]", r"\\\g<0>", one_line(text, 600), flags=re.I)
 
 
 def code(text: str) -> str:
-    """A code span, in which even an address is not made a link. A model's words go in one."""
+    """Put text in a code span, where even an address is not made a link. A model's words go in one."""
     line = one_line(text, 2000) or "no reason was recorded"
     fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
     return f"{fence} {line} {fence}" if len(fence) > 1 else f"`{line}`"
 
 
 def render_markdown(summary: Summary, output: Output) -> str:
+    """Return the text of `report.md`."""
     review = summary.review
     blocks = [
-        f"# {ICONS[summary.tone]} {plain(summary.verdict)}",
+        f"# {ICONS[summary.tone]} {plain(summary.headline)}",
         " ".join(map(plain, summary.lead)),
         _section("Failed gates", [f"- {code(summary.gate_line(gate))}" for gate in summary.failed_gates]),
+        _findings(summary, "regression"),
+        _section("Warnings", _bullets(review.warnings)),
+        _section("Variants", _variants(summary), BIG_SECTION_BYTES),
+        _section("Rates", _plain_table(summary.rates_table)),
+        _section("Against the earlier run", _bullets(summary.rate_change_lines)),
     ]
-    comparison = {
-        kind: _section(
-            HEADINGS[kind],
-            [f"- **{plain(summary.label(one.model))}** on {plain(one.task)}: {plain(one.detail)}" for one in found],
-        )
-        for kind, found in summary.findings.items()
-    }
-    misses = [
-        f"- **{plain(summary.label(cell.model))}** on {plain(cell.task)}, trial {cell.trial}, {cell.status}: "
-        f"{code(cell.reason)}\\\n  {code(command('repro', cell, summary.run, output))}"
-        for cell in summary.misses
-    ]
-    gates = [f"- {gate.state}: {code(summary.gate_line(gate))}" for gate in summary.other_gates]
+    if summary.columns:
+        blocks += [
+            _section("Totals", _plain_table(summary.totals_table)),
+            _section("By tag", _plain_table(summary.tags_table)),
+            _section(f"{summary.noun}s", _table(_matrix(summary)), BIG_SECTION_BYTES),
+        ]
     blocks += [
-        comparison.pop("regression", ""),
-        _section("Warnings", [f"- {plain(warning)}" for warning in review.warnings]),
-        _section("Rates", _table([map(plain, row) for row in rates]) if (rates := summary.rates_table) else []),
-        _section("Against the earlier run", [f"- {plain(line)}" for line in summary.shift_lines]),
-        _section("Totals", _table([map(plain, row) for row in summary.totals_table]) if summary.columns else []),
-        _section(f"{summary.noun}s", _table(_matrix(summary)) if summary.columns else [], BIG_SECTION_BYTES),
-        _section("Misses and errors", misses, BIG_SECTION_BYTES),
+        _section("Misses and errors", _misses(summary, output), BIG_SECTION_BYTES),
         _section("Skipped", [f"- **{plain(what)}**: {code(why)}" for what, why in summary.skipped]),
-        *comparison.values(),
-        _section("Notes", [f"- {plain(note)}" for note in review.notes]),
-        _section("Gates", gates),
+        *(_findings(summary, kind) for kind in summary.findings if kind != "regression"),
+        _section("Notes", _bullets(review.notes)),
+        _section("Gates", [f"- {gate.state}: {code(summary.gate_line(gate))}" for gate in summary.other_gates]),
         plain(summary.facts),
     ]
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(block for block in blocks if block) + "\n"
+
+
+def _findings(summary: Summary, kind: str) -> str:
+    lines = [
+        f"- **{plain(summary.label(finding.model))}** on {plain(finding.task)}: {plain(finding.detail)}"
+        for finding in summary.findings.get(kind, [])
+    ]
+    return _section(FINDING_HEADINGS[kind], lines)
+
+
+def _variants(summary: Summary) -> list[str]:
+    lines = []
+    for section in summary.variants:
+        lines += ["", f"### {ICONS[section.tone]} {plain(section.title)}", "", *_plain_table(section.table)]
+        if section.flipped:
+            lines += ["", "Cases that flipped:", ""]
+            lines += [f"- **{plain(case.task)}** {plain(scores)}" for case, scores in section.flipped[:MAX_FLIPPED]]
+        if len(section.flipped) > MAX_FLIPPED:
+            lines.append(f"- *{len(section.flipped) - MAX_FLIPPED:,} more are in the run file.*")
+    return lines[1:]
+
+
+def _misses(summary: Summary, output: Output) -> list[str]:
+    return [
+        f"- **{plain(summary.label(cell.model))}** on {plain(cell.task)}, trial {cell.trial}, {cell.status}: "
+        f"{code(cell.reason)}\\\n  {code(cell_command('repro', cell, summary.run, output))}"
+        for cell in summary.misses
+    ]
+
+
+def _matrix(summary: Summary) -> Table:
+    rows = [[summary.noun, *(plain(summary.label(name)) for name in summary.columns)]]
+    for task in summary.tasks:
+        row = [plain(task)]
+        for name in summary.columns:
+            group = summary.group(name, task)
+            figures = f"<br><sub>{plain(group.figures)}</sub>" if group.started else ""
+            row.append(f"{ICONS.get(group.status, '')} {group.result}{figures}".strip())
+        rows.append(row)
+    return rows
 
 
 def _section(heading: str, lines: list[str], room: int = SECTION_BYTES) -> str:
+    """Return a heading with as many of the lines as fit in `room` bytes, or nothing if there are no lines."""
     if not lines:
         return ""
     kept = [f"## {heading}", ""]
@@ -76,17 +109,14 @@ def _section(heading: str, lines: list[str], room: int = SECTION_BYTES) -> str:
     return "\n".join(kept)
 
 
-def _table(rows: Iterable[Iterable[str]]) -> list[str]:
-    head, *body = map(list, rows)
+def _bullets(lines: list[str]) -> list[str]:
+    return [f"- {plain(line)}" for line in lines]
+
+
+def _plain_table(rows: Table) -> list[str]:
+    return _table([list(map(plain, row)) for row in rows]) if rows else []
+
+
+def _table(rows: Table) -> list[str]:
+    head, *body = rows
     return [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body)]
-
-
-def _matrix(summary: Summary) -> Iterator[list[str]]:
-    yield [summary.noun, *(plain(summary.label(name)) for name in summary.columns)]
-    for task in summary.tasks:
-        row = [plain(task)]
-        for name in summary.columns:
-            square = summary.square(name, task)
-            figures = f"<br><sub>{plain(square.figures)}</sub>" if square.started else ""
-            row.append(f"{ICONS.get(square.status, '')} {square.result}{figures}".strip())
-        yield row

@@ -1,6 +1,10 @@
 """Writes the reports that stand beside `latest.json`."""
 
+import shlex
+from contextlib import suppress
+
 from harness.contract.results import Run
+from harness.errors import SetupError
 from harness.report.html import render_html
 from harness.report.markdown import render_markdown
 from harness.report.summary import Summary
@@ -8,8 +12,27 @@ from harness.store.files import write_atomically
 from harness.store.layout import Output
 
 
-def write_reports(run: Run, output: Output) -> None:
-    """Write `report.md` and `report.html` in the output folder."""
+class ReportNotWrittenError(SetupError):
+    """Says that a report could not be written, and how to write it later from the stored run."""
+
+
+def write_reports(run: Run, output: Output) -> list[str]:
+    """Write `report.md` and `report.html` in the output folder, and return a line for each damaged cell folder.
+
+    Raises `ReportNotWrittenError` if either cannot be written, after writing the other.
+    """
     summary = Summary(run)
-    write_atomically(output.root / "report.md", render_markdown(summary, output))
-    write_atomically(output.root / "report.html", render_html(summary, output))
+    html = render_html(summary, output)
+    problems = []
+    for name, text in (("report.md", render_markdown(summary, output)), ("report.html", html.text)):
+        path = output.root / name
+        try:
+            write_atomically(path, text)
+        except OSError as error:
+            with suppress(OSError):  # an earlier run's report must not pass for this one's
+                path.unlink()
+            problems.append(f"Cannot write {path}: {error.strerror or error}.")
+    if problems:
+        command = shlex.join(["conch-eval", "report", "--run", run.id, "--out", str(output.root)])
+        raise ReportNotWrittenError(f"{' '.join(problems)} The run is stored. Once that is mended, run: {command}")
+    return html.damaged

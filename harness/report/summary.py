@@ -1,4 +1,4 @@
-"""A run, arranged for reading. The terminal, Markdown and HTML reports all draw from this."""
+"""Arranges a run for reading. The terminal, Markdown and HTML reports all draw from this."""
 
 import shlex
 from collections import Counter, defaultdict
@@ -6,151 +6,247 @@ from functools import cached_property
 
 from harness.analysis import rates
 from harness.analysis.formatting import listed, plural, short_digest, usd_total
-from harness.analysis.history import by_pair
+from harness.analysis.history import by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
 from harness.report.group import Group
+from harness.report.variants import VariantSection, variant_section, variant_verdicts
 from harness.store.layout import Output
+
+Table = list[list[str]]  # a row of headings, then the rest
+
+FINDING_HEADINGS = {
+    "regression": "Confirmed regressions",
+    "open": "Regressions still open",
+    "costlier": "Costlier",
+    "slower": "Slower",
+    "fixed": "Fixed",
+    "unconfirmed": "Unconfirmed",
+    "flaky": "Flaky",
+    "accepted": "Accepted regressions",
+}
 
 
 class Summary:
+    """Holds the sentences, tables and lists that every report shows, with no markup."""
+
     def __init__(self, run: Run) -> None:
         self.run = run
         self.review = run.review or Review()
-        self.noun = "Item" if run.experiment else "Task"
-        named = {cell.model: ModelInfo(name=cell.model) for cell in run.cells}
-        infos = {model.name: model for model in run.models}
-        infos |= {name: model for name, model in named.items() if name not in infos}
-        self.models = sorted(infos.values(), key=lambda model: model.control)
         self.controls = run.controls
-        self.tasks = list(dict.fromkeys([task.id for task in run.tasks] + [cell.task for cell in run.cells]))
-        self._squares = {pair: Group(cells) for pair, cells in by_pair(run.cells).items()}
-        self.totals = {name: Group([cell for cell in run.cells if cell.model == name]) for name in infos}
+        self._groups = {pair: Group(cells) for pair, cells in by_pair(run.cells).items()}
+        cells = by_model(run.cells)
+        models = {model.name: model for model in run.models}
+        for name in cells:
+            models.setdefault(name, ModelInfo(name=name))
+        self.models = sorted(models.values(), key=lambda model: model.control)
+        self.totals = {name: Group(cells[name]) for name in models}
         # A model with nothing to show takes no column: it is under "Skipped".
         self.columns = [model.name for model in self.models if self.totals[model.name].started]
+        self.tasks = list(dict.fromkeys([task.id for task in run.tasks] + [cell.task for cell in run.cells]))
         self.failed_gates = [gate for gate in self.review.gates if gate.state == "failed"]
         self.other_gates = [gate for gate in self.review.gates if gate.state != "failed"]
         self.findings: dict[str, list[Finding]] = {}  # by kind
         for finding in self.review.findings:
             self.findings.setdefault(finding.kind, []).append(finding)
+        if run.judged_by_rates:  # so its pass rate gets no interval and no plot
+            self.noun, self._introduction, self.shows_pass_rate = "Item", [_describe_experiment(run)], False
+        else:
+            self.noun, self._introduction, self.shows_pass_rate = "Task", [], True
 
-    def square(self, model: str, task: str) -> Group:
-        return self._squares.get((model, task)) or Group([])
+    def group(self, model: str, task: str) -> Group:
+        """Return the trials of one model and task."""
+        return self._groups.get((model, task)) or Group([])
 
     def label(self, model: str) -> str:
+        """Return a column's name, marked if it is a control."""
         return f"{model} (control)" if model in self.controls else model
 
     def gate_line(self, gate: Gate) -> str:
-        return f"{gate.name}{f' for {self.label(gate.model)}' if gate.model else ''}: {gate.detail}"
+        """Write a gate's name, its model and its figures."""
+        subject = f"{gate.name} for {self.label(gate.model)}" if gate.model else gate.name
+        return f"{subject}: {gate.detail}"
 
-    @property
-    def measured(self) -> bool:
-        return any(total.tally.measured for total in self.totals.values())
-
-    @property
+    @cached_property
     def tone(self) -> str:
-        return "fail" if self.review.failed else "pass" if self.measured and not self.run.partial else "mixed"
+        """Return `fail` if a gate failed, `pass` only if all is well, and otherwise `mixed`."""
+        if self.review.failed:
+            return "fail"
+        if self.run.partial or self.review.warnings or self.findings.keys() - {"fixed"}:
+            return "mixed"
+        if any(change.verdict == "worse" for change in self.review.rate_changes):
+            return "mixed"
+        owed = [cell for cell in self.run.cells if cell.owed]
+        idle = {model.name for model in self.models if model.control and model.name.lower().startswith("idle")}
+        as_hoped = all(cell.status == ("fail" if cell.model in idle else "pass") for cell in owed)
+        return "pass" if as_hoped and any(cell.status == "pass" for cell in owed) else "mixed"
 
     @property
-    def verdict(self) -> str:
-        counts = Counter(finding.kind for finding in self.review.findings)
+    def headline(self) -> str:
+        """Write the score, and then what the gates and the comparison say."""
+        sentences = [self._score()]
+        if self.run.partial:
+            sentences.append("Partial run")
         if self.review.failed:
-            causes = [(counts["regression"], "confirmed regression"), (len(self.failed_gates), "failed gate")]
-            text = "Failed: " + " and ".join(plural(number, noun) for number, noun in causes if number)
-        elif not self.measured:
-            text = "Nothing was measured"
-        else:
-            text = "No gate failed"
-        rest = [f"{number:,} {kind}" for kind, number in counts.items() if kind != "regression"]
-        moved = Counter(shift.verdict for shift in self.review.shifts)
-        rest += [f"{plural(moved[way], 'rate')} {way}" for way in ("worse", "better") if moved[way]]
-        return ("Partial run. " if self.run.partial else "") + text + (f" ({', '.join(rest)})" if rest else "")
+            causes = []
+            if regressions := self.findings.get("regression"):
+                causes.append(plural(len(regressions), "confirmed regression"))
+            if self.failed_gates:
+                causes.append(plural(len(self.failed_gates), "failed gate"))
+            sentences.append("Failed: " + " and ".join(causes))
+        elif any(total.tally.measured for total in self.totals.values()):
+            sentences.append("No gate failed")
+        text = ". ".join(sentences)
+        changes = self._change_counts()
+        return f"{text} ({', '.join(changes)})" if changes else text
+
+    def _score(self) -> str:
+        measured = [model for model in self.models if self.totals[model.name].tally.measured]
+        models = [model for model in measured if not model.control]
+        if not measured:
+            return "Nothing was measured"
+        if not models:
+            scores = [f"{model.name} passed {self.totals[model.name].score}" for model in measured]
+            return f"No model was measured. Controls: {listed(scores, 4)}"
+        subject = plural(len({model.row or model.name for model in models}), "model")
+        variants = {model.variant for model in models}
+        if len(variants) > 1:
+            subject += f" in {len(variants)} variants"
+        cells = [cell for cell in self.run.cells if cell.owed and cell.model not in self.controls]
+        tally = Tally.of(cells)
+        unmeasured = len(cells) - tally.measured
+        return f"{subject} passed {tally}" + (f", with {unmeasured:,} not measured" if unmeasured else "")
+
+    def _change_counts(self) -> list[str]:
+        counts = [f"{len(found):,} {kind}" for kind, found in self.findings.items() if kind != "regression"]
+        rate_verdicts = Counter(change.verdict for change in self.review.rate_changes)
+        for verdict in ("worse", "better"):
+            if rate_verdicts[verdict]:
+                counts.append(f"{plural(rate_verdicts[verdict], 'rate')} {verdict}")
+        return counts
 
     @property
     def lead(self) -> list[str]:
-        """The sentences under the verdict."""
-        run = self.run
+        """Write the sentences that go under the headline."""
+        run, baseline = self.run, self.review.baseline
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
-        if run.experiment:
-            mode = f"in {run.mode} mode" if run.mode else "each in its own mode"
-            private = sum(task.source != "synthetic" for task in run.tasks)
-            items = plural(len(run.tasks), "item") + f" ({private:,} private)" * bool(private)
-            lines.append(f"Experiment {run.suite}: {items}, {mode}.")
+        lines += variant_verdicts(self.review.variants)
+        lines += self._introduction
         if run.shard:
             lines.append("Shard {} of {}: join the parts with conch-eval merge.".format(*run.shard))
-        models = [name for name in self.columns if name not in self.controls and self.totals[name].tally.measured]
-        if models:
-            tally = Tally.of(cell for name in models for cell in self.totals[name].cells)
-            lines.append(f"{plural(len(models), 'model')} passed {tally} measured cells.")
-        else:
-            lines.append("No model was measured." + " Controls test the harness, not a model." * bool(self.controls))
-        baseline = self.review.baseline
+        if self.columns and self.controls.issuperset(self.columns):
+            lines.append("Controls test the harness, not a model.")
         lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
         return lines
 
     @property
     def facts(self) -> str:
-        run = self.run
-        spent = usd_total(run.spent_usd, some_unknown=any(attempt.unknown_cost for attempt in run.attempts))
+        """Write the run's id, image, seed, size and cost on one line."""
+        run, attempts = self.run, self.run.attempts
         parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
-        parts += [plural(len(run.reruns), "rerun")] * bool(run.reruns)
-        parts += ["real keys in the cells (--inject-key)"] * run.inject_key
+        if run.reruns:
+            parts.append(plural(len(run.reruns), "rerun"))
+        if run.inject_key:
+            parts.append("real keys in the cells (--inject-key)")
+        spent = usd_total(
+            run.spent_usd,
+            some_unknown=any(attempt.unknown_cost for attempt in attempts),
+            estimated=any(attempt.cost_estimated for attempt in attempts),
+        )
         return ", ".join([*parts, f"spent in all: {spent}"])
 
     @property
-    def totals_table(self) -> list[list[str]]:
-        """A row of headings, then one for each model that ran."""
-        k = 1 if self.run.experiment else self.run.trials  # an experiment has rates of its own
-        rows = [["Model", "Passed", *["Rate (95%)", f"pass^{k}"] * (k > 1), "Steps", "Tokens", "Cost", "Time"]]
+    def totals_table(self) -> Table:
+        """Return a row for each model that ran."""
+        trials = self.run.trials
+        with_rates = self.shows_pass_rate and trials > 1
+        rate_headings = ["Rate (95%)", f"pass^{trials}"] if with_rates else []
+        rows = [["Model", "Passed", *rate_headings, "Steps", "Tokens", "Cost", "Time"]]
         for name in self.columns:
             total = self.totals[name]
-            score = f"{total.score} ({total.lost})" if total.lost else total.score
-            rows.append([self.label(name), score, *[total.rate, total.pass_hat(k)] * (k > 1), *total.usage])
+            score = f"{total.score} ({total.unmeasured})" if total.unmeasured else total.score
+            rate_figures = [total.rate, total.pass_hat(trials)] if with_rates else []
+            rows.append([self.label(name), score, *rate_figures, *total.usage])
         return rows
 
     @property
-    def rates_table(self) -> list[list[str]]:
-        """An experiment's: a row of headings, then each rate with its 95% interval and its denominator."""
-        rows = [
-            [rate, better, *(rates.worded(rates.clusters(self.totals[name].cells, rate)) for name in self.columns)]
-            for rate, better in self.run.rates.items()
-        ]
-        return [["Rate (95%)", "Better", *map(self.label, self.columns)], *rows] if rows and self.columns else []
+    def rates_table(self) -> Table:
+        """Return a row for each of the run's rates, with 95% intervals and counts. It is empty if there are none."""
+        if not (self.run.rates and self.columns):
+            return []
+        rows = [["Rate (95%)", "Better", *map(self.label, self.columns)]]
+        for rate, better in self.run.rates.items():
+            scores = [rates.item_scores(self.totals[name].cells, rate) for name in self.columns]
+            rows.append([rate, better, *map(rates.describe, scores)])
+        return rows
 
     @property
-    def shift_lines(self) -> list[str]:
-        """Each rate beside the baseline's. Those that moved by more than the noise lead."""
+    def tags_table(self) -> Table:
+        """Return a row for each tag, with each model's score on its tasks. It is empty if no task has a tag."""
+        tagged = defaultdict(list)
+        for task in self.run.tasks:
+            for tag in dict.fromkeys(task.tags):
+                tagged[tag].append(task.id)
+        if not (tagged and self.columns):
+            return []
+        if untagged := [task.id for task in self.run.tasks if not task.tags]:
+            tagged["(no tag)"] = untagged
+        rows = [["Tag", f"{self.noun}s", *map(self.label, self.columns)]]
+        for tag, tasks in tagged.items():
+            rows.append([tag, f"{len(tasks):,}", *(self.over_tasks(name, tasks).score for name in self.columns)])
+        return rows
+
+    def over_tasks(self, model: str, tasks: list[str]) -> Group:
+        """Return one model's trials of some tasks."""
+        return Group([cell for task in tasks for cell in self.group(model, task).cells])
+
+    @cached_property
+    def variants(self) -> list[VariantSection]:
+        """Return each comparison of a variant with its base, ready to show."""
+        return [variant_section(comparison) for comparison in self.review.variants]
+
+    @property
+    def rate_change_lines(self) -> list[str]:
+        """Write each rate beside the baseline's. Those that moved by more than the noise come first."""
         order = ["worse", "better", "noise", "unknown"]
         return [
-            f"{one.rate} for {self.label(one.model)}: {one.detail}. Was {one.before}; now {one.after}."
-            for one in sorted(self.review.shifts, key=lambda one: order.index(one.verdict))
+            f"{change.rate} for {self.label(change.model)}: {change.detail}. Was {change.before}; now {change.after}."
+            for change in sorted(self.review.rate_changes, key=lambda change: order.index(change.verdict))
         ]
 
     @cached_property
     def misses(self) -> list[Cell]:
-        """Every trial that failed or ended in an error. Regressions lead and controls trail, in case of a cut."""
-        regressed = {(found.model, found.task) for found in self.findings.get("regression", [])}
+        """Return every trial that failed or ended in an error, with regressions first and controls last."""
+        regressed = {(finding.model, finding.task) for finding in self.findings.get("regression", [])}
         place = {model.name: index for index, model in enumerate(self.models)}
         cells = [cell for cell in self.run.cells if cell.status in ("fail", "error")]
         return sorted(cells, key=lambda cell: ((cell.model, cell.task) not in regressed, place[cell.model]))
 
     @cached_property
     def skipped(self) -> list[tuple[str, str]]:
-        """What was not run, and why."""
-        whole = {model.name: model.skipped for model in self.models if model.skipped}
-        groups = defaultdict(list)
+        """Return what was not run, and why."""
+        skipped_models = {model.name: model.skipped for model in self.models if model.skipped}
+        skipped_tasks = defaultdict(list)
         for cell in self.run.all_cells:
-            if cell.status == "skipped" and cell.model not in whole:
-                groups[cell.model, cell.reason].append(f"a rerun of {cell.task}" if cell.rerun else cell.task)
-        return [(self.label(name), reason) for name, reason in whole.items()] + [
-            (f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason)
-            for (name, reason), tasks in groups.items()
-        ]
+            if cell.status == "skipped" and cell.model not in skipped_models:
+                skipped_tasks[cell.model, cell.reason].append(f"a rerun of {cell.task}" if cell.rerun else cell.task)
+        lines = [(self.label(name), reason) for name, reason in skipped_models.items()]
+        for (name, reason), tasks in skipped_tasks.items():
+            lines.append((f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason))
+        return lines
 
 
-def command(verb: str, cell: Cell, run: Run, output: Output) -> str:
-    """The `repro` or `show` command for a cell, ready to paste."""
-    elsewhere = [] if output.root == DEFAULT_OUT else ["--out", str(output.root)]
-    return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *elsewhere])
+def _describe_experiment(run: Run) -> str:
+    items = plural(len(run.tasks), "item")
+    if private := sum(task.source != "synthetic" for task in run.tasks):
+        items += f" ({private:,} private)"
+    mode = f"in {run.mode} mode" if run.mode else "each in its own mode"
+    return f"Experiment {run.suite}: {items}, {mode}."
+
+
+def cell_command(verb: str, cell: Cell, run: Run, output: Output) -> str:
+    """Write the `repro` or `show` command for a cell, ready to paste."""
+    out_flag = [] if output.root == DEFAULT_OUT else ["--out", str(output.root)]
+    return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *out_flag])

@@ -1,4 +1,4 @@
-"""A run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
+"""Prints a run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
 
 from collections.abc import Sequence
 
@@ -8,92 +8,131 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.analysis.formatting import HEADINGS
+from harness.analysis.formatting import listed
 from harness.contract.results import Run
-from harness.report.group import Group
-from harness.report.summary import Summary
+from harness.report.summary import FINDING_HEADINGS, Summary
 from harness.text import one_line
 
-STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
-MAX_LINES = 60  # of one list
+STATUS_STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
+MAX_LINES = 60  # of one list or table
+MAX_COMPARISONS = 12  # of variants
 GAP = 2  # between columns
 
 
 def print_summary(run: Run, console: Console) -> None:
+    """Print the matrix, the totals, the misses and the review."""
     summary = Summary(run)
     if summary.columns:
-        _print_table(console, _matrix(summary))
-        _print_table(console, _unstyled(summary.totals_table))
-    misses = [
-        f"{cell.id}{' (control)' * (cell.model in summary.controls)} {cell.status}: {cell.reason}"
-        for cell in summary.misses
-    ]
+        _print_matrix(summary, console)
+        _print_plain_table(console, summary.tags_table)
+        _print_plain_table(console, summary.totals_table)
+    misses = []
+    for cell in summary.misses:
+        name = f"{cell.id} (control)" if cell.model in summary.controls else cell.id
+        misses.append(f"{name} {cell.status}: {cell.reason}")
     _print_list(console, "Misses and errors", misses)
     _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
-    print_rates(run, console)
+    _print_plain_table(console, summary.rates_table)
     _print_review(summary, console)
 
 
 def print_comparison(run: Run, baseline: Run, console: Console) -> None:
-    """Each model's score in both runs, over the tasks that both measured, and then the review."""
-    old, new = Summary(baseline), Summary(run)
-    if run.experiment:
-        print_rates(run, console)
-        _print_review(new, console)
-        return
-    rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
-    for name in new.columns:
-        sides = [(old, next((one for one in old.columns if one.lower() == name.lower()), name)), (new, name)]
-        tasks = [task for task in new.tasks if all(side.square(own, task).tally.measured for side, own in sides)]
-        a, b = (Group([cell for task in tasks for cell in side.square(own, task).cells]) for side, own in sides)
-        rows.append([new.label(name), str(len(tasks)), a.score, b.score, a.rate, b.rate])
-    _print_table(console, _unstyled(rows))
-    _print_review(new, console)
+    """Print each model's score in both runs, the later run's rates, and then the review."""
+    summary = Summary(run)
+    if summary.shows_pass_rate:
+        _print_plain_table(console, _scores_in_both(Summary(baseline), summary))
+    _print_plain_table(console, summary.rates_table)
+    _print_review(summary, console)
 
 
 def print_rates(run: Run, console: Console) -> None:
-    if rows := Summary(run).rates_table:
-        _print_table(console, _unstyled(rows))
+    """Print the table of the run's rates, if it has any."""
+    _print_plain_table(console, Summary(run).rates_table)
+
+
+def _scores_in_both(old: Summary, new: Summary) -> list[list[str]]:
+    """Return each model's score in two runs, over the tasks that both measured."""
+    old_names = {name.lower(): name for name in old.columns}
+    rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
+    for name in new.columns:
+        old_name = old_names.get(name.lower(), name)
+        tasks = [
+            task
+            for task in new.tasks
+            if old.group(old_name, task).tally.measured and new.group(name, task).tally.measured
+        ]
+        before, after = old.over_tasks(old_name, tasks), new.over_tasks(name, tasks)
+        rows.append([new.label(name), str(len(tasks)), before.score, after.score, before.rate, after.rate])
+    return rows
 
 
 def _print_review(summary: Summary, console: Console) -> None:
-    """The comparison, then the verdict: last, because the end is what stays on the screen."""
+    """Print the comparisons, then the headline: last, because the end is what stays on the screen."""
+    _print_variants(summary, console)
     for kind, findings in summary.findings.items():
-        lines = [f"{summary.label(found.model)} on {found.task}: {found.detail}" for found in findings]
-        _print_list(console, HEADINGS[kind], lines)
-    _print_list(console, "Against the earlier run", summary.shift_lines)
+        lines = [f"{summary.label(finding.model)} on {finding.task}: {finding.detail}" for finding in findings]
+        _print_list(console, FINDING_HEADINGS[kind], lines)
+    _print_list(console, "Against the earlier run", summary.rate_change_lines)
     _print_list(console, "Failed gates", [summary.gate_line(gate) for gate in summary.failed_gates])
     _print_list(console, "Warnings", summary.review.warnings)
     _print_list(console, "Notes", summary.review.notes)
     console.print()
-    console.print(Text(summary.verdict, f"bold {STYLES[summary.tone]}"), soft_wrap=True)
+    console.print(Text(one_line(summary.headline, 500), f"bold {STATUS_STYLES[summary.tone]}"), soft_wrap=True)
     for line in summary.lead:
         console.print(Text(one_line(line)), soft_wrap=True)
     console.print(Text(one_line(summary.facts), "dim"), soft_wrap=True)
+
+
+def _print_variants(summary: Summary, console: Console) -> None:
+    for section in summary.variants[:MAX_COMPARISONS]:
+        lines = []
+        for measure, base, variant, change, verdict in section.table[1:]:
+            lines.append(f"{measure}: {base} to {variant}, {change}: {verdict}")
+        worse = [case.task for case, _ in section.flipped if case.variant_passed < case.base_passed]
+        better = [case.task for case, _ in section.flipped if case.variant_passed > case.base_passed]
+        for direction, tasks in (("worse", worse), ("better", better)):
+            if tasks:
+                lines.append(f"Flipped for the {direction}: {listed(tasks)}")
+        _print_list(console, f"Variant {section.title}", lines)
+    _print_left_out(console, len(summary.variants) - MAX_COMPARISONS)
 
 
 def _print_list(console: Console, heading: str, lines: Sequence[str]) -> None:
     if not lines:
         return
     console.print()
-    console.print(Text(heading, "bold"))
+    console.print(Text(one_line(heading), "bold"), soft_wrap=True)
     for line in lines[:MAX_LINES]:
         # Unwrapped, a model's words never start a line, where a CI runner looks for its own commands.
         console.print(Text(f"- {one_line(line, 500)}"), soft_wrap=True)
-    if len(lines) > MAX_LINES:
-        console.print(Text(f"... and {len(lines) - MAX_LINES:,} more in the run file", "dim"))
+    _print_left_out(console, len(lines) - MAX_LINES)
 
 
-def _matrix(summary: Summary) -> list[list[Text]]:
+def _print_left_out(console: Console, count: int) -> None:
+    if count > 0:
+        console.print(Text(f"... and {count:,} more in report.html and the run file", "dim"))
+
+
+def _print_matrix(summary: Summary, console: Console) -> None:
+    tasks = summary.tasks
+    if len(tasks) > MAX_LINES:  # the room goes to the tasks that a model missed
+        missed = {cell.task for cell in summary.misses if cell.model not in summary.controls}
+        tasks = sorted(tasks, key=lambda task: task not in missed)[:MAX_LINES]
     rows = [[Text(summary.noun), *(Text(one_line(summary.label(name))) for name in summary.columns)]]
-    for task in summary.tasks:
-        squares = [summary.square(name, task) for name in summary.columns]
-        rows.append([Text(one_line(task)), *(Text(square.result, STYLES[square.status]) for square in squares)])
-    return [*rows, [Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)]]
+    for task in tasks:
+        groups = [summary.group(name, task) for name in summary.columns]
+        rows.append([Text(one_line(task)), *(Text(group.result, STATUS_STYLES[group.status]) for group in groups)])
+    rows.append([Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)])
+    _print_table(console, rows)
+    _print_left_out(console, len(summary.tasks) - len(tasks))
 
 
-def _unstyled(rows: list[list[str]]) -> list[list[Text]]:
-    return [[Text(one_line(text)) for text in row] for row in rows]
+def _print_plain_table(console: Console, rows: list[list[str]]) -> None:
+    if not rows:
+        return
+    shown = rows[: MAX_LINES + 1]
+    _print_table(console, [[Text(one_line(text)) for text in row] for row in shown])
+    _print_left_out(console, len(rows) - len(shown))
 
 
 def _print_table(console: Console, rows: list[list[Text]]) -> None:
@@ -101,7 +140,8 @@ def _print_table(console: Console, rows: list[list[Text]]) -> None:
     widths = [max(cell_len(text.plain) for text in column) for column in zip(*rows, strict=True)]
     pages = [[0]]
     for index in range(1, len(widths)):
-        if len(pages[-1]) > 1 and sum(widths[taken] + GAP for taken in pages[-1]) + widths[index] > console.width:
+        used = sum(widths[taken] + GAP for taken in pages[-1])
+        if len(pages[-1]) > 1 and used + widths[index] > console.width:
             pages.append([0])
         pages[-1].append(index)
     for page in pages:

@@ -1,33 +1,76 @@
-"""A cell's events as a conversation that a person can read."""
+"""Turns a cell's stored files into a conversation that a person can read, and prints it."""
 
 import json
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from rich.console import Console
 from rich.text import Text
 
-from harness.analysis.formatting import other_refusals
 from harness.contract.events import Event
+from harness.contract.exchange import Exchange
 from harness.contract.results import Cell
+from harness.contract.spec import Role
+from harness.errors import UsageError
 from harness.report.group import Group
-from harness.report.terminal import STYLES
+from harness.report.requests import RequestSetup, request_setup
+from harness.report.terminal import STATUS_STYLES
+from harness.store.evidence import read_events, read_exchanges
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
+_SETUP_TITLES = ("System prompt", "Tools", "Settings")
 
 
 class TranscriptEntry(NamedTuple):
+    """Holds one titled part of a transcript. Its kind is an event's, or `setup`, `reasoning` or `failure`."""
+
     kind: str
-    at: float
+    at: float | None  # seconds since the cell started
     title: str
     text: str
-    images: list[str]
+    images: Sequence[str] = ()
 
 
-def entries(events: list[Event]) -> Iterator[TranscriptEntry]:
-    steps = count(1)
+def read_transcript(folder: Path) -> list[TranscriptEntry]:
+    """Read what the model was sent, and what happened.
+
+    Raises `UsageError` if the events are damaged. Damaged exchanges cost only the first part.
+    """
+    events = read_events(folder)
+    try:
+        entries = list(_setup_entries(read_exchanges(folder)))
+    except UsageError as error:
+        entries = [_entry("note", None, "The requests cannot be shown", str(error))]
+    entries += _event_entries(events)
+    return entries
+
+
+def _entry(kind: str, at: float | None, title: str, text: str, images: Sequence[str] = ()) -> TranscriptEntry:
+    return TranscriptEntry(kind, at, one_line(title), printable(text), images)
+
+
+def _setup_entries(exchanges: list[Exchange]) -> Iterator[TranscriptEntry]:
+    """Yield the system prompt, tools and settings of each role's first request, and again whenever one changes."""
+    last_sent: dict[Role, RequestSetup] = {}
+    for number, exchange in enumerate(exchanges, 1):
+        setup = request_setup(exchange)
+        if setup is None:
+            continue
+        previous = last_sent.get(exchange.role)
+        last_sent[exchange.role] = setup
+        for index, title in enumerate(_SETUP_TITLES):
+            if previous and previous[index] == setup[index]:
+                continue
+            if exchange.role != "tested":
+                title += f" of the {exchange.role}"
+            title += f", from request {number}" if previous else ", as sent"
+            yield _entry("setup", None, title, setup[index] or "(none)")
+
+
+def _event_entries(events: list[Event]) -> Iterator[TranscriptEntry]:
+    steps = 0
     for event in events:
         speaker = "Model" if event.role == "tested" else event.role.capitalize()
         kind: str = event.kind
@@ -37,42 +80,57 @@ def entries(events: list[Event]) -> Iterator[TranscriptEntry]:
                 title = "Person" if event.role == "tested" else f"Person, to the {event.role}"
             case "reply":
                 if event.reasoning:
-                    yield TranscriptEntry("reasoning", event.at, f"{speaker} thinks", printable(event.reasoning), [])
+                    yield _entry("reasoning", event.at, f"{speaker} thinks", event.reasoning)
                 if not text.strip():
                     continue
                 title = speaker
             case "call":
-                title = f"Step {next(steps)}: {speaker} calls {event.name}"
+                steps += 1
+                title = f"Step {steps}: {speaker} calls {event.name}"
                 arguments = json.dumps(event.arguments, ensure_ascii=False)
                 text = "\n".join([arguments, *(f"Repaired: {repair}" for repair in event.repairs)])
+            case "result" if event.failed:
+                kind, title = "failure", f"Failed {event.name}"
             case "result":
-                kind, title = ("failure", f"Failed {event.name}") if event.failed else (kind, f"Result {event.name}")
+                title = f"Result {event.name}"
             case "refusal":
                 title = f"Refused {event.name}"
-            case "note" | "end":
+            case _:
                 title = f"{event.kind.capitalize()}: {event.name}"
-        yield TranscriptEntry(kind, event.at, one_line(title), printable(text), event.images)
+        yield _entry(kind, event.at, title, text, event.images)
 
 
-def print_transcript(cell: Cell, events: list[Event] | None, console: Console) -> None:
-    """`events` is `None` where they are withheld."""
+def other_refusals(cell: Cell) -> list[str]:
+    """Write each of a cell's refusals that its reason does not already give."""
+    sentences = [f"The {refusal.by} refused {refusal.tool}: {refusal.reason}" for refusal in cell.refusals]
+    return [sentence for sentence in sentences if not cell.reason.startswith(f"{sentence}.")]
+
+
+def print_transcript(cell: Cell, entries: list[TranscriptEntry] | None, console: Console) -> None:
+    """Print a cell's transcript and its verdict. `entries` is `None` for a private item that was not revealed."""
 
     def say(text: str, style: str = "") -> None:
         console.print(Text(text, style), soft_wrap=True)
 
     say(one_line(f"{cell.model} on {cell.task}, {'rerun as trial' if cell.rerun else 'trial'} {cell.trial}"), "bold")
-    for entry in entries(events or []):
-        say(f"\n{entry.at:.1f}s {entry.title}", f"bold {_STYLES.get(entry.kind, 'dim')}")
+    if cell.values_trial:
+        say(f"It drew the values of trial {cell.values_trial}.", "dim")
+    for entry in entries or []:
+        title = entry.title if entry.at is None else f"{entry.at:.1f}s {entry.title}"
+        say(f"\n{title}", f"bold {_STYLES.get(entry.kind, 'dim')}")
         for line in [*entry.text.splitlines(), *(f"Image: {one_line(name)}" for name in entry.images)]:
             say(f"  | {line}")  # the bar keeps a page or a model from passing its text off as an entry
-    if events is None:
+    if entries is None:
         say("This item is private. --reveal prints its transcript and its reason.", "dim")
-    elif not events:
+    elif not entries:
         say("No events were recorded.", "dim")
-    say(f"\n{cell.status}" + (f": {one_line(cell.reason, 2000)}" if cell.reason else ""), f"bold {STYLES[cell.status]}")
-    for refusal in other_refusals(cell) if events is not None else ():
-        say(one_line(refusal, 2000), "red")
+    verdict = f"{cell.status}: {one_line(cell.reason, 2000)}" if cell.reason else cell.status
+    say(f"\n{verdict}", f"bold {STATUS_STYLES[cell.status]}")
+    if entries is not None:
+        for refusal in other_refusals(cell):
+            say(one_line(refusal, 2000), "red")
     if cell.scores:
-        say(one_line(", ".join(f"{rate} {one.hits} of {one.samples}" for rate, one in cell.scores.items()), 2000))
+        scores = [f"{rate} {score.hits} of {score.samples}" for rate, score in cell.scores.items()]
+        say(one_line(", ".join(scores), 2000))
     if figures := Group([cell]).figures:
         say(figures, "dim")

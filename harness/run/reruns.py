@@ -39,7 +39,9 @@ class Rounds:
         self._budget.kept_usd = 0
         await self._scheduler.run(self._reruns)
         while self._confirm and not self._scheduler.stopped:
-            wanted = [self._add_rerun(pair) for pair in wanted_reruns(self.run_so_far(), self._baseline)]
+            wanted = []
+            for model, task, values_trial in wanted_reruns(self.run_so_far(), self._baseline):
+                wanted.append(self._add_rerun((model, task), values_trial))
             await self._scheduler.run(wanted)
             if not any(self._scheduler.result(planned).attempts for planned in wanted):
                 return
@@ -47,15 +49,15 @@ class Rounds:
     def _recover_reruns(self) -> None:
         """Find the reruns that a resumed run had begun."""
         for pair in self._first_trials:
-            while self._scheduler.result(self._next_rerun(pair)).attempts:
-                self._add_rerun(pair)
+            while (begun := self._scheduler.result(self._next_rerun(pair))).attempts:
+                self._add_rerun(pair, begun.values_trial)
 
     def _next_rerun(self, pair: tuple[str, str]) -> PlannedCell:
         trial = self._plan.run.trials + self._rerun_counts[pair] + 1
         return replace(self._first_trials[pair], trial=trial, rerun=True)
 
-    def _add_rerun(self, pair: tuple[str, str]) -> PlannedCell:
-        rerun = self._next_rerun(pair)
+    def _add_rerun(self, pair: tuple[str, str], values_trial: int | None) -> PlannedCell:
+        rerun = replace(self._next_rerun(pair), values_trial=values_trial)
         self._reruns.append(rerun)
         self._rerun_counts[pair] += 1
         return rerun

@@ -13,7 +13,7 @@ from harness import backends
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.results import Run
-from harness.errors import UsageError
+from harness.errors import SetupError, UsageError
 from harness.gateway.money import Budget
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
@@ -111,7 +111,7 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
                 plan = loop.run(new_plan(settings, suite, resolver, say))
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
             require_scripts(plan, resolver.apps, suite.folder, say)
-            baseline = find_baseline(output, settings.baseline, plan.run.suite)
+            baseline = find_baseline(output, settings.baseline, plan.run)
             yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
         finally:
             loop.run(resolver.aclose())
@@ -148,9 +148,15 @@ def _publish(run: Run, ready: ReadyRun, settings: Settings) -> None:
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
     # Another run may have ended since this one began, and its history must be handed on too.
     with FileLock(output.root / f".{LOCK}"):
-        baseline = ready.baseline if settings.baseline else find_baseline(output, None, run.suite)
+        baseline = ready.baseline if settings.baseline else find_baseline(output, None, run)
         run.review = review(
             run, baseline, ready.rules, require=required, strict=settings.strict, earlier=earlier_runs(output, run)
         )
-        output.save(run)
+        try:
+            output.save(run)
+        except OSError as error:
+            raise SetupError(
+                f"Cannot write the run file in {output.root}: {error.strerror or error}. "
+                "The cells are stored. Once that is mended, finish the run with --resume."
+            ) from None
         write_reports(run, output)

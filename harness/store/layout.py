@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
@@ -15,6 +17,17 @@ from harness.store.files import read_model, write_atomically
 from harness.text import one_line
 
 SPEC = "spec.json"
+RUN_FORMAT = 1
+
+
+class LaterFormatError(UsageError):
+    """Says that a run file was written by a later version."""
+
+
+class _RunFileHead(BaseModel):
+    """Holds the field that a run file of any format has."""
+
+    format: int
 
 
 @dataclass(frozen=True)
@@ -97,8 +110,28 @@ class Output:
 
 
 def load_run(path: str | Path) -> Run:
-    """Read a run file. Raises `HarnessError` if it is missing or damaged."""
-    return read_model(Path(path), Run, "a run file")
+    """Read a run file. Raises `HarnessError` if it is missing, damaged, of a later format, or some other JSON."""
+    try:
+        run = read_model(Path(path), Run, "a run file")
+    except UsageError:
+        _refuse_later_format(Path(path))
+        raise
+    for field in ("format", "models", "tasks", "cells"):  # they have defaults, but every version writes them
+        if field not in run.model_fields_set:
+            raise UsageError(f'{path} is not a run file: it has no "{field}".')
+    return run
+
+
+def _refuse_later_format(path: Path) -> None:
+    try:
+        found = read_model(path, _RunFileHead, "a run file").format
+    except UsageError:
+        return
+    if found > RUN_FORMAT:
+        raise LaterFormatError(
+            f"{path} is a run file of format {found}, and this version reads format {RUN_FORMAT}. "
+            "Upgrade conch-evals to read it."
+        ) from None
 
 
 def load_spec(folder: Path) -> Spec:

@@ -24,8 +24,8 @@ ALL, NONE, MOST = "PPPPPPP ", "FFFFFFF ", "PPPPPFF "
 
 
 def emission(before, after):
-    found = review(emission_run(after), emission_run(before), Rules()).shifts
-    return [shift.verdict for shift in found if shift.rate == "emissionRate"]
+    found = review(emission_run(after), emission_run(before), Rules()).rate_changes
+    return [change.verdict for change in found if change.rate == "emissionRate"]
 
 
 def test_the_run_file_has_each_rate_with_its_samples():
@@ -94,7 +94,7 @@ def test_a_swap_of_models_is_compared_but_never_with_a_control_or_over_changed_i
     for task in after.tasks[:5]:
         task.digest = "edited"
     found = review(after, before, Rules())
-    assert {shift.detail for shift in found.shifts} == {"no change"} and "q0, q1" in found.notes[0]
+    assert {change.detail for change in found.rate_changes} == {"no change"} and "q0, q1" in found.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -139,3 +139,20 @@ def test_compare_gives_the_verdict(tmp_path):
     said = conch_eval("compare", *(run.id for run in runs), cwd=tmp_path).stdout
     assert "emissionRate for a: -100 points: worse, larger than the noise" in said
     assert "The mode changed from adaptive to quick." in said
+
+
+def test_an_item_is_compared_under_a_digest_that_still_stands_for_it():
+    before, after = emission_run({"a": ALL * 10}), emission_run({"a": NONE * 10})
+    for task in after.tasks:
+        task.digest, task.earlier_digests = "by a new recipe", ["one"]
+    assert review(after, before, Rules()).rate_changes[0].verdict == "worse"
+
+
+def test_variants_are_compared_on_each_rate_in_its_own_direction():
+    run = emission_run({"a": NONE * 10, "a+eager": ALL * 10})
+    for cell in run.cells:
+        cell.scores["falsePositiveRate"] = cell.scores["emissionRate"]
+    [comparison] = finish(run).review.variants
+    verdicts = {difference.measure: difference.verdict for difference in comparison.differences}
+    assert (verdicts["emissionRate"], verdicts["falsePositiveRate"]) == ("better", "worse")
+    assert "wellFormedRate" not in verdicts

@@ -9,7 +9,11 @@ from harness.analysis.reruns import wanted_reruns
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.events import EVENTS
+from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.results import Attempt, Cell, ModelInfo, Run, TaskInfo, cell_id
+from harness.report.publish import write_reports
+from harness.report.terminal import print_summary
+from harness.store.files import append_line
 from harness.store.layout import SPEC
 
 OUTCOMES = {
@@ -33,7 +37,8 @@ def make_cell(model, task, trial, letter, **fields):
         attempt = Attempt(number=1, cause=cause, spent_usd=0.01, unknown_cost=False)
         fields = {"cost_usd": 0.01, "seconds": 10, "steps": 3, "attempts": [attempt], **fields}
     fields = {"status": status, "cause": cause, "reason": reason, **fields}
-    return Cell(id=cell_id(model, task, trial), model=model, task=task, trial=trial, **fields)
+    row, _, variant = model.partition("+")
+    return Cell(id=cell_id(row, task, trial, variant), model=model, task=task, trial=trial, **fields)
 
 
 def make_run(results, cell=None, **fields):
@@ -49,7 +54,9 @@ def make_run(results, cell=None, **fields):
         ModelInfo(
             name=name,
             model_id=f"{name}-1",
-            control=name in ("reference", "idle"),
+            control=name.partition("+")[0] in ("reference", "idle"),
+            row=name.partition("+")[0] if "+" in name else None,
+            variant=name.partition("+")[2] or None,
             skipped="set THE_KEY" if "U" in "".join(tasks.values()) else None,
         )
         for name, tasks in results.items()
@@ -62,7 +69,8 @@ def make_run(results, cell=None, **fields):
 def finish(run, baseline=None, reruns="", rules=None, **options):
     """Reruns and reviews as the run loop does. Round n of the reruns ends as `reruns[n]`."""
     for trial, letter in enumerate(reruns, run.trials + 1):
-        run.reruns += [make_cell(*pair, trial, letter, rerun=True) for pair in wanted_reruns(run, baseline)]
+        for model, task, values_trial in wanted_reruns(run, baseline):
+            run.reruns.append(make_cell(model, task, trial, letter, rerun=True, values_trial=values_trial))
     run.review = review(run, baseline, rules or Rules(), **options)
     return run
 
@@ -81,6 +89,18 @@ def store_events(output, run, cell, events):
     (folder / SPEC).write_text("{}")
     (folder / EVENTS).write_text("".join(event.model_dump_json() + "\n" for event in events), encoding="utf-8")
     return folder
+
+
+def store_requests(folder, *bodies, target="/v1/chat/completions", **fields):
+    for body in bodies:
+        append_line(folder / EXCHANGES, Exchange(target=target, request=body, **fields))
+
+
+def every_report(run, output):
+    """The terminal's, the Markdown (unescaped) and the HTML."""
+    write_reports(run, output)
+    markdown, page = ((output.root / name).read_text() for name in ("report.md", "report.html"))
+    return printed(print_summary, run), markdown.replace("\\", ""), page
 
 
 def printed(function, *arguments, terminal=False):

@@ -1,6 +1,10 @@
-"""`compare`, `merge` and `export`."""
+"""`report`, `compare`, `merge` and `export`."""
 
+import errno
 import json
+import os
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -9,9 +13,10 @@ from typer.testing import CliRunner
 
 from harness.analysis.history import stored_tracks
 from harness.cli import reports
-from harness.contract.events import Event
+from harness.contract.events import EVENTS, Event
 from harness.errors import UsageError
 from harness.paths import BUNDLED
+from harness.report import publish
 from harness.run.runner import INTERRUPTED
 from harness.store.evidence import read_events
 from harness.store.layout import Output
@@ -24,7 +29,7 @@ RESULTS = {"a": {"x": "F", "y": "P"}, "b": {"x": "P", "y": "F"}}
 @pytest.fixture
 def cli(output):
     app = typer.Typer()
-    for command in (reports.compare, reports.merge, reports.export):
+    for command in (reports.report, reports.compare, reports.merge, reports.export):
         app.command()(command)
     return lambda *words: CliRunner().invoke(app, [*map(str, words), "--out", str(output.root)], catch_exceptions=False)
 
@@ -37,7 +42,7 @@ def baseline():
 @pytest.fixture
 def shard(tmp_path, baseline):
     def make(number, edit=lambda run: None, **fields):
-        run = make_run(RESULTS, **{"shard": (number, 2), "max_usd": 10, **fields})
+        run = make_run(RESULTS, **{"shard": (number, 2), "max_usd": 10, "suite_name": "mine", **fields})
         run.cells = run.cells[number - 1 :: 2]
         edit(run)
         output = Output(tmp_path / run.id)
@@ -77,6 +82,7 @@ def test_the_default_gates_never_stand_in_for_a_suites_own(cli, shard):
     [
         ({"image": "sha256:b"}, "differ in image"),
         ({"seed": 1}, "differ in seed"),
+        ({"edit": lambda run: setattr(run, "suite_name", "other")}, "the suite's folder"),
         ({"trials": 2}, "differ in plan"),
         ({"shard": (2, 3)}, "differ in plan"),
         ({"edit": lambda run: run.models.pop()}, "differ in plan"),
@@ -150,3 +156,62 @@ def test_export_names_what_is_wrong(cli, output):
         cli("export", "atif")
     with pytest.raises(UsageError, match="Cannot write"):
         cli("export", "junit", "--to", output.root / "runs")
+
+
+def test_report_writes_the_reports_of_any_stored_run(cli, output, stored):
+    result = cli("report")
+    assert result.exit_code == 0 and "1 confirmed regression" in result.output
+    assert all(stored.id in (output.root / name).read_text() for name in ("report.md", "report.html"))
+    assert cli("report", "--run", stored.review.baseline).exit_code == 0
+    assert stored.id not in (output.root / "report.md").read_text() and output.load() == stored
+
+
+def test_a_full_disk_leaves_no_stale_report_and_says_how_to_write_it(cli, output, stored, monkeypatch):
+    def write(path, text):
+        if path.suffix == ".html":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        path.write_text(text)
+
+    (output.root / "report.html").write_text("of the run before")
+    with monkeypatch.context() as patch:
+        patch.setattr(publish, "write_atomically", write)
+        with pytest.raises(publish.ReportNotWrittenError, match=f"No space left.*conch-eval report --run {stored.id}"):
+            cli("report")
+    assert [path.name for path in output.root.glob("report.*")] == ["report.md"]
+    assert cli("report").exit_code == 0 and stored.id in (output.root / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("command", "status"), [("report", 0), ("merge", 1)])
+def test_a_closed_pipe_loses_no_report_and_changes_no_exit_status(output, stored, shard, command, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    files = [shard(1), shard(2)] if command == "merge" else []
+    words = [sys.executable, "-c", "from harness.cli import main; main()", command, *files, "--out", output.root]
+    ended = subprocess.run(words, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert all(line.startswith(b"Passed over") for line in ended.stderr.splitlines())
+    assert ended.returncode == status and (output.root / "report.html").exists()
+
+
+def test_a_damaged_cell_is_named_and_passed_over_by_report_and_atif(cli, output, stored):
+    store_events(output, stored, stored.cells[1], [Event(kind="user", text="Still here.")])
+    (output.cell_folder(stored.id, stored.cells[0]) / EVENTS).write_text("not JSON\n")
+    for words in (["report"], ["export", "atif"]):
+        result = cli(*words)
+        assert result.exit_code == 0 and "a.form.1: " in result.stderr and "is damaged" in result.stderr
+    assert [path.name for path in (output.root / "atif" / stored.id).iterdir()] == ["a.ask.1"]
+    page = (output.root / "report.html").read_text()
+    assert "Damaged cell folders" in page and "Still here." in page
+
+
+def test_variants_are_compared_once_their_shards_are_merged(cli, output, tmp_path):
+    tasks = [f"case-{number}" for number in range(9)]
+    results = {"a": dict.fromkeys(tasks, "F"), "a+terse": dict.fromkeys(tasks, "P")}
+    for number in (1, 2):
+        run = make_run(results, shard=(number, 2))
+        run.cells = run.cells[number - 1 :: 2]
+        assert finish(run).review.variants == []
+        Output(tmp_path / str(number)).save(run)
+    result = cli("merge", tmp_path / "1/latest.json", tmp_path / "2/latest.json", "--require", "a+terse")
+    assert result.exit_code == 0 and output.load().review.variants == night(results).review.variants
+    assert "Variant terse against base, on a: better" in result.output

@@ -5,8 +5,6 @@ import pytest
 from harness.analysis.rules import Rules
 from harness.errors import UsageError
 from harness.paths import BUNDLED
-from harness.store.baseline import find_baseline
-from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.report.runs import finish, make_run, night
 
@@ -96,25 +94,3 @@ def test_rules_are_optional_and_load_as_people_save_them(tmp_path):
     (tmp_path / "accepted.json").write_bytes(b'\xef\xbb\xbf[\r\n{"model": "a ", "task": "form", "reason": "known"}]')
     assert load_rules(tmp_path).accepted == {("a", "form"): "known"}
     assert load_rules(BUNDLED).thresholds["tasks"]["completionRate"].value == 0.9
-
-
-def test_the_baseline_is_the_last_run_of_the_suite_that_is_no_shard(tmp_path):
-    output = Output(tmp_path)
-    assert find_baseline(output, None, "tasks") is None
-    runs = [make_run({"a": "P"}, **fields) for fields in ({}, {}, {"shard": (1, 2)}, {"suite": "other"})]
-    for run in runs:
-        output.save(run)
-    assert find_baseline(output, None, "tasks") == runs[1]
-    assert find_baseline(output, output.run_file(runs[0].id), "tasks") == runs[0]
-
-
-def test_a_bad_baseline_is_refused(tmp_path):
-    output = Output(tmp_path)
-    with pytest.raises(UsageError, match="Cannot read"):
-        find_baseline(output, tmp_path / "absent.json", "tasks")
-    output.save(make_run({"a": "P"}, suite="other"))
-    with pytest.raises(UsageError, match="same suite"):
-        find_baseline(output, output.latest, "tasks")
-    output.latest.write_text("{")
-    with pytest.raises(UsageError, match="remove it, or pass --baseline"):
-        find_baseline(output, None, "tasks")

@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from harness.contract.events import EVENTS, Event
 from harness.report import html
 from harness.report.publish import write_reports
-from tests.report.runs import night, store_events
+from tests.report.runs import night, store_events, store_requests
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +131,22 @@ def test_a_damaged_transcript_costs_only_itself(stored, output):
     (output.cell_folder(stored.id, stored.cells[0]) / EVENTS).write_text("not JSON\n")
     write_reports(stored, output)
     assert "is damaged" in (output.root / "report.html").read_text()
+
+
+def test_a_flipped_case_opens_both_transcripts_side_by_side_with_their_prompts(visit, output):
+    run = night({"a": {"refund": "FP"}, "a+terse": {"refund": "PP"}})
+    for cell in run.cells:
+        folder = store_events(output, run, cell, [Event(kind="reply", text=f"said in {cell.id}")])
+        store_requests(folder, {"system": f"<b>Prompt</b> of {cell.model}.", "messages": []})
+    page = visit(run)
+    page.locator("#variants").get_by_role("button", name="refund").click()
+    base, variant = page.locator("#cells > section").all()
+    for side, model in ((base, "a"), (variant, "a+terse")):
+        expect(side).to_contain_text(f"said in {model}.refund.1")
+        side.get_by_text("System prompt, as sent").click()
+        expect(side.get_by_text(f"<b>Prompt</b> of {model}.")).to_be_visible()
+    left, right = base.bounding_box(), variant.bounding_box()
+    assert left["y"] == right["y"] and left["x"] + left["width"] <= right["x"]
+    page.keyboard.press("Escape")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

@@ -8,17 +8,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from harness.analysis.formatting import other_refusals
+from harness.analysis.rules import Rules, Threshold
 from harness.contract.results import Cell, Refusal
 from harness.report.markdown import code, plain, render_markdown
 from harness.report.publish import write_reports
 from harness.report.summary import Summary
 from harness.report.terminal import print_summary
-from harness.report.transcript import print_transcript
-from harness.store.evidence import read_events
+from harness.report.transcript import other_refusals, print_transcript, read_transcript
 from harness.store.layout import Output
 from harness.text import one_line
-from tests.report.runs import finish, make_run, night, printed
+from tests.report.runs import every_report, finish, make_run, night, printed
 
 TASKS = ["malformed-mcp", *(f"task-{number}" for number in range(10))]
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -66,7 +65,7 @@ def test_every_report_says_what_was_not_run(output, letters, fields, said):
 
 def test_hostile_text_cannot_drive_a_terminal(stored, output):
     cell = stored.cells[0]
-    transcript = printed(print_transcript, cell, read_events(output.cell_folder(stored.id, cell)))
+    transcript = printed(print_transcript, cell, read_transcript(output.cell_folder(stored.id, cell)))
     for text in (transcript, printed(print_summary, stored)):
         assert "[red]x[/bold]" in text
         assert not re.search(r"[\x1b\x00\u202e]|^\s*::", text, re.MULTILINE)
@@ -74,9 +73,9 @@ def test_hostile_text_cannot_drive_a_terminal(stored, output):
         assert part in transcript
 
 
-def test_markdown_leads_with_the_verdict_and_keeps_hostile_text_inert(stored, output):
+def test_markdown_leads_with_the_score_and_keeps_hostile_text_inert(stored, output):
     text = render_markdown(Summary(stored), output)
-    assert text.startswith("# ❌ Failed: 1 confirmed regression")
+    assert text.startswith("# ❌ 2 models passed 4 of 5, with 1 not measured. Failed: 1 confirmed regression")
     assert f"conch-eval repro a.form.1 --run {stored.id} --out '{output.root}'" in text
     tags = set(re.findall(r"<(\w+|!--)", MARKDOWN.render(text)))
     assert "table" in tags and not tags & {"script", "img", "a", "!--"}
@@ -109,3 +108,63 @@ def test_a_refusal_that_is_the_reason_is_not_said_twice():
     cell = Cell(id="a", model="a", task="t", trial=1, status="fail", refusals=refusals)
     cell.reason = "The approver refused shell: no. (1 more)"
     assert other_refusals(cell) == ["The approver refused fetch: no"]
+
+
+def test_the_score_leads_every_report_and_a_score_of_nothing_is_not_green(output):
+    terminal, markdown, page = every_report(night({"a": "FFFF"}), output)
+    headline = "1 model passed 0 of 4. No gate failed"
+    assert f"\n{headline}\n" in terminal and markdown.startswith(f"# 🟡 {headline}\n")
+    assert f'<header class="mixed">\n<h1 class="status">{headline}</h1>' in page
+
+
+@pytest.mark.parametrize(
+    ("results", "tone"),
+    [
+        ({"a": "PP", "keyless": "UU", "idle": "FF"}, "pass"),
+        ({"reference": "P", "idle": "F"}, "pass"),
+        ({"a": "P" * 19 + "F"}, "mixed"),
+        ({"a": "P" * 19 + "E"}, "mixed"),
+        ({"a": "P" * 19 + "B"}, "mixed"),
+        ({"a": "P", "reference": "F"}, "mixed"),
+        ({"a": "P", "idle": "P"}, "mixed"),
+        ({"a": "U"}, "mixed"),
+        ({"a": "PE"}, "fail"),
+    ],
+)
+def test_green_means_that_all_is_well(results, tone):
+    assert Summary(night(results)).tone == tone
+
+
+def test_a_regression_that_is_still_open_is_not_green():
+    broken = night({"a": "F"}, night({"a": "PPPPP"}), "F" * 9)
+    assert Summary(night({"a": {"ask": "P"}}, broken)).tone == "mixed"
+
+
+def test_the_terminal_is_bounded_and_shows_the_misses_first():
+    run = make_run({"a": {f"task-{number}": "P" if number < 2999 else "F" for number in range(3000)}})
+    for task in run.tasks:
+        task.tags = [f"tag-{task.id}"]
+    lines = printed(print_summary, finish(run)).splitlines()
+    assert len(lines) < 200 and lines[3].split() == ["task-2999", "fail"]
+    assert "... and 2,940 more in report.html and the run file" in lines
+
+
+def test_an_estimated_cost_is_shown_as_one(output):
+    run = make_run({"a": "P"}, cell={"cost_estimated": True})
+    run.cells[0].attempts[0].cost_estimated = True
+    for text in every_report(finish(run), output):
+        assert text.count("$0.010 (estimated)") >= 2 and "spent in all: $0.010 (estimated)" in text
+    finish(run, rules=Rules({"tasks": {"meanCostUsd": Threshold(direction="max", value=1)}}))
+    assert run.review.gates[-1].detail.startswith("an estimated 0.01 ")
+
+
+def test_every_report_groups_scores_by_tag(output):
+    run = make_run({"a": {"x": "P", "y": "F", "z": "P"}, "b": {"x": "F", "y": "E", "z": "P"}})
+    assert Summary(run).tags_table == []
+    run.tasks[0].tags, run.tasks[1].tags = ["refunds", "easy"], ["refunds"]
+    assert Summary(run).tags_table[1:] == [
+        ["refunds", "2", "1 of 2", "0 of 1"],
+        ["easy", "1", "1 of 1", "0 of 1"],
+        ["(no tag)", "1", "1 of 1", "1 of 1"],
+    ]
+    assert all("refunds" in text for text in every_report(finish(run), output))

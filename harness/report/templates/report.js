@@ -2,7 +2,10 @@
 // Recorded text only ever reaches the page as a text node.
 const $ = (selector) => document.querySelector(selector);
 const dialog = $("dialog");
-let squares; // parsed on first use, so that a large report opens at once
+
+// The data is parsed on first use, so that a large report opens at once.
+let parsed;
+const data = () => (parsed ??= JSON.parse($("#data").textContent));
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -20,32 +23,41 @@ function pastRun([run, marks, verdict]) {
 }
 
 function entry([kind, at, title, text, images]) {
+  if (kind === "setup") {
+    // Many cells share one system prompt, so the entry holds only the text's number.
+    const heading = element("summary", "", element("b", "", title));
+    return element("details", "entry setup", heading, element("pre", "", data().texts[text]));
+  }
   const pictures = images.map((src) =>
     src
       ? Object.assign(new Image(), { src, alt: "The screenshot that the tool returned" })
       : element("p", "muted", "A screenshot is not shown: it is missing, not a picture, or too much for this page."),
   );
-  const heading = [element("b", "", title), element("small", "", ` ${at}s`)];
+  const heading = [element("b", "", title), element("small", "", at === null ? "" : ` ${at}s`)];
   return element("div", `entry ${kind}`, ...heading, element("pre", "", text), ...pictures);
 }
 
-function showCell(cell, button) {
-  for (const other of $("#trials").children) other.setAttribute("aria-pressed", other === button);
-  const { status, reason, transcript } = cell;
-  $("#cell").replaceChildren(
+function cellDetails({ status, reason, refusals, figures, commands, transcript }) {
+  return element(
+    "section",
+    "",
     element("p", "", element("b", `status ${status}`, status), reason && `: ${reason}`),
-    ...cell.refusals.map((text) => element("p", "status refusal", text)),
-    element("p", "muted", cell.figures),
-    ...cell.commands.map((text) => element("code", "", text)),
+    ...refusals.map((text) => element("p", "status refusal", text)),
+    element("p", "muted", figures),
+    ...commands.map((text) => element("code", "", text)),
     element("h3", "", "Transcript"),
     ...(Array.isArray(transcript) ? transcript.map(entry) : [element("p", "muted", transcript)]),
   );
 }
 
-function showSquare(number, cellId) {
-  squares ??= JSON.parse($("#data").textContent);
-  const { title, rate, history, cells } = squares[number];
+function openDialog(title) {
   $("#title").textContent = title;
+  dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+function showResult(number, cellId) {
+  const { title, rate, history, cells } = data().results[number];
   $("#overview").replaceChildren(
     element("p", "", `Pass rate in this run, with its 95% interval: ${rate}`),
     element("p", "muted", history.length ? "History, oldest first, with reruns in brackets:" : "No history yet."),
@@ -53,19 +65,37 @@ function showSquare(number, cellId) {
   );
   const buttons = cells.map((cell) => {
     const button = element("button", `status ${cell.status}`, `${cell.name}: ${cell.status}`);
-    button.addEventListener("click", () => showCell(cell, button));
+    button.addEventListener("click", () => {
+      for (const other of buttons) other.setAttribute("aria-pressed", other === button);
+      $("#cells").replaceChildren(cellDetails(cell));
+    });
     return button;
   });
   $("#trials").replaceChildren(...buttons);
   const wanted = cells.findIndex((cell) => (cellId ? cell.id === cellId : cell.status !== "pass"));
   buttons[Math.max(wanted, 0)].click();
-  dialog.showModal();
-  dialog.scrollTop = 0;
+  openDialog(title);
+}
+
+function showSideBySide(task, cellIds) {
+  const sides = cellIds.map((id) => {
+    const result = data().results.find(({ cells }) => cells.some((cell) => cell.id === id));
+    const cell = result.cells.find((cell) => cell.id === id);
+    const side = cellDetails(cell);
+    side.prepend(element("h3", "", `${result.title}, ${cell.name.toLowerCase()}`));
+    return side;
+  });
+  $("#overview").replaceChildren();
+  $("#trials").replaceChildren();
+  $("#cells").replaceChildren(...sides);
+  openDialog(`${task}, side by side`);
 }
 
 document.addEventListener("click", ({ target }) => {
-  const opener = target.closest("[data-square]");
-  if (opener) showSquare(opener.dataset.square, opener.dataset.cell);
+  const result = target.closest("[data-result]");
+  if (result) showResult(result.dataset.result, result.dataset.cell);
+  const flipped = target.closest("[data-base]");
+  if (flipped) showSideBySide(flipped.textContent, [flipped.dataset.base, flipped.dataset.variant]);
 });
 $("#close").addEventListener("click", () => dialog.close());
 
@@ -79,7 +109,7 @@ function setTabStop(button) {
 
 let pages = 1;
 function filter() {
-  const words = $("#task").value.trim().toLowerCase();
+  const search = $("#task").value.trim().toLowerCase();
   const column = Number($("#model").value);
   const wanted = $("#show").value;
   const [head, ...rows] = $("#matrix").rows;
@@ -89,7 +119,7 @@ function filter() {
     const [name, ...results] = row.cells;
     results.forEach((result, index) => (result.hidden = column > 0 && column !== index + 1));
     const matches = results.some((result) => !result.hidden && (!wanted || result.matches(wanted)));
-    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(words) && ++found <= room);
+    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(search) && ++found <= room);
   }
   $("#count").textContent = `${found} of ${rows.length} tasks${found > room ? `, the first ${room} shown` : ""}`;
   $("#more").hidden = found <= room;

@@ -1,18 +1,21 @@
 """Regressions, noise and history, night after night."""
 
+from math import comb
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.analysis.flips import MAX_RERUNS
 from harness.analysis.history import KEPT_HEALTHY, KEPT_REGRESSED
 from harness.analysis.reruns import wanted_reruns
+from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.analysis.stats import Tally, chance_of_fall, interval, pass_hat_k
+from harness.analysis.verdicts import MAX_RERUNS
 from harness.contract.results import Run
 from harness.report.summary import Summary
 from scripts.simulate_nights import PAIRS, SETTLED, caught, evenly, quiet_nights
-from tests.report.runs import finish, kinds, make_run, night
+from tests.report.runs import finish, kinds, make_cell, make_run, night
 
 ALWAYS = "F" * 30
 
@@ -79,8 +82,8 @@ def test_too_little_history_says_how_to_get_it_and_wastes_few_reruns(good):
 def test_the_two_controls_call_out_nothing():
     first = night({"reference": "P", "idle": "F"})
     second = finish(make_run({"reference": "P", "idle": "F"}, cell={"seconds": 60}), first, ALWAYS)
-    for review in (first.review, second.review):
-        assert (review.failed, review.findings, review.warnings, review.notes) == (False, [], [], [])
+    for found in (first.review, second.review):
+        assert (found.failed, found.findings, found.warnings, found.notes) == (False, [], [], [])
     assert not second.reruns
 
 
@@ -186,7 +189,73 @@ def test_reruns_always_end(nights, reruns):
 
 def test_a_short_simulation_is_quiet_cheap_and_catches_falls():
     nights = quiet_nights(evenly(0.9, 0.9), SETTLED + 60, "test")[SETTLED:]
-    assert sum(night.flips for night in nights) > 8 * len(nights)
+    assert sum(night.new_misses for night in nights) > 8 * len(nights)
     assert sum(night.alarms for night in nights) <= 0.05 * len(nights)
     assert sum(night.reruns for night in nights) <= 0.35 * PAIRS * len(nights)
     assert caught(0.95, 0, SETTLED, ["test"]) >= 0.95
+
+
+def night_by_values(passes, baseline=None, trials=1, seed=0):
+    """A run whose cells pass or miss by their values alone: `passes` takes the trial that they were drawn for."""
+    run = make_run({"a": "".join("P" if passes(trial) else "F" for trial in range(1, trials + 1))}, seed=seed)
+    while wanted := wanted_reruns(run, baseline):
+        trial, values_trial = len(run.all_cells) + 1, wanted[0].values_trial
+        letter = "P" if passes(values_trial or trial) else "F"
+        run.reruns.append(make_cell("a", "form", trial, letter, rerun=True, values_trial=values_trial))
+    run.review = review(run, baseline, Rules())
+    return run
+
+
+def test_a_break_that_depends_on_the_values_is_confirmed_and_stands(good):
+    run = night_by_values(lambda trial: trial != 1, good)
+    assert kinds(run) == ["regression"] and {cell.values_trial for cell in run.reruns} == {1}
+    assert kinds(night_by_values(lambda trial: trial != 1, run)) == ["regression"]
+
+
+def test_values_that_were_always_too_hard_are_never_a_regression():
+    run = night_by_values(lambda trial: trial != 1, trials=20)
+    for _ in range(30):
+        run = night_by_values(lambda trial: trial != 1, run)
+        assert kinds(run) == ["flaky"] and [cell.values_trial for cell in run.reruns] == [None]
+
+
+def test_values_of_another_seed_have_not_passed_before(good):
+    assert kinds(night_by_values(lambda trial: trial != 1, good, seed=1)) == ["flaky"]
+
+
+def test_reruns_take_turns_among_the_missed_values_that_once_passed():
+    run = night({"a": "FFF"}, night({"a": "PFP" + "P" * 9}), ALWAYS)
+    assert [cell.values_trial for cell in run.reruns[:3]] == [1, 3, 1]
+
+
+def test_an_error_does_not_shift_which_values_are_known_to_have_passed():
+    assert {cell.values_trial for cell in night({"a": "F"}, night({"a": "EPPPPP"}), ALWAYS).reruns} == {None}
+
+
+def test_a_history_stored_by_the_first_release_carries_on(good):
+    stored = good.model_dump(mode="json")
+    for entry in stored["review"]["tracks"][0]["history"]:
+        del entry["seed"], entry["passed_trials"]
+    run = make_run({"a": "F"})
+    run.tasks[0].digest, run.tasks[0].earlier_digests = "by a new recipe", ["one"]
+    finish(run, Run.model_validate(stored), ALWAYS)
+    assert (kinds(run), run.review.notes, run.reruns[0].values_trial) == (["regression"], [], 1)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(*[st.integers(0, 60)] * 4)
+def test_fishers_test_in_logarithms_agrees_with_whole_numbers(old_passes, old_misses, passes, misses):
+    passed, missed, drawn = old_passes + passes, old_misses + misses, passes + misses
+    ways = sum(comb(passed, few) * comb(missed, drawn - few) for few in range(passes + 1))
+    exact = ways / comb(passed + missed, drawn)
+    assert chance_of_fall(Tally(old_passes, old_misses), Tally(passes, misses)) == pytest.approx(exact, rel=1e-8)
+
+
+def test_fishers_test_takes_a_hundred_thousand_trials_and_keeps_its_exact_limits():
+    assert chance_of_fall(Tally(50_000, 50_000), Tally(50_000, 50_000)) == pytest.approx(0.5, abs=0.01)
+    assert chance_of_fall(Tally(19, 0), Tally(0, 1)) == 0.05
+
+
+def test_an_estimated_cost_is_never_reported_as_a_rise():
+    run = make_run({"a": "P"}, cell={"cost_usd": 1, "cost_estimated": True})
+    assert kinds(finish(run, night({"a": "P"}))) == []
