@@ -11,7 +11,7 @@ from harness.analysis.rules import TASK_METRICS, Rules, Threshold
 from harness.contract.results import COMPLETION
 from harness.errors import UsageError, unknown
 from harness.store.files import read_model, read_text
-from harness.suite.load import load_experiments
+from harness.suite.load import load_experiments, load_suite
 from harness.text import one_line
 
 T = TypeVar("T")
@@ -44,6 +44,9 @@ def _load_thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
         for name, experiment in load_experiments(path.parent).items():
             metrics[name] = [COMPLETION, *(rate.name for rate in experiment.rates)]
     metrics["tasks"] = list(TASK_METRICS)
+    if suites.get("tasks", {}).keys() - TASK_METRICS.keys() and (path.parent / "tasks").is_dir():
+        for task in load_suite(path.parent).tasks.values():
+            metrics["tasks"] += [rate.name for rate in task.rates]
     for suite, thresholds in suites.items():
         if suite not in metrics:
             raise UsageError(f"{path}: {unknown('suite', suite, metrics)}")
