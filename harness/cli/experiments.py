@@ -72,6 +72,7 @@ def experiment(
 
 def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:
     """Upload a stored experiment to Langfuse, and say how much went."""
+    from harness.cli.progress import name_damaged_cells
     from harness.export import langfuse
     from harness.langfuse_client import ENVIRONMENT, NO_KEYS, has_keys
     from harness.store.journal import with_private_records
@@ -80,5 +81,7 @@ def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str
         raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")
     if not has_keys(environment):
         raise UsageError(f"{NO_KEYS}. Set them, or pass --env-file.")
-    count = langfuse.upload(run, with_private_records(out, run.id, suite), environment)
+    damaged: list[str] = []
+    count = langfuse.upload(run, with_private_records(out, run.id, suite), environment, damaged.append)
+    name_damaged_cells(damaged)
     print(f"Generations uploaded to Langfuse, in the environment {ENVIRONMENT}: {count}")

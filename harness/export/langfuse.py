@@ -1,22 +1,36 @@
 """Uploads a stored experiment to Langfuse."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from harness.contract.results import Cell, Run
-from harness.errors import SetupError
+from harness.errors import SetupError, UsageError
 from harness.langfuse_client import connected
 from harness.store.layout import Output, load_record
+from harness.text import one_line
 
 if TYPE_CHECKING:
     from langfuse import Langfuse
 
 
-def upload(run: Run, output: Output, environment: Mapping[str, str]) -> int:
-    """Upload one experiment for each model, with an item for each scored cell, and return how many cells."""
+def upload(run: Run, output: Output, environment: Mapping[str, str], warn: Callable[[str], None]) -> int:
+    """Upload one experiment for each model, with an item for each scored cell, and return how many cells.
+
+    A cell whose files cannot be read is named to `warn` and passed over.
+    """
     allowed = {task.id for task in run.tasks if task.source in ("synthetic", "langfuse")}  # never `_local/`'s
-    cells = [cell for cell in run.cells if cell.task in allowed and cell.scores]
-    items = {cell.id: _item(run, cell, output) for cell in cells}
+    scored = [cell for cell in run.cells if cell.task in allowed and cell.scores]
+    items, problems = {}, []
+    for cell in scored:
+        try:
+            items[cell.id] = _item(run, cell, output)
+        except (UsageError, OSError) as error:
+            problems.append(one_line(f"{cell.id}: {error}", 600))
+    if problems and not items:
+        raise UsageError(f"No cell can be uploaded. {problems[0]}")
+    for problem in problems:
+        warn(problem)
+    cells = [cell for cell in scored if cell.id in items]
     with connected(environment, "take the upload") as client:
         client.auth_check()  # or each batch would wait out its own retries
         for model in run.models:
@@ -47,7 +61,7 @@ def _send(client: "Langfuse", run: Run, model: str, cells: Mapping[str, Cell], i
         scores = cells[metadata["cell"]].scores
         return [Evaluation(name=name, value=score.hits / score.samples) for name, score in scores.items()]
 
-    mode = (run.experiment and run.experiment.mode) or "by item"
+    mode = run.mode or "by item"
     sent = client.run_experiment(
         name=run.suite,
         run_name=f"{run.suite} {model} {run.id}",

@@ -128,3 +128,10 @@ def test_a_failed_upload_is_said_without_its_reply_and_loses_nothing(langfuse, t
     assert done.returncode == 3 and done.said.startswith("Langfuse")
     assert "zq-" not in done.said and server.key not in done.said
     assert Output(tmp_path / ".evals").load() == run
+
+
+def test_a_damaged_cell_is_named_and_the_others_are_uploaded(langfuse, tmp_path):
+    server, run = langfuse(), stored_run(tmp_path)
+    (Output(tmp_path / ".evals").cell_folder(run.id, run.cells[0]) / SPEC).write_text("{")
+    ended = conch_eval("export", "langfuse", cwd=tmp_path, env=server.env)
+    assert f"Passed over {run.cells[0].id}: " in ended.stderr and ended.stdout.endswith(": 3\n")
