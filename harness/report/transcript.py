@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
 from harness.report.terminal import STATUS_STYLES
-from harness.store.evidence import read_events, read_exchanges
+from harness.store.evidence import read_events, read_exchanges, read_workspace
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
@@ -24,7 +24,7 @@ _SETUP_TITLES = ("System prompt", "Tools", "Settings")
 
 
 class TranscriptEntry(NamedTuple):
-    """Holds one titled part of a transcript. Its kind is an event's, or `setup`, `reasoning` or `failure`."""
+    """Holds one titled part of a transcript. Its kind is an event's, or `setup`, `reasoning`, `failure` or `after`."""
 
     kind: str
     at: float | None  # seconds since the cell started
@@ -34,9 +34,9 @@ class TranscriptEntry(NamedTuple):
 
 
 def read_transcript(folder: Path) -> list[TranscriptEntry]:
-    """Read what the model was sent, and what happened.
+    """Read what the model was sent, what happened, and how `after` ended.
 
-    Raises `UsageError` if the events are damaged. Damaged exchanges cost only the first part.
+    Raises `UsageError` if the cell's files are damaged, except that damaged exchanges cost only the first part.
     """
     events = read_events(folder)
     try:
@@ -44,6 +44,8 @@ def read_transcript(folder: Path) -> list[TranscriptEntry]:
     except UsageError as error:
         entries = [_entry("note", None, "The requests cannot be shown", str(error))]
     entries += _event_entries(events)
+    if after := read_workspace(folder).after:
+        entries.append(_entry("after", None, f"The after command exited with status {after.status}", after.output))
     return entries
 
 

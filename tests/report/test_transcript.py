@@ -6,9 +6,10 @@ import pytest
 
 from harness.contract.events import Event
 from harness.contract.exchange import EXCHANGES
+from harness.contract.workspace import WORKSPACE_RESULT
 from harness.report.publish import write_reports
-from harness.report.transcript import read_transcript
-from tests.report.runs import night, store_events, store_requests
+from harness.report.transcript import print_transcript, read_transcript
+from tests.report.runs import HOSTILE, night, printed, store_events, store_requests
 
 PROMPT = "Be brief.\nNever guess."
 TOOL = {"name": "refund", "description": "Gives money back."}
@@ -75,6 +76,16 @@ def test_reasoning_is_apart_from_the_answer(output):
     folder = store_events(output, run, run.cells[0], [Event(kind="reply", reasoning="Is it 7?", text="It is 8.")])
     thought, answer = read_transcript(folder)
     assert (thought.title, thought.text, answer.text) == ("Model thinks", "Is it 7?", "It is 8.")
+
+
+def test_the_output_of_after_comes_last_and_stays_text(output):
+    run = night({"a": "F"})
+    folder = store_events(output, run, run.cells[0], [Event(kind="reply", text="Done.")])
+    (folder / WORKSPACE_RESULT).write_text(json.dumps({"after": {"status": 1, "output": HOSTILE}}))
+    _, after = read_transcript(folder)
+    assert after.title == "The after command exited with status 1"
+    text = printed(print_transcript, run.cells[0], [after])
+    assert "  | ::error::planted" in text and "\x1b" not in text
 
 
 def test_the_page_holds_an_equal_prompt_once_and_a_private_one_never(output):
