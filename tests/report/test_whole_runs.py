@@ -9,6 +9,7 @@ import pytest
 from harness.errors import SetupError
 from harness.report.publish import ReportNotWrittenError
 from harness.report.summary import Summary
+from harness.report.transcript import read_transcript
 from harness.store import layout
 from harness.store.layout import Output, load_record
 from tests.in_process import LOCKER, run_in_process
@@ -23,10 +24,10 @@ WITH_A_RATE = LOCKER.replace(
 
 @pytest.fixture
 def nightly(tmp_path):
-    def run(task=LOCKER, suite="shop", **settings):
+    def run(task=LOCKER, suite="shop", variants="", **settings):
         (tmp_path / suite / "tasks").mkdir(parents=True, exist_ok=True)
         (tmp_path / suite / "tasks/locker.py").write_text(task)
-        (tmp_path / suite / "models.py").write_text("MODELS = []\n")
+        (tmp_path / suite / "models.py").write_text(f"MODELS = []\n{variants}")
         return run_in_process(tmp_path / "out", suite=tmp_path / suite, models=[MODEL], **settings)
 
     return run
@@ -90,3 +91,13 @@ def test_a_disk_that_fills_at_the_run_file_is_resumed_with_no_cell_run_twice(nig
             nightly()
     [cell] = nightly(resume=True).cells
     assert (cell.status, len(cell.attempts)) == ("pass", 1)
+
+
+def test_a_variant_is_paired_with_its_base_and_its_transcript_shows_what_was_sent(nightly, tmp_path):
+    variants = 'from harness import Variant\nVARIANTS = [Variant("terse", system="Be terse.", temperature=0.5)]\n'
+    run = nightly(variants=variants, trials=2)
+    [comparison] = run.review.variants
+    assert (comparison.variant, comparison.control, comparison.differences[0].cases) == ("terse", True, 1)
+    folder = Output(tmp_path / "out").cell_folder(run.id, next(cell for cell in run.cells if "+" in cell.model))
+    shown = {entry.title: entry.text for entry in read_transcript(folder)}
+    assert shown["System prompt, as sent"] == "Be terse." and "temperature: 0.5" in shown["Settings, as sent"]

@@ -51,6 +51,9 @@ class TestTheControls:
 
     def test_show_prints_the_transcript(self, controls):
         shown = conch_eval("show", "Reference.memory", cwd=controls[0]).stdout
+        sent, shown = shown.split("Settings, as sent", 1)
+        assert "System prompt, as sent" in sent and '"recall"' in sent
+        shown = shown[shown.index("s Person") :]
         assert shown.index("Remember that my") < shown.index("remember") < shown.index("recall")
 
     @pytest.mark.parametrize("task", TASKS)
