@@ -54,18 +54,20 @@ def main() -> None:
     """Print how often equal variants are called different, and how often a true gain is found."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--runs", type=int, default=2000, help="for each line; the power gets a quarter as many")
+    parser.add_argument("--runs", type=int, default=1000, help="for each line; the power gets a quarter as many")
     options = parser.parse_args()
     print("Equal variants called different")
     trial_settings = [(1, False), (3, False), (3, True)]
-    for cases, (trials, uneven), rate in product((5, 10, 30, 100), trial_settings, (0.5, 0.9)):
+    small_suites = product((5, 10, 30), trial_settings, (0.5, 0.9))
+    large_suites = [(100, (1, False), 0.5), (100, (3, False), 0.5)]
+    for cases, (trials, uneven), rate in [*small_suites, *large_suites]:
         shares = share_called_different(Scenario(cases, trials, rate, rate, uneven), options.runs, options.seed)
         figures = ", ".join(f"{measure} {share:.1%}" for measure, share in shares.items())
         print(f"  {cases} cases x {trials} at {rate:.0%}{', uneven' if uneven else ''}: {figures}", flush=True)
     print("A true gain in pass rate is found")
-    for (before, after), trials, cases in product(((0.5, 0.9), (0.7, 0.9), (0.8, 0.9)), (1, 3), (10, 30, 100)):
-        shares = share_called_different(Scenario(cases, trials, before, after), options.runs // 4, options.seed)
-        print(f"  {before:.0%} to {after:.0%}, {cases} cases x {trials}: {shares['passRate']:.0%}", flush=True)
+    for before, (cases, trials) in product((0.5, 0.7, 0.8), ((10, 1), (30, 1), (30, 3), (100, 1))):
+        shares = share_called_different(Scenario(cases, trials, before, 0.9), options.runs // 4, options.seed)
+        print(f"  {before:.0%} to 90%, {cases} cases x {trials}: {shares['passRate']:.0%}", flush=True)
 
 
 if __name__ == "__main__":
