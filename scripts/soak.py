@@ -1,9 +1,11 @@
-"""Runs many real cells under injected faults, and checks that nothing is lost, repeated or left behind.
+"""Runs many cells under injected faults, and checks that none is lost, paid for twice, left running or wrongly scored.
 
-    .venv/bin/python scripts/soak.py [--cells 300] [--kills 10]
+    .venv/bin/python scripts/soak.py                # 300 cells on Docker
+    .venv/bin/python scripts/soak.py --in-process   # 10,000 cells over the tests' back end
 
-A provider on loopback fails at random, containers are killed, and so is the controller, which is then resumed.
-Exits 1 if any check fails. Linux only: it reads the controller's memory from /proc.
+A provider on loopback fails at random, containers are killed, and so is the controller, which is then resumed. The
+provider's model misses on purpose for some values, so each cell's right verdict is known. Exits 1 if any check fails.
+It needs Linux, since it reads the controller's memory from /proc.
 """
 
 import argparse
@@ -27,36 +29,57 @@ from harness.contract.results import Cell
 from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.engine import DockerEngine
 from harness.store.files import read_lines
-from tests.support import (
-    COMMAND,
-    TASKS,
-    FakeProvider,
-    command_environment,
-    latest,
-    leftovers,
-    sse,
-    streamed,
-    write_suite,
-)
+from harness.suite.load import load_suite
+from tests.in_process import LOCKER, solve_locker
+from tests.support import COMMAND, FakeProvider, command_environment, latest, leftovers, sse, streamed, write_suite
 
 FAULT_RATE = 0.06
 CELLS_PER_CONTAINER_KILL = 20
+JOBS = 4
 FAULTS = {
-    "429": lambda: httpx.Response(429, headers={"retry-after": "1"}, json={}),
+    "429": lambda: httpx.Response(429, headers={"retry-after-ms": "10"}, json={}),
     "503 page": lambda: httpx.Response(503, html="<h1>Unavailable</h1>"),
     "error in a 200": lambda: streamed(sse({"error": {"code": 502, "message": "upstream"}})),
     "cut stream": lambda: streamed(sse({"choices": [{"delta": {"content": "It is"}}]})),
+    "damaged event": lambda: streamed(sse({"choices": [{"delta": {"content": "It is"}}]}, '{"choices": [{"del')),
 }
+# The in-process controller kills its own cells, and shortens the waits between tries.
+IN_PROCESS_CONTROLLER = f"""
+import asyncio, os, random, sys
+from pathlib import Path
+from harness.gateway import forward
+from tests.in_process import InProcessBackend, run_in_process
+
+def sometimes_kill(container):
+    if random.random() < 1 / {CELLS_PER_CONTAINER_KILL}:
+        asyncio.get_running_loop().call_later(random.random() * 0.02, container.kill)
+
+forward.FIRST_WAIT = 0.005
+suite, trials, resume = Path(sys.argv[1]), int(sys.argv[2]), Path(".evals/runs").exists()
+backend = InProcessBackend(sometimes_kill)
+settings = dict(suite=suite, trials=trials, resume=resume, jobs={JOBS}, max_usd=1000)
+run_in_process(Path(".evals"), env=dict(os.environ), backend=backend, **settings)
+"""
+
+
+def misses(number):
+    return number % 7 == 0
+
+
+def imperfect_model(chat):
+    text = solve_locker(chat)
+    return "It is 0." if misses(int(re.search(r"\d+", text)[0])) else text
 
 
 class Soak:
-    def __init__(self, folder, cells):
-        self.folder, self.cells = folder, cells
-        self.engine, self.random = DockerEngine(), random.Random(0)
+    def __init__(self, folder, cells, engine):
+        self.folder, self.cells, self.engine = folder, cells, engine
+        self.random = random.Random(0)
         self.injected = Counter()
-        self.memory = []  # for each life of the controller: cells finished so far, and MiB
-        self.provider = FakeProvider("mistral", TASKS["ask"].solve, intercept=self._fault)
-        self.suite = write_suite(folder / "suite", 'Model("soak", "mistral", ["fake"], price=Price(1, 1))')
+        self.memory = []  # for each life of the controller, its size in MiB as it went
+        self.provider = FakeProvider("mistral", imperfect_model, intercept=self._fault)
+        row = 'Model("soak", "mistral", ["fake"], price=Price(1, 1))'
+        self.suite = write_suite(folder / "suite", row, {"locker": LOCKER})
 
     def _fault(self, request):
         if request.method == "POST" and self.random.random() < FAULT_RATE:
@@ -69,77 +92,92 @@ class Soak:
     def run_folder(self):
         return next(self.folder.glob(".evals/runs/*/"), None)
 
-    def journal(self):
-        return read_lines(self.run_folder / "journal.jsonl", Cell) if self.run_folder else []
+    def _journalled(self):
+        journal = self.run_folder / "journal.jsonl" if self.run_folder else None
+        return journal.read_bytes().count(b"\n") if journal and journal.exists() else 0
+
+    def _command(self):
+        if not self.engine:
+            return [sys.executable, "-c", IN_PROCESS_CONTROLLER, self.suite, str(self.cells)]
+        plan = ["--resume"] if self.run_folder else ["--suite", self.suite, "--trials", str(self.cells)]
+        return [*COMMAND, "run", *plan, "--jobs", str(JOBS)]
 
     def live(self, until):
-        """One life of the controller: to the end, or until that many cells have been journalled."""
-        first = ["--suite", self.suite, "--tasks", "ask", "--trials", str(self.cells)]
-        process = subprocess.Popen(
-            [*COMMAND, "run", *(["--resume"] if self.run_folder else first)],
-            cwd=self.folder,
-            env=command_environment(self.provider.env),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
+        """One life of the controller: to the end, or until that many attempts have been journalled."""
+        output = subprocess.DEVNULL if self.engine else None
+        environment = command_environment(self.provider.env)
+        process = subprocess.Popen(self._command(), cwd=self.folder, env=environment, stdout=output, stderr=output)
         self.memory.append([])
         while process.poll() is None:
-            done = len({cell.id for cell in self.journal()})
-            if found := re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-                self.memory[-1].append((done, int(found[1]) / 1024))
+            done = self._journalled()
+            size = re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            if size:
+                self.memory[-1].append(int(size[1]) / 1024)
             if until is not None and done >= until:
                 process.kill()
                 self.injected["controller killed"] += 1
                 break
-            if done // CELLS_PER_CONTAINER_KILL > self.injected["container killed"]:
+            if self.engine and done // CELLS_PER_CONTAINER_KILL > self.injected["container killed"]:
                 self._kill_a_container()
             time.sleep(0.5)
         return process.wait()
 
     def _kill_a_container(self):
-        if running := self.engine.api.containers(filters={"label": f"{RUN_LABEL}={self.run_folder.name}"}):
+        running = self.engine.api.containers(filters={"label": f"{RUN_LABEL}={self.run_folder.name}"})
+        if running:
             with contextlib.suppress(docker.errors.APIError):  # it has just ended
                 self.engine.api.kill(self.random.choice(running)["Id"])
                 self.injected["container killed"] += 1
 
     def checks(self, status):
         run = latest(self.folder)
-        passes = Counter(cell.id for cell in self.journal() if cell.status == "pass")
-        charged = sum(one.cost_usd or 0 for log in self.run_folder.rglob(EXCHANGES) for one in read_lines(log, Charge))
+        task = load_suite(self.suite).task("locker")
+        wrongly_scored = []
+        for cell in run.cells:
+            right = "fail" if misses(task.script_for(run.seed, cell.trial).expected["number"]) else "pass"
+            if cell.status not in (right, "error"):
+                wrongly_scored.append(cell.id)
+        verdicts = Counter(cell.id for cell in read_lines(self.run_folder / "journal.jsonl", Cell) if cell.measured)
+        charges = [charge for log in self.run_folder.rglob(EXCHANGES) for charge in read_lines(log, Charge)]
+        errors = sum(cell.status == "error" for cell in run.cells)
         last_life = self.memory[-1]
-        early, late = (max(size for _, size in part) for part in (last_life[: len(last_life) // 4], last_life))
+        early, late = max(last_life[: len(last_life) // 4 + 1]), max(last_life)
+
         print(f"injected: {dict(self.injected)}")
         print(f"verdicts: {dict(Counter(cell.cause for cell in run.cells))}")
         print(f"attempts: {dict(Counter(attempt.cause for attempt in run.attempts))}")
-        print(
-            f"memory over the last {self.cells - last_life[0][0]} cells: {early:.0f} MiB early, {late:.0f} MiB at most"
-        )
-        return {
+        print(f"memory in the controller's last life: {early:.0f} MiB early, {late:.0f} MiB at most")
+        checks = {
             "the run ended whole, with exit 0": status == 0 and run.partial is None,
             "every planned cell is there once": [cell.trial for cell in run.cells] == list(range(1, self.cells + 1)),
-            "no fault was taken for a miss": {cell.status for cell in run.cells} <= {"pass", "error"},
-            "no finished cell ran twice": set(passes.values()) == {1},
-            "the spend is the sum of every exchange": abs(run.spent_usd - charged) < 1e-9,
-            "no container or volume is left": not leftovers(self.engine, run.id),
-            "memory is flat": late <= early * 1.25,
+            "every verdict is the right one": not wrongly_scored,
+            "at most 3% of the cells are errors": errors <= 0.03 * self.cells,
+            "no measured cell ran again": set(verdicts.values()) == {1},
+            "the spend is the sum of every exchange": abs(run.spent_usd - sum(c.cost_usd or 0 for c in charges)) < 1e-6,
         }
+        if self.engine:  # in process, the controller itself exits 1 if a cell is left running
+            checks["no container or volume is left"] = not leftovers(self.engine, run.id)
+            checks["memory is flat"] = late <= early * 1.25
+        return checks
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--cells", type=int, default=300)
+    parser.add_argument("--in-process", action="store_true")
+    parser.add_argument("--cells", type=int)
     parser.add_argument("--kills", type=int, default=10)
     options = parser.parse_args()
+    cells = options.cells or (10_000 if options.in_process else 300)
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        soak = Soak(Path(folder), options.cells)
+        soak = Soak(Path(folder), cells, None if options.in_process else DockerEngine())
         # All in the first half, so that the last life is long enough to show a leak.
         for kill in range(1, options.kills + 1):
-            soak.live(until=kill * options.cells // (2 * options.kills))
+            soak.live(until=kill * cells // (2 * options.kills))
         checks = soak.checks(soak.live(until=None))
     for name, held in checks.items():
         print(f"{'ok    ' if held else 'FAILED'} {name}")
-    print(f"{options.cells} cells in {time.monotonic() - began:.0f} s")
+    print(f"{cells} cells in {time.monotonic() - began:.0f} s")
     return not all(checks.values())
 
 

@@ -12,7 +12,9 @@ import os
 
 from harness.contract.events import EVENTS, Event
 from harness.contract.frames import Frame, FrameKind, FrameReader, RequestHead, ResponseHead
+from harness.contract.outcomes import Fault
 from harness.contract.spec import Spec
+from harness.gateway.controls.chat import join_events
 from harness.locks import holding
 from harness.run.runner import run_suite
 from harness.run.settings import Settings
@@ -78,7 +80,7 @@ class InProcessContainer:
                     return self._record("end", name="provider-failed", text="The request failed.")
                 messages.append(reply)
                 self._record("reply", text=reply["content"])
-                if "tool_calls" not in reply:
+                if not reply.get("tool_calls"):
                     break
                 messages += map(self._use_tool, reply["tool_calls"])
         return self._record("end", name="done")
@@ -114,17 +116,8 @@ class InProcessContainer:
 
 
 def _message(stream):
-    content, calls = "", {}
     events = [json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data: {")]
-    for choice in (choice for event in events for choice in event.get("choices") or ()):
-        delta = choice.get("delta") or {}
-        content += delta.get("content") or ""
-        for part in delta.get("tool_calls") or ():
-            empty = {"id": part.get("id"), "type": "function", "function": {"name": "", "arguments": ""}}
-            function = calls.setdefault(part.get("index"), empty)["function"]
-            for name in function:
-                function[name] += part["function"].get(name) or ""
-    return {"role": "assistant", "content": content} | ({"tool_calls": list(calls.values())} if calls else {})
+    return join_events(events)["choices"][0]["message"]
 
 
 class InProcessBackend:
@@ -211,3 +204,13 @@ TASK = Task(id="locker", summary="Reads a file", script=script, check=check, sol
 
 def solve_locker(chat):
     return chat.call("read_file", path="locker").text
+
+
+def at_start(numbers, act):
+    """A back end that calls `act(container)` as each of the containers with these numbers starts."""
+    backend = InProcessBackend(lambda container: act(container) if backend.started in numbers else None)
+    return backend
+
+
+def engine_lost(container):
+    raise Fault("engine-lost", "The engine went away.")

@@ -12,6 +12,7 @@ from harness.run.plan import PlannedCell
 from harness.run.spec import planned_setup
 from harness.store.journal import Journal
 from harness.store.private import withheld
+from harness.suite.guest import where_it_broke
 
 T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
@@ -135,11 +136,15 @@ class Scheduler:
             script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
             apps, suite = self._context.apps, self._context.suite_folder
             setup = planned_setup(planned, script, self._images, apps, suite, inject_key=self._run.inject_key)
+            await slot.take()
+            folder = self._journal.next_attempt_folder(blank)
+            cell = await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread)
         except Fault as fault:
-            return self._keep(blank.with_outcome(fault.outcome))
-        await slot.take()
-        folder = self._journal.next_attempt_folder(blank)
-        return self._keep(await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread))
+            cell = blank.with_outcome(fault.outcome)
+        except Exception as error:  # a bug of ours costs this cell, and not the others or the reports
+            reason = self._context.redactor.text(f"conch-eval failed at {where_it_broke(error)}")
+            cell = blank.with_outcome(Outcome("harness-crash", reason))
+        return self._keep(cell)
 
     def _blank(self, planned: PlannedCell) -> Cell:
         """Return the cell with no figures. Its earlier attempts stay, since they were paid for."""
