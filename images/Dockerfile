@@ -26,3 +26,7 @@ RUN python3 -m venv --without-pip /opt/venv \
 
 FROM system
 COPY --from=libraries /opt/venv /opt/venv
+# Python's zoneinfo reads the system's time zones. Without them, stock Django answers every page with 500.
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends tzdata \
+ && apt-get clean && rm -rf /var/lib/apt/lists/*
