@@ -57,43 +57,29 @@ def network_failure(text: str) -> str | None:
 
 
 class AppProcess:
-    """Starts one stdio server. It reads the pipes itself, so that it can name a line that is not MCP."""
+    """Runs one stdio server. It reads the pipes itself, so that it can name a line that is not MCP."""
 
     def __init__(self, name: str, entry: dict[str, Any], workspace: Path) -> None:
         self.name = name
         self.log = ProcessLog()
+        self._entry = entry
+        self._workspace = workspace
         self._stray_line: str | None = None
-        inherited = {variable: os.environ[variable] for variable in _INHERITED if variable in os.environ}
-        try:
-            self._process = subprocess.Popen(
-                [entry["command"], *entry.get("args", ())],
-                cwd=entry.get("cwd") or workspace,
-                env=inherited | entry.get("env", {}),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self.log.file,
-                encoding="utf-8",
-                errors="replace",
-                start_new_session=True,
-            )
-        except OSError as error:
-            raise Stopped("app-failed", self.explain("did not start", f"{error.filename}: {error.strerror}")) from None
-        except ValueError as error:  # such as a null character in an argument
-            raise Stopped("app-failed", self.explain("did not start", error)) from None
 
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        """Give the streams that an MCP client needs, and end the process when the block does."""
-        assert self._process.stdin and self._process.stdout
-        lines: Any = self._messages(anyio.wrap_file(self._process.stdout))
+        """Start the process, give the streams that an MCP client needs, and end the process when the block does."""
+        process = self._start()
+        assert process.stdin and process.stdout
+        lines: Any = self._messages(anyio.wrap_file(process.stdout))
         # The framing is the same at both ends, and only the server's end takes pipes that are already open.
-        async with mcp.stdio_server(lines, anyio.wrap_file(self._process.stdin)) as streams:
+        async with mcp.stdio_server(lines, anyio.wrap_file(process.stdin)) as streams:
             try:
                 yield streams
             finally:
                 with contextlib.suppress(ProcessLookupError):
-                    os.killpg(self._process.pid, signal.SIGKILL)  # which also wakes the thread that reads it
-                self._process.wait()
+                    os.killpg(process.pid, signal.SIGKILL)  # which also wakes the thread that reads it
+                process.wait()
                 await streams[1].aclose()
 
     def explain(self, what: str, problem: BaseException | str) -> str:
@@ -107,6 +93,25 @@ class AppProcess:
             problem = f"it needs the network, and has none ({str(problem)[:100]})"
         reason = f"The app {self.name} {what}: {problem}."
         return f"{reason} Its last lines: {last_lines}" if last_lines else reason
+
+    def _start(self) -> subprocess.Popen[str]:
+        inherited = {variable: os.environ[variable] for variable in _INHERITED if variable in os.environ}
+        try:
+            return subprocess.Popen(
+                [self._entry["command"], *self._entry.get("args", ())],
+                cwd=self._entry.get("cwd") or self._workspace,
+                env=inherited | self._entry.get("env", {}),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self.log.file,
+                encoding="utf-8",
+                errors="replace",
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Stopped("app-failed", self.explain("did not start", f"{error.filename}: {error.strerror}")) from None
+        except ValueError as error:  # such as a null character in an argument
+            raise Stopped("app-failed", self.explain("did not start", error)) from None
 
     async def _messages(self, lines: Any) -> AsyncIterator[str]:
         async for line in lines:

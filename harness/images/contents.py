@@ -7,8 +7,8 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.paths import BUNDLED, PACKAGE
 from harness.store.files import read_text
+from harness.suite.installs import environment_name
 from harness.suite.load import Suite
-from harness.suite.servers import environment_name
 
 MAX_FOLDER_BYTES = 200 << 20
 Files = Mapping[str, bytes]
@@ -30,7 +30,8 @@ def code_files(suite: Suite) -> Files:
 
 def requirement_files(suite: Suite) -> Files:
     """Return the inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
-    environments = {environment_name(one.packages): one.packages for one in suite.servers.values() if one.packages}
+    uvx_servers = [server for server in suite.servers.values() if server.packages and server.installer == "uvx"]
+    environments = {environment_name(server.packages): server.packages for server in uvx_servers}
     if requirements := _lines(suite.folder / "image/requirements.txt"):
         environments["python"] = requirements
     packages = _lines(suite.folder / "image/packages.txt")

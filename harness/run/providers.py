@@ -130,10 +130,10 @@ class ModelResolver:
 
     def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
         keys = real_keys(environment, suite.models.values())
-        # A model's key stays on the host, so no app may ask for it.
-        self.apps = Apps(
-            suite.servers, {name: value for name, value in environment.items() if value.strip() not in keys}
-        )
+        for server in suite.servers.values():
+            if server.env_file:
+                keys += real_keys(server.env_file, suite.models.values())
+        self.apps = Apps(suite.servers, environment, model_keys=set(filter(None, keys)))
         keys += header_secrets(environment, suite.models.values())
         self.redactor = Redactor([*keys, *self.apps.secrets])
         # An app's shorter value may be a word such as a time zone, which must not change what the model said.

@@ -98,8 +98,7 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
     if spec.script.needs_workspace:
         # An empty command tells the cell to pack its workspace, and no more.
         sent.script.after, sent.script.keep = "", []
-    for name, app in sent.apps.items():
-        app.env = apps.env(name)
+    sent.apps = {name: apps.with_secrets(name, app) for name, app in sent.apps.items()}
     for role, model in sent.models.items():
         model.stand_in = None if model.key_variable else grants[role].key
     return sent.model_dump_json().encode()

@@ -1,24 +1,31 @@
 """Holds a suite's servers in one run, and the secrets that they are given."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import PurePosixPath
 
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
 from harness.suite.servers import Server
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
+_ENV_VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
+_SHELLS = ("sh", "bash", "dash")
 
 
 class Apps:
-    """Holds a suite's servers, and takes the `${VARIABLES}` in their `env` from the run's environment."""
+    """Holds a suite's servers, and takes their `${VARIABLES}` from the run's environment."""
 
-    def __init__(self, servers: Mapping[str, Server], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, servers: Mapping[str, Server], environment: Mapping[str, str], model_keys: Collection[str] = ()
+    ) -> None:
+        """A model's key stays on the host, so no server is given one of `model_keys`, by a variable or an `envFile`."""
         self._servers = servers
-        self._environment = environment
+        self._model_keys = model_keys
+        self._environment = self._without_model_keys(environment)
 
     def app(self, name: str) -> AppSpec:
-        """Return a server without its `env`, so that it can be stored. Raises `UsageError` if it cannot start."""
+        """Return a server without its secrets, so that it can be stored. Raises `UsageError` if it cannot start."""
         if name not in self._servers:
             raise UsageError(f"A task's apps must be servers in mcp.json. {unknown('server', name, self._servers)}")
         server = self._servers[name]
@@ -29,9 +36,23 @@ class Apps:
                 raise UsageError(f"The server {name!r} needs {variable[1]}. Set it, but not to a model's key.")
         return server.app
 
+    def with_secrets(self, name: str, app: AppSpec) -> AppSpec:
+        """Return a stored server as the cell is sent it: with its `env`, and its variables filled in."""
+        filled = {
+            "command": self._filled(app.command),
+            "args": [_variable_in_args(app).sub(self._value_of, arg) for arg in app.args],
+            "cwd": app.cwd and self._filled(app.cwd),
+            "env": self.env(name),
+        }
+        return app.model_copy(update=filled)
+
     def env(self, name: str) -> dict[str, str]:
-        """Return a server's `env`, with its variables filled in."""
-        return {key: _VARIABLE.sub(self._value_of, value) for key, value in self._written_env(name).items()}
+        """Return what a server's `envFile` sets, and over it the `env` with its variables filled in."""
+        server = self._servers.get(name)
+        if server is None:
+            return {}
+        written = {key: self._filled(value) for key, value in server.env.items()}
+        return self._without_model_keys(server.env_file) | written
 
     @property
     def secrets(self) -> list[str]:
@@ -52,12 +73,25 @@ class Apps:
             values += map(self._value_of, self._variables(name))
         return values
 
-    def _written_env(self, name: str) -> Mapping[str, str]:
-        return self._servers[name].env if name in self._servers else {}
-
     def _variables(self, name: str) -> Iterator[re.Match[str]]:
-        for value in self._written_env(name).values():
-            yield from _VARIABLE.finditer(value)
+        server = self._servers.get(name)
+        if server is None or server.app is None:
+            return
+        for text in (server.app.command, server.app.cwd or "", *server.env.values()):
+            yield from _VARIABLE.finditer(text)
+        for arg in server.app.args:
+            yield from _variable_in_args(server.app).finditer(arg)
+
+    def _filled(self, text: str) -> str:
+        return _VARIABLE.sub(self._value_of, text)
 
     def _value_of(self, variable: re.Match[str]) -> str:
         return self._environment.get(variable[1]) or variable[2] or ""
+
+    def _without_model_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
+        return {name: value for name, value in variables.items() if value.strip() not in self._model_keys}
+
+
+def _variable_in_args(app: AppSpec) -> re.Pattern[str]:
+    """In a shell's script, a plain `${NAME}` is the shell's own, and only `${env:NAME}` is the run's."""
+    return _ENV_VARIABLE if PurePosixPath(app.command).name in _SHELLS else _VARIABLE

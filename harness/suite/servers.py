@@ -1,117 +1,136 @@
-"""Reads a suite's `mcp.json`: the `mcpServers` entries that people already have, as a cell can start them."""
+"""Turns the entries of a suite's `mcp.json` into servers that a cell can start."""
 
-import hashlib
+import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field
+from dotenv import dotenv_values
 
-from harness.contract.spec import CODE, SUITE_ENVIRONMENTS, AppSpec
-from harness.store.files import read_model
+from harness.contract.spec import CODE, AppSpec
+from harness.errors import UsageError
+from harness.store.files import read_text
+from harness.suite.installs import Installer, npx_launch, uvx_launch
+from harness.suite.server_files import SERVER_FILES, ServerEntry, read_entries
 
-_FETCHERS = ("npx", "bunx", "pnpx")
-
-
-class _Entry(BaseModel):
-    """Fields that only another client knows are ignored."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    command: str = ""
-    args: list[str] | None = None
-    cwd: str | None = None
-    env: dict[str, str | bool] | None = None
-
-
-class _File(BaseModel):
-    servers: dict[str, _Entry] = Field(validation_alias=AliasChoices("mcpServers", "servers"))
+_WORKSPACE_FOLDER = re.compile(r"\$\{(?:workspaceFolder(?::[^}]*)?|workspaceRoot|CLAUDE_PROJECT_DIR(?::-[^}]*)?)\}")
+_ASKED_OF_THE_EDITOR = re.compile(r"\$\{(input|config|command):([^}]*)\}")
+_CELL_HOME = "/tmp"
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts")
 
 
 @dataclass(frozen=True)
 class Server:
-    """Holds one entry. A file may have some that no cell can start, which matters only when a task names one."""
+    """Holds one entry. A file may have some that no cell can start, which matters only when a task names one.
+
+    The run's own `${VARIABLES}` are still in it, since their values are secrets. `Apps` fills them in.
+    """
 
     app: AppSpec | None
     problem: str = ""
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
-    packages: tuple[str, ...] = ()  # what `uvx` would have fetched
-
-
-def environment_name(packages: tuple[str, ...]) -> str:
-    """Name the Python environment in the image that holds these packages."""
-    return "uvx-" + hashlib.sha256(repr(packages).encode()).hexdigest()[:8]
+    packages: tuple[str, ...] = ()  # what the installer would have fetched
+    installer: Installer = "uvx"
+    env_file: Mapping[str, str] = field(default_factory=dict, repr=False)  # what its `envFile` sets
 
 
 def read_servers(folder: Path) -> dict[str, Server]:
-    """Return the servers in the folder's `mcp.json` by name, or none if it has no such file."""
-    if not (path := folder / "mcp.json").exists():
-        return {}
-    servers = {}
-    for name, entry in read_model(path, _File, 'a file with an "mcpServers" object').servers.items():
-        try:
-            servers[name] = _server(entry, folder)
-        except ValueError as error:
-            servers[name] = Server(None, f"{path}, server {name!r}: {error}")
+    """Return the servers that the folder lists, by name. Raises `UsageError` for a file that cannot be read."""
+    servers: dict[str, Server] = {}
+    for file_name in reversed(SERVER_FILES):
+        path = folder / file_name
+        if not path.exists():
+            continue
+        for name, entry in read_entries(path).items():
+            try:
+                servers[name] = _server(entry, folder)
+            except (ValueError, UsageError) as error:
+                servers[name] = Server(None, f"{path}, server {name!r}: {error}")
     return servers
 
 
-def _server(entry: _Entry, folder: Path) -> Server:
+def _server(entry: ServerEntry, folder: Path) -> Server:
+    if entry.disabled or not entry.enabled:
+        raise ValueError("it is disabled. Enable it, or take it out of the task's apps.")
+    if not entry.command.strip():
+        raise ValueError("it has no command. A cell has no network, so a remote server cannot be used; run it locally.")
+    return _local_server(entry, folder)
+
+
+def _local_server(entry: ServerEntry, folder: Path) -> Server:
     command, args = entry.command.strip(), entry.args or []
     program = re.split(r"[\\/]", command)[-1].lower().removesuffix(".exe").removesuffix(".cmd")
+    _require_startable(command, program)
+
     packages: tuple[str, ...] = ()
-    if not command:
-        raise ValueError("it has no command. A cell has no network, so a remote server cannot be used; run it locally.")
+    installer: Installer = "uvx" if program == "uvx" else "npx"
+    if program in ("uvx", "npx", "bunx", "pnpx"):
+        launch = uvx_launch(args) if installer == "uvx" else npx_launch(args)
+        packages, command, args = launch.packages, launch.command, launch.args
+        if any("${" in package for package in packages):
+            raise ValueError("a package is installed when the image is built, so its name cannot hold a variable.")
+    elif re.fullmatch(r"python[0-9.]*", program) and not command.startswith("/opt/venv/"):
+        command = "python"  # not the interpreter of the computer that the entry came from
+
+    app = AppSpec(
+        command=_in_the_cell(command, folder),
+        args=[_in_the_cell(arg, folder) for arg in args],
+        cwd=entry.cwd and _in_the_cell(entry.cwd, folder),
+    )
+    env = {}
+    for name, value in (entry.env or {}).items():
+        if value is not None:  # VS Code's way to leave a variable unset
+            env[name] = with_editor_variables(value, folder) if isinstance(value, str) else str(value).lower()
+    return Server(app, env=env, packages=packages, installer=installer, env_file=_read_env_file(entry, folder))
+
+
+def _require_startable(command: str, program: str) -> None:
     if re.match(r"[\w.-]+\s", command):
         raise ValueError('its command has several words. Keep the first, and put the others in "args".')
     if program == "cmd":
         raise ValueError("a cell is Linux. Leave out cmd /c, and name the command that follows it.")
-    if program in _FETCHERS:
-        raise ValueError(
-            f"{program} fetches its package at start, and a cell has no network. Put nodejs and npm in "
-            "image/packages.txt and `RUN npm install --global PACKAGE` in image/fragment.Dockerfile, "
-            "then name the installed command."
-        )
     if program in ("docker", "podman", "uv", "pipx"):
         raise ValueError(
             f"a cell has no {program}. Put the server in fixtures/ and its libraries in image/requirements.txt, "
             "then start it with python; or use uvx for a published package."
         )
-    if program == "uvx":
-        packages, tool, args = _uvx(args)
-        command = f"{SUITE_ENVIRONMENTS}/{environment_name(packages)}/bin/{tool}"
-    elif re.fullmatch(r"python[0-9.]*", program) and not command.startswith("/opt/venv/"):
-        command = "python"  # not the interpreter of the computer that the entry came from
-    cwd = entry.cwd and _in_the_cell(entry.cwd, folder)
-    app = AppSpec(command=_in_the_cell(command, folder), args=[_in_the_cell(arg, folder) for arg in args], cwd=cwd)
-    env = {name: value if isinstance(value, str) else str(value).lower() for name, value in (entry.env or {}).items()}
-    return Server(app, env=env, packages=packages)
 
 
-def _uvx(args: list[str]) -> tuple[tuple[str, ...], str, list[str]]:
-    """The packages, the command and its arguments."""
-    options: dict[str, list[str]] = {"--from": [], "--with": []}
-    rest = list(args)
-    while rest and rest[0].startswith("-"):
-        option, equals, value = rest.pop(0).partition("=")
-        if option in options and (equals or rest):
-            options[option].append(value if equals else rest.pop(0))
-        elif option not in ("-q", "--quiet"):
-            raise ValueError(f"uvx's option {option} is not supported. Use only --from and --with.")
-    if not rest or not (tool := re.match(r"\w[\w.-]*", rest[0])):
-        raise ValueError("uvx is given no package. Name one in its args.")
-    main = [re.sub(r"@(?=\d)", "==", one.removesuffix("@latest")) for one in options["--from"] or rest[:1]]
-    return (*main, *options["--with"]), tool[0], rest[1:]
+def with_editor_variables(text: str, folder: Path, workspace_folder: str = CODE) -> str:
+    """Fill in the variables that VS Code and Cursor define. Raises `ValueError` for one that they ask a person for."""
+    asked = _ASKED_OF_THE_EDITOR.search(text)
+    if asked:
+        name = re.sub(r"\W", "_", asked[2]).upper()
+        raise ValueError(
+            f"{asked[0]} is filled in by an editor, and a run has none. Write ${{env:{name}}} in its place, "
+            f"and set {name} in the environment or in the file after --env-file."
+        )
+    values = {"workspaceFolderBasename": folder.resolve().name, "userHome": _CELL_HOME, "pathSeparator": "/", "/": "/"}
+    for variable, value in values.items():
+        text = text.replace(f"${{{variable}}}", value)
+    if _WORKSPACE_FOLDER.match(text):
+        text = text.replace("\\", "/")  # a path that was written on Windows
+    return _WORKSPACE_FOLDER.sub(lambda _: workspace_folder, text)
+
+
+def _read_env_file(entry: ServerEntry, folder: Path) -> dict[str, str]:
+    if not entry.env_file:
+        return {}
+    path = folder / with_editor_variables(entry.env_file, folder, workspace_folder=".")
+    values = dotenv_values(stream=io.StringIO(read_text(path, "its envFile")), interpolate=False)
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _in_the_cell(word: str, folder: Path) -> str:
-    """A path into the suite's `fixtures/` becomes the same place in the image."""
-    path, fixtures = folder.absolute() / word, folder.absolute() / "fixtures"
+    """Return a command or an argument as the cell needs it: a path into `fixtures/` is the same place in the image."""
+    in_the_cell = with_editor_variables(word, folder)
     if not word.isprintable() or len(word) > 255:
-        return word
+        return in_the_cell
+    path = folder.absolute() / with_editor_variables(word, folder, workspace_folder=".")
+    fixtures = folder.absolute() / "fixtures"
     if path.is_relative_to(fixtures):
         return f"{CODE}/fixtures/{path.relative_to(fixtures).as_posix()}".removesuffix("/.")
-    if path.suffix in (".py", ".js", ".mjs") and path.is_file():
+    if (path.suffix in _SCRIPT_SUFFIXES or _WORKSPACE_FOLDER.match(word)) and path.is_file():
         raise ValueError(f"{word} is outside fixtures/, the only code that enters the image. Move it there.")
-    return word
+    return in_the_cell

@@ -53,7 +53,7 @@ def test_uvx_is_installed_at_build_time(tmp_path, args, packages, rest):
 @pytest.mark.parametrize(
     ("entry", "advice"),
     [
-        ({"command": "npx", "args": ["-y", "x"]}, "npm install --global"),
+        ({"command": "npx", "args": ["-y", "./mine"]}, "not the name of a package"),
         ({"url": "https://example.com/mcp"}, "a remote server"),
         ({"command": "docker"}, "image/requirements.txt"),
         ({"command": "uvx", "args": None, "env": None}, "no package"),
