@@ -47,7 +47,7 @@ bench: install
 	@$(BIN)/python -m bench $(ARGS)
 
 bench-scale: install
-	@$(BIN)/python -m bench --only scale
+	@$(BIN)/python -m bench --only waiting scale
 
 local-model: install
 	@scripts/local-model $(ARGS)

@@ -15,44 +15,70 @@ from harness.errors import SetupError
 from harness.store.layout import Output
 
 COMMAND = Path(sys.executable).with_name("conch-eval")
+GUESTS = Path(__file__).with_name("guests")
 
 
 @dataclass(frozen=True)
 class Timed:
+    """Says how long a command took, and the most memory that it held."""
+
     seconds: float
     peak_mb: float
 
 
 @dataclass(frozen=True)
 class TimedRun(Timed):
+    """Adds the run that a timed `conch-eval run` made, and its output folder."""
+
     run: Run
     output: Output
 
 
 def timed(*command: object, environment: Mapping[str, str] | None = None) -> Timed:
-    with tempfile.TemporaryFile("w+") as said:
+    """Run a command to its end. Raises `SetupError`, with its last output, if it fails."""
+    with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
-        process = subprocess.Popen([*map(str, command)], stdout=said, stderr=said, env=environment)
+        process = subprocess.Popen([str(word) for word in command], stdout=log, stderr=log, env=environment)
         _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        seconds = time.perf_counter() - began
+        process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
-            said.seek(0)
-            raise SetupError(f"A timed command exited {process.returncode}:\n{said.read()[-2000:]}")
-    return Timed(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
+            log.seek(0)
+            raise SetupError(f"A timed command exited {process.returncode}:\n{log.read()[-2000:]}")
+    bytes_a_unit = 1 if sys.platform == "darwin" else 1024
+    return Timed(seconds, usage.ru_maxrss * bytes_a_unit / 1e6)
 
 
 @contextmanager
-def timed_run(*arguments: object, environment: Mapping[str, str] | None = None) -> Iterator[TimedRun]:
-    """A run in a new folder, so it has no baseline. It counts only if every cell passes."""
+def timed_run(*arguments: object) -> Iterator[TimedRun]:
+    """Time `conch-eval run` in a new output folder, so it has no baseline. Raises unless every cell passes."""
     with tempfile.TemporaryDirectory() as out:
-        took = timed(COMMAND, "run", "--strict", "--out", out, *arguments, environment=environment)
+        took = timed(COMMAND, "run", "--strict", "--out", out, *arguments)
         output = Output(Path(out))
         run = output.load()
-        if odd := [cell for cell in run.cells if cell.status != "pass"]:
-            raise SetupError(f"{odd[0].id} did not pass, so its time means nothing. {odd[0].reason}")
+        for cell in run.cells:
+            if cell.status != "pass":
+                raise SetupError(f"{cell.id} did not pass, so its time means nothing. {cell.reason}")
         yield TimedRun(took.seconds, took.peak_mb, run, output)
 
 
-def seconds_a_cell(task: str, cells: int, jobs: int) -> float:
-    with timed_run("--models", "reference", "--tasks", task, "--trials", cells, "--jobs", jobs) as made:
-        return made.seconds / cells
+@contextmanager
+def temporary_suite(task_source: str, base_url: str, agent: str = "None") -> Iterator[Path]:
+    """Write a suite with one task, and one row named `bench`. `agent` is that row's agent, as Python source."""
+    with tempfile.TemporaryDirectory() as name:
+        suite = Path(name)
+        row = f'Model("bench", "compatible", ["bench"], base_url={base_url!r}, agent={agent})'
+        (suite / "models.py").write_text(f"from harness import Agent, Model\nMODELS = [{row}]\n", encoding="utf-8")
+        (suite / "tasks").mkdir()
+        (suite / "tasks/task.py").write_text(task_source, encoding="utf-8")
+        yield suite
+
+
+def guest_source(name: str) -> str:
+    """Return the source of a program in bench/guests."""
+    return (GUESTS / f"{name}.py").read_text(encoding="utf-8")
+
+
+def guest_command(*names: str) -> list[str]:
+    """Return a command that runs these guests in one process in the cell's image, which does not hold their files."""
+    return ["/opt/venv/bin/python", "-c", "\n".join(guest_source(name) for name in names)]

@@ -1,43 +1,48 @@
-"""A measure, its target, and the table that shows them."""
+"""Prints measures as Markdown tables, a row at a time, since a row may take minutes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
 
 @dataclass(frozen=True)
-class Row:
-    measure: str
-    readings: Sequence[float]  # one for each repeat
-    parts: str = ""
-    at_least: float | None = None
-    at_most: float | None = None
+class Measure:
+    """Holds one measure's readings, and its target."""
 
-    def __str__(self) -> str:
-        value = median(self.readings)
-        if self.at_least is not None:
-            target, met = f"at least {self.at_least:g}", value >= self.at_least
-        elif self.at_most is not None:
-            target, met = f"at most {self.at_most:g}", value <= self.at_most
-        else:
-            return f"| {self.measure} | {spread(self.readings)} | | {self.parts} |"
-        return f"| {self.measure} | {spread(self.readings)} | {target}: {'met' if met else 'MISSED'} | {self.parts} |"
+    name: str
+    readings: Sequence[float]  # one for each repeat
+    at_most: float
+    source: str = ""  # what the readings were worked out from
+
+
+def ratio(name: str, above: Sequence[float], below: Sequence[float], at_most: float, unit: str = "s") -> Measure:
+    """Divide each repeat by its own neighbour, so that a slow minute of the machine cancels out."""
+    ratios = [one / other for one, other in zip(above, below, strict=True)]
+    return Measure(name, ratios, at_most, f"{spread(above)} ÷ {spread(below)} {unit}")
 
 
 def spread(readings: Sequence[float]) -> str:
-    """The median, and the range if there were repeats."""
-    middle, low, high = (f"{pick(readings):.{2 if median(readings) < 100 else 0}f}" for pick in (median, min, max))
-    return f"{middle} ({low}-{high})" if len(readings) > 1 else middle
+    """Return the median as text, with the range if there were repeats."""
+    middle = median(readings)
+    digits = 2 if middle < 100 else 0
+    if len(readings) == 1:
+        return f"{middle:.{digits}f}"
+    return f"{middle:.{digits}f} ({min(readings):.{digits}f}-{max(readings):.{digits}f})"
 
 
-def ratio(measure: str, above: Sequence[float], below: Sequence[float], unit: str = "s", **target: float) -> Row:
-    """Each repeat is divided by its own neighbour, so that a slow minute of the machine cancels out."""
-    ratios = [one / other for one, other in zip(above, below, strict=True)]
-    return Row(measure, ratios, f"{spread(above)} ÷ {spread(below)} {unit}", **target)
+def print_header(*titles: str) -> None:
+    """Begin a table."""
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|", flush=True)
 
 
-def print_table(rows: Iterable[Row]) -> None:
-    """Row by row, since each takes minutes."""
-    print("| Measure | Median (range) | Target | From |\n|---|---|---|---|", flush=True)
-    for row in rows:
-        print(row, flush=True)
+def print_row(*cells: str) -> None:
+    """Print one row of a table."""
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def print_measure(measure: Measure) -> None:
+    """Print a measure's row, which says whether its median meets the target."""
+    verdict = "met" if median(measure.readings) <= measure.at_most else "MISSED"
+    print_row(measure.name, spread(measure.readings), f"at most {measure.at_most:g}: {verdict}", measure.source)

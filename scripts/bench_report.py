@@ -19,12 +19,14 @@ STEPS = 5
 
 
 def made_up_run(name: str, tasks: int, trials: int) -> Run:
+    """Return a run of ten models with seeded results, in which the dearer models pass more often."""
     draw = random.Random(name)
     cells = []
     for place, model in enumerate(MODELS):
         for task in range(tasks):
             for trial in range(1, trials + 1):
-                passed, cost = draw.random() < 0.75 + place / 40, 0.002 * 1.7**place
+                passed = draw.random() < 0.75 + place / 40
+                cost = 0.002 * 1.7**place
                 cause = "passed" if passed else "missed"
                 cells.append(
                     Cell(
@@ -47,6 +49,7 @@ def made_up_run(name: str, tasks: int, trials: int) -> Run:
 
 
 def store_transcripts(run: Run, output: Output) -> None:
+    """Store the same five-step transcript for each cell of the run."""
     step = [
         Event(kind="reply"),
         Event(kind="call", name="browser_click", arguments={"ref": "e4"}),
@@ -62,7 +65,7 @@ def store_transcripts(run: Run, output: Output) -> None:
 
 
 def measure(tasks: int, trials: int, output: Output) -> tuple[float, float]:
-    """The best of three in CPU seconds, which other work on the machine hardly moves, and the page's MiB."""
+    """Return the best of three times, and the HTML report's MiB. Times are CPU seconds, which other work moves least."""
     baseline, run = made_up_run("before", tasks, trials), made_up_run("after", tasks, trials)
     baseline.review = review(baseline, None, Rules())
     store_transcripts(run, output)
@@ -79,6 +82,7 @@ def measure(tasks: int, trials: int, output: Output) -> tuple[float, float]:
 
 
 def main() -> None:
+    """Print how time and size grow with ten times the trials, and with ten times the tasks."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="leave the reports in this folder, to open in a browser")
     options = parser.parse_args()

@@ -1,0 +1,90 @@
+"""Takes the measures that have a target."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+
+from bench.ours import COMMAND, guest_command, guest_source, temporary_suite, timed, timed_run
+from bench.provider import PAUSE_SECONDS, loopback_provider
+from bench.table import Measure, ratio
+from harness import Chat, load_suite
+from harness.sandbox.docker.engine import DockerEngine
+from harness.store.layout import load_record
+
+WAITING_CELLS = 16
+WAIT_SECONDS = 60
+
+_EMPTY_TASK = """from harness import Say, Script, Task
+TASK = Task(id="calls", summary="", script=lambda random: Script(turns=[Say(text="Go")]), check=lambda record: None)
+"""
+_APP_TASK = """from harness import load_suite
+TASK = load_suite().task("app-tool")
+"""
+
+
+def relay(image: str, repeats: int) -> Iterator[Measure]:
+    """Measure what a model call gains on its way from a cell, over the same call made on the host."""
+    agent = f"Agent({image!r}, {guest_command('caller')!r})"
+    whole_calls, first_chunks = [], []
+    with loopback_provider(lambda chat: "Done.") as url, temporary_suite(_EMPTY_TASK, url, agent) as suite:
+        for _ in range(repeats):
+            environment = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none"}
+            direct = json.loads(
+                subprocess.check_output([sys.executable, "-c", guest_source("caller")], env=environment)
+            )
+            with timed_run("--suite", suite) as made:
+                record = load_record(made.output.require_cell_folder(made.run.id, made.run.cells[0]))
+            relayed = json.loads(record.answer)
+            whole_calls.append(relayed["call"] - direct["call"])
+            first_chunks.append(relayed["first_chunk"] - direct["first_chunk"])
+
+    yield Measure("Milliseconds that the relay and gateway add to a call", whole_calls, at_most=5)
+    held_back = f"one held back would show {PAUSE_SECONDS * 1000:g}"
+    yield Measure("Milliseconds added to a stream's first chunk", first_chunks, at_most=50, source=held_back)
+
+
+def start(repeats: int) -> Iterator[Measure]:
+    """Measure two quick commands against importing the libraries that they cannot do without."""
+    for argument in ("--help", "list"):
+        ours, imports = [], []
+        for _ in range(5 * repeats):
+            ours.append(timed(COMMAND, argument).seconds)
+            imports.append(timed(sys.executable, "-c", "import typer; from pydantic import BaseModel").seconds)
+        yield ratio(f"`{argument}` ÷ importing typer and pydantic", ours, imports, at_most=2)
+
+
+def image_size(engine: DockerEngine, image: str) -> Iterator[Measure]:
+    """Measure the default image."""
+    yield Measure("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
+
+
+def waiting() -> Iterator[Measure]:
+    """Measure many cells at once, on a model that takes a long time over its first reply."""
+    solve = load_suite().task("app-tool").solve
+    assert solve
+
+    def solve_slowly(chat: Chat) -> str:
+        if not chat.results:
+            time.sleep(WAIT_SECONDS)
+        return solve(chat)
+
+    with (
+        loopback_provider(solve_slowly) as url,
+        temporary_suite(_APP_TASK, url) as suite,
+        timed_run("--suite", suite, "--trials", WAITING_CELLS, "--jobs", WAITING_CELLS) as made,
+    ):
+        seconds = made.seconds
+    yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", [seconds], [WAIT_SECONDS], at_most=1.75)
+
+
+def scale() -> Iterator[Measure]:
+    """Measure a run against one a tenth of its size. The lightest task shows best whatever grows on the host."""
+    with timed_run("--models", "reference", "--tasks", "ask", "--trials", 110) as small:
+        small_seconds = small.seconds / len(small.run.cells)
+    with timed_run("--models", "reference", "--tasks", "ask", "--trials", 1100) as large:
+        large_seconds = large.seconds / len(large.run.cells)
+    yield ratio("Time a cell, at 1,100 cells ÷ at 110", [large_seconds], [small_seconds], at_most=1.25)
+    yield ratio("Host memory, at 1,100 cells ÷ at 110", [large.peak_mb], [small.peak_mb], at_most=1.25, unit="MB")
+    yield Measure("Host memory at 1,100 cells, MB", [large.peak_mb], at_most=250)
