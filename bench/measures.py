@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from bench.ours import COMMAND, guest_command, guest_source, temporary_suite, timed, timed_run
 from bench.provider import PAUSE_SECONDS, loopback_provider
-from bench.table import Measure, ratio
+from bench.table import Measurement, ratio
 from harness import Chat, load_suite
 from harness.sandbox.docker.engine import DockerEngine
 from harness.store.layout import load_record
@@ -24,7 +24,7 @@ TASK = load_suite().task("app-tool")
 """
 
 
-def relay(image: str, repeats: int) -> Iterator[Measure]:
+def relay(image: str, repeats: int) -> Iterator[Measurement]:
     """Measure what a model call gains on its way from a cell, over the same call made on the host."""
     agent = f"Agent({image!r}, {guest_command('caller')!r})"
     whole_calls, first_chunks = [], []
@@ -40,12 +40,12 @@ def relay(image: str, repeats: int) -> Iterator[Measure]:
             whole_calls.append(relayed["call"] - direct["call"])
             first_chunks.append(relayed["first_chunk"] - direct["first_chunk"])
 
-    yield Measure("Milliseconds that the relay and gateway add to a call", whole_calls, at_most=5)
+    yield Measurement("Milliseconds that the relay and gateway add to a call", whole_calls, at_most=5)
     held_back = f"one held back would show {PAUSE_SECONDS * 1000:g}"
-    yield Measure("Milliseconds added to a stream's first chunk", first_chunks, at_most=50, source=held_back)
+    yield Measurement("Milliseconds added to a stream's first chunk", first_chunks, at_most=50, source=held_back)
 
 
-def start(repeats: int) -> Iterator[Measure]:
+def start(repeats: int) -> Iterator[Measurement]:
     """Measure two quick commands against importing the libraries that they cannot do without."""
     for argument in ("--help", "list"):
         ours, imports = [], []
@@ -55,12 +55,12 @@ def start(repeats: int) -> Iterator[Measure]:
         yield ratio(f"`{argument}` ÷ importing typer and pydantic", ours, imports, at_most=2)
 
 
-def image_size(engine: DockerEngine, image: str) -> Iterator[Measure]:
+def image_size(engine: DockerEngine, image: str) -> Iterator[Measurement]:
     """Measure the default image."""
-    yield Measure("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
+    yield Measurement("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
 
 
-def waiting() -> Iterator[Measure]:
+def waiting() -> Iterator[Measurement]:
     """Measure many cells at once, on a model that takes a long time over its first reply."""
     solve = load_suite().task("app-tool").solve
     assert solve
@@ -79,7 +79,7 @@ def waiting() -> Iterator[Measure]:
     yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", [seconds], [WAIT_SECONDS], at_most=1.75)
 
 
-def scale() -> Iterator[Measure]:
+def scale() -> Iterator[Measurement]:
     """Measure a run against one a tenth of its size. The lightest task shows best whatever grows on the host."""
     with timed_run("--models", "reference", "--tasks", "ask", "--trials", 110) as small:
         small_seconds = small.seconds / len(small.run.cells)
@@ -87,4 +87,4 @@ def scale() -> Iterator[Measure]:
         large_seconds = large.seconds / len(large.run.cells)
     yield ratio("Time a cell, at 1,100 cells ÷ at 110", [large_seconds], [small_seconds], at_most=1.25)
     yield ratio("Host memory, at 1,100 cells ÷ at 110", [large.peak_mb], [small.peak_mb], at_most=1.25, unit="MB")
-    yield Measure("Host memory at 1,100 cells, MB", [large.peak_mb], at_most=250)
+    yield Measurement("Host memory at 1,100 cells, MB", [large.peak_mb], at_most=250)

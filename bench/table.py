@@ -6,7 +6,7 @@ from statistics import median
 
 
 @dataclass(frozen=True)
-class Measure:
+class Measurement:
     """Holds one measure's readings, and its target."""
 
     name: str
@@ -15,10 +15,10 @@ class Measure:
     source: str = ""  # what the readings were worked out from
 
 
-def ratio(name: str, above: Sequence[float], below: Sequence[float], at_most: float, unit: str = "s") -> Measure:
+def ratio(name: str, above: Sequence[float], below: Sequence[float], at_most: float, unit: str = "s") -> Measurement:
     """Divide each repeat by its own neighbour, so that a slow minute of the machine cancels out."""
     ratios = [one / other for one, other in zip(above, below, strict=True)]
-    return Measure(name, ratios, at_most, f"{spread(above)} ÷ {spread(below)} {unit}")
+    return Measurement(name, ratios, at_most, f"{spread(above)} ÷ {spread(below)} {unit}")
 
 
 def spread(readings: Sequence[float]) -> str:
@@ -42,7 +42,7 @@ def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_measure(measure: Measure) -> None:
+def print_measure(measure: Measurement) -> None:
     """Print a measure's row, which says whether its median meets the target."""
     verdict = "met" if median(measure.readings) <= measure.at_most else "MISSED"
     print_row(measure.name, spread(measure.readings), f"at most {measure.at_most:g}: {verdict}", measure.source)

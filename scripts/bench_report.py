@@ -65,7 +65,7 @@ def store_transcripts(run: Run, output: Output) -> None:
 
 
 def measure(tasks: int, trials: int, output: Output) -> tuple[float, float]:
-    """Return the best of three times, and the HTML report's MiB. Times are CPU seconds, which other work moves least."""
+    """Return the best of three CPU times, which other work moves least, and the HTML report's MiB."""
     baseline, run = made_up_run("before", tasks, trials), made_up_run("after", tasks, trials)
     baseline.review = review(baseline, None, Rules())
     store_transcripts(run, output)

@@ -4,16 +4,13 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
-from harness.contract.outcomes import Fault, Outcome
+from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ExperimentInfo, Run, cell_id
 from harness.errors import UsageError, unknown
 from harness.run.models import CONTROLS, cross_with_variants, expand_all
 from harness.run.providers import ModelResolver, ResolvedModel
 from harness.run.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
-from harness.suite.apps import Apps
-from harness.suite.files import read_files
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
@@ -130,13 +127,10 @@ async def resumed_plan(stored: Run, asked: PlanSettings, suite: Suite, resolver:
     names = [model.name for model in stored.models]
     _check_required(asked.require, names)
     tasks = [suite.task(before.id) for before in stored.tasks]
-    for task, before in zip(tasks, stored.tasks, strict=True):
-        if not task.info.matches(before.digest):
-            raise _changed_since(stored, f"{suite.noun} {task.id}")
     models = await resolver.resolve(names, {model.name: model.model_id for model in stored.models})
     for model, was in zip(models, stored.models, strict=True):
         if model.info.variant_digest != was.variant_digest:
-            raise _changed_since(stored, f"variant of {model.name}")
+            raise changed_since(stored, f"variant of {model.name}")
         if model.skipped and not was.skipped:
             raise UsageError(f"Cannot resume run {stored.id} without {model.name}: {model.skipped}")
     max_usd = stored.max_usd if asked.max_usd is None else asked.max_usd
@@ -163,32 +157,6 @@ def started_otherwise(stored: Run, flag: str) -> UsageError:
     return UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
 
 
-def require_scripts(plan: Plan, apps: Apps, suite_folder: Path, say: Callable[[str], None]) -> None:
-    """Raise `UsageError` for a script, a file or a server that no cell could start."""
-    used: set[str] = set()
-    paths: set[Path] = set()  # each is read once, however many tasks name it
-    for task in plan.tasks:
-        try:
-            script = task.script_for(plan.run.seed, 1)
-            used.update(script.apps)
-            for name, content in script.files.items():
-                if isinstance(content, Path) and content not in paths:
-                    read_files({name: content}, suite_folder)
-                    paths.add(content)
-        except Fault as fault:
-            raise UsageError(f"The task {task.id} cannot start. {fault}") from None
-    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
-    swapped_in: set[str] = set()
-    for variant in variants.values():
-        for name, other in variant.apps.items():
-            if name in used:
-                swapped_in.add(other)
-            else:
-                say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
-    for name in sorted(used | swapped_in):
-        apps.app(name)
-
-
 def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
     rows = {(model.row or model.name).lower() for model in stored.models}
     variants = {(model.variant or "base").lower() for model in stored.models}
@@ -210,7 +178,8 @@ def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
             raise started_otherwise(stored, flag)
 
 
-def _changed_since(stored: Run, what: str) -> UsageError:
+def changed_since(stored: Run, what: str) -> UsageError:
+    """Make the error for an edit that `--resume` cannot carry on from."""
     return UsageError(f"The {what} has changed since run {stored.id}. Undo that, or start a new run.")
 
 
@@ -218,7 +187,7 @@ def _chosen_tasks(asked: PlanSettings, suite: Suite) -> list[Task]:
     if asked.tasks:
         return suite.select(asked.tasks)
     if not suite.tasks:
-        raise UsageError(f"{suite.folder} has no tasks/*.py. Add one, or use `conch-eval experiment NAME`.")
+        raise UsageError(f"{suite.folder} has no tasks. Add one, or use `conch-eval experiment NAME`.")
     tasks = [task for task in suite.tasks.values() if task.smoke or not asked.smoke]
     if not tasks:
         raise UsageError("No task of this suite has smoke=True. Mark one, or name some with --tasks.")

@@ -21,7 +21,8 @@ from harness.report.publish import write_reports
 from harness.run.cell import RunContext
 from harness.run.images import images_for
 from harness.run.loop import event_loop, interruptible
-from harness.run.plan import Plan, experiment_options, new_plan, require_scripts, resumed_plan
+from harness.run.plan import Plan, experiment_options, new_plan, resumed_plan
+from harness.run.preflight import preflight
 from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
 from harness.run.schedule import Progress, Scheduler
@@ -110,7 +111,7 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
             else:
                 plan = loop.run(new_plan(settings, suite, resolver, say))
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
-            require_scripts(plan, resolver.apps, suite.folder, say)
+            plan = preflight(plan, suite, resolver.apps, say, resumed=resumed is not None)
             baseline = find_baseline(output, settings.baseline, plan.run)
             yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
         finally:

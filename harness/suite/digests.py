@@ -6,7 +6,7 @@ A digest starts with the number of its recipe. Recipe 1, of the first release, h
 import codecs
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -24,6 +24,11 @@ def digest_of(*texts: str | bytes) -> str:
         lines = _lines(text.encode(errors="replace") if isinstance(text, str) else text)
         digest.update(hashlib.sha256(b"\n".join(lines)).digest())
     return f"{RECIPE}:{digest.hexdigest()[:12]}"
+
+
+def digest_of_files(files: Mapping[str, bytes]) -> str:
+    """Return the digest of some files' names and exact bytes."""
+    return digest_of(*(f"{name} {hashlib.sha256(content).hexdigest()}" for name, content in sorted(files.items())))
 
 
 def first_recipe_digest(texts: Sequence[bytes]) -> str:

@@ -6,11 +6,12 @@ import pytest
 
 from harness.errors import UsageError
 from harness.run.recheck import recheck
+from harness.run.settings import ExperimentSettings
 from harness.store.layout import Output
 from harness.suite.guest import LIMIT_VARIABLE
 from harness.suite.load import load_suite
-from tests.in_process import LOCKER, run_in_process
-from tests.support import write_suite
+from tests.in_process import LOCKER, at_start, engine_lost, run_in_process
+from tests.support import ROOT, write_suite
 
 BREAKAGES = [
     "raise KeyError('x')",
@@ -117,3 +118,13 @@ def test_recheck_names_a_damaged_cell_and_passes_over_it(tmp_path):
     checked = list(recheck(Output(tmp_path / "out"), run, load_suite(suite), said.append))
     assert [(before.id, now.status) for before, now in checked] == [("reference.locker.4", "pass")]
     assert [line.split()[0] for line in said] == [f"reference.locker.{trial}" for trial in (1, 2, 3)]
+
+
+def test_resume_refuses_an_edited_evaluator(tmp_path):
+    suite = shutil.copytree(ROOT / "tests/released/format-1/suite", tmp_path / "suite")
+    settings = {"suite": suite, "experiment": ExperimentSettings("plain"), "jobs": 1}
+    run_in_process(tmp_path / "out", models=("reference",), trials=2, backend=at_start({2}, engine_lost), **settings)
+    evaluator = suite / "experiments/plain.py"
+    evaluator.write_text(evaluator.read_text().replace('"Paris" in', '"Rome" in'))
+    with pytest.raises(UsageError, match="has changed since"):
+        run_in_process(tmp_path / "out", resume=True, **settings)

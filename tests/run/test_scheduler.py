@@ -88,6 +88,19 @@ def test_resume_refuses_an_edited_task(run, suite):
         run(resume=True)
 
 
+def test_resume_refuses_an_edit_to_a_file_that_the_script_names(run, suite):
+    (suite / "data").mkdir()
+    (suite / "data/price.bin").write_bytes(b"1\r\n")
+    source = LOCKER.replace("files={", 'files={"data": __import__("pathlib").Path("data"), ')
+    (suite / "tasks/locker.py").write_text(source)
+    for _ in range(2):
+        run(models=("idle",), trials=2, jobs=1, backend=at_start({2}, engine_lost))
+    assert run(resume=True).partial is None
+    (suite / "data/price.bin").write_bytes(b"1\n")
+    with pytest.raises(UsageError, match="The task locker has changed"):
+        run(resume=True)
+
+
 def test_a_resumed_run_that_is_stopped_ends(run, provider):
     """A model's later cells wait for its first, which a stopped run may never start."""
     server = provider("mistral", solve_locker)

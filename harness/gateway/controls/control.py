@@ -30,6 +30,7 @@ class Control:
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
+        """Answer one request as the provider would."""
         wire_format = _FORMATS[self._wire]
         body = _without_nulls(json.loads(request.content))
         try:

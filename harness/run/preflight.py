@@ -1,0 +1,65 @@
+"""Draws each task's script once before the run, so that a mistake in it costs nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from harness.contract.outcomes import Fault
+from harness.contract.results import TaskInfo
+from harness.contract.spec import Script
+from harness.errors import UsageError
+from harness.run.plan import Plan, changed_since
+from harness.suite.apps import Apps
+from harness.suite.digests import digest_of, digest_of_files
+from harness.suite.files import read_files
+from harness.suite.load import Suite
+
+
+def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], *, resumed: bool) -> Plan:
+    """Return the plan with each task's final digest, which covers the suite's files that its script names.
+
+    Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
+    since a `resumed` run began.
+    """
+    used_apps: set[str] = set()
+    known_files: dict[Path, str] = {}
+    infos: list[TaskInfo] = []
+    for task, planned in zip(plan.tasks, plan.run.tasks, strict=True):
+        try:
+            script = task.script_for(plan.run.seed, 1)
+            file_digests = _file_digests(script, suite.folder, known_files)
+        except Fault as fault:
+            raise UsageError(f"The task {task.id} cannot start. {fault}") from None
+        used_apps.update(script.apps)
+        digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
+        today = task.info.model_copy(update={"digest": digest})
+        if resumed and not today.matches(planned.digest):
+            raise changed_since(plan.run, f"{suite.noun} {task.id}")
+        infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
+    _require_apps(plan, used_apps, apps, say)
+    return replace(plan, run=plan.run.model_copy(update={"tasks": infos}))
+
+
+def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) -> list[str]:
+    """Return a digest of each `Path` in the script. Each is read once, however many tasks name it."""
+    digests = []
+    for name, content in script.files.items():
+        if isinstance(content, Path):
+            if content not in known:
+                read = read_files({name: content}, suite_folder).contents
+                known[content] = digest_of_files({path.removeprefix(name): data for path, data in read.items()})
+            digests.append(known[content])
+    return digests
+
+
+def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], None]) -> None:
+    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
+    swapped_in: set[str] = set()
+    for variant in variants.values():
+        for name, other in variant.apps.items():
+            if name in used:
+                swapped_in.add(other)
+            else:
+                say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
+    for name in sorted(used | swapped_in):
+        apps.app(name)
