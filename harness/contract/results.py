@@ -168,6 +168,7 @@ class TaskInfo(BaseModel):
     earlier_digests: list[str] = Field(default=[], description="Digests under which it meant the same.")
     tags: list[str] = []
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
+    idle_passes: bool = Field(default=False, exclude_if=lambda value: not value, description="It only forbids.")
 
     def matches(self, digest: str) -> bool:
         """Say whether a stored digest stands for this task as it is now."""

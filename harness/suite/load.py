@@ -12,6 +12,7 @@ from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 from harness.suite.experiment import Experiment
 from harness.suite.loaders import python_files
+from harness.suite.loaders.task_file.loader import load_task_file
 from harness.suite.model import Model
 from harness.suite.servers import Server, read_servers
 from harness.suite.task import Task
@@ -20,6 +21,8 @@ from harness.suite.variant import Variant
 # By the suffix of a file in `tasks/`. A loader is given that file and the suite's folder.
 LOADERS: dict[str, Callable[[Path, Path], list[Task]]] = {
     ".py": python_files.load_tasks,
+    ".yaml": load_task_file,
+    ".yml": load_task_file,
 }
 
 

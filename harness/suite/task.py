@@ -62,10 +62,12 @@ class Task:
 
     # A loader sets the rest.
     score: Callable[[Record], dict[str, Score]] | None = None  # `evaluate`, with its verdicts counted
+    check_tools: Check | None = None  # raises `UnknownToolError` if a record lacks a tool that the task names
     digest: str = ""  # changes when the task does
     earlier_digests: Sequence[str] = ()  # under which it meant the same
     source: Source | None = None
     private: bool = False  # its text stays out of the output folder
+    idle_passes: bool = False  # it only forbids, so doing nothing meets it
     conch_only: bool = False  # it measures Conch's own prompt, which an agent is not sent
 
     def __post_init__(self) -> None:
@@ -102,6 +104,7 @@ class Task:
             earlier_digests=list(self.earlier_digests),
             source=self.source,
             tags=list(self.tags),
+            idle_passes=self.idle_passes,
             rates={rate.name: rate.better for rate in self.rates},
         )
 

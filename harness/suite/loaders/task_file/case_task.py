@@ -1,0 +1,145 @@
+"""Gives a case the three functions of a task: its script, its check and its solution."""
+
+import glob
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from harness.contract.record import Record, UnknownToolError
+from harness.contract.spec import Say, Script, SignIn
+from harness.suite.loaders.task_file.cases import CallStep, Case, SayStep, SuitePath
+from harness.suite.loaders.task_file.document import Location
+from harness.suite.loaders.task_file.expectations import File, Succeeds, after_command, check_commands
+from harness.suite.loaders.task_file.fields import as_text
+from harness.suite.solving import Chat
+from harness.suite.task import Miss
+
+
+@dataclass(frozen=True)
+class CaseTask:
+    """Plays and checks one case."""
+
+    case: Case
+    place: Callable[[Location], str]  # gives the file and line of a field
+
+    def script(self, random: Random) -> Script:
+        """Return the case's script, which is the same in every trial."""
+        case = self.case
+        files: dict[str, str | bytes | Path] = {}
+        for name, content in case.files.items():
+            files[name] = Path(content.path) if isinstance(content, SuitePath) else content
+        expected_files = [glob.escape(one.file) for one in case.expect if isinstance(one, File)]
+        return Script(
+            turns=self.turns(),
+            system=case.system,
+            tools=case.tools,
+            apps=case.apps,
+            refusals_fail=case.refusals_fail,
+            files=files,
+            setup=case.setup,
+            after=after_command(self._commands()),
+            keep=list(dict.fromkeys([*case.keep, *expected_files])),
+            site=case.site,
+            data=case.data,
+            card_answer=case.card_answer,
+            sign_in=SignIn(**case.sign_in.model_dump()) if case.sign_in else None,
+        )
+
+    def check_tools(self, record: Record) -> None:
+        """Raise `UnknownToolError`, with the file and line, if the case names a tool that was not offered."""
+        for location, name in self.tool_names():
+            try:
+                record.shown_names(name)
+            except UnknownToolError as error:
+                raise UnknownToolError(f"{self.place(location)}: {error}") from None
+
+    def check(self, record: Record) -> None:
+        """Raise one `Miss` that names each expectation that failed."""
+        self.check_tools(record)  # a wrong name is the task's error, whatever the model did
+        misses = []
+        for expectation in self.case.expect:
+            try:
+                expectation.check(record)
+            except Miss as miss:
+                misses.append(f"{expectation.kind}: {miss}")
+        if commands := self._commands():
+            try:
+                check_commands(commands, record)
+            except Miss as miss:
+                misses.append(f"{Succeeds.kind}: {miss}")
+        if misses:
+            raise Miss(" ".join(misses))
+
+    def solve(self, chat: Chat) -> str:
+        """Play the steps of the solution that belong to the chat's current turn. Each `say` ends a turn."""
+        turns_to_skip = self._turn_index(chat)
+        for step in self.case.solution:
+            if isinstance(step, SayStep):
+                if not turns_to_skip:
+                    return step.say
+                turns_to_skip -= 1
+            elif not turns_to_skip:
+                tool = _shown_name(step.call, chat)
+                chat.call(tool, **_typed(step.arguments, chat.tools.get(tool, {})))
+        return "Done."
+
+    def turns(self) -> list[Say]:
+        """Return the person's messages."""
+        return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
+
+    def tool_names(self) -> Iterator[tuple[Location, str]]:
+        """Yield each tool that the expectations and the solution name, with its location."""
+        for index, expectation in enumerate(self.case.expect):
+            for position, name in enumerate(expectation.tool_names()):
+                yield ("expect", index, expectation.kind, position), name
+        for index, step in enumerate(self.case.solution):
+            if isinstance(step, CallStep):
+                yield ("solution", index, "call"), step.call
+
+    def _commands(self) -> list[str]:
+        first = [self.case.after] if self.case.after else []
+        return first + [one.succeeds for one in self.case.expect if isinstance(one, Succeeds)]
+
+    def _turn_index(self, chat: Chat) -> int:
+        """Find the current turn by its text, and among turns with the same text by its place in its chat."""
+        fits, place = [], 0
+        for turn in self.turns():
+            place = 1 if turn.new_chat else place + 1
+            fits.append((turn.text.strip() == chat.prompt.text.strip(), place == chat.turn))
+        return fits.index(max(fits))
+
+
+def _shown_name(name: str, chat: Chat) -> str:
+    """Return the name under which a server's tool was offered, since a provider takes no `db.drop`."""
+    portable = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    for shown in (name, portable[:52], f"_{portable}"[:52]):
+        if shown in chat.tools:
+            return shown
+    return name
+
+
+def _typed(value: Any, schema: Any) -> Any:
+    """Give a value the type that the tool asks for, since a table's cell is text and YAML's 42 may be an id."""
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, dict):
+        return {name: _typed(inner, schema.get("properties", {}).get(name)) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_typed(item, schema.get("items")) for item in value]
+    types: set[str] = set()
+    for option in schema.get("anyOf", [schema]):
+        declared = option.get("type", []) if isinstance(option, dict) else []
+        types.update([declared] if isinstance(declared, str) else declared)
+    types.discard("null")
+    if types == {"string"}:
+        return as_text(value)
+    if isinstance(value, str) and types and "string" not in types:
+        try:
+            return json.loads(value.lower() if types == {"boolean"} else value)
+        except ValueError:
+            return value
+    return value

@@ -1,0 +1,133 @@
+"""Defines a task file's fields. The loader and the published JSON Schema both come from these models."""
+
+import json
+from typing import TYPE_CHECKING, Annotated, Any, Union
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from harness.suite.loaders.task_file.expectations import KINDS, Expectation
+from harness.suite.loaders.task_file.fields import Command, Count, Minutes, Names, Strict, Text, Words, as_list
+
+SCHEMA_NAME = "task-file.schema.json"
+MAX_EXPECTATIONS = 100
+
+
+class Turn(Strict):
+    """Holds one message from the person."""
+
+    text: Words = Field(description="What the person says.")
+    new_chat: bool = Field(default=False, description="Whether it starts a new chat.")
+
+
+class CallStep(Strict):
+    """Makes `reference` call a tool."""
+
+    call: Words = Field(description="The tool to call.")
+    arguments: dict[str, Any] = Field(default={}, alias="with", description="The call's arguments.")
+
+
+class SayStep(Strict):
+    """Makes `reference` answer, which ends its turn."""
+
+    say: Words = Field(description="The answer.")
+
+
+class SuitePath(Strict):
+    """Copies a file or a folder of the suite into the workspace."""
+
+    path: Words = Field(description="A file or folder, relative to the suite's folder.")
+
+
+class SignInFields(Strict):
+    """Says what the person does when the browser is handed over."""
+
+    fields: dict[str, Text] = Field(description="The text to type, by the field's label.")
+    button: Words = Field(description="The label of the button to press.")
+
+
+STEPS: dict[str, type[Strict]] = {"call": CallStep, "say": SayStep}
+
+
+def _one_of(models: dict[str, Any]) -> Any:
+    """Make a union whose member is chosen by the field that names it. An error's location has that name in <>."""
+    tags = {name: f"<{name}>" for name in models}
+
+    def tag_of(value: Any) -> str | None:
+        if isinstance(value, dict):
+            for name, tag in tags.items():
+                if name in value:
+                    return tag
+        return None
+
+    members = tuple(Annotated[model, Tag(tags[name])] for name, model in models.items())
+    return Annotated[Union[members], Discriminator(tag_of)]  # noqa: UP007 (`|` cannot take a tuple)
+
+
+def _text_or(model: Any, text: Any) -> Any:
+    members = Annotated[text, Tag("<text>")] | Annotated[model, Tag("<mapping>")]
+    return Annotated[members, Discriminator(lambda value: "<mapping>" if isinstance(value, dict) else "<text>")]
+
+
+def _list_of(item: Any, **limits: Any) -> Any:
+    return Annotated[list[item], Field(**limits), BeforeValidator(as_list, json_schema_input_type=list[item] | item)]
+
+
+# A type checker cannot follow the functions above, so it is given the plain types.
+if TYPE_CHECKING:
+    Turns = list[str | Turn]
+    Expectations = list[Expectation]
+    Steps = list[CallStep | SayStep]
+    Content = str | SuitePath
+else:
+    Turns = _list_of(_text_or(Turn, Words), min_length=1)
+    Expectations = _list_of(_one_of(KINDS), max_length=MAX_EXPECTATIONS)
+    Steps = _list_of(_one_of(STEPS), min_length=1)
+    Content = _text_or(SuitePath, Text)
+
+
+def _empty(kind: type, description: str) -> Any:
+    """Declare a field that starts empty. A factory is much quicker than the copy that pydantic makes of a default."""
+    return Field(default_factory=kind, description=description)
+
+
+class CaseFields(Strict):
+    """Holds the fields that a case has, and that the top level may give as the default of every case."""
+
+    prompt: Turns = _empty(list, "What the person says: one message, or a list of turns.")
+    expect: Expectations = _empty(list, "What must hold for the case to pass.")
+    solution: Steps = _empty(list, "What `reference` does, so that `verify` can prove the case.")
+    summary: Text = Field(default="", description="One line for the reports. Without it, the prompt is shown.")
+    tags: Names = _empty(list, "Names for --tasks and for the reports' groups.")
+    smoke: bool = Field(default=False, description="Whether --smoke runs the case.")
+    minutes: Minutes = Field(default=8, description="The time limit.")
+    max_steps: Count = Field(default=40, description="The limit on tool calls.")
+    system: Text | None = Field(default="", description="The system prompt. There is none by default; null is Conch's.")
+    tools: Names | None = _empty(list, "Which of Conch's own tools are offered. None are by default; null is all.")
+    apps: Names = _empty(list, "Servers of the suite's mcp.json, whose tools are all offered.")
+    refusals_fail: bool = Field(default=False, description="Whether a call that was refused fails the case.")
+    files: dict[str, Content] = _empty(dict, "The workspace at the start: by path, its text or {path: SUITE_FILE}.")
+    setup: Command | None = Field(default=None, description="A shell command, run in the workspace before the apps.")
+    after: Command | None = Field(default=None, description="A shell command that must succeed, run before `succeeds`.")
+    keep: Names = _empty(list, "Globs of workspace files to store with the cell.")
+    site: list[Text] = _empty(list, "The words of a command that serves a site on $PORT.")
+    data: dict[str, Any] = _empty(dict, "Values for the fixtures, out of the model's reach.")
+    card_answer: Text | None = Field(default=None, description="The person's answer to a question card.")
+    sign_in: SignInFields | None = Field(default=None, description="What the person does in a handed-over browser.")
+
+
+class Case(CaseFields):
+    """Describes one task."""
+
+    id: Words = Field(description="The task's id: up to 64 letters, digits, - and _.")
+
+
+class TaskFile(CaseFields):
+    """Describes a file in a suite's tasks folder. Each field but `cases` is the default of every case."""
+
+    cases: list[Case] | str = Field(description="The cases, or the name of a CSV or JSON Lines file beside this one.")
+
+
+def schema_text() -> str:
+    """Return the JSON Schema of a task file, as it is published."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **TaskFile.model_json_schema()}
+    return json.dumps(schema, indent=2) + "\n"

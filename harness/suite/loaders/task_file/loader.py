@@ -1,0 +1,278 @@
+"""Turns a task file into tasks, and names the file and line of any mistake in it."""
+
+import gc
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pydantic import ValidationError
+
+from harness.contract.tools import CONCH_TOOLS, suggestion
+from harness.errors import UsageError, unknown
+from harness.paths import BUNDLED
+from harness.suite.digests import digest_of
+from harness.suite.loaders.task_file.case_task import CaseTask
+from harness.suite.loaders.task_file.cases import Case, SayStep, SuitePath, TaskFile
+from harness.suite.loaders.task_file.document import LinedDict, LinedList, Location, line_of, read_document
+from harness.suite.loaders.task_file.expectations import Matches
+from harness.suite.loaders.task_file.fields import FieldError
+from harness.suite.loaders.task_file.placeholders import Template
+from harness.suite.loaders.task_file.problems import field_error
+from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
+from harness.suite.servers import read_servers
+from harness.suite.task import TASK_ID, Task
+from harness.text import one_line
+
+MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
+_TOO_LARGE = f"With their top-level fields, the cases come to over {MAX_TOTAL_CHARACTERS >> 20} MiB. Split the file."
+
+
+@dataclass(slots=True)
+class _Source:
+    """Holds a case's fields as they were written, and knows the line of each."""
+
+    path: Path
+    top: LinedDict
+    fields: dict[str, Any]
+    start: str  # the file and line of the case, or of its row
+    own: LinedDict | None = None  # an inline case's own fields
+    left_out: list[int] | None = None  # the indexes of the expectations that a row's empty cells left out
+
+    def place(self, location: Location) -> str:
+        """Return the file and line of a field, and of the row that it was filled from."""
+        if self.own is not None and location and location[0] in self.own:
+            return f"{self.path}:{line_of(self.own, location)}"
+        if not location or location[0] not in self.top:
+            return self.start
+        if self.left_out and location[0] == "expect" and len(location) > 1:
+            kept = [index for index in range(len(self.top["expect"])) if index not in self.left_out]
+            location = ("expect", kept[int(location[1])], *location[2:])
+        written = f"{self.path}:{line_of(self.top, location)}"
+        return written if self.own is not None else f"{written}, filled from {self.start}"
+
+
+def load_task_file(path: Path, suite_folder: Path) -> list[Task]:
+    """Return a task for each case of a YAML file. Raises `UsageError` at the first mistake."""
+    top = read_document(path)
+    if not isinstance(top, LinedDict):
+        raise UsageError(f"{path}:1: A task file is a mapping with `cases`. Start it with the line `cases:`.")
+    _check_top_level(path, top)
+    defaults = {name: value for name, value in top.items() if name != "cases"}
+    sources = _table_cases(path, top, defaults) if isinstance(top["cases"], str) else _inline_cases(path, top, defaults)
+
+    checker = _Checker(suite_folder)
+    tasks: list[Task] = []
+    starts: dict[str, str] = {}
+    with _no_garbage_collection():
+        for source in sources:
+            try:
+                task = checker.task(source)
+            except FieldError as error:
+                raise UsageError(f"{source.place(error.location)}: {error}") from None
+            if task.id in starts:
+                problem = f"The id {task.id!r} is also at {starts[task.id]}. Rename one."
+                raise UsageError(f"{source.place(['id'])}: {problem}")
+            starts[task.id] = source.start
+            tasks.append(task)
+    return tasks
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Pause the collector, which would otherwise search thousands of cases again and again, and free nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _check_top_level(path: Path, top: LinedDict) -> None:
+    has_table = isinstance(top.get("cases"), str)
+    # Values with placeholders are checked once they are filled.
+    fields = {name: value for name, value in top.items() if not has_table or name not in TaskFile.model_fields}
+    try:
+        TaskFile.model_validate({**fields, "cases": []})
+    except ValidationError as invalid:
+        error = field_error(invalid, TaskFile)
+        problem = "Only a case has an `id`. Put it in the list under `cases`." if error.location == ["id"] else error
+        raise UsageError(f"{path}:{line_of(top, error.location)}: {problem}") from None
+    cases = top.get("cases")
+    place = f"{path}:{line_of(top, ['cases'])}"
+    if not cases or not isinstance(cases, list | str):
+        raise UsageError(f"{place}: `cases` must be a list of one or more cases, or the name of a table.")
+    if isinstance(cases, list) and len(cases) > MAX_CASES:
+        raise UsageError(f"{place}: There are more than {MAX_CASES:,} cases. Split the file.")
+
+
+def _inline_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterator[_Source]:
+    cases: LinedList = top["cases"]
+    _check_total_size(path, defaults, len(cases))
+    for case, line in zip(cases, cases.lines, strict=True):
+        if not isinstance(case, LinedDict):
+            raise UsageError(f"{path}:{line}: A case is a mapping with an `id`, a `prompt` and `expect`.")
+        yield _Source(path, top, {**defaults, **case}, f"{path}:{line}", own=case)
+
+
+def _table_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterator[_Source]:
+    name = top["cases"]
+    if not (name.isprintable() and len(name) < 256 and (path.parent / name).is_file()):
+        beside = sorted(one.name for one in path.parent.iterdir() if one.suffix not in (".yaml", ".yml", ".py"))
+        raise UsageError(f"{path}:{top.lines['cases']}: {unknown('table', one_line(name, 80), beside)}")
+    table = read_table(path.parent / name)
+    _check_total_size(path, defaults, len(table.rows))
+    try:
+        template = Template(defaults, table)
+    except FieldError as error:
+        raise UsageError(f"{path}:{line_of(top, error.location)}: {error}") from None
+    needed = ["id", *template.columns]
+    for line, row in table.rows:
+        source = _Source(path, top, {}, f"{table.path}:{line}")
+        for column in needed:
+            if column not in row:
+                raise UsageError(f"{source.start}: This row has no {column!r}. Add it, even if it is empty.")
+        try:
+            source.fields = template.fill(row)
+        except FieldError as error:
+            raise UsageError(f"{source.place(error.location)}: {error}") from None
+        source.fields["id"] = row["id"]
+        source.left_out = template.left_out(row)
+        if source.left_out:
+            filled = enumerate(source.fields["expect"])
+            source.fields["expect"] = [one for index, one in filled if index not in source.left_out]
+        yield source
+
+
+def _check_total_size(path: Path, defaults: dict[str, Any], count: int) -> None:
+    if len(json.dumps(defaults, ensure_ascii=False)) * count > MAX_TOTAL_CHARACTERS:
+        raise UsageError(f"{path}: {_TOO_LARGE}")
+
+
+class _Checker:
+    """Checks each case of one file against the suite, and makes its task."""
+
+    def __init__(self, suite_folder: Path) -> None:
+        self._folder = suite_folder
+        self._servers = [*read_servers(suite_folder), *read_servers(BUNDLED)]
+        self._characters = 0
+        self._patterns: set[Any] = set()  # those that are known to compile
+
+    def task(self, source: _Source) -> Task:
+        """Return the case's task. Raises `FieldError` for a mistake in it."""
+        try:
+            case = Case.model_validate(source.fields)
+        except ValidationError as error:
+            raise field_error(error, Case) from None
+        task_id = _task_id(case.id)
+        played = CaseTask(case, source.place)
+        _check_parts(case, source)
+        _check_tools(played)
+        self._check_patterns(case, source)
+        self._check_world(played)
+
+        written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
+        self._characters += len(written)
+        if self._characters > MAX_TOTAL_CHARACTERS:
+            raise FieldError((), _TOO_LARGE)
+        first = case.prompt[0]
+        try:
+            return Task(
+                id=task_id,
+                summary=one_line(case.summary or (first if isinstance(first, str) else first.text)[:200], 100),
+                script=played.script,
+                check=played.check,
+                check_tools=played.check_tools if case.apps and any(played.tool_names()) else None,
+                solve=played.solve if case.solution else None,
+                minutes=case.minutes,
+                max_steps=case.max_steps,
+                smoke=case.smoke,
+                tags=tuple(case.tags),
+                digest=digest_of(written),
+                idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
+            )
+        except ValueError as error:
+            raise FieldError(["tags"], f"`tags` is wrong: {error}.") from None
+
+    def _check_patterns(self, case: Case, source: _Source) -> None:
+        for index, expectation in enumerate(case.expect):
+            if not isinstance(expectation, Matches):
+                continue
+            # A cell is escaped, so a table's pattern is compiled for one row and not for each.
+            key = expectation.matches if source.own is not None else (index, *(source.left_out or ()))
+            if key in self._patterns:
+                continue
+            try:
+                re.compile(expectation.matches)
+            except (re.error, RecursionError, OverflowError) as error:
+                problem = f"`matches` is not a regular expression: {error}. For plain text, use `contains`."
+                raise FieldError(["expect", index, "matches"], problem) from None
+            self._patterns.add(key)
+
+    def _check_world(self, played: CaseTask) -> None:
+        case = played.case
+        for index, app in enumerate(case.apps):
+            if app not in self._servers:
+                raise FieldError(
+                    ["apps", index], f"`apps` names servers of mcp.json. {unknown('server', app, self._servers)}"
+                )
+        for name, content in case.files.items():
+            if isinstance(content, SuitePath) and not (self._folder / content.path).exists():
+                raise FieldError(
+                    ["files", name], f"{self._folder} has no {content.path}. Give a path within the suite."
+                )
+        if case.files or case.keep or case.tools:  # the fields that `Script` has rules for
+            try:
+                played.script(Random(0))
+            except ValidationError as error:
+                problem = error.errors()[0]
+                field = problem["loc"][0] if problem["loc"] else "tools"
+                said = problem["msg"].removeprefix("Value error, ")
+                raise FieldError([field], f"`{field}` is wrong: {one_line(said)}.") from None
+
+
+def _task_id(written: str) -> str:
+    task_id = written.strip().lower()
+    if TASK_ID.fullmatch(task_id):
+        return task_id
+    example = re.sub(r"[^a-z0-9_]+", "-", task_id).strip("-_")[:64] or "case-1"
+    problem = f"The id {one_line(written, 80)!r} must be up to 64 letters, digits, - and _, such as {example!r}."
+    raise FieldError(["id"], problem)
+
+
+def _check_parts(case: Case, source: _Source) -> None:
+    if not case.prompt:
+        raise FieldError((), "This case has no `prompt`. Add one, here or at the top level.")
+    if not case.expect and source.left_out:
+        raise FieldError((), "Each cell that `expect` uses is empty, so nothing could fail. Fill one in.")
+    if not case.expect and not case.after:
+        raise FieldError((), "This case has no `expect`, so nothing could fail. Add one, such as `contains: TEXT`.")
+    if case.solution:
+        answered = 1 + sum(isinstance(step, SayStep) for step in case.solution[:-1])
+        if answered != len(case.prompt):
+            problem = f"`solution` answers {answered} of {len(case.prompt)} turns. End each turn with one `say`."
+            raise FieldError(["solution"], problem)
+
+
+def _check_tools(played: CaseTask) -> None:
+    """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
+    case = played.case
+    for index, name in enumerate(case.tools or ()):
+        if name not in CONCH_TOOLS:
+            problem = f"Conch has no tool {name!r}. {suggestion(name, CONCH_TOOLS)} An app's tools need not be listed."
+            raise FieldError(["tools", index], problem)
+    if case.apps:
+        return
+    offered = CONCH_TOOLS if case.tools is None else case.tools
+    for location, name in played.tool_names():
+        if name not in offered:
+            advice = suggestion(name, offered)
+            if name in CONCH_TOOLS or not offered:
+                advice = "Add it to `tools`, or its server to `apps`."
+            raise FieldError(location, f"No tool named {name!r} is offered to the model. {advice}")
