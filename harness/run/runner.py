@@ -20,13 +20,14 @@ from harness.locks import LOCK
 from harness.report.publish import write_reports
 from harness.run.cell import RunContext
 from harness.run.images import images_for
-from harness.run.loop import event_loop, interruptible
+from harness.run.loop import event_loop, interruptible, run_to_the_end
 from harness.run.plan import Plan, experiment_options, new_plan, resumed_plan
 from harness.run.preflight import preflight
 from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
+from harness.run.tool_names import require_tools
 from harness.run.workers import Workers
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.store.baseline import earlier_runs, find_baseline
@@ -69,14 +70,16 @@ def run_suite(
         images = _images(ready, store, settings.image)
         plan = _with_image(ready.plan, images, settings.image)
 
+        budget = Budget(plan.run.own_budget)
+        context = RunContext(backend, budget, ready.resolver.redactor, ready.resolver.apps, ready.suite.folder)
+        run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
+
         journal = Journal(Output(settings.out, ready.local), plan.run.id)
         with backend.owning(plan.run.id, journal.folder / LOCK):
             suite_folder = None if ready.suite.is_default else str(ready.suite.folder.resolve())
             local = str(ready.local.resolve()) if has_private_tasks else None
             journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local))
 
-            budget = Budget(plan.run.own_budget)
-            context = RunContext(backend, budget, ready.resolver.redactor, ready.resolver.apps, ready.suite.folder)
             jobs = settings.jobs or default_jobs(backend.info)
             scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)
             rounds = Rounds(plan, scheduler, context.budget, ready.baseline, settings.confirm)

@@ -1,0 +1,61 @@
+"""Finds a task file's misspelt tools before the run's cells start. A server's tools are known only once it runs."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from harness.contract.outcomes import Fault, Outcome
+from harness.contract.record import Record, UnknownToolError
+from harness.errors import UsageError
+from harness.locks import LOCK
+from harness.run.cell import RunContext, run_cell
+from harness.run.plan import Plan, PlannedCell
+from harness.run.providers import ModelResolver
+from harness.run.spec import planned_setup
+from harness.store.layout import load_record
+from harness.suite.task import Check
+
+
+async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver) -> None:
+    """Start each set of servers once, with `idle`, and raise `UsageError` if a task names a tool that it lacks."""
+    to_run = {cell.task.id for cell in plan.cells() if not cell.unavailable}
+    listings: dict[str, Record | None] = {}  # by the servers and tools that a task offers
+    for task in plan.tasks:
+        if task.check_tools is None or task.id not in to_run:
+            continue
+        script = task.script_for(plan.run.seed, 1)
+        offered = repr((script.apps, script.tools))
+        # A server may offer other tools in another workspace, so only a task's own listing can stop the run.
+        if offered in listings and not _unknown_tool(task.check_tools, listings[offered]):
+            continue
+        (idle,) = await resolver.resolve(["idle"])
+        listings[offered] = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
+        if problem := _unknown_tool(task.check_tools, listings[offered]):
+            raise UsageError(problem)
+
+
+def _unknown_tool(check_tools: Check, listing: Record | None) -> str | None:
+    try:
+        if listing is not None:
+            check_tools(listing)
+    except UnknownToolError as error:
+        return str(error)
+    return None
+
+
+async def _list_tools(
+    planned: PlannedCell, plan: Plan, context: RunContext, images: Mapping[str, str]
+) -> Record | None:
+    """Return the record of a cell that only starts the task's servers. A fault is left for its own cells to report."""
+    script = planned.task.script_for(plan.run.seed, 1)
+    script = script.model_copy(update={"turns": script.turns[:1], "after": None, "keep": []})
+    try:
+        setup = planned_setup(planned, script, images, context.apps, context.suite_folder, inject_key=False)
+    except Fault:
+        return None
+    unchecked = replace(planned.task, check=lambda record: None)
+    with tempfile.TemporaryDirectory() as temporary, context.backend.owning(plan.run.id, Path(temporary, LOCK)):
+        folder = Path(temporary, "1")
+        cell = await run_cell(context, setup, unchecked, planned.ended(Outcome("interrupted")), folder)
+        return load_record(folder) if cell.status == "pass" else None
