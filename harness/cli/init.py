@@ -1,25 +1,63 @@
-"""`init`: a small working suite to start from."""
+"""Defines `init`, which writes a small working suite to start from."""
 
 import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, echo
+from typer import Argument, Option, echo
 
+from harness.cli.options import EnvFile, environment_with, names
 from harness.errors import UsageError
 from harness.paths import BUNDLED
 
 STARTER = BUNDLED / "starter"
+_STOCK_EXAMPLE = ("mcp.json", "fixtures/stock.py", "tasks/in_stock.yaml", "tests/test_in_stock.py")
 
 
-def init(folder: Annotated[Path, Argument(metavar="DIR", file_okay=False, help="It is made if need be.")]) -> None:
-    """Write a suite with one task, a tiny MCP server, a test and a nightly workflow. No file is overwritten."""
-    found = (path.relative_to(STARTER) for path in STARTER.rglob("*") if path.is_file())
-    names = sorted(name for name in found if "__pycache__" not in name.parts)
-    if taken := [str(name) for name in names if (folder / name).exists()]:
-        raise UsageError(f"{folder} already has {', '.join(taken)}. Nothing was written; choose another folder.")
-    for name in names:
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", file_okay=False, help="It is made if need be.")],
+    mcp: Annotated[
+        str | None, Option(metavar="COMMAND", help="Start this MCP server, and write a case for it.")
+    ] = None,
+    setup: Annotated[str | None, Option(metavar="COMMAND", help="Prepare the workspace for that server.")] = None,
+    packages: Annotated[list[str] | None, Option(metavar="A,B", help="Debian packages that it needs.")] = None,
+    env_file: EnvFile = None,
+) -> None:
+    """Write a suite with one case in YAML, an MCP server and a nightly workflow. No file is overwritten.
+
+    \b
+    Examples:
+      conch-eval init my-suite
+      conch-eval init my-suite --mcp "uvx mcp-server-git --repository ."
+    """
+    files = _starter_files()
+    if mcp is None and (setup or packages):
+        raise UsageError("--setup and --packages prepare the server of --mcp. Give --mcp too, or leave them out.")
+    if mcp is not None:
+        from harness.cli.init_server import ServerStarter
+
+        server = ServerStarter(mcp, folder, setup, names("--packages", packages))
+        files = {name: content for name, content in files.items() if name not in _STOCK_EXAMPLE} | server.files
+        _require_free(folder, [*files, server.task_file])
+        files[server.task_file] = server.first_case(server.list_tools(environment_with(env_file))).encode()
+    _require_free(folder, list(files))
+    for name, content in sorted(files.items()):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes((STARTER / name).read_bytes())
+        (folder / name).write_bytes(content)
         echo(f"Wrote {folder / name}")
     echo(f"\nNext: conch-eval verify --suite {shlex.quote(str(folder))}")
+
+
+def _starter_files() -> dict[str, bytes]:
+    files = {}
+    for path in STARTER.rglob("*"):
+        name = path.relative_to(STARTER)
+        if path.is_file() and "__pycache__" not in name.parts:
+            files[name.as_posix()] = path.read_bytes()
+    return files
+
+
+def _require_free(folder: Path, wanted: list[str]) -> None:
+    taken = sorted(name for name in wanted if (folder / name).exists())
+    if taken:
+        raise UsageError(f"{folder} already has {', '.join(taken)}. Nothing was written; choose another folder.")
