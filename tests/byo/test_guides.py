@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -54,6 +55,28 @@ class TestTheWheel:
                 (tmp_path / name).write_text(code)
         assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 2
         assert "reference pass \nidle fail Wanted a call to convert_time" in said
+
+    def test_the_tutorial_works(self, installed, tmp_path):
+        said = ""
+        for name, language, code in blocks("tutorial.md"):
+            if language == "sh":
+                said += installed(code, tmp_path)
+            elif language == "yaml":
+                assert (tmp_path / name).read_text().count("- called: git_") == 1
+                (tmp_path / name).write_text(code)
+            elif language == "python":  # the reader only takes out each #
+                (tmp_path / name).write_text((tmp_path / name).read_text().replace("# Variant(", "Variant("))
+                assert code in (tmp_path / name).read_text()
+        assert "git_log(repo_path, max_count?" in said
+        assert "reference: 2 of 2 pass, as they must\nidle: 2 of 2 fail, as they must\nVerified." in said
+        columns = ["reference", "reference+brief", "reference+careful"]
+        cells = sorted((cell.model, cell.status) for cell in latest(tmp_path).cells)
+        assert cells == sorted((column, "pass") for column in columns * 2)
+
+    def test_the_ten_git_cases_are_proved(self, installed, tmp_path):
+        shutil.copytree(ROOT / "examples/git-and-support", tmp_path / "suite")
+        said = installed("conch-eval verify --suite suite --tasks git", tmp_path)
+        assert "reference: 10 of 10 pass, as they must\nidle: 10 of 10 fail, as they must\nVerified." in said
 
 
 def test_the_guides_show_the_examples_as_they_are():
