@@ -51,6 +51,11 @@ def environment_with(env_file: Path | None) -> dict[str, str]:
         raise UsageError(f"{env_file} is not UTF-8 text. Save it as UTF-8.") from None
     for line in lines:
         if line.error or (line.key and line.value is None):  # never quoted: the line may be a key
-            raise UsageError(f"{env_file}, line {line.original.line}, is not NAME=value. Correct or remove it.")
+            # The parser counts from the first of the blank lines before it.
+            text = line.original.string
+            number = line.original.line + text.removesuffix(text.lstrip()).count("\n")
+            raise UsageError(f"{env_file}, line {number}, is not NAME=value. Correct or remove it.")
     values = resolve_variables(((line.key, line.value) for line in lines if line.key), override=True)
-    return dict(os.environ) | {name.upper(): value for name, value in values.items() if value}
+    as_written = {name: value for name, value in values.items() if value}
+    in_capitals = {name.upper(): value for name, value in as_written.items()}  # as the providers' variables are
+    return dict(os.environ) | in_capitals | as_written
