@@ -34,8 +34,16 @@ def audit(
     results = Audit(backend, digest, loaded, PROBES, environment).run()
     green = all(result.green for result in results)
     if as_json:
-        about = {"green": green, "image": digest, "engine": engine.version, "runtime": engine.runtime}
+        about: dict[str, object] = {
+            "green": green,
+            "image": digest,
+            "engine": engine.version,
+            "runtime": engine.runtime,
+        }
+        about["warnings"] = engine.warnings
         echo(json.dumps(about | {"probes": [result.model_dump() for result in results]}, indent=1))
     else:
         print_table(results, plain_console())
+        for warning in engine.warnings:
+            echo(f"Warning: {warning}")
     raise Exit(int(not green))

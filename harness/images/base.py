@@ -7,8 +7,6 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import docker.errors
-
 from harness.errors import SetupError
 from harness.sandbox.docker.engine import DockerEngine
 from harness.text import one_line
@@ -28,10 +26,15 @@ def base_image(engine: DockerEngine, say: Callable[[str], None]) -> str:
     say(f"Pulling {choice or OFFICIAL}")
     try:
         return engine.pull(choice or OFFICIAL)
-    except docker.errors.APIError as error:
+    except SetupError as error:
         if choice:
-            raise SetupError(f"Cannot pull {choice}: {one_line(str(error.explanation))}. {_FIX}") from None
-    return _bootstrap(engine, say)
+            raise SetupError(f"{error} {_FIX}") from None
+        not_pulled = str(error)
+    say(not_pulled)
+    try:
+        return _bootstrap(engine, say)
+    except SetupError as error:
+        raise SetupError(f"{not_pulled} {error}") from None
 
 
 def _bootstrap(engine: DockerEngine, say: Callable[[str], None]) -> str:

@@ -15,7 +15,8 @@ from harness.sandbox.docker.engine import DockerEngine, engine_step
 
 _HOST_LABEL = "conch-eval.host"
 _LOCK_LABEL = "conch-eval.lock"
-_LIMITS = {"MemoryLimit": "memory", "PidsLimit": "processes"}  # by the engine's name for each
+# By the engine's name for each. A rootless engine has only the cgroup controllers that were delegated to its user.
+_LIMITS = {"MemoryLimit": "memory", "SwapLimit": "swap", "PidsLimit": "processes", "CpuCfsQuota": "CPU time"}
 Labels = Mapping[str, str]
 
 
@@ -47,7 +48,8 @@ class DockerBackend:
     def owning(self, run_id: str, lock: Path) -> Iterator[None]:
         """Hold the run's lock. Its containers name that lock, so a later run can tell whether they are abandoned."""
         labels = {RUN_LABEL: run_id, _HOST_LABEL: socket.gethostname(), _LOCK_LABEL: str(lock.resolve())}
-        self.seal = Seal(labels, self.info.cpus, self._runtime)
+        limits_cpu = bool(self._engine.info.get("CpuCfsQuota"))
+        self.seal = Seal(labels, self.info.cpus, self._runtime, limits_cpu)
         with holding(lock):
             try:
                 yield

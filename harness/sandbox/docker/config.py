@@ -31,6 +31,7 @@ class Seal:
     labels: Mapping[str, str]
     engine_cpus: int
     runtime: str | None = None
+    limits_cpu: bool = True  # an engine drops the other limits that it cannot enforce, but refuses this one
 
     def config(self, spec: ContainerSpec) -> Config:
         """Return the body of the engine's create call, written out so that no client default can add to it."""
@@ -59,7 +60,7 @@ class Seal:
                 "Init": True,
                 "Memory": MEMORY_BYTES,
                 "MemorySwap": MEMORY_BYTES,
-                "NanoCpus": min(MAX_CPUS, self.engine_cpus) * 10**9,
+                "NanoCpus": min(MAX_CPUS, self.engine_cpus) * 10**9 if self.limits_cpu else 0,
                 "PidsLimit": MAX_PROCESSES,
                 "Ulimits": [_ulimit("fsize", MAX_FILE_BYTES), _ulimit("nofile", 4096), _ulimit("core", 0)],
                 "Tmpfs": {"/tmp": "rw,nosuid,nodev,noexec,size=512m"},

@@ -1,14 +1,21 @@
 """Connects to the Docker engine. Every call on the connection has a deadline."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import docker
+import docker.auth
+import docker.credentials
 import docker.errors
 import urllib3.exceptions
+from docker.context import ContextAPI
+from docker.context.config import get_current_context_name
 
 from harness.errors import SetupError
+from harness.sandbox.docker.ssh import SshTunnel
 from harness.text import one_line
 
 CALL_SECONDS = 60
@@ -16,20 +23,34 @@ SLOW_CALL_SECONDS = 1800  # the longest silence while an image is built, saved, 
 
 # requests' errors are OSErrors; urllib3's own escape from a streamed reply.
 ENGINE_ERRORS = (docker.errors.DockerException, OSError, urllib3.exceptions.HTTPError)
+# A credential helper may be missing, fail, or print what is not JSON.
+CREDENTIAL_ERRORS = (docker.errors.DockerException, docker.credentials.StoreError, OSError, ValueError, KeyError)
 
 
 class DockerEngine:
     """Connects to the engine that the `docker` command would use: `DOCKER_HOST`, then the current context."""
 
     def __init__(self) -> None:
+        endpoint, origin = _endpoint()
+        self.endpoint = re.sub(r":[^:/@]*@", "@", endpoint)  # with no password, since it is shown
+        tunnel = None
         try:
-            self.api = docker.from_env(timeout=CALL_SECONDS, max_pool_size=64).api
-            self.slow = docker.from_env(timeout=SLOW_CALL_SECONDS, version=self.api.api_version).api
+            environment = dict(os.environ)
+            if endpoint.startswith("ssh://"):
+                tunnel = SshTunnel(endpoint)
+                environment = {"DOCKER_HOST": tunnel.url}
+            self.api = docker.from_env(environment=environment, timeout=CALL_SECONDS, max_pool_size=64).api
+            version = self.api.api_version
+            self.slow = docker.from_env(environment=environment, timeout=SLOW_CALL_SECONDS, version=version).api
             self.info: dict[str, Any] = self.api.info()
-        except ENGINE_ERRORS as error:
-            raise SetupError(
-                f"No Docker engine answers ({explain(error)}). Start Docker, or point DOCKER_HOST at an engine."
-            ) from None
+        except (*ENGINE_ERRORS, ValueError) as error:
+            reason = (tunnel and tunnel.problem) or explain(error)
+            fix = "Start Docker, or point DOCKER_HOST at an engine."
+            if tunnel:
+                fix = "Check that `ssh` gets there with no prompt, and that `docker info` works there."
+            elif reason == "Permission denied":
+                fix = "Join the group that owns that socket, usually `docker`, and log in again."
+            raise SetupError(f"No Docker engine answers at {self.endpoint}, {origin} ({reason}). {fix}") from None
 
     def image_id(self, reference: str) -> str | None:
         """Return the id of an image, or `None` if the engine does not have it."""
@@ -47,8 +68,18 @@ class DockerEngine:
         return dict(self.api.inspect_image(image)["Config"].get("Labels") or {})
 
     def pull(self, reference: str) -> str:
-        """Pull an image, and return its id."""
-        self.slow.pull(reference)
+        """Pull an image, and return its id. Raises `SetupError` with the engine's reason if it cannot."""
+        credentials, note = _credentials_for(reference)
+        reason = ""
+        try:
+            # A failure after the first byte is a message in the stream, with the status still 200.
+            for message in self.slow.pull(reference, stream=True, decode=True, auth_config=credentials):
+                if "errorDetail" in message:
+                    reason = one_line(message["errorDetail"]["message"], 400)
+        except docker.errors.DockerException as error:
+            reason = explain(error)
+        if reason:
+            raise SetupError(f"Cannot pull {reference}: {reason.rstrip('.')}.{note}")
         return self.require_image(reference)
 
     def require_runtime(self, runtime: str | None) -> None:
@@ -64,6 +95,32 @@ class DockerEngine:
             return bool(self.api.ping())
         except ENGINE_ERRORS:
             return False
+
+
+def _endpoint() -> tuple[str, str]:
+    """Return the engine's address, and the words for what chose it."""
+    if host := os.environ.get("DOCKER_HOST"):
+        return host, "which DOCKER_HOST names"
+    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    fix = "Choose one of `docker context ls`, or set DOCKER_HOST."
+    try:
+        context = ContextAPI.get_context(name)
+    except Exception as error:  # the SDK raises a bare Exception for a damaged one
+        raise SetupError(f"Cannot read the Docker context {name!r}: {explain(error)}. {fix}") from None
+    if context is None:  # the SDK would go on to the default engine, which the user did not ask for
+        raise SetupError(f"There is no Docker context {name!r}. {fix}")
+    return str(context.Host).replace("http+unix://", "unix://"), f"which the context {name!r} names"
+
+
+def _credentials_for(reference: str) -> tuple[dict[str, str], str]:
+    """Return the credentials for an image's registry, or none and the reason. A public image needs none."""
+    try:
+        registry, _ = docker.auth.resolve_repository_name(reference)
+        return docker.auth.load_config().resolve_authconfig(registry) or {}, ""
+    except docker.errors.InvalidRepository:
+        return {}, ""  # the pull says so
+    except CREDENTIAL_ERRORS as error:
+        return {}, f" It was tried without credentials, since Docker's credential helper failed: {explain(error)}."
 
 
 def explain(error: BaseException) -> str:
