@@ -4,26 +4,34 @@ import hashlib
 import io
 import os
 import tarfile
+import tempfile
 import urllib.request
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from harness.certificates import ca_bundle
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
 from harness.images.base import base_image
-from harness.images.contents import Files, code_files, folder_files, requirement_files
+from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
+from harness.images.contents import Files, code_files, requirement_files
+from harness.images.context import BuildFolder, read_build_folder
+from harness.locks import LOCK
 from harness.paths import BUNDLED
+from harness.sandbox.backend import DRIVER
+from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.engine import DockerEngine, engine_step
 from harness.store.files import read_text
 from harness.suite.load import Suite
-from harness.text import one_line, printable
+from harness.text import one_line
 
 PROTOCOL_LABEL = "conch-eval.protocol"
 PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
 ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
+HOST_CA = "host-ca.pem"
 
 
 class Builder:
@@ -46,21 +54,22 @@ class Builder:
             if requirements:
                 image = self._stage("suite", _input("suite.Dockerfile"), image, requirements)
             if (fragment := suite.folder / "image/fragment.Dockerfile").exists():
-                dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}".encode()
-                image = self._stage("fragment", dockerfile, image, folder_files(fragment.parent))
+                dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}"
+                image = self._users_stage("fragment", fragment, dockerfile, image)
             return self._code_layer(image, code, program)
 
     def build_agent(self, folder: Path) -> str:
         """Build the folder's own Dockerfile, which may start from our Debian base as `${BASE}`."""
-        if "Dockerfile" not in (files := folder_files(folder)):
+        dockerfile = folder / "Dockerfile"
+        if not dockerfile.is_file():
             raise UsageError(f"{folder} has no Dockerfile. Add one, or give the agent an image's name as text.")
         with engine_step("build the agent's image"):
-            return self._stage("agent", files["Dockerfile"], base_image(self._engine, self._say), files)
+            return self._users_stage("agent", dockerfile, read_text(dockerfile), base_image(self._engine, self._say))
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
         labels = {PROTOCOL_LABEL: str(PROTOCOL)} | ({PROGRAM_LABEL: program} if program else {})
-        inputs = {**files, "settings": repr((labels, ENVIRONMENT)).encode()}
+        inputs = {**files, "settings": repr((labels, ENVIRONMENT, DRIVER)).encode()}
         tag = f"{'-'.join(filter(None, ('cell', program)))}-{_digest(base, inputs)}"
         if built := self._engine.image_id(f"{REPOSITORY}:{tag}"):
             return built
@@ -69,14 +78,18 @@ class Builder:
         # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
         config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
         as_root = {"User": "0", "HostConfig": {"NetworkMode": "none"}}
-        container = api.create_container_from_config(config | as_root)["Id"]
-        try:
-            api.put_archive(container, "/", _context(files))
+        backend = DockerBackend(self._engine)
+        # It is owned as a cell is, so it is removed at the end, or by a later run if this one is killed.
+        with tempfile.TemporaryDirectory() as folder, backend.owning(f"build-{tag}", Path(folder, LOCK)):
+            owner = dict(backend.seal.labels)
+            container = api.create_container_from_config(config | as_root | {"Labels": owner})["Id"]
+            with _context(files) as context:
+                api.put_archive(container, "/", context)
             api.start(container)
             api.wait(container, timeout=api.timeout)
-            return str(api.commit(container, REPOSITORY, tag, conf={"Labels": labels})["Id"])
-        finally:
-            api.remove_container(container, force=True)
+            # A commit takes on the container's labels. They cannot be removed, but they can be emptied.
+            settings = {"Entrypoint": list(DRIVER), "Labels": dict.fromkeys(owner, "") | labels}
+            return str(api.commit(container, REPOSITORY, tag, conf=settings)["Id"])
 
     def _stage(self, name: str, dockerfile: bytes, base: str, files: Files) -> str:
         files = {**files, "Dockerfile": dockerfile}
@@ -84,27 +97,44 @@ class Builder:
         if built := self._engine.image_id(tag):
             return built
         self._say(f"Building {tag}")
-        output = self._engine.slow.build(
-            fileobj=_context({**files, "host-ca.pem": ca_bundle("PIP_CERT").read_bytes()}),
-            custom_context=True,
-            tag=tag,
-            buildargs={"BASE": base, **_network_settings()},
-            network_mode="host",  # the host's resolver and proxy
-            forcerm=True,
-            decode=True,
-            timeout=self._engine.slow.timeout,
-        )
-        last_lines: deque[str] = deque(maxlen=12)
-        for entry in output:
-            if "error" in entry:
-                raise SetupError(
-                    f"The image did not build: {one_line(entry['error'][-200:])}\n{printable(''.join(last_lines))}"
-                    "The build needs Debian's packages and PyPI: check the network, the proxy and the free disk."
-                )
-            last_lines.append(line := entry.get("stream", ""))
-            if line.startswith("Step "):
-                self._say("  " + one_line(line, 76))
+        with _context({**files, HOST_CA: ca_bundle("PIP_CERT").read_bytes()}) as context:
+            try:
+                build_our_dockerfile(self._engine, Build(tag, context, _arguments(base), self._say))
+            except BuildError as error:
+                advice = "The build needs Debian's packages and PyPI: check the network, the proxy and the free disk."
+                raise SetupError(f"{error}{advice}") from None
         return self._engine.require_image(tag)
+
+    def _users_stage(self, name: str, source: Path, dockerfile: str, base: str) -> str:
+        """Build a Dockerfile that came from the file `source`, with that file's folder as the context."""
+        try:
+            folder = read_build_folder(source.parent, source.name, replaced=("Dockerfile", HOST_CA))
+            inputs = {"Dockerfile": dockerfile.encode(), "folder": folder.digest()}
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename}: {error.strerror}. Name it in .dockerignore.") from None
+        tag = f"{REPOSITORY}:{name}-{_digest(base, inputs)}"
+        if built := self._engine.image_id(tag):
+            return built
+        self._say(f"Building {tag}")
+        files = {"Dockerfile": dockerfile.encode(), HOST_CA: ca_bundle("PIP_CERT").read_bytes()}
+        with _context(files, folder) as context:
+            try:
+                build_users_dockerfile(self._engine, Build(tag, context, _arguments(self._name_of(base)), self._say))
+            except BuildError as error:
+                withheld = one_line(", ".join(folder.withheld))
+                note = (
+                    f" These were left out of the build, since they may hold secrets: {withheld}." if withheld else ""
+                )
+                raise SetupError(f"{error}Correct {source}, or check the network and the free disk.{note}") from None
+        return self._engine.require_image(tag)
+
+    def _name_of(self, image: str) -> str:
+        """Return a tag of an image, and give it one if need be. BuildKit takes no id after `FROM`."""
+        if tags := self._engine.api.inspect_image(image).get("RepoTags"):
+            return str(tags[0])
+        tag = f"base-{_digest(image, {})}"
+        self._engine.api.tag(image, REPOSITORY, tag)
+        return f"{REPOSITORY}:{tag}"
 
 
 def _input(name: str) -> bytes:
@@ -118,20 +148,24 @@ def _digest(base: str, files: Files) -> str:
     return digest.hexdigest()[:16]
 
 
-def _context(files: Files) -> io.BytesIO:
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        for name, content in sorted(files.items()):
-            entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(content), 0o755  # a fixture may be a script
-            archive.addfile(entry, io.BytesIO(content))
-    context.seek(0)
-    return context
+@contextmanager
+def _context(files: Files, folder: BuildFolder | None = None) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as context:
+        with tarfile.open(fileobj=context, mode="w") as archive:
+            for name, content in sorted(files.items()):
+                entry = tarfile.TarInfo(name)
+                entry.size, entry.mode = len(content), 0o755  # a fixture may be a script
+                archive.addfile(entry, io.BytesIO(content))
+            if folder:
+                folder.add_to(archive)
+        context.flush()
+        context.seek(0)
+        yield context
 
 
-def _network_settings() -> dict[str, str]:
+def _arguments(base: str) -> Mapping[str, str]:
     # Docker keeps these proxy arguments out of an image's history.
     proxies = urllib.request.getproxies()
-    settings = {f"{scheme}_proxy": proxies.get(scheme) for scheme in ("http", "https", "no")}
-    settings["PIP_INDEX_URL"] = os.environ.get("PIP_INDEX_URL")
-    return {name: value for name, value in settings.items() if value}
+    arguments = {f"{scheme}_proxy": proxies.get(scheme) for scheme in ("http", "https", "no")}
+    arguments |= {"PIP_INDEX_URL": os.environ.get("PIP_INDEX_URL"), "BASE": base}
+    return {name: value for name, value in arguments.items() if value}

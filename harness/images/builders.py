@@ -1,0 +1,148 @@
+"""Hands a build's context to one of Docker's own builders: the `docker` command's, or the engine's."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import IO
+
+import docker.auth
+from docker.utils.config import load_general_config
+from docker.utils.proxy import ProxyConfig
+
+from harness.errors import SetupError
+from harness.sandbox.docker.engine import CALL_SECONDS, CREDENTIAL_ERRORS, DockerEngine, explain
+from harness.text import one_line, printable
+
+KEPT_LINES = 20
+_STEP = re.compile(r"Step \d|#\d+ \[(?!internal)")  # as the classic builder and BuildKit announce one
+_CLASSIC, _BUILDKIT = "1", "2"  # the engine's names for its builders
+
+
+class BuildError(SetupError):
+    """Reports a build that failed, with the end of its output."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """Describes one build. It uses the host's network, for its resolver and its proxy."""
+
+    tag: str
+    context: IO[bytes]  # a tar file that holds a Dockerfile
+    arguments: Mapping[str, str]
+    say: Callable[[str], None]
+
+
+def build_our_dockerfile(engine: DockerEngine, build: Build) -> None:
+    """Build on the engine alone. The base is already there, so no credential helper is asked."""
+    _build_on_engine(engine, build, _CLASSIC, {})
+
+
+def build_users_dockerfile(engine: DockerEngine, build: Build) -> None:
+    """Build with `docker build` if that has BuildKit, and otherwise with what the engine has."""
+    if _command_has_buildkit():
+        _build_with_command(build)
+        return
+    headers = _registry_headers(build.say)
+    try:
+        _build_on_engine(engine, build, _CLASSIC, headers)
+    except BuildError as error:
+        if "requires BuildKit" not in str(error):
+            raise
+        # Without the command, BuildKit's output cannot be read, which is why it is not tried first.
+        build.say("  It needs BuildKit. Install Docker's buildx plugin to see the steps and their output.")
+        _build_on_engine(engine, build, _BUILDKIT, headers)
+
+
+def _command_environment() -> dict[str, str]:
+    environment = {"DOCKER_BUILDKIT": "1", **os.environ}
+    environment.pop("BUILDX_BUILDER", None)  # only the engine's own builder sees the base, and keeps the result
+    environment["BUILDX_NO_DEFAULT_ATTESTATIONS"] = "1"  # they would record the build's arguments beside the image
+    return environment
+
+
+def _command_has_buildkit() -> bool:
+    environment = _command_environment()
+    if not shutil.which("docker") or environment["DOCKER_BUILDKIT"].lower() not in ("1", "true"):
+        return False
+    # With DOCKER_BUILDKIT set, even the help fails if the buildx plugin is missing.
+    asked = subprocess.run(["docker", "build", "--help"], env=environment, capture_output=True, timeout=CALL_SECONDS)
+    return asked.returncode == 0
+
+
+def _build_with_command(build: Build) -> None:
+    command = ["docker", "build", "--progress=plain", "--network=host", f"--tag={build.tag}"]
+    # The values go by the environment, since a proxy's or an index's URL may hold a password.
+    command += [f"--build-arg={name}" for name in build.arguments]
+    output = _Output(build.say)
+    build.context.seek(0)
+    with subprocess.Popen(
+        [*command, "-"],
+        env={**_command_environment(), **build.arguments},
+        stdin=build.context,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        for line in process.stdout or ():
+            output.add(line)
+    if process.returncode:
+        raise output.failure(f"`docker build` ended with status {process.returncode}.")
+
+
+def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: Mapping[str, str]) -> None:
+    # Not the SDK's `build`, which cannot choose the builder, and stops at a credential helper that it does not need.
+    api = engine.slow
+    configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
+    arguments = {**configured.get_environment(), **build.arguments}
+    settings = {"t": build.tag, "version": builder, "networkmode": "host", "forcerm": "1"}
+    output = _Output(build.say)
+    build.context.seek(0)
+    with api.post(
+        f"{api.base_url}/v{api.api_version}/build",
+        params={**settings, "buildargs": json.dumps(arguments)},
+        headers={"Content-Type": "application/tar", **headers},
+        data=build.context,
+        stream=True,
+        timeout=api.timeout,
+    ) as response:
+        if not response.ok:  # such as a Dockerfile that does not parse
+            raise output.failure(response.text)
+        for line in filter(None, response.iter_lines()):
+            message = json.loads(line)
+            if "errorDetail" in message:
+                raise output.failure(message["errorDetail"]["message"])
+            output.add(message.get("stream", ""))
+
+
+def _registry_headers(say: Callable[[str], None]) -> dict[str, str]:
+    """Return the user's registry credentials, for a private `FROM`. A broken helper costs only those."""
+    try:
+        credentials = docker.auth.load_config().get_all_credentials()
+    except CREDENTIAL_ERRORS as error:
+        say(f"  Building without registry credentials, since Docker's credential helper failed: {explain(error)}")
+        return {}
+    return {"X-Registry-Config": docker.auth.encode_header(credentials).decode()} if credentials else {}
+
+
+class _Output:
+    """Says each step of a build as it starts, and keeps the last lines for a failure."""
+
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._last_lines: deque[str] = deque(maxlen=KEPT_LINES)
+
+    def add(self, line: str) -> None:
+        if line.strip():
+            self._last_lines.append(line[-1000:].rstrip() + "\n")
+        if _STEP.match(line):
+            self._say("  " + one_line(line, 76))
+
+    def failure(self, reason: str) -> BuildError:
+        last_lines = printable("".join(self._last_lines))
+        return BuildError(f"The image did not build: {one_line(reason[-400:], 400)}\n{last_lines}")

@@ -1,0 +1,119 @@
+"""Packs a user's build folder as `docker build` would, less the files that usually hold secrets."""
+
+import hashlib
+import os
+import posixpath
+import stat
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from pathlib import Path
+
+from docker.utils.fnmatch import fnmatchcase  # Docker's patterns, in which `*` stops at a slash and `**` does not
+
+from harness.errors import UsageError
+from harness.store.files import read_text
+
+MAX_CONTEXT_BYTES = 2 << 30
+# These names are left out at any depth and in any letter case, whatever .dockerignore says.
+_PRIVATE = (
+    *("*.env", ".env*", ".*secret*", ".*credential*", ".*token*", ".*_history", "_local", ".evals"),
+    *(".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".azure", ".config", ".docker", ".kube"),
+    *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".claude*", ".codex", ".gemini", ".mcp.json", ".dev.vars"),
+)
+_TEMPLATES = (".env.example", ".env.sample", ".env.template")
+
+
+@dataclass
+class BuildFolder:
+    """Lists what a folder gives to a build. Links stay links, so none can bring in a file from elsewhere."""
+
+    root: Path
+    names: list[str] = field(default_factory=list)  # of files, folders and links, each after its parent
+    withheld: list[str] = field(default_factory=list)  # as private, though `docker build` would have sent them
+
+    def digest(self) -> bytes:
+        """Hash the names, modes, contents and links' targets, which are all that a build depends on."""
+        digest = hashlib.sha256()
+        for name in self.names:
+            path = self.root / name
+            mode = path.lstat().st_mode
+            content = b""
+            if stat.S_ISLNK(mode):
+                content = os.fsencode(path.readlink())
+            elif stat.S_ISREG(mode):
+                with path.open("rb") as file:
+                    content = hashlib.file_digest(file, "sha256").digest()
+            digest.update(repr((name, mode, content)).encode())
+        return digest.digest()
+
+    def add_to(self, archive: tarfile.TarFile) -> None:
+        """Add every entry to a build's context, as root's."""
+        for name in self.names:
+            archive.add(self.root / name, name, recursive=False, filter=_as_roots)
+
+
+def read_build_folder(root: Path, dockerfile: str, replaced: tuple[str, ...] = ()) -> BuildFolder:
+    """List a folder by the ignore file of its Dockerfile, without the names that the caller has `replaced`."""
+    folder, size = BuildFolder(root), 0
+    for name in _not_ignored(root, "", _ignore_patterns(root, dockerfile)):
+        if _is_private(name):
+            folder.withheld.append(name)
+        elif name not in replaced:
+            folder.names.append(name)
+            size += (root / name).lstat().st_size
+        if size > MAX_CONTEXT_BYTES:
+            raise UsageError(
+                f"{root} holds over {MAX_CONTEXT_BYTES >> 30} GiB. Name what the build does not need in .dockerignore."
+            )
+    return folder
+
+
+def _not_ignored(root: Path, parent: str, patterns: list[str]) -> Iterator[str]:
+    has_exceptions = any(pattern.startswith("!") for pattern in patterns)
+    for path in sorted((root / parent).iterdir()):
+        name = posixpath.join(parent, path.name)
+        ignored = _is_ignored(name, patterns)
+        inside: list[str] = []
+        if path.is_dir() and not path.is_symlink() and not _is_private(name) and (has_exceptions or not ignored):
+            inside = list(_not_ignored(root, name, patterns))
+        if inside or not ignored:
+            yield name
+            yield from inside
+
+
+def _ignore_patterns(root: Path, dockerfile: str) -> list[str]:
+    own = root / f"{dockerfile}.dockerignore"
+    path = own if own.is_file() else root / ".dockerignore"
+    patterns = []
+    for line in read_text(path).splitlines() if path.is_file() else ():
+        pattern = line.strip().removeprefix("!").strip()
+        if pattern and not line.startswith("#"):
+            sign = "!" if line.strip().startswith("!") else ""
+            patterns.append(sign + posixpath.normpath(pattern).lstrip("/").replace("[^", "[!"))
+    return patterns
+
+
+def _is_ignored(name: str, patterns: list[str]) -> bool:
+    """Let the last pattern that matches the name, or a folder above it, decide.
+
+    The SDK's `exclude_paths` will not do: unlike Docker, it ignores letter case.
+    """
+    parts = name.split("/")
+    paths = ["/".join(parts[:length]) for length in range(1, len(parts) + 1)]
+    for pattern in reversed(patterns):
+        if any(fnmatchcase(path, pattern.removeprefix("!")) for path in paths):
+            return not pattern.startswith("!")
+    return False
+
+
+def _is_private(name: str) -> bool:
+    last = posixpath.basename(name).lower()
+    return last not in _TEMPLATES and any(fnmatch(last, pattern) for pattern in _PRIVATE)
+
+
+def _as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid = entry.gid = 0
+    entry.uname = entry.gname = ""
+    return entry
