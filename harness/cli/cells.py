@@ -63,11 +63,9 @@ def repro(
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
-    console.print(f"image     {now.image}{'' if now.image == before.image else ' (not the recorded one)'}")
-    if now.agent_image:
-        console.print(
-            f"agent     {now.agent_image}{'' if now.agent_image == before.agent_image else ' (not the recorded one)'}"
-        )
+    for label, used in (("image", now.image), ("agent", now.agent_image)):
+        if used:
+            console.print(f"{label:<9} {used}{'' if used in again.recorded_images else ' (not the recorded one)'}")
     for label, cell in (("recorded", before), (word, now)):
         console.print(one_line(f"{label}: {cell.status}. {cell.reason}", 700))
     difference = again.difference

@@ -10,6 +10,7 @@ import docker.errors
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY, Builder
+from harness.images.saved import SavedImage, read_saved_images
 from harness.images.store import DEFAULT_IMAGE
 from harness.sandbox.docker.engine import SLOW_CALL_SECONDS, DockerEngine, engine_step, explain
 from harness.store.files import replacing
@@ -17,6 +18,9 @@ from harness.suite.load import Suite
 from harness.text import one_line
 
 _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
+_ID = re.compile(r"sha256:([0-9a-f]{64})")
+# The start of a tag that ends with the id which the image had on another kind of image store.
+_LOADED = f"{REPOSITORY}:loaded-"
 _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
 
@@ -46,12 +50,12 @@ class DockerImageStore:
     def has(self, reference: str) -> bool:
         """Say whether the engine has the image."""
         with engine_step(f"get the image {reference}"):
-            return self._engine.image_id(reference) is not None
+            return self._local_id(reference) is not None
 
     def find(self, reference: str) -> str:
         """Find the image with this id, tag or pushed digest. Only a pushed digest is pulled."""
         with engine_step(f"get the image {reference}"):
-            image = self._engine.image_id(reference) if _REFERENCE.fullmatch(reference) else None
+            image = self._local_id(reference) if _REFERENCE.fullmatch(reference) else None
             if image is None and _PUSHED.fullmatch(reference):
                 image = self._engine.pull(reference)
         if image is None:
@@ -88,7 +92,10 @@ class DockerImageStore:
         api = self._engine.slow
         with replacing(archive) as file, engine_step("save the image"):
             url = f"{api.base_url}/v{api.api_version}/images/get"
-            names = [(api.inspect_image(image)["RepoTags"] or [image])[0] for image in images]
+            names = []
+            for image in images:
+                tags = api.inspect_image(image).get("RepoTags") or [image]
+                names += [tags[0], *(tag for tag in tags[1:] if tag.startswith(_LOADED))]
             with api.get(url, params={"names": names}, stream=True, timeout=SLOW_CALL_SECONDS) as response:
                 response.raise_for_status()
                 file.writelines(response.iter_content(1 << 20))
@@ -104,14 +111,20 @@ class DockerImageStore:
             if not tarfile.is_tarfile(file):
                 raise not_an_archive
             file.seek(0)
+            saved = read_saved_images(file)
+            file.seek(0)
             messages = list(self._engine.slow.load_image(file) or ())
         for message in messages:
-            if "error" in message:
-                raise SetupError(f"Could not load {archive}: {one_line(message['error'])}. Save or download it again.")
+            if "errorDetail" in message:
+                reason = one_line(message["errorDetail"]["message"])
+                raise SetupError(f"Could not load {archive}: {reason}. Save or download it again.")
         output = "".join(message.get("stream", "") for message in messages)
         loaded = re.findall(r"Loaded image(?: ID)?: (\S+)", output)
         if not loaded:
             raise not_an_archive
+        with engine_step(f"load {archive}"):
+            for name in loaded:
+                self._keep_other_ids(name, saved)
         return loaded
 
     def old_images(self) -> dict[str, str]:
@@ -124,7 +137,7 @@ class DockerImageStore:
             for tag in image["RepoTags"] or ():
                 stage = tag.rpartition("-")[0]
                 if tag.startswith(f"{REPOSITORY}:") and stage in stages:
-                    old[tag] = image["Id"]
+                    old[tag] = tag.replace(_LOADED, "sha256:") if tag.startswith(_LOADED) else image["Id"]
                 stages.add(stage)
         return old
 
@@ -136,6 +149,22 @@ class DockerImageStore:
             except docker.errors.APIError as error:
                 return explain(error)
         return None
+
+    def _local_id(self, reference: str) -> str | None:
+        """Return this engine's id for an image, which may have been loaded from another kind of image store."""
+        image = self._engine.image_id(reference)
+        if image is None and (recorded := _ID.fullmatch(reference)):
+            return self._engine.image_id(_LOADED + recorded[1])
+        return image
+
+    def _keep_other_ids(self, name: str, saved: Sequence[SavedImage]) -> None:
+        """Tag a loaded image with each other id that its archive gives to the same content."""
+        inspected = self._engine.api.inspect_image(name)
+        same = [image for image in saved if inspected["Id"] in image.ids]
+        for image in same or [image for image in saved if image.is_same_as(inspected)]:
+            for other in image.ids - {inspected["Id"]}:
+                repository, tag = other.replace("sha256:", _LOADED).split(":")
+                self._engine.api.tag(inspected["Id"], repository, tag=tag)
 
     def _labels(self, image: str) -> dict[str, str]:
         with engine_step(f"get the image {image}"):

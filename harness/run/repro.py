@@ -53,6 +53,7 @@ class ReproResult:
     cell: Cell
     difference: ReplayDifference | None
     folder: Path
+    recorded_images: frozenset[str] = frozenset()  # this engine's ids for those of the record, if it has them
 
 
 def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable[[str], None]) -> ReproResult:
@@ -92,7 +93,9 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
 
         with backend.owning(run_id, folder.parent / LOCK):
             cell = run_to_the_end(loop, run_again())
-    return ReproResult(cell, first_difference(recorded, read_events(folder), timed_out=timed_out), folder)
+        at_hand = [store.find(one) for one in (asked.cell.image, asked.cell.agent_image) if one and store.has(one)]
+    difference = first_difference(recorded, read_events(folder), timed_out=timed_out)
+    return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
 
 
 def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say: Callable[[str], None]) -> str:
@@ -109,7 +112,8 @@ def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say
     if not pushed or wanted != asked.run.image or store.has(wanted):
         return store.find_cell_image(wanted)
     pulled = store.find_cell_image(pushed)
-    if pulled != wanted:
+    # The containerd image store's id is the pushed digest, and so differs from the classic store's for one image.
+    if pulled != wanted and pushed.partition("@")[2] not in (pulled, wanted):
         raise SetupError(f"{pushed} is the image {pulled}, not the recorded {wanted}. Load that one with --load FILE.")
     return pulled
 

@@ -134,11 +134,16 @@ def _images(ready: ReadyRun, store: ImageStore, named: str | None) -> dict[str, 
     """Return the run's images by name: those that it was started on, those that `--image` named, or new ones."""
     images = store.given(named) if named else {}
     if ready.resumed and ready.resumed.images:
-        if images and images[DEFAULT_IMAGE] != ready.resumed.run.image:
+        if images and not _is_same_image(store, images[DEFAULT_IMAGE], ready.resumed.run.image):
             raise UsageError(f"Run {ready.plan.run.id} was started on another image. Leave --image out to resume it.")
         images = {name: store.find(image) for name, image in ready.resumed.images.items()}
     rows = {cell.model.name: cell.model.row for cell in ready.plan.cells() if not cell.unavailable}
     return images_for(rows.values(), ready.suite, store, images) if rows else images
+
+
+def _is_same_image(store: ImageStore, image: str, recorded: str | None) -> bool:
+    """Say whether an image is the recorded one, whose id may be that of another kind of image store."""
+    return recorded is not None and store.has(recorded) and store.find(recorded) == image
 
 
 def _with_image(plan: Plan, images: Mapping[str, str], named: str | None) -> Plan:
