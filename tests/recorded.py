@@ -1,13 +1,19 @@
 """Real replies of real providers. They are not in this repository, so their tests skip without them."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT
 
-FOLDER = ROOT.parent / "shared" / "recorded"
-needs_recordings = pytest.mark.skipif(not FOLDER.is_dir(), reason="the recorded replies are not beside the checkout")
+NAMED = os.environ.get("CONCH_EVAL_RECORDINGS")
+FOLDER = Path(NAMED) if NAMED else ROOT.parent / "shared" / "recorded"
+PRESENT = any(FOLDER.glob("*.json"))
+if NAMED and not PRESENT:
+    raise FileNotFoundError(f"CONCH_EVAL_RECORDINGS names {NAMED}, which holds no recordings. Correct it, or unset it.")
+needs_recordings = pytest.mark.skipif(not PRESENT, reason="set CONCH_EVAL_RECORDINGS to the recorded replies' folder")
 
 
 def exchanges(name):
