@@ -53,9 +53,17 @@ def build_users_dockerfile(engine: DockerEngine, build: Build) -> None:
     except BuildError as error:
         if "requires BuildKit" not in str(error):
             raise
-        # Without the command, BuildKit's output cannot be read, which is why it is not tried first.
-        build.say("  It needs BuildKit. Install Docker's buildx plugin to see the steps and their output.")
+        _build_on_engines_buildkit(engine, build, headers)
+
+
+def _build_on_engines_buildkit(engine: DockerEngine, build: Build, headers: Mapping[str, str]) -> None:
+    """Try the last resort. Without the command, BuildKit's output cannot be read, and newer engines may refuse."""
+    build.say("  It needs BuildKit, and `docker build` has none here, so the engine's is tried.")
+    try:
         _build_on_engine(engine, build, _BUILDKIT, headers)
+    except BuildError as error:
+        advice = "This Dockerfile needs BuildKit: install the `docker` command with its buildx plugin, and try again."
+        raise BuildError(f"{error}{advice}\n") from None
 
 
 def _command_environment() -> dict[str, str]:

@@ -94,6 +94,17 @@ def test_a_broken_credential_helper_stops_no_build(mock_engine, broken_helper, m
     assert any("credential helper failed" in line for line in said) == (build is build_users_dockerfile)
 
 
+def test_a_build_that_needs_buildkit_and_cannot_have_it_names_the_plugin(mock_engine, monkeypatch):
+    monkeypatch.setenv("DOCKER_BUILDKIT", "0")
+    reasons = {"1": "the --mount option requires BuildKit", "2": "failed to read downloaded context"}
+    mock_engine.replies["/build"] = lambda asked: (
+        200,
+        {"errorDetail": {"message": reasons[asked.query["version"][0]]}},
+    )
+    with pytest.raises(SetupError, match=r"(?s)failed to read downloaded context.*buildx plugin"):
+        build_users_dockerfile(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}, print))
+
+
 def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_path, monkeypatch):
     monkeypatch.setenv("CONCH_EVAL_BASE", "base")
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:hunter2@index.test")
