@@ -15,7 +15,7 @@ from harness.report.publish import write_reports
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.experiments.play import EXPERIMENTS, items_of
-from tests.report.runs import finish, make_run
+from tests.report.runs import finish, make_run, night
 
 FOLDER = Path(__file__).parents[1] / ".github" / "workflows"
 TEXT = (FOLDER / "evals.yml").read_text()
@@ -23,6 +23,7 @@ WORKFLOW = yaml.load(TEXT, yaml.BaseLoader)  # the usual loader reads the key `o
 JOBS = list(WORKFLOW["jobs"].values())
 STEPS = [step for job in JOBS for step in job["steps"]]
 BY_ID = {step["id"]: step for step in STEPS if "id" in step}
+STARTER = yaml.load((FOLDER.parents[1] / "starter/.github/workflows/evals.yml").read_text(), yaml.BaseLoader)
 
 needs_jq = pytest.mark.skipif(not shutil.which("jq") and not os.environ.get("CI"), reason="Needs jq on PATH.")
 
@@ -91,11 +92,11 @@ def run_step(tmp_path):
         (programs / name).write_text(f"#!/bin/sh\n{line}\n")
         (programs / name).chmod(0o755)
 
-    def run(step, **variables):
+    def run(step, steps=BY_ID, **variables):
         (tmp_path / "outputs").write_text("")
         files = {"RUNNER_TEMP": str(tmp_path), "GITHUB_OUTPUT": "outputs", "GITHUB_STEP_SUMMARY": "summary"}
         environment = {"PATH": f"{programs}:{os.environ['PATH']}", **files, **variables}
-        log = subprocess.check_output(["bash", "-ec", BY_ID[step]["run"]], cwd=tmp_path, env=environment, text=True)
+        log = subprocess.check_output(["bash", "-ec", steps[step]["run"]], cwd=tmp_path, env=environment, text=True)
         return log, dict(line.split("=") for line in (tmp_path / "outputs").read_text().splitlines())
 
     return run
@@ -152,6 +153,36 @@ def test_only_a_full_run_that_measured_a_model_is_kept(
     assert outputs == {"baseline": baseline, "missed": missed}
     assert ("::warning::" in log) == warned
     assert run.id in (tmp_path / "summary").read_text()
+
+
+@needs_jq
+@pytest.mark.parametrize("workflow", [WORKFLOW, STARTER], ids=["ours", "starter"])
+def test_images_are_uploaded_only_if_asked_or_for_a_new_regression(run_step, tmp_path, workflow):
+    *_, save, upload = workflow["jobs"]["evals"]["steps"]
+    assert upload["if"] == "${{ !cancelled() && steps.images.outputs.saved == 'true' }}"
+    assert workflow["on"]["workflow_dispatch"]["inputs"]["images"]["default"] == "false"
+
+    def is_saved(run, asked="false"):
+        Output(tmp_path / ".evals").save(run)
+        log, outputs = run_step("images", {"images": save}, IMAGES=asked)
+        assert ("--save" in log) == (outputs["saved"] == "true")
+        return "--save" in log
+
+    good = night({"a": "PPPPP"})
+    broken = night({"a": "F"}, good, "F" * 20)
+    assert not is_saved(good)
+    assert is_saved(good, asked="true")
+    assert not is_saved(night({"a": "FE"}))  # a weak model misses every night
+    assert not is_saved(night({"a": "F"}, good, "P" * 20))  # flaky
+    assert is_saved(broken)
+    assert not is_saved(night({"a": "F"}, broken, "F" * 20))
+    assert not is_saved(finish(make_run({"a": "U"}, image=None)), asked="true")
+
+
+def test_the_docs_download_into_a_folder_that_holds_no_run():
+    page = (FOLDER.parents[1] / "docs/nightly.md").read_text()
+    (folder,) = set(re.findall(r"gh run download .* --dir (\S+)", page))
+    assert "WORKFLOW_RUN" in folder and re.search(rf"conch-eval repro .*--out {folder}\b", page)
 
 
 MATRIX = WORKFLOW["jobs"]["experiments"]["strategy"]["matrix"]["include"]

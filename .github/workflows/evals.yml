@@ -26,6 +26,10 @@ on:
         description: The most that a job spends, in US dollars
         type: string
         default: "10"
+      images:
+        description: Upload the run's images, for repro. They take over 370 MB.
+        type: boolean
+        default: false
 
 permissions: {}
 
@@ -149,13 +153,22 @@ jobs:
           overwrite: true
           retention-days: 30
 
-      - name: Save the images, for repro
+      # The images are large. A regression that still stands had its own uploaded by the run that confirmed it.
+      - name: Save the images, if asked or for a new regression
         id: images
-        if: ${{ !cancelled() && steps.results.outputs.missed == 'true' }}
-        run: .venv/bin/conch-eval build --run latest --save "$RUNNER_TEMP/images.tar"
+        if: ${{ !cancelled() && steps.results.outcome == 'success' && (inputs.images || steps.results.outputs.missed == 'true') }}
+        env:
+          IMAGES: ${{ inputs.images == true }}
+        run: |
+          wanted=$(jq --argjson asked "$IMAGES" '
+            .id as $run | .image != null and ($asked or any(.review.tracks[]?; .since == $run))' .evals/latest.json)
+          if [[ $wanted == true ]]; then
+            .venv/bin/conch-eval build --run latest --save "$RUNNER_TEMP/images.tar"
+          fi
+          echo "saved=$wanted" >> "$GITHUB_OUTPUT"
 
       - name: Upload the images
-        if: ${{ !cancelled() && steps.images.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.images.outputs.saved == 'true' }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: evals-images

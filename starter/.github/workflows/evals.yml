@@ -6,6 +6,11 @@ on:
   schedule:
     - cron: "17 3 * * *"
   workflow_dispatch:
+    inputs:
+      images:
+        description: Upload the run's images, for repro. They take over 370 MB.
+        type: boolean
+        default: false
 
 permissions: {}
 
@@ -73,3 +78,26 @@ jobs:
           path: .evals
           include-hidden-files: true
           overwrite: true
+
+      # The images are large. A regression that still stands had its own uploaded by the run that confirmed it.
+      - name: Save the images, if asked or for a new regression
+        id: images
+        if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
+        env:
+          IMAGES: ${{ inputs.images == true }}
+        run: |
+          wanted=$(jq --argjson asked "$IMAGES" '
+            .id as $run | .image != null and ($asked or any(.review.tracks[]?; .since == $run))' .evals/latest.json)
+          if [[ $wanted == true ]]; then
+            conch-eval build --suite . --run latest --save "$RUNNER_TEMP/images.tar"
+          fi
+          echo "saved=$wanted" >> "$GITHUB_OUTPUT"
+
+      - name: Upload the images
+        if: ${{ !cancelled() && steps.images.outputs.saved == 'true' }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: evals-images
+          path: ${{ runner.temp }}/images.tar
+          overwrite: true
+          retention-days: 7
