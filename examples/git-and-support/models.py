@@ -1,4 +1,7 @@
-"""Lists the models to test, and two other wordings of the prompt in tasks/support.yaml."""
+"""Lists the models to test, and two other wordings of the prompt in tasks/support.yaml.
+
+A variant replaces the prompt of every task in the run, so use --tasks support, or else --tasks git --variants base.
+"""
 
 from harness import Variant, load_suite
 

@@ -263,6 +263,16 @@ def test_a_file_from_windows_gives_the_same_tasks(tmp_path):
     assert load_suite(tmp_path).task("a").digest == plain
 
 
+@pytest.mark.parametrize(("name", "text"), [("named.yaml", "cases: [1, 2]"), ("other.yml", "- a\n- b")])
+def test_a_python_tasks_own_yaml_is_left_alone(tmp_path, name, text):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks/old.py").write_text('DATA = "named.yaml"\nTASKS = []')
+    (tmp_path / "tasks" / name).write_text(text)
+    assert list(load(tmp_path, CASE)) == ["a"]
+    with pytest.raises(HarnessError, match="Did you mean 'cases'"):
+        load(tmp_path, CASE.replace("cases", "case"))
+
+
 def test_the_published_schema_is_current():
     published = (ROOT / "starter/tasks" / SCHEMA_NAME).read_text()
     assert json.loads(published) == json.loads(schema_text()), "Run scripts/write_schema.py"

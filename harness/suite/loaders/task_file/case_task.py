@@ -3,15 +3,16 @@
 import glob
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
-from harness.suite.loaders.task_file.cases import CallStep, Case, SayStep, SuitePath
+from harness.suite.loaders.task_file.cases import Case, SayStep, SuitePath
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import File, Succeeds, after_command, check_commands
 from harness.suite.loaders.task_file.fields import as_text
@@ -23,8 +24,13 @@ from harness.suite.task import Miss
 class CaseTask:
     """Plays and checks one case."""
 
-    case: Case
+    read_case: Callable[[], Case]
     place: Callable[[Location], str]  # gives the file and line of a field
+
+    @cached_property
+    def case(self) -> Case:
+        """Return the case. It is built on first use, since a run often takes only a few of a large table's."""
+        return self.read_case()
 
     def script(self, random: Random) -> Script:
         """Return the case's script, which is the same in every trial."""
@@ -51,7 +57,7 @@ class CaseTask:
 
     def check_tools(self, record: Record) -> None:
         """Raise `UnknownToolError`, with the file and line, if the case names a tool that was not offered."""
-        for location, name in self.tool_names():
+        for location, name in self.case.tool_names():
             try:
                 record.shown_names(name)
             except UnknownToolError as error:
@@ -90,15 +96,6 @@ class CaseTask:
     def turns(self) -> list[Say]:
         """Return the person's messages."""
         return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
-
-    def tool_names(self) -> Iterator[tuple[Location, str]]:
-        """Yield each tool that the expectations and the solution name, with its location."""
-        for index, expectation in enumerate(self.case.expect):
-            for position, name in enumerate(expectation.tool_names()):
-                yield ("expect", index, expectation.kind, position), name
-        for index, step in enumerate(self.case.solution):
-            if isinstance(step, CallStep):
-                yield ("solution", index, "call"), step.call
 
     def _commands(self) -> list[str]:
         first = [self.case.after] if self.case.after else []

@@ -1,10 +1,12 @@
 """Defines a task file's fields. The loader and the published JSON Schema both come from these models."""
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
+from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import KINDS, Expectation
 from harness.suite.loaders.task_file.fields import Command, Count, Minutes, Names, Strict, Text, Words, as_list
 
@@ -119,6 +121,15 @@ class Case(CaseFields):
     """Describes one task."""
 
     id: Words = Field(description="The task's id: up to 64 letters, digits, - and _.")
+
+    def tool_names(self) -> Iterator[tuple[Location, str]]:
+        """Yield each tool that the expectations and the solution name, with its location."""
+        for index, expectation in enumerate(self.expect):
+            for position, name in enumerate(expectation.tool_names()):
+                yield ("expect", index, expectation.kind, position), name
+        for index, step in enumerate(self.solution):
+            if isinstance(step, CallStep):
+                yield ("solution", index, "call"), step.call
 
 
 class TaskFile(CaseFields):

@@ -2,10 +2,13 @@
 
 import gc
 import json
+import operator
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -38,10 +41,17 @@ class _Source:
 
     path: Path
     top: LinedDict
-    fields: dict[str, Any]
+    fields: Callable[[], dict[str, Any]]
     start: str  # the file and line of the case, or of its row
     own: LinedDict | None = None  # an inline case's own fields
     left_out: list[int] | None = None  # the indexes of the expectations that a row's empty cells left out
+
+    def case(self) -> Case:
+        """Build the case. Raises `FieldError` for a mistake in its fields."""
+        try:
+            return Case.model_validate(self.fields())
+        except ValidationError as error:
+            raise field_error(error, Case) from None
 
     def place(self, location: Location) -> str:
         """Return the file and line of a field, and of the row that it was filled from."""
@@ -58,6 +68,26 @@ class _Source:
 
 def load_task_file(path: Path, suite_folder: Path) -> list[Task]:
     """Return a task for each case of a YAML file. Raises `UsageError` at the first mistake."""
+    try:
+        return _load(path, suite_folder)
+    except UsageError:
+        if _is_data_of_python_tasks(path):
+            return []
+        raise
+
+
+def _is_data_of_python_tasks(path: Path) -> bool:
+    """Say whether the file belongs to the Python tasks beside it, as it may in a suite from before task files."""
+    programs = [program.read_bytes() for program in path.parent.glob("*.py")]
+    if not programs:
+        return False
+    in_quotes = re.compile(re.escape(os.fsencode(path.name)) + b"[\"']")
+    if any(in_quotes.search(program) for program in programs):
+        return True
+    return path.is_file() and not re.search(rb"\b(?:cases|expect)\W?:", path.read_bytes())
+
+
+def _load(path: Path, suite_folder: Path) -> list[Task]:
     top = read_document(path)
     if not isinstance(top, LinedDict):
         raise UsageError(f"{path}:1: A task file is a mapping with `cases`. Start it with the line `cases:`.")
@@ -118,7 +148,7 @@ def _inline_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Itera
     for case, line in zip(cases, cases.lines, strict=True):
         if not isinstance(case, LinedDict):
             raise UsageError(f"{path}:{line}: A case is a mapping with an `id`, a `prompt` and `expect`.")
-        yield _Source(path, top, {**defaults, **case}, f"{path}:{line}", own=case)
+        yield _Source(path, top, partial(operator.or_, defaults, case), f"{path}:{line}", own=case)
 
 
 def _table_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterator[_Source]:
@@ -134,20 +164,11 @@ def _table_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterat
         raise UsageError(f"{path}:{line_of(top, error.location)}: {error}") from None
     needed = ["id", *template.columns]
     for line, row in table.rows:
-        source = _Source(path, top, {}, f"{table.path}:{line}")
+        start = f"{table.path}:{line}"
         for column in needed:
             if column not in row:
-                raise UsageError(f"{source.start}: This row has no {column!r}. Add it, even if it is empty.")
-        try:
-            source.fields = template.fill(row)
-        except FieldError as error:
-            raise UsageError(f"{source.place(error.location)}: {error}") from None
-        source.fields["id"] = row["id"]
-        source.left_out = template.left_out(row)
-        if source.left_out:
-            filled = enumerate(source.fields["expect"])
-            source.fields["expect"] = [one for index, one in filled if index not in source.left_out]
-        yield source
+                raise UsageError(f"{start}: This row has no {column!r}. Add it, even if it is empty.")
+        yield _Source(path, top, partial(template.fill, row), start, left_out=template.left_out(row))
 
 
 def _check_total_size(path: Path, defaults: dict[str, Any], count: int) -> None:
@@ -166,16 +187,13 @@ class _Checker:
 
     def task(self, source: _Source) -> Task:
         """Return the case's task. Raises `FieldError` for a mistake in it."""
-        try:
-            case = Case.model_validate(source.fields)
-        except ValidationError as error:
-            raise field_error(error, Case) from None
+        case = source.case()
         task_id = _task_id(case.id)
-        played = CaseTask(case, source.place)
+        played = CaseTask(source.case, source.place)
         _check_parts(case, source)
-        _check_tools(played)
+        _check_tools(case)
         self._check_patterns(case, source)
-        self._check_world(played)
+        self._check_world(case, source)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
         self._characters += len(written)
@@ -188,7 +206,7 @@ class _Checker:
                 summary=one_line(case.summary or (first if isinstance(first, str) else first.text)[:200], 100),
                 script=played.script,
                 check=played.check,
-                check_tools=played.check_tools if case.apps and any(played.tool_names()) else None,
+                check_tools=played.check_tools if case.apps and any(case.tool_names()) else None,
                 solve=played.solve if case.solution else None,
                 minutes=case.minutes,
                 max_steps=case.max_steps,
@@ -215,8 +233,7 @@ class _Checker:
                 raise FieldError(["expect", index, "matches"], problem) from None
             self._patterns.add(key)
 
-    def _check_world(self, played: CaseTask) -> None:
-        case = played.case
+    def _check_world(self, case: Case, source: _Source) -> None:
         for index, app in enumerate(case.apps):
             if app not in self._servers:
                 raise FieldError(
@@ -229,7 +246,7 @@ class _Checker:
                 )
         if case.files or case.keep or case.tools:  # the fields that `Script` has rules for
             try:
-                played.script(Random(0))
+                CaseTask(lambda: case, source.place).script(Random(0))
             except ValidationError as error:
                 problem = error.errors()[0]
                 field = problem["loc"][0] if problem["loc"] else "tools"
@@ -260,9 +277,8 @@ def _check_parts(case: Case, source: _Source) -> None:
             raise FieldError(["solution"], problem)
 
 
-def _check_tools(played: CaseTask) -> None:
+def _check_tools(case: Case) -> None:
     """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
-    case = played.case
     for index, name in enumerate(case.tools or ()):
         if name not in CONCH_TOOLS:
             problem = f"Conch has no tool {name!r}. {suggestion(name, CONCH_TOOLS)} An app's tools need not be listed."
@@ -270,7 +286,7 @@ def _check_tools(played: CaseTask) -> None:
     if case.apps:
         return
     offered = CONCH_TOOLS if case.tools is None else case.tools
-    for location, name in played.tool_names():
+    for location, name in case.tool_names():
         if name not in offered:
             advice = suggestion(name, offered)
             if name in CONCH_TOOLS or not offered:

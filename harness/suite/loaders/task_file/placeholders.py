@@ -32,7 +32,10 @@ class Template:
 
     def fill(self, row: Row) -> dict[str, Any]:
         """Return the fields of the row's case."""
-        return dict(self._fill(row) if self._fill else self._fields)
+        fields = dict(self._fill(row) if self._fill else self._fields, id=row["id"])
+        if left_out := self.left_out(row):
+            fields["expect"] = [one for index, one in enumerate(fields["expect"]) if index not in left_out]
+        return fields
 
     def left_out(self, row: Row) -> list[int]:
         """Return the indexes of the expectations that do not apply to a row, since their one cell is empty."""
