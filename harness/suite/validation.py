@@ -27,4 +27,5 @@ def require_types(written: Any) -> None:
 
 @cache
 def _adapter(field: DataclassField[Any]) -> TypeAdapter[Any]:
-    return TypeAdapter(field.type)
+    annotation: Any = field.type
+    return TypeAdapter(annotation)

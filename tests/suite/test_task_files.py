@@ -236,6 +236,8 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         ("cases:\n- {id: a, prompt: Hi}", ":2: This case has no `expect`"),
         ("cases:\n- Hi", ":2: A case is a mapping"),
         (CASE.replace("Hi", "{{ question }}"), ":3: A key must be text. Put a value that starts with {{ in quotes"),
+        (f"system:\xa0x\n{CASE}", ":2: This is not YAML: mapping values are not allowed in this context. Line 1 has"),
+        (f"```yaml\n{CASE}```", ":1: This is not YAML: found character that cannot start any token. Remove the"),
         (CASE.replace("Hi", "Note: hi"), ":3: This is not YAML"),
         (CASE.replace("  prompt", "\tprompt"), ":3: This is not YAML"),
         (CASE.replace("Hi", "!!python/name:os.getcwd"), ":3: The tag "),

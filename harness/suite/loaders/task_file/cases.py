@@ -128,7 +128,7 @@ class Case(CaseFields):
             for position, name in enumerate(expectation.tool_names()):
                 yield ("expect", index, expectation.kind, position), name
         for index, step in enumerate(self.solution):
-            if isinstance(step, CallStep):
+            if type(step) is CallStep:
                 yield ("solution", index, "call"), step.call
 
 

@@ -76,6 +76,11 @@ def _advice(text: str, line: int, error: yaml.MarkedYAMLError) -> str:
         return _QUOTE_PLACEHOLDER
     if re.match(r" *\t", written):
         return "Indent with spaces, not tabs."
+    if written.startswith("```"):
+        return "Remove the Markdown fence."
+    if pasted := re.search(r"^(?: *|.*[:-])\xa0", text, re.MULTILINE):
+        pasted_line = text.count("\n", 0, pasted.start()) + 1
+        return f"Line {pasted_line} has a no-break space. Type a plain one."
     if "nesting" in str(error.problem):  # the parser reads ahead, so it can meet its own limit before ours
         return _TOO_DEEP
     if "escape" in str(error.problem):

@@ -220,7 +220,7 @@ class _Checker:
 
     def _check_patterns(self, case: Case, source: _Source) -> None:
         for index, expectation in enumerate(case.expect):
-            if not isinstance(expectation, Matches):
+            if type(expectation) is not Matches:  # isinstance is slow on pydantic's classes
                 continue
             # A cell is escaped, so a table's pattern is compiled for one row and not for each.
             key = expectation.matches if source.own is not None else (index, *(source.left_out or ()))
