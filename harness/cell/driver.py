@@ -19,6 +19,7 @@ from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.home import UnsafeStart, approver_for, prepare_home, stored_state, throwaway_home
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
+from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap, encodable
@@ -35,7 +36,11 @@ async def main() -> NoReturn:
     """Take the spec from the host, start the relay, and play the script."""
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
-    await Relay(link).start()
+    # Programs that the task brings use the loopback for the proxy, and their stray requests are not the model's.
+    keys = [_engine_model(model).key for model in spec.models.values()] if spec.proxy else []
+    await Relay(link, keys).start()
+    if spec.proxy:
+        await ProxyListener(link, spec.proxy).start()
     driver = Driver(spec, Tap(Path(OUT)), link)
     link.on_clock = driver.set_time_left
     await driver.run()
@@ -81,6 +86,8 @@ class Driver:
         """Make all that is there before the apps start: the home, the workspace, and the site if there is one."""
         script = self._spec.script
         environment = fixture_environment(script)
+        if self._spec.proxy:
+            environment |= self._spec.proxy.variables
         site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
         prepare_home(home, self._spec, environment, site.headers if site else {})
         write_files(home.workspace, script.files, self._spec.executables)

@@ -1,12 +1,15 @@
 """Holds the cell's end of the stream to the host, its only connection to anything."""
 
 import asyncio
+import contextlib
+import itertools
 import json
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from harness.contract.frames import Frame, FrameKind, FrameReader
+from harness.contract.frames import TUNNEL_FRAMES, Frame, FrameKind, FrameReader
+from harness.contract.tunnel import Tunnel
 
 
 class Link:
@@ -18,6 +21,11 @@ class Link:
         self.agent_end: asyncio.Future[str] = self._loop.create_future()
         self.on_clock: Callable[[float | None], None] = lambda seconds_left: None
         self.exchanges: dict[int, asyncio.Queue[Frame]] = {}
+        self._tunnels: dict[int, Tunnel] = {}
+        self._tunnel_numbers = itertools.count(1)
+        self._open_stream()
+
+    def _open_stream(self) -> None:
         # Take the real stdin and stdout for ourselves, so that no library or child can read or write a frame.
         self._output = os.fdopen(os.dup(1), "wb")
         stdin = os.dup(0)
@@ -30,6 +38,18 @@ class Link:
         """Send one frame to the host."""
         self._output.write(frame.encode())
         self._output.flush()
+
+    @contextlib.contextmanager
+    def tunnel(self, kind: FrameKind, target: str) -> Iterator[Tunnel]:
+        """Ask the host for a tunnel to `target`, and close it when the block ends."""
+        number = next(self._tunnel_numbers)
+        tunnel = self._tunnels[number] = Tunnel(number, self.send)
+        self.send(Frame(kind, number, target.encode()))
+        try:
+            yield tunnel
+        finally:
+            del self._tunnels[number]
+            tunnel.close()
 
     def _listen(self, stdin: int) -> None:
         reader = FrameReader()
@@ -47,5 +67,8 @@ class Link:
             self.on_clock(json.loads(frame.payload))
         elif frame.kind == FrameKind.AGENT_END:
             self.agent_end.set_result(frame.payload.decode())
+        elif frame.kind in TUNNEL_FRAMES:
+            if frame.exchange in self._tunnels:
+                self._tunnels[frame.exchange].deliver(frame)
         elif frame.exchange in self.exchanges:
             self.exchanges[frame.exchange].put_nowait(frame)

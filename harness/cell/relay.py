@@ -1,8 +1,9 @@
-"""Serves HTTP on the cell's loopback, and passes each request to the gateway. It decides nothing."""
+"""Serves HTTP on the cell's loopback, and passes each request to the gateway."""
 
 import asyncio
 import contextlib
 import itertools
+from collections.abc import Collection
 
 import h11
 
@@ -10,24 +11,29 @@ from harness.cell.link import Link
 from harness.contract.frames import MAX_REQUEST_BYTES, Frame, FrameKind, RequestHead, ResponseHead
 from harness.contract.spec import RELAY_PORT
 
+_NO_KEY = b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+
 
 class Relay:
     """Turns each HTTP request into a frame, and the frames that answer it into a response."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, keys: Collection[str] = ()) -> None:
+        """With `keys`, a request that has none of them ends here, so it uses up no limit and changes no verdict."""
         self._link = link
+        self._keys = keys
         self._numbers = itertools.count(1)
 
-    async def start(self) -> None:
+    async def start(self, port: int = RELAY_PORT) -> asyncio.Server:
         """Listen on the relay's port."""
-        self._server = await asyncio.start_server(self._serve, "127.0.0.1", RELAY_PORT)
+        self._server = await asyncio.start_server(self._serve, "127.0.0.1", port)
+        return self._server
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         http = h11.Connection(h11.SERVER, max_incomplete_event_size=16 << 10)
         number = next(self._numbers)
         frames = self._link.exchanges[number] = asyncio.Queue()
         with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, ConnectionError):
-            request = await _read_request(http, reader)
+            request = await _read_request(http, reader, writer, self._keys)
             if request:
                 self._link.send(Frame(FrameKind.REQUEST, number, request))
                 hung_up = asyncio.create_task(self._abort_on_close(number, reader))
@@ -46,7 +52,9 @@ class Relay:
         self._link.exchanges[number].put_nowait(abort)
 
 
-async def _read_request(http: h11.Connection, reader: asyncio.StreamReader) -> bytes | None:
+async def _read_request(
+    http: h11.Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, keys: Collection[str]
+) -> bytes | None:
     head, body = None, bytearray()
     while True:
         event = http.next_event()
@@ -55,6 +63,9 @@ async def _read_request(http: h11.Connection, reader: asyncio.StreamReader) -> b
         elif isinstance(event, h11.Request):
             headers = {name.decode(): value.decode("latin-1") for name, value in event.headers}
             head = RequestHead(method=event.method.decode(), target=event.target.decode(), headers=headers, length=0)
+            if keys and not any(map(head.carries, keys)):
+                writer.write(_NO_KEY)
+                return None
         elif isinstance(event, h11.Data) and head:
             head.length += len(event.data)
             body += event.data if head.length <= MAX_REQUEST_BYTES else b""

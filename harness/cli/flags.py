@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli.options import EnvFile, Jobs, Out, Runtime, SuiteFolder, names
+from harness.cli.options import AllowHosts, EnvFile, Jobs, Out, Runtime, SuiteFolder, names
 from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
@@ -36,6 +36,7 @@ class RunFlags:
     suite: SuiteFolder = None
     env_file: EnvFile = None
     inject_key: Annotated[bool, Option("--inject-key", help="Put the real key in the cell.")] = False
+    allow_hosts: AllowHosts = None
     runtime: Runtime = None
 
     def settings(self) -> Settings:
@@ -53,6 +54,7 @@ class RunFlags:
             image=self.image.strip() if self.image else None,
             suite=self.suite,
             inject_key=self.inject_key,
+            allow_hosts=names("--allow-hosts", self.allow_hosts),
             runtime=self.runtime,
         )
 

@@ -24,6 +24,9 @@ SuiteFolder = Annotated[
 ]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base URLs from this file too.")]
+AllowHosts = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Let every task's apps and site reach these, as NAME or NAME:PORT.")
+]
 Runtime = Annotated[str | None, Option(metavar="NAME", help="A container runtime, such as runsc.")]
 
 

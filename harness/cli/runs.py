@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
-from harness.cli.options import EnvFile, Jobs, Models, Out, SuiteFolder, Tasks, environment_with, names
+from harness.cli.options import AllowHosts, EnvFile, Jobs, Models, Out, SuiteFolder, Tasks, environment_with, names
 from harness.errors import unknown
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
@@ -62,6 +62,7 @@ def verify(
     suite: SuiteFolder = None,
     out: Out = DEFAULT_OUT,
     env_file: EnvFile = None,
+    allow_hosts: AllowHosts = None,
 ) -> None:
     """Show that every task passes on `reference` and fails on `idle`."""
     from harness.gateway.providers import PROVIDERS
@@ -80,6 +81,7 @@ def verify(
         jobs=jobs,
         suite=suite,
         out=folder,
+        allow_hosts=names("--allow-hosts", allow_hosts),
         confirm=False,
     )
     made = make(settings, environment_with(env_file))

@@ -4,6 +4,7 @@ An image names the version that it speaks in its `conch-eval.protocol` label. A 
 would not understand takes a new number, and the host keeps speaking the old ones.
 """
 
+import secrets
 import struct
 from collections.abc import Iterator
 from enum import IntEnum
@@ -16,6 +17,7 @@ MAX_REQUEST_BYTES = 32 << 20
 MAX_HEAD_BYTES = 64 << 10
 MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
 _HEADER = struct.Struct(">BII")
+_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class FrameKind(IntEnum):
@@ -31,6 +33,14 @@ class FrameKind(IntEnum):
     READY = 8  # to the host: the agent may be started
     AGENT_END = 9  # to the cell: the agent has exited, and why
     SETUP_DONE = 10  # to the host: the script's `setup` has ended, so the clock starts again
+    # A tunnel's frames. Its number is apart from those of requests.
+    CONNECT = 20  # to the host: open a tunnel to this `host:port`
+    BYTES = 21  # either way: a chunk, or with no payload the end of this direction
+    TAKEN = 22  # either way: one chunk has been read
+    CLOSE = 23  # either way: this end of the tunnel is gone
+
+
+TUNNEL_FRAMES = (FrameKind.BYTES, FrameKind.TAKEN, FrameKind.CLOSE)
 
 
 class Frame(NamedTuple):
@@ -52,6 +62,14 @@ class RequestHead(BaseModel):
     target: str
     headers: dict[str, str]
     length: int  # as declared; the relay leaves out a body that is over the limit
+
+    def carries(self, key: str) -> bool:
+        """Say whether the request has this key, in any provider's header."""
+        for name in _KEY_HEADERS:
+            offered = self.headers.get(name, "").removeprefix("Bearer ")
+            if secrets.compare_digest(offered.encode(), key.encode()):
+                return True
+        return False
 
 
 class ResponseHead(BaseModel):

@@ -67,6 +67,7 @@ RULES = {
     "killed": Rule("error", "cell"),
     "browser-crash": Rule("error", "cell", checked=True),
     "fixture-crash": Rule("error", claimable=True, checked=True),
+    "host-unreachable": Rule("error", "resume"),
     "out-of-memory": Rule("error"),
     "hung": Rule("error"),
     "unsafe-start": Rule("error", claimable=True),

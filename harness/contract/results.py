@@ -203,6 +203,7 @@ class Run(BaseModel):
     max_usd: float | None = None
     shard: tuple[int, int] | None = Field(default=None, description="I of N. `models` and `tasks` are the whole plan.")
     inject_key: bool = False
+    allow_hosts: list[str] = Field(default=[], description="What every cell may reach, beside its task's hosts.")
     runtime: str | None = None
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []

@@ -16,6 +16,8 @@ SITE = f"http://127.0.0.1:{SITE_PORT}"
 RELAY_PORT = 8401
 RELAY = f"http://127.0.0.1:{RELAY_PORT}"
 AGENT_PORT = 8402
+PROXY_PORT = 8403
+PROXY_USER = "cell"
 OUT = "/out"
 CODE = "/app"
 WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
@@ -175,6 +177,21 @@ class AgentSpec(BaseModel):
     command: list[str]
 
 
+class ProxySpec(BaseModel):
+    """Says that a cell has the proxy, and which hosts the host will connect it to."""
+
+    hosts: list[str] = []
+    key: str | None = _optional(None, "Its password, in a cell that has an agent, which must not use it. Never stored.")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Return the variables that send a program's requests to the proxy."""
+        credentials = f"{PROXY_USER}:{self.key}@" if self.key else ""
+        url = f"http://{credentials}127.0.0.1:{PROXY_PORT}"
+        proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
+        return proxies | {"NODE_USE_ENV_PROXY": "1"}  # without which Node's `fetch` ignores the others
+
+
 class Spec(BaseModel):
     """Tells one cell what to do."""
 
@@ -188,5 +205,6 @@ class Spec(BaseModel):
     max_steps: int
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"
+    proxy: ProxySpec | None = _optional(None, "The way to the hosts that the task or the run names.")
     executables: list[str] = _optional([], "Which of the script's files were executable in the suite.")
     descriptions: dict[str, str] = _optional({}, "By either of a tool's names, the description in place of its own.")

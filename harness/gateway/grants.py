@@ -15,8 +15,6 @@ from harness.gateway.money import Budget
 from harness.gateway.wires.shapes import Violation, violation
 from harness.gateway.wires.wire import Json, Wire
 
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
-
 
 class Responder(Protocol):
     """Carries a reply back to the client in the cell."""
@@ -74,11 +72,7 @@ class Grant:
 
     def is_held_by(self, head: RequestHead) -> bool:
         """Say whether a request carries this grant's key."""
-        for name in _KEY_HEADERS:
-            offered = head.headers.get(name, "").removeprefix("Bearer ")
-            if secrets.compare_digest(offered.encode(), self.key.encode()):
-                return True
-        return False
+        return head.carries(self.key)
 
     def screen(self, head: RequestHead, data: bytes) -> Granted:
         """Return the request as it may be sent on, or raise `Fault`.

@@ -125,6 +125,18 @@ def real_keys(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str
     return [environment.get(name, "").strip() for name in variables]
 
 
+def provider_urls(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+    """Return every provider's own address, any that the environment gives it, and those that the rows name."""
+    urls = [row.base_url for row in rows if row.base_url]
+    for provider in PROVIDERS.values():
+        given = environment.get(provider.url_variable, "").strip().rstrip("/")
+        urls.append(_ollama_root(given) if provider.local and given else given)
+        # Any other default on this computer is only a guess at a port, which a user's own API may well have.
+        if provider.local or provider.default_url.startswith("https:"):
+            urls.append(provider.default_url)
+    return urls
+
+
 def header_secrets(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
     """Return what the rows' headers hold that may be a key: each variable's value, and any long word."""
     secrets = []

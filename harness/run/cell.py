@@ -2,20 +2,23 @@
 
 import asyncio
 import errno
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES, Charge, Tokens
+from harness.contract.hosts import CONNECTIONS, Destination
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import Attempt, Cell, Helper
 from harness.contract.workspace import WORKSPACE_RESULT
 from harness.gateway.clock import Clock
+from harness.gateway.destinations import AllowList
 from harness.gateway.gateway import Gateway
 from harness.gateway.money import Budget
+from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.paths import BUNDLED
 from harness.run.records import store_files, valid_record
@@ -39,6 +42,7 @@ class RunContext:
     redactor: Redactor
     apps: Apps = field(default_factory=lambda: Apps({}, {}))
     suite_folder: Path = BUNDLED
+    provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
 
 
 async def run_cell(
@@ -56,13 +60,19 @@ async def run_cell(
     A fault is a verdict too, so this raises none. `in_thread` runs the suite's own code, which may be slow. The audit
     passes `examine`, which is given the container between its end and its removal.
     """
-    # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
+    # Prepare: a gateway for this cell alone, with a grant for each model, and a proxy if it may reach hosts.
     spec = setup.spec
     secrets = context.apps.secrets_of(spec.apps)
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
     result = AttemptResult(gateway)
+    if spec.proxy:
+        allowed = AllowList(spec.proxy.hosts, context.provider_hosts)
+        result.proxy = Proxy(
+            allowed, redactor, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent)
+        )
+    message = spec_to_send(spec, grants, context.apps, result.proxy.key if result.proxy else None)
     record = Record(script=spec.script)
     try:
         folder.mkdir(parents=True)
@@ -70,8 +80,8 @@ async def run_cell(
         try:
             # Start the container. It is removed however the block ends.
             async with context.backend.start(container_for(setup, grants)) as container:
-                # Serve its model requests until it ends, or breaks a limit.
-                await serve(container, spec, spec_to_send(spec, grants, context.apps), grants["tested"].key, result)
+                # Serve its requests until it ends, or breaks a limit.
+                await serve(container, spec, message, grants["tested"].key, result)
                 # Collect how it ended, and the files in its volume.
                 await collect(container, result)
                 if examine:

@@ -114,6 +114,7 @@ async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, s
         shard=asked.shard,
         max_usd=DEFAULT_MAX_USD if asked.max_usd is None else asked.max_usd,
         inject_key=asked.inject_key,
+        allow_hosts=list(asked.allow_hosts),
         runtime=asked.runtime,
         models=[model.info for model in models],
         tasks=[task.info for task in tasks],
@@ -172,6 +173,7 @@ def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
         "--shard": (asked.shard, stored.shard),
         "--runtime": (asked.runtime, stored.runtime),
         "--inject-key": (asked.inject_key or None, stored.inject_key),
+        "--allow-hosts": (set(asked.allow_hosts) or None, set(stored.allow_hosts)),
     }
     for flag, (given, before) in given_and_stored.items():
         if given is not None and given != before:

@@ -14,6 +14,7 @@ from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
 from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
 from harness.gateway.controls.control import Control, idle
+from harness.gateway.destinations import destinations_of
 from harness.gateway.forward import Forwarder
 from harness.gateway.grants import Upstream
 from harness.gateway.money import Tariff
@@ -24,6 +25,7 @@ from harness.gateway.providers import (
     Provider,
     endpoint_for,
     header_secrets,
+    provider_urls,
     real_keys,
 )
 from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
@@ -138,6 +140,7 @@ class ModelResolver:
         self.redactor = Redactor([*keys, *self.apps.secrets])
         # An app's shorter value may be a word such as a time zone, which must not change what the model said.
         self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])
+        self.provider_hosts = destinations_of(provider_urls(environment, suite.models.values()))
         self._suite = suite
         self._environment = environment
         self._say = warn
@@ -212,6 +215,7 @@ class ModelResolver:
         except MissingVariable as missing:
             return ResolvedModel(row, skipped=str(missing))
         provider = endpoint.provider
+        self.provider_hosts |= destinations_of([endpoint.url])
         if provider.key_variable and not endpoint.key and not provider.local:
             return ResolvedModel(row, skipped=f"{provider.key_variable} is not set.")
         list_error = None

@@ -1,12 +1,13 @@
 """Runs a stored cell again from its image and spec, on its recorded replies or on the live model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import backends
 from harness.contract.events import ending
+from harness.contract.hosts import Connection
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
 from harness.errors import SetupError, UsageError, unknown
@@ -25,10 +26,11 @@ from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.run.settings import DEFAULT_MAX_USD
 from harness.run.spec import CellSetup, live_setup
 from harness.run.workers import Workers
-from harness.store.evidence import read_events, read_exchanges
+from harness.store.evidence import read_connections, read_events, read_exchanges
 from harness.store.layout import Output, load_spec
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
+from harness.text import one_line
 
 CURRENT = "current"  # as `--image`, today's build
 
@@ -65,6 +67,8 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
     tasks = stored_tasks(asked.suite, asked.run)
     if asked.cell.task not in tasks:
         raise unknown("task", asked.cell.task, tasks)
+    if spec.proxy:
+        say(_hosts_notice(spec.proxy.hosts, read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
@@ -76,7 +80,9 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
         image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program, say)
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
-        context = RunContext(backend, Budget(DEFAULT_MAX_USD), resolver.redactor, resolver.apps)
+        context = RunContext(
+            backend, Budget(DEFAULT_MAX_USD), resolver.redactor, resolver.apps, provider_hosts=resolver.provider_hosts
+        )
 
         async def run_again() -> Cell:
             try:
@@ -96,6 +102,18 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
         at_hand = [store.find(one) for one in (asked.cell.image, asked.cell.agent_image) if one and store.has(one)]
     difference = first_difference(recorded, read_events(folder), timed_out=timed_out)
     return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
+
+
+def _hosts_notice(allowed: Sequence[str], recorded: Sequence[Connection]) -> str:
+    reached = dict.fromkeys(one.host for one in recorded if one.outcome == "connected")
+    may_reach = f"It may reach these hosts: {', '.join(allowed) or 'none'}."
+    if not reached:
+        return one_line(f"The recorded cell reached no host. {may_reach}", 2000)
+    return one_line(
+        f"The recorded cell depended on {', '.join(reached)}. What a host sends is not recorded, so it is asked again "
+        f"and may answer differently. {may_reach}",
+        2000,
+    )
 
 
 def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say: Callable[[str], None]) -> str:

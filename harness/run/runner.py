@@ -19,6 +19,7 @@ from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.report.publish import write_reports
 from harness.run.cell import RunContext
+from harness.run.hosts import hosts_notice
 from harness.run.images import images_for
 from harness.run.loop import event_loop, interruptible, run_to_the_end
 from harness.run.plan import Plan, experiment_options, new_plan, resumed_plan
@@ -71,7 +72,14 @@ def run_suite(
         plan = _with_image(ready.plan, images, settings.image)
 
         budget = Budget(plan.run.own_budget)
-        context = RunContext(backend, budget, ready.resolver.redactor, ready.resolver.apps, ready.suite.folder)
+        context = RunContext(
+            backend,
+            budget,
+            ready.resolver.redactor,
+            ready.resolver.apps,
+            ready.suite.folder,
+            ready.resolver.provider_hosts,
+        )
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
 
         journal = Journal(Output(settings.out, ready.local), plan.run.id)
@@ -115,6 +123,8 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
                 plan = loop.run(new_plan(settings, suite, resolver, say))
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
             plan = preflight(plan, suite, resolver.apps, say, resumed=resumed is not None)
+            for line in hosts_notice(plan, resolver.provider_hosts):
+                say(line)
             baseline = find_baseline(output, settings.baseline, plan.run)
             yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
         finally:

@@ -135,7 +135,15 @@ class Scheduler:
             trial = planned.values_trial or planned.trial
             script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
             apps, suite = self._context.apps, self._context.suite_folder
-            setup = planned_setup(planned, script, self._images, apps, suite, inject_key=self._run.inject_key)
+            setup = planned_setup(
+                planned,
+                script,
+                self._images,
+                apps,
+                suite,
+                inject_key=self._run.inject_key,
+                allow_hosts=self._run.allow_hosts,
+            )
             await slot.take()
             folder = self._journal.next_attempt_folder(blank)
             cell = await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread)

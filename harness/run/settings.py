@@ -38,6 +38,7 @@ class PlanSettings:
     max_usd: float | None = None
     runtime: str | None = None
     inject_key: bool = False
+    allow_hosts: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
 
 
@@ -60,3 +61,13 @@ class Settings(PlanSettings):
             raise UsageError("Trials and jobs must be 1 or more.")
         if self.max_usd is not None and not 0 <= self.max_usd < math.inf:
             raise UsageError("--max-usd takes a number of dollars, such as 10.")
+        if self.allow_hosts:
+            self._spell_hosts()
+
+    def _spell_hosts(self) -> None:
+        from harness.contract.hosts import named_hosts  # which loads pydantic, and `--help` must be quick
+
+        try:
+            object.__setattr__(self, "allow_hosts", named_hosts(self.allow_hosts))  # the class is frozen
+        except ValueError as error:
+            raise UsageError(f"In --allow-hosts, {error}.") from None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import AgentSpec, Role, Script, Spec
+from harness.contract.spec import AgentSpec, ProxySpec, Role, Script, Spec
 from harness.errors import UsageError
 from harness.gateway.grants import Grant, Upstream
 from harness.gateway.providers import PROVIDERS
@@ -32,7 +32,14 @@ class CellSetup:
 
 
 def planned_setup(
-    planned: PlannedCell, script: Script, images: Mapping[str, str], apps: Apps, suite: Path, *, inject_key: bool
+    planned: PlannedCell,
+    script: Script,
+    images: Mapping[str, str],
+    apps: Apps,
+    suite: Path,
+    *,
+    inject_key: bool,
+    allow_hosts: Sequence[str] = (),
 ) -> CellSetup:
     """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file."""
     task, model = planned.task, planned.model
@@ -47,11 +54,13 @@ def planned_setup(
     if model.row.agent:
         agent = AgentSpec(image=images[agent_image_name(model.row)], command=list(model.row.agent.command))
     models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
+    hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
     spec = Spec(
         script=script.model_copy(update={"files": files.contents}),
         executables=files.executables,
         apps=app_specs,
         agent=agent,
+        proxy=ProxySpec(hosts=hosts) if hosts else None,
         models={role: member.for_cell(role) for role, member in models.items()},
         max_steps=task.max_steps,
         max_seconds=task.minutes * 60 * model.row.time_scale,
@@ -91,7 +100,7 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
     return ContainerSpec(setup.image, setup.command, environment, shared_workspace=setup.spec.agent is not None)
 
 
-def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
+def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy(deep=True)
     sent.script.expected = {}
@@ -101,4 +110,6 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps) -> bytes:
     sent.apps = {name: apps.with_secrets(name, app) for name, app in sent.apps.items()}
     for role, model in sent.models.items():
         model.stand_in = None if model.key_variable else grants[role].key
+    if sent.proxy:
+        sent.proxy.key = proxy_key
     return sent.model_dump_json().encode()

@@ -5,10 +5,12 @@ import contextlib
 from dataclasses import dataclass, field
 
 from harness.contract.events import EVENTS
+from harness.contract.frames import FrameKind
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Spec
 from harness.contract.workspace import SETUP_SECONDS, WORKSPACE_ARCHIVE
 from harness.gateway.gateway import Gateway
+from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.gateway.relay_server import RelayServer
 from harness.run.agent import agent_container, run_agent
@@ -25,6 +27,7 @@ class AttemptResult:
     """Gathers what the host learns of one attempt. It is filled in as the attempt goes, so a fault loses none of it."""
 
     gateway: Gateway
+    proxy: Proxy | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # from the volume, by a name that is safe to write
     workspace: bytes = b""  # its archive, which is never stored
     stderr: str = ""
@@ -42,7 +45,8 @@ class AttemptResult:
 
 async def serve(container: Container, spec: Spec, message: bytes, key: str, result: AttemptResult) -> None:
     """Send the cell `message`, and serve it until it ends. A user's agent, if any, runs beside it and holds `key`."""
-    relay = RelayServer(container.stream, result.gateway)
+    handlers = {FrameKind.CONNECT: result.proxy.serve} if result.proxy else {}
+    relay = RelayServer(container.stream, result.gateway, handlers)
     result.gateway.clock.start()
     jobs = [asyncio.create_task(relay.serve(message))]
     if spec.agent:

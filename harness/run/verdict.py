@@ -8,6 +8,7 @@ from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, Refusal, Score
 from harness.contract.spec import Role
 from harness.gateway.redact import MARK
+from harness.run.hosts import with_failed_connections
 from harness.run.supervise import AttemptResult
 from harness.sandbox.backend import MEMORY_BYTES
 from harness.suite.task import Check, Miss, PartnerMiss, Task
@@ -24,12 +25,13 @@ _SECRET_REMOVED = (
 _FIXTURE_ADVICE = {
     "No module named": " Add its package to image/requirements.txt.",
     "can't open file": " Only what is in the suite's fixtures/ enters the image.",
+    "it needs the network": " To let it reach a host, name that in the task's hosts, or in --allow-hosts.",
 }
 
 
 def judge(result: AttemptResult, record: Record, check: Check) -> Outcome:
     """Return the attempt's outcome. The first of these that has something to say decides."""
-    return (
+    outcome = (
         result.fault
         or _broken_limit(result)
         or _refusal(result, record)
@@ -37,6 +39,7 @@ def judge(result: AttemptResult, record: Record, check: Check) -> Outcome:
         or _early_end(result, record)
         or apply_check(record, check)
     )
+    return with_failed_connections(outcome, result.proxy.failures(), record) if result.proxy else outcome
 
 
 def apply_check(record: Record, check: Check) -> Outcome:
@@ -51,7 +54,7 @@ def apply_check(record: Record, check: Check) -> Outcome:
         notes = {event.name: event.text for event in record.events if event.kind == "note"}
         for note, cause in _CRASH_NOTES.items():
             if note in notes:
-                return Outcome(cause, one_line(notes[note], 600))
+                return Outcome(cause, one_line(notes[note], 600) + _fixture_advice(notes[note]))
         reason = one_line(f"{miss} {notes.get('blind', '')}", 600)
         return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
     return Outcome("passed")
@@ -130,9 +133,13 @@ def _early_end(result: AttemptResult, record: Record) -> Outcome | None:
         return Outcome("bad-record", f"The cell claims an unknown ending, {one_line(end.name, 40)!r}.")
     reason = one_line(end.text, 600) or end.name
     if cause == "fixture-crash":
-        reason += "".join(advice for symptom, advice in _FIXTURE_ADVICE.items() if symptom in end.text)
+        reason += _fixture_advice(end.text)
     outcome = Outcome(cause, reason)
     return _blame(end.role, outcome) if outcome.rule.status == "fail" else outcome
+
+
+def _fixture_advice(problem: str) -> str:
+    return "".join(advice for symptom, advice in _FIXTURE_ADVICE.items() if symptom in problem)
 
 
 def _no_end(result: AttemptResult) -> Outcome:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
+from harness.contract.hosts import CONNECTIONS, Connection
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
 from harness.store.files import read_lines, read_model
@@ -35,6 +36,11 @@ def read_received(folder: Path) -> list[Received]:
 def read_exchanges(folder: Path) -> list[Exchange]:
     """Read the model's requests and replies."""
     return read_lines(folder / EXCHANGES, Exchange) if _is_plain_file(folder / EXCHANGES) else []
+
+
+def read_connections(folder: Path) -> list[Connection]:
+    """Read the connections that the cell asked its proxy for."""
+    return read_lines(folder / CONNECTIONS, Connection) if _is_plain_file(folder / CONNECTIONS) else []
 
 
 def read_state(folder: Path) -> State:

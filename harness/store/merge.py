@@ -57,6 +57,7 @@ def join_shards(shards: Shards) -> Run:
             "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N
             "shard": None,
             "inject_key": any(run.inject_key for run in runs),
+            "allow_hosts": list(dict.fromkeys(host for run in runs for host in run.allow_hosts)),
             "models": [available.get(model.name, model) for model in first.models],
             "cells": cells,
             "reruns": [cell for run in runs for cell in run.reruns],

@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from typing import Literal
 
+from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Score, Source, TaskInfo
 from harness.contract.spec import Script
@@ -57,6 +58,7 @@ class Task:
     max_steps: int = 40
     smoke: bool = False
     tags: Sequence[str] = ()
+    hosts: Sequence[str] = ()  # what its apps and site may reach, as `name` or `name:port`
     rates: Sequence[Rate] = ()
     evaluate: Evaluate | None = None  # gives a record's verdict for each of `rates`
 
@@ -73,6 +75,8 @@ class Task:
     def __post_init__(self) -> None:
         if isinstance(self.tags, str):
             raise ValueError(f'the tags of {self.id} must be a list, such as ["{self.tags}"]')
+        if isinstance(self.hosts, str):
+            raise ValueError(f'the hosts of {self.id} must be a list, such as ["{self.hosts}"]')
         require_types(self)
         if not TASK_ID.fullmatch(self.id):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
@@ -84,6 +88,7 @@ class Task:
             raise ValueError(f"{self.id} must have both `rates` and `evaluate`, or neither")
         # The class is frozen.
         object.__setattr__(self, "tags", tags)
+        object.__setattr__(self, "hosts", named_hosts(self.hosts))
         if self.evaluate:
             object.__setattr__(self, "score", partial(count_verdicts, self.evaluate, self.rates))
 

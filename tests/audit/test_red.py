@@ -159,7 +159,7 @@ def test_a_task_in_the_image(red, careless_image):
 
 
 def test_a_spec_sent_whole(red, monkeypatch):
-    monkeypatch.setattr("harness.run.cell.spec_to_send", lambda spec, grants, apps: spec.model_dump_json().encode())
+    monkeypatch.setattr("harness.run.cell.spec_to_send", lambda spec, *secrets: spec.model_dump_json().encode())
     red("expected-values", "found the planted value")
 
 
