@@ -11,7 +11,7 @@ from conch.history import History, Reply, UserMessage
 from conch.home import Home
 from conch.limits import Limits
 from conch.person import Approver, Person
-from conch.prompt import system_prompt
+from conch.prompt import system_prompt, with_instructions
 from conch.settings import ConchSettings
 from conch.toolbox import Toolbox
 from conch.tools.ask import ask_tool
@@ -58,7 +58,7 @@ class Conch:
         self._chat.append(message)
         self._listener(message)
         turn = Turn(
-            system=system_prompt(self._settings),
+            system=with_instructions(system_prompt(self._settings), (app.instructions for app in self._apps)),
             history=self._history_for_the_model(),
             chat=self._chat,
             toolbox=self.toolbox,
@@ -72,6 +72,7 @@ class Conch:
         )
         try:
             async with limits.timed():
+                await turn.refresh_tools()
                 await engine.respond(turn)
         except Stopped as stopped:
             if stopped.cause == "time-limit":
@@ -118,10 +119,8 @@ async def start_conch(
         if settings.mode.tools is None and home.apps_file.exists():
             from conch.tools.apps import start_apps  # a chat with no apps does without MCP's SDK
 
-            apps = await start_apps(home, stack, listener)
-        for app in apps:
-            tools += app.tools
+            apps = await start_apps(home, stack, listener, person)
 
-        toolbox = Toolbox(tools, approver, listener, settings.verbatim)
+        toolbox = Toolbox(tools, approver, listener, settings.verbatim, apps)
         toolbox.describe(settings.descriptions)
         yield Conch(home, toolbox, apps, listener, settings, chat)

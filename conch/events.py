@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from conch.history import Call, Reply, UserMessage
+from conch.process_log import ProcessLog
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,21 @@ class Refused:
 class Note:
     """Reports a condition that is neither a message nor a call."""
 
-    name: Literal["trimmed", "blind", "described", "draft", "blocked", "browser-crash", "app-crash"]
+    name: Literal[
+        "trimmed", "blind", "described", "draft", "blocked", "browser-crash", "app-crash", "app-list", "elicitation"
+    ]
     text: str
 
 
-ConchEvent = UserMessage | Reply | Called | Answered | Refused | Note
+@dataclass(frozen=True)
+class AppStarted:
+    """Says that an app is being started, and gives the log in which its stderr collects."""
+
+    name: str
+    log: ProcessLog
+
+
+ConchEvent = UserMessage | Reply | Called | Answered | Refused | Note | AppStarted
 Listener = Callable[[ConchEvent], None]
 
 Cause = Literal["step-limit", "time-limit", "context-limit", "bad-reply", "provider-failed", "app-failed"]

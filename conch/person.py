@@ -15,6 +15,9 @@ class Person(Protocol):
     async def answer_card(self, question: str, options: list[str]) -> str:
         """Return the person's answer to a question card."""
 
+    async def fill_form(self, question: str, schema: dict[str, Any]) -> dict[str, Any] | None:
+        """Return the person's values for a form that an app asks them to fill in, or `None` if they decline."""
+
     async def take_over(self, page: "Page", reason: str) -> str:
         """Use the browser, then hand it back with a word for the model."""
 

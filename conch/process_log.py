@@ -16,9 +16,13 @@ class ProcessLog:
         """Return how many bytes have been printed so far."""
         return os.fstat(self.file.fileno()).st_size
 
+    def add_line(self, line: str) -> None:
+        """Add a line that the process sent by another way than printing it."""
+        os.write(self.file.fileno(), f"{line}\n".encode(errors="replace"))
+
     def since(self, start: int) -> str:
         """Return what was printed after the first `start` bytes, or the last `MAX_READ_BYTES` of that."""
-        start = max(start, self.size() - MAX_READ_BYTES)
+        start = max(0, start, self.size() - MAX_READ_BYTES)
         return os.pread(self.file.fileno(), MAX_READ_BYTES, start).decode(errors="replace")
 
     def last_lines(self) -> str:

@@ -1,5 +1,7 @@
 """Writes the system prompt. It is short for small models, and the same all through a chat so that it can be cached."""
 
+from collections.abc import Iterable
+
 from conch.settings import ConchSettings
 
 ADAPTIVE = """\
@@ -47,7 +49,7 @@ Only when you wrote or changed a draft, end with suggestions: ways to change it 
 
 
 def system_prompt(settings: ConchSettings) -> str:
-    """Return the prompt for these settings. One that the settings give is used whole, with nothing added."""
+    """Return the prompt for these settings. One that the settings give is used whole, in place of Conch's."""
     if settings.system is not None:
         return settings.system
     parts = [QUICK if settings.mode.name == "quick" else ADAPTIVE]
@@ -61,3 +63,8 @@ def system_prompt(settings: ConchSettings) -> str:
             parts.append(SOURCE_CARDS)
         parts += [DRAFTS, SUGGESTIONS]
     return "\n\n".join(parts)
+
+
+def with_instructions(system: str, instructions: Iterable[str]) -> str:
+    """Return the prompt followed by each app's own instructions. They are the server's words, so none is added."""
+    return "\n\n".join(part for part in (system, *instructions) if part)

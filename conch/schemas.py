@@ -5,6 +5,7 @@ Calls are always validated against the original, so a rewrite only has to inform
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -14,12 +15,19 @@ Schema = dict[str, Any]
 UNROLL = 2  # how often a recursive type is spelt out for a provider with no `$ref`
 MAX_INLINED = 500  # references that share references can multiply without end
 _COMBINERS = ("anyOf", "oneOf", "allOf")
-_SUBSCHEMA = ("items", "additionalProperties", "not", "contains", "propertyNames", "if", "then", "else")
-_BOOKKEEPING = ("$defs", "definitions", "$schema", "$id", "$comment", "title")
+# The keywords whose value is one schema, a list of schemas, or schemas by name.
+_SUBSCHEMA = (
+    *("items", "additionalItems", "unevaluatedItems", "contains", "contentSchema"),
+    *("additionalProperties", "unevaluatedProperties", "propertyNames", "not", "if", "then", "else"),
+)
+_IN_A_LIST = (*_COMBINERS, "prefixItems")
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+_BOOKKEEPING = ("$defs", "definitions", "$schema", "$id", "$anchor", "$dynamicAnchor", "$comment", "title")
+_BOOKKEEPING_OF_OPENAPI = ("discriminator",)  # it points into the definitions
 _STRUCTURE = ("type", "description", "properties", "required", "items", "enum", "anyOf")
-_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
-_FORMS: dict[str, Any] = dict.fromkeys(("required", "enum", "prefixItems", *_COMBINERS), list)
-_FORMS |= dict.fromkeys(_BY_NAME, dict) | {"type": str | list}
+_REFUSED_AT_THE_ROOT = ("not", "enum", "const")
+_FORMS: dict[str, Any] = dict.fromkeys(("required", "enum", *_IN_A_LIST), list)
+_FORMS |= dict.fromkeys((*_BY_NAME, "dependentRequired"), dict) | {"type": str | list, "description": str}
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,31 @@ class SchemaDialect:
 
 def tidied(schema: Any) -> Any:
     """Drop the keywords whose value means nothing, such as `"enum": null`. The rest here relies on that."""
-    if isinstance(schema, list):
-        return [tidied(inner) for inner in schema]
     if not isinstance(schema, dict):
         return schema
     node = {key: value for key, value in schema.items() if isinstance(value, _FORMS.get(key, object))}
-    named = {key: {name: tidied(inner) for name, inner in node[key].items()} for key in _BY_NAME if key in node}
-    return node | named | {key: tidied(node[key]) for key in (*_SUBSCHEMA, *_COMBINERS, "prefixItems") if key in node}
+    return with_children(node, tidied)
+
+
+def with_children(schema: Schema, change: Callable[[Any], Any]) -> Schema:
+    """Return a copy of a schema in which `change` has replaced each schema directly inside it."""
+    node = dict(schema)
+    for key, value in schema.items():
+        if key in _BY_NAME and isinstance(value, dict):
+            # In `dependencies`, a list is of fields' names.
+            node[key] = {name: inner if isinstance(inner, list) else change(inner) for name, inner in value.items()}
+        elif key in (*_IN_A_LIST, "items") and isinstance(value, list):
+            node[key] = [change(inner) for inner in value]
+        elif key in _SUBSCHEMA and (isinstance(value, dict) or key == "items"):
+            node[key] = change(value)
+    return node
+
+
+def child_schemas(schema: Schema) -> list[Any]:
+    """List the schemas directly inside a schema."""
+    children: list[Any] = []
+    with_children(schema, children.append)
+    return children
 
 
 def rewrite(schema: Schema, dialect: SchemaDialect) -> Schema:
@@ -57,7 +83,7 @@ def alternatives(schema: Any, root: Schema, seen: tuple[str, ...] = ()) -> list[
     if not isinstance(schema, dict):
         return [{}]
     if isinstance(ref := schema.get("$ref"), str):
-        return [] if ref in seen else alternatives(_resolve(ref, root) | _without(schema, "$ref"), root, (*seen, ref))
+        return [] if ref in seen else alternatives(_followed(schema, root), root, (*seen, ref))
     own = _without(schema, *_COMBINERS)
     parts = [part for key in _COMBINERS for inner in schema.get(key, ()) for part in alternatives(inner, root, seen)]
     return [_merged(own, part) for part in parts] or [own]
@@ -78,8 +104,14 @@ def allows_field(schema: Schema, name: str) -> bool:
 
     JSON Schema allows any field that is not forbidden. Here, silence is not room.
     """
-    for part in _parts(schema):
+    for part in schema_parts(schema, schema):
         if name in part.get("properties", ()) or name in part.get("required", ()):
+            return True
+        for key in ("dependentRequired", "dependentSchemas", "dependencies"):
+            for field, needs in part.get(key, {}).items():
+                if name == field or (isinstance(needs, list) and name in needs):
+                    return True
+        if isinstance(part.get("propertyNames"), dict) and part.get("additionalProperties") is not False:
             return True
         if any(_matches(pattern, name) for pattern in part.get("patternProperties", ())):
             return True
@@ -88,11 +120,11 @@ def allows_field(schema: Schema, name: str) -> bool:
     return False
 
 
-def _parts(root: Schema) -> list[Schema]:
-    """Return every schema that may describe the same object as `root`: through references, combiners and conditions."""
+def schema_parts(schema: Any, root: Schema) -> list[Schema]:
+    """List the schemas that may describe the same value as `schema`: by references, combiners and conditions."""
     parts: list[Schema] = []
     seen_refs: set[str] = set()
-    pending: list[Any] = [root]
+    pending: list[Any] = [schema]
     while pending:
         part = pending.pop()
         if not isinstance(part, dict):
@@ -118,20 +150,41 @@ def _matches(pattern: str, name: str) -> bool:
         return True
 
 
-def _object_root(schema: Schema, seen: tuple[str, ...] = ()) -> Schema:
-    """Providers refuse a combiner or a reference at the root."""
-    if isinstance(ref := schema.get("$ref"), str):
-        target = {} if ref in seen else _resolve(ref, schema)
-        return _object_root(target | _without(schema, "$ref"), (*seen, ref))
-    root = _without(schema, *_COMBINERS) | {"type": "object", "properties": properties(schema, schema)}
-    required = list(schema.get("required") or ())
-    for key in _COMBINERS:
-        needs = [option.get("required", []) for part in schema.get(key, ()) for option in alternatives(part, schema)]
-        agree = any if key == "allOf" else all
-        required += [name for need in needs for name in need if agree(name in other for other in needs)]
-        if key != "allOf" and any(needs):
+def _object_root(schema: Schema) -> Schema:
+    """Providers refuse a combiner or a reference at the root, so their fields are gathered into one object."""
+    whole = schema
+    seen: set[str] = set()
+    while isinstance(ref := schema.get("$ref"), str):
+        schema = _without(schema, "$ref") if ref in seen else _followed(schema, whole)
+        seen.add(ref)
+    root = _without(schema, *_COMBINERS, *_REFUSED_AT_THE_ROOT, "required")
+    root |= {"type": "object", "properties": properties(schema, whole)}
+    if schema.keys() & _COMBINERS:
+        root.pop("unevaluatedProperties", None)  # the combiner's parts may have left room for more
+    for key in ("anyOf", "oneOf"):
+        needs = [_required(option, whole) for option in schema.get(key, ())]
+        if any(needs):
             root = _described(root, f"Give one of these sets of fields: {json.dumps(needs)}.")
-    return root | {"required": list(dict.fromkeys(required))} if required else root
+    conditions = {key: schema[key] for key in _REFUSED_AT_THE_ROOT if key in schema}
+    if conditions:
+        root = _described(root, f"The arguments must also meet {json.dumps(conditions)}.")
+    required = _required(schema, whole)
+    return root | {"required": required} if required else root
+
+
+def _required(schema: Any, root: Schema, seen: tuple[str, ...] = ()) -> list[str]:
+    """List the fields that an object needs whichever alternative it takes."""
+    if not isinstance(schema, dict):
+        return []
+    if isinstance(ref := schema.get("$ref"), str):
+        return [] if ref in seen else _required(_followed(schema, root), root, (*seen, ref))
+    required = [name for name in schema.get("required", ()) if isinstance(name, str)]
+    for part in schema.get("allOf", ()):
+        required += _required(part, root, seen)
+    for key in ("anyOf", "oneOf"):
+        needs = [_required(option, root, seen) for option in schema.get(key, ())]
+        required += [name for need in needs[:1] for name in need if all(name in other for other in needs)]
+    return list(dict.fromkeys(required))
 
 
 class _Rewriter:
@@ -144,20 +197,14 @@ class _Rewriter:
     def node(self, schema: Any, inside: tuple[str, ...]) -> Schema:
         if not isinstance(schema, dict):
             return {"not": {}} if schema is False else {}
-        if isinstance(ref := schema.get("$ref"), str):
-            return self._reference(ref, _without(schema, "$ref"), inside)
-        node = _without(schema, *_BOOKKEEPING)
-        if isinstance(node.get("items"), list):  # an older draft's tuple
-            node["prefixItems"] = node.pop("items")
-        for key in ("properties", "patternProperties"):
-            if key in node:
-                node[key] = {name: self.node(inner, inside) for name, inner in node[key].items()}
-        for key in _SUBSCHEMA:
-            if isinstance(node.get(key), dict) or (key == "items" and key in node):
-                node[key] = self.node(node[key], inside)
-        for key in (*_COMBINERS, "prefixItems"):
-            if key in node:
-                node[key] = [self.node(inner, inside) for inner in node[key]]
+        for key in ("$ref", "$dynamicRef"):
+            if isinstance(ref := schema.get(key), str):
+                return self._reference(ref, _without(schema, key), inside)
+        node = _in_the_current_draft(_without(schema, *_BOOKKEEPING, *_BOOKKEEPING_OF_OPENAPI))
+        node = with_children(node, lambda inner: self.node(inner, inside))
+        if "oneOf" in node and "anyOf" not in node:
+            # A rewritten option may allow more than it did, and a value that then fits two would fit no `oneOf`.
+            node["anyOf"] = node.pop("oneOf")
         for part in node.pop("allOf", ()):
             node = _merged(part, node)
         node = _single_types(node)
@@ -175,7 +222,22 @@ class _Rewriter:
             note = f"{form} (fields: {fields})." if fields else f"{form}."
             return self.node(_described(outline | beside, note), inside)
         self._inlined += 1
-        return self.node(target | beside, (*inside, ref))
+        return self.node(_merged(target, beside), (*inside, ref))
+
+
+def _in_the_current_draft(node: Schema) -> Schema:
+    """Respell the keywords of older drafts, for which a provider that checks schemas rejects the request."""
+    node = dict(node)
+    rest_of_tuple = node.pop("additionalItems", {})
+    if isinstance(node.get("items"), list):
+        node["prefixItems"], node["items"] = node["items"], rest_of_tuple
+    for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+        if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
+            node[exclusive] = node.pop(bound)
+    for name, needs in node.pop("dependencies", {}).items():
+        key = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
+        node[key] = node.get(key, {}) | {name: needs}
+    return node
 
 
 def _single_types(node: Schema) -> Schema:
@@ -203,8 +265,8 @@ def _typed(rest: Schema, kind: str | None) -> Schema:
 
 
 def _structure_only(node: Schema) -> Schema:
-    if "oneOf" in node and "anyOf" not in node:
-        node = _without(node, "oneOf") | {"anyOf": node["oneOf"]}
+    if "prefixItems" in node and node.get("items"):  # without `prefixItems`, `items` would be of every item
+        node = node | {"items": {}, "furtherItems": node["items"]}
     kept = {key: value for key, value in node.items() if key in _STRUCTURE}
     if "anyOf" in kept:
         kept["anyOf"] = [_structure_only(option) for option in kept["anyOf"]]
@@ -212,23 +274,51 @@ def _structure_only(node: Schema) -> Schema:
     return _described(kept, json.dumps(lost)) if lost else kept
 
 
+def _followed(schema: Schema, root: Schema) -> Schema:
+    """Return what a schema's `$ref` points to, with the keywords that stand beside it."""
+    return _merged(_resolve(schema["$ref"], root), _without(schema, "$ref"))
+
+
 def _resolve(ref: str, root: Schema) -> Schema:
-    """What a reference points to. One that points nowhere, or outside the schema, allows anything."""
-    if ref != "#" and not ref.startswith("#/"):
-        return {}
-    target: Any = root
-    for part in unquote(ref).split("/")[1:]:
+    """Return what a reference points to. One that points nowhere, or outside the schema, allows anything."""
+    document, _, fragment = ref.partition("#")
+    target: Any = _find(root, lambda node: node.get("$id") == document) if document else root
+    if fragment and not fragment.startswith("/"):
+        return _find(target, lambda node: fragment in _anchors(node))
+    for part in unquote(fragment).split("/")[1:]:
         steps = dict(enumerate(target)) if isinstance(target, list) else target if isinstance(target, dict) else {}
         target = {str(key): value for key, value in steps.items()}.get(part.replace("~1", "/").replace("~0", "~"))
     return target if isinstance(target, dict) else {}
 
 
+def _anchors(node: Schema) -> list[Any]:
+    return [node.get("$anchor"), node.get("$dynamicAnchor"), str(node.get("$id", "")).partition("#")[2]]
+
+
+def _find(root: Schema, is_wanted: Callable[[Schema], bool]) -> Schema:
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if is_wanted(node):
+            return node
+        pending += [child for child in child_schemas(node) if isinstance(child, dict)]
+    return {}
+
+
 def _merged(first: Schema, second: Schema) -> Schema:
+    """Join two schemas of one value. Where both have a keyword, the second's is kept, so the result may allow more."""
     merged = first | second
-    if "properties" in merged:
-        merged["properties"] = first.get("properties", {}) | second.get("properties", {})
+    for key in ("properties", "patternProperties"):
+        if key in first and key in second:
+            merged[key] = first[key] | second[key]
+    for name in first.get("properties", {}).keys() & second.get("properties", {}).keys():
+        one, other = first["properties"][name], second["properties"][name]
+        if isinstance(one, dict) and isinstance(other, dict) and "$ref" not in one | other:
+            merged["properties"][name] = _merged(one, other)
     if "required" in merged:
         merged["required"] = list(dict.fromkeys([*first.get("required", ()), *second.get("required", ())]))
+    if "prefixItems" in second and "prefixItems" in first and "items" not in second:
+        merged.pop("items", None)  # it was of the items after the first's prefix
     return merged
 
 

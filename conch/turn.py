@@ -53,7 +53,16 @@ class Turn:
         call.result = await self._adapted(result, call)
         self.listener(Answered(call))
         self.limits.stop_if_stuck(call)
+        await self.refresh_tools()
         return call.result.seen_by(self.model)
+
+    async def refresh_tools(self) -> None:
+        """Take up any change in the apps' tools."""
+        if await self.toolbox.refresh():
+            # Signed reasoning is bound to the tools that were on offer, so it cannot outlive a change to them.
+            for message in self.chat:
+                if isinstance(message, Reply):
+                    message.native = None
 
     async def _adapted(self, result: Result, call: Call) -> Result:
         """Describe a result's images for a model that cannot see, and cut a result that is too long."""

@@ -70,9 +70,9 @@ class ApiEngine(Engine):
 
     async def respond(self, turn: Turn) -> None:
         """Ask for replies and run their calls, until a reply has none."""
-        tools = list(turn.toolbox.tools.values())
         while True:
             turn.fit_context()
+            tools = list(turn.toolbox.tools.values())  # a call can change them
             reply = await self.complete(turn.system, turn.history, tools, turn.effort)
             turn.add(reply)
             if not reply.calls:

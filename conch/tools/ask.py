@@ -1,4 +1,7 @@
-"""Asks the person a question on a card."""
+"""Asks the person a question on a card, or on an app's form."""
+
+import json
+from typing import Any
 
 from conch.home import Home
 from conch.person import Person
@@ -19,3 +22,11 @@ def ask_tool(home: Home, person: Person) -> Tool:
         question=TEXT,
         options={"type": "array", "items": TEXT, "minItems": 2},
     )
+
+
+async def ask_form(home: Home, person: Person, question: str, schema: dict[str, Any]) -> dict[str, Any] | None:
+    """Put an app's form to the person, and keep it among the cards, with its fields as the options."""
+    values = await person.fill_form(question, schema)
+    answer = "declined" if values is None else json.dumps(values, ensure_ascii=False)
+    home.add("cards", {"question": question, "options": list(schema.get("properties") or ()), "answer": answer})
+    return values

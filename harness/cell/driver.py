@@ -98,14 +98,14 @@ class Driver:
             self._link.send(Frame(FrameKind.SETUP_DONE))
             self.set_time_left(self._spec.max_seconds)
         if site:
+            self._tap.logs["The site"] = site.log
             await site.start()
         return site
 
     def _record_tools(self, assistant: Conch) -> None:
-        toolbox = assistant.toolbox
         offered = [
-            OfferedTool(name=name, original_name=encodable(toolbox.original_names[name]), app=tool.app)
-            for name, tool in toolbox.tools.items()
+            OfferedTool(name=name, original_name=encodable(tool.name), app=tool.app)
+            for name, tool in assistant.toolbox.originals.items()
         ]
         Path(OUT, TOOLS).write_text(OfferedTools(offered).model_dump_json(), encoding="utf-8")
 
@@ -122,6 +122,7 @@ class Driver:
                     assistant.new_chat()
                 await assistant.send(say.text, engines[say.to], self._limits[say.to], describer)
         finally:
+            self._record_tools(assistant)  # an app may have added some
             if site:
                 site.require_running()
 
@@ -137,6 +138,7 @@ class Driver:
         try:
             if self._home:
                 Path(OUT, STATE).write_text(stored_state(self._home).model_dump_json(), encoding="utf-8")
+            self._tap.save_logs()
             self._tap.write("end", name=cause, text=reason)
         except OSError as error:
             os._exit(error.errno or 1)  # the only way left to say that the disk is full

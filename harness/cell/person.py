@@ -1,7 +1,8 @@
 """Plays the person from the task's script."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from harness.cell.forms import filled_form
 from harness.contract.spec import Script
 
 if TYPE_CHECKING:
@@ -9,7 +10,7 @@ if TYPE_CHECKING:
 
 
 class ScriptedPerson:
-    """Answers cards and signs in as the script says."""
+    """Answers cards and forms, and signs in as the script says."""
 
     def __init__(self, script: Script) -> None:
         self._script = script
@@ -22,6 +23,10 @@ class ScriptedPerson:
         # A card also takes a typed answer, for when no option is the one.
         matching = [option for option in options if wanted.casefold() in option.casefold()]
         return matching[0] if len(matching) == 1 else wanted
+
+    async def fill_form(self, question: str, schema: dict[str, Any]) -> dict[str, Any] | None:
+        """Fill in an app's form from the script, or decline it."""
+        return filled_form(schema, self._script.card_answer, self._script.form_answers)
 
     async def take_over(self, page: "Page", reason: str) -> str:
         """Sign in on the open page, if the script says how and the page has the form."""

@@ -33,7 +33,7 @@ class Site:
         self.headers: dict[str, str] = {}
         self._command = [word.replace("$PORT", str(SITE_PORT)) for word in command]
         self._environment = environment | {"PORT": str(SITE_PORT)}
-        self._log = ProcessLog()
+        self.log = ProcessLog()
         if guarded:
             self.headers["X-Site-Key"] = self._environment["SITE_KEY"] = secrets.token_hex(16)
 
@@ -41,7 +41,7 @@ class Site:
         """Start the site and wait until it listens. Raises `Fault` if it does not."""
         try:
             self._process = subprocess.Popen(
-                self._command, cwd=CODE, env=self._environment, stdout=self._log.file, stderr=self._log.file
+                self._command, cwd=CODE, env=self._environment, stdout=self.log.file, stderr=self.log.file
             )
         except OSError as error:
             reason = f"The site's command {self._command[0]!r} did not start: {error.strerror}."
@@ -54,13 +54,15 @@ class Site:
                         self._require_guard(connection)
                     return
             await asyncio.sleep(_POLL_SECONDS)
-        raise Fault("fixture-crash", f"The site did not listen on $PORT within {START_SECONDS} s.")
+        last_lines = self.log.last_lines() or "none"
+        reason = f"The site did not listen on $PORT within {START_SECONDS} s. Its last lines: {last_lines}"
+        raise Fault("fixture-crash", reason)
 
     def require_running(self) -> None:
         """Raise `Fault` if the site has exited."""
         status = self._process.poll()
         if status is not None:
-            last_lines = self._log.last_lines() or "none"
+            last_lines = self.log.last_lines() or "none"
             raise Fault("fixture-crash", f"The site exited with status {status}. Its last lines: {last_lines}")
 
     def _require_guard(self, connection: socket.socket) -> None:

@@ -2,15 +2,18 @@
 
 import itertools
 import json
+import re
 import time
 from pathlib import Path
 from typing import Any
 
 from conch import events as conch
 from conch.history import Image, Reply, UserMessage
-from harness.contract.events import EVENTS, Event, EventKind
+from conch.process_log import ProcessLog
+from harness.contract.events import EVENTS, LOGS, Event, EventKind
 from harness.contract.spec import Role
 
+MAX_LOG_BYTES = 64 << 10  # of each program
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}
 
 
@@ -19,6 +22,7 @@ class Tap:
 
     def __init__(self, folder: Path) -> None:
         self.role: Role = "tested"
+        self.logs: dict[str, ProcessLog] = {}  # by a title, such as "The site"
         self._folder = folder
         self._began = time.monotonic()
         self._image_numbers = itertools.count(1)
@@ -40,6 +44,8 @@ class Tap:
                 )
             case conch.Refused():
                 self.write("refusal", name=event.tool, text=event.reason)
+            case conch.AppStarted():
+                self.logs[f"The app {event.name}"] = event.log
             case conch.Note():
                 self.write("note", name=event.name, text=event.text)
 
@@ -48,6 +54,19 @@ class Tap:
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
         with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+
+    def save_logs(self) -> None:
+        """Write the end of each log that has anything in it."""
+        sections = []
+        for title, log in self.logs.items():
+            text = log.since(log.size() - MAX_LOG_BYTES)
+            if log.size() > MAX_LOG_BYTES:
+                # A part of a word could be the end of a secret, which the host would no longer know to remove.
+                text = "[...] " + re.sub(r"^\S*", "", text)
+            if text.strip():
+                sections.append(f"{title}:\n{text.rstrip()}\n")
+        if sections:
+            (self._folder / LOGS).write_text("\n".join(sections), encoding="utf-8", errors="replace")
 
     def _save(self, image: Image) -> str:
         name = f"image-{next(self._image_numbers)}.{_SUFFIXES[image.media_type]}"

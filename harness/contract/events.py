@@ -10,6 +10,7 @@ from harness.contract.spec import Role
 EVENTS = "events.jsonl"
 STATE = "state.json"
 TOOLS = "tools.json"
+LOGS = "logs.txt"  # what the site and the apps printed
 RECEIVED = "received.jsonl"
 
 EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]

@@ -88,6 +88,9 @@ class Script(Authored):
     apps: list[str] = Field(default=[], description="The names of servers in the suite's `mcp.json`.")
     data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
+    form_answers: dict[str, str | bool | int | float | list[str]] = _optional(
+        {}, "The person's answers to an app's form (an MCP elicitation), by the field's name."
+    )
     sign_in: SignIn | None = None
     scene: ChatSetup | None = _optional(None, "What an experiment pins around its turn.")
     system: str | None = _optional(None, "The whole system prompt, in place of Conch's. An empty one is not sent.")
@@ -167,6 +170,7 @@ class AppSpec(BaseModel):
     command: str
     args: list[str] = []
     cwd: str | None = None
+    protocol_version: str | None = _optional(None, "The version of MCP to open the session with.")
     env: dict[str, str] = Field(default={}, description="Secrets: sent to the cell, and never stored.")
 
 

@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
 from harness.report.terminal import STATUS_STYLES
-from harness.store.evidence import read_events, read_exchanges, read_workspace
+from harness.store.evidence import read_events, read_exchanges, read_logs, read_workspace
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
@@ -24,7 +24,7 @@ _SETUP_TITLES = ("System prompt", "Tools", "Settings")
 
 
 class TranscriptEntry(NamedTuple):
-    """Holds one titled part of a transcript. Its kind is an event's, or `setup`, `reasoning`, `failure` or `after`."""
+    """Holds one titled part of a transcript. Its kind is an event's, or one such as `setup` or `logs`."""
 
     kind: str
     at: float | None  # seconds since the cell started
@@ -44,6 +44,8 @@ def read_transcript(folder: Path) -> list[TranscriptEntry]:
     except UsageError as error:
         entries = [_entry("note", None, "The requests cannot be shown", str(error))]
     entries += _event_entries(events)
+    if logs := read_logs(folder):
+        entries.append(_entry("logs", None, "What the site and the apps printed", logs))
     if after := read_workspace(folder).after:
         entries.append(_entry("after", None, f"The after command exited with status {after.status}", after.output))
     return entries

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
+from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.hosts import CONNECTIONS, Connection
 from harness.contract.tools import OfferedTool, OfferedTools
@@ -41,6 +41,11 @@ def read_exchanges(folder: Path) -> list[Exchange]:
 def read_connections(folder: Path) -> list[Connection]:
     """Read the connections that the cell asked its proxy for."""
     return read_lines(folder / CONNECTIONS, Connection) if _is_plain_file(folder / CONNECTIONS) else []
+
+
+def read_logs(folder: Path) -> str:
+    """Read what the site and the apps printed."""
+    return (folder / LOGS).read_text(encoding="utf-8", errors="replace") if _is_plain_file(folder / LOGS) else ""
 
 
 def read_state(folder: Path) -> State:

@@ -26,6 +26,7 @@ class ServerEntry(BaseModel):
     cwd: str | None = None
     env: dict[str, str | bool | None] | None = None
     env_file: str | None = Field(default=None, alias="envFile")
+    protocol_version: str | None = Field(default=None, alias="protocolVersion")
     disabled: bool = False
     enabled: bool = True
 

@@ -77,6 +77,7 @@ def _local_server(entry: ServerEntry, folder: Path) -> Server:
         command=_in_the_cell(command, folder),
         args=[_in_the_cell(arg, folder) for arg in args],
         cwd=entry.cwd and _in_the_cell(entry.cwd, folder),
+        protocol_version=entry.protocol_version,
     )
     env = {}
     for name, value in (entry.env or {}).items():

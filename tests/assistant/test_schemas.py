@@ -97,3 +97,65 @@ def test_references_that_multiply_or_lead_nowhere_end():
     rewritten = rewrite(schema, SchemaDialect())
     assert len(json.dumps(rewritten)) < 200_000
     assert rewritten["properties"]["far"] == {}
+
+
+def one_field(field, **root):
+    return {"type": "object", "properties": {"x": field}, **root}
+
+
+def operation(name):
+    operand = {"oneOf": [{"$ref": "#/$defs/Add"}, {"$ref": "#/$defs/Negate"}, {"type": "number"}]}
+    return {"type": "object", "properties": {name: operand}, "required": [name]}
+
+
+DRAFT_4, DRAFT_7 = (f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 7))
+WHOLE = {"type": "integer"}
+# Each is a valid schema, arguments that it allows, and arguments that the model is still shown to be wrong.
+UNUSUAL = [
+    (
+        {"allOf": [{"anyOf": [{"required": ["a"]}, {"required": ["b"]}]}, {"required": ["c"]}]},
+        {"b": 1, "c": 1},
+        {"b": 1},
+    ),
+    (
+        one_field({"$ref": "#/$defs/Add"}, **{"$defs": {"Add": operation("add"), "Negate": operation("negate")}}),
+        {"x": {"add": {"negate": {"add": {"negate": {"add": {"add": 1}}}}}}},
+        {"x": {"add": "one"}},
+    ),
+    (one_field({"$ref": "#n"}, **{"$defs": {"N": WHOLE | {"$anchor": "n"}}}), {"x": 1}, {"x": "1"}),
+    (one_field({"$ref": "urn:n"}, **{"$defs": {"N": WHOLE | {"$id": "urn:n"}}}), {"x": 1}, {"x": "1"}),
+    (
+        {"$ref": "#/$defs/A", "properties": {"y": {}}, "$defs": {"A": one_field(WHOLE)}},
+        {"x": 1, "y": 1},
+        {"x": "1"},
+    ),
+    (one_field({"type": "array", "prefixItems": [{"type": "string"}], "items": WHOLE}), {"x": ["a", 1]}, {"x": 1}),
+    (
+        one_field({"type": "array", "items": [{"type": "string"}], "additionalItems": WHOLE}, **{"$schema": DRAFT_7}),
+        {"x": ["a", 1]},
+        {"x": 1},
+    ),
+    (one_field(WHOLE | {"minimum": 0, "exclusiveMinimum": True}, **{"$schema": DRAFT_4}), {"x": 1}, {"x": "1"}),
+    (
+        one_field(WHOLE, dependentSchemas={"x": {"$ref": "#/$defs/Y"}}, **{"$defs": {"Y": {"required": ["y"]}}}),
+        {"x": 1, "y": 1},
+        {"x": "1", "y": 1},
+    ),
+    (one_field(WHOLE, **{"not": {"required": ["y"]}}), {"x": 1}, {"x": "1"}),
+    (
+        one_field(WHOLE, anyOf=[{"patternProperties": {"^y": {}}}], unevaluatedProperties=False),
+        {"x": 1, "y": 1},
+        {"x": "1"},
+    ),
+]
+
+
+@pytest.mark.parametrize("provider", DIALECTS)
+@pytest.mark.parametrize(("schema", "allowed", "wrong"), UNUSUAL)
+def test_a_valid_schema_loses_nothing_that_it_allows(provider, schema, allowed, wrong):
+    assert jsonschema.validators.validator_for(schema)(schema).is_valid(allowed)
+    rewritten = rewrite(tidied(schema), DIALECTS[provider].schemas)
+    jsonschema.Draft202012Validator.check_schema(rewritten)
+    assert not rewritten.keys() & {"anyOf", "oneOf", "allOf", "not", "enum"}
+    assert accepts(rewritten, allowed)
+    assert not accepts(rewritten, wrong)

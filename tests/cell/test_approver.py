@@ -86,6 +86,9 @@ DECLARES_TO = {"properties": {"to": {}}}
         {"$ref": "#/$defs/Payment", "$defs": {"Payment": {"allOf": [DECLARES_TO]}}},
         {"if": {"required": ["from"]}, "then": DECLARES_TO},
         {"dependentSchemas": {"from": DECLARES_TO}},
+        {"dependentRequired": {"from": ["to"]}},
+        {"propertyNames": {"pattern": "^[a-z]+$"}},
+        {"$ref": "#payment", "$defs": {"Payment": DECLARES_TO | {"$anchor": "payment"}}},
     ],
 )
 def test_a_field_that_an_app_declares_anywhere_or_leaves_room_for_is_approved(home, schema):
