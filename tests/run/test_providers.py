@@ -158,7 +158,7 @@ def test_a_cut_stream_starts_the_cell_again_and_repairs_are_counted(tmp_path, pr
     server = provider("mistral", sloppy, intercept=cut_once)
     _, made = run(tmp_path, f'Model("a", "mistral", ["fake"], {PRICE})', "--tasks", "ask", env=server.env)
     (cell,) = made.cells
-    assert [(one.cause, one.unknown_cost) for one in cell.attempts] == [("cut-stream", True), ("passed", False)]
+    assert [(one.cause, one.cost_estimated) for one in cell.attempts] == [("cut-stream", True), ("passed", False)]
     assert (cell.status, cell.steps, cell.repairs) == ("pass", 2, 1)
 
 
@@ -173,10 +173,15 @@ def test_waiting_on_a_rate_limit_is_not_the_models_time(tmp_path, provider):
 
 
 def test_a_stop_at_the_time_limit_is_a_miss_and_is_reproduced(tmp_path, provider):
-    def stall_on_the_second(request):
-        time.sleep(60 * (len(server.chats) == 2))
+    def words_for_a_minute():
+        for _ in range(120):
+            yield sse({"choices": [{"delta": {"content": "and on "}}]}).encode()
+            time.sleep(0.5)
 
-    server = provider("mistral", TASKS["ask"].solve, intercept=stall_on_the_second)
+    def ramble_on_the_second(request):
+        return streamed(words_for_a_minute()) if len(server.chats) == 2 else None
+
+    server = provider("mistral", TASKS["ask"].solve, intercept=ramble_on_the_second)
     _, made = run(tmp_path, 'Model("a", "mistral", ["fake"], time_scale=15 / 480)', "--tasks", "ask", env=server.env)
     assert (made.cells[0].status, made.cells[0].reason) == ("fail", "Stopped at the time limit of 15 s.")
     replayed = conch_eval("repro", "a.ask.1", cwd=tmp_path)
@@ -184,3 +189,14 @@ def test_a_stop_at_the_time_limit_is_a_miss_and_is_reproduced(tmp_path, provider
     assert "replayed: fail. Stopped at the time limit" in replayed.stdout
     live = conch_eval("repro", "a.ask.1", "--live", cwd=tmp_path, env=server.env)
     assert (live.returncode, "live: pass" in live.stdout) == (1, True)
+
+
+def test_keep_alives_until_the_time_limit_are_an_error_in_no_rate(tmp_path, provider):
+    def keep_alives():
+        for _ in range(120):
+            yield b": keep-alive\n\n"
+            time.sleep(0.5)
+
+    server = provider("mistral", intercept=lambda request: request.method == "POST" and streamed(keep_alives()))
+    _, made = run(tmp_path, 'Model("a", "mistral", ["fake"], time_scale=15 / 480)', "--tasks", "ask", env=server.env)
+    assert (made.cells[0].status, made.cells[0].cause, made.cells[0].measured) == ("error", "silence", False)
