@@ -70,8 +70,9 @@ class FieldNames:
             return [self._restored(item, _item_schemas(parts)) for item in value]
         if not isinstance(value, dict):
             return value
+        fields: dict[str, Any] = value
         restored = {}
-        for name, inner in value.items():
+        for name, inner in fields.items():
             original = self._original.get(name, name)
             if not any(
                 original in part.get("properties", ()) or original in part.get("required", ()) for part in parts

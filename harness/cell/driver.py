@@ -23,8 +23,9 @@ from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap, encodable
+from harness.cell.versions import installed_versions
 from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
-from harness.contract.events import STATE, TOOLS
+from harness.contract.events import STATE, TOOLS, VERSIONS
 from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec
@@ -90,6 +91,8 @@ class Driver:
             environment |= self._spec.proxy.variables
         site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
         prepare_home(home, self._spec, environment, site.headers if site else {})
+        if versions := installed_versions(self._spec.apps):
+            Path(OUT, VERSIONS).write_text(versions, encoding="utf-8")
         write_files(home.workspace, script.files, self._spec.executables)
         if script.setup is not None:
             give_git_a_user()
@@ -107,6 +110,10 @@ class Driver:
             OfferedTool(name=name, original_name=encodable(tool.name), app=tool.app)
             for name, tool in assistant.toolbox.originals.items()
         ]
+        seen = {(tool.app, tool.original_name) for tool in offered}
+        for app_name, app in self._spec.apps.items():
+            unseen = [name for name in app.later_tools if (app_name, name) not in seen]
+            offered += [OfferedTool(name=name, original_name=name, app=app_name) for name in unseen]
         Path(OUT, TOOLS).write_text(OfferedTools(offered).model_dump_json(), encoding="utf-8")
 
     async def _converse(self, assistant: Conch, site: Site | None) -> None:

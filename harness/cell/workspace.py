@@ -9,6 +9,7 @@ import signal
 import stat
 import subprocess
 import sys
+import sysconfig
 import tarfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -31,7 +32,8 @@ _ADVICE = {
 def command_environment() -> dict[str, str]:
     """Return the variables that a suite's programs start with. The model's key is not among them."""
     inherited = {name: os.environ[name] for name in ("HOME", "PYTHONPATH", "LANG") if name in os.environ}
-    return inherited | {"PATH": f"{SUITE_ENVIRONMENTS}/python/bin:{os.environ['PATH']}"}
+    node_folder = Path(sysconfig.get_path("purelib"), "playwright/driver")  # last, so that a suite's own Node wins
+    return inherited | {"PATH": f"{SUITE_ENVIRONMENTS}/python/bin:{os.environ['PATH']}:{node_folder}"}
 
 
 def give_git_a_user() -> None:

@@ -11,6 +11,7 @@ EVENTS = "events.jsonl"
 STATE = "state.json"
 TOOLS = "tools.json"
 LOGS = "logs.txt"  # what the site and the apps printed
+VERSIONS = "versions.txt"  # of the packages that were installed for the apps
 RECEIVED = "received.jsonl"
 
 EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]

@@ -18,6 +18,7 @@ from harness.images.base import base_image
 from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
 from harness.images.contents import Files, code_files, requirement_files
 from harness.images.context import BuildFolder, read_build_folder
+from harness.images.servers import npm_registry, npx_files
 from harness.locks import LOCK
 from harness.paths import BUNDLED
 from harness.sandbox.backend import DRIVER
@@ -53,6 +54,8 @@ class Builder:
                 )
             if requirements:
                 image = self._stage("suite", _input("suite.Dockerfile"), image, requirements)
+            if npx_inputs := npx_files(suite):
+                image = self._stage("npx", _input("npx.Dockerfile"), image, npx_inputs)
             if (fragment := suite.folder / "image/fragment.Dockerfile").exists():
                 dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}"
                 image = self._users_stage("fragment", fragment, dockerfile, image)
@@ -101,7 +104,10 @@ class Builder:
             try:
                 build_our_dockerfile(self._engine, Build(tag, context, _arguments(base), self._say))
             except BuildError as error:
-                advice = "The build needs Debian's packages and PyPI: check the network, the proxy and the free disk."
+                index = "npm's registry" if name == "npx" else "PyPI"
+                advice = (
+                    f"The build needs Debian's packages and {index}: check the network, the proxy and the free disk."
+                )
                 raise SetupError(f"{error}{advice}") from None
         return self._engine.require_image(tag)
 
@@ -167,5 +173,5 @@ def _arguments(base: str) -> Mapping[str, str]:
     # Docker keeps these proxy arguments out of an image's history.
     proxies = urllib.request.getproxies()
     arguments = {f"{scheme}_proxy": proxies.get(scheme) for scheme in ("http", "https", "no")}
-    arguments |= {"PIP_INDEX_URL": os.environ.get("PIP_INDEX_URL"), "BASE": base}
+    arguments |= {"PIP_INDEX_URL": os.environ.get("PIP_INDEX_URL"), "NPM_CONFIG_REGISTRY": npm_registry(), "BASE": base}
     return {name: value for name, value in arguments.items() if value}

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.errors import UsageError
+from harness.images.servers import packages_to_install
 from harness.paths import BUNDLED, PACKAGE
 from harness.store.files import read_text
-from harness.suite.installs import environment_name
 from harness.suite.load import Suite
 
 MAX_FOLDER_BYTES = 200 << 20
@@ -30,8 +30,7 @@ def code_files(suite: Suite) -> Files:
 
 def requirement_files(suite: Suite) -> Files:
     """Return the inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
-    uvx_servers = [server for server in suite.servers.values() if server.packages and server.installer == "uvx"]
-    environments = {environment_name(server.packages): server.packages for server in uvx_servers}
+    environments = packages_to_install(suite, "uvx")
     if requirements := _lines(suite.folder / "image/requirements.txt"):
         environments["python"] = requirements
     packages = _lines(suite.folder / "image/packages.txt")

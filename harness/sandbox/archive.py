@@ -5,13 +5,13 @@ import tarfile
 from dataclasses import dataclass, field
 from typing import IO
 
-from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS
+from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS, VERSIONS
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 from harness.text import one_line
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 1000
-_RECORDS = (EVENTS, LOGS, STATE, RECEIVED, TOOLS, WORKSPACE_ARCHIVE)
+_RECORDS = (EVENTS, LOGS, VERSIONS, STATE, RECEIVED, TOOLS, WORKSPACE_ARCHIVE)
 _KEPT = re.compile("|".join([*map(re.escape, _RECORDS), r"image-[0-9]{1,4}\.(png|jpg|gif|webp)"]))
 
 

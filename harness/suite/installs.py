@@ -49,7 +49,7 @@ def npx_launch(args: list[str]) -> Launch:
     if not rest:
         raise ValueError("npx is given no package. Name one in its args.")
     named = options["--package"] + options["-p"]
-    packages = tuple(named or rest[:1])
+    packages = tuple(sorted(named) or rest[:1])
     for package in packages:
         if not _NPM_PACKAGE.fullmatch(package):
             raise ValueError(

@@ -25,6 +25,7 @@ class ServerEntry(BaseModel):
     args: list[str] | None = None
     cwd: str | None = None
     env: dict[str, str | bool | None] | None = None
+    later_tools: list[str] = Field(default=[], alias="laterTools")
     env_file: str | None = Field(default=None, alias="envFile")
     protocol_version: str | None = Field(default=None, alias="protocolVersion")
     disabled: bool = False

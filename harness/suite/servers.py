@@ -72,12 +72,15 @@ def _local_server(entry: ServerEntry, folder: Path) -> Server:
             raise ValueError("a package is installed when the image is built, so its name cannot hold a variable.")
     elif re.fullmatch(r"python[0-9.]*", program) and not command.startswith("/opt/venv/"):
         command = "python"  # not the interpreter of the computer that the entry came from
+    elif program == "node" and not re.match(r"/opt/(?!homebrew)", command):
+        command = "node"
 
     app = AppSpec(
         command=_in_the_cell(command, folder),
         args=[_in_the_cell(arg, folder) for arg in args],
         cwd=entry.cwd and _in_the_cell(entry.cwd, folder),
         protocol_version=entry.protocol_version,
+        later_tools=entry.later_tools,
     )
     env = {}
     for name, value in (entry.env or {}).items():

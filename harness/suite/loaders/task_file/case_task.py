@@ -52,6 +52,7 @@ class CaseTask:
             site=case.site,
             data=case.data,
             card_answer=case.card_answer,
+            form_answers=case.form_answers,
             sign_in=SignIn(**case.sign_in.model_dump()) if case.sign_in else None,
         )
 

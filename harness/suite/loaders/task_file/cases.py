@@ -114,6 +114,9 @@ class CaseFields(Strict):
     site: list[Text] = _empty(list, "The words of a command that serves a site on $PORT.")
     data: dict[str, Any] = _empty(dict, "Values for the fixtures, out of the model's reach.")
     card_answer: Text | None = Field(default=None, description="The person's answer to a question card.")
+    form_answers: dict[str, str | bool | int | float | list[str]] = _empty(
+        dict, "The person's answers to an MCP server's form, by the field's name."
+    )
     sign_in: SignInFields | None = Field(default=None, description="What the person does in a handed-over browser.")
 
 
