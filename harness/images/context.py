@@ -49,9 +49,17 @@ class BuildFolder:
         return digest.digest()
 
     def add_to(self, archive: tarfile.TarFile) -> None:
-        """Add every entry to a build's context, as root's."""
+        """Add every entry to a build's context."""
         for name in self.names:
-            archive.add(self.root / name, name, recursive=False, filter=_as_roots)
+            archive.add(self.root / name, name, recursive=False, filter=self._for_any_user)
+
+    def _for_any_user(self, entry: tarfile.TarInfo) -> tarfile.TarInfo:
+        """Make the entry root's, and let a cell's user read it, and run it if it is a program."""
+        entry.uid = entry.gid = 0
+        entry.uname = entry.gname = ""
+        runs = entry.mode & stat.S_IXUSR or (entry.isreg() and _is_program(self.root / entry.name))
+        entry.mode |= 0o555 if runs else 0o444
+        return entry
 
 
 def read_build_folder(root: Path, dockerfile: str, replaced: tuple[str, ...] = ()) -> BuildFolder:
@@ -113,7 +121,6 @@ def _is_private(name: str) -> bool:
     return last not in _TEMPLATES and any(fnmatch(last, pattern) for pattern in _PRIVATE)
 
 
-def _as_roots(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    entry.uid = entry.gid = 0
-    entry.uname = entry.gname = ""
-    return entry
+def _is_program(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF"))

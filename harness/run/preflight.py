@@ -47,7 +47,8 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
         if isinstance(content, Path):
             if content not in known:
                 read = read_files({name: content}, suite_folder).contents
-                known[content] = digest_of_files({path.removeprefix(name): data for path, data in read.items()})
+                files = {path.removeprefix(name): data for path, data in read.items() if isinstance(data, bytes)}
+                known[content] = digest_of_files(files)
             digests.append(known[content])
     return digests
 

@@ -77,6 +77,16 @@ def test_a_mode_or_a_link_changes_the_digest_and_an_ignored_file_does_not(tmp_pa
     assert len(set(seen)) == 4
 
 
+def test_a_cells_user_can_read_every_file_and_run_every_script(tmp_path):
+    """Agents of the first release rely on this, since it gave every file the mode 755."""
+    for name, text, mode in [("private", "x", 0o600), ("script", "#!/bin/sh", 0o644), ("shared", "x", 0o664)]:
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(mode)
+    with tarfile.open(fileobj=io.BytesIO(), mode="w") as archive:
+        read_build_folder(tmp_path, "Dockerfile").add_to(archive)
+        assert [entry.mode & 0o777 for entry in archive.getmembers()] == [0o644, 0o755, 0o664]
+
+
 def test_a_folder_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "weights").open("wb") as file:
         file.truncate(context.MAX_CONTEXT_BYTES + 1)
@@ -144,7 +154,7 @@ DOCKERFILE = """ARG BASE
 FROM ${BASE}
 COPY --chmod=750 plain /plain
 RUN --mount=type=bind,target=/context cd /context \\
- && test "$(stat -c %a /plain plain run.sh | xargs)" = "750 640 755" \\
+ && test "$(stat -c %a /plain plain run.sh | xargs)" = "750 664 755" \\
  && test "$(readlink inside) $(readlink outside)" = "plain ../keys" \\
  && test "$(LC_ALL=C ls -A | xargs)" = ".babelrc .dockerignore Dockerfile empty host-ca.pem inside outside plain run.sh"
 """
@@ -154,7 +164,7 @@ RUN --mount=type=bind,target=/context cd /context \\
 def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path):
     folder = write(tmp_path / "agent", [".env", ".git/config", ".babelrc", "notes.log", "run.sh"])
     write(folder, ["plain"], str(tmp_path))  # so that no earlier build is reused
-    (folder / "plain").chmod(0o640)
+    (folder / "plain").chmod(0o664)
     (folder / "run.sh").chmod(0o755)
     (folder / "empty").mkdir()
     (folder / "inside").symlink_to("plain")
