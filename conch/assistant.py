@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import TYPE_CHECKING
 
+from conch.context import result_limit
 from conch.drafts import current_draft, edit_draft_tool, with_draft_attached
 from conch.engines.base import Engine
 from conch.events import Listener, Note, Stopped
@@ -40,7 +41,9 @@ class Conch:
         listener: Listener,
         settings: ConchSettings,
         chat: History,
+        browser: Browser,
     ) -> None:
+        self._browser = browser
         self.toolbox = toolbox
         self._home = home
         self._apps = apps
@@ -57,6 +60,7 @@ class Conch:
         message = UserMessage(text)
         self._chat.append(message)
         self._listener(message)
+        self._browser.result_bytes = result_limit(engine.model)
         turn = Turn(
             system=with_instructions(system_prompt(self._settings), (app.instructions for app in self._apps)),
             history=self._history_for_the_model(),
@@ -99,8 +103,9 @@ async def start_conch(
     async with AsyncExitStack() as stack:
         chromium = Chromium(approver.origins, listener, home.headers)
         stack.push_async_callback(chromium.close)
+        browser = Browser(chromium, home, person)
         tools = [
-            *Browser(chromium, home, person).tools(),
+            *browser.tools(),
             *memory_tools(home),
             ask_tool(home, person),
             *file_tools(home),
@@ -123,4 +128,4 @@ async def start_conch(
 
         toolbox = Toolbox(tools, approver, listener, settings.verbatim, apps)
         toolbox.describe(settings.descriptions)
-        yield Conch(home, toolbox, apps, listener, settings, chat)
+        yield Conch(home, toolbox, apps, listener, settings, chat, browser)

@@ -16,9 +16,14 @@ MAX_RESULT_BYTES = 40_000
 REMOVED = Result("[This old result was removed to make room. Call the tool again if you need it.]")
 
 
+def result_limit(model: EngineModel) -> int:
+    """Return how many bytes of one result a model is shown."""
+    return min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
+
+
 def clipped(result: Result, model: EngineModel, listener: Listener) -> Result:
     """Cut a result that would take more than a third of the context, and say so in it."""
-    limit = min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
+    limit = result_limit(model)
     data = result.text.encode(errors="replace")
     if len(data) <= limit:
         return result

@@ -32,6 +32,12 @@ def read_bytes(home: Home, path: str, limit: int) -> bytes:
     return data
 
 
+def write_bytes(home: Home, path: str, data: bytes) -> None:
+    """Write a workspace file, and make its folders. Raises `ToolError` if it would be outside the workspace."""
+    with _open(in_workspace(home, path), writing=True) as file:
+        file.write(data)
+
+
 def _open(real: Path, *, writing: bool) -> BinaryIO:
     with _folder(real.parent, make=writing) as folder:
 
@@ -63,9 +69,7 @@ def file_tools(home: Home) -> list[Tool]:
         return read_bytes(home, path, MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
 
     async def write_file(path: str, content: str) -> str:
-        data = content.encode()
-        with _open(in_workspace(home, path), writing=True) as file:
-            file.write(data)
+        write_bytes(home, path, content.encode())
         return f"Wrote {path}."
 
     async def list_files(path: str = ".") -> str:

@@ -2,7 +2,10 @@
 
 import json
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from conch.tools.page_activity import loaded_frames
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -11,16 +14,104 @@ _PASSIVE = "generic|paragraph|heading|list|listitem|table|rowgroup|row|cell|colu
 _PASSIVE_REF = re.compile(rf"^(\s*- '?(?:{_PASSIVE})\b.*?) \[ref=\w+\](?!.*\[cursor=pointer\])", re.MULTILINE)
 _NOISE = re.compile(r" \[(?:cursor=pointer|active|level=\d)\]")
 _WRAPPER = re.compile(r"- (?:generic|paragraph|rowgroup|main|list|listitem):?")
+_BOX = re.compile(r" \[box=(-?\d+,-?\d+,\d+,\d+)\]")
+_REF = re.compile(r"\[ref=(\w+)\]")
+_MARKS = Path(__file__).with_name("page_marks.js").read_text(encoding="utf-8")
+_DESCRIBE = """element => {
+    if (element.matches("canvas")) return { note: "canvas: browser_screenshot shows it" };
+    const names = [...element.files ?? []].map(file => file.name);
+    if (element.files) return { note: "file input: " + (names.join(", ") || "empty") };
+    return element.isContentEditable ? { text: element.innerText } : {};
+}"""
+_MARKUP = re.compile(r"^(?:Page:|URL:.*|This is a new tab.*|\s*- (?:/url:.*|'?\w+))| \[[^]\n]*\]", re.MULTILINE)
+# A snapshot would join the lines of a text file.
+_PLAIN_TEXT = "document.contentType === 'text/plain' && document.body.textContent.trimEnd()"
+_READ_TRIES = 3
 
 
 async def page_text(page: "Page") -> str:
     """Return the page's title, URL and content, with passwords masked."""
-    await page.wait_for_load_state()
-    snapshot = await page.aria_snapshot(mode="ai")
-    for frame in page.frames:
-        for password in await frame.locator("input[type=password]").evaluate_all("all => all.map(one => one.value)"):
-            snapshot = masked(snapshot, password)
-    return f"Page: {await page.title()}\nURL: {page.url}\n{compact(snapshot)}"
+    from playwright.async_api import Error, TimeoutError
+
+    for tries_left in reversed(range(_READ_TRIES)):
+        try:
+            await page.wait_for_load_state("domcontentloaded")
+            content = await page.evaluate(_PLAIN_TEXT) or compact(await _snapshot(page))
+            break
+        except Error as error:  # a document or a frame may be replaced while it is read
+            if isinstance(error, TimeoutError) or not tries_left:
+                raise
+    is_new_tab = len(page.context.pages) > 1
+    tab = "This is a new tab. browser_back leads to the one before.\n" if is_new_tab else ""
+    return f"Page: {await page.title()}\nURL: {page.url}\n{tab}{content}"
+
+
+async def shows_text(page: "Page", text: str) -> bool:
+    """Say whether a text is on the page, in any letter case, even if tags divide it."""
+    from playwright.async_api import Error
+
+    try:
+        for frame in loaded_frames(page):
+            if await frame.get_by_text(text).filter(visible=True).count():
+                return True
+        # A title, a field's value and a button's label are not in the document's text.
+        wanted = " ".join(text.split()).casefold()
+        words = _MARKUP.sub("", await page_text(page))
+        return wanted in words.casefold()
+    except Error as error:
+        if "crashed" in error.message:
+            raise
+        return False
+
+
+async def _snapshot(page: "Page") -> str:
+    """Take Playwright's snapshot of all frames, with what page_marks.js finds that it would leave out."""
+    described: set[str] = set()
+    targets: set[str] = set()
+    for frame in loaded_frames(page):
+        boxes = await frame.evaluate(_MARKS, "mark")
+        described.update(boxes["described"])
+        targets.update(boxes["targets"])
+    snapshot = await page.aria_snapshot(mode="ai", boxes=bool(described or targets))
+    passwords = []
+    for frame in loaded_frames(page):
+        passwords += await frame.evaluate(_MARKS, "restore")
+    if described or targets:
+        snapshot = await _annotated(page, snapshot, described, targets)
+    for password in passwords:
+        snapshot = masked(snapshot, password)
+    return snapshot
+
+
+async def _annotated(page: "Page", snapshot: str, described: set[str], targets: set[str]) -> str:
+    """Replace each line's box, by which a marked element is known, with what there is to say of that element."""
+    lines = []
+    editor_indent = None  # set while the lines are an editor's children, whose text its own line has
+    for line in snapshot.split("\n"):
+        indent = len(line) - len(line.lstrip())
+        if editor_indent is not None and indent > editor_indent:
+            continue
+        editor_indent = None
+        box = _BOX.search(line)
+        if box is None:
+            lines.append(line)
+            continue
+        start, end = line[: box.start()], line[box.end() :]
+        refs = _REF.findall(start)
+        details = {}
+        if refs and box[1] in described:
+            for element in await page.locator(f"aria-ref={refs[-1]}").all():
+                details = await element.evaluate(_DESCRIBE)
+        if "note" in details:
+            start += f" [{' '.join(details['note'].split())}]"
+        elif "text" in details:
+            editor_indent = indent
+            text = " ".join(details["text"].split())
+            end = ("'" if end.startswith("'") else "") + (f": {text}" if text else "")
+        if details or box[1] in targets:
+            start += " [cursor=pointer]"  # which keeps its ref
+        lines.append(start + end)
+    return "\n".join(lines)
 
 
 def masked(snapshot: str, password: str) -> str:
@@ -52,4 +143,6 @@ def changes(before: str, after: str) -> str:
     old, new = before.split("\n"), after.split("\n")
     if old[:2] != new[:2] or len(new) < len(old):  # another page, or part of this one has gone
         return after
-    return "Done. The page is as before, but for:\n" + ("\n".join(line for line in new if line not in old) or "nothing")
+    known = set(old)
+    changed = [line for line in new if line not in known]
+    return "Done. The page is as before, but for:\n" + ("\n".join(changed) or "nothing")

@@ -28,11 +28,16 @@ class DenyByDefault:
         # Listed here, not read from the tools: a field that Conch gains later is refused until it is classified.
         self._rules: dict[str, dict[str, FieldRule]] = {
             "browser_open": {"url": on_site},
-            "browser_read": {},
+            "browser_read": {"part": inert},
             "browser_click": {"ref": inert},
             "browser_type": {"ref": inert, "text": inert},
             "browser_select": {"ref": inert, "option": inert},
             "browser_upload": {"ref": inert, "path": in_home},
+            "browser_press": {"key": inert},
+            "browser_back": {},
+            "browser_hover": {"ref": inert},
+            "browser_wait": {"text": inert},
+            "browser_dialog": {"accept": inert, "text": inert},
             "browser_screenshot": {},
             "browser_handoff": {"reason": inert},
             "remember": {"fact": inert},

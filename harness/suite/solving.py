@@ -33,9 +33,22 @@ class Seen:
             return match[1]
         raise Stuck(f"nothing matches {pattern} in: {self.text[:300]}")
 
-    def ref(self, label: str) -> str:
-        """Return the ref of the page's element with this label."""
-        return self.find(rf'"{re.escape(label)}"[^\n]*?\[ref=(\w+)\]')
+    def ref(self, label: str, role: str | None = None) -> str:
+        """Return the ref of the page's first element with this label, or else with this text.
+
+        `role`, such as `button`, tells apart elements that share a label. Raises `Stuck` if there is none.
+        """
+        start = rf"- '?{re.escape(role)} " if role else ""
+        words = re.escape(label)
+        labelled = rf'{start}"{words}"[^\n]*?\[ref=(\w+)\]'
+        # An element with no label has its text after its ref, or on a line of its own below.
+        with_text = rf'{start}\[ref=(\w+)\][^\n:]*:(?:\n *- /url: .*)?(?:\n *- \w+:)? "?{words}"?$'
+        match = re.search(labelled, self.text) or re.search(with_text, self.text, re.MULTILINE)
+        return match[1] if match else self.find(labelled)
+
+    def download(self) -> str:
+        """Return the workspace path of the file that a browser action downloaded. Raises `Stuck` if it has none."""
+        return self.find(r"(?m)^Downloaded to the workspace: (.+)")
 
     def json(self) -> Any:
         """Parse the text as JSON, or as a list with one JSON value on each line. Raises `Stuck` if it is neither."""
