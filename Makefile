@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 export MODELS TASKS TRIALS NAME MODE ITEMS
 SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
 
-.PHONY: install dev eval experiment test test-agents lint check bench bench-scale local-model lock
+.PHONY: install dev eval experiment test test-agents test-examples lint check bench bench-scale local-model lock
 
 install: $(BIN)/conch-eval
 
@@ -36,6 +36,9 @@ test: dev
 
 test-agents: dev
 	$(BIN)/pytest tests/agents/libraries_check.py $(ARGS)
+
+test-examples: dev
+	$(BIN)/pytest tests/byo/examples_check.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

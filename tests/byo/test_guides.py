@@ -80,10 +80,11 @@ class TestTheWheel:
 
 
 def test_the_guides_show_the_examples_as_they_are():
-    shown = [code for page in ("suites.md", "agents.md") for _, _, code in blocks(page)]
+    shown = [code for page in ("suites.md", "agents.md", "web-apps.md") for _, _, code in blocks(page)]
     for name in (
         "time-server/mcp.json",
         "time-server/tasks/convert_time.py",
+        "django-admin/tasks/add_and_delete.py",
         "agent/models.py",
         "agent/agent/agent.py",
     ):
