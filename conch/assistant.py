@@ -23,6 +23,7 @@ from conch.tools.files import file_tools
 from conch.tools.memory import memory_tools
 from conch.tools.search import search_tool
 from conch.tools.shell import shell_tool
+from conch.tools.terminal import terminal_file_tools, terminal_shell_tool
 from conch.turn import Turn
 from conch.vision import Describer
 
@@ -98,6 +99,7 @@ async def start_conch(
 ) -> AsyncIterator[Conch]:
     """Start Conch and its apps, and stop them when the block ends. Raises `Stopped` if an app does not start."""
     settings = settings or ConchSettings()
+    terminal = settings.terminal
     chat: History = []
     home.workspace.mkdir(exist_ok=True)
     async with AsyncExitStack() as stack:
@@ -108,9 +110,9 @@ async def start_conch(
             *browser.tools(),
             *memory_tools(home),
             ask_tool(home, person),
-            *file_tools(home),
+            *(terminal_file_tools(terminal) if terminal else file_tools(home)),
             fetch_tool(approver.origins, listener, home.headers, settings.search),
-            shell_tool(home),
+            terminal_shell_tool(terminal) if terminal else shell_tool(home),
         ]
         if settings.search:
             tools.append(search_tool(settings.search))

@@ -6,6 +6,7 @@ from datetime import date
 
 from conch.modes import ADAPTIVE, AnswerMode
 from conch.tools.search import SearchProvider
+from conch.tools.terminal import Terminal
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class ConchSettings:
     system: str | None = None  # the whole system prompt, in place of Conch's
     tools: Collection[str] | None = None  # which of Conch's own tools are offered, in place of the mode's choice
     descriptions: Mapping[str, str] = field(default_factory=dict)  # by either of a tool's names
+    terminal: Terminal | None = None  # where `shell` and the file tools act, in place of the workspace
 
     @property
     def verbatim(self) -> bool:

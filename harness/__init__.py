@@ -5,6 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.api import run_suite as run_suite
+    from harness.contract.environment import After as After
+    from harness.contract.environment import Environment as Environment
+    from harness.contract.environment import HealthCheck as HealthCheck
+    from harness.contract.environment import Solution as Solution
     from harness.contract.record import Record as Record
     from harness.contract.spec import SITE as SITE
     from harness.contract.spec import Say as Say
@@ -22,6 +26,7 @@ if TYPE_CHECKING:
     from harness.suite.model import Price as Price
     from harness.suite.solving import Chat as Chat
     from harness.suite.task import Miss as Miss
+    from harness.suite.task import NotMeasured as NotMeasured
     from harness.suite.task import Rate as Rate
     from harness.suite.task import Task as Task
     from harness.suite.task import expect_equal as expect_equal
@@ -30,6 +35,7 @@ else:
     # Imported on first use, so that `--help` does not wait for all of the harness.
     _MODULES = {
         "api": ["run_suite"],
+        "contract.environment": ["After", "Environment", "HealthCheck", "Solution"],
         "contract.record": ["Record"],
         "contract.spec": ["SITE", "Say", "Script", "SignIn"],
         "errors": ["HarnessError"],
@@ -40,7 +46,7 @@ else:
         "suite.load": ["load_suite"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
-        "suite.task": ["Miss", "Rate", "Task", "expect_equal"],
+        "suite.task": ["Miss", "NotMeasured", "Rate", "Task", "expect_equal"],
         "suite.variant": ["Variant"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]

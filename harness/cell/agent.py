@@ -30,8 +30,10 @@ MAX_ANSWER_BYTES = 1 << 20
 class AgentEngine(ProgramEngine):
     """Serves the turn and Conch's tools to an agent over HTTP, and waits for its answer."""
 
-    def __init__(self, model: EngineModel, link: Link) -> None:
+    def __init__(self, model: EngineModel, link: Link, path: str = "") -> None:
+        """Each route starts with `path`, which is a secret if an environment shares the loopback."""
         super().__init__(model)
+        self._path = path
         self._link = link
         self._serving: asyncio.Task[None] | None = None
         self._open = asyncio.Event()  # a turn awaits its answer
@@ -53,9 +55,17 @@ class AgentEngine(ProgramEngine):
         turn.add(Reply(self._answer.result(), author=self.model.name))
 
     def _serve(self) -> asyncio.Task[None]:
-        routes = [Route("/turn", self._give_turn), Route("/answer", self._take_answer, methods=["POST"])]
+        routes = [
+            Route(f"{self._path}/turn", self._give_turn),
+            Route(f"{self._path}/answer", self._take_answer, methods=["POST"]),
+        ]
         server = Server("conch", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
-        app = server.streamable_http_app(json_response=True, stateless_http=True, custom_starlette_routes=routes)
+        app = server.streamable_http_app(
+            streamable_http_path=f"{self._path}/mcp",
+            json_response=True,
+            stateless_http=True,
+            custom_starlette_routes=routes,
+        )
         listening = socket.create_server(("127.0.0.1", AGENT_PORT))
         self._link.send(Frame(FrameKind.READY))
         return asyncio.create_task(uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listening]))

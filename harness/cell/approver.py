@@ -20,7 +20,7 @@ class DenyByDefault:
 
     origins = (SITE,)
 
-    def __init__(self, home: Home, search: SearchProvider | None = None) -> None:
+    def __init__(self, home: Home, search: SearchProvider | None = None, *, in_environment: bool = False) -> None:
         self._home = home
         self._search = search
         self._folders = (home.root.resolve(), home.workspace.resolve())  # an agent's workspace is a volume
@@ -50,6 +50,14 @@ class DenyByDefault:
             "search": {"query": inert},
             "edit_draft": {"find": inert, "replace": inert},
         }
+        if in_environment:
+            # These act in the task's own container, which holds nothing to protect.
+            self._rules |= {
+                "shell": {"command": inert},
+                "read_file": {"path": inert},
+                "write_file": {"path": inert, "content": inert},
+                "list_files": {"path": inert},
+            }
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> str | None:
         """Say why a call may not run, or return `None` to approve it."""

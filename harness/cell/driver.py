@@ -3,6 +3,7 @@
 import errno
 import os
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
 from harness.cell.chat_setup import chat_so_far, settings_for
+from harness.cell.environment import EnvironmentClient
 from harness.cell.home import UnsafeStart, approver_for, prepare_home, stored_state, throwaway_home
 from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
@@ -28,7 +30,7 @@ from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
 from harness.contract.events import STATE, TOOLS, VERSIONS
 from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
-from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec
+from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec, agent_path
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 
@@ -55,6 +57,7 @@ class Driver:
         self._spec = spec
         self._tap = tap
         self._home: Home | None = None
+        self._environment = EnvironmentClient(link, spec.environment) if spec.environment else None
         self._limits = {say.to: Limits(spec.max_steps, spec.max_seconds) for say in spec.script.turns}
 
     def set_time_left(self, seconds: float | None) -> None:
@@ -67,19 +70,23 @@ class Driver:
         script = self._spec.script
         try:
             self._home = home = throwaway_home()
-            settings = settings_for(script, self._spec.descriptions)
+            settings = replace(settings_for(script, self._spec.descriptions), terminal=self._environment)
             site = await self._prepare(home)
-            approver = approver_for(self._spec.permission_mode, home, settings.search)
+            approver = approver_for(
+                self._spec.permission_mode, home, settings.search, in_environment=bool(self._environment)
+            )
             async with start_conch(home, ScriptedPerson(script), approver, self._tap, settings) as assistant:
                 # The cell ends inside the block, so that an app that is slow to close cannot hold it up.
                 try:
                     self._record_tools(assistant)
-                    await self._converse(assistant, site)
-                    if script.needs_workspace:
+                    ending, reason = await self._play(assistant, site)
+                    if self._environment:
+                        await self._environment.finish()
+                    elif script.needs_workspace:
                         Path(OUT, WORKSPACE_ARCHIVE).write_bytes(pack(home.workspace))
                 except Exception as error:
                     self._end(*cause_of(error))
-                self._end("done")
+                self._end(ending, reason)
         except Exception as error:
             self._end(*cause_of(error))
 
@@ -90,6 +97,8 @@ class Driver:
         if self._spec.proxy:
             environment |= self._spec.proxy.variables
         site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
+        if self._environment:
+            self._spec.apps |= await self._environment.listen_for_apps()
         prepare_home(home, self._spec, environment, site.headers if site else {})
         if versions := installed_versions(self._spec.apps):
             Path(OUT, VERSIONS).write_text(versions, encoding="utf-8")
@@ -103,6 +112,8 @@ class Driver:
         if site:
             self._tap.logs["The site"] = site.log
             await site.start()
+        if self._environment:  # last, so that the driver's ports are taken
+            await self._environment.start()
         return site
 
     def _record_tools(self, assistant: Conch) -> None:
@@ -115,6 +126,17 @@ class Driver:
             unseen = [name for name in app.later_tools if (app_name, name) not in seen]
             offered += [OfferedTool(name=name, original_name=name, app=app_name) for name in unseen]
         Path(OUT, TOOLS).write_text(OfferedTools(offered).model_dump_json(), encoding="utf-8")
+
+    async def _play(self, assistant: Conch, site: Site | None) -> tuple[str, str]:
+        """Play the turns, and return an ending that the check is to judge, with its reason. Any other is raised."""
+        try:
+            await self._converse(assistant, site)
+        except Exception as error:
+            ending, reason = cause_of(error)
+            if not self._spec.script.is_checked_after(ending):
+                raise Fault(ending, reason) from None
+            return ending, reason
+        return "done", ""
 
     async def _converse(self, assistant: Conch, site: Site | None) -> None:
         engines = {role: self._engine(role) for role in self._spec.models}
@@ -138,7 +160,7 @@ class Driver:
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
-            return AgentEngine(model, self._link)
+            return AgentEngine(model, self._link, agent_path(model.key) if self._environment else "")
         return engine_for(model)
 
     def _end(self, cause: str, reason: str = "") -> NoReturn:

@@ -32,10 +32,12 @@ def throwaway_home() -> Home:
     return Home(root)
 
 
-def approver_for(permission_mode: str, home: Home, search: SearchProvider | None = None) -> Approver:
+def approver_for(
+    permission_mode: str, home: Home, search: SearchProvider | None = None, *, in_environment: bool = False
+) -> Approver:
     """Return the approver of a permission mode. Raises `UnsafeStart` for a bypass that was not allowed."""
     if permission_mode == "default":
-        return DenyByDefault(home, search)
+        return DenyByDefault(home, search, in_environment=in_environment)
     if os.environ.get("CONCH_EVAL_ALLOW_BYPASS") != "1":
         raise UnsafeStart("bypassPermissions needs CONCH_EVAL_ALLOW_BYPASS=1.")
     return BypassPermissions()

@@ -15,8 +15,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from conch.process_log import ProcessLog
+from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
-from harness.contract.spec import SUITE_ENVIRONMENTS, FileContent
+from harness.contract.spec import SUITE_ENVIRONMENTS
 from harness.contract.workspace import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES, SETUP_SECONDS
 
 # git refuses to commit for a user with no name. A repository's own settings come before these.

@@ -38,6 +38,7 @@ class FrameKind(IntEnum):
     BYTES = 21  # either way: a chunk, or with no payload the end of this direction
     TAKEN = 22  # either way: one chunk has been read
     CLOSE = 23  # either way: this end of the tunnel is gone
+    ENVIRONMENT = 30  # to the host: open a tunnel for this `EnvironmentRequest`
 
 
 TUNNEL_FRAMES = (FrameKind.BYTES, FrameKind.TAKEN, FrameKind.CLOSE)

@@ -68,6 +68,8 @@ RULES = {
     "browser-crash": Rule("error", "cell", checked=True),
     "fixture-crash": Rule("error", claimable=True, checked=True),
     "host-unreachable": Rule("error", "resume"),
+    "no-image": Rule("error", "resume"),
+    "not-measured": Rule("error", checked=True),
     "out-of-memory": Rule("error"),
     "hung": Rule("error"),
     "unsafe-start": Rule("error", claimable=True),

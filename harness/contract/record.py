@@ -19,6 +19,10 @@ class AfterResult(BaseModel):
 
     status: int = Field(description="Its exit status.")
     output: str = Field(default="", description="Its stdout and stderr together.")
+    timed_out: bool = Field(default=False, exclude_if=lambda value: not value, description="Set in an environment.")
+    refused_hosts: list[str] = Field(
+        default=[], exclude_if=lambda hosts: not hosts, description="What the proxy refused an environment meanwhile."
+    )
 
 
 class Record(BaseModel):

@@ -118,6 +118,10 @@ class Cell(BaseModel):
     refusals: list[Refusal] = []
     image: str | None = None
     agent_image: str | None = None
+    environment_image: str | None = Field(default=None, exclude_if=lambda image: image is None)
+    reward: float | None = Field(
+        default=None, allow_inf_nan=False, exclude_if=lambda reward: reward is None, description="If its task has one."
+    )
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")

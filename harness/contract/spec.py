@@ -1,13 +1,16 @@
 """Defines what a cell is told to do. The host sends a `Spec` on the cell's stdin, and stores it for `repro`."""
 
-import base64
+import hashlib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from harness.contract.chat_setup import ChatSetup
+from harness.contract.environment import Environment
+from harness.contract.files import FileContent
+from harness.contract.outcomes import RULES
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
 
 # The same in every cell, so that recorded replies still fit when they are replayed.
@@ -26,34 +29,14 @@ SUITE_ENVIRONMENTS = "/opt/suite"
 Role = Literal["tested", "partner", "describer"]
 
 
+def agent_path(key: str) -> str:
+    """Return the start of the agent's routes in a cell with an environment, which shares their port but not the key."""
+    return "/" + hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
 def _optional(default: Any, description: str) -> Any:
     """Declare a field that is left out of the JSON when unused, so that an older image still takes the spec."""
     return Field(default=default, description=description, exclude_if=lambda value: value == default)
-
-
-def _content_to_json(content: str | bytes | Path) -> str | dict[str, str]:
-    if isinstance(content, bytes):
-        return {"base64": base64.b64encode(content).decode()}
-    if isinstance(content, Path):
-        return {"path": content.as_posix()}
-    return content
-
-
-def _content_from_json(content: object) -> str | bytes | Path:
-    match content:
-        case {"base64": str(encoded)}:
-            return base64.b64decode(encoded, validate=True)
-        case {"path": str(path)}:
-            return Path(path)
-        case str() | bytes() | Path():
-            return content
-    raise ValueError(f"a file's content must be text, bytes or a Path, not {type(content).__name__}")
-
-
-# Text, bytes, or a file or folder of the suite. The host reads a `Path` into bytes before a cell starts.
-FileContent = Annotated[
-    str | bytes | Path, PlainValidator(_content_from_json), PlainSerializer(_content_to_json, when_used="json")
-]
 
 
 class Authored(BaseModel):
@@ -96,6 +79,7 @@ class Script(Authored):
     system: str | None = _optional(None, "The whole system prompt, in place of Conch's. An empty one is not sent.")
     tools: list[str] | None = _optional(None, "Which of Conch's own tools are offered. The apps' tools always are.")
     refusals_fail: bool = _optional(True, "If false, a refused call is recorded and not run, but the check decides.")
+    limits_fail: bool = _optional(True, "If false, the check also decides when the model ran out of time or steps.")
     setup: str | None = _optional(None, "A shell command, run in the workspace before the apps start.")
     after: str | None = _optional(None, "A shell command, run on a copy of the workspace after the last turn.")
     keep: list[str] = _optional([], "Globs of the workspace files that the check reads as `record.files`.")
@@ -135,6 +119,10 @@ class Script(Authored):
             if name in EXPERIMENT_TOOLS and self.scene is None:
                 raise ValueError(f"the tool {name!r} exists only in an experiment. Take it out of `tools`")
         return self
+
+    def is_checked_after(self, ending: str) -> bool:
+        """Say whether `after` is run, and the check decides, when the last turn ended in this way."""
+        return ending == "done" or (not self.limits_fail and ending in RULES and RULES[ending].scorable)
 
     @property
     def needs_workspace(self) -> bool:
@@ -211,5 +199,6 @@ class Spec(BaseModel):
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"
     proxy: ProxySpec | None = _optional(None, "The way to the hosts that the task or the run names.")
+    environment: Environment | None = _optional(None, "The task's own container, with the ids of its images.")
     executables: list[str] = _optional([], "Which of the script's files were executable in the suite.")
     descriptions: dict[str, str] = _optional({}, "By either of a tool's names, the description in place of its own.")

@@ -16,14 +16,21 @@ class Clock:
         self.limit = limit
         self._began = time.monotonic()
         self._stopped_at: float | None = None
+        self._final: float | None = None
 
     def start(self) -> None:
         """Count from now."""
         self._began = time.monotonic()
 
+    def stop(self) -> None:
+        """Stop counting for good, since the model's work is over."""
+        self._final = self.used
+
     @property
     def used(self) -> float:
         """Return the seconds that have been counted."""
+        if self._final is not None:
+            return self._final
         return (self._stopped_at or time.monotonic()) - self._began
 
     @property

@@ -5,6 +5,7 @@ import io
 import os
 import tarfile
 import tempfile
+import threading
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,6 +42,7 @@ class Builder:
     def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
         self._engine = engine
         self._say = say
+        self._building: dict[str, threading.Lock] = {}  # by tag
 
     def build(self, suite: Suite, program: str | None = None) -> str:
         """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
@@ -61,13 +63,13 @@ class Builder:
                 image = self._users_stage("fragment", fragment, dockerfile, image)
             return self._code_layer(image, code, program)
 
-    def build_agent(self, folder: Path) -> str:
-        """Build the folder's own Dockerfile, which may start from our Debian base as `${BASE}`."""
+    def build_folder(self, kind: str, folder: Path) -> str:
+        """Build an agent's or an environment's Dockerfile, which may start from our Debian base as `${BASE}`."""
         dockerfile = folder / "Dockerfile"
         if not dockerfile.is_file():
-            raise UsageError(f"{folder} has no Dockerfile. Add one, or give the agent an image's name as text.")
-        with engine_step("build the agent's image"):
-            return self._users_stage("agent", dockerfile, read_text(dockerfile), base_image(self._engine, self._say))
+            raise UsageError(f"{folder} has no Dockerfile. Add one, or give the {kind} an image's name as text.")
+        with engine_step(f"build the {kind}'s image"):
+            return self._users_stage(kind, dockerfile, read_text(dockerfile), base_image(self._engine, self._say))
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
@@ -119,6 +121,10 @@ class Builder:
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}. Name it in .dockerignore.") from None
         tag = f"{REPOSITORY}:{name}-{_digest(base, inputs)}"
+        with self._building.setdefault(tag, threading.Lock()):  # two tasks' folders may have the same content
+            return self._users_build(tag, source, dockerfile, base, folder)
+
+    def _users_build(self, tag: str, source: Path, dockerfile: str, base: str, folder: BuildFolder) -> str:
         if built := self._engine.image_id(tag):
             return built
         self._say(f"Building {tag}")

@@ -37,9 +37,16 @@ class DockerImageStore:
 
     def agent_image(self, source: str | Path) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
-        with engine_step(f"get the agent's image {source}"):
+        return self._users_image("agent", source)
+
+    def environment_image(self, source: str | Path) -> str:
+        """Build an environment's image from its folder, or get the one with that name."""
+        return self._users_image("environment", source)
+
+    def _users_image(self, kind: str, source: str | Path) -> str:
+        with engine_step(f"get the {kind}'s image {source}"):
             if isinstance(source, Path):
-                image = self._builder.build_agent(source)
+                image = self._builder.build_folder(kind, source)
             else:
                 image = self._engine.image_id(source) or self._engine.pull(source)
             volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())

@@ -20,6 +20,9 @@ class ImageStore(Protocol):
     def agent_image(self, source: str | Path) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
 
+    def environment_image(self, source: str | Path) -> str:
+        """Build an environment's image from its folder, or get the one with that name. Any thread may call this."""
+
     def has(self, reference: str) -> bool:
         """Say whether the image is at hand, without pulling it."""
 

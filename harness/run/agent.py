@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, AgentSpec, CellModel
+from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, AgentSpec, CellModel, agent_path
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.wires.chat import CHAT
 from harness.sandbox.backend import MEMORY_BYTES, Container, ContainerSpec
@@ -19,9 +19,12 @@ _OTHER_URL_VARIABLES = {
 }
 
 
-def agent_container(agent: AgentSpec, model: CellModel, key: str) -> ContainerSpec:
+def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:
     """Describe the agent's container."""
-    return ContainerSpec(agent.image, agent.command, agent_environment(model, key))
+    variables = agent_environment(model, key)
+    if beside_environment:
+        variables["CONCH_URL"] += agent_path(key)
+    return ContainerSpec(agent.image, agent.command, variables)
 
 
 def agent_environment(model: CellModel, key: str) -> dict[str, str]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.hosts import CONNECTIONS, Destination
@@ -21,11 +22,13 @@ from harness.gateway.money import Budget
 from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.paths import BUNDLED
+from harness.run.environment.images import EnvironmentImages
+from harness.run.environment.session import EnvironmentSession
 from harness.run.records import store_files, valid_record
 from harness.run.spec import CellSetup, container_for, grants_for, spec_to_send
 from harness.run.supervise import AttemptResult, collect, serve
-from harness.run.verdict import judge, refusals_of, with_scores
-from harness.run.workspace import examine_workspace
+from harness.run.verdict import judge, refusals_of, with_reward, with_scores
+from harness.run.workspace import examine_workspace, without_keys
 from harness.sandbox.backend import Backend, Container
 from harness.store.layout import SPEC
 from harness.store.private import save_verdict
@@ -43,6 +46,14 @@ class RunContext:
     apps: Apps = field(default_factory=lambda: Apps({}, {}))
     suite_folder: Path = BUNDLED
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
+    environment_images: EnvironmentImages | None = None
+
+    async def environment_of(self, task: Task) -> Environment | None:
+        """Return a task's environment with the ids of its images, which may be built now. Raises `Fault`."""
+        if task.environment is None or self.environment_images is None:
+            return None
+        self.apps.require_variables(task.environment)
+        return await self.environment_images.with_ids(task.environment)
 
 
 async def run_cell(
@@ -62,7 +73,7 @@ async def run_cell(
     """
     # Prepare: a gateway for this cell alone, with a grant for each model, and a proxy if it may reach hosts.
     spec = setup.spec
-    secrets = context.apps.secrets_of(spec.apps)
+    secrets = context.apps.secrets_of(spec.apps) + context.apps.secrets_in(spec.environment)
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
@@ -80,6 +91,11 @@ async def run_cell(
         try:
             # Start the container. It is removed however the block ends.
             async with context.backend.start(container_for(setup, grants)) as container:
+                # A task's environment starts beside it, and `after` runs there, when the driver says that it is time.
+                if spec.environment and result.proxy:
+                    result.environment = EnvironmentSession(
+                        spec, container, gateway.clock, result.proxy, context.apps.fill, context.suite_folder
+                    )
                 # Serve its requests until it ends, or breaks a limit.
                 await serve(container, spec, message, grants["tested"].key, result)
                 # Collect how it ended, and the files in its volume.
@@ -92,9 +108,12 @@ async def run_cell(
         result.remove_keys(redactor)
         record = valid_record(spec.script, result)
         store_files(result, folder)
-        # Take the kept files from the workspace, and run `after` on a copy of it, in a new container.
-        if spec.script.needs_workspace and _played_to_the_end(result, record):
-            workspace = await examine_workspace(context.backend, setup, result.workspace, redactor)
+        # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
+        if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(result, record):
+            if result.environment:
+                workspace = without_keys(result.environment.result, redactor)
+            else:
+                workspace = await examine_workspace(context.backend, setup, result.workspace, redactor)
             record.after, record.files = workspace.after, workspace.files
             (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
     except Fault as fault:
@@ -107,6 +126,8 @@ async def run_cell(
     cell = cell.with_outcome(outcome._replace(reason=redactor.text(outcome.reason)))
     if task.score:
         cell = await in_thread(with_scores, cell, task, record)
+    if task.reward:
+        cell = await in_thread(with_reward, cell, task, record)
 
     # Store: the caller journals the cell. A private one's reasons stay here, beside its record.
     cell = _with_figures(cell, setup, result, record, number=int(folder.name))
@@ -116,7 +137,7 @@ async def run_cell(
 
 def _played_to_the_end(result: AttemptResult, record: Record) -> bool:
     end = ending(record.events)
-    return result.fault is None and end is not None and end.name == "done"
+    return result.fault is None and end is not None and record.script.is_checked_after(end.name)
 
 
 def _cannot_write(folder: Path, error: OSError) -> Outcome:
@@ -142,6 +163,7 @@ def _with_figures(cell: Cell, setup: CellSetup, result: AttemptResult, record: R
         "refusals": refusals_of(result, record),
         "image": setup.image,
         "agent_image": spec.agent.image if spec.agent else None,
+        "environment_image": str(spec.environment.image) if spec.environment else None,
         "helpers": helpers,
         "attempts": [*cell.attempts, Attempt.of(number, cell.cause, charges)],
     }

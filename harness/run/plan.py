@@ -40,6 +40,8 @@ class PlannedCell:
     @property
     def unavailable(self) -> Outcome | None:
         """Say why the cell cannot be run at all, if so."""
+        if self.task.skip:
+            return Outcome("unavailable", self.task.skip)
         if self.model.control == "reference" and not self.task.solve:
             return Outcome("unavailable", "The task has no reference solution.")
         if self.task.conch_only and self.model.row.agent:

@@ -1,13 +1,18 @@
 """Draws each task's script once before the run, so that a mistake in it costs nothing."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from harness.contract.environment import Environment
+from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
 from harness.contract.results import TaskInfo
 from harness.contract.spec import Script
 from harness.errors import UsageError
+from harness.images.context import read_build_folder
+from harness.run.environment.files import MAX_COPY_BYTES
 from harness.run.plan import Plan, changed_since
 from harness.suite.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
@@ -28,6 +33,8 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
         try:
             script = task.script_for(plan.run.seed, 1)
             file_digests = _file_digests(script, suite.folder, known_files)
+            if task.environment and not task.skip:
+                file_digests += _environment_digests(task.environment, suite.folder)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
         used_apps.update(script.apps)
@@ -51,6 +58,22 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
                 known[content] = digest_of_files(files)
             digests.append(known[content])
     return digests
+
+
+def _environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
+    """Return a digest of each folder that is built, and of the files that `after` is given."""
+    digests = [digest_of_files(_as_bytes(read_files(environment.after.files, suite_folder, MAX_COPY_BYTES).contents))]
+    if isinstance(environment.image, Path):
+        # A folder that cannot be read is left for its build to report, which costs only its own task.
+        with contextlib.suppress(OSError, UsageError):
+            digests.append(read_build_folder(suite_folder / environment.image, "Dockerfile").digest().hex())
+    if environment.after.environment:
+        digests += _environment_digests(environment.after.environment, suite_folder)
+    return digests
+
+
+def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
+    return {name: content if isinstance(content, bytes) else str(content).encode() for name, content in files.items()}
 
 
 def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], None]) -> None:

@@ -8,7 +8,7 @@ from harness.contract.outcomes import RULES
 from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
-from harness.run.verdict import apply_check, with_scores
+from harness.run.verdict import apply_check, with_reward, with_scores
 from harness.run.workers import Workers
 from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
@@ -47,6 +47,7 @@ def _rechecked(cell: Cell, task: Task, record: Record) -> Cell | None:
     """Return the cell as it would be today. A refusal, a limit or a fault is no check's to change."""
     end = ending(record.events)
     refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
-    if end and end.name == "done" and not refused:
-        return with_scores(cell.with_outcome(apply_check(record, task.check)), task, record)
+    if end and record.script.is_checked_after(end.name) and not refused:
+        checked = cell.with_outcome(apply_check(record, task.check))
+        return with_reward(with_scores(checked, task, record), task, record)
     return with_scores(cell, task, record) if cell.scores else None

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import backends
+from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.hosts import Connection
 from harness.contract.results import Cell, Run
@@ -81,11 +82,18 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
         context = RunContext(
-            backend, Budget(DEFAULT_MAX_USD), resolver.redactor, resolver.apps, provider_hosts=resolver.provider_hosts
+            backend,
+            Budget(DEFAULT_MAX_USD),
+            resolver.redactor,
+            resolver.apps,
+            asked.suite.folder,
+            resolver.provider_hosts,
         )
 
         async def run_again() -> Cell:
             try:
+                if spec.environment:
+                    spec.environment = await _environment(asked, store, spec.environment, task.environment)
                 if asked.live:
                     models = await _recorded_models(spec, resolver)
                     setup = live_setup(spec, image, models, task.solve, inject_key=asked.run.inject_key)
@@ -142,6 +150,21 @@ def _agent_image(asked: ReproRequest, store: ImageStore, recorded: str, cell_ima
     name, _ = split_variant(asked.cell.model, asked.suite)
     row = row_for(name, asked.suite)
     return images_for([row], asked.suite, store, {DEFAULT_IMAGE: cell_image}).get(agent_image_name(row), recorded)
+
+
+async def _environment(
+    asked: ReproRequest, store: ImageStore, recorded: Environment, todays: Environment | None
+) -> Environment:
+    """Return the recorded environment, whose images must be at hand, or with `--image current` today's images."""
+    separate = recorded.after.environment
+    if separate:
+        separate = await _environment(asked, store, separate, todays.after.environment if todays else None)
+    if todays and (asked.image or "").lower() == CURRENT:
+        source = todays.image
+        image = store.environment_image(asked.suite.folder / source if isinstance(source, Path) else source)
+    else:
+        image = store.find(str(recorded.image))
+    return replace(recorded, image=image, after=replace(recorded.after, environment=separate))
 
 
 async def _recorded_models(spec: Spec, resolver: ModelResolver) -> dict[Role, ResolvedModel]:

@@ -19,6 +19,7 @@ from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.report.publish import write_reports
 from harness.run.cell import RunContext
+from harness.run.environment.images import EnvironmentImages
 from harness.run.hosts import hosts_notice
 from harness.run.images import images_for
 from harness.run.loop import event_loop, interruptible, run_to_the_end
@@ -79,6 +80,7 @@ def run_suite(
             ready.resolver.apps,
             ready.suite.folder,
             ready.resolver.provider_hosts,
+            environment_images=EnvironmentImages(store, ready.suite.folder),
         )
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
 

@@ -143,6 +143,7 @@ class Scheduler:
                 suite,
                 inject_key=self._run.inject_key,
                 allow_hosts=self._run.allow_hosts,
+                environment=await self._context.environment_of(planned.task),
             )
             await slot.take()
             folder = self._journal.next_attempt_folder(blank)

@@ -1,9 +1,10 @@
 """Works out what a cell is told, and which models it may ask."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AgentSpec, ProxySpec, Role, Script, Spec
 from harness.errors import UsageError
@@ -40,8 +41,12 @@ def planned_setup(
     *,
     inject_key: bool,
     allow_hosts: Sequence[str] = (),
+    environment: Environment | None = None,
 ) -> CellSetup:
-    """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file."""
+    """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file.
+
+    `environment` is the task's, with the ids of its images.
+    """
     task, model = planned.task, planned.model
     if model.variant:
         script = model.variant.change_script(script)
@@ -55,15 +60,22 @@ def planned_setup(
         agent = AgentSpec(image=images[agent_image_name(model.row)], command=list(model.row.agent.command))
     models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
     hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
+    max_seconds = task.minutes * 60 * model.row.time_scale
+    if environment and environment.solution and model.control == "reference":
+        max_seconds += environment.solution.seconds
+        environment = replace(environment, command_seconds=environment.solution.seconds)
+    elif environment:
+        environment = replace(environment, solution=None)
     spec = Spec(
         script=script.model_copy(update={"files": files.contents}),
         executables=files.executables,
         apps=app_specs,
         agent=agent,
-        proxy=ProxySpec(hosts=hosts) if hosts else None,
+        proxy=ProxySpec(hosts=hosts) if hosts or environment else None,
+        environment=environment,
         models={role: member.for_cell(role) for role, member in models.items()},
         max_steps=task.max_steps,
-        max_seconds=task.minutes * 60 * model.row.time_scale,
+        max_seconds=max_seconds,
         descriptions=dict(model.variant.descriptions) if model.variant else {},
     )
     return live_setup(spec, images[image_name(model.row)], models, task.solve, inject_key=inject_key)
@@ -104,7 +116,16 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy(deep=True)
     sent.script.expected = {}
-    if spec.script.needs_workspace:
+    if spec.environment:
+        # The host does all that is done there. The driver needs only what it tells the model, and the apps' names.
+        sent.script = sent.script.model_copy(update={"files": {}, "setup": None, "after": None, "keep": []})
+        sent.environment = Environment(
+            spec.environment.image,
+            memory_mb=spec.environment.memory_mb,
+            command_seconds=spec.environment.command_seconds,
+            apps=spec.environment.apps,
+        )
+    elif spec.script.needs_workspace:
         # An empty command tells the cell to pack its workspace, and no more.
         sent.script.after, sent.script.keep = "", []
     sent.apps = {name: apps.with_secrets(name, app) for name, app in sent.apps.items()}

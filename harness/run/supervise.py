@@ -14,6 +14,7 @@ from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.gateway.relay_server import RelayServer
 from harness.run.agent import agent_container, run_agent
+from harness.run.environment.session import EnvironmentSession
 from harness.sandbox.backend import Container, ContainerSpec, Exit
 from harness.text import one_line
 
@@ -28,6 +29,7 @@ class AttemptResult:
 
     gateway: Gateway
     proxy: Proxy | None = None
+    environment: EnvironmentSession | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # from the volume, by a name that is safe to write
     workspace: bytes = b""  # its archive, which is never stored
     stderr: str = ""
@@ -46,12 +48,16 @@ class AttemptResult:
 async def serve(container: Container, spec: Spec, message: bytes, key: str, result: AttemptResult) -> None:
     """Send the cell `message`, and serve it until it ends. A user's agent, if any, runs beside it and holds `key`."""
     handlers = {FrameKind.CONNECT: result.proxy.serve} if result.proxy else {}
+    if result.environment:
+        handlers[FrameKind.ENVIRONMENT] = result.environment.serve
     relay = RelayServer(container.stream, result.gateway, handlers)
     result.gateway.clock.start()
     jobs = [asyncio.create_task(relay.serve(message))]
     if spec.agent:
-        agent = agent_container(spec.agent, spec.models["tested"], key)
+        agent = agent_container(spec.agent, spec.models["tested"], key, beside_environment=bool(spec.environment))
         jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, result)))
+    if result.environment:
+        jobs.append(asyncio.create_task(result.environment.watch()))
     try:
         await _watch(container, jobs, result, GRACE_SECONDS + (SETUP_SECONDS if spec.script.setup else 0))
     except Fault as fault:
@@ -63,6 +69,8 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, resu
         for job in jobs:
             job.cancel()
         await asyncio.gather(*jobs, return_exceptions=True)
+        if result.environment:
+            await result.environment.aclose()
         result.stderr = container.stream.stderr.decode(errors="replace")
 
 

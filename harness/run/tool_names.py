@@ -51,7 +51,10 @@ async def _list_tools(
     script = planned.task.script_for(plan.run.seed, 1)
     script = script.model_copy(update={"turns": script.turns[:1], "after": None, "keep": []})
     try:
-        setup = planned_setup(planned, script, images, context.apps, context.suite_folder, inject_key=False)
+        environment = await context.environment_of(planned.task)
+        setup = planned_setup(
+            planned, script, images, context.apps, context.suite_folder, inject_key=False, environment=environment
+        )
     except Fault:
         return None
     unchecked = replace(planned.task, check=lambda record: None)

@@ -55,7 +55,8 @@ def apply_check(record: Record, check: Check) -> Outcome:
         for note, cause in _CRASH_NOTES.items():
             if note in notes:
                 return Outcome(cause, one_line(notes[note], 600) + _fixture_advice(notes[note]))
-        reason = one_line(f"{miss} {notes.get('blind', '')}", 600)
+        end = ending(record.events)  # which has a text only if a limit ended the turn
+        reason = one_line(f"{miss} {notes.get('blind', '')} {end.text if end else ''}", 600)
         return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
     return Outcome("passed")
 
@@ -83,6 +84,17 @@ def with_scores(cell: Cell, task: Task, record: Record) -> Cell:
     except Fault as fault:
         return unscored.with_outcome(fault.outcome)
     return cell.model_copy(update={"scores": scores})
+
+
+def with_reward(cell: Cell, task: Task, record: Record) -> Cell:
+    """Return the cell with its task's reward, if the check gave the verdict."""
+    cell = cell.model_copy(update={"reward": None})
+    if task.reward is None or cell.cause not in ("passed", "missed"):
+        return cell
+    try:
+        return cell.model_copy(update={"reward": task.reward(record)})
+    except Fault as fault:
+        return cell.with_outcome(fault.outcome)
 
 
 def refusals_of(result: AttemptResult, record: Record) -> list[Refusal]:
@@ -126,7 +138,7 @@ def _early_end(result: AttemptResult, record: Record) -> Outcome | None:
     end = ending(record.events)
     if end is None:
         return _no_end(result)
-    if end.name == "done":
+    if record.script.is_checked_after(end.name):
         return None
     cause = _CELL_WORDS.get(end.name, end.name)
     if cause not in RULES or not RULES[cause].claimable:

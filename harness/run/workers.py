@@ -6,6 +6,7 @@ whenever all the others are busy. A worker already has the suite's functions, so
 """
 
 import contextlib
+import math
 import os
 import signal
 import socket
@@ -24,12 +25,12 @@ from harness.contract.record import Record
 from harness.contract.spec import Script
 from harness.suite.guest import TookTooLong, limit_seconds, place_in, where_it_broke
 from harness.suite.solving import Calling, Stuck
-from harness.suite.task import Miss, PartnerMiss, Task
+from harness.suite.task import Miss, NotMeasured, PartnerMiss, Task
 from harness.text import one_line
 
 GRACE_SECONDS = 3.0  # past the limit, for a worker to say where it was
 # The fields of a `Task` that are the suite's code, and what a message calls each.
-_PARTS = {"script": "script", "check": "check", "score": "evaluator", "solve": "solution"}
+_PARTS = {"script": "script", "check": "check", "score": "evaluator", "solve": "solution", "reward": "reward"}
 
 
 class Workers:
@@ -101,6 +102,8 @@ def _unpack(kind: str, value: Any) -> Any:
             raise Miss(value)
         case "partner missed":
             raise PartnerMiss(value)
+        case "not measured":
+            raise Fault("not-measured", one_line(value, 600))
         case "calling":
             raise Calling(value)
     raise Fault("task-crash", value)
@@ -164,6 +167,8 @@ def _run(task: Task, part: str, argument: Any) -> tuple[str, Any]:
     except BaseException as error:
         if part == "check" and isinstance(error, Miss | PartnerMiss):
             return "missed" if isinstance(error, Miss) else "partner missed", str(error)
+        if part in ("check", "reward") and isinstance(error, NotMeasured):
+            return "not measured", str(error)
         if part == "solve" and isinstance(error, Calling):
             return "calling", error.calls
         where = where_it_broke(error, _suite_function(task, part))
@@ -189,9 +194,17 @@ def _check(check: Callable[[Record], object], record: Record) -> None:
         raise TypeError(f"The check returned {one_line(repr(returned), 60)}; it must raise Miss.")
 
 
+def _reward(reward: Callable[[Record], float], record: Record) -> float:
+    value = float(reward(record))
+    if not math.isfinite(value):
+        raise ValueError(f"it must be a finite number, not {value}")
+    return value
+
+
 _CALLS: dict[str, Callable[[Any, Any], Any]] = {
     "script": _draw_script,
     "check": _check,
+    "reward": _reward,
     "score": lambda score, record: dict(score(record)),
     "solve": lambda solve, chat: str(solve(chat)),
 }

@@ -1,11 +1,7 @@
 """Takes from a cell's final workspace what its check reads: the files of `keep`, and the result of `after`."""
 
 import asyncio
-import io
 import tarfile
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 
 from harness.contract.frames import Frame, FrameError, FrameKind, FrameReader
 from harness.contract.outcomes import Fault
@@ -15,20 +11,19 @@ from harness.contract.workspace import (
     AFTER_SECONDS,
     HOME_WORKSPACE,
     MAX_ARCHIVE_BYTES,
-    MAX_ARCHIVE_ENTRIES,
     MAX_OUTPUT_BYTES,
     AfterSpec,
     WorkspaceResult,
 )
 from harness.gateway.redact import Redactor
+from harness.run.keep import kept_files
 from harness.run.spec import CellSetup
 from harness.run.supervise import GRACE_SECONDS
 from harness.sandbox.backend import MEMORY_BYTES, PYTHON, Backend, Container, ContainerSpec
 from harness.text import last_lines
 
 AFTER_RUNNER = (PYTHON, "-m", "harness.cell.after")
-MAX_KEPT_BYTES = 8 << 20
-MAX_KEPT_FILES = 1000
+NO_ENVIRONMENT = "The cell did not use its environment. Its image may be too old to have one."
 
 
 async def examine_workspace(backend: Backend, setup: CellSetup, archive: bytes, redactor: Redactor) -> WorkspaceResult:
@@ -45,44 +40,16 @@ async def examine_workspace(backend: Backend, setup: CellSetup, archive: bytes, 
     return result
 
 
-def kept_files(archive: bytes, globs: Sequence[str]) -> dict[str, bytes]:
-    """Return the regular files that match a glob. The archive is untrusted, and nothing in it is extracted."""
-    patterns = [PurePosixPath(glob).parts for glob in globs]
-    files: dict[str, bytes] = {}
-    size = 0
-    try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:", errors="replace") as tar:
-            for count, entry in enumerate(tar, 1):
-                if count > MAX_ARCHIVE_ENTRIES:
-                    raise tarfile.TarError("it has too many entries")
-                path = PurePosixPath(entry.name).parts
-                if not entry.isreg() or not any(_is_kept(path, pattern) for pattern in patterns):
-                    continue
-                size += entry.size
-                if size > MAX_KEPT_BYTES or len(files) >= MAX_KEPT_FILES:
-                    limit = f"{MAX_KEPT_BYTES >> 20} MiB or {MAX_KEPT_FILES:,} files"
-                    raise Fault("broke-limit", f"What `keep` matched passes the limit of {limit}. Narrow its globs.")
-                content = tar.extractfile(entry)
-                files[entry.name] = content.read() if content else b""
-    except tarfile.TarError as error:
-        raise Fault("bad-record", f"The copy of the cell's workspace is not valid: {error}.") from None
-    return files
-
-
-def _is_kept(path: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Say whether the pattern is the very path or a folder of it, or else matches it as a glob."""
-    return path[: len(pattern)] == pattern or _matches(path, pattern)
-
-
-def _matches(path: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Match a path part by part, so that `*` stays within a folder and `**` crosses any number of them."""
-    matched = {0}  # how many parts of the path the pattern so far may have used
-    for part in pattern:
-        if part == "**" and matched:
-            matched = set(range(min(matched), len(path) + 1))
-        else:
-            matched = {used + 1 for used in matched if used < len(path) and fnmatchcase(path[used], part)}
-    return len(path) in matched
+def without_keys(result: WorkspaceResult | None, redactor: Redactor) -> WorkspaceResult:
+    """Return what an environment's `after` and `keep` gave, without keys. Raises `Fault` if they never ran."""
+    if result is None:
+        raise Fault("bad-record", NO_ENVIRONMENT)
+    after = result.after
+    if after:
+        hosts = [redactor.text(host) for host in after.refused_hosts]
+        after = after.model_copy(update={"output": redactor.text(after.output), "refused_hosts": hosts})
+    files = {redactor.text(name): redactor.data(content) for name, content in result.files.items()}
+    return WorkspaceResult(after=after, files=files)
 
 
 async def _run_after(

@@ -25,6 +25,13 @@ MAX_FILE_BYTES = 64 << 20
 MAX_CPUS = 2
 MAX_WORKSPACE_BYTES = 64 << 20
 
+MAX_ENVIRONMENT_PROCESSES = 1024
+# What a package manager needs to own files, and a service to change its user, be stopped, use port 80 and chroot.
+ENVIRONMENT_CAPABILITIES = (
+    *("CHOWN", "DAC_OVERRIDE", "FOWNER"),
+    *("SETGID", "SETUID", "KILL", "NET_BIND_SERVICE", "SYS_CHROOT"),
+)
+
 
 @dataclass(frozen=True)
 class ContainerSpec:
@@ -37,19 +44,25 @@ class ContainerSpec:
 
 
 @dataclass(frozen=True)
+class EnvironmentContainerSpec:
+    """Describes a task's own container: a writable root, `ENVIRONMENT_CAPABILITIES`, and no new privileges.
+
+    It runs its image's entry point, if there is one, and lives until its stream closes.
+    """
+
+    image: str
+    environment: Mapping[str, str] = field(repr=False)
+    memory_bytes: int
+    cpus: float
+    max_file_bytes: int
+
+
+@dataclass(frozen=True)
 class Exit:
     """Says how a container ended."""
 
     status: int
     out_of_memory: bool
-
-
-@dataclass(frozen=True)
-class CommandResult:
-    """Holds what a command gave."""
-
-    status: int
-    output: bytes  # the end of its stdout and stderr
 
 
 @dataclass(frozen=True)
@@ -90,6 +103,17 @@ class Stream(Protocol):
         """Close both directions."""
 
 
+class Process(Protocol):
+    """Controls one command in a container."""
+
+    @property
+    def stream(self) -> Stream:
+        """Return its stdin and stdout."""
+
+    async def wait(self) -> int:
+        """Return its exit status, once it has ended."""
+
+
 class Container(Protocol):
     """Controls one started container."""
 
@@ -100,8 +124,21 @@ class Container(Protocol):
     async def stop(self, *, ended: bool) -> Exit:
         """Return once it is known to have stopped. One that has not `ended` by itself is killed at once."""
 
-    async def run_command(self, command: Sequence[str], *, seconds: float) -> CommandResult:
-        """Run a command in it, and kill that command after `seconds`."""
+    def start_command(
+        self,
+        command: Sequence[str],
+        *,
+        user: str | None = None,
+        folder: str | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> AbstractAsyncContextManager[Process]:
+        """Start a command as the leader of a new process group, by default as the image's user and in its folder.
+
+        The end of the block closes the command's stdin, and does not kill it.
+        """
+
+    async def written_bytes(self) -> int:
+        """Measure what has been written to its root, or return 0 if that cannot be told just now."""
 
     async def read_volume(self) -> Volume:
         """Read the files in its output volume, while it runs or after it has stopped."""
@@ -111,6 +148,9 @@ class Container(Protocol):
 
     def start_sidecar(self, spec: ContainerSpec) -> AbstractAsyncContextManager["Container"]:
         """Start a container that shares its loopback and workspace, but not its volume or its processes."""
+
+    def start_environment(self, spec: EnvironmentContainerSpec) -> AbstractAsyncContextManager["Container"]:
+        """Start a task's own container, which shares this one's loopback and nothing else."""
 
     async def inspect(self) -> Inspection:
         """Ask the engine what it knows of the container."""

@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 
+from harness.contract.environment import Environment
+from harness.contract.outcomes import Fault
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
 from harness.suite.servers import Server
@@ -73,6 +75,20 @@ class Apps:
             values += map(self._value_of, self._variables(name))
         return values
 
+    def fill(self, env: Mapping[str, str]) -> dict[str, str]:
+        """Return an environment's `env` with its variables filled in."""
+        return {name: self._filled(value) for name, value in env.items()}
+
+    def secrets_in(self, environment: Environment | None) -> list[str]:
+        """List what the run's variables give to a task's environment."""
+        return [self._environment.get(variable[1], "") for variable in _variables_in(environment)]
+
+    def require_variables(self, environment: Environment) -> None:
+        """Raise `Fault` if an environment uses a variable that is not set and has no default."""
+        for variable in _variables_in(environment):
+            if variable[2] is None and not self._environment.get(variable[1]):
+                raise Fault("unavailable", f"Its environment needs {variable[1]}. Set it, but not to a model's key.")
+
     def _variables(self, name: str) -> Iterator[re.Match[str]]:
         server = self._servers.get(name)
         if server is None or server.app is None:
@@ -90,6 +106,12 @@ class Apps:
 
     def _without_model_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
         return {name: value for name, value in variables.items() if value.strip() not in self._model_keys}
+
+
+def _variables_in(environment: Environment | None) -> Iterator[re.Match[str]]:
+    for env in environment.variables if environment else ():
+        for value in env.values():
+            yield from _VARIABLE.finditer(value)
 
 
 def _variable_in_args(app: AppSpec) -> re.Pattern[str]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
-from harness.contract.spec import FileContent
 
 MAX_BYTES = 16 << 20  # as base64, the spec must fit in one frame
 MAX_FILES = 5000
@@ -20,8 +20,9 @@ class WorkspaceFiles:
     executables: list[str] = field(default_factory=list)
 
 
-def read_files(files: Mapping[str, FileContent], suite_folder: Path) -> WorkspaceFiles:
+def read_files(files: Mapping[str, FileContent], suite_folder: Path, max_bytes: int | None = None) -> WorkspaceFiles:
     """Replace each `Path` by the bytes of its files. Raises `Fault` if one cannot be read, or past the limits."""
+    max_bytes = max_bytes or MAX_BYTES
     suite = suite_folder.resolve()
     read = WorkspaceFiles()
     size = count = 0
@@ -33,7 +34,7 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path) -> Workspac
                 status = path.stat()
                 size += status.st_size
                 count += 1
-                _require_limits(size, count)
+                _require_limits(size, count, max_bytes)
                 read.contents[str(place)] = path.read_bytes()
                 if status.st_mode & stat.S_IXUSR:
                     read.executables.append(str(place))
@@ -47,7 +48,7 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path) -> Workspac
             size += len(content)
         if not isinstance(content, Path):
             read.contents[name] = content
-    _require_limits(size, count)
+    _require_limits(size, count, max_bytes)
     return read
 
 
@@ -77,7 +78,7 @@ def _files_at(place: PurePosixPath, path: Path, suite: Path) -> Iterator[tuple[P
         raise Fault("task-crash", f"The script's file {path} is neither a file nor a folder. Remove it.")
 
 
-def _require_limits(size: int, count: int) -> None:
-    if size > MAX_BYTES or count > MAX_FILES:
-        limit = f"{MAX_BYTES >> 20} MiB or {MAX_FILES:,} files"
+def _require_limits(size: int, count: int, max_bytes: int) -> None:
+    if size > max_bytes or count > MAX_FILES:
+        limit = f"{max_bytes >> 20} MiB or {MAX_FILES:,} files"
         raise Fault("task-crash", f"The script's files pass the limit of {limit}. Put large data in fixtures/.")

@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from typing import Literal
 
+from harness.contract.environment import Environment
 from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Score, Source, TaskInfo
@@ -24,6 +25,10 @@ Evaluate = Callable[[Record], Mapping[str, bool | Sequence[bool]]]
 
 class Miss(Exception):
     """Fails the model when a check raises it. The message should say what was wanted and what was got."""
+
+
+class NotMeasured(Exception):
+    """Makes the cell an error when a check raises it. The message should say why no verdict can be given."""
 
 
 class PartnerMiss(Exception):
@@ -59,6 +64,9 @@ class Task:
     smoke: bool = False
     tags: Sequence[str] = ()
     hosts: Sequence[str] = ()  # what its apps and site may reach, as `name` or `name:port`
+    environment: Environment | None = None  # a container of its own, where `shell` runs
+    skip: str = ""  # why it cannot be run, which each of its cells then says
+    reward: Callable[[Record], float] | None = None  # a score beside the verdict, for a record that the check judged
     rates: Sequence[Rate] = ()
     evaluate: Evaluate | None = None  # gives a record's verdict for each of `rates`
 

@@ -124,7 +124,7 @@ def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_
     program("docker", f'#!/bin/sh\n[ "$2" = --help ] && exit 0\n{script}; exit 1\n')
     folder = write(tmp_path / "agent", ["Dockerfile", ".npmrc", ".babelrc"])
     with pytest.raises(SetupError, match=r"(?s)debian:12-slim, https:.*may hold secrets: \.npmrc"):
-        Builder(DockerEngine(), print).build_agent(folder)
+        Builder(DockerEngine(), print).build_folder("agent", folder)
     assert "hunter2" not in (tmp_path / "arguments").read_text()
     with tarfile.open(tmp_path / "context") as sent:
         assert sorted(sent.getnames()) == [".babelrc", "Dockerfile", "host-ca.pem"]
@@ -171,8 +171,8 @@ def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path):
     (folder / "outside").symlink_to("../keys")
     (folder / ".dockerignore").write_text("*.log\n*.pem\n")
     (folder / "Dockerfile").write_text(DOCKERFILE)
-    image = Builder(engine, print).build_agent(folder)  # its last step makes the assertions
+    image = Builder(engine, print).build_folder("agent", folder)  # its last step makes the assertions
     try:
-        assert Builder(engine, pytest.fail).build_agent(folder) == image
+        assert Builder(engine, pytest.fail).build_folder("agent", folder) == image
     finally:
         engine.api.remove_image(image, force=True)

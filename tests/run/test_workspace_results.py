@@ -9,10 +9,10 @@ from harness.contract.events import TOOLS
 from harness.contract.outcomes import Fault
 from harness.contract.spec import Say, Script, Spec
 from harness.errors import UsageError
-from harness.run import workspace
+from harness.run import keep
+from harness.run.keep import kept_files
 from harness.run.records import read_record
 from harness.run.spec import spec_to_send
-from harness.run.workspace import kept_files
 from harness.store.layout import Output, load_record
 from harness.suite import files as suite_files
 from harness.suite.apps import Apps
@@ -98,7 +98,7 @@ def test_keep_matches_as_a_shell_does_and_takes_only_regular_files(tmp_path, glo
 @pytest.mark.parametrize("limit", ["MAX_KEPT_BYTES", "MAX_KEPT_FILES"])
 def test_keeping_too_much_is_an_error(tmp_path, monkeypatch, limit):
     write_files(tmp_path, {"a": "text", "b": "text"})
-    monkeypatch.setattr(workspace, limit, 1)
+    monkeypatch.setattr(keep, limit, 1)
     with pytest.raises(Fault, match="Narrow its globs"):
         kept_files(pack(tmp_path), ["*"])
 

@@ -224,7 +224,10 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         (CASE + "  solution: [say: a, say: b]", ":6: `solution` answers 2 of 1 turns"),
         (CASE + "  solution: [cal: a]", ":6: Unknown step 'cal'. Did you mean 'call'?"),
         (CASE + "  hosts: [a]", ":6: `hosts` is not supported yet"),
-        ("environment: x\n" + CASE, ":1: `environment` is not supported yet"),
+        ("environment: {user: me}\n" + CASE, ":1: `environment` needs either `image` or `path`"),
+        ("environment: {path: box}\n" + CASE, ":1: There is no box/Dockerfile"),
+        ("environment: {image: x, workdir: app}\n" + CASE, ":1: `workdir` is wrong: 'app' must be an absolute path"),
+        ("environment: {image: x, memory: 1}\n" + CASE, ":1: Unknown field 'memory'. Did you mean 'memory_mb'?"),
         (CASE + "  prompt: Again", ":6: 'prompt' is already given on line 3"),
         (CASE + CASE.removeprefix("cases:\n").replace(": a", ": A"), ":6: The id 'a' is also at "),
         (

@@ -1,17 +1,20 @@
 """Gives every setting of a cell's container. docs/security.md names the probe that shows each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.contract.spec import OUT, WORKSPACE
 from harness.sandbox.backend import (
+    ENVIRONMENT_CAPABILITIES,
     MAX_CPUS,
+    MAX_ENVIRONMENT_PROCESSES,
     MAX_FILE_BYTES,
     MAX_PROCESSES,
     MAX_WORKSPACE_BYTES,
     MEMORY_BYTES,
     ContainerSpec,
+    EnvironmentContainerSpec,
 )
 
 # Runs a sidecar's command until it exits or stdin closes, so that it ends with its controller as a cell does.
@@ -19,6 +22,18 @@ _UNTIL_STDIN_CLOSES = """
 trap 'wait $!; exit $?' USR1
 ("$@" </dev/null >&2; status=$?; kill -USR1 $$; exit $status) &
 read -r _; exit 137
+"""
+
+# Is an environment's first process, which nothing in the container can kill. It starts the image's entry point, reaps
+# orphans while it waits, and ends when stdin closes. A reader that was killed is replaced.
+_ENVIRONMENT_INIT = """
+exec 3<&0 </dev/null >/dev/null 2>&1
+[ $# = 0 ] || "$@" sh -c 'sleep infinity' 3<&- &
+while :; do
+    read -r _ <&3 &
+    wait $!
+    [ $? -gt 128 ] || exit 137
+done
 """
 
 Config = dict[str, Any]
@@ -79,6 +94,26 @@ class Seal:
             "WorkingDir": "",  # the image's
             "HostConfig": config["HostConfig"] | {"NetworkMode": f"container:{cell}", "Mounts": [mount]},
         }
+
+    def environment_config(self, spec: EnvironmentContainerSpec, cell: str, entrypoint: Sequence[str]) -> Config:
+        """Return a cell's settings, loosened as far as a task's own container needs, on that cell's loopback."""
+        command = ["/bin/sh", "-c", _ENVIRONMENT_INIT, "init", *entrypoint]
+        config = self.config(ContainerSpec(spec.image, command, spec.environment))
+        loosened = {
+            "NetworkMode": f"container:{cell}",
+            "ReadonlyRootfs": False,
+            "CapAdd": list(ENVIRONMENT_CAPABILITIES),
+            "Init": False,
+            "Memory": spec.memory_bytes,
+            "MemorySwap": spec.memory_bytes,
+            "NanoCpus": round(min(spec.cpus, self.engine_cpus) * 10**9) if self.limits_cpu else 0,
+            "PidsLimit": MAX_ENVIRONMENT_PROCESSES,
+            "Ulimits": [_ulimit("fsize", spec.max_file_bytes), _ulimit("nofile", 16384), _ulimit("core", 0)],
+            "Tmpfs": {},
+            "Mounts": [],
+        }
+        # The user and the folder are the image's, and the host name is the cell's.
+        return config | {"User": "", "WorkingDir": "", "Hostname": "", "HostConfig": config["HostConfig"] | loosened}
 
     def _mounts(self, spec: ContainerSpec) -> list[Config]:
         # With no name, a volume is made and removed with its container.

@@ -6,7 +6,7 @@ import json
 import re
 import tarfile
 import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import IO, Any, TypeVar
 
@@ -15,15 +15,15 @@ import docker.errors
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT, WORKSPACE
 from harness.sandbox.archive import Volume, read_one_file, read_volume
-from harness.sandbox.backend import CommandResult, Container, ContainerSpec, Exit, Inspection
+from harness.sandbox.backend import Container, ContainerSpec, EnvironmentContainerSpec, Exit, Inspection, Process
 from harness.sandbox.docker.attach import AttachStream
 from harness.sandbox.docker.config import Config, Seal
 from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
+from harness.sandbox.docker.process import AFTER_A_LINE, DockerProcess
 
 T = TypeVar("T")
 EXIT_SECONDS = 5  # for a cell that has closed its stdout to exit by itself
 LATE_NEWS_SECONDS = 3  # after an exit, for the engine to hear that memory ran out
-KEPT_OUTPUT_BYTES = 1 << 20
 _KILLED = 137  # the exit status after SIGKILL
 
 
@@ -43,10 +43,41 @@ class DockerContainer:
         """Return once the container is known to have stopped. One that has not `ended` is killed at once."""
         return await self._call("stop the cell", lambda: self._stop(ended))
 
-    async def run_command(self, command: Sequence[str], *, seconds: float) -> CommandResult:
-        """Run a command in the container. The engine cannot kill one, so `timeout` does."""
-        limited = ["timeout", "--signal=KILL", f"{seconds:g}", *command]
-        return await self._call("run a command in the cell", lambda: self._exec(limited))
+    @contextlib.asynccontextmanager
+    async def start_command(
+        self,
+        command: Sequence[str],
+        *,
+        user: str | None = None,
+        folder: str | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[Process]:
+        """Start a command in the container, and close its stdin when the block ends."""
+
+        def start() -> tuple[str, AttachStream]:
+            settings: Config = {"user": user or "", "workdir": folder, "environment": dict(variables or {})}
+            execution = self._api.exec_create(self.name, [*AFTER_A_LINE, *command], stdin=True, **settings)["Id"]
+            return execution, AttachStream(self._api.exec_start(execution, socket=True))
+
+        execution, stream = await self._call("run a command in the environment", start)
+
+        async def inspect() -> dict[str, Any]:
+            return await self._call("ask how a command ended", lambda: self._api.exec_inspect(execution))
+
+        with contextlib.closing(stream):
+            await stream.write(b"\n")
+            yield DockerProcess(stream, inspect)
+
+    async def written_bytes(self) -> int:
+        """Measure the container's writable layer. That fails now and then, while files come and go."""
+
+        def measure() -> int:
+            with contextlib.suppress(*ENGINE_ERRORS):
+                settings = self._download(f"containers/{self.name}/json", json.load, size="1")
+                return int(settings.get("SizeRw") or 0)
+            return 0
+
+        return await asyncio.to_thread(measure)
 
     async def read_volume(self) -> Volume:
         """Read the files in the output volume."""
@@ -65,6 +96,14 @@ class DockerContainer:
         async with running(self._engine, self._seal, self._seal.sidecar_config(spec, self.name, workspace)) as sidecar:
             yield sidecar
 
+    @contextlib.asynccontextmanager
+    async def start_environment(self, spec: EnvironmentContainerSpec) -> AsyncIterator[Container]:
+        """Start a task's own container on this one's loopback."""
+        image = await self._call("inspect the environment's image", lambda: self._api.inspect_image(spec.image))
+        config = self._seal.environment_config(spec, self.name, image["Config"].get("Entrypoint") or ())
+        async with running(self._engine, self._seal, config) as environment:
+            yield environment
+
     async def inspect(self) -> Inspection:
         """Ask the engine what it knows of the container."""
         return await self._call("inspect the cell", self._inspect)
@@ -72,13 +111,6 @@ class DockerContainer:
     async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
         """Give `read` the files of the container's image, as a tar stream."""
         return await self._call("read the cell's image", lambda: self._download(f"containers/{self.name}/export", read))
-
-    def _exec(self, command: list[str]) -> CommandResult:
-        execution = self._api.exec_create(self.name, command)["Id"]
-        output = b""
-        for part in self._engine.slow.exec_start(execution, stream=True):
-            output = (output + part)[-KEPT_OUTPUT_BYTES:]
-        return CommandResult(self._api.exec_inspect(execution)["ExitCode"], output)
 
     def _inspect(self) -> Inspection:
         settings = self._api.inspect_container(self.name)

@@ -47,6 +47,21 @@ class SignInFields(Strict):
     button: Words = Field(description="The label of the button to press.")
 
 
+class EnvironmentFields(Strict):
+    """Describes the case's own container. It has either `image` or `path`."""
+
+    image: Words | None = Field(default=None, description="An image's name or digest.")
+    path: Words | None = Field(default=None, description="A folder of the suite, with a Dockerfile to build.")
+    user: Words | None = Field(default=None, description="Who runs the commands, in place of the image's user.")
+    workdir: Words | None = Field(default=None, description="Where they start, in place of the image's folder.")
+    env: dict[str, Text] = Field(default={}, description="Their variables. A value may use ${NAME}.")
+    memory_mb: int | None = Field(default=None, description="The limit on memory.")
+    cpus: float | None = Field(default=None, description="The limit on CPUs.")
+    disk_mb: int | None = Field(default=None, description="The limit on what is written.")
+    command_seconds: float | None = Field(default=None, description="The time limit of each command.")
+    health_check: Command | None = Field(default=None, description="A command that must succeed before the first turn.")
+
+
 STEPS: dict[str, type[Strict]] = {"call": CallStep, "say": SayStep}
 
 
@@ -80,11 +95,13 @@ if TYPE_CHECKING:
     Expectations = list[Expectation]
     Steps = list[CallStep | SayStep]
     Content = str | SuitePath
+    ImageOrFields = str | EnvironmentFields
 else:
     Turns = _list_of(_text_or(Turn, Words), min_length=1)
     Expectations = _list_of(_one_of(KINDS), max_length=MAX_EXPECTATIONS)
     Steps = _list_of(_one_of(STEPS), min_length=1)
     Content = _text_or(SuitePath, Text)
+    ImageOrFields = _text_or(EnvironmentFields, Words)
 
 
 def _empty(kind: type, description: str) -> Any:
@@ -111,6 +128,9 @@ class CaseFields(Strict):
     setup: Command | None = Field(default=None, description="A shell command, run in the workspace before the apps.")
     after: Command | None = Field(default=None, description="A shell command that must succeed, run before `succeeds`.")
     keep: Names = _empty(list, "Globs of workspace files to store with the cell.")
+    environment: ImageOrFields | None = Field(
+        default=None, description="A container where `shell` runs: an image, or {path: FOLDER}."
+    )
     site: list[Text] = _empty(list, "The words of a command that serves a site on $PORT.")
     data: dict[str, Any] = _empty(dict, "Values for the fixtures, out of the model's reach.")
     card_answer: Text | None = Field(default=None, description="The person's answer to a question card.")

@@ -15,12 +15,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from harness.contract.environment import Environment, HealthCheck
 from harness.contract.tools import CONCH_TOOLS, suggestion
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
-from harness.suite.loaders.task_file.cases import Case, SayStep, SuitePath, TaskFile
+from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
 from harness.suite.loaders.task_file.document import LinedDict, LinedList, Location, line_of, read_document
 from harness.suite.loaders.task_file.expectations import Matches
 from harness.suite.loaders.task_file.fields import FieldError
@@ -212,6 +213,7 @@ class _Checker:
                 max_steps=case.max_steps,
                 smoke=case.smoke,
                 tags=tuple(case.tags),
+                environment=self._environment(case),
                 digest=digest_of(written),
                 idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
             )
@@ -232,6 +234,28 @@ class _Checker:
                 problem = f"`matches` is not a regular expression: {error}. For plain text, use `contains`."
                 raise FieldError(["expect", index, "matches"], problem) from None
             self._patterns.add(key)
+
+    def _environment(self, case: Case) -> Environment | None:
+        written = case.environment
+        if written is None:
+            return None
+        if isinstance(written, str):
+            if (self._folder / written / "Dockerfile").is_file():
+                raise FieldError(["environment"], f"{written} is a folder. To build it, write {{path: {written}}}.")
+            written = EnvironmentFields(image=written)
+        if (written.image is None) == (written.path is None):
+            raise FieldError(["environment"], "`environment` needs either `image` or `path`. Give one of them.")
+        if written.path and not (self._folder / written.path / "Dockerfile").is_file():
+            problem = f"There is no {written.path}/Dockerfile in {self._folder}. Give a folder within the suite."
+            raise FieldError(["environment", "path"], problem)
+        settings = written.model_dump(exclude={"image", "path"}, exclude_none=True)
+        if written.health_check:
+            settings["health_check"] = HealthCheck(written.health_check)
+        try:
+            return Environment(written.image or Path(written.path or ""), **settings)
+        except ValidationError as invalid:
+            error = field_error(invalid, EnvironmentFields)
+            raise FieldError(["environment", *error.location[:1]], str(error)) from None
 
     def _check_world(self, case: Case, source: _Source) -> None:
         for index, app in enumerate(case.apps):

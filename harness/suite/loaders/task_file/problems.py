@@ -6,14 +6,19 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import unknown
-from harness.suite.loaders.task_file.cases import STEPS, SignInFields, SuitePath, Turn
+from harness.suite.loaders.task_file.cases import STEPS, EnvironmentFields, SignInFields, SuitePath, Turn
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import KINDS
 from harness.suite.loaders.task_file.fields import FieldError
 from harness.text import one_line
 
 NOT_SUPPORTED_YET = ("hosts", "environment")
-_NESTED: dict[str | int, type[BaseModel]] = {"prompt": Turn, "files": SuitePath, "sign_in": SignInFields}
+_NESTED: dict[str | int, type[BaseModel]] = {
+    "prompt": Turn,
+    "files": SuitePath,
+    "sign_in": SignInFields,
+    "environment": EnvironmentFields,
+}
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}

@@ -1,0 +1,133 @@
+"""Defines `Environment`, the container in which a task's commands run, and how the driver asks the host to use it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, field
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, StringConstraints
+from pydantic.dataclasses import dataclass
+
+from harness.contract.files import FileContent
+
+MAX_COMMAND_BYTES = 120_000  # Linux takes no longer argument
+MAX_INPUT_BYTES = 8 << 20
+MAX_REPLY_BYTES = 1 << 20
+
+_STRICT = ConfigDict(extra="forbid")
+
+
+def _absolute(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if not path.startswith("/") or ".." in parts or "\0" in path:
+        raise ValueError(f"{path!r} must be an absolute path in the container, such as '/app'")
+    return str(PurePosixPath("/", *parts[1:]))
+
+
+AbsolutePath = Annotated[str, AfterValidator(_absolute)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Words = Annotated[str, StringConstraints(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
+Variables = Mapping[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str]
+
+
+@dataclass(frozen=True, config=_STRICT)
+class HealthCheck:
+    """Gives a command that must succeed before the first turn, such as one that asks whether a service is up."""
+
+    command: Words
+    _: KW_ONLY
+    seconds: Seconds = 30  # for one try
+    interval_seconds: NonNegativeFloat = 1
+    tries: PositiveInt = 30
+    start_seconds: NonNegativeFloat = 0  # a try that fails within these is not counted
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Solution:
+    """Holds what `reference` alone is given, so that it can play a solution that no model may see."""
+
+    files: Mapping[AbsolutePath, FileContent] = field(default_factory=dict)  # executable, and there from the start
+    env: Variables = field(default_factory=dict)
+    seconds: Seconds = 3600  # for each of its commands; the task's time limit grows by as much
+
+
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class After:
+    """Says how a script's `after` command is run. All of it happens after the model's last turn, in this order."""
+
+    environment: "Environment | None" = None  # a new container to run it in, in place of the model's
+    copy: Sequence[AbsolutePath] = ()  # the files and folders that the new container gets from the model's
+    remove: Sequence[AbsolutePath] = ()  # such as an earlier result
+    files: Mapping[AbsolutePath, FileContent] = field(default_factory=dict)  # executable, such as the tests
+    user: Words | None = None
+    env: Variables = field(default_factory=dict)
+    seconds: Seconds = 120
+    keep: Sequence[AbsolutePath] = ()  # paths or globs, which the check reads from `record.files`
+
+    def __post_init__(self) -> None:
+        if self.copy and not self.environment:
+            raise ValueError("`copy` fills a new container, so it needs `environment`. Add that, or leave `copy` out")
+        if "/" in (*self.remove, *self.copy):
+            raise ValueError("`remove` and `copy` cannot name the root folder. Name what is in it")
+
+
+@dataclass(frozen=True, config=_STRICT)
+class Environment:
+    """Describes a container of a task's own, where `shell`, the file tools, `setup` and `after` act."""
+
+    image: Words | Annotated[Path, Field(strict=True)]  # a name or digest, or a folder of the suite with a Dockerfile
+    _: KW_ONLY
+    user: Words | None = None  # the image's, if not given
+    workdir: AbsolutePath | None = None  # the image's, if not given
+    env: Variables = field(default_factory=dict)  # a value may use ${NAME}
+    folders: Sequence[AbsolutePath] = ()  # which are made so that every user may write in them
+    memory_mb: Annotated[int, Field(ge=32)] = 2048
+    cpus: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = 2
+    disk_mb: PositiveInt = 10_240
+    command_seconds: Seconds = 120
+    build_seconds: Seconds = 1800
+    health_check: HealthCheck | None = None
+    apps: Mapping[Words, Annotated[Sequence[str], Field(min_length=1)]] = field(default_factory=dict)  # stdio servers
+    after: After = field(default_factory=lambda: After())
+    solution: Solution | None = None
+
+    @property
+    def variables(self) -> list[Variables]:
+        """List every `env` that it has."""
+        found = [self.env, self.after.env, self.solution.env if self.solution else {}]
+        return found + (self.after.environment.variables if self.after.environment else [])
+
+
+class EnvironmentRequest(BaseModel):
+    """Asks the host to do one thing in the environment. It is the payload of the frame that opens a tunnel."""
+
+    action: Literal["start", "command", "app", "finish"]
+    app: str = ""
+
+
+class CommandRequest(BaseModel):
+    """Holds a tool's command. It is all that the driver sends in a `command` tunnel."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    command: str
+    stdin: bytes = b""
+    max_bytes: int = Field(gt=0, le=MAX_REPLY_BYTES, description="How much of the output to keep.")
+
+
+class CommandReply(BaseModel):
+    """Says how a command ended, and holds the start and the end of its stdout and stderr."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    status: int
+    start: bytes = b""
+    left_out: int = Field(default=0, description="How many bytes came between `start` and `end`.")
+    end: bytes = b""
+    timed_out: bool = False
+
+    @property
+    def text(self) -> str:
+        """Return the output, with a mark where some was left out."""
+        mark = f"\n[{self.left_out:,} bytes are left out]\n".encode() if self.left_out else b""
+        return (self.start + mark + self.end).decode(errors="replace")

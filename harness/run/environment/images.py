@@ -1,0 +1,54 @@
+"""Gets each environment's image when a cell first needs it."""
+
+import asyncio
+import threading
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+
+from harness.contract.environment import Environment
+from harness.contract.outcomes import Fault
+from harness.errors import HarnessError
+from harness.images.store import ImageStore
+
+
+class EnvironmentImages:
+    """Builds or pulls an image once in a run, however many cells wait for it. A failure is remembered too."""
+
+    def __init__(self, store: ImageStore, suite_folder: Path) -> None:
+        self._store = store
+        self._suite_folder = suite_folder
+        self._images: dict[str | Path, asyncio.Task[str | Fault]] = {}
+
+    async def with_ids(self, environment: Environment) -> Environment:
+        """Return the environment with the id of each of its images. Raises `Fault` if one cannot be had."""
+        source = environment.image
+        if source not in self._images:
+            self._images[source] = asyncio.create_task(self._get(source, environment.build_seconds))
+        image = await asyncio.shield(self._images[source])
+        if isinstance(image, Fault):
+            raise Fault(*image.outcome)
+        after = environment.after
+        if after.environment:
+            after = replace(after, environment=await self.with_ids(after.environment))
+        return replace(environment, image=image, after=after)
+
+    async def _get(self, source: str | Path, seconds: float) -> str | Fault:
+        located = self._suite_folder / source if isinstance(source, Path) else source
+        image: Future[str] = Future()
+        image.set_running_or_notify_cancel()
+
+        def build() -> None:
+            try:
+                image.set_result(self._store.environment_image(located))
+            except Exception as error:
+                image.set_exception(error)
+
+        # Not the loop's own threads, for which it waits as it closes. Ctrl-C must not wait for a build.
+        threading.Thread(target=build, daemon=True).start()
+        try:
+            return await asyncio.wait_for(asyncio.wrap_future(image), seconds)
+        except TimeoutError:
+            return Fault("no-image", f"The image of {source} was not ready within {seconds:g} s (`build_seconds`).")
+        except HarnessError as error:
+            return Fault("no-image", " ".join(str(error).split())[-1500:])
