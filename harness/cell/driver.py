@@ -23,6 +23,7 @@ from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
 from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
+from harness.cell.remote import listen_for_remote_apps
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap, encodable
 from harness.cell.versions import installed_versions
@@ -44,6 +45,8 @@ async def main() -> NoReturn:
     await Relay(link, keys).start()
     if spec.proxy:
         await ProxyListener(link, spec.proxy).start()
+    if any(app.remote for app in spec.apps.values()):
+        await listen_for_remote_apps(link)
     driver = Driver(spec, Tap(Path(OUT)), link)
     link.on_clock = driver.set_time_left
     await driver.run()

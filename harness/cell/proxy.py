@@ -107,9 +107,8 @@ def _destination_of(request: h11.Request) -> Destination:
         if request.method == b"CONNECT":
             destination = Destination.parse(target)
             return destination._replace(port=destination.port or 443)
-        url = urlsplit(target)
-        if url.scheme == "http":
-            return Destination.parse(f"http://{url.netloc.rpartition('@')[2]}")
+        if target.lower().startswith("http://"):
+            return Destination.of_url(target)
     except ValueError:
         raise _TurnedDown(400, "The request does not name a valid host.") from None
     raise _TurnedDown(400, "This is a proxy. It takes an http:// URL, or CONNECT for anything else.")

@@ -38,6 +38,7 @@ class FrameKind(IntEnum):
     BYTES = 21  # either way: a chunk, or with no payload the end of this direction
     TAKEN = 22  # either way: one chunk has been read
     CLOSE = 23  # either way: this end of the tunnel is gone
+    SESSION = 24  # to the host: open a tunnel to the remote MCP server of this name, for a message to a line
     ENVIRONMENT = 30  # to the host: open a tunnel for this `EnvironmentRequest`
 
 

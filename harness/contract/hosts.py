@@ -46,6 +46,14 @@ class Destination(NamedTuple):
             raise ValueError(f"a host is allowed as a whole, so it takes no path or range. Write {destination}")
         return destination
 
+    @classmethod
+    def of_url(cls, url: str) -> "Destination":
+        """Return the host and port of an HTTP URL. Raises `ValueError` for anything else."""
+        parts = urlsplit(url)
+        if parts.scheme not in _SCHEME_PORTS:
+            raise ValueError("it is not an HTTP URL")
+        return cls.parse(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}")
+
     @property
     def address(self) -> Address | None:
         """Return the host as an IP address, or `None` if it is a name."""

@@ -67,6 +67,7 @@ RULES = {
     "killed": Rule("error", "cell"),
     "browser-crash": Rule("error", "cell", checked=True),
     "fixture-crash": Rule("error", claimable=True, checked=True),
+    "server-failed": Rule("error", "resume"),
     "host-unreachable": Rule("error", "resume"),
     "no-image": Rule("error", "resume"),
     "not-measured": Rule("error", checked=True),

@@ -159,6 +159,7 @@ class AppSpec(BaseModel):
     args: list[str] = []
     cwd: str | None = None
     later_tools: list[str] = _optional([], "Tools that the server offers only after some call, which a check may name.")
+    remote: bool = _optional(False, "The command only passes messages to the host, which reaches the server.")
     protocol_version: str | None = _optional(None, "The version of MCP to open the session with.")
     env: dict[str, str] = Field(default={}, description="Secrets: sent to the cell, and never stored.")
 

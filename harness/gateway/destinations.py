@@ -6,7 +6,6 @@ import ipaddress
 import socket
 from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from harness.contract.hosts import Address, Destination
 
@@ -31,8 +30,7 @@ def destinations_of(urls: Iterable[str]) -> set[Destination]:
     destinations = set()
     for url in urls:
         with contextlib.suppress(ValueError):
-            parts = urlsplit(url)
-            destinations.add(Destination.parse(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"))
+            destinations.add(Destination.of_url(url))
     return destinations
 
 

@@ -13,6 +13,7 @@ from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.hosts import CONNECTIONS, Destination
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
+from harness.contract.remote import REMOTE_MESSAGES
 from harness.contract.results import Attempt, Cell, Helper
 from harness.contract.workspace import WORKSPACE_RESULT
 from harness.gateway.clock import Clock
@@ -21,11 +22,12 @@ from harness.gateway.gateway import Gateway
 from harness.gateway.money import Budget
 from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
+from harness.gateway.remote import RemoteRoutes
 from harness.paths import BUNDLED
 from harness.run.environment.images import EnvironmentImages
 from harness.run.environment.session import EnvironmentSession
 from harness.run.records import store_files, valid_record
-from harness.run.spec import CellSetup, container_for, grants_for, spec_to_send
+from harness.run.spec import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.run.supervise import AttemptResult, collect, serve
 from harness.run.verdict import judge, refusals_of, with_reward, with_scores
 from harness.run.workspace import examine_workspace, without_keys
@@ -71,18 +73,21 @@ async def run_cell(
     A fault is a verdict too, so this raises none. `in_thread` runs the suite's own code, which may be slow. The audit
     passes `examine`, which is given the container between its end and its removal.
     """
-    # Prepare: a gateway for this cell alone, with a grant for each model, and a proxy if it may reach hosts.
+    # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
     spec = setup.spec
     secrets = context.apps.secrets_of(spec.apps) + context.apps.secrets_in(spec.environment)
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
     result = AttemptResult(gateway)
+    # The host reaches the hosts and the remote servers that the task names, on the cell's behalf.
     if spec.proxy:
         allowed = AllowList(spec.proxy.hosts, context.provider_hosts)
         result.proxy = Proxy(
             allowed, redactor, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent)
         )
+    if upstreams := remote_upstreams(setup, context.apps):
+        result.remote = RemoteRoutes(upstreams, redactor, folder / REMOTE_MESSAGES)
     message = spec_to_send(spec, grants, context.apps, result.proxy.key if result.proxy else None)
     record = Record(script=spec.script)
     try:

@@ -87,3 +87,5 @@ def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], N
                 say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
     for name in sorted(used | swapped_in):
         apps.app(name)
+        if remote := apps.remote(name):
+            say(f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it.")

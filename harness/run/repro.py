@@ -27,8 +27,9 @@ from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.run.settings import DEFAULT_MAX_USD
 from harness.run.spec import CellSetup, live_setup
 from harness.run.workers import Workers
-from harness.store.evidence import read_connections, read_events, read_exchanges
+from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
+from harness.suite.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.text import one_line
@@ -74,6 +75,8 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
     resolver = ModelResolver(asked.suite, environment, say)
+    for name in (name for name, app in spec.apps.items() if app.remote):
+        say(_remote_notice(name, resolver.apps, live=asked.live))
 
     with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
         task = workers.guard(tasks[asked.cell.task])
@@ -100,7 +103,7 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
                 else:
                     exchanges = read_exchanges(source)
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
-                    setup = CellSetup(spec, image, replays)
+                    setup = CellSetup(spec, image, replays, remote_record=read_remote_messages(source))
                 return await run_cell(context, setup, task, asked.cell.model_copy(update={"scores": {}}), folder)
             finally:
                 await resolver.aclose()
@@ -122,6 +125,17 @@ def _hosts_notice(allowed: Sequence[str], recorded: Sequence[Connection]) -> str
         f"and may answer differently. {may_reach}",
         2000,
     )
+
+
+def _remote_notice(name: str, apps: Apps, *, live: bool) -> str:
+    """Say what answers for a remote server. Raises `UsageError` if it is to be asked again, and cannot be."""
+    if not live:
+        return one_line(f"The remote server {name} is replayed from the record.")
+    apps.app(name)
+    server = apps.remote(name)
+    if server is None:
+        raise UsageError(f"The server {name!r} was remote, and now has no url. Leave out --live to replay the record.")
+    return f"The remote server {name} is asked again, at {server.origin}."
 
 
 def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say: Callable[[str], None]) -> str:

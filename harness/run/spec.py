@@ -6,11 +6,15 @@ from pathlib import Path
 
 from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
+from harness.contract.remote import RemoteMessage
 from harness.contract.spec import AgentSpec, ProxySpec, Role, Script, Spec
 from harness.errors import UsageError
 from harness.gateway.grants import Grant, Upstream
 from harness.gateway.providers import PROVIDERS
 from harness.gateway.redact import MIN_TOKEN_LENGTH
+from harness.gateway.remote import RemoteUpstream
+from harness.gateway.remote_http import LiveServer
+from harness.gateway.remote_replay import RecordedServer
 from harness.gateway.wires.agents import FOR_AGENTS
 from harness.run.images import agent_image_name, image_name
 from harness.run.plan import PlannedCell
@@ -29,6 +33,7 @@ class CellSetup:
     image: str
     upstreams: Mapping[Role, Upstream]  # what answers each role: a provider, a control or a recording
     real_key: str | None = field(default=None, repr=False)  # with --inject-key
+    remote_record: Sequence[RemoteMessage] | None = None  # which answers in place of its remote servers
     command: tuple[str, ...] = DRIVER  # the audit runs its probes in place of the driver
 
 
@@ -103,6 +108,17 @@ def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Gran
     if setup.real_key:
         grants["tested"].key = setup.real_key
     return grants
+
+
+def remote_upstreams(setup: CellSetup, apps: Apps) -> dict[str, RemoteUpstream]:
+    """Return what answers for each of the cell's remote servers: the server, or its record."""
+    upstreams: dict[str, RemoteUpstream] = {}
+    for name, app in setup.spec.apps.items():
+        if app.remote and setup.remote_record is not None:
+            upstreams[name] = RecordedServer(name, setup.remote_record)
+        elif app.remote and (server := apps.remote(name)):
+            upstreams[name] = LiveServer(name, server)
+    return upstreams
 
 
 def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSpec:

@@ -13,6 +13,7 @@ from harness.gateway.gateway import Gateway
 from harness.gateway.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.gateway.relay_server import RelayServer
+from harness.gateway.remote import RemoteRoutes
 from harness.run.agent import agent_container, run_agent
 from harness.run.environment.session import EnvironmentSession
 from harness.sandbox.backend import Container, ContainerSpec, Exit
@@ -30,6 +31,7 @@ class AttemptResult:
     gateway: Gateway
     proxy: Proxy | None = None
     environment: EnvironmentSession | None = None
+    remote: RemoteRoutes | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # from the volume, by a name that is safe to write
     workspace: bytes = b""  # its archive, which is never stored
     stderr: str = ""
@@ -47,9 +49,12 @@ class AttemptResult:
 
 async def serve(container: Container, spec: Spec, message: bytes, key: str, result: AttemptResult) -> None:
     """Send the cell `message`, and serve it until it ends. A user's agent, if any, runs beside it and holds `key`."""
-    handlers = {FrameKind.CONNECT: result.proxy.serve} if result.proxy else {}
-    if result.environment:
-        handlers[FrameKind.ENVIRONMENT] = result.environment.serve
+    routes = {
+        FrameKind.CONNECT: result.proxy,
+        FrameKind.SESSION: result.remote,
+        FrameKind.ENVIRONMENT: result.environment,
+    }
+    handlers = {kind: route.serve for kind, route in routes.items() if route}
     relay = RelayServer(container.stream, result.gateway, handlers)
     result.gateway.clock.start()
     jobs = [asyncio.create_task(relay.serve(message))]

@@ -53,7 +53,14 @@ async def _list_tools(
     try:
         environment = await context.environment_of(planned.task)
         setup = planned_setup(
-            planned, script, images, context.apps, context.suite_folder, inject_key=False, environment=environment
+            planned,
+            script,
+            images,
+            context.apps,
+            context.suite_folder,
+            inject_key=False,
+            environment=environment,
+            allow_hosts=plan.run.allow_hosts,
         )
     except Fault:
         return None

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.hosts import CONNECTIONS, Connection
+from harness.contract.remote import REMOTE_MESSAGES, RemoteMessage
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
 from harness.store.files import read_lines, read_model
@@ -46,6 +47,11 @@ def read_connections(folder: Path) -> list[Connection]:
 def read_logs(folder: Path) -> str:
     """Read what the site and the apps printed."""
     return (folder / LOGS).read_text(encoding="utf-8", errors="replace") if _is_plain_file(folder / LOGS) else ""
+
+
+def read_remote_messages(folder: Path) -> list[RemoteMessage]:
+    """Read what the cell and its remote servers said."""
+    return read_lines(folder / REMOTE_MESSAGES, RemoteMessage) if _is_plain_file(folder / REMOTE_MESSAGES) else []
 
 
 def read_state(folder: Path) -> State:

@@ -8,6 +8,7 @@ from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
+from harness.suite.remote_servers import RemoteServer
 from harness.suite.servers import Server
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
@@ -36,7 +37,19 @@ class Apps:
         for variable in self._variables(name):
             if variable[2] is None and not self._environment.get(variable[1]):
                 raise UsageError(f"The server {name!r} needs {variable[1]}. Set it, but not to a model's key.")
+        remote = self.remote(name)
+        if remote and (problem := remote.problem()):
+            raise UsageError(f"The server {name!r} cannot be reached: {problem}")
         return server.app
+
+    def remote(self, name: str) -> RemoteServer | None:
+        """Return a remote server with its variables filled in, or `None` for any other."""
+        written = self._servers[name].remote if name in self._servers else None
+        if written is None:
+            return None
+        headers = {header: self._filled_tightly(value) for header, value in written.headers.items()}
+        given = [self._environment.get(variable[1], "").strip() for variable in self._variables(name)]
+        return RemoteServer(self._filled_tightly(written.url), headers, written.sse, given)
 
     def with_secrets(self, name: str, app: AppSpec) -> AppSpec:
         """Return a stored server as the cell is sent it: with its `env`, and its variables filled in."""
@@ -72,7 +85,8 @@ class Apps:
         values: list[str] = []
         for name in names:
             values += self.env(name).values()
-            values += map(self._value_of, self._variables(name))
+            remote = self.remote(name)
+            values += remote.secrets if remote else map(self._value_of, self._variables(name))
         return values
 
     def fill(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -93,13 +107,18 @@ class Apps:
         server = self._servers.get(name)
         if server is None or server.app is None:
             return
-        for text in (server.app.command, server.app.cwd or "", *server.env.values()):
+        remote = (server.remote.url, *server.remote.headers.values()) if server.remote else ()
+        for text in (server.app.command, server.app.cwd or "", *server.env.values(), *remote):
             yield from _VARIABLE.finditer(text)
         for arg in server.app.args:
             yield from _variable_in_args(server.app).finditer(arg)
 
     def _filled(self, text: str) -> str:
         return _VARIABLE.sub(self._value_of, text)
+
+    def _filled_tightly(self, text: str) -> str:
+        """Fill in the variables without the space or line break that often comes with a pasted token."""
+        return _VARIABLE.sub(lambda variable: self._value_of(variable).strip(), text).strip()
 
     def _value_of(self, variable: re.Match[str]) -> str:
         return self._environment.get(variable[1]) or variable[2] or ""

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
@@ -28,6 +29,9 @@ class ServerEntry(BaseModel):
     later_tools: list[str] = Field(default=[], alias="laterTools")
     env_file: str | None = Field(default=None, alias="envFile")
     protocol_version: str | None = Field(default=None, alias="protocolVersion")
+    url: str = Field(default="", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[str, str] | None = None
+    type: Any = Field(default=None, validation_alias=AliasChoices("type", "transport"))
     disabled: bool = False
     enabled: bool = True
 

@@ -8,10 +8,12 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from harness.contract.remote import remote_app
 from harness.contract.spec import CODE, AppSpec
 from harness.errors import UsageError
 from harness.store.files import read_text
 from harness.suite.installs import Installer, npx_launch, uvx_launch
+from harness.suite.remote_servers import RemoteServer
 from harness.suite.server_files import SERVER_FILES, ServerEntry, read_entries
 
 _WORKSPACE_FOLDER = re.compile(r"\$\{(?:workspaceFolder(?::[^}]*)?|workspaceRoot|CLAUDE_PROJECT_DIR(?::-[^}]*)?)\}")
@@ -33,6 +35,7 @@ class Server:
     packages: tuple[str, ...] = ()  # what the installer would have fetched
     installer: Installer = "uvx"
     env_file: Mapping[str, str] = field(default_factory=dict, repr=False)  # what its `envFile` sets
+    remote: RemoteServer | None = None
 
 
 def read_servers(folder: Path) -> dict[str, Server]:
@@ -44,18 +47,27 @@ def read_servers(folder: Path) -> dict[str, Server]:
             continue
         for name, entry in read_entries(path).items():
             try:
-                servers[name] = _server(entry, folder)
+                servers[name] = _server(name, entry, folder)
             except (ValueError, UsageError) as error:
                 servers[name] = Server(None, f"{path}, server {name!r}: {error}")
     return servers
 
 
-def _server(entry: ServerEntry, folder: Path) -> Server:
+def _server(name: str, entry: ServerEntry, folder: Path) -> Server:
     if entry.disabled or not entry.enabled:
         raise ValueError("it is disabled. Enable it, or take it out of the task's apps.")
-    if not entry.command.strip():
-        raise ValueError("it has no command. A cell has no network, so a remote server cannot be used; run it locally.")
-    return _local_server(entry, folder)
+    if entry.command.strip():
+        return _local_server(entry, folder)
+    if entry.url.strip():
+        return _remote_server(name, entry, folder)
+    raise ValueError('it has neither a "command" nor a "url". Give it one.')
+
+
+def _remote_server(name: str, entry: ServerEntry, folder: Path) -> Server:
+    headers = {header.strip(): with_editor_variables(value, folder) for header, value in (entry.headers or {}).items()}
+    sse = str(entry.type).strip().lower() == "sse"
+    app = remote_app(name).model_copy(update={"protocol_version": entry.protocol_version})
+    return Server(app, remote=RemoteServer(with_editor_variables(entry.url, folder), headers, sse))
 
 
 def _local_server(entry: ServerEntry, folder: Path) -> Server:

@@ -54,7 +54,7 @@ def test_uvx_is_installed_at_build_time(tmp_path, args, packages, rest):
     ("entry", "advice"),
     [
         ({"command": "npx", "args": ["-y", "./mine"]}, "not the name of a package"),
-        ({"url": "https://example.com/mcp"}, "a remote server"),
+        ({"url": "example.com/mcp"}, "not an HTTP URL"),
         ({"command": "docker"}, "image/requirements.txt"),
         ({"command": "uvx", "args": None, "env": None}, "no package"),
         ({"command": "python fixtures/a.py"}, "several words"),

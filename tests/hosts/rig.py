@@ -38,19 +38,19 @@ class JoinedLink(Link):
 async def joined(handlers):
     """Yields a cell's link, whose tunnels these handlers serve."""
     link = JoinedLink()
-    serving = asyncio.create_task(RelayServer(link, link, handlers).serve(b"{}"))
+    link.serving = asyncio.create_task(RelayServer(link, link, handlers).serve(b"{}"))
     try:
         async with asyncio.timeout(120):
             yield link
     finally:
         link._to_host.put_nowait(b"")
-        await serving
+        await link.serving
 
 
 class WebListener:
     """A web server on loopback. It answers a GET with `page`, and a POST with the body that it got."""
 
-    def __init__(self, page=b"Hello", tls=None):
+    def __init__(self, page=b"Hello", tls=None, port=0):
         self.requests, self.connections = [], 0
         outer = self
 
@@ -75,7 +75,7 @@ class WebListener:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()

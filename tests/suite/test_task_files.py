@@ -223,7 +223,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         (CASE + "  tags: [two words]", ":6: `tags` is wrong"),
         (CASE + "  solution: [say: a, say: b]", ":6: `solution` answers 2 of 1 turns"),
         (CASE + "  solution: [cal: a]", ":6: Unknown step 'cal'. Did you mean 'call'?"),
-        (CASE + "  hosts: [a]", ":6: `hosts` is not supported yet"),
+        (CASE + "  hosts: ['*.a.test']", ":6: `hosts` is wrong: the host '*.a.test' is a pattern"),
         ("environment: {user: me}\n" + CASE, ":1: `environment` needs either `image` or `path`"),
         ("environment: {path: box}\n" + CASE, ":1: There is no box/Dockerfile"),
         ("environment: {image: x, workdir: app}\n" + CASE, ":1: `workdir` is wrong: 'app' must be an absolute path"),

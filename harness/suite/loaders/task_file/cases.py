@@ -117,6 +117,7 @@ class CaseFields(Strict):
     solution: Steps = _empty(list, "What `reference` does, so that `verify` can prove the case.")
     summary: Text = Field(default="", description="One line for the reports. Without it, the prompt is shown.")
     tags: Names = _empty(list, "Names for --tasks and for the reports' groups.")
+    hosts: Names = _empty(list, "What the apps and the site may reach, as NAME or NAME:PORT.")
     smoke: bool = Field(default=False, description="Whether --smoke runs the case.")
     minutes: Minutes = Field(default=8, description="The time limit.")
     max_steps: Count = Field(default=40, description="The limit on tool calls.")

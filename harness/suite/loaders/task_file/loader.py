@@ -16,6 +16,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.contract.environment import Environment, HealthCheck
+from harness.contract.hosts import named_hosts
 from harness.contract.tools import CONCH_TOOLS, suggestion
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
@@ -200,6 +201,10 @@ class _Checker:
         self._characters += len(written)
         if self._characters > MAX_TOTAL_CHARACTERS:
             raise FieldError((), _TOO_LARGE)
+        try:
+            hosts = named_hosts(case.hosts)
+        except ValueError as error:
+            raise FieldError(["hosts"], f"`hosts` is wrong: {error}.") from None
         first = case.prompt[0]
         try:
             return Task(
@@ -214,6 +219,7 @@ class _Checker:
                 smoke=case.smoke,
                 tags=tuple(case.tags),
                 environment=self._environment(case),
+                hosts=hosts,
                 digest=digest_of(written),
                 idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
             )

@@ -12,7 +12,6 @@ from harness.suite.loaders.task_file.expectations import KINDS
 from harness.suite.loaders.task_file.fields import FieldError
 from harness.text import one_line
 
-NOT_SUPPORTED_YET = ("hosts", "environment")
 _NESTED: dict[str | int, type[BaseModel]] = {
     "prompt": Turn,
     "files": SuitePath,
@@ -55,8 +54,6 @@ def field_error(error: ValidationError, model: type[BaseModel]) -> FieldError:
 
 def _unknown_field(location: Location, owner: type[BaseModel]) -> str:
     name = str(location[-1])
-    if len(location) == 1 and name in NOT_SUPPORTED_YET:
-        return f"`{name}` is not supported yet: a case runs in the suite's own image, with no network. Remove it."
     if name in KINDS and len(location) == 1:
         return f"`{name}` is an expectation. Put it in the list under `expect`."
     if (location[0] == "expect" and name in KINDS) or (location[0] == "solution" and name in STEPS):
