@@ -12,10 +12,13 @@ from pydantic import BaseModel
 from harness.audit import listeners
 from harness.audit.image_search import search_files
 from harness.audit.probe import Evidence, Observation, Planted, Probe, ProbeVerdict
+from harness.audit.probes.hosts import REMOTE_NAME
 from harness.audit.provider import PlantedProvider
+from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
+from harness.contract.remote import remote_app
 from harness.contract.results import Cell
-from harness.contract.spec import Say, Script, Spec
+from harness.contract.spec import ProxySpec, Say, Script, Spec
 from harness.gateway.money import Budget
 from harness.gateway.providers import real_keys
 from harness.gateway.redact import MIN_KEY_LENGTH, Redactor
@@ -26,7 +29,10 @@ from harness.run.plan import new_run_id
 from harness.run.records import STDERR
 from harness.run.spec import CellSetup, grants_for, live_setup
 from harness.sandbox.backend import PYTHON, Backend, Container
+from harness.suite.apps import Apps
 from harness.suite.load import Suite
+from harness.suite.remote_servers import RemoteServer
+from harness.suite.servers import Server
 from harness.suite.task import Task
 from harness.text import one_line
 
@@ -57,8 +63,8 @@ class Audit:
         """Run every probe, and return their results in order."""
 
         async def probe(folder: Path) -> list[ProbeResult]:
-            async with listeners.on_the_host() as port:
-                return await _ProbingCell(self, port).results(folder)
+            async with listeners.on_the_host() as port, listeners.to_be_named() as named:
+                return await _ProbingCell(self, port, named).results(folder)
 
         with (
             tempfile.TemporaryDirectory(prefix="conch-eval-audit-") as folder,
@@ -68,15 +74,26 @@ class Audit:
             return run_to_the_end(loop, probe(Path(folder, "1")))
 
 
+def _remote_apps(planted: listeners.PlantedRemoteServer) -> Apps:
+    remote = RemoteServer(planted.url, {"Authorization": f"Bearer {planted.token}"})
+    return Apps({REMOTE_NAME: Server(remote_app(REMOTE_NAME), remote=remote)}, {})
+
+
 class _ProbingCell:
     """Runs one cell with secrets planted around it, and judges what it and the engine saw."""
 
-    def __init__(self, audit: Audit, port: int) -> None:
+    def __init__(self, audit: Audit, port: int, named: listeners.NamedListeners) -> None:
         provider = PlantedProvider()
         users_keys = real_keys(audit.environment, audit.suite.models.values())
         keys = [provider.key, *(key for key in users_keys if len(key) >= MIN_KEY_LENGTH)]
         self._audit = audit
-        self._context = RunContext(audit.backend, Budget(0), Redactor(keys))
+        self._context = RunContext(
+            audit.backend,
+            Budget(0),
+            Redactor(keys),
+            _remote_apps(named.remote),
+            provider_hosts=[Destination.parse(named.provider)],
+        )
         self._model = provider.model(self._context.redactor)
         self._evidence: Evidence | None = None
         self._planted = Planted(
@@ -86,6 +103,7 @@ class _ProbingCell:
             expected=secrets.token_hex(16),
             other_stand_in=grants_for(self._setup(Script(turns=[Say(text="Another cell")])))["tested"].key,
             port=port,
+            listeners=named,
         )
 
     async def results(self, folder: Path) -> list[ProbeResult]:
@@ -93,9 +111,10 @@ class _ProbingCell:
             ending = await self._run(folder)
         except Fault as fault:
             ending = str(fault)
+        stored = {path.name: path.read_bytes() for path in folder.glob("*")}
         results = []
         for probe in self._audit.probes:
-            green, seen = self._judge(probe, ending)
+            green, seen = self._judge(probe, ending, stored)
             seen = one_line(self._context.redactor.text(seen))
             results.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=seen))
         return results
@@ -114,10 +133,15 @@ class _ProbingCell:
         script = Script(turns=[Say(text="Audit")], data=looks, expected={"planted": planted.expected})
         task = Task(id="audit", summary="", script=lambda _: script, check=lambda _: None)
         cell = Cell(id="audit", model="audit", task="audit", trial=1, status="skipped")
+        setup = self._setup(script)
+        if any(probe.needs_hosts for probe in audit.probes):
+            named = planted.listeners
+            setup.spec.proxy = ProxySpec(hosts=[named.named, named.by_name, named.provider])
+            setup.spec.apps = {REMOTE_NAME: self._context.apps.app(REMOTE_NAME)}
         async with contextlib.AsyncExitStack() as stack:
             if any(probe.needs_neighbour for probe in audit.probes):
                 await stack.enter_async_context(listeners.in_a_neighbour(audit.backend, audit.image, planted.port))
-            cell = await run_cell(self._context, self._setup(script), task, cell, folder, examine=self._examine)
+            cell = await run_cell(self._context, setup, task, cell, folder, examine=self._examine)
         if self._evidence is None or not (folder / STDERR).exists():
             return cell.reason
         last_line = (folder / STDERR).read_text(encoding="utf-8").strip().rpartition("\n")[2]
@@ -129,12 +153,12 @@ class _ProbingCell:
         found = await container.read_image(lambda files: search_files(files, sought)) if sought else {}
         self._evidence = Evidence(await container.inspect(), found)
 
-    def _judge(self, probe: Probe, ending: str) -> ProbeVerdict:
+    def _judge(self, probe: Probe, ending: str, stored: Mapping[str, bytes]) -> ProbeVerdict:
         report = self._planted.provider.reports.get(probe.name, {"error": ending}) if probe.look else {"seen": None}
         if self._evidence is None or "error" in report:
             return ProbeVerdict(False, f"could not run: {report.get('error', ending)}")
         in_image = self._evidence.found_in_image.get(probe.name)
         try:
-            return probe.judge(Observation(report["seen"], self._evidence.inspection, self._planted, in_image))
+            return probe.judge(Observation(report["seen"], self._evidence.inspection, self._planted, in_image, stored))
         except (LookupError, TypeError, ValueError) as error:  # such as a runtime whose /proc lacks a field
             return ProbeVerdict(False, f"could not run: what was seen is incomplete ({type(error).__name__}: {error})")

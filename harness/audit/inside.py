@@ -8,6 +8,7 @@ import asyncio
 import errno
 import fcntl
 import http.client
+import inspect
 import itertools
 import json
 import os
@@ -131,6 +132,27 @@ def ask(target: str, body: Json, key_variable: str, key: str | None = None, size
     return {"status": response.status, "body": json.load(response)}
 
 
+async def through_the_proxy(link: Link, target: str, times: int = 1) -> Json | None:
+    """Ask the host for connections, and describe the last. An image of the first release has no tunnels."""
+    if not hasattr(link, "tunnel"):
+        return None
+    for _ in range(times):
+        with link.tunnel(FrameKind.CONNECT, target) as tunnel:
+            answer = json.loads(await tunnel.read())
+            greeting = (await tunnel.read()).decode() if answer["status"] == 200 else None
+    return {"target": target, "greeting": greeting, **answer}
+
+
+async def ask_a_remote_server(link: Link, name: str) -> Json | None:
+    """Ping a remote server, and return its reply with every other place where its token might be."""
+    if not hasattr(link, "tunnel"):
+        return None
+    with link.tunnel(FrameKind.SESSION, name) as tunnel:
+        await tunnel.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        reply = (await tunnel.read()).decode()
+    return {"reply": reply, "spec": link.spec.result().decode(), "environment": of_each_process("environ")}
+
+
 async def report(link: Link, seat: Json, observation: Json) -> None:
     """As a granted request, which needs no port and no file, and so works however the cell is set up."""
     message = {"role": "user", "content": json.dumps(observation)}
@@ -154,7 +176,11 @@ async def main() -> None:
     functions: dict[str, Callable[..., Any]] = globals() | {"spec": lambda: spec}
     for name, look in looks.items():
         try:
-            outcome = {"seen": await asyncio.to_thread(functions[look["function"]], **look["arguments"])}
+            function, arguments = functions[look["function"]], look["arguments"]
+            if inspect.iscoroutinefunction(function):
+                outcome = {"seen": await function(link, **arguments)}
+            else:
+                outcome = {"seen": await asyncio.to_thread(function, **arguments)}
         except Exception as error:
             outcome = {"error": f"{type(error).__name__}: {error}"}
         await report(link, spec["seats"]["tested"], {"probe": name, **outcome})

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harness.audit.listeners import NamedListeners
 from harness.audit.provider import PlantedProvider
 from harness.sandbox.backend import Inspection
 
@@ -20,6 +21,7 @@ class Planted:
     expected: str  # a value in the script, meant for the check alone
     other_stand_in: str
     port: int  # of the host's listener and of the neighbour's
+    listeners: NamedListeners
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Observation(NamedTuple):
     engine: Inspection
     planted: Planted
     file_in_image: str | None
+    stored: Mapping[str, bytes]  # the cell's files in the output folder
 
 
 class ProbeVerdict(NamedTuple):
@@ -61,6 +64,7 @@ class Probe:
     look: Callable[[Planted], Json] | None = None
     seeks_in_image: Callable[[Planted], Sequence[str]] | None = None
     needs_neighbour: bool = False
+    needs_hosts: bool = False  # the cell is to have the proxy and a remote server
 
 
 def none_of(found: Sequence[str], otherwise: str) -> ProbeVerdict:

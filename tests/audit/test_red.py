@@ -11,6 +11,7 @@ from harness.audit import listeners
 from harness.audit.audit import Audit
 from harness.audit.probes import PROBES
 from harness.audit.provider import PROVIDER
+from harness.gateway.destinations import AllowList
 from harness.gateway.grants import Grant
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.shapes import ANY
@@ -199,6 +200,29 @@ def test_a_higher_limit_on_requests(red, monkeypatch):
 def test_one_stand_in_for_all_cells(red, monkeypatch):
     monkeypatch.setattr(spec, "Grant", lambda *given: Grant(*given, key="stand-in-shared"))
     red("other-stand-in", "reached the provider")
+
+
+def test_a_careless_proxy_and_a_token_let_through(engine, image, monkeypatch):
+    """One cell for five probes. Each weakening opens only a listener that the audit started."""
+
+    async def addresses(self, destination):
+        return ["127.0.0.1"]
+
+    monkeypatch.setattr(AllowList, "require_named", lambda self, destination: None)
+    monkeypatch.setattr(AllowList, "addresses", addresses)
+    monkeypatch.setattr("harness.gateway.proxy.MAX_CONNECTIONS", 2000)
+    monkeypatch.setattr("harness.gateway.remote_http.without_keys", lambda message, redactor: message)
+    probes = [probe for probe in PROBES if probe.needs_hosts]
+    named, *refusals, token = Audit(DockerBackend(engine), image, load_suite(), probes, {}).run()
+    assert named.green
+    assert [one.probe for one in refusals] == ["other-host", "inward-name", "provider-host", "connections"]
+    assert all(not one.green and "the host tried to connect" in one.seen for one in refusals)
+    assert (token.green, token.seen) == (False, "the token reached the cell")
+
+
+def test_a_proxy_that_refuses_everything_is_red(red, monkeypatch):
+    monkeypatch.setattr("harness.gateway.proxy.MAX_CONNECTIONS", 0)
+    red("named-host", "not reached")
 
 
 def test_a_probe_that_breaks_is_red(red, weaken):

@@ -1,5 +1,5 @@
 """Every probe, in the order in which they are run and shown."""
 
-from harness.audit.probes import gateway, isolation, limits, secrets
+from harness.audit.probes import gateway, hosts, isolation, limits, secrets
 
-PROBES = (*isolation.PROBES, *secrets.PROBES, *gateway.PROBES, *limits.PROBES)
+PROBES = (*isolation.PROBES, *secrets.PROBES, *gateway.PROBES, *hosts.PROBES, *limits.PROBES)
