@@ -17,7 +17,7 @@ from harness.contract.outcomes import Fault
 from harness.contract.remote import Message, is_request, is_response
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.redact import Redactor
-from harness.gateway.remote import MAX_MESSAGE_BYTES, SERVER_FAILED, Deliver, is_message, without_keys
+from harness.gateway.remote import MAX_MESSAGE_BYTES, SERVER_FAILED, Deliver, is_message, redact_json
 from harness.gateway.remote_headers import SESSION_HEADER, SessionHeaders
 from harness.gateway.sse import ServerEvent, server_events
 from harness.suite.remote_servers import RemoteServer
@@ -250,7 +250,7 @@ class _Session:
         if is_response(message):
             self._unanswered.discard(message.get("id"))
             self._headers.note_result(message.get("result"))
-        await self._to_cell(without_keys(message, self._redactor))
+        await self._to_cell(redact_json(message, self._redactor))
 
     async def _events(self, response: httpx.Response) -> AsyncIterator[ServerEvent]:
         size = 0

@@ -66,7 +66,8 @@ def _server(name: str, entry: ServerEntry, folder: Path) -> Server:
 def _remote_server(name: str, entry: ServerEntry, folder: Path) -> Server:
     headers = {header.strip(): with_editor_variables(value, folder) for header, value in (entry.headers or {}).items()}
     sse = str(entry.type).strip().lower() == "sse"
-    app = remote_app(name).model_copy(update={"protocol_version": entry.protocol_version})
+    app = remote_app(name)
+    app.protocol_version, app.later_tools = entry.protocol_version, entry.later_tools
     return Server(app, remote=RemoteServer(with_editor_variables(entry.url, folder), headers, sse))
 
 
