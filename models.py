@@ -10,7 +10,7 @@ MODELS = [
     Model("mistral", "mistral", ["mistral-medium-latest", "mistral-large-latest"], partner="openai"),
     Model("mid", "openrouter", ["z-ai/glm-5.3"], sees=False, describer="gemini", partner="claude"),
     Model("weak", "openrouter", ["openai/gpt-oss-20b"], sees=False, describer="gemini", partner="claude"),
-    Model("local", "ollama", ["conch-smollm2"], context=8192, sees=False, time_scale=2, temperature=0),
+    Model("local", "ollama", ["conch-smollm3", "conch-smollm2"], context=8192, sees=False, time_scale=2, temperature=0),
     Model("claude-code", "claude-code", ["claude-sonnet-5-5", "claude-sonnet-5-6"], context=200_000, partner="openai"),
     Model("codex", "codex", ["gpt-6.1-sol", "gpt-6.2-sol"], context=272_000, partner="claude"),
 ]

@@ -57,7 +57,7 @@ def test_a_model_that_is_not_listed_is_a_skip(provider):
     env = provider("mistral").env | provider("ollama", models=["llama3:latest"]).env
     (mistral, local, pulled), _ = find(["mistral", "local", "ollama:llama3"], env)
     assert "mistral does not list mistral-medium-latest or" in mistral.skipped
-    assert "ollama does not list conch-smollm2" in local.skipped
+    assert "ollama does not list conch-smollm3 or conch-smollm2" in local.skipped
     assert (pulled.skipped, pulled.row.context) == (None, 32768)
 
 
