@@ -59,7 +59,7 @@ class Gateway:
         request = grant.screen(head, body)
         if self.failure and self.failure[1].outcome.cause == "cut-stream":
             raise self.failure[1]
-        if grant.role == "tested":
+        if grant.role == "tested":  # the partner only opens a chat, and could otherwise answer for the tested model
             for other in self._grants:
                 if other.role == "partner":
                     other.closed = True

@@ -93,6 +93,7 @@ def run_suite(
             jobs = settings.jobs or default_jobs(backend.info)
             scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)
             rounds = Rounds(plan, scheduler, context.budget, ready.baseline, settings.confirm)
+            # The block is entered once the cells have ended. A second Ctrl-C cannot cut it short.
             with interruptible(ready.loop, rounds.run()) as interrupted:
                 run = rounds.run_so_far()
                 run.finished = datetime.now(UTC)

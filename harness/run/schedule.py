@@ -100,8 +100,8 @@ class Scheduler:
     ) -> None:
         for planned in cells:
             forwarder = planned.model.forwarder
-            # A model's first cell goes alone, so that a rejected key is reported once. Only one that was started
-            # can end this wait.
+            # A model's other cells wait until its first has had an answer or has ended, so that a rejected key is
+            # sent only once.
             if forwarder and planned.model.name in self._begun_models and not self.stopped:
                 await forwarder.key_accepted.wait()
             slot = _Slot(limits)
@@ -145,7 +145,7 @@ class Scheduler:
                 allow_hosts=self._run.allow_hosts,
                 environment=await self._context.environment_of(planned.task),
             )
-            await slot.take()
+            await slot.take()  # a slow script gave its place up
             folder = self._journal.next_attempt_folder(blank)
             cell = await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread)
         except Fault as fault:

@@ -23,6 +23,7 @@ from typing import Any, NoReturn
 from harness.contract.outcomes import Fault
 from harness.contract.record import Record
 from harness.contract.spec import Script
+from harness.suite.experiment import Experiment
 from harness.suite.guest import TookTooLong, limit_seconds, place_in, where_it_broke
 from harness.suite.solving import Calling, Stuck
 from harness.suite.task import Miss, NotMeasured, PartnerMiss, Task
@@ -112,8 +113,10 @@ def _unpack(kind: str, value: Any) -> Any:
 def _suite_function(task: Task, part: str) -> object:
     """Return the suite's own function, which for an evaluator is inside one of ours."""
     function = getattr(task, part)
-    owner = getattr(function, "__self__", task if part == "score" else None)
-    return getattr(owner, "evaluate", None) or function
+    experiment = getattr(function, "__self__", None)  # an item's check and score are methods of its experiment
+    if isinstance(experiment, Experiment):
+        return experiment.evaluate
+    return task.evaluate if part == "score" and task.evaluate else function
 
 
 def _fork_workers(control: socket.socket, tasks: dict[int, Task]) -> NoReturn:
