@@ -1,12 +1,10 @@
 """Turns a task file into tasks, and names the file and line of any mistake in it."""
 
-import gc
 import json
 import operator
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -100,30 +98,17 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     checker = _Checker(suite_folder)
     tasks: list[Task] = []
     starts: dict[str, str] = {}
-    with _no_garbage_collection():
-        for source in sources:
-            try:
-                task = checker.task(source)
-            except FieldError as error:
-                raise UsageError(f"{source.place(error.location)}: {error}") from None
-            if task.id in starts:
-                problem = f"The id {task.id!r} is also at {starts[task.id]}. Rename one."
-                raise UsageError(f"{source.place(['id'])}: {problem}")
-            starts[task.id] = source.start
-            tasks.append(task)
+    for source in sources:
+        try:
+            task = checker.task(source)
+        except FieldError as error:
+            raise UsageError(f"{source.place(error.location)}: {error}") from None
+        if task.id in starts:
+            problem = f"The id {task.id!r} is also at {starts[task.id]}. Rename one."
+            raise UsageError(f"{source.place(['id'])}: {problem}")
+        starts[task.id] = source.start
+        tasks.append(task)
     return tasks
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Pause the collector, which would otherwise search thousands of cases again and again, and free nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _check_top_level(path: Path, top: LinedDict) -> None:
