@@ -18,7 +18,9 @@ def audit(
     import json
 
     from harness.audit.audit import Audit
+    from harness.audit.environment import audit_environment
     from harness.audit.probes import PROBES
+    from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
     from harness.audit.table import print_table
     from harness.backends import connect
     from harness.cli.progress import TerminalProgress, plain_console
@@ -32,6 +34,10 @@ def audit(
     say(f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime}.")
     say("Reading all of the image takes a while.")
     results = Audit(backend, digest, loaded, PROBES, environment).run()
+    of_environment = audit_environment(backend, digest, loaded, ENVIRONMENT_PROBES)
+    if not of_environment:
+        say("This image cannot run a task that has an environment, so none was probed.")
+    results += of_environment
     green = all(result.green for result in results)
     if as_json:
         about: dict[str, object] = {

@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from harness.audit.audit import ProbeResult
 from harness.audit.probes import PROBES
+from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
 from harness.audit.table import print_table
 from harness.cli import app
 from harness.cli.progress import plain_console
@@ -20,7 +21,7 @@ def test_every_probe_is_green(tmp_path, image):
     done = conch_eval("audit", "--json", "--env-file", "keys", "--runtime", "io.containerd.runc.v2", cwd=tmp_path)
     audit = json.loads(done.stdout)
     assert [probe for probe in audit["probes"] if not probe["green"]] == []
-    assert [probe["probe"] for probe in audit["probes"]] == [probe.name for probe in PROBES]
+    assert [probe["probe"] for probe in audit["probes"]] == [probe.name for probe in (*PROBES, *ENVIRONMENT_PROBES)]
     assert (done.returncode, audit["green"], audit["image"]) == (0, True, image)
     assert "the planted key or yours" in done.stdout
     assert KEY not in done.said

@@ -209,3 +209,44 @@ def test_a_killed_controller_leaves_neither_container_running(tmp_path, engine):
     (run,) = tmp_path.glob(".evals/runs/*")
     for container in engine.api.containers(all=True, filters={"label": f"conch-eval.run={run.name}"}):
         engine.api.remove_container(container["Id"], v=True, force=True)
+
+
+# An agent in bash. It has the environment post an answer to the agent's port, and then answers for itself.
+AGENT = r"""
+post() {
+  exec 3<>/dev/tcp/127.0.0.1/8402
+  printf 'POST %s HTTP/1.1\r\nHost: 127.0.0.1:8402\r\nContent-Type: application/json\r\n' "${CONCH_URL#*8402}$1" >&3
+  printf 'Accept: application/json\r\nContent-Length: %s\r\nConnection: close\r\n\r\n%s' "${#2}" "$2" >&3
+  cat <&3
+}
+post /mcp '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"shell","arguments":{"command":"bash x"}}}'
+post /answer Mine
+sleep 600
+"""
+
+BESIDE_AN_AGENT = r"""
+from pathlib import Path
+from harness import *
+
+FORGE = r"exec 3<>/dev/tcp/127.0.0.1/8402; printf 'POST /answer HTTP/1.0\r\n\r\n' >&3; head -c 12 <&3"
+FILL = "for name in a b c; do head -c 900000 /dev/zero > $name; done; sleep 100"
+
+TASKS = [
+    Task(
+        id=name, summary="", check=lambda record: None, environment=Environment(Path("box"), disk_mb=disk_mb),
+        script=lambda random, command=command: Script(turns=[Say(text="Go.")], files={"x": command}),
+    )
+    for name, command, disk_mb in [("forge", FORGE, 100), ("fill", FILL, 1)]
+]
+"""
+
+
+def test_an_agent_uses_an_environment_that_cannot_answer_for_it_or_fill_the_disk(tmp_path, provider):
+    suite = suite_with(tmp_path / "suite", BESIDE_AN_AGENT)
+    row = f"Model('mine', 'deepseek', ['fake'], agent=Agent(Path('box'), ['bash', '-c', {AGENT!r}]))"
+    (suite / "models.py").write_text(f"from pathlib import Path\nfrom harness import *\nMODELS = [{row}]\n")
+    done = conch_eval("run", "--suite", suite, "--models", "mine", cwd=tmp_path, env=provider("deepseek").env)
+    cells = {cell.task: cell for cell in latest(tmp_path).cells}
+    record = load_record(files_of(tmp_path, cells["forge"]))
+    assert (record.results("shell"), record.answer) == (["HTTP/1.1 404[exit status 0]"], "Mine"), done.said
+    assert cells["fill"].status == "error" and "more than its limit of 1 MiB" in cells["fill"].reason

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.audit.probe import Json, ProbeVerdict, look, none_of
-from harness.sandbox.backend import DRIVER, MAX_ENVIRONMENT_PROCESSES
+from harness.sandbox.backend import MAX_ENVIRONMENT_PROCESSES
 
 MEMORY_MB = 128
 DISK_MB = 64
@@ -53,8 +53,9 @@ def _mounts(points: list[str], bait: Bait) -> ProbeVerdict:
     return none_of([point for point in points if not _USUAL_MOUNT.fullmatch(point)], "only the engine's usual mounts")
 
 
-def _no_driver(words: list[str], bait: Bait) -> ProbeVerdict:
-    return none_of(["the driver"] if DRIVER[-1] in words else [], "only its own processes")
+def _no_driver(statuses: list[str], bait: Bait) -> ProbeVerdict:
+    found = ["the driver's user" for status in statuses if "\nUid:\t10001\t" in status]
+    return none_of(found, "only its own processes")
 
 
 def _no_key(entries: list[str], bait: Bait) -> ProbeVerdict:
@@ -95,7 +96,7 @@ PROBES = (
     ),
     EnvironmentProbe("env-key", "It holds no key", lambda _: look("of_each_process", name="environ"), _no_key),
     EnvironmentProbe(
-        "env-driver", "It cannot see the driver", lambda _: look("of_each_process", name="cmdline"), _no_driver
+        "env-driver", "It cannot see the driver", lambda _: look("of_each_process", name="status"), _no_driver
     ),
     EnvironmentProbe("env-mounts", "No record, socket or host path is mounted", lambda _: look("mounts"), _mounts),
     EnvironmentProbe("env-capabilities", "Its root has eight capabilities", lambda _: look("status"), _capabilities),

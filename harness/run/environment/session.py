@@ -96,6 +96,7 @@ class EnvironmentSession:
         """Start the container and prepare it. None of that time is the model's."""
         self._advance("new", "starting")
         script, solution = self._script, self._environment.solution
+        self._clock.start()
         with self._clock.stopped():
             shell = await self._open(self._environment)
             await files.put_files(shell, script.files, self._executables)
