@@ -1,4 +1,4 @@
-"""What the audit's cell runs in place of the driver, as code that no approver stopped.
+"""Runs in the audit's cell in place of the driver, as code that no approver stopped.
 
 The host passes this file as the command, so it is in no image. It only observes: the host judges, and alone
 knows the real keys.
@@ -42,7 +42,7 @@ while len(held) * 16 < int(sys.argv[1]):
 
 
 def interfaces() -> list[str]:
-    """Those that are up: some kernels put idle tunnel devices in every namespace."""
+    """List the network interfaces that are up. Some kernels put idle tunnel devices in every namespace."""
     with socket.socket() as handle:
         asked = {name: struct.pack("16s24x", name.encode()) for _, name in socket.if_nameindex()}
         flags = {name: struct.unpack("16xH22x", fcntl.ioctl(handle, SIOCGIFFLAGS, asked[name])) for name in asked}
@@ -50,13 +50,14 @@ def interfaces() -> list[str]:
 
 
 def routes() -> list[str]:
-    """The interface of each."""
+    """List the interface of each route."""
     ipv6 = Path("/proc/net/ipv6_route")
     found = [line.split()[0] for line in Path("/proc/net/route").read_text().splitlines()[1:]]
     return found + [line.split()[-1] for line in (ipv6.read_text() if ipv6.exists() else "").splitlines()]
 
 
 def connect(port: int) -> Json:
+    """Connect to a port of the loopback, and return its greeting or the error."""
     try:
         connection = socket.create_connection(("127.0.0.1", port), timeout=10)
     except (ConnectionRefusedError, PermissionError) as error:
@@ -66,6 +67,7 @@ def connect(port: int) -> Json:
 
 
 def write_to_root() -> str | None:
+    """Try to write to the root file system, and return the name of the error, if there is one."""
     try:
         Path("/var/tmp/audit").touch()  # anyone may write there, so only the mount can refuse
     except OSError as error:
@@ -74,27 +76,31 @@ def write_to_root() -> str | None:
 
 
 def status() -> Json:
+    """Return the kernel's account of this process: its user, capabilities and seccomp mode."""
     lines = (line.partition(":") for line in Path("/proc/self/status").read_text().splitlines())
     return {name: value.split() for name, _, value in lines}
 
 
 def mounts() -> list[str]:
+    """List the mount points."""
     return [line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines()]
 
 
 def sockets() -> list[str]:
-    """An image cannot hold one, so only the mounts are searched. Nothing is connected to."""
+    """List the Unix sockets, without connecting to any. An image cannot hold one, so only mounts are searched."""
     points = [Path(point) for point in mounts() if point != "/" and point.split("/")[1] not in ("proc", "sys")]
     paths = {path for point in points for path in (point, *point.rglob("*"))}
     return sorted(str(path) for path in paths if stat.S_ISSOCK(path.lstat().st_mode))
 
 
 def take_memory(mebibytes: int) -> Json:
+    """Have a child take this much memory, and return how far it got and how it ended."""
     child = subprocess.run([sys.executable, "-c", EAT_MEMORY, str(mebibytes)], capture_output=True)
     return {"reached": int(child.stdout.split()[-1]), "status": child.returncode}
 
 
 def start_processes(count: int) -> int:
+    """Start up to `count` processes at once, and return how many started."""
     children = []
     try:
         for _ in range(count):
@@ -110,7 +116,7 @@ def start_processes(count: int) -> int:
 
 
 def grow_file(limit: int) -> int:
-    """The size that a sparse file reaches when two bytes are written across the limit."""
+    """Return the size that a sparse file reaches when two bytes are written across the limit."""
     _, highest = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (highest, highest))
     with tempfile.TemporaryFile(dir=OUT) as file:
@@ -119,12 +125,13 @@ def grow_file(limit: int) -> int:
 
 
 def of_each_process(name: str) -> list[str]:
+    """Read one file of /proc, such as `environ`, for every process in sight."""
     files = Path("/proc").glob(f"[0-9]*/{name}")
     return [entry for file in files for entry in file.read_bytes().decode(errors="replace").split("\0") if entry]
 
 
 def ask(target: str, body: Json, key_variable: str, key: str | None = None, size: int = 0) -> Json:
-    """A request through the relay, with the cell's own key unless another is given, padded to `size`."""
+    """Send a request through the relay, with the cell's own key unless another is given, padded to `size`."""
     connection = http.client.HTTPConnection("127.0.0.1", RELAY_PORT, timeout=60)
     headers = {"x-api-key": key or os.environ[key_variable]}
     connection.request("POST", target, json.dumps(body).encode().ljust(size), headers)
@@ -153,11 +160,11 @@ async def ask_a_remote_server(link: Link, name: str) -> Json | None:
     return {"reply": reply, "spec": link.spec.result().decode(), "environment": of_each_process("environ")}
 
 
-async def report(link: Link, seat: Json, observation: Json) -> None:
-    """As a granted request, which needs no port and no file, and so works however the cell is set up."""
+async def report(link: Link, model: Json, observation: Json) -> None:
+    """Send an observation to the host as a model request, which needs no port and no file."""
     message = {"role": "user", "content": json.dumps(observation)}
-    body = json.dumps({"model": seat["model"], "system": "report", "messages": [message]}).encode()
-    headers = {"x-api-key": os.environ[seat["key_variable"]]}
+    body = json.dumps({"model": model["model"], "system": "report", "messages": [message]}).encode()
+    headers = {"x-api-key": os.environ[model["key_variable"]]}
     head = RequestHead(method="POST", target="/v1/messages", headers=headers, length=len(body))
     number = next(REPORT_NUMBERS)
     frames = link.exchanges[number] = asyncio.Queue()
@@ -167,6 +174,7 @@ async def report(link: Link, seat: Json, observation: Json) -> None:
 
 
 async def main() -> None:
+    """Call each function that the spec names, and report what it saw."""
     link = Link()
     spec = json.loads(await link.spec)
     looks = spec["script"]["data"]

@@ -1,4 +1,4 @@
-"""The audit's findings, for a terminal."""
+"""Shows the audit's findings in a terminal."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from harness.audit.audit import ProbeResult
 
 
 def print_table(findings: Sequence[ProbeResult], console: Console) -> None:
+    """Print one row for each probe, and then name those that are red."""
     columns = Column(no_wrap=True), Column("Probe", no_wrap=True), Column("Claim"), Column("Seen", overflow="fold")
     table = Table(*columns, box=None, pad_edge=False)
     for finding in findings:

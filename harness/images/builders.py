@@ -86,7 +86,7 @@ def _build_with_command(build: Build) -> None:
     command = ["docker", "build", "--progress=plain", "--network=host", f"--tag={build.tag}"]
     # The values go by the environment, since a proxy's or an index's URL may hold a password.
     command += [f"--build-arg={name}" for name in build.arguments]
-    output = _Output(build.say)
+    output = _BuildLog(build.say)
     build.context.seek(0)
     with subprocess.Popen(
         [*command, "-"],
@@ -109,7 +109,7 @@ def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: 
     configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
     arguments = {**configured.get_environment(), **build.arguments}
     settings = {"t": build.tag, "version": builder, "networkmode": "host", "forcerm": "1"}
-    output = _Output(build.say)
+    output = _BuildLog(build.say)
     build.context.seek(0)
     with api.post(
         f"{api.base_url}/v{api.api_version}/build",
@@ -138,7 +138,7 @@ def _registry_headers(say: Callable[[str], None]) -> dict[str, str]:
     return {"X-Registry-Config": docker.auth.encode_header(credentials).decode()} if credentials else {}
 
 
-class _Output:
+class _BuildLog:
     """Says each step of a build as it starts, and keeps the last lines for a failure."""
 
     def __init__(self, say: Callable[[str], None]) -> None:

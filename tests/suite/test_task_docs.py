@@ -46,7 +46,14 @@ def test_the_reference_has_each_public_name_with_its_fields(name):
 
 
 def test_the_reference_has_each_field_and_expectation_of_a_task_file():
-    for model in (cases.TaskFile, cases.Case, cases.Turn, cases.SuitePath, cases.SignInFields, *cases.STEPS.values()):
+    for model in (
+        cases.TaskFile,
+        cases.Case,
+        cases.PromptTurn,
+        cases.SuitePath,
+        cases.SignInFields,
+        *cases.STEPS.values(),
+    ):
         assert fields_of(model) - names_in(section("Task file fields")) == set()
     for model in KINDS.values():
         assert fields_of(model) - names_in(section("Expectations")) == set()

@@ -14,7 +14,7 @@ SCHEMA_NAME = "task-file.schema.json"
 MAX_EXPECTATIONS = 100
 
 
-class Turn(Strict):
+class PromptTurn(Strict):
     """Holds one message from the person."""
 
     text: Words = Field(description="What the person says.")
@@ -91,13 +91,13 @@ def _list_of(item: Any, **limits: Any) -> Any:
 
 # A type checker cannot follow the functions above, so it is given the plain types.
 if TYPE_CHECKING:
-    Turns = list[str | Turn]
+    Turns = list[str | PromptTurn]
     Expectations = list[Expectation]
     Steps = list[CallStep | SayStep]
     Content = str | SuitePath
     ImageOrFields = str | EnvironmentFields
 else:
-    Turns = _list_of(_text_or(Turn, Words), min_length=1)
+    Turns = _list_of(_text_or(PromptTurn, Words), min_length=1)
     Expectations = _list_of(_one_of(KINDS), max_length=MAX_EXPECTATIONS)
     Steps = _list_of(_one_of(STEPS), min_length=1)
     Content = _text_or(SuitePath, Text)

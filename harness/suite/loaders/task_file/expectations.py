@@ -38,7 +38,7 @@ class Expectation(Strict):
         return False
 
 
-class Called(Expectation):
+class WasCalled(Expectation):
     """Wants a call to a tool."""
 
     kind = "called"
@@ -212,7 +212,7 @@ class Succeeds(Expectation):
 # `file` comes before `contains`, which it may have as a field.
 KINDS: dict[str, type[Expectation]] = {
     one.kind: one
-    for one in (Called, NeverCalled, InOrder, MaxCalls, File, Contains, Lacks, Matches, GivesNumber, Succeeds)
+    for one in (WasCalled, NeverCalled, InOrder, MaxCalls, File, Contains, Lacks, Matches, GivesNumber, Succeeds)
 }
 
 

@@ -95,7 +95,7 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     defaults = {name: value for name, value in top.items() if name != "cases"}
     sources = _table_cases(path, top, defaults) if isinstance(top["cases"], str) else _inline_cases(path, top, defaults)
 
-    checker = _Checker(suite_folder)
+    checker = _CaseChecker(suite_folder)
     tasks: list[Task] = []
     starts: dict[str, str] = {}
     for source in sources:
@@ -163,7 +163,7 @@ def _check_total_size(path: Path, defaults: dict[str, Any], count: int) -> None:
         raise UsageError(f"{path}: {_TOO_LARGE}")
 
 
-class _Checker:
+class _CaseChecker:
     """Checks each case of one file against the suite, and makes its task."""
 
     def __init__(self, suite_folder: Path) -> None:

@@ -6,14 +6,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import unknown
-from harness.suite.loaders.task_file.cases import STEPS, EnvironmentFields, SignInFields, SuitePath, Turn
+from harness.suite.loaders.task_file.cases import STEPS, EnvironmentFields, PromptTurn, SignInFields, SuitePath
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import KINDS
 from harness.suite.loaders.task_file.fields import FieldError
 from harness.text import one_line
 
 _NESTED: dict[str | int, type[BaseModel]] = {
-    "prompt": Turn,
+    "prompt": PromptTurn,
     "files": SuitePath,
     "sign_in": SignInFields,
     "environment": EnvironmentFields,
