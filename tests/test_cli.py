@@ -5,9 +5,10 @@ import json
 
 import pytest
 
+from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.store.layout import Output
-from tests.support import TASKS, conch_eval, write_suite
+from tests.support import ROOT, TASKS, conch_eval, write_suite
 
 
 @pytest.fixture
@@ -165,3 +166,8 @@ def test_a_mistake_in_a_suite_is_named_with_its_place(tmp_path, models, tasks, s
     done = conch_eval("list", "--suite", write_suite(tmp_path / "suite", models, tasks), cwd=tmp_path)
     assert done.returncode == 2
     assert said in done.said
+
+
+def test_the_manual_lists_every_cause():
+    manual = (ROOT / "docs/running.md").read_text()
+    assert [cause for cause in RULES if f"`{cause}`" not in manual] == []

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness.contract.outcomes import RULES
+from harness.contract.outcomes import RULES, Rule
 from harness.gateway.clock import Clock
 from harness.gateway.forward import PATIENCE_SECONDS
 from harness.gateway.throttle import Throttle
@@ -135,7 +135,7 @@ async def no_byte(request):
 )
 def test_keep_alives_or_silence_until_the_time_limit_is_an_error(handler):
     exchange = until_the_limit(handler)
-    assert (exchange.cause, RULES[exchange.cause]) == ("silence", ("error", "resume"))
+    assert (exchange.cause, RULES[exchange.cause]) == ("silence", Rule("error", "resume"))
 
 
 def test_a_model_that_used_up_its_own_time_is_not_excused():

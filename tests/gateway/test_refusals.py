@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from harness import Model, Price
-from harness.contract.outcomes import RULES
+from harness.contract.outcomes import RULES, Rule
 from harness.errors import UsageError
 from harness.gateway.controls.control import Control, idle
 from harness.gateway.grants import Granted
@@ -41,7 +41,7 @@ def test_an_account_fault_stops_the_model_after_one_probe(name):
         return ACCOUNT_ERRORS[name]()
 
     for received in ask_five_at_once(refuse):
-        assert (received.last.cause, RULES[received.last.cause]) == ("account-fault", ("error", "stop-model"))
+        assert (received.last.cause, RULES[received.last.cause]) == ("account-fault", Rule("error", "stop-model"))
         assert ACCOUNT_ERRORS[name]().json()["error"]["message"] in received.last.reason
     probes = [body for body in sent if body != BODY]
     assert probes == [{"model": "m", "messages": [{"role": "user", "content": "Say OK."}], "stream": True}]
@@ -53,7 +53,7 @@ def test_a_refusal_of_one_request_is_an_error_of_that_cell_and_the_probe_is_paid
 
     cells = ask_five_at_once(refuse_the_plan)
     assert {(received.last.cause, received.status) for received in cells} == {("unexplained-refusal", 402)}
-    assert RULES["unexplained-refusal"] == ("error", "resume")
+    assert RULES["unexplained-refusal"] == Rule("error", "resume")
     assert [one.cost_usd for received in cells for one in received.exchanges if one.probe] == [0.0011]
 
 
@@ -95,7 +95,8 @@ def test_a_refused_spelling_is_replaced_for_the_rest_of_the_run(field, sent_inst
 def test_a_request_for_the_workspace_names_the_variable_which_is_then_sent():
     refusal = error(400, type="invalid_request_error", message="The `anthropic-workspace-id` header is required.")
     exchange = forward("anthropic", refusal).last
-    assert (RULES[exchange.cause], "set ANTHROPIC_WORKSPACE_ID" in exchange.reason) == (("error", "stop-model"), True)
+    assert RULES[exchange.cause] == Rule("error", "stop-model")
+    assert "set ANTHROPIC_WORKSPACE_ID" in exchange.reason
     environment = {"ANTHROPIC_WORKSPACE_ID": " wrkspc_1\n"}
     for provider in ("anthropic", "claude-code"):
         assert headers_sent(Model("a", provider, ["m"]), environment)["anthropic-workspace-id"] == "wrkspc_1"

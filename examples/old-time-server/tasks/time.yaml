@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../starter/tasks/task-file.schema.json
 apps: [time]
 cases:
   - id: tokyo-to-kolkata
