@@ -188,7 +188,10 @@ def test_the_model_left_unpinned(red, monkeypatch):
         def __ne__(self, other):
             return False
 
-    monkeypatch.setattr(spec, "Grant", lambda role, wire, model, to: Grant(role, wire, AnyModel(model), to))
+    def unpinned(role, wire, model, upstream, **rest):
+        return Grant(role, wire, AnyModel(model), upstream, **rest)
+
+    monkeypatch.setattr(spec, "Grant", unpinned)
     red("other-model", "reached the provider")
 
 
@@ -198,7 +201,7 @@ def test_a_higher_limit_on_requests(red, monkeypatch):
 
 
 def test_one_stand_in_for_all_cells(red, monkeypatch):
-    monkeypatch.setattr(spec, "Grant", lambda *given: Grant(*given, key="stand-in-shared"))
+    monkeypatch.setattr(spec, "Grant", lambda *given, **rest: Grant(*given, key="stand-in-shared", **rest))
     red("other-stand-in", "reached the provider")
 
 
