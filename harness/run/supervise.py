@@ -64,7 +64,7 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, resu
     if result.environment:
         jobs.append(asyncio.create_task(result.environment.watch()))
     try:
-        await _watch(container, jobs, result, GRACE_SECONDS + (SETUP_SECONDS if spec.script.setup else 0))
+        await _watch(container, jobs, result, SETUP_SECONDS if spec.script.setup else 0)
     except Fault as fault:
         result.fault = fault.outcome
     except (ValueError, LookupError, TypeError) as error:  # a reply that we misread must not take the run with it
@@ -102,7 +102,9 @@ async def _serve_agent(container: Container, agent: ContainerSpec, relay: RelayS
     await asyncio.Future()
 
 
-async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: AttemptResult, grace: float) -> None:
+async def _watch(
+    container: Container, jobs: list[asyncio.Task[None]], result: AttemptResult, setup_seconds: float
+) -> None:
     """Wait for the first job to end, and measure the volume meanwhile, since it has no quota.
 
     Reading it also keeps the events so far, should the engine be lost.
@@ -112,6 +114,7 @@ async def _watch(container: Container, jobs: list[asyncio.Task[None]], result: A
         done, _ = await asyncio.wait(jobs, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if done:
             return next(job for job in jobs if job in done).result()
+        grace = GRACE_SECONDS + setup_seconds
         if result.gateway.clock.left < -grace:
             raise Fault("hung", f"The cell hung: it was still running {grace:g} s after its time limit.")
         try:
