@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from harness.api import run_suite as run_suite
     from harness.contract.environment import After as After
+    from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
     from harness.contract.environment import HealthCheck as HealthCheck
     from harness.contract.environment import Solution as Solution
@@ -35,7 +36,7 @@ else:
     # Imported on first use, so that `--help` does not wait for all of the harness.
     _MODULES = {
         "api": ["run_suite"],
-        "contract.environment": ["After", "Environment", "HealthCheck", "Solution"],
+        "contract.environment": ["After", "Collect", "Environment", "HealthCheck", "Solution"],
         "contract.record": ["Record"],
         "contract.spec": ["SITE", "Say", "Script", "SignIn"],
         "errors": ["HarnessError"],

@@ -40,6 +40,17 @@ class HealthCheck:
     interval_seconds: NonNegativeFloat = 1
     tries: PositiveInt = 30
     start_seconds: NonNegativeFloat = 0  # a try that fails within these is not counted
+    start_interval_seconds: NonNegativeFloat | None = None  # within those, in place of `interval_seconds`
+
+
+@dataclass(frozen=True, config=_STRICT)
+class Collect:
+    """Gives a command that saves some state to a file before `after`, such as a dump of a database. It may fail."""
+
+    command: Words
+    _: KW_ONLY
+    user: Words | None = None
+    seconds: Seconds = 60
 
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
@@ -55,8 +66,10 @@ class Solution:
 class After:
     """Says how a script's `after` command is run. All of it happens after the model's last turn, in this order."""
 
+    collect: Sequence[Collect] = ()  # run in the model's container
     environment: "Environment | None" = None  # a new container to run it in, in place of the model's
     copy: Sequence[AbsolutePath] = ()  # the files and folders that the new container gets from the model's
+    exclude: Mapping[AbsolutePath, Sequence[Words]] = field(default_factory=dict)  # by path of `copy`, tar's patterns
     remove: Sequence[AbsolutePath] = ()  # such as an earlier result
     files: Mapping[AbsolutePath, FileContent] = field(default_factory=dict)  # executable, such as the tests
     user: Words | None = None
@@ -77,9 +90,12 @@ class Environment:
 
     image: Words | Annotated[Path, Field(strict=True)]  # a name or digest, or a folder of the suite with a Dockerfile
     _: KW_ONLY
+    plain_build: bool = False  # the build gets the folder as it is, with its modes and files such as .git and .env
     user: Words | None = None  # the image's, if not given
+    model_user: Words | None = None  # who runs the model's commands and the apps, if not `user`
     workdir: AbsolutePath | None = None  # the image's, if not given
-    env: Variables = field(default_factory=dict)  # a value may use ${NAME}
+    env: Variables = field(default_factory=dict)  # a value may use ${NAME}, and $${ is a plain ${
+    files: Mapping[str, FileContent] = field(default_factory=dict)  # root's, by their paths from the working directory
     folders: Sequence[AbsolutePath] = ()  # which are made so that every user may write in them
     memory_mb: Annotated[int, Field(ge=32)] = 2048
     cpus: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = 2

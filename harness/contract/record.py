@@ -23,6 +23,9 @@ class AfterResult(BaseModel):
     refused_hosts: list[str] = Field(
         default=[], exclude_if=lambda hosts: not hosts, description="What the proxy refused an environment meanwhile."
     )
+    unreachable_hosts: list[str] = Field(
+        default=[], exclude_if=lambda hosts: not hosts, description="What it allowed meanwhile, and could not reach."
+    )
 
 
 class Record(BaseModel):

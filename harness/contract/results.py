@@ -23,12 +23,15 @@ Better = Literal["higher", "lower"]
 
 def cell_id(model: str, task: str, trial: int, variant: str | None = None) -> str:
     """Make a cell's id, which is also the name of its folder."""
-    name = re.sub(r"[^A-Za-z0-9_.@-]", "_", model)[:100]
-    if name != model:  # `a/b` and `a:b` must not share a folder
-        name += "-" + hashlib.sha256(model.encode()).hexdigest()[:4]
-    if variant:
-        name += f"+{variant}"
-    return f"{name}.{task}.{trial}"
+    column = _safe_name(model) + (f"+{variant}" if variant else "")
+    return f"{column}.{_safe_name(task)}.{trial}"
+
+
+def _safe_name(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_.@-]", "_", name)[:100]
+    if safe != name:  # `a/b` and `a:b` must not share a folder
+        safe += "-" + hashlib.sha256(name.encode()).hexdigest()[:4]
+    return safe
 
 
 class Refusal(BaseModel):

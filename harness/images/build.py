@@ -3,19 +3,22 @@
 import hashlib
 import io
 import os
+import re
 import tarfile
 import tempfile
 import threading
 import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
+
+import docker.errors
 
 from harness.certificates import ca_bundle
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
-from harness.images.base import base_image
+from harness.images.base import OFFICIAL, base_image
 from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
 from harness.images.contents import Files, code_files, requirement_files
 from harness.images.context import BuildFolder, read_build_folder
@@ -34,6 +37,8 @@ PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
 ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
 HOST_CA = "host-ca.pem"
+_FROM = re.compile(r"^\s*FROM\s+(?:--\S+\s+)*([a-z0-9][\w.:/@-]*)(?!\S)", re.IGNORECASE | re.MULTILINE)
+_DEFAULT_BASE = re.compile(r"""^\s*(?i:ARG)\s+BASE=["']?([^\s"']+)""", re.MULTILINE)
 
 
 class Builder:
@@ -63,13 +68,17 @@ class Builder:
                 image = self._users_stage("fragment", fragment, dockerfile, image)
             return self._code_layer(image, code, program)
 
-    def build_folder(self, kind: str, folder: Path) -> str:
-        """Build an agent's or an environment's Dockerfile, which may start from our Debian base as `${BASE}`."""
+    def build_folder(self, kind: str, folder: Path, *, plain: bool = False) -> str:
+        """Build an agent's or an environment's Dockerfile, which may start from our Debian base as `${BASE}`.
+
+        A `plain` build is for a Dockerfile that was written for `docker build`, and knows nothing of ours.
+        """
         dockerfile = folder / "Dockerfile"
         if not dockerfile.is_file():
             raise UsageError(f"{folder} has no Dockerfile. Add one, or give the {kind} an image's name as text.")
         with engine_step(f"build the {kind}'s image"):
-            return self._users_stage(kind, dockerfile, read_text(dockerfile), base_image(self._engine, self._say))
+            base = base_image(self._engine, self._say)
+            return self._users_stage(kind, dockerfile, read_text(dockerfile), base, plain=plain)
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
@@ -113,25 +122,46 @@ class Builder:
                 raise SetupError(f"{error}{advice}") from None
         return self._engine.require_image(tag)
 
-    def _users_stage(self, name: str, source: Path, dockerfile: str, base: str) -> str:
+    def _users_stage(self, name: str, source: Path, dockerfile: str, base: str, *, plain: bool = False) -> str:
         """Build a Dockerfile that came from the file `source`, with that file's folder as the context."""
         try:
-            folder = read_build_folder(source.parent, source.name, replaced=("Dockerfile", HOST_CA))
+            folder = read_build_folder(source.parent, source.name, replaced=("Dockerfile", HOST_CA), plain=plain)
             inputs = {"Dockerfile": dockerfile.encode(), "folder": folder.digest()}
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}. Name it in .dockerignore.") from None
-        tag = f"{REPOSITORY}:{name}-{_digest(base, inputs)}"
-        with self._building.setdefault(tag, threading.Lock()):  # two tasks' folders may have the same content
-            return self._users_build(tag, source, dockerfile, base, folder)
+        if plain:
+            inputs["plain"] = b""
+        with self._building.setdefault(_digest(base, inputs), threading.Lock()):  # two folders may be the same
+            tag = f"{name}-{_digest(base, inputs | self._parents(dockerfile))}"
+            image = self._users_build(f"{REPOSITORY}:{tag}", source, dockerfile, base, folder)
+            # The build may have pulled a parent, and the next run will look for the tag that includes it.
+            next_tag = f"{name}-{_digest(base, inputs | self._parents(dockerfile))}"
+            if next_tag != tag:
+                self._engine.api.tag(image, REPOSITORY, next_tag)
+        return image
+
+    def _parents(self, dockerfile: str) -> dict[str, bytes]:
+        """Return the id of each local image that a `FROM` names, so that a new parent means a new build."""
+        parents = {}
+        for name in _FROM.findall(dockerfile):
+            with suppress(docker.errors.APIError):  # not a valid name, which is for the build to report
+                if image := self._engine.image_id(name):
+                    parents[f"FROM {name}"] = image.encode()
+        return parents
 
     def _users_build(self, tag: str, source: Path, dockerfile: str, base: str, folder: BuildFolder) -> str:
         if built := self._engine.image_id(tag):
             return built
         self._say(f"Building {tag}")
-        files = {"Dockerfile": dockerfile.encode(), HOST_CA: ca_bundle("PIP_CERT").read_bytes()}
+        files = {"Dockerfile": dockerfile.encode()}
+        if not folder.plain or HOST_CA in dockerfile:  # or `COPY . .` would add a file that the author never saw
+            files[HOST_CA] = ca_bundle("PIP_CERT").read_bytes()
+        arguments = dict(_arguments(self._name_of(base)))
+        if folder.plain and set(_DEFAULT_BASE.findall(dockerfile)) - {OFFICIAL}:
+            del arguments["BASE"]  # it has its own use for that name
         with _context(files, folder) as context:
             try:
-                build_users_dockerfile(self._engine, Build(tag, context, _arguments(self._name_of(base)), self._say))
+                build_users_dockerfile(self._engine, Build(tag, context, arguments, self._say))
             except BuildError as error:
                 withheld = one_line(", ".join(folder.withheld))
                 note = (

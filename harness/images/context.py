@@ -30,6 +30,7 @@ class BuildFolder:
     """Lists what a folder gives to a build. Links stay links, so none can bring in a file from elsewhere."""
 
     root: Path
+    plain: bool = False  # nothing is withheld, and no mode is changed
     names: list[str] = field(default_factory=list)  # of files, folders and links, each after its parent
     withheld: list[str] = field(default_factory=list)  # as private, though `docker build` would have sent them
 
@@ -57,16 +58,20 @@ class BuildFolder:
         """Make the entry root's, and let a cell's user read it, and run it if it is a program."""
         entry.uid = entry.gid = 0
         entry.uname = entry.gname = ""
+        if self.plain:
+            return entry
         runs = entry.mode & stat.S_IXUSR or (entry.isreg() and _is_program(self.root / entry.name))
         entry.mode |= 0o555 if runs else 0o444
         return entry
 
 
-def read_build_folder(root: Path, dockerfile: str, replaced: tuple[str, ...] = ()) -> BuildFolder:
+def read_build_folder(
+    root: Path, dockerfile: str, replaced: tuple[str, ...] = (), *, plain: bool = False
+) -> BuildFolder:
     """List a folder by the ignore file of its Dockerfile, without the names that the caller has `replaced`."""
-    folder, size = BuildFolder(root), 0
-    for name in _not_ignored(root, "", _ignore_patterns(root, dockerfile)):
-        if _is_private(name):
+    folder, size = BuildFolder(root, plain), 0
+    for name in _not_ignored(root, "", _ignore_patterns(root, dockerfile), plain):
+        if _is_private(name) and not plain:
             folder.withheld.append(name)
         elif name not in replaced:
             folder.names.append(name)
@@ -78,14 +83,15 @@ def read_build_folder(root: Path, dockerfile: str, replaced: tuple[str, ...] = (
     return folder
 
 
-def _not_ignored(root: Path, parent: str, patterns: list[str]) -> Iterator[str]:
+def _not_ignored(root: Path, parent: str, patterns: list[str], plain: bool) -> Iterator[str]:
     has_exceptions = any(pattern.startswith("!") for pattern in patterns)
     for path in sorted((root / parent).iterdir()):
         name = posixpath.join(parent, path.name)
         ignored = _is_ignored(name, patterns)
         inside: list[str] = []
-        if path.is_dir() and not path.is_symlink() and not _is_private(name) and (has_exceptions or not ignored):
-            inside = list(_not_ignored(root, name, patterns))
+        withheld = _is_private(name) and not plain
+        if path.is_dir() and not path.is_symlink() and not withheld and (has_exceptions or not ignored):
+            inside = list(_not_ignored(root, name, patterns, plain))
         if inside or not ignored:
             yield name
             yield from inside

@@ -39,14 +39,14 @@ class DockerImageStore:
         """Build an agent's image from its folder, or get the one with that name."""
         return self._users_image("agent", source)
 
-    def environment_image(self, source: str | Path) -> str:
+    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
         """Build an environment's image from its folder, or get the one with that name."""
-        return self._users_image("environment", source)
+        return self._users_image("environment", source, plain=plain)
 
-    def _users_image(self, kind: str, source: str | Path) -> str:
+    def _users_image(self, kind: str, source: str | Path, *, plain: bool = False) -> str:
         with engine_step(f"get the {kind}'s image {source}"):
             if isinstance(source, Path):
-                image = self._builder.build_folder(kind, source)
+                image = self._builder.build_folder(kind, source, plain=plain)
             else:
                 image = self._engine.image_id(source) or self._engine.pull(source)
             volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())

@@ -20,8 +20,11 @@ class ImageStore(Protocol):
     def agent_image(self, source: str | Path) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
 
-    def environment_image(self, source: str | Path) -> str:
-        """Build an environment's image from its folder, or get the one with that name. Any thread may call this."""
+    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
+        """Build an environment's image from its folder, or get the one with that name. Any thread may call this.
+
+        A `plain` build gets the folder just as `docker build` would.
+        """
 
     def has(self, reference: str) -> bool:
         """Say whether the image is at hand, without pulling it."""

@@ -44,6 +44,8 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
             raise changed_since(plan.run, f"{suite.noun} {task.id}")
         infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
     _require_apps(plan, used_apps, apps, say)
+    if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
+        say(notice)
     return replace(plan, run=plan.run.model_copy(update={"tasks": infos}))
 
 
@@ -61,12 +63,19 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
 
 
 def _environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
-    """Return a digest of each folder that is built, and of the files that `after` is given."""
-    digests = [digest_of_files(_as_bytes(read_files(environment.after.files, suite_folder, MAX_COPY_BYTES).contents))]
+    """Return a digest of each folder that is built, and of the files that its containers are given."""
+    digests = []
+    for files in (
+        environment.files,
+        environment.after.files,
+        environment.solution.files if environment.solution else {},
+    ):
+        digests.append(digest_of_files(_as_bytes(read_files(files, suite_folder, MAX_COPY_BYTES).contents)))
     if isinstance(environment.image, Path):
         # A folder that cannot be read is left for its build to report, which costs only its own task.
         with contextlib.suppress(OSError, UsageError):
-            digests.append(read_build_folder(suite_folder / environment.image, "Dockerfile").digest().hex())
+            folder = read_build_folder(suite_folder / environment.image, "Dockerfile", plain=environment.plain_build)
+            digests.append(folder.digest().hex())
     if environment.after.environment:
         digests += _environment_digests(environment.after.environment, suite_folder)
     return digests

@@ -174,8 +174,8 @@ async def _environment(
     if separate:
         separate = await _environment(asked, store, separate, todays.after.environment if todays else None)
     if todays and (asked.image or "").lower() == CURRENT:
-        source = todays.image
-        image = store.environment_image(asked.suite.folder / source if isinstance(source, Path) else source)
+        source = asked.suite.folder / todays.image if isinstance(todays.image, Path) else todays.image
+        image = store.environment_image(source, plain=todays.plain_build)
     else:
         image = store.find(str(recorded.image))
     return replace(recorded, image=image, after=replace(recorded.after, environment=separate))

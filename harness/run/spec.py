@@ -67,6 +67,7 @@ def planned_setup(
     hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
     max_seconds = task.minutes * 60 * model.row.time_scale
     if environment and environment.solution and model.control == "reference":
+        apps.require_variables(environment)
         max_seconds += environment.solution.seconds
         environment = replace(environment, command_seconds=environment.solution.seconds)
     elif environment:

@@ -46,8 +46,12 @@ def without_keys(result: WorkspaceResult | None, redactor: Redactor) -> Workspac
         raise Fault("bad-record", NO_ENVIRONMENT)
     after = result.after
     if after:
-        hosts = [redactor.text(host) for host in after.refused_hosts]
-        after = after.model_copy(update={"output": redactor.text(after.output), "refused_hosts": hosts})
+        redacted = {
+            "output": redactor.text(after.output),
+            "refused_hosts": [redactor.text(host) for host in after.refused_hosts],
+            "unreachable_hosts": [redactor.text(host) for host in after.unreachable_hosts],
+        }
+        after = after.model_copy(update=redacted)
     files = {redactor.text(name): redactor.data(content) for name, content in result.files.items()}
     return WorkspaceResult(after=after, files=files)
 

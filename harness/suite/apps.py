@@ -13,6 +13,14 @@ from harness.suite.servers import Server
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _ENV_VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
+# In an environment's `env`, `$${` is a plain `${`, and a default may hold a pair of braces.
+_ESCAPE_OR_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:)?(\w+)(?::-((?:[^{}]|\{[^{}]*\})*))?\}")
+# A stranger's task may ask for a provider's credential under a name that we do not read ourselves.
+_PROVIDERS_SECRET = re.compile(
+    r"(ANTHROPIC|CLAUDE|(AZURE_)?OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA)_(\w+_)?(KEY|TOKEN)",
+    re.IGNORECASE,
+)
+_MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, which any value might happen to hold
 _SHELLS = ("sh", "bash", "dash")
 
 
@@ -26,6 +34,7 @@ class Apps:
         self._servers = servers
         self._model_keys = model_keys
         self._environment = self._without_model_keys(environment)
+        self._withheld = {name for name, value in environment.items() if self._holds_a_key(value)}
 
     def app(self, name: str) -> AppSpec:
         """Return a server without its secrets, so that it can be stored. Raises `UsageError` if it cannot start."""
@@ -91,17 +100,40 @@ class Apps:
 
     def fill(self, env: Mapping[str, str]) -> dict[str, str]:
         """Return an environment's `env` with its variables filled in."""
-        return {name: self._filled(value) for name, value in env.items()}
+
+        def value_of(found: re.Match[str]) -> str:
+            return (self._for_a_task(found[1]) or found[2] or "") if found[1] else "${"
+
+        return {name: _ESCAPE_OR_VARIABLE.sub(value_of, value) for name, value in env.items()}
 
     def secrets_in(self, environment: Environment | None) -> list[str]:
         """List what the run's variables give to a task's environment."""
-        return [self._environment.get(variable[1], "") for variable in _variables_in(environment)]
+        return [self._for_a_task(variable[1]) for variable in _variables_in(environment)]
 
     def require_variables(self, environment: Environment) -> None:
         """Raise `Fault` if an environment uses a variable that is not set and has no default."""
         for variable in _variables_in(environment):
-            if variable[2] is None and not self._environment.get(variable[1]):
-                raise Fault("unavailable", f"Its environment needs {variable[1]}. Set it, but not to a model's key.")
+            name = variable[1]
+            if variable[2] is None and not self._for_a_task(name):
+                fix = f", which is a model's key, and no task gets one. Give it a default, as in ${{{name}:-none}}."
+                raise Fault("unavailable", f"Its environment needs {name}{fix if self._is_key(name) else '. Set it.'}")
+
+    def variables_notice(self, environments: Iterable[Environment]) -> str | None:
+        """Return the line that says which of the run's variables some environments ask for, if any."""
+        states = []
+        for name in sorted({variable[1] for one in environments for variable in _variables_in(one)}):
+            state = "given" if self._for_a_task(name) else "not set"
+            states.append(f"{name} (a model's key, so never given)" if self._is_key(name) else f"{name} ({state})")
+        return f"The tasks ask for these variables of this computer: {', '.join(states)}." if states else None
+
+    def _for_a_task(self, name: str) -> str:
+        return "" if self._is_key(name) else self._environment.get(name, "")
+
+    def _is_key(self, name: str) -> bool:
+        return name in self._withheld or bool(_PROVIDERS_SECRET.fullmatch(name))
+
+    def _holds_a_key(self, value: str) -> bool:
+        return any(key == value.strip() or (len(key) >= _MIN_KEY_LENGTH and key in value) for key in self._model_keys)
 
     def _variables(self, name: str) -> Iterator[re.Match[str]]:
         server = self._servers.get(name)
@@ -130,7 +162,7 @@ class Apps:
 def _variables_in(environment: Environment | None) -> Iterator[re.Match[str]]:
     for env in environment.variables if environment else ():
         for value in env.values():
-            yield from _VARIABLE.finditer(value)
+            yield from (found for found in _ESCAPE_OR_VARIABLE.finditer(value) if found[1])
 
 
 def _variable_in_args(app: AppSpec) -> re.Pattern[str]:

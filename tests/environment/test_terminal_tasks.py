@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness.store.layout import load_record
-from tests.support import COMMAND, command_environment, conch_eval, files_of, latest
+from tests.support import COMMAND, ROOT, command_environment, conch_eval, files_of, latest
 
 pytestmark = pytest.mark.container
 
@@ -170,6 +170,15 @@ def test_after_grades_with_files_that_the_model_never_saw(tmp_path):
     shutil.rmtree(suite / "box")
     again = conch_eval("repro", "reference.separate.1", "--suite", suite, cwd=tmp_path)
     assert again.returncode == 0 and "pass" in again.said, again.said
+
+
+def test_claude_code_and_codex_solve_a_yaml_task_there(tmp_path, build):
+    programs = ("claude-code", "codex")
+    for program in programs:
+        build(program)
+    models = ",".join(f"reference@{program}" for program in programs)
+    done = conch_eval("run", "--suite", ROOT / "examples/shell", "--models", models, cwd=tmp_path)
+    assert [cell.status for cell in latest(tmp_path).cells] == ["pass", "pass"], done.said
 
 
 SLEEPER = """

@@ -63,7 +63,7 @@ def test_an_image_is_got_once_however_many_cells_wait_and_so_is_a_failure():
     asked = []
 
     class Store:
-        def environment_image(self, source):
+        def environment_image(self, source, plain):
             asked.append(source)
             if source == "broken":
                 raise SetupError("It did not build.")
@@ -100,6 +100,12 @@ def test_an_environment_never_gets_a_models_key():
     assert apps.fill({"A": "${OPENAI_API_KEY:-none}", "B": "${TOKEN}"}) == {"A": "none", "B": "mine"}
     with pytest.raises(Fault, match="needs OPENAI_API_KEY"):
         apps.require_variables(Environment("box", after=After(env={"A": "${OPENAI_API_KEY}"})))
+
+
+def test_an_environment_gets_no_key_under_another_name_or_inside_a_value():
+    given = {"HEADER": "Bearer sk-0123456789", "ANTHROPIC_AUTH_TOKEN": "other", "GOOGLE_API_KEY": "other", "A": "a"}
+    apps = Apps({}, given, ["sk-0123456789"])
+    assert list(apps.fill({name: f"${{{name}:-none}}" for name in given}).values()) == ["none", "none", "none", "a"]
 
 
 def test_a_check_can_say_that_nothing_was_measured():

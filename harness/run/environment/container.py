@@ -29,8 +29,9 @@ async def started(cell: Container, environment: Environment, variables: Mapping[
         max_file_bytes=environment.disk_mb << 20,
     )
     async with cell.start_environment(spec) as container:
-        async with container.start_command(_WHO_AND_WHERE, user=environment.user) as process:
-            said = await output_of(process, f"run /bin/sh in the environment as {environment.user or 'its user'}")
+        worker = environment.model_user or environment.user
+        async with container.start_command(_WHO_AND_WHERE, user=worker) as process:
+            said = await output_of(process, f"run /bin/sh in the environment as {worker or 'its user'}")
         owner, _, images_folder = said.decode(errors="replace").removesuffix("\n").partition("\n")
         shell = Shell(container, environment.user, environment.workdir or images_folder)
         if environment.workdir:
@@ -56,12 +57,15 @@ async def wait_until_healthy(shell: Shell, check: HealthCheck | None) -> None:
         reply = await shell.run(check.command, check.seconds)
         if reply.status == 0:
             return
+        pause = check.interval_seconds
         if time.monotonic() - began >= check.start_seconds:
             failures += 1
+        elif check.start_interval_seconds is not None:
+            pause = check.start_interval_seconds
         if failures >= check.tries:
             reason = f"The environment's health check failed {failures} times, at last with status {reply.status}."
             raise Fault("fixture-crash", f"{reason} {last_lines(reply.text)}".strip())
-        await asyncio.sleep(check.interval_seconds)
+        await asyncio.sleep(pause)
 
 
 async def require_disk_limit(container: Container, disk_mb: int) -> None:

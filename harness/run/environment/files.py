@@ -28,6 +28,7 @@ for path; do shift; [ ! -e "$path" ] || set -- "$@" "$path"; done
 """
 # With status 1, GNU tar says that a file changed as it was read, which a running service may well cause.
 _PACK = _WITH_THOSE_THAT_EXIST + 'tar -cf - "$@"; [ $? -le 1 ]'
+_PACK_ONE = 'cd / && path=$1 && shift && [ -e "$path" ] || exit 0; tar -cf - "$@" "$path"; [ $? -le 1 ]'
 _LIST = _WITH_THOSE_THAT_EXIST + 'command -v find >&2 || exit; find "$@" -xdev -type f -print0 2>/dev/null; exit 0'
 
 
@@ -50,6 +51,12 @@ async def put_suite_files(shell: Shell, files: Mapping[str, FileContent], suite_
     """Write files by their absolute paths, as root, so that every user can read and run them."""
     read = await asyncio.to_thread(read_files, files, suite_folder, MAX_COPY_BYTES)
     await put_files(as_root(shell), read.contents, executables=read.contents)
+
+
+async def put_starting_files(shell: Shell, files: Mapping[str, FileContent], suite_folder: Path) -> None:
+    """Write files in the shell's folder, as root. Those that are executable in the suite stay so."""
+    read = await asyncio.to_thread(read_files, files, suite_folder, MAX_COPY_BYTES)
+    await put_files(replace(shell, user=ROOT), read.contents, read.executables)
 
 
 async def unpack(shell: Shell, archive: bytes) -> None:
@@ -79,12 +86,29 @@ async def keep_files(shell: Shell, globs: Sequence[str], folder: str) -> dict[st
     return {str(PurePosixPath(name)): content for name, content in files.items()}
 
 
-async def pack_paths(shell: Shell, paths: Sequence[str]) -> bytes:
-    """Return an archive of the regular files and folders at these absolute paths, and of nothing else."""
-    arguments = ["/", *(f".{path}" for path in paths)]
+async def pack_paths(shell: Shell, paths: Sequence[str], exclude: Mapping[str, Sequence[str]]) -> dict[str, bytes]:
+    """Return, by absolute path, an archive of the regular files and folders there, and of nothing else."""
+    archives: dict[str, bytes] = {}
     doing = "copy files from the model's container"
-    untrusted = await as_root(shell).housekeep(doing, _PACK, arguments, max_bytes=MAX_COPY_BYTES)
-    return await asyncio.to_thread(only_within, untrusted, paths)
+    for path in paths:
+        # A pattern that starts with ./ starts from the folder that is copied.
+        patterns = [f".{path}{one[1:]}" if one.startswith("./") else one for one in exclude.get(path, ())]
+        arguments = [f".{path}", *(f"--exclude={pattern}" for pattern in patterns)]
+        untrusted = await as_root(shell).housekeep(doing, _PACK_ONE, arguments, max_bytes=MAX_COPY_BYTES)
+        if untrusted:
+            archives[path] = await asyncio.to_thread(only_within, untrusted, [path])
+        if sum(map(len, archives.values())) > MAX_COPY_BYTES:
+            raise Fault("broke-limit", f"Could not {doing}: that is over {MAX_COPY_BYTES >> 20} MiB.")
+    return archives
+
+
+async def replace_paths(shell: Shell, archives: Mapping[str, bytes]) -> None:
+    """Put what `pack_paths` gave in place of what the image has there, so that a deleted file stays deleted."""
+    root = as_root(shell)
+    if archives:
+        await root.housekeep("make room for the copied files", 'rm -rf "$@" 2>/dev/null; exit 0', list(archives))
+    for archive in archives.values():
+        await unpack(root, archive)
 
 
 def only_within(untrusted: bytes, paths: Sequence[str]) -> bytes:

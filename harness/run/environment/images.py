@@ -18,14 +18,14 @@ class EnvironmentImages:
     def __init__(self, store: ImageStore, suite_folder: Path) -> None:
         self._store = store
         self._suite_folder = suite_folder
-        self._images: dict[str | Path, asyncio.Task[str | Fault]] = {}
+        self._images: dict[tuple[str | Path, bool], asyncio.Task[str | Fault]] = {}
 
     async def with_ids(self, environment: Environment) -> Environment:
         """Return the environment with the id of each of its images. Raises `Fault` if one cannot be had."""
-        source = environment.image
-        if source not in self._images:
-            self._images[source] = asyncio.create_task(self._get(source, environment.build_seconds))
-        image = await asyncio.shield(self._images[source])
+        key = environment.image, environment.plain_build
+        if key not in self._images:
+            self._images[key] = asyncio.create_task(self._get(environment))
+        image = await asyncio.shield(self._images[key])
         if isinstance(image, Fault):
             raise Fault(*image.outcome)
         after = environment.after
@@ -33,14 +33,15 @@ class EnvironmentImages:
             after = replace(after, environment=await self.with_ids(after.environment))
         return replace(environment, image=image, after=after)
 
-    async def _get(self, source: str | Path, seconds: float) -> str | Fault:
+    async def _get(self, environment: Environment) -> str | Fault:
+        source, seconds = environment.image, environment.build_seconds
         located = self._suite_folder / source if isinstance(source, Path) else source
         image: Future[str] = Future()
         image.set_running_or_notify_cancel()
 
         def build() -> None:
             try:
-                image.set_result(self._store.environment_image(located))
+                image.set_result(self._store.environment_image(located, plain=environment.plain_build))
             except Exception as error:
                 image.set_exception(error)
 
@@ -49,6 +50,6 @@ class EnvironmentImages:
         try:
             return await asyncio.wait_for(asyncio.wrap_future(image), seconds)
         except TimeoutError:
-            return Fault("no-image", f"The image of {source} was not ready within {seconds:g} s (`build_seconds`).")
+            return Fault("no-image", f"The image of {source} was not ready within {seconds:g} s, its build's limit.")
         except HarnessError as error:
             return Fault("no-image", " ".join(str(error).split())[-1500:])

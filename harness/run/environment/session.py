@@ -54,6 +54,7 @@ class EnvironmentSession:
         self._containers = contextlib.AsyncExitStack()
         self._running: tuple[Container, Environment] | None = None
         self._models_shell: Shell | None = None
+        self._shell: Shell | None = None  # of the environment's own user
         self._commands: set[asyncio.Task[CommandReply]] = set()
         self._finished_at: float | None = None
 
@@ -98,7 +99,7 @@ class EnvironmentSession:
         script, solution = self._script, self._environment.solution
         self._clock.start()
         with self._clock.stopped():
-            shell = await self._open(self._environment)
+            self._shell = shell = await self._open(self._environment)
             await files.put_files(shell, script.files, self._executables)
             if script.setup is not None:
                 await _run_setup(shell, script.setup, max(SETUP_SECONDS, self._environment.command_seconds))
@@ -106,7 +107,7 @@ class EnvironmentSession:
             if solution:
                 await files.put_suite_files(shell, solution.files, self._suite)
                 shell = replace(shell, variables=self._fill(solution.env))
-        self._models_shell = shell
+        self._models_shell = replace(shell, user=self._environment.model_user or shell.user)
         self._stage = "working"
 
     async def _run_command(self, body: bytes) -> bytes:
@@ -146,8 +147,9 @@ class EnvironmentSession:
 
     async def _finish(self) -> None:
         """Read the files of `keep`, and run `after`. From here on, the driver can run nothing in the environment."""
-        shell = replace(self._working_shell(), variables={})
         self._advance("working", "finishing")
+        shell = self._shell
+        assert shell
         self._clock.stop()
         for command in self._commands:  # such as an agent's, which the time limit cut off
             command.cancel()
@@ -164,12 +166,14 @@ class EnvironmentSession:
 
     async def _prepare_after(self, shell: Shell) -> Shell:
         after = self._environment.after
+        for collect in after.collect:
+            await replace(shell, user=collect.user or shell.user).run(collect.command, collect.seconds)
         if after.environment:
-            copied = await files.pack_paths(shell, after.copy)
+            copied = await files.pack_paths(shell, after.copy, after.exclude)
             await self.aclose()  # so that nothing of the model's is left on the loopback
             shell = await self._open(after.environment)
             await container.wait_until_healthy(shell, after.environment.health_check)
-            await files.unpack(files.as_root(shell), copied)
+            await files.replace_paths(shell, copied)
         if after.remove:
             await container.make_folders(shell, (after.environment or self._environment).folders, after.remove)
         await files.put_suite_files(shell, after.files, self._suite)
@@ -178,19 +182,27 @@ class EnvironmentSession:
     async def _run_after(self, shell: Shell, command: str) -> AfterResult:
         began = self._proxy.now()
         reply = await shell.run(command, self._environment.after.seconds)
-        refused = []
+        refused, unreachable = [], []
         for failure in self._proxy.failures(since=began):
             destination = Destination.parse(failure.host)
             # A port of the loopback on which nothing listens is a service that is down, not a host.
             if failure.outcome == "refused" and not destination.is_loopback:
                 refused.append(destination.to_name)
-        hosts = list(dict.fromkeys(refused))
-        return AfterResult(status=reply.status, output=reply.text, timed_out=reply.timed_out, refused_hosts=hosts)
+            elif failure.outcome == "unreachable":
+                unreachable.append(destination.to_name)
+        return AfterResult(
+            status=reply.status,
+            output=reply.text,
+            timed_out=reply.timed_out,
+            refused_hosts=list(dict.fromkeys(refused)),
+            unreachable_hosts=list(dict.fromkeys(unreachable)),
+        )
 
     async def _open(self, environment: Environment) -> Shell:
         variables = self._proxy_variables | self._fill(environment.env)
         shell = await self._containers.enter_async_context(container.started(self._cell, environment, variables))
         self._running = shell.container, environment
+        await files.put_starting_files(shell, environment.files, self._suite)
         return shell
 
     def _working_shell(self) -> Shell:
