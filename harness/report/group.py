@@ -1,5 +1,6 @@
 """Adds up some trials for a report: one alone, those of one model and task, or all of one model's."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -67,6 +68,11 @@ class Group:
         """Write the share of tasks whose k trials all pass."""
         return percent(pass_hat_k(map(Tally.of, by_pair(self.cells).values()), k))
 
+    def mean_reward(self, tasks: Container[str]) -> str:
+        """Write the mean reward of the measured cells of some tasks. A miss that was never graded counts as 0."""
+        rewards = [cell.reward or 0 for cell in self.cells if cell.measured and cell.task in tasks]
+        return f"{sum(reward / len(rewards) for reward in rewards):.2f}" if rewards else "-"
+
     @property
     def unmeasured(self) -> str:
         """Write how many cells gave no result: "1 error, 2 skipped"."""
@@ -94,10 +100,12 @@ class Group:
 
     @cached_property
     def figures(self) -> str:
-        """Write the usage on one line."""
+        """Write the reward, if there is one, and the usage on one line."""
         if not self.started:
             return ""
         steps, tokens, cost, time = self.usage
         if cost == "unknown":
             cost = "cost unknown"
-        return f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"
+        usage = f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"
+        rewarded = {cell.task for cell in self.cells if cell.reward is not None}
+        return f"reward {self.mean_reward(rewarded)}, {usage}" if rewarded else usage

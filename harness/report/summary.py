@@ -163,11 +163,16 @@ class Summary:
         trials = self.run.trials
         with_rates = self.shows_pass_rate and trials > 1
         rate_headings = ["Rate (95%)", f"pass^{trials}"] if with_rates else []
+        rewarded = {cell.task for cell in self.run.cells if cell.reward is not None}
+        if rewarded:
+            rate_headings.append("Mean reward")
         rows = [["Model", "Passed", *rate_headings, "Steps", "Tokens", "Cost", "Time"]]
         for name in self.columns:
             total = self.totals[name]
             score = f"{total.score} ({total.unmeasured})" if total.unmeasured else total.score
             rate_figures = [total.rate, total.pass_hat(trials)] if with_rates else []
+            if rewarded:
+                rate_figures.append(total.mean_reward(rewarded))
             rows.append([self.label(name), score, *rate_figures, *total.usage])
         return rows
 
