@@ -63,9 +63,13 @@ def history_of(tracks: Tracks, pair: Pair) -> list[HistoryEntry]:
 
 
 def spelt_as_in(run: Run, by_name: Mapping[Pair, T]) -> dict[Pair, T]:
-    """Key a mapping by this run's spelling of each model: a name is stored as typed, and its case means nothing."""
-    spelling = {model.name.lower(): model.name for model in run.models}
-    return {(spelling.get(model.lower(), model), task): value for (model, task), value in by_name.items()}
+    """Key a mapping by this run's spelling of each model and task. The letter case of a name means nothing."""
+    models = {model.name.lower(): model.name for model in run.models}
+    tasks = {task.id.lower(): task.id for task in run.tasks}
+    return {
+        (models.get(model.lower(), model), tasks.get(task.lower(), task)): value
+        for (model, task), value in by_name.items()
+    }
 
 
 def tracks_before(run: Run, baseline: Run | None) -> Tracks:

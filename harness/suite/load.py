@@ -1,6 +1,6 @@
 """Loads a suite from its folder, with one loader for each kind of task file."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,6 +12,7 @@ from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
 from harness.suite.experiment import Experiment
 from harness.suite.loaders import python_files
+from harness.suite.loaders.harbor.folders import task_folders
 from harness.suite.loaders.task_file.loader import load_task_file
 from harness.suite.model import Model
 from harness.suite.servers import Server, read_servers
@@ -74,7 +75,7 @@ class Suite:
     def select(self, names: Sequence[str]) -> list[Task]:
         """Return the tasks that these ids, tags and globs name, once each. An id wins over a tag of the same name."""
         chosen: dict[str, Task] = {}
-        for name in names:
+        for name in self._rejoined(names):
             for task in self._named_by(name):
                 chosen.setdefault(task.id, task)
         return list(chosen.values())
@@ -83,11 +84,23 @@ class Suite:
         """Return the `suite` and `experiment` fields of a run of these tasks."""
         return "tasks", None
 
+    def _rejoined(self, words: Sequence[str]) -> list[str]:
+        """Put together the words of an id that has spaces, which the command line has taken for several names."""
+        most = 1 + max((name.count(" ") for name in self.tasks), default=0)
+        names, start = [], 0
+        while start < len(words):
+            count = most
+            while count > 1 and " ".join(words[start : start + count]).lower() not in self.tasks:
+                count -= 1
+            names.append(" ".join(words[start : start + count]))
+            start += count
+        return names
+
     def _named_by(self, name: str) -> list[Task]:
         pattern = name.lower()
         if pattern in self.tasks:
             return [self.tasks[pattern]]
-        matching = [task for task in self.tasks.values() if pattern in task.tags or fnmatchcase(task.id, pattern)]
+        matching = [task for key, task in self.tasks.items() if pattern in task.tags or fnmatchcase(key, pattern)]
         if matching:
             return matching
         if set(pattern) & set("*?["):
@@ -103,14 +116,21 @@ def load_suite(folder: str | Path | None = None) -> Suite:
     folder = Path(folder or BUNDLED)
     tasks: dict[str, Task] = {}
     files: dict[str, Path] = {}
-    for path in _files(folder / "tasks", LOADERS):
-        for task in LOADERS[path.suffix.lower()](path, folder):
-            if task.id in tasks:
-                raise UsageError(f"The task id {task.id!r} is in both {files[task.id]} and {path}. Rename one.")
-            tasks[task.id], files[task.id] = task, path
+    harbor_folders = [] if _has_files_to_load(folder) else task_folders(folder)
+    for path, task in _harbor_tasks(harbor_folders, folder) if harbor_folders else _file_tasks(folder):
+        key = task.id.lower()
+        if key in tasks:
+            raise UsageError(f"The task id {task.id!r} is in both {files[key]} and {path}. Rename one.")
+        tasks[key], files[key] = task, path
     if not tasks and not load_experiments(folder):
-        raise UsageError(f"{folder} has no tasks/*.py or tasks/*.yaml. Give --suite a folder that has.")
-    models, variants = python_files.load_models(folder / "models.py")
+        raise UsageError(
+            f"{folder} has no tasks/*.py or tasks/*.yaml, and no task.toml in it or in its folders. "
+            "Give --suite a folder that has."
+        )
+    models_file = folder / "models.py"
+    if harbor_folders and not models_file.exists():
+        models_file = BUNDLED / "models.py"
+    models, variants = python_files.load_models(models_file)
     return Suite(folder, models, tasks, files, read_servers(BUNDLED) | read_servers(folder), variants)
 
 
@@ -122,6 +142,24 @@ def load_experiments(folder: Path) -> dict[str, Experiment]:
         if experiments.setdefault(experiment.id, experiment) is not experiment:
             raise UsageError(f"The experiment id {experiment.id!r} of {path} is another file's too. Rename one.")
     return experiments
+
+
+def _has_files_to_load(folder: Path) -> bool:
+    files = [*folder.glob("tasks/[!_.]*"), *folder.glob("experiments/[!_.]*.py")]
+    return any(path.suffix.lower() in LOADERS for path in files)
+
+
+def _file_tasks(folder: Path) -> Iterator[tuple[Path, Task]]:
+    for path in _files(folder / "tasks", LOADERS):
+        for task in LOADERS[path.suffix.lower()](path, folder):
+            yield path, task
+
+
+def _harbor_tasks(task_folders: Sequence[Path], folder: Path) -> Iterator[tuple[Path, Task]]:
+    from harness.suite.loaders.harbor.loader import load_harbor_task  # which other suites need not wait for
+
+    for path in task_folders:
+        yield path / "task.toml", load_harbor_task(path, folder)
 
 
 def _files(folder: Path, suffixes: Collection[str]) -> list[Path]:

@@ -79,6 +79,7 @@ class Task:
     private: bool = False  # its text stays out of the output folder
     idle_passes: bool = False  # it only forbids, so doing nothing meets it
     conch_only: bool = False  # it measures Conch's own prompt, which an agent is not sent
+    folder_named: bool = False  # its id is a folder's name, which may have any characters
 
     def __post_init__(self) -> None:
         if isinstance(self.tags, str):
@@ -86,7 +87,7 @@ class Task:
         if isinstance(self.hosts, str):
             raise ValueError(f'the hosts of {self.id} must be a list, such as ["{self.hosts}"]')
         require_types(self)
-        if not TASK_ID.fullmatch(self.id):
+        if not (self.folder_named or TASK_ID.fullmatch(self.id)):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
         tags = tuple(dict.fromkeys(tag.strip().lower() for tag in self.tags))
         for tag in tags:

@@ -1,0 +1,1 @@
+"""Loads task folders in Harbor's format. Start reading at `loader.py`."""

@@ -1,0 +1,90 @@
+"""Reads the reward that a task's tests wrote, and turns it into a verdict."""
+
+import json
+import math
+import re
+
+from harness.contract.record import AfterResult, Record
+from harness.suite.task import Miss, NotMeasured
+from harness.text import one_line
+
+REWARD_JSON = "/logs/verifier/reward.json"
+REWARD_TEXT = "/logs/verifier/reward.txt"
+PASS_MARK = 1
+QUOTED_CHARACTERS = 340  # of the verifier's output, so that a reason fits in a report's line
+MAX_NAMED_HOSTS = 5
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def check(record: Record) -> None:
+    """Raise `Miss` for a reward below the pass mark, and `NotMeasured` if the model may not be the cause."""
+    after = _verifier_result(record)
+    try:
+        value = reward(record)
+    except NotMeasured as problem:
+        raise NotMeasured(f"{_lacked_hosts(after)}{problem} {_output(after)}") from None
+    if value >= PASS_MARK:
+        return
+    if lacked := _lacked_hosts(after):
+        raise NotMeasured(f"{lacked}Its reward of {value:g} says nothing of the model. {_output(after)}")
+    raise Miss(f"The reward is {value:g}. {_output(after)}")
+
+
+def reward(record: Record) -> float:
+    """Return the reward in reward.json, or else in reward.txt. Raises `NotMeasured` if there is no valid one."""
+    if _verifier_result(record).timed_out:
+        raise NotMeasured("The verifier timed out, so it gave no reward. Its limit is timeout_sec in [verifier].")
+    path = REWARD_JSON if REWARD_JSON in record.files else REWARD_TEXT
+    if path not in record.files:
+        raise NotMeasured(f"The verifier wrote no reward. tests/test.sh must write {REWARD_TEXT} or reward.json.")
+    text = record.files[path].decode("utf-8-sig", errors="replace").strip()
+    try:
+        return _json_reward(json.loads(text)) if path == REWARD_JSON else _finite(float(text))
+    except (ValueError, OverflowError, RecursionError):
+        found = f"holds {one_line(text, 60)!r}" if text else "is empty"
+        wanted = 'names and finite numbers, such as {"reward": 1}' if path == REWARD_JSON else "one finite number"
+        raise NotMeasured(f"The reward file {path} {found}. tests/test.sh must write {wanted}.") from None
+
+
+def _json_reward(rewards: object) -> float:
+    """Return the number named `reward`, or the only one, or else a mean that reaches 1 only if they all do."""
+    if not isinstance(rewards, dict) or not rewards:
+        raise ValueError
+    values = {name: _finite(value) for name, value in rewards.items()}
+    if "reward" in values:
+        return values["reward"]
+    if len(values) == 1:
+        return next(iter(values.values()))
+    return _finite(math.fsum(min(value, PASS_MARK) for value in values.values()) / len(values))
+
+
+def _finite(value: object) -> float:
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise ValueError
+    return float(value)
+
+
+def _verifier_result(record: Record) -> AfterResult:
+    if record.after is None:
+        raise NotMeasured("The record has no result of the verifier. Run the task again.")
+    return record.after
+
+
+def _lacked_hosts(after: AfterResult) -> str:
+    """Name the hosts that the tests asked for in vain. Many install packages, and write 0 when they cannot."""
+    if after.refused_hosts:
+        hosts = after.refused_hosts[:MAX_NAMED_HOSTS]
+        return f"The verifier was refused a host. If it needs that, add --allow-hosts {','.join(hosts)} to the run. "
+    if after.unreachable_hosts:
+        return f"The verifier could not reach {', '.join(after.unreachable_hosts[:MAX_NAMED_HOSTS])}. "
+    return ""
+
+
+def _output(after: AfterResult) -> str:
+    """Quote the end of what the tests printed. The transcript has the rest."""
+    lines = [" ".join(line.split()) for line in _COLOUR.sub("", after.output).splitlines()]
+    # A test runner's rules of = and - would take up most of the room.
+    text = re.sub(r"([=_-])\1{3,}", r"\1\1\1", " | ".join(filter(None, lines)))
+    if len(text) > QUOTED_CHARACTERS:
+        text = "…" + text[-QUOTED_CHARACTERS:]
+    return f"The verifier printed: {text}" if text else "The verifier printed nothing."
