@@ -1,0 +1,2 @@
+#!/bin/sh
+tar -czf /tmp/profile.tar.gz -C /home/dev .profile && echo "Saved."

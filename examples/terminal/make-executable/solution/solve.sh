@@ -1,0 +1,2 @@
+#!/bin/bash
+chmod u+x backup.sh

@@ -1,0 +1,2 @@
+#!/bin/bash
+cp /solution/durations.py /app/durations.py
