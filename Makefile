@@ -38,7 +38,7 @@ test-agents: dev
 	$(BIN)/pytest tests/agents/libraries_check.py $(ARGS)
 
 test-examples: dev
-	$(BIN)/pytest tests/byo/examples_check.py tests/hosts/test_examples.py $(ARGS)
+	$(BIN)/pytest -m example $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

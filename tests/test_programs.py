@@ -62,7 +62,7 @@ def test_every_call_answers_to_the_approver_once(program, provider, run_cell):
     assert (record.state.memories, record.answer) == (["5"], "Nothing more.")
     offered, built_in, shell, unknown_field, _ = heard
     verbs = ("open", "read", "click", "type", "select", "upload", "screenshot", "handoff")
-    browser = {f"browser_{verb}" for verb in verbs}
+    browser = {f"browser_{verb}" for verb in (*verbs, "press", "back", "hover", "wait", "dialog")}
     assert offered == browser | {"remember", "recall", "ask", "read_file", "write_file", "list_files", "fetch", "shell"}
     assert "uid=" not in built_in
     assert "refused" in shell

@@ -73,6 +73,7 @@ class TestTheWheel:
         cells = sorted((cell.model, cell.status) for cell in latest(tmp_path).cells)
         assert cells == sorted((column, "pass") for column in columns * 2)
 
+    @pytest.mark.example
     def test_the_ten_git_cases_are_proved(self, installed, tmp_path):
         shutil.copytree(ROOT / "examples/git-and-support", tmp_path / "suite")
         said = installed("conch-eval verify --suite suite --tasks git", tmp_path)

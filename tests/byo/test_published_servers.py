@@ -124,6 +124,7 @@ def test_an_npx_server_is_installed_and_its_fetch_reaches_a_named_host(tmp_path,
     assert int(node_version.partition(".")[0]) >= 20
 
 
+@pytest.mark.example
 def test_the_time_server_on_an_old_sdk_passes_verify(tmp_path):
     cell = verify(ROOT / "examples/old-time-server", tmp_path)
     assert "T11:20:00+05:30" in results(cell)[0]

@@ -68,7 +68,7 @@ def test_a_private_marker_is_found_nowhere_but_under_local(provider, tmp_path):
 
     def reject(request):
         if b"rejected" in request.content:
-            return httpx.Response(400, json={"error": {"message": f"Bad prompt: {MARKER}"}})
+            return httpx.Response(400, json={"error": {"message": f"messages.1: Bad prompt: {MARKER}"}})
         return None
 
     results = [RESULT | {"snippet": MARKER}]

@@ -12,7 +12,7 @@ from harness.store.evidence import read_connections, read_remote_messages
 from harness.store.layout import Output
 from tests.support import ROOT, conch_eval
 
-pytestmark = pytest.mark.container
+pytestmark = [pytest.mark.container, pytest.mark.example]
 FETCH, REMOTE = ROOT / "examples/fetch-server", ROOT / "examples/remote-server"
 TOKEN = "a-token-for-the-parcels"
 

@@ -88,7 +88,7 @@ def test_a_live_run_is_left_alone_by_clean_resume_and_another_run(tmp_path, engi
     process, run_id = held()
     assert conch_eval("clean", cwd=tmp_path).returncode == 0
     assert "No unfinished run" in conch_eval("run", "--resume", cwd=tmp_path).stderr
-    assert conch_eval("run", "--models", "idle", "--tasks", "ask", cwd=tmp_path).returncode == 0
+    assert conch_eval("run", "--suite", "suite", "--models", "idle", "--tasks", "ask", cwd=tmp_path).returncode == 0
     assert len(leftovers(engine, run_id)) == 2  # the container and its volume, both labelled
     held.release.set()
     assert process.wait(timeout=120) == 0

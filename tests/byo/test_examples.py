@@ -1,12 +1,11 @@
-"""Proves each folder of examples/ in real cells. `make test-examples` runs this file.
-
-Its name keeps `make test` from collecting it, since the examples install large programs from PyPI.
-"""
+"""Proves each folder of examples/ in real cells. `make test-examples` runs this file."""
 
 import pytest
 
 from tests.harbor.folders import write_task
 from tests.support import ROOT, conch_eval, latest
+
+pytestmark = pytest.mark.example
 
 # Each of these reaches a server that must be started first, which tests/hosts/test_examples.py does.
 NEED_A_SERVER = ("fetch-server", "remote-server")
