@@ -56,7 +56,7 @@ async def find_element(page: "Page", ref: str) -> "Locator":
         except Error as error:
             if "aria-ref" not in error.message:  # which is how the ref of a frame that has gone fails
                 raise
-    raise ToolError(f"the page has no element with the ref {ref!r}; use one from the latest page text, such as e5")
+    raise ToolError(f"the page has no element with the ref {ref!r}; use one that the latest page text has after ref=")
 
 
 async def is_file_input(element: "Locator") -> bool:

@@ -304,6 +304,7 @@ def test_a_form_in_frames_or_a_shadow_root_is_used_with_its_password_masked(web,
     web.do("type", ref=page.ref("Name"), text="Ada")
     assert "Hello Ada" in web.do("click", ref=page.ref("Greet")).text
     assert "no element with the ref" in web.fails("click", ref="f999e1")
+    assert not re.search(r"e\d", web.fails("click", ref="submit"))  # a model would copy an example that is not there
 
 
 def test_a_long_page_is_read_in_parts(web):
