@@ -6,6 +6,7 @@ import sys
 
 from bench import measures
 from bench.comparison import print_comparison
+from bench.harbor import EXAMPLES, FEW_TASKS, print_harbor
 from bench.ours import timed_run
 from bench.phases import print_phases
 from bench.table import print_header, print_measure
@@ -13,7 +14,7 @@ from harness.errors import HarnessError
 from harness.paths import PACKAGE
 from harness.sandbox.docker.engine import DockerEngine
 
-DEFAULT_PARTS = ["comparison", "relay", "start", "image", "phases"]
+DEFAULT_PARTS = ["comparison", "harbor", "relay", "start", "image", "phases"]
 SLOW_PARTS = ["waiting", "scale"]
 
 
@@ -24,7 +25,8 @@ def main() -> None:
     parser.add_argument(
         "--samples", type=_positive, default=4, help="of the comparison at one job; four jobs run twice as many"
     )
-    parser.add_argument("--repeats", type=_positive, help="by default 1 for the comparison, and 3 for the rest")
+    parser.add_argument("--repeats", type=_positive, help="by default 1 for the two comparisons, and 3 for the rest")
+    parser.add_argument("--all-tasks", action="store_true", help="give Harbor all of examples/terminal, and not three")
     options = parser.parse_args()
 
     engine = DockerEngine()
@@ -37,6 +39,9 @@ def main() -> None:
 
     if "comparison" in options.only:
         print_comparison(engine, image, options.samples, options.repeats or 1)
+    if "harbor" in options.only:
+        tasks = sorted(path.parent.name for path in EXAMPLES.glob("*/task.toml")) if options.all_tasks else FEW_TASKS
+        print_harbor(tasks, options.repeats or 1)
 
     repeats = options.repeats or 3
     # Each is a generator, so nothing is measured until its rows are asked for.

@@ -1,9 +1,6 @@
 """Times one unchanged agent on three sides: in a bare container, as an agent row of ours, and under Inspect AI."""
 
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 import time
 import uuid
@@ -11,6 +8,7 @@ from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from bench.installs import INSTALLS, install_compose, install_packages
 from bench.ours import GUESTS, guest_command, guest_source, temporary_suite, timed, timed_run
 from bench.provider import loopback_provider
 from bench.table import print_header, print_row, spread
@@ -21,7 +19,6 @@ from harness.sandbox.docker.config import Config
 from harness.sandbox.docker.engine import DockerEngine
 
 INSPECT = "inspect-ai==0.3.298"
-_INSTALLS = Path(".bench").resolve()
 _ANSWER = "712.75"
 
 
@@ -101,33 +98,10 @@ class InspectSide(Side):
 
     def __init__(self, image: str) -> None:
         self._image = image
-        self._python = _INSTALLS / "inspect/bin/python"
-        installed = _INSTALLS / INSPECT
-        if not installed.exists():
-            subprocess.run([sys.executable, "-m", "venv", _INSTALLS / "inspect"], check=True)
-            pip = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-            subprocess.run([self._python, *pip, INSPECT, "openai"], check=True)
-            installed.touch()
-        self._environment = {**os.environ, **_install_compose(), "XDG_DATA_HOME": str(_INSTALLS / "data")}
+        self._python = install_packages("inspect", INSPECT, "openai") / "python"
+        self._environment = {**os.environ, **install_compose("Inspect AI"), "XDG_DATA_HOME": str(INSTALLS / "data")}
 
     def seconds(self, samples: int, jobs: int) -> float:
         """Time the whole program, its log included."""
         arguments = (GUESTS / "inspect_task.py", self._image, samples, jobs, *guest_command("agent"))
         return timed(self._python, *arguments, environment=self._environment).seconds
-
-
-def _install_compose() -> dict[str, str]:
-    """Install the Compose plugin under .bench/ if Docker has none, and return the variables that find it."""
-    if not shutil.which("docker"):
-        raise SetupError("Inspect AI needs the `docker` command. Install it.")
-    if subprocess.run(["docker", "compose", "version"], capture_output=True, check=False).returncode == 0:
-        return {}
-    plugin = _INSTALLS / "docker/cli-plugins/docker-compose"
-    if not plugin.exists():
-        if not shutil.which("micromamba"):
-            raise SetupError("Inspect AI needs `docker compose`. Install that plugin, or micromamba to fetch it.")
-        create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-        subprocess.run([*create, "--prefix", _INSTALLS / "compose", "docker-compose"], check=True)
-        plugin.parent.mkdir(parents=True, exist_ok=True)
-        plugin.symlink_to(next((_INSTALLS / "compose").rglob("docker-compose")))
-    return {"DOCKER_CONFIG": str(_INSTALLS / "docker")}
