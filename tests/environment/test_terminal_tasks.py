@@ -172,6 +172,7 @@ def test_after_grades_with_files_that_the_model_never_saw(tmp_path):
     assert again.returncode == 0 and "pass" in again.said, again.said
 
 
+@pytest.mark.example
 def test_claude_code_and_codex_solve_a_yaml_task_there(tmp_path, build):
     programs = ("claude-code", "codex")
     for program in programs:

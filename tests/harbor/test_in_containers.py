@@ -60,6 +60,10 @@ def cases(image):
             "solution/solve.sh": "rm deleted; mkdir -p in/cache cache; touch kept in/a.tmp cache/a /opt/left",
             "tests/test.sh": f"echo $(find /app /opt -mindepth 1 | sort) $(cat /logs/artifacts/who); {PASS}",
         },
+        "names-a-service": {
+            "solution/solve.sh": "echo '127.0.0.1 shop.test db.test # ours' >> /etc/hosts",
+            "tests/test.sh": f"echo $no_proxy; {PASS}",
+        },
         "slow-verifier": {"task.toml": "verifier.timeout_sec = 2", "tests/test.sh": f"{PASS}; sleep 600"},
         "planted": {
             "solution/solve.sh": f"{PASS}; echo '{{\"reward\": 1}}' > /logs/verifier/reward.json",
@@ -90,6 +94,7 @@ def test_a_set_runs_and_is_reported_rechecked_replayed_and_resumed(tmp_path, loc
         "Named image.v2": "nobody given none a${HOME} uploaded root root strict\n",
         "as-docker-builds-it": f"{local_image} .: .env .git Dockerfile run.sh .git: HEAD\n",
         "separate": "/app/in /app/in/cache /app/kept daemon\n",
+        "names-a-service": "localhost,127.0.0.1,::1,shop.test,db.test\n",
     }
     for task, output in printed.items():
         assert (cells[task].status, cells[task].reward) == ("pass", 1), done.said
@@ -109,10 +114,10 @@ def test_a_set_runs_and_is_reported_rechecked_replayed_and_resumed(tmp_path, loc
 
     markdown, html = ((tmp_path / ".evals" / name).read_text() for name in ("report.md", "report.html"))
     for report in (done.stdout, markdown, html):
-        assert "Mean reward" in report and "0.94" in report and "3 of 4" in report
+        assert "Mean reward" in report and "0.95" in report and "3 of 4" in report
     assert "<b>3 of 4" not in html
 
-    assert "7 checked again, 0 changed" in conch_eval("recheck", cwd=tmp_path).said
+    assert "8 checked again, 0 changed" in conch_eval("recheck", cwd=tmp_path).said
     again = conch_eval("repro", cells["Named image.v2"].id, cwd=tmp_path, env=env)
     assert again.returncode == 0 and "No departure" in again.said, again.said
     (suite / "partial/solution/solve.sh").write_text(FILES["solution/solve.sh"] + "true\n")

@@ -21,10 +21,19 @@ HOUSEKEEPING_SECONDS = 300  # for each of the host's own commands, such as one t
 # - A mark, and not the end of the output, says that the command is over, since what it left running holds the pipe.
 # - Once the host has stopped reading, the second `cat` takes over, so that what was left running can still print.
 # - When memory runs out, the kernel picks one of the command's processes, and not one of these.
+# - A name that /etc/hosts gives to the loopback is a service of the task's, so it is kept from the proxy as that is.
 _WRAPPER = r"""
 mark=$1 input_bytes=$2 folder=$3 command=$CONCH_EVAL_COMMAND
 unset CONCH_EVAL_COMMAND
 shell=$(command -v bash) || shell=/bin/sh
+set -f
+[ -z "$no_proxy" ] || [ ! -r /etc/hosts ] || while read -r address names && [ ${#no_proxy} -lt 8000 ]; do
+    case $address in 127.*)
+        for name in ${names%%#*}; do
+            [ "$name" = localhost ] || export no_proxy="$no_proxy,$name" NO_PROXY="$NO_PROXY,$name"
+        done
+    esac
+done </etc/hosts
 input=/dev/null
 if [ "$input_bytes" != 0 ]; then
     input=$(mktemp) && head -c "$input_bytes" > "$input" || exit
