@@ -20,7 +20,7 @@ Tasks = Annotated[
 Jobs = Annotated[int | None, Option(min=1, max=256, help="Cells at once. Default: from the cores and memory.")]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The output folder.")]
 SuiteFolder = Annotated[
-    Path | None, Option("--suite", exists=True, file_okay=False, metavar="DIR", help="Another suite.")
+    Path | None, Option("--suite", exists=True, file_okay=False, metavar="DIR", help="Another suite, or Harbor tasks.")
 ]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base URLs from this file too.")]
