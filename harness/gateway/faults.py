@@ -26,6 +26,7 @@ _ADVICE = {
     "rejected-request": "The provider rejected the request",
 }
 _WORKSPACE_ADVICE = f"The provider wants to be told the key's workspace; set {WORKSPACE_VARIABLE} to its id"
+_ROOM_ADVICE = "The room kept for the reply does not fit; give the row its true context, or a lower max_output_tokens"
 
 # An error inside a 200 has a name in place of a status.
 _STATUS_OF = {
@@ -70,6 +71,9 @@ _EVIDENCE = re.compile(
     ),
     re.IGNORECASE,
 )
+# A refusal with both of these counts the room that the row keeps for the reply, which the model has no say in.
+_CONTEXT_LIMIT = re.compile(r"context[ _](length|window|size|limit)|must be <=", re.IGNORECASE)
+_ROOM_FOR_REPLY = re.compile(r"max_(\w+_)?tokens|[1-9]\d* (in the (completion|output)|output tokens)", re.IGNORECASE)
 # Unless it gives such a path, an error that speaks of these may be the fault of the account or the server.
 _DOUBT = re.compile(
     r"organi[sz]ation|account|workspace|subscription|billing|\b(plan|tier|policy|quota|region|admin\w*)\b"
@@ -94,7 +98,8 @@ class ProviderFailure(NamedTuple):
         """Return this refusal as the fault of the account or the endpoint, since a minimal request got it too."""
         if self.cause not in ("unexplained-refusal", "rejected-request"):
             return self
-        return self._replace(cause="account-fault", reason=f"{_ADVICE['account-fault']}. {self.message}")
+        advice = _ROOM_ADVICE if _lacks_room_for_reply(self.message) else _ADVICE["account-fault"]
+        return self._replace(cause="account-fault", reason=f"{advice}. {self.message}")
 
 
 def classify(status: int, headers: Mapping[str, str], body: str, key_variable: str) -> ProviderFailure:
@@ -118,6 +123,8 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
     advice = _ADVICE[cause].format(key=key_variable or "the row's key_variable")
     if WORKSPACE_HEADER in message.lower() and 400 <= status < 429:
         cause, advice = "account-fault", _WORKSPACE_ADVICE
+    elif cause == "unexplained-refusal" and _lacks_room_for_reply(message[:4000]):
+        advice = _ROOM_ADVICE
     elif "support image" in message:
         advice += "; if the model cannot see, give its row sees=False"
     if wait is None:
@@ -142,9 +149,15 @@ def _cause(status: int, codes: list[str], message: str, fields: tuple[str, ...],
     for cause, wording in _WORDING.items():
         if wording.search(message):
             return cause
+    if _lacks_room_for_reply(message):
+        return "unexplained-refusal"
     if _blames_the_content(" ".join([message, *codes]), fields):
         return "rejected-request"
     return "unknown-model" if status == 404 else "unexplained-refusal"
+
+
+def _lacks_room_for_reply(message: str) -> bool:
+    return bool(_CONTEXT_LIMIT.search(message) and _ROOM_FOR_REPLY.search(message))
 
 
 def _blames_the_content(text: str, fields: tuple[str, ...]) -> bool:

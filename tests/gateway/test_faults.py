@@ -77,6 +77,24 @@ def test_a_refusal_of_the_conversation_or_the_tools_is_a_fail(error):
     assert RULES[classify(400, {}, json.dumps({"error": error}), "KEY").cause].status == "fail"
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "'max_tokens' or 'max_completion_tokens' is too large: 16000. This model's maximum context length is 8192.",
+        "The maximum context length is 8192. You asked for 17200 (1200 in the messages, 16000 in the completion).",
+        "The maximum context length is 8192 tokens. You asked for 17200 (1200 of text input, 16000 in the output).",
+        "This model's maximum context length is 8192 tokens. However, you requested 16000 output tokens.",
+        "input length and `max_tokens` exceed context limit: 198000 + 8192 > 200000",
+        "`inputs` tokens + `max_new_tokens` must be <= 4096.",
+    ],
+)
+def test_no_room_for_the_reply_is_the_rows_fault(message):
+    failure = classify(400, {}, json.dumps({"error": {"message": message, "param": "messages"}}), "KEY")
+    assert (failure.cause, failure.on_every_request().cause) == ("unexplained-refusal", "account-fault")
+    assert "give the row its true context" in failure.reason
+    assert "give the row its true context" in failure.on_every_request().reason
+
+
 @pytest.mark.parametrize("status", [400, 405, 410, 413, 415, 422, 451])
 @pytest.mark.parametrize(
     "error",
