@@ -21,6 +21,7 @@ _NO_NETWORK_PHRASES = (
     "network is unreachable",
     "network unreachable",
     "no route to host",
+    "connection refused",  # the cell's loopback is not the host's
     "name resolution",
     "name or service not known",
     "no address associated with hostname",
@@ -37,6 +38,7 @@ _NO_NETWORK_PHRASES = (
 _NO_NETWORK_CODES = (
     "ENOTFOUND",
     "EAI_AGAIN",
+    "ECONNREFUSED",
     "ENETUNREACH",
     "EHOSTUNREACH",
     "gaierror",

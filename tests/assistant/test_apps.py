@@ -135,6 +135,8 @@ def test_a_call_that_fails_for_want_of_a_network_is_noted_whatever_the_client_is
         "httpx.ConnectError: All connection attempts failed",
         "[Errno -2] Name or service\n      not known",
         "TypeError: fetch failed",
+        "<urlopen error [Errno 111] Connection refused>",
+        "connect ECONNREFUSED 127.0.0.1:8080",
         "getaddrinfo EAI_AGAIN api.example.com",
         "dial tcp: lookup api.example.com: no such host",
         "curl: (6) Could not resolve host: example.com",
