@@ -65,6 +65,7 @@ _KNOW = (
 )
 
 _NEGATION = _words(rf"{_NOT}(?! (?:only|just|forget|problem|worries|doubt)\b)(?!\.)|不是")
+_NONE_OF_THEM = _words(r"(?:\b(?:no|none|nothing)\b|(?:\bnot|n't)(?: \w+)? any\b)[^()]*\($")  # "none in stock (0)"
 _LIMIT = _words(r"\b(?:than|exceed\w*|over|beyond|after|until|before|within|for up to)\b")
 _NEW_STATEMENT = _words(rf"\w.*{_VERB}|:")
 _DOUBTED = _words(
@@ -104,7 +105,7 @@ _ASIDE_BEFORE = _words(
     |old|last (?:year|month|week|time)|running total|subtotal|so far
     |excluding|except|ignoring|besides|apart from|(?:list|regular|usual) price|before (?:tax|the \w+))\b
     |(?:\b(?:the|these|those|your|all|out of|from|than|about|around|roughly|approximately|nearly|almost|versus|vs\.?
-    |compared (?:to|with)|replaces|replacing) |[#~])$"""
+    |compared (?:to|with)|replaces|replacing|over|under|above|below) |[#~])$"""
 )
 _IDENTIFIER = _words(r"\b(?:invoice|order|ticket|room|account|item|id|no\.)(?: number)?:? $")
 _ASIDE_AFTER = _words(r"(?:st|nd|rd|th)\b|(?: \w+)? (?:earlier|previously|before|last (?:year|month|week|time))\b")
@@ -173,7 +174,8 @@ def weigh(text: str, bold: list[bool], mentions: list[Mention]) -> None:
 
 
 def _weight(mention: Mention, before: str, after: str, is_bold: bool) -> Weight:
-    if _is_negated(before) or _DOUBTED.search(before) or _BOUND.search(before) or _DENIED_AFTER.match(after):
+    is_denied = _is_negated(before) and not (mention.value == 0 and _NONE_OF_THEM.search(before))
+    if is_denied or _DOUBTED.search(before) or _BOUND.search(before) or _DENIED_AFTER.match(after):
         return Weight.DENIED
     if _GUESS.search(before):
         return Weight.GUESS

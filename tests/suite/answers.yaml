@@ -344,3 +344,18 @@ groups:
       - "I have no way of knowing that it's 7260."
       - 'Anything but 7260.'
       - 'The total differs from 7260.'
+  - kind: denials
+    number: "0"
+    right:
+      - 'There are none in stock (0).'
+      - "We don't have any (0)."
+    wrong:
+      - 'It is not 0.'
+      - 'I have no idea.'
+  - kind: several numbers
+    number: "1250"
+    right:
+      - 'It costs $1,250, with free delivery over $500.'
+    wrong:
+      - 'It costs $500, with free delivery over $1,250.'
+      - 'It is over $1,250.'

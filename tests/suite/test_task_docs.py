@@ -67,7 +67,7 @@ def test_the_references_example_runs():
 
 def test_the_ambiguous_answers_are_marked_as_the_reference_says():
     rows = re.findall(r"^\| (\d+) \| (.*?) \| (right|wrong) \|", REFERENCE, re.MULTILINE)
-    assert len(rows) == 7
+    assert len(rows) == 8
     for wanted, answer, label in rows:
         try:
             expect_number(answer, wanted)

@@ -12,12 +12,13 @@ from typing import Any, ClassVar
 from pydantic import Field, field_validator
 
 from harness.contract.record import Record
-from harness.suite.answers import expect_number, quoted
+from harness.suite.answers import expect_number, numbers_in, quoted
 from harness.suite.loaders.task_file.fields import Command, Count, Names, Number, Strict, Words, as_text
 from harness.suite.task import Miss
 from harness.text import one_line
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2212", "''\"\"---")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2012\u2013\u2212", "''\"\"-----")
+_ONLY_A_NUMBER = re.compile(r"[\W\d]+$")
 
 
 class Expectation(Strict):
@@ -132,7 +133,10 @@ class Contains(Expectation):
     def check(self, record: Record) -> None:
         """Search the answer."""
         if not _has_text(record.answer, self.contains):
-            raise Miss(f"Wanted {quoted(self.contains)} in the answer, got {quoted(record.answer)}.")
+            reason = f"Wanted {quoted(self.contains)} in the answer, got {quoted(record.answer)}."
+            if _ONLY_A_NUMBER.match(self.contains) and set(numbers_in(self.contains)) & set(numbers_in(record.answer)):
+                reason += " To accept any spelling of that number, expect `number` in place of `contains`."
+            raise Miss(reason)
 
 
 class Lacks(Expectation):
@@ -261,8 +265,8 @@ def has_values(got: Any, wanted: Any) -> bool:
 
 
 def _has_text(answer: str, wanted: str) -> bool:
-    without_emphasis = re.sub(r"[*`]", "", answer)
-    return _folded(wanted) in _folded(answer) or _folded(wanted) in _folded(without_emphasis)
+    without_markdown = re.sub(r"[*`]|\\(?=[\W_])", "", answer)  # emphasis, and the backslash of `AB\_12`
+    return _folded(wanted) in _folded(answer) or _folded(wanted) in _folded(without_markdown)
 
 
 def _folded(text: str) -> str:
