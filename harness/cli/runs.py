@@ -1,8 +1,7 @@
 """Defines `run` and `verify`."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Exit, Option
 
@@ -12,9 +11,6 @@ from harness.cli.options import AllowHosts, EnvFile, Jobs, Models, Out, SuiteFol
 from harness.errors import unknown
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
-
-if TYPE_CHECKING:
-    from harness.contract.results import Run
 
 # With plain `reference`, these cover each wire format and each program.
 _ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
@@ -65,6 +61,7 @@ def verify(
     allow_hosts: AllowHosts = None,
 ) -> None:
     """Show that every task passes on `reference` and fails on `idle`."""
+    from harness.cli.proof import print_proof
     from harness.gateway.providers import PROVIDERS
 
     asked = [name.lower() for name in names("--engines", engines)]
@@ -85,43 +82,5 @@ def verify(
         confirm=False,
     )
     made = make(settings, environment_with(env_file))
-    sound = _print_proof(made, folder)
+    sound = print_proof(made, folder, suite)
     raise Exit(exit_status(made, failed=not sound))
-
-
-def _print_proof(made: "Run", folder: Path) -> bool:
-    """Print what the controls proved, and say whether every cell that ran ended as it must."""
-    from harness.analysis.formatting import plural
-    from harness.cli.progress import plain_console
-
-    console, sound = plain_console(), True
-    only_forbid = {task.id for task in made.tasks if task.idle_passes}
-    not_proved: dict[str, str] = {}  # the reason, by task
-    for model in made.models:
-        wanted = "fail" if model.name == "idle" else "pass"
-        right, tried, lines = 0, 0, []
-        for cell in made.cells:
-            if cell.model != model.name:
-                continue
-            if cell.cause == "unavailable" and not model.skipped:
-                not_proved[cell.task] = cell.reason
-            elif cell.cause == "unavailable":
-                lines.append(f"  {cell.id}: {cell.status}. {cell.reason}")
-            elif model.name == "idle" and cell.status == "pass" and cell.task in only_forbid:
-                not_proved.setdefault(cell.task, "It only forbids, so a model that does nothing passes it.")
-            elif cell.status == wanted:
-                right, tried = right + 1, tried + 1
-            else:
-                tried, sound = tried + 1, False
-                reason = cell.reason or "Its check passes a model that does nothing."
-                lines.append(f"  {cell.id}: {cell.status}. {reason}")
-        console.print("\n".join([f"{model.name}: {right} of {tried} {wanted}, as they must", *lines]))
-    for task, reason in not_proved.items():
-        console.print(f"{task}: not proved. {reason}")
-    if not sound:
-        console.print(f"Not verified. Read a cell with: conch-eval show CELL --out {folder}")
-    elif not_proved:
-        console.print(f"Nothing is wrong with what ran, but {plural(len(not_proved), 'task')} could not be proved.")
-    else:
-        console.print("Verified.")
-    return sound

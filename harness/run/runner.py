@@ -29,7 +29,7 @@ from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
-from harness.run.tool_names import require_tools
+from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.run.workers import Workers
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.store.baseline import earlier_runs, find_baseline
@@ -83,6 +83,7 @@ def run_suite(
             environment_images=EnvironmentImages(store, ready.suite.folder),
         )
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
+        run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images, ready.resolver, progress.say))
 
         journal = Journal(Output(settings.out, ready.local), plan.run.id)
         with backend.owning(plan.run.id, journal.folder / LOCK):

@@ -1,12 +1,13 @@
-"""Finds a task file's misspelt tools before the run's cells start. A server's tools are known only once it runs."""
+"""Finds misspelt tools before the run's cells start. A server's tools are known only once it runs."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record, UnknownToolError
+from harness.contract.tools import suggestion
 from harness.errors import UsageError
 from harness.locks import LOCK
 from harness.run.cell import RunContext, run_cell
@@ -15,6 +16,7 @@ from harness.run.providers import ModelResolver
 from harness.run.spec import planned_setup
 from harness.store.layout import load_record
 from harness.suite.task import Check
+from harness.suite.variant import Variant
 
 
 async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver) -> None:
@@ -33,6 +35,47 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
         listings[offered] = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
         if problem := _unknown_tool(task.check_tools, listings[offered]):
             raise UsageError(problem)
+
+
+async def warn_of_unused_descriptions(
+    plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver, warn: Callable[[str], None]
+) -> None:
+    """Warn of each tool that a variant describes and no task offers. It may belong to a task that was left out."""
+    variants = {model.variant.name: model.variant for model in plan.models if model.variant and not model.skipped}
+    for variant in variants.values():
+        offered = await _offered_with(variant, plan, context, images, resolver)
+        for name in variant.descriptions:
+            if offered is not None and name not in offered:
+                warn(
+                    f"The variant {variant.name} describes {name!r}, which no task of this run starts with, "
+                    f"so that description may change nothing. {suggestion(name, sorted(offered))}"
+                )
+
+
+async def _offered_with(
+    variant: Variant, plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver
+) -> set[str] | None:
+    """List tools until all that the variant describes are found. Return `None` if a task's could not be listed."""
+    offered: set[str] = set()
+    listed = set()
+    for task in plan.tasks:
+        if offered >= variant.descriptions.keys():
+            break
+        if task.skip:
+            continue
+        try:
+            script = task.script_for(plan.run.seed, 1)
+        except Fault:
+            return None
+        if (key := repr((script.apps, script.tools))) in listed:
+            continue
+        listed.add(key)
+        (idle,) = await resolver.resolve([f"idle+{variant.name}"])
+        listing = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
+        if listing is None or listing.tools is None:
+            return None
+        offered.update(name for tool in listing.tools for name in (tool.name, tool.original_name))
+    return offered
 
 
 def _unknown_tool(check_tools: Check, listing: Record | None) -> str | None:

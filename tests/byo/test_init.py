@@ -60,6 +60,28 @@ def test_verify_says_which_cases_it_could_not_prove(tmp_path):
 
 
 @pytest.mark.container
+def test_verify_warns_of_a_solution_whose_call_failed(tmp_path):
+    (tmp_path / "tasks").mkdir()
+    case = "{id: a, expect: [called: read_file], solution: [{call: read_file, with: {path: gone.txt}}, say: Done]}"
+    (tmp_path / "tasks/a.yaml").write_text(f"prompt: Hi\ntools: [read_file]\ncases: [{case}]")
+    done = conch_eval("verify", "--suite", ".", cwd=tmp_path)
+    assert "a: passed, but its solution's call of read_file failed" in done.stdout
+    assert (done.returncode, "Verified, with 1 warning." in done.stdout) == (0, True)
+
+
+@pytest.mark.container
+def test_a_description_of_no_tool_is_warned_of(tmp_path):
+    conch_eval("init", "suite", cwd=tmp_path)
+    variant = "Variant('v', descriptions={'count_stock': 'a', 'count_stok': 'b'})"
+    (tmp_path / "suite/models.py").write_text(f"from harness import Variant\nVARIANTS = [{variant}]")
+    done = conch_eval("run", "--suite", "suite", "--models", "idle+v", cwd=tmp_path)
+    said = " ".join(done.said.split())
+    assert said.count("The variant v describes") == 1
+    assert "describes 'count_stok'" in said
+    assert "Did you mean 'count_stock'?" in said
+
+
+@pytest.mark.container
 def test_a_misspelt_tool_of_a_server_stops_the_run_before_its_cells(tmp_path):
     conch_eval("init", "suite", cwd=tmp_path)
     path = tmp_path / "suite/tasks/in_stock.yaml"

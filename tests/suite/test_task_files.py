@@ -260,6 +260,24 @@ def test_a_mistake_is_named_with_its_file_and_line(tmp_path, text, message):
     assert raised.value.exit_status == 2
 
 
+@pytest.mark.parametrize(("wanted", "answer"), [("3-5 days", "In 3\u20135 days."), ("AB_12", "It is AB\\_12.")])
+def test_a_dash_or_a_markdown_escape_hides_no_text(tmp_path, wanted, answer):
+    tasks = load(tmp_path, f"prompt: Hi\ncases: [{{id: a, expect: [contains: {wanted}]}}]")
+    assert verdict(tasks["a"], answer) is None
+
+
+def test_a_number_that_is_spelt_otherwise_gets_a_hint(tmp_path):
+    task = load(tmp_path, "prompt: Hi\ncases: [{id: a, expect: [contains: 1250]}]")["a"]
+    assert "expect `number`" in verdict(task, "It is $1,250.")
+    assert "expect `number`" not in verdict(task, "It is $1,350.")
+
+
+def test_variants_under_another_name_are_not_passed_over(tmp_path):
+    (tmp_path / "models.py").write_text("from harness import Variant\nMODELS = []\nVARIANT = [Variant('a')]")
+    with pytest.raises(HarnessError, match="lists variants as `VARIANT`"):
+        load(tmp_path, "prompt: Hi\ncases: [{id: a, expect: [contains: x]}]")
+
+
 def test_a_file_from_windows_gives_the_same_tasks(tmp_path):
     text = "cases:\n- id: a\n  prompt: |\n    One\n    Two\n  expect: [contains: x]\n"
     plain = load(tmp_path, text)["a"].digest

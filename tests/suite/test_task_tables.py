@@ -115,6 +115,8 @@ def test_a_shell_prints_a_cell_unchanged_inside_any_quotes(cell, form):
             ROWS.replace("question", "questions"),
             r"a.yaml:1: .*rows.csv lacks a column.* Did you mean 'questions'",
         ),
+        (FILE.replace("{{ question }}", "{Question}"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
+        (FILE + "temperature: 0", ROWS, "a.yaml:6: `temperature` is not a field of a task.*models.py"),
         (FILE, ROWS.replace("id,", "name,"), "rows.csv:1: No column is named 'id'"),
         (FILE, ROWS + "A,Again,x,", r"rows.csv:5: The id 'a' is also at .*rows.csv:2\."),
         (FILE, ROWS + ",No id,x,", "rows.csv:5: `id` is empty"),

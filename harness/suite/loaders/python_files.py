@@ -54,6 +54,9 @@ def load_models(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
     if not path.exists():
         return {}, {}
     names = _run_file(path, path.parent)
+    for name, value in names.items():
+        if "VARIANTS" not in names and isinstance(value, list | tuple) and _has(value, Variant):
+            raise UsageError(f"{path} lists variants as `{name}`, which is not read. Name that list `VARIANTS`.")
     rows: Any = names.get("MODELS", [] if "VARIANTS" in names else None)
     if not _is_list_of(rows, Model):
         raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")

@@ -15,6 +15,7 @@ from harness.suite.loaders.task_file.fields import FieldError
 from harness.suite.loaders.task_file.tables import Row, Table, column_name
 
 _PLACEHOLDER = re.compile(r"""\{\{\s*(?:(?P<braces>'\{\{'|"\{\{")|(?P<column>[^{}"'\s][^{}"\n]*?))\s*\}\}""")
+_SINGLE_BRACES = re.compile(r"(?<![{$])\{([^{}]+)\}")
 _THOUSANDS_OR_DECIMALS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 Fill = Callable[[Row], Any]
@@ -27,7 +28,9 @@ class Template:
         self._table = table
         self.columns: dict[str, None] = {}  # those in use, in order
         self._fields = fields
+        self._in_single_braces: dict[str, Location] = {}
         self._fill = self._compile(fields, ())
+        self._refuse_single_braces()
         self._optional = self._optional_expectations(fields.get("expect"))
 
     def fill(self, row: Row) -> dict[str, Any]:
@@ -40,6 +43,13 @@ class Template:
     def left_out(self, row: Row) -> list[int]:
         """Return the indexes of the expectations that do not apply to a row, since their one cell is empty."""
         return [index for index, column in self._optional.items() if not row[column]]
+
+    def _refuse_single_braces(self) -> None:
+        """Refuse `{column}` for a column that nothing else uses, since each case would be sent those very words."""
+        for column, location in self._in_single_braces.items():
+            if column in self._table.columns and column not in self.columns and column != "id":
+                fix = "Write {{ " + column + " }}, or rename the column if the braces are meant as text."
+                raise FieldError(location, f"The column {column!r} is in single braces, so it is not filled in. {fix}")
 
     def _optional_expectations(self, expectations: Any) -> dict[int, str]:
         optional = {}
@@ -84,6 +94,8 @@ class Template:
         return fill_dict
 
     def _compile_text(self, text: str, location: Location) -> Fill | None:
+        for written in _SINGLE_BRACES.findall(text):
+            self._in_single_braces.setdefault(column_name(written), location)
         pieces, columns = self._split(text, location)
         if not columns:
             return None if pieces == [text] else lambda row: pieces[0]

@@ -21,6 +21,16 @@ _NESTED: dict[str | int, type[BaseModel]] = {
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}
+_MODEL_SETTINGS = (
+    "model",
+    "models",
+    "providers",
+    "variants",
+    "temperature",
+    "effort",
+    "max_tokens",
+    "max_output_tokens",
+)
 _WANTED = {
     "string_type": "must be text. Put it in quotes",
     "string_pattern_mismatch": "is empty. Give it a value",
@@ -56,6 +66,8 @@ def _unknown_field(location: Location, owner: type[BaseModel]) -> str:
     name = str(location[-1])
     if name in KINDS and len(location) == 1:
         return f"`{name}` is an expectation. Put it in the list under `expect`."
+    if name in _MODEL_SETTINGS and len(location) == 1:
+        return f"`{name}` is not a field of a task. Models, their settings and variants go in the suite's models.py."
     if (location[0] == "expect" and name in KINDS) or (location[0] == "solution" and name in STEPS):
         return f"`{name}` must be an item of its own. Start its line with a dash."
     return _unknown("field", name, [field.alias or own for own, field in owner.model_fields.items()])

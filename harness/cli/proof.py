@@ -1,0 +1,63 @@
+"""Prints what `verify` proved."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.analysis.formatting import plural
+from harness.cli.progress import plain_console
+from harness.contract.results import Run
+from harness.store.layout import Output, load_record
+from harness.suite.load import load_suite
+from harness.text import one_line
+
+
+def print_proof(made: Run, folder: Path, suite: Path | None) -> bool:
+    """Print what the controls proved, and say whether every cell that ran ended as it must."""
+    console, sound = plain_console(), True
+    only_forbid = {task.id for task in made.tasks if task.idle_passes}
+    not_proved: dict[str, str] = {}  # the reason, by task
+    for model in made.models:
+        wanted = "fail" if model.name == "idle" else "pass"
+        right, tried, lines = 0, 0, []
+        for cell in made.cells:
+            if cell.model != model.name:
+                continue
+            if cell.cause == "unavailable" and not model.skipped:
+                not_proved[cell.task] = cell.reason
+            elif cell.cause == "unavailable":
+                lines.append(f"  {cell.id}: {cell.status}. {cell.reason}")
+            elif model.name == "idle" and cell.status == "pass" and cell.task in only_forbid:
+                not_proved.setdefault(cell.task, "It only forbids, so a model that does nothing passes it.")
+            elif cell.status == wanted:
+                right, tried = right + 1, tried + 1
+            else:
+                tried, sound = tried + 1, False
+                reason = cell.reason or "Its check passes a model that does nothing."
+                lines.append(f"  {cell.id}: {cell.status}. {reason}")
+        console.print("\n".join([f"{model.name}: {right} of {tried} {wanted}, as they must", *lines]))
+    for task, reason in not_proved.items():
+        console.print(f"{task}: not proved. {reason}")
+    warnings = list(_failed_calls(made, folder, suite))
+    for warning in warnings:
+        console.print(warning)
+    if not sound:
+        console.print(f"Not verified. Read a cell with: conch-eval show CELL --out {folder}")
+    elif not_proved:
+        console.print(f"Nothing is wrong with what ran, but {plural(len(not_proved), 'task')} could not be proved.")
+    else:
+        console.print(f"Verified, with {plural(len(warnings), 'warning')}." if warnings else "Verified.")
+    return sound
+
+
+def _failed_calls(made: Run, folder: Path, suite: Path | None) -> Iterator[str]:
+    """Warn of each task file's case that passed though a call failed, since its `say` does not read the results."""
+    files = load_suite(suite).task_files
+    for cell in made.cells:
+        if cell.model != "reference" or cell.status != "pass" or files[cell.task.lower()].suffix in (".py", ".toml"):
+            continue
+        record = load_record(Output(folder).require_cell_folder(made.id, cell))
+        if failed := next((event for event in record.events if event.kind == "result" and event.failed), None):
+            yield (
+                f"{cell.task}: passed, but its solution's call of {one_line(failed.name, 80)} failed. "
+                f"Unless that is meant, mend the call. It gave: {one_line(failed.text, 200)}"
+            )
