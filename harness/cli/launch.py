@@ -52,7 +52,11 @@ def show_plan(settings: Settings, environment: dict[str, str]) -> None:
         cells, header = list(ready.plan.cells()), ready.plan.run
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.model.model_id}")
-    skipped = Counter((cell.model.name, cell.unavailable.reason) for cell in cells if cell.unavailable)
+    skipped: Counter[tuple[str, str]] = Counter()
+    for cell in cells:
+        if cell.unavailable:
+            task = f"{cell.task.id}: " if cell.task.skip else ""
+            skipped[cell.model.name, task + cell.unavailable.reason] += 1
     for (model, reason), count in skipped.items():
         console.print(f"{model}: {count} skipped. {reason}")
     console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")

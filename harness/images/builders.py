@@ -146,7 +146,7 @@ class _BuildLog:
         self._last_lines: deque[str] = deque(maxlen=KEPT_LINES)
 
     def add(self, line: str) -> None:
-        if line.strip():
+        if line.strip() and not line.startswith((" ---> ", "Removing intermediate container")):  # only ids
             self._last_lines.append(line[-1000:].rstrip() + "\n")
         if _STEP.match(line):
             self._say("  " + one_line(line, 76))

@@ -3,7 +3,7 @@
 import asyncio
 import errno
 from collections.abc import Awaitable, Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,6 @@ class RunContext:
         """Return a task's environment with the ids of its images, which may be built now. Raises `Fault`."""
         if task.environment is None or self.environment_images is None:
             return None
-        self.apps.require_variables(replace(task.environment, solution=None))  # before a build is spent on it
         return await self.environment_images.with_ids(task.environment)
 
 

@@ -18,6 +18,7 @@ from harness.suite.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
 from harness.suite.files import read_files
 from harness.suite.load import Suite
+from harness.suite.task import Task
 
 
 def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], *, resumed: bool) -> Plan:
@@ -46,7 +47,17 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
     _require_apps(plan, used_apps, apps, say)
     if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
         say(notice)
-    return replace(plan, run=plan.run.model_copy(update={"tasks": infos}))
+    tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
+    return replace(plan, run=plan.run.model_copy(update={"tasks": infos}), tasks=tasks)
+
+
+def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:
+    if task.environment and not task.skip:
+        try:
+            apps.require_variables(replace(task.environment, solution=None))  # only `reference` needs the solution's
+        except Fault as fault:
+            return replace(task, skip=str(fault))
+    return task
 
 
 def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) -> list[str]:

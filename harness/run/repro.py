@@ -9,6 +9,7 @@ from harness import backends
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.hosts import Connection
+from harness.contract.outcomes import Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
 from harness.errors import SetupError, UsageError, unknown
@@ -75,6 +76,11 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
     resolver = ModelResolver(asked.suite, environment, say)
+    if spec.environment:
+        try:
+            resolver.apps.require_variables(spec.environment)
+        except Fault as fault:
+            raise UsageError(f"{asked.cell.id} cannot run again, since a variable is never stored. {fault}") from None
     for name in (name for name, app in spec.apps.items() if app.remote):
         say(_remote_notice(name, resolver.apps, live=asked.live))
 

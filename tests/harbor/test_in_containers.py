@@ -120,6 +120,8 @@ def test_a_set_runs_and_is_reported_rechecked_replayed_and_resumed(tmp_path, loc
     assert "8 checked again, 0 changed" in conch_eval("recheck", cwd=tmp_path).said
     again = conch_eval("repro", cells["Named image.v2"].id, cwd=tmp_path, env=env)
     assert again.returncode == 0 and "No departure" in again.said, again.said
+    without = conch_eval("repro", cells["Named image.v2"].id, cwd=tmp_path)
+    assert without.returncode == 2 and "needs GIVEN_WORD" in " ".join(without.said.split()), without.said
     (suite / "partial/solution/solve.sh").write_text(FILES["solution/solve.sh"] + "true\n")
     assert "The task partial has changed" in conch_eval("run", "--resume", cwd=tmp_path, env=env).said
 

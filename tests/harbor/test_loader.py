@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from harness import Collect, HealthCheck, load_suite
+from harness import Chat, Collect, HealthCheck, Miss, Record, load_suite
 from harness.contract.results import SAFE_NAME, cell_id
 from harness.errors import UsageError
 from harness.run.runner import planning
 from harness.run.settings import Settings
 from harness.suite.apps import Apps
+from harness.suite.solving import Seen
 from tests.harbor.folders import DOCKERFILE, FILES, write_task
 from tests.support import ROOT, conch_eval
 
@@ -144,6 +145,25 @@ def test_a_task_that_needs_more_is_skipped_and_the_rest_is_not(tmp_path, changes
     write_task(tmp_path / "plain", {"task.toml": "environment.gpus = 0"})
     needy, plain = load_suite(tmp_path).tasks.values()
     assert needy.skip.startswith(f"It needs {need}") and not plain.skip
+
+
+def test_a_dry_run_names_each_task_that_would_be_skipped(tmp_path):
+    write_task(tmp_path / "windows", {"tests/test.sh": b"#!/bin/bash\r\ntrue\r\n"})
+    write_task(tmp_path / "unset", {"task.toml": 'verifier.env = {A = "${NOT_SET_HERE}"}'})
+    done = conch_eval("run", "--suite", tmp_path, "--models", "idle", "--dry-run", cwd=tmp_path)
+    said = " ".join(done.stdout.split())
+    assert "idle: 1 skipped. windows: Its tests/test.sh has CRLF line endings" in said
+    assert "idle: 1 skipped. unset: Its environment needs NOT_SET_HERE" in said
+    assert "Cells that would run: 0" in said
+
+
+def test_a_solution_that_broke_is_named_in_the_miss(tmp_path):
+    write_task(tmp_path / "a", {})
+    task = load_suite(tmp_path).task("a")
+    answer = task.solve(Chat(results=[Seen("no such file\n[exit status 3]")]))
+    files, events = {"/logs/verifier/reward.txt": b"0"}, [{"kind": "reply", "text": answer}]
+    with pytest.raises(Miss, match=r"solution ended with: no such file \[exit status 3\]"):
+        task.check(Record(script=task.script_for(0, 1), events=events, after={"status": 0}, files=files))
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def record(txt=None, json=None, **after):
         ({"txt": "1", "json": '\ufeff{"speed": 1, "reward": 0.5}\r\n'}, 0.5),
         ({"json": '{"score": 3}'}, 3),
         ({"json": '{"right": 1, "fast": true}'}, 1),
-        ({"json": '{"right": 0, "lines": 500}'}, 0.5),
+        ({"json": '{"right": 0, "fast": 1}'}, 0.5),
     ],
 )
 def test_a_reward_of_one_or_more_passes(files, value):
@@ -38,6 +38,7 @@ def test_a_reward_of_one_or_more_passes(files, value):
 
 BAD_TEXT = ["", " \n", "yes", "1 1", "nan", "inf", "1e999"]
 BAD_JSON = ["", "{", "1", "[1]", "{}", '{"reward": "1"}', '{"reward": NaN}', '{"reward": 1, "a": null}']
+BAD_JSON.append('{"passed": 3, "failed": 2}')
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def _load(folder: TaskFolder) -> Task:
         raise UsageError(f"The folder {name!r} has a character that cannot be printed in its name. Rename it.")
     settings = folder.text("task.toml", "Every Harbor task has one. Add it; an empty one will do.")
     config = parse_config(settings, folder.path / "task.toml")
-    skip = _reason_to_skip(config, folder)
+    skip = _reason_to_skip(config, folder) or _windows_script(folder)
     instruction = "" if skip else _instruction(folder)  # a task with steps has none
 
     system = SYSTEM
@@ -77,8 +77,10 @@ def _load(folder: TaskFolder) -> Task:
 
 
 def _run_solution(chat: Chat) -> str:
-    chat.call("shell", command="/solution/solve.sh")
-    return "I ran the task's solution."
+    output = chat.call("shell", command="/solution/solve.sh").text
+    if output.endswith("[exit status 0]"):
+        return "I ran the task's solution."
+    return f"{reward.SOLUTION_FAILED}: {output[-150:]}"
 
 
 def _instruction(folder: TaskFolder) -> str:
@@ -89,6 +91,15 @@ def _instruction(folder: TaskFolder) -> str:
     if not lines:
         raise UsageError(f"{folder.path / 'instruction.md'} has no prompt. Write there what the model is to do.")
     return "\n".join(lines)
+
+
+def _windows_script(folder: TaskFolder) -> str:
+    """Say so if the tests cannot start for their line endings, which Git on Windows may have changed."""
+    if not folder.has("tests/test.sh"):
+        return ""
+    with folder.require("tests/test.sh", "Add it.").open("rb") as file:
+        has_crlf = file.readline(1000).endswith(b"\r\n")
+    return "Its tests/test.sh has CRLF line endings, which a shell cannot run. Save it with LF." if has_crlf else ""
 
 
 def _reason_to_skip(config: TaskConfig, folder: TaskFolder) -> str:

@@ -11,6 +11,7 @@ from harness.text import one_line
 REWARD_JSON = "/logs/verifier/reward.json"
 REWARD_TEXT = "/logs/verifier/reward.txt"
 PASS_MARK = 1
+SOLUTION_FAILED = "The task's solution ended with"  # how `reference` starts its answer then
 QUOTED_CHARACTERS = 340  # of the verifier's output, so that a reason fits in a report's line
 MAX_NAMED_HOSTS = 5
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -27,7 +28,8 @@ def check(record: Record) -> None:
         return
     if lacked := _lacked_hosts(after):
         raise NotMeasured(f"{lacked}Its reward of {value:g} says nothing of the model. {_output(after)}")
-    raise Miss(f"The reward is {value:g}. {_output(after)}")
+    solution = f"{one_line(record.answer, 200)} " if record.answer.startswith(SOLUTION_FAILED) else ""
+    raise Miss(f"The reward is {value:g}. {solution}{_output(after)}")
 
 
 def reward(record: Record) -> float:
@@ -55,7 +57,9 @@ def _json_reward(rewards: object) -> float:
         return values["reward"]
     if len(values) == 1:
         return next(iter(values.values()))
-    return _finite(math.fsum(min(value, PASS_MARK) for value in values.values()) / len(values))
+    if max(values.values()) > PASS_MARK:  # counts, as in {"passed": 3, "failed": 2}
+        raise NotMeasured(f'{REWARD_JSON} has several numbers, and one is over 1. Name the one that counts "reward".')
+    return _finite(math.fsum(values.values()) / len(values))
 
 
 def _finite(value: object) -> float:
