@@ -13,7 +13,7 @@ from harness.text import last_lines
 _OTHER_URL_VARIABLES = {
     "deepseek": {"DEEPSEEK_API_BASE": "/v1"},
     "gemini": {"GEMINI_API_BASE": "/v1beta"},
-    "mistral": {"MISTRAL_API_BASE": "/v1"},
+    "mistral": {"MISTRAL_API_BASE": "/v1", "MISTRAL_AZURE_API_BASE": "/v1"},  # LiteLLM's chat reads the second
     "ollama": {"OLLAMA_BASE_URL": "/v1"},
     "openrouter": {"OPENROUTER_API_BASE": "/v1"},
 }

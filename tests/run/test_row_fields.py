@@ -135,7 +135,11 @@ def test_doctor_explains_a_lists_error_as_a_run_would(tmp_path, provider):
 
 @pytest.mark.parametrize(
     ("name", "variable", "path"),
-    [("gemini", "GEMINI_API_BASE", "/v1beta"), ("openrouter", "OPENROUTER_API_BASE", "/v1")],
+    [
+        ("gemini", "GEMINI_API_BASE", "/v1beta"),
+        ("openrouter", "OPENROUTER_API_BASE", "/v1"),
+        ("mistral", "MISTRAL_AZURE_API_BASE", "/v1"),
+    ],
 )
 def test_an_agent_is_given_the_variables_that_litellm_reads(name, variable, path):
     variables = agent_environment(CellModel(provider=name, model="m", context=1, sees=True), "stand-in")
