@@ -46,6 +46,15 @@ def interval(items: ItemScores) -> tuple[float, float]:
     return wilson(share, whole.samples / min(max(effect, 1), worst))
 
 
+def pass_interval(cells: Iterable[Cell]) -> tuple[float, float]:
+    """Return the 95% interval of a pass rate, with each task's trials as one cluster. Some cell must be measured."""
+    passes = defaultdict(list)
+    for cell in cells:
+        if cell.measured:
+            passes[cell.task].append(cell.status == "pass")
+    return interval({task: Score(hits=sum(trials), samples=len(trials)) for task, trials in passes.items()})
+
+
 def describe(items: ItemScores) -> str:
     """Write a rate with its interval and its count, as in "90% (60-98%), 63 of 70"."""
     if not items:

@@ -1,12 +1,14 @@
 """Counts passes, and says how far a count can be trusted."""
 
-from collections.abc import Iterable
-from math import comb, exp, fsum, lgamma, sqrt
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import comb, erfc, exp, fsum, lgamma, sqrt
 from typing import NamedTuple
 
 from harness.contract.results import Cell
 
 Z = 1.96  # 95% intervals
+MAX_EXACT_LEADS = 100  # past this many, counting every outcome is slow and the normal curve is close
 
 
 class Tally(NamedTuple):
@@ -36,7 +38,7 @@ class Tally(NamedTuple):
 
 
 def interval(tally: Tally) -> tuple[float, float]:
-    """Return the 95% interval of a pass rate."""
+    """Return the 95% interval of a pass rate whose trials are independent, such as those of one task."""
     return wilson(tally.rate or 0, tally.measured)
 
 
@@ -67,6 +69,39 @@ def chance_of_fall(before: Tally, now: Tally) -> float:
         for passes in range(fewest, now.passed + 1)
     )
     return float(f"{chance:.9g}")  # so that 1 in 20 is 0.05, and not a hair over a limit
+
+
+def chance_of_lead(leads: Iterable[int]) -> float:
+    """Return how often luck alone gives either side so large a total lead: the paired sign-flip test, two-sided.
+
+    If the sides are equal, each lead is as likely to have gone the other way. With leads of 1, this is McNemar's test.
+    """
+    nonzero = [lead for lead in leads if lead]
+    total = abs(sum(nonzero))
+    if len(nonzero) > MAX_EXACT_LEADS:
+        spread = sqrt(sum(lead**2 for lead in nonzero))
+        continuity = min(map(abs, nonzero))  # totals come in steps, and the curve does not
+        return erfc(max(total - continuity, 0) / spread / sqrt(2))
+    ways = {0: 1}  # how many choices of signs give each total
+    for lead in nonzero:
+        next_ways: dict[int, int] = defaultdict(int)
+        for so_far, count in ways.items():
+            next_ways[so_far + lead] += count
+            next_ways[so_far - lead] += count
+        ways = next_ways
+    as_large = sum(count for outcome, count in ways.items() if abs(outcome) >= total)
+    return as_large / sum(ways.values())
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Correct p-values for their number by Holm's method, and return them in the same order."""
+    corrected = [1.0] * len(p_values)
+    highest = 0.0
+    smallest_first = sorted(range(len(p_values)), key=lambda index: p_values[index])
+    for place, index in enumerate(smallest_first):
+        highest = max(highest, p_values[index] * (len(p_values) - place))
+        corrected[index] = min(highest, 1.0)
+    return corrected
 
 
 def _log_comb(n: int, k: int) -> float:

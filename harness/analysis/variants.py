@@ -87,13 +87,17 @@ def _rate_measure(name: str, better: Better) -> Measure:
     return Measure(name, "rate", better, lambda cell: cell.score(name).value)
 
 
-def _columns_to_compare(run: Run) -> Iterator[tuple[str, ModelInfo, ModelInfo]]:
-    """Yield a row's name, its base and each of its other columns. With no base in the run, the first stands for it."""
+def columns_by_row(run: Run) -> dict[str, list[ModelInfo]]:
+    """Return each row's columns, with its base first. With no base in the run, the first variant stands for it."""
     rows = defaultdict(list)
     for model in run.models:
         rows[model.row or model.name].append(model)
-    for row, columns in rows.items():
-        base, *others = sorted(columns, key=lambda column: column.variant is not None)
+    return {row: sorted(columns, key=lambda column: column.variant is not None) for row, columns in rows.items()}
+
+
+def _columns_to_compare(run: Run) -> Iterator[tuple[str, ModelInfo, ModelInfo]]:
+    """Yield a row's name, its base and each of its other columns."""
+    for row, (base, *others) in columns_by_row(run).items():
         for column in others:
             yield row, base, column
 
