@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness.analysis.formatting import duration, percent, percent_within, plural, usd_total
 from harness.analysis.history import by_pair
+from harness.analysis.rates import pass_interval
 from harness.analysis.stats import Tally, interval, pass_hat_k
 from harness.contract.results import Cell
 
@@ -61,12 +62,25 @@ class Group:
 
     @property
     def rate(self) -> str:
-        """Write the pass rate with its 95% interval."""
+        """Write the pass rate with a 95% interval that counts each task's trials as one cluster."""
+        return percent_within(self.tally.rate, pass_interval(self.cells)) if self.tally.measured else "-"
+
+    @property
+    def score_and_rate(self) -> str:
+        """Write the score and then the rate: "9 of 10, 90% (60-98%)"."""
+        return f"{self.score}, {self.rate}" if self.tally.measured else "-"
+
+    @property
+    def rate_on_one_task(self) -> str:
+        """Write the pass rate of one task's trials, with a 95% interval that speaks only of that task."""
         return percent_within(self.tally.rate, interval(self.tally)) if self.tally.measured else "-"
 
     def pass_hat(self, k: int) -> str:
-        """Write the share of tasks whose k trials all pass."""
-        return percent(pass_hat_k(map(Tally.of, by_pair(self.cells).values()), k))
+        """Write the share of tasks whose k trials all pass, and how many tasks it covers if errors left some out."""
+        tasks = [Tally.of(trials) for trials in by_pair(self.cells).values()]
+        share = percent(pass_hat_k(tasks, k))
+        complete = sum(task.measured >= k for task in tasks)
+        return f"{share} of {plural(complete, 'task')}" if 0 < complete < len(tasks) else share
 
     def mean_reward(self, tasks: Container[str]) -> str:
         """Write the mean reward of the measured cells of some tasks. A miss that was never graded counts as 0."""

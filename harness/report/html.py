@@ -158,7 +158,7 @@ def _results(summary: Summary, groups: dict[Pair, list[Cell]], details: dict[str
     return [
         {
             "title": one_line(f"{summary.label(model)} on {task}"),
-            "rate": summary.group(model, task).rate,
+            "rate": summary.group(model, task).rate_on_one_task,
             "history": [[entry.run, entry.marks, entry.verdict] for entry in history_of(tracks, (model, task))],
             "cells": [details[cell.id] for cell in cells],
         }

@@ -2,13 +2,14 @@
 
 import re
 
+from harness.report.ranking import RankingSection
 from harness.report.summary import FINDING_HEADINGS, Summary, Table, cell_command
 from harness.store.layout import Output
 from harness.text import one_line
 
 # A job summary holds 1 MiB. Each section has its own share, so that a long one never crowds out the next.
 BIG_SECTION_BYTES = 200_000  # the matrix, the misses and the variants
-SECTION_BYTES = 25_000  # each of the other seventeen
+SECTION_BYTES = 22_000  # each of the other twenty
 MAX_FLIPPED = 50  # of one comparison
 ICONS = {"pass": "✅", "fail": "❌", "mixed": "🟡", "error": "⚠️"}
 
@@ -41,7 +42,10 @@ def render_markdown(summary: Summary, output: Output) -> str:
     if summary.columns:
         blocks += [
             _section("Totals", _plain_table(summary.totals_table)),
+            _ranking(summary.ranking),
             _section("By tag", _plain_table(summary.tags_table)),
+            _section(f"pass^{summary.run.trials} by tag", _plain_table(summary.tags_pass_hat_table)),
+            _settled_tasks(summary.ranking),
             _section(f"{summary.noun}s", _table(_matrix(summary)), BIG_SECTION_BYTES),
         ]
     blocks += [
@@ -73,6 +77,20 @@ def _variants(summary: Summary) -> list[str]:
         if len(section.flipped) > MAX_FLIPPED:
             lines.append(f"- *{len(section.flipped) - MAX_FLIPPED:,} more are in the run file.*")
     return lines[1:]
+
+
+def _ranking(ranking: RankingSection | None) -> str:
+    if ranking is None:
+        return ""
+    return _section("Ranking", [*_bullets(ranking.verdicts), "", plain(ranking.note), "", *_plain_table(ranking.table)])
+
+
+def _settled_tasks(ranking: RankingSection | None) -> str:
+    lines = []
+    for title, tasks, left_out in ranking.settled if ranking else []:
+        names = ", ".join(code(one_line(task, 100)) for task in tasks)
+        lines.append(f"- **{title}**: {names}" + (f" and {left_out:,} more" if left_out else ""))
+    return _section("Tasks that do not separate the models", lines)
 
 
 def _misses(summary: Summary, output: Output) -> list[str]:

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from harness.analysis.formatting import usd_total
-from harness.analysis.stats import interval
+from harness.analysis.rates import pass_interval
 from harness.report.summary import Summary
 
 FREE_X = 68  # a log scale has no zero, so a free model stands apart
@@ -56,7 +56,7 @@ def plot(summary: Summary) -> Plot:
     points = []
     for name, cost in mean_costs.items():
         total = summary.totals[name]
-        low, high = interval(total.tally)
+        low, high = pass_interval(total.cells)
         text = f"{total.rate}, {usd_total(cost, estimated=any(cell.cost_estimated for cell in total.cells))}"
         points.append(Point(name, text, x(cost), y(total.tally.rate or 0), y(low), y(high)))
     return Plot(

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cached_property
 
 from harness.analysis import rates
@@ -12,6 +13,7 @@ from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
 from harness.report.group import Group
+from harness.report.ranking import RankingSection, ranking_section
 from harness.report.variants import VariantSection, variant_section, variant_verdicts
 from harness.store.layout import Output
 
@@ -51,7 +53,7 @@ class Summary:
         self.findings: dict[str, list[Finding]] = {}  # by kind
         for finding in self.review.findings:
             self.findings.setdefault(finding.kind, []).append(finding)
-        if run.judged_by_rates:  # so its pass rate gets no interval and no plot
+        if run.judged_by_rates:  # so its pass rate gets no interval, no ranking and no plot
             self.noun, self._introduction, self.shows_pass_rate = "Item", [_describe_experiment(run)], False
         else:
             self.noun, self._introduction, self.shows_pass_rate = "Task", [], True
@@ -161,8 +163,10 @@ class Summary:
     def totals_table(self) -> Table:
         """Return a row for each model that ran."""
         trials = self.run.trials
-        with_rates = self.shows_pass_rate and trials > 1
-        rate_headings = ["Rate (95%)", f"pass^{trials}"] if with_rates else []
+        with_pass_hat = self.shows_pass_rate and trials > 1
+        rate_headings = ["Rate (95%)"] if self.shows_pass_rate else []
+        if with_pass_hat:
+            rate_headings.append(f"pass^{trials}")
         rewarded = {cell.task for cell in self.run.cells if cell.reward is not None}
         if rewarded:
             rate_headings.append("Mean reward")
@@ -170,7 +174,9 @@ class Summary:
         for name in self.columns:
             total = self.totals[name]
             score = f"{total.score} ({total.unmeasured})" if total.unmeasured else total.score
-            rate_figures = [total.rate, total.pass_hat(trials)] if with_rates else []
+            rate_figures = [total.rate] if self.shows_pass_rate else []
+            if with_pass_hat:
+                rate_figures.append(total.pass_hat(trials))
             if rewarded:
                 rate_figures.append(total.mean_reward(rewarded))
             rows.append([self.label(name), score, *rate_figures, *total.usage])
@@ -190,6 +196,17 @@ class Summary:
     @property
     def tags_table(self) -> Table:
         """Return a row for each tag, with each model's score on its tasks. It is empty if no task has a tag."""
+        return self._by_tag("Tag", lambda group: group.score_and_rate if self.shows_pass_rate else group.score)
+
+    @property
+    def tags_pass_hat_table(self) -> Table:
+        """Return a row for each tag, with each model's pass^k on its tasks. It is empty at one trial."""
+        trials = self.run.trials
+        if not (self.shows_pass_rate and trials > 1):
+            return []
+        return self._by_tag(f"pass^{trials} by tag", lambda group: group.pass_hat(trials))
+
+    def _by_tag(self, heading: str, figure: Callable[[Group], str]) -> Table:
         tagged = defaultdict(list)
         for task in self.run.tasks:
             for tag in dict.fromkeys(task.tags):
@@ -198,14 +215,19 @@ class Summary:
             return []
         if untagged := [task.id for task in self.run.tasks if not task.tags]:
             tagged["(no tag)"] = untagged
-        rows = [["Tag", f"{self.noun}s", *map(self.label, self.columns)]]
+        rows = [[heading, f"{self.noun}s", *map(self.label, self.columns)]]
         for tag, tasks in tagged.items():
-            rows.append([tag, f"{len(tasks):,}", *(self.over_tasks(name, tasks).score for name in self.columns)])
+            rows.append([tag, f"{len(tasks):,}", *(figure(self.over_tasks(name, tasks)) for name in self.columns)])
         return rows
 
     def over_tasks(self, model: str, tasks: list[str]) -> Group:
         """Return one model's trials of some tasks."""
         return Group([cell for task in tasks for cell in self.group(model, task).cells])
+
+    @cached_property
+    def ranking(self) -> RankingSection | None:
+        """Return the ranking of the real models, ready to show, if there are two or more."""
+        return ranking_section(self.run) if self.shows_pass_rate else None
 
     @cached_property
     def variants(self) -> list[VariantSection]:

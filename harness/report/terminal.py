@@ -1,5 +1,6 @@
 """Prints a run's summary in the terminal. All text goes in as `Text`, so none of it is read as markup."""
 
+import re
 from collections.abc import Sequence
 
 from rich import box
@@ -16,15 +17,18 @@ from harness.text import one_line
 STATUS_STYLES = {"pass": "green", "fail": "red", "mixed": "yellow", "error": "magenta", "skipped": "dim", "-": "dim"}
 MAX_LINES = 60  # of one list or table
 MAX_COMPARISONS = 12  # of variants
+MAX_TAGS = 20  # fewer than other rows, since a wide table is printed in several parts
+MAX_SETTLED = 6  # tasks named in one line
 GAP = 2  # between columns
 
 
 def print_summary(run: Run, console: Console) -> None:
-    """Print the matrix, the totals, the misses and the review."""
+    """Print the matrix, the totals, the misses, the ranking and the review."""
     summary = Summary(run)
     if summary.columns:
         _print_matrix(summary, console)
-        _print_plain_table(console, summary.tags_table)
+        _print_plain_table(console, summary.tags_table, MAX_TAGS)
+        _print_plain_table(console, summary.tags_pass_hat_table, MAX_TAGS)
         _print_plain_table(console, summary.totals_table)
     misses = []
     for cell in summary.misses:
@@ -33,6 +37,7 @@ def print_summary(run: Run, console: Console) -> None:
     _print_list(console, "Misses and errors", misses)
     _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
     _print_plain_table(console, summary.rates_table)
+    _print_ranking(summary, console)
     _print_review(summary, console)
 
 
@@ -83,6 +88,17 @@ def _print_review(summary: Summary, console: Console) -> None:
     console.print(Text(one_line(summary.facts), "dim"), soft_wrap=True)
 
 
+def _print_ranking(summary: Summary, console: Console) -> None:
+    if summary.ranking is None:
+        return
+    _print_list(console, "Ranking", summary.ranking.verdicts)
+    lines = []
+    for title, tasks, left_out in summary.ranking.settled:
+        more = len(tasks[MAX_SETTLED:]) + left_out
+        lines.append(f"{title}: {', '.join(tasks[:MAX_SETTLED])}" + (f" and {more:,} more" if more else ""))
+    _print_list(console, "Tasks that do not separate the models", lines)
+
+
 def _print_variants(summary: Summary, console: Console) -> None:
     for section in summary.variants[:MAX_COMPARISONS]:
         lines = []
@@ -118,21 +134,26 @@ def _print_matrix(summary: Summary, console: Console) -> None:
     if len(tasks) > MAX_LINES:  # the room goes to the tasks that a model missed
         missed = {cell.task for cell in summary.misses if cell.model not in summary.controls}
         tasks = sorted(tasks, key=lambda task: task not in missed)[:MAX_LINES]
-    rows = [[Text(summary.noun), *(Text(one_line(summary.label(name))) for name in summary.columns)]]
+    rows = [[Text(summary.noun), *(_table_text(summary.label(name)) for name in summary.columns)]]
     for task in tasks:
         groups = [summary.group(name, task) for name in summary.columns]
-        rows.append([Text(one_line(task)), *(Text(group.result, STATUS_STYLES[group.status]) for group in groups)])
+        rows.append([_table_text(task), *(Text(group.result, STATUS_STYLES[group.status]) for group in groups)])
     rows.append([Text("Passed", "bold"), *(Text(summary.totals[name].score, "bold") for name in summary.columns)])
     _print_table(console, rows)
     _print_left_out(console, len(summary.tasks) - len(tasks))
 
 
-def _print_plain_table(console: Console, rows: list[list[str]]) -> None:
+def _print_plain_table(console: Console, rows: list[list[str]], limit: int = MAX_LINES) -> None:
     if not rows:
         return
-    shown = rows[: MAX_LINES + 1]
-    _print_table(console, [[Text(one_line(text)) for text in row] for row in shown])
+    shown = rows[: limit + 1]
+    _print_table(console, [[_table_text(text) for text in row] for row in shown])
     _print_left_out(console, len(rows) - len(shown))
+
+
+def _table_text(text: str) -> Text:
+    """Make text safe for a table, where it may start a line: a CI runner obeys a line that starts with "::"."""
+    return Text(re.sub(":(?=:)", ": ", one_line(text)))
 
 
 def _print_table(console: Console, rows: list[list[Text]]) -> None:

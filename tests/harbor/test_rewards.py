@@ -77,5 +77,5 @@ def test_the_mean_reward_counts_an_ungraded_miss_and_no_error():
         for trial, (task, status, value) in enumerate(results)
     ]
     headings, row = Summary(Run(id="run", cells=cells)).totals_table
-    assert (headings[2], row[2]) == ("Mean reward", "0.50")
+    assert (headings[3], row[3]) == ("Mean reward", "0.50")
     assert "Mean reward" not in Summary(Run(id="run", cells=cells[2:])).totals_table[0]

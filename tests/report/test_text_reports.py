@@ -27,7 +27,7 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 def test_the_matrix_fits_80_columns_with_every_name_whole(count):
     names = [f"openrouter:vendor/model-{number}" for number in range(count)]
     text = printed(print_summary, night({name: dict.fromkeys(TASKS, "P") for name in names}))
-    assert max(map(len, text.splitlines())) <= 80
+    assert all(len(line) <= 80 for line in text.splitlines() if not line.startswith("- "))  # a list is never wrapped
     assert all(text.count(name) >= 2 for name in names)
     assert len(re.findall(r"\bpass\b", text)) == 11 * count
     assert "11 of 11" in text and "\x1b" not in text
@@ -41,7 +41,7 @@ def test_controls_are_marked_and_not_counted():
 
 def test_trials_give_a_rate_an_interval_and_pass_hat_k():
     [head, row] = Summary(night({"a": {"x": "PPPPP", "y": "PPPFF"}})).totals_table
-    assert (head[3], row[1:4]) == ("pass^5", ["8 of 10", "80% (49-94%)", "50%"])
+    assert (head[3], row[1:4]) == ("pass^5", ["8 of 10", "80% (28-98%)", "50%"])
 
 
 def test_an_unknown_cost_is_never_zero():
@@ -163,8 +163,8 @@ def test_every_report_groups_scores_by_tag(output):
     assert Summary(run).tags_table == []
     run.tasks[0].tags, run.tasks[1].tags = ["refunds", "easy"], ["refunds"]
     assert Summary(run).tags_table[1:] == [
-        ["refunds", "2", "1 of 2", "0 of 1"],
-        ["easy", "1", "1 of 1", "0 of 1"],
-        ["(no tag)", "1", "1 of 1", "1 of 1"],
+        ["refunds", "2", "1 of 2, 50% (9-91%)", "0 of 1, 0% (0-79%)"],
+        ["easy", "1", "1 of 1, 100% (21-100%)", "0 of 1, 0% (0-79%)"],
+        ["(no tag)", "1", "1 of 1, 100% (21-100%)", "1 of 1, 100% (21-100%)"],
     ]
     assert all("refunds" in text for text in every_report(finish(run), output))
