@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from harness.suite.task import NotMeasured as NotMeasured
     from harness.suite.task import Rate as Rate
     from harness.suite.task import Task as Task
+    from harness.suite.task import WrongPath as WrongPath
     from harness.suite.task import expect_equal as expect_equal
     from harness.suite.variant import Variant as Variant
 else:
@@ -47,7 +48,7 @@ else:
         "suite.load": ["load_suite"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
-        "suite.task": ["Miss", "NotMeasured", "Rate", "Task", "expect_equal"],
+        "suite.task": ["Miss", "NotMeasured", "Rate", "Task", "WrongPath", "expect_equal"],
         "suite.variant": ["Variant"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]

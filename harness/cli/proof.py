@@ -7,12 +7,18 @@ from harness.analysis.formatting import plural
 from harness.cli.progress import plain_console
 from harness.contract.results import Run
 from harness.store.layout import Output, load_record
-from harness.suite.load import load_suite
+from harness.suite.load import Suite
 from harness.text import one_line
 
 
-def print_proof(made: Run, folder: Path, suite: Path | None) -> bool:
-    """Print what the controls proved, and say whether every cell that ran ended as it must."""
+def wrong_path_reasons(made: Run, suite: Suite) -> dict[str, str]:
+    """Return the reason that each wrong path of a run's tasks must fail for, by the id of the task that plays it."""
+    tasks = [suite.task(task.id) for task in made.tasks]
+    return {task.along(path).id: path.reason for task in tasks if not task.skip for path in task.wrong_paths}
+
+
+def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> bool:
+    """Print what the controls proved, and say whether every cell ended as it must. `mistakes` ran the wrong paths."""
     console, sound = plain_console(), True
     only_forbid = {task.id for task in made.tasks if task.idle_passes}
     not_proved: dict[str, str] = {}  # the reason, by task
@@ -35,6 +41,11 @@ def print_proof(made: Run, folder: Path, suite: Path | None) -> bool:
                 reason = cell.reason or "Its check passes a model that does nothing."
                 lines.append(f"  {cell.id}: {cell.status}. {reason}")
         console.print("\n".join([f"{model.name}: {right} of {tried} {wanted}, as they must", *lines]))
+    if mistakes:
+        lines = list(_uncaught(mistakes, wrong_path_reasons(made, suite)))
+        caught = f"wrong paths: {len(mistakes.cells) - len(lines)} of {len(mistakes.cells)} fail, as they must"
+        console.print("\n".join([caught, *lines]))
+        sound = sound and not lines
     for task, reason in not_proved.items():
         console.print(f"{task}: not proved. {reason}")
     warnings = list(_failed_calls(made, folder, suite))
@@ -49,9 +60,18 @@ def print_proof(made: Run, folder: Path, suite: Path | None) -> bool:
     return sound
 
 
-def _failed_calls(made: Run, folder: Path, suite: Path | None) -> Iterator[str]:
+def _uncaught(mistakes: Run, reasons: dict[str, str]) -> Iterator[str]:
+    for cell in mistakes.cells:
+        wanted = reasons[cell.task]
+        if cell.status != "fail":
+            yield f"  {cell.id}: {cell.status}. {cell.reason or 'Its check passes this mistake.'}"
+        elif one_line(wanted, 600).casefold() not in cell.reason.casefold():
+            yield f'  {cell.id}: failed, but not for "{one_line(wanted)}". {cell.reason}'
+
+
+def _failed_calls(made: Run, folder: Path, suite: Suite) -> Iterator[str]:
     """Warn of each task file's case that passed though a call failed, since its `say` does not read the results."""
-    files = load_suite(suite).task_files
+    files = suite.task_files
     for cell in made.cells:
         if cell.model != "reference" or cell.status != "pass" or files[cell.task.lower()].suffix in (".py", ".toml"):
             continue

@@ -60,9 +60,10 @@ def verify(
     env_file: EnvFile = None,
     allow_hosts: AllowHosts = None,
 ) -> None:
-    """Show that every task passes on `reference` and fails on `idle`."""
-    from harness.cli.proof import print_proof
+    """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
+    from harness.cli.proof import print_proof, wrong_path_reasons
     from harness.gateway.providers import PROVIDERS
+    from harness.suite.load import load_suite
 
     asked = [name.lower() for name in names("--engines", engines)]
     if wrong := [name for name in asked if name not in (*PROVIDERS, "all")]:
@@ -81,6 +82,12 @@ def verify(
         allow_hosts=names("--allow-hosts", allow_hosts),
         confirm=False,
     )
-    made = make(settings, environment_with(env_file))
-    sound = print_proof(made, folder, suite)
-    raise Exit(exit_status(made, failed=not sound))
+    environment = environment_with(env_file)
+    made = make(settings, environment)
+    loaded = load_suite(suite)
+    mistakes = None
+    paths = tuple(wrong_path_reasons(made, loaded))
+    if paths and not made.partial:
+        mistakes = make(replace(settings, models=("reference",), tasks=paths), environment)
+    sound = print_proof(made, mistakes, folder, loaded)
+    raise Exit(exit_status(mistakes if mistakes and mistakes.partial else made, failed=not sound))

@@ -119,7 +119,7 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
 
     resolver = ModelResolver(suite, environment, say)
     # The workers end first, since the loop waits for the threads that wait for them.
-    with event_loop() as loop, closing(Workers(suite.tasks.values())) as workers:
+    with event_loop() as loop, closing(Workers(suite.playable.values())) as workers:
         try:
             if resumed:
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, resolver))

@@ -60,11 +60,17 @@ class Suite:
         """Load its experiments."""
         return load_experiments(self.folder)
 
+    @cached_property
+    def playable(self) -> dict[str, Task]:
+        """Return its tasks, and a task for each of their wrong paths, which runs only when it is named."""
+        along_paths = [task.along(path) for task in self.tasks.values() for path in task.wrong_paths]
+        return self.tasks | {task.id: task for task in along_paths}
+
     def task(self, name: str) -> Task:
         """Return the task with this id. Raises `HarnessError` if there is none."""
-        if name.lower() not in self.tasks:
+        if name.lower() not in self.playable:
             raise unknown(self.noun, name, self.tasks)
-        return self.tasks[name.lower()]
+        return self.playable[name.lower()]
 
     def experiment(self, name: str) -> Experiment:
         """Return the experiment with this id. Raises `HarnessError` if there is none."""
@@ -98,8 +104,8 @@ class Suite:
 
     def _named_by(self, name: str) -> list[Task]:
         pattern = name.lower()
-        if pattern in self.tasks:
-            return [self.tasks[pattern]]
+        if pattern in self.playable:
+            return [self.playable[pattern]]
         matching = [task for key, task in self.tasks.items() if pattern in task.tags or fnmatchcase(key, pattern)]
         if matching:
             return matching

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 from typing import Literal
@@ -50,6 +50,22 @@ class Rate:
             raise ValueError(f"{self.name} must be better 'higher' or 'lower'")
 
 
+@dataclass(frozen=True)
+class WrongPath:
+    """Describes a tempting mistake. `verify` plays it, and needs the task to fail for this reason."""
+
+    name: str
+    solve: Solve
+    reason: str  # some words of the miss, in any letter case
+
+    def __post_init__(self) -> None:
+        require_types(self)
+        if not TASK_ID.fullmatch(self.name):
+            raise ValueError(f"the wrong path's name {self.name!r} must be lower-case letters, digits, - and _")
+        if not self.reason.strip():
+            raise ValueError(f"the wrong path {self.name} needs a reason: some words of the miss that it must cause")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
     """Describes one job for a model. Every kind of file in a suite is loaded into this."""
@@ -59,6 +75,7 @@ class Task:
     script: Callable[[Random], Script]
     check: Check
     solve: Solve | None = None
+    wrong_paths: Sequence[WrongPath] = ()
     minutes: Positive = 8
     max_steps: int = 40
     smoke: bool = False
@@ -95,6 +112,8 @@ class Task:
                 raise ValueError(f"the tag {tag!r} of {self.id} must be letters, digits, - and _")
         if bool(self.rates) != bool(self.evaluate):
             raise ValueError(f"{self.id} must have both `rates` and `evaluate`, or neither")
+        if len({path.name for path in self.wrong_paths}) < len(self.wrong_paths):
+            raise ValueError(f"{self.id} has two wrong paths with one name; rename one")
         # The class is frozen.
         object.__setattr__(self, "tags", tags)
         object.__setattr__(self, "hosts", named_hosts(self.hosts))
@@ -107,6 +126,10 @@ class Task:
         if not isinstance(script, Script):
             raise TypeError(f"it must return a Script, not {type(script).__name__}")
         return script
+
+    def along(self, path: WrongPath) -> "Task":
+        """Return this task with a wrong path as its solution. No id of a file's task has a dot, so none can clash."""
+        return replace(self, id=f"{self.id}.{path.name}", solve=path.solve, wrong_paths=(), folder_named=True)
 
     @property
     def info(self) -> TaskInfo:

@@ -82,7 +82,7 @@ def stored_tasks(suite: Suite, run: Run) -> dict[str, Task]:
     An item's script and label are in its record, so its dataset is not needed.
     """
     if run.experiment is None:
-        return {task.id: task for task in suite.tasks.values()}
+        return {task.id: task for task in suite.playable.values()}
     judge = suite.experiment(run.suite).as_task()
     return {cell.task: judge for cell in run.all_cells}
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
-from harness.suite.loaders.task_file.cases import Case, SayStep, SuitePath
+from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import File, Succeeds, after_command, check_commands
 from harness.suite.loaders.task_file.fields import as_text
@@ -82,9 +82,13 @@ class CaseTask:
             raise Miss(" ".join(misses))
 
     def solve(self, chat: Chat) -> str:
-        """Play the steps of the solution that belong to the chat's current turn. Each `say` ends a turn."""
+        """Play the case's solution."""
+        return self.play(self.case.solution, chat)
+
+    def play(self, steps: Steps, chat: Chat) -> str:
+        """Play the steps that belong to the chat's current turn. Each `say` ends a turn."""
         turns_to_skip = self._turn_index(chat)
-        for step in self.case.solution:
+        for step in steps:
             if isinstance(step, SayStep):
                 if not turns_to_skip:
                     return step.say

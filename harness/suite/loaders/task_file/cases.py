@@ -104,6 +104,19 @@ else:
     ImageOrFields = _text_or(EnvironmentFields, Words)
 
 
+class WrongPathFields(Strict):
+    """Describes a tempting mistake, which `verify` plays."""
+
+    name: Words = Field(description="Lower-case letters, digits, - and _.")
+    solution: Steps = Field(description="The steps of the mistake.")
+    reason: Words = Field(description="Some words of the miss that it must cause, such as an expectation's name.")
+
+
+WrongPaths = Annotated[
+    list[WrongPathFields], BeforeValidator(as_list, json_schema_input_type=list[WrongPathFields] | WrongPathFields)
+]
+
+
 def _empty(kind: type, description: str) -> Any:
     """Declare a field that starts empty. A factory is much quicker than the copy that pydantic makes of a default."""
     return Field(default_factory=kind, description=description)
@@ -115,6 +128,7 @@ class CaseFields(Strict):
     prompt: Turns = _empty(list, "What the person says: one message, or a list of turns.")
     expect: Expectations = _empty(list, "What must hold for the case to pass.")
     solution: Steps = _empty(list, "What `reference` does, so that `verify` can prove the case.")
+    wrong_paths: WrongPaths = _empty(list, "Tempting mistakes, each of which `verify` needs the case to fail.")
     summary: Text = Field(default="", description="One line for the reports. Without it, the prompt is shown.")
     tags: Names = _empty(list, "Names for --tasks and for the reports' groups.")
     hosts: Names = _empty(list, "What the apps and the site may reach, as NAME or NAME:PORT.")
@@ -151,9 +165,17 @@ class Case(CaseFields):
         for index, expectation in enumerate(self.expect):
             for position, name in enumerate(expectation.tool_names()):
                 yield ("expect", index, expectation.kind, position), name
-        for index, step in enumerate(self.solution):
-            if type(step) is CallStep:
-                yield ("solution", index, "call"), step.call
+        for location, steps in self.solutions():
+            for index, step in enumerate(steps):
+                if type(step) is CallStep:
+                    yield (*location, index, "call"), step.call
+
+    def solutions(self) -> Iterator[tuple[Location, Steps]]:
+        """Yield the steps of its solution and of each wrong path, with their location."""
+        if self.solution:
+            yield ("solution",), self.solution
+        for index, path in enumerate(self.wrong_paths):
+            yield ("wrong_paths", index, "solution"), path.solution
 
 
 class TaskFile(CaseFields):

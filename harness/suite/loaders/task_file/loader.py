@@ -28,7 +28,7 @@ from harness.suite.loaders.task_file.placeholders import Template
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
 from harness.suite.servers import read_servers
-from harness.suite.task import TASK_ID, Task
+from harness.suite.task import TASK_ID, Task, WrongPath
 from harness.text import one_line
 
 MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
@@ -199,6 +199,7 @@ class _CaseChecker:
                 check=played.check,
                 check_tools=played.check_tools if case.apps and any(case.tool_names()) else None,
                 solve=played.solve if case.solution else None,
+                wrong_paths=_wrong_paths(case, played) if case.wrong_paths else (),
                 minutes=case.minutes,
                 max_steps=case.max_steps,
                 smoke=case.smoke,
@@ -269,6 +270,17 @@ class _CaseChecker:
                 raise FieldError([field], f"`{field}` is wrong: {one_line(said)}.") from None
 
 
+def _wrong_paths(case: Case, played: CaseTask) -> list[WrongPath]:
+    paths: dict[str, WrongPath] = {}
+    for index, path in enumerate(case.wrong_paths):
+        name = path.name.strip().lower()
+        if name in paths or not TASK_ID.fullmatch(name):
+            problem = "Give each wrong path a name of its own, made of letters, digits, - and _."
+            raise FieldError(["wrong_paths", index, "name"], problem)
+        paths[name] = WrongPath(name, partial(played.play, path.solution), path.reason)
+    return list(paths.values())
+
+
 def _task_id(written: str) -> str:
     task_id = written.strip().lower()
     if TASK_ID.fullmatch(task_id):
@@ -285,11 +297,11 @@ def _check_parts(case: Case, source: _Source) -> None:
         raise FieldError((), "Each cell that `expect` uses is empty, so nothing could fail. Fill one in.")
     if not case.expect and not case.after:
         raise FieldError((), "This case has no `expect`, so nothing could fail. Add one, such as `contains: TEXT`.")
-    if case.solution:
-        answered = 1 + sum(isinstance(step, SayStep) for step in case.solution[:-1])
+    for location, steps in case.solutions():
+        answered = 1 + sum(isinstance(step, SayStep) for step in steps[:-1])
         if answered != len(case.prompt):
             problem = f"`solution` answers {answered} of {len(case.prompt)} turns. End each turn with one `say`."
-            raise FieldError(["solution"], problem)
+            raise FieldError(location, problem)
 
 
 def _check_tools(case: Case) -> None:

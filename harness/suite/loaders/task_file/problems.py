@@ -6,7 +6,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from harness.errors import unknown
-from harness.suite.loaders.task_file.cases import STEPS, EnvironmentFields, PromptTurn, SignInFields, SuitePath
+from harness.suite.loaders.task_file.cases import (
+    STEPS,
+    EnvironmentFields,
+    PromptTurn,
+    SignInFields,
+    SuitePath,
+    WrongPathFields,
+)
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import KINDS
 from harness.suite.loaders.task_file.fields import FieldError
@@ -17,6 +24,7 @@ _NESTED: dict[str | int, type[BaseModel]] = {
     "files": SuitePath,
     "sign_in": SignInFields,
     "environment": EnvironmentFields,
+    "wrong_paths": WrongPathFields,
 }
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
@@ -49,7 +57,8 @@ def field_error(error: ValidationError, model: type[BaseModel]) -> FieldError:
     tags = [step.strip("<>") for step in problem["loc"] if isinstance(step, str) and step.startswith("<")]
     location = [step for step in problem["loc"] if not (isinstance(step, str) and step.startswith("<"))]
     if problem["type"] == "extra_forbidden":
-        owner = model if len(location) == 1 else _NESTED.get(location[0]) or {**KINDS, **STEPS}[tags[0]]
+        tagged = {**KINDS, **STEPS}.get(tags[0]) if tags else None
+        owner = model if len(location) == 1 else tagged or _NESTED[location[0]]
         return FieldError(location, _unknown_field(location, owner))
     if problem["type"] == "union_tag_not_found":
         return _unknown_kind(location, problem["input"])
@@ -68,7 +77,7 @@ def _unknown_field(location: Location, owner: type[BaseModel]) -> str:
         return f"`{name}` is an expectation. Put it in the list under `expect`."
     if name in _MODEL_SETTINGS and len(location) == 1:
         return f"`{name}` is not a field of a task. Models, their settings and variants go in the suite's models.py."
-    if (location[0] == "expect" and name in KINDS) or (location[0] == "solution" and name in STEPS):
+    if (location[0] == "expect" and name in KINDS) or (owner in STEPS.values() and name in STEPS):
         return f"`{name}` must be an item of its own. Start its line with a dash."
     return _unknown("field", name, [field.alias or own for own, field in owner.model_fields.items()])
 
