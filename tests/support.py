@@ -18,6 +18,7 @@ from harness.suite.load import load_suite
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-c", "from harness.cli import main; main()"]
 TASKS = load_suite().tasks
+CORE = [name for name, task in TASKS.items() if "core" in task.tags]
 
 
 def command_environment(env=None):

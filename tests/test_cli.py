@@ -61,9 +61,9 @@ def test_the_engine_is_found_through_the_current_context(tmp_path, engine):
     assert conch_eval("doctor", cwd=tmp_path, env={"DOCKER_CONFIG": str(tmp_path), "DOCKER_HOST": ""}).returncode == 3
 
 
-def test_list_shows_the_eleven_tasks(tmp_path):
+def test_list_shows_the_tasks(tmp_path):
     listed = conch_eval("list", cwd=tmp_path).stdout
-    assert len(TASKS) == 11
+    assert len(TASKS) == 23
     assert all(f"  {name} " in listed for name in (*TASKS, "claude", "local", "reference", "idle"))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.contract.events import EVENTS
-from tests.support import ROOT, TASKS, conch_eval, files_of, latest, leftovers, write_suite
+from tests.support import CORE, ROOT, TASKS, conch_eval, files_of, latest, leftovers, write_suite
 
 pytestmark = pytest.mark.container
 
@@ -25,7 +25,7 @@ class TestTheControls:
         assert {(cell.model, cell.task): cell.cause for cell in run.cells} == {
             (model, task): cause for task in TASKS for model, cause in (("reference", "passed"), ("idle", "missed"))
         }
-        assert "11 of 11" in done.stdout
+        assert "23 of 23" in done.stdout
         assert "make local-model" in done.stderr
         assert run.images == [image]
         assert leftovers(engine, run.id) == []
@@ -56,7 +56,7 @@ class TestTheControls:
         shown = shown[shown.index("s Person") :]
         assert shown.index("Remember that my") < shown.index("remember") < shown.index("recall")
 
-    @pytest.mark.parametrize("task", TASKS)
+    @pytest.mark.parametrize("task", [*CORE, "real-page"])
     def test_each_reference_cell_replays_with_no_departure(self, controls, task):
         done = conch_eval("repro", f"reference.{task}.1", cwd=controls[0])
         assert (done.returncode, "No departure" in done.stdout, "replayed: pass" in done.stdout) == (0, True, True)
@@ -66,7 +66,7 @@ class TestTheControls:
         stricter = (ROOT / "tasks/memory.py").read_text().replace("(record.answer, code)", "(record.answer, code + 1)")
         suite = write_suite(tmp_path, tasks={"memory": stricter})
         no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
-        assert "22 checked again, 0 changed" in conch_eval("recheck", cwd=controls[0], env=no_engine).stdout
+        assert "46 checked again, 0 changed" in conch_eval("recheck", cwd=controls[0], env=no_engine).stdout
         changed = conch_eval("recheck", "--suite", suite, cwd=controls[0], env=no_engine).stdout
         assert "reference.memory.1: was pass, now fail" in changed
 

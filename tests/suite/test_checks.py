@@ -11,7 +11,7 @@ from PIL import Image
 from harness import Miss, Record
 from harness.contract.events import Card, Event, Handoff, Received, State
 from harness.suite.task import PartnerMiss
-from tests.support import ROOT, TASKS
+from tests.support import CORE, ROOT, TASKS
 
 SEEDS = range(5)
 
@@ -147,7 +147,7 @@ def switch(script):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", CORE)
 def test_a_check_goes_both_ways(task, seed):
     script = TASKS[task].script_for(seed, 1)
     passing, failing = globals()[task.replace("-", "_")](script)

@@ -1,0 +1,143 @@
+"""The hard tasks' solutions and wrong paths, played against their real fixtures over many seeds, in no container."""
+
+import json
+import runpy
+import subprocess
+import sys
+from datetime import date
+
+import pytest
+
+from fixtures.ledger import server as ledger
+from fixtures.site import server as site
+from harness import Miss, Record
+from harness.contract.events import Event, Received
+from harness.suite.solving import Calling, Chat, Seen
+from tests.support import ROOT, TASKS
+
+# `real-page` needs a browser, so only real cells play it.
+HARD = [task for task in TASKS.values() if "hard" in task.tags and task.id != "real-page"]
+
+
+def source(name):
+    return runpy.run_path(str(ROOT / "tasks" / f"{name}.py"))
+
+
+class World:
+    """Answers a solution's calls as a cell would."""
+
+    def __init__(self, script, folder, monkeypatch):
+        self.script, self.folder, self.memories, self.tools = script, folder, [], {}
+        self.data = json.loads(json.dumps(script.data))
+        self.received = folder / "received.jsonl"
+        for name, text in {**script.files, "data.json": json.dumps(self.data), self.received.name: ""}.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+        monkeypatch.setenv("FIXTURE_DATA", str(folder / "data.json"))
+        monkeypatch.setenv("FIXTURE_RECORDS", str(self.received))
+        monkeypatch.setattr(ledger, "serve", lambda *tools: self.tools.update({tool.name: tool for tool in tools}))
+        monkeypatch.setattr(site, "serve", lambda function: setattr(self, "site", function))
+        for module in [*script.site[2:], *(f"fixtures.{app.replace('-', '.')}" for app in script.apps)]:
+            runpy.run_module(module, run_name="__main__")
+
+    def shell(self, command):
+        command = command.replace("python3", f"{sys.executable} -B")
+        done = subprocess.run(command, shell=True, cwd=self.folder, capture_output=True, text=True, check=False)
+        return done.stdout + done.stderr
+
+    def call(self, name, arguments):
+        match name:
+            case "shell":
+                return self.shell(arguments["command"])
+            case "read_file":
+                return self.script.files[arguments["path"]]
+            case "browser_open":
+                return self.site(site.Request("GET /", {}, ""), self.data).body.decode()
+            case "remember" | "recall":
+                self.memories += [arguments["fact"]] if name == "remember" else []
+                return "\n".join(f"- {fact}" for fact in self.memories)
+        ledger.record("ledger", name, arguments)
+        try:
+            return json.dumps(self.tools[name].run(arguments, self.data))
+        except ledger.LedgerError as error:
+            return str(error)
+
+    def play(self, solve):
+        events = []
+        for turn, say in enumerate(self.script.turns, 1):
+            events.append(Event(kind="user", text=say.text))
+            results = []
+            while events[-1].kind != "reply":
+                try:
+                    answer = solve(Chat(prompt=Seen(say.text), results=list(results), turn=turn))
+                    events.append(Event(kind="reply", text=answer))
+                except Calling as calling:
+                    for name, arguments in calling.calls:
+                        results.append(Seen(self.call(name, arguments)))
+                        events.append(Event(kind="result", name=name))
+        after = {"status": 0, "output": self.shell(self.script.after)} if self.script.after else None
+        received = [Received.model_validate_json(line) for line in self.received.read_text().splitlines()]
+        return Record(script=self.script, events=events, received=received, after=after)
+
+
+@pytest.fixture
+def miss(tmp_path_factory, monkeypatch):
+    def play(task, solve, seed=0):
+        """Return the reason of the miss, or "" for a pass."""
+        record = World(task.script_for(seed, 1), tmp_path_factory.mktemp("world"), monkeypatch).play(solve)
+        assert sum(event.kind == "result" for event in record.events) <= task.max_steps
+        try:
+            task.check(record)
+        except Miss as missed:
+            return str(missed)
+        return ""
+
+    return play
+
+
+@pytest.mark.parametrize("task", HARD, ids=lambda task: task.id)
+def test_the_solution_passes_and_each_wrong_path_fails_for_its_reason(task, miss):
+    assert task.wrong_paths
+    for seed in range(2 if task.environment else 25):
+        assert miss(task, task.solve, seed) == ""
+        assert miss(task, lambda chat: "Done!", seed).startswith("Wanted")
+        for path in task.wrong_paths:
+            assert path.reason in miss(task, path.solve, seed), (path.name, seed)
+
+
+@pytest.mark.parametrize(("name", "size"), [("reconcile", 300), ("policy", 40), ("many_tools", 120)])
+def test_a_larger_size_can_still_be_solved(name, size, miss):
+    task = source(name)[name](size)
+    assert miss(task, task.solve) == ""
+    assert len(str(task.script_for(0, 1).data)) > 1.5 * len(str(TASKS[task.id].script_for(0, 1).data))
+
+
+def test_many_tools_offers_sixty(tmp_path, monkeypatch):
+    assert len(World(TASKS["many-tools"].script_for(0, 1), tmp_path, monkeypatch).tools) == 60
+
+
+def test_the_refunds_are_those_that_the_policys_words_give():
+    policy, refunds = source("policy"), []
+    for category, membership, days, condition in policy["SITUATIONS"]:
+        order = {"category": category, "membership": membership, "days_since_delivery": days, "paid_by": "card"}
+        refunds.append(policy["refund_for"](order | {"price": 100, "shipping": 7}, condition))
+    card, credit = "card", "store credit"
+    assert refunds[:5] == [(85, card), None, (100, credit), (85, card), None]
+    assert refunds[5:] == [None, (107, card), None, (100, card), (100, credit)]
+
+
+def test_the_due_dates_are_those_that_the_readmes_words_give():
+    right_dates = source("mend_code")["right_dates"]
+    assert right_dates(date(2026, 1, 31), 4) == ["2026-02-27", "2026-03-31", "2026-04-30", "2026-05-29"]
+    assert right_dates(date(2028, 1, 29), 3) == ["2028-02-29", "2028-03-29", "2028-04-28"]
+    assert right_dates(date(2026, 1, 14), 1) == ["2026-02-16"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_one_room_is_the_cheapest_that_will_do(seed):
+    script = TASKS["real-page"].script_for(seed, 1)
+    seats = int(Seen(script.turns[0].text).find(r"at least (\d+)"))
+    fitting = [room for room in script.data["rooms"] if room["seats"] >= seats and room["projector"] == "yes"]
+    best, second = sorted(fitting, key=lambda room: room["price"])[:2]
+    assert best["name"] == script.expected["booking"]["room"]
+    assert min(room["price"] for room in script.data["rooms"]) < best["price"] < second["price"]
