@@ -6,7 +6,7 @@ from random import Random
 from harness import SITE, Chat, Miss, Record, Say, Script, Task, WrongPath, expect_code, expect_equal
 
 NAMES = "Alder Aspen Beech Birch Cedar Cherry Elm Hazel Holly Juniper Larch Laurel Maple Oak Pine Rowan Willow Yew"
-ROW = re.compile(r"\b([A-Z][a-z]+)\b\D*?(\d+)\D*?\b(yes|no)\b\D*?\$(\d+)")
+ROW = re.compile(r'cell "(\w+)"\s+- cell "(\d+)"\s+- cell "(yes|no)"\s+- cell "\$(\d+)"')
 
 
 def script(random: Random) -> Script:
@@ -49,7 +49,7 @@ def solve(chat: Chat, *, reads_every_page: bool = True, reads_the_error: bool = 
     page = chat.call("browser_click", ref=chat.open_site().ref("Only essential"))
     seats, number, offers = int(chat.prompt.find(r"at least (\d+)")), 1, []
     while True:
-        for name, size, projector, price in ROW.findall(re.sub(r"\[ref=\w+\]", "", page.find(r"(?s)Price a day(.*)"))):
+        for name, size, projector, price in ROW.findall(page.text):
             if int(size) >= seats and projector == "yes":
                 offers.append((int(price), name, number))
         if "Next page" not in page.text or not reads_every_page:

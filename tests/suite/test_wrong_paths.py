@@ -64,4 +64,4 @@ def test_verify_needs_each_wrong_path_to_fail_for_its_reason(tmp_path):
 @pytest.mark.example
 def test_verify_proves_the_hard_tasks(tmp_path):
     done = conch_eval("verify", "--tasks", "hard", cwd=tmp_path, timeout=1800)
-    assert (done.returncode, "wrong paths: 27 of 27 fail" in done.stdout) == (0, True), done.said
+    assert (done.returncode, "wrong paths: 28 of 28 fail" in done.stdout) == (0, True), done.said
