@@ -97,7 +97,7 @@ jobs:
           MODELS: ${{ inputs.models }}
           TASKS: ${{ inputs.tasks }}
           TRIALS: ${{ inputs.trials }}
-          BUDGET: ${{ inputs.budget }}
+          BUDGET: ${{ inputs.budget || vars.EVALS_BUDGET }}
           REQUIRE: ${{ vars.EVALS_REQUIRE }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
