@@ -79,7 +79,7 @@ def test_names_are_read_as_people_type_them(tmp_path):
 
 def test_with_no_model_the_controls_run_unless_models_were_asked_for(tmp_path):
     cells, said = planned(tmp_path)
-    assert (len(cells), "make local-model" in said) == (22, True)
+    assert (len(cells), "make local-model" in said) == (46, True)
     for arguments in (["--models", "all"], ["--smoke"]):
         cells, said = planned(tmp_path, *arguments)
         assert (cells, "DEEPSEEK_API_KEY is not set" in said) == ([], True)
@@ -93,7 +93,7 @@ def test_smoke_is_three_tasks_on_the_cheap_row(tmp_path, provider):
 def test_shards_share_out_every_cell_once(tmp_path):
     shards = [planned(tmp_path, "--trials", 2, "--shard", f"{part}/3")[0] for part in (1, 2, 3)]
     assert sorted(cell for shard in shards for cell in shard) == sorted(planned(tmp_path, "--trials", 2)[0])
-    assert [len(shard) for shard in shards] == [16, 14, 14]
+    assert [len(shard) for shard in shards] == [32, 30, 30]
 
 
 @pytest.mark.parametrize("form", ["{}={}\n", "\ufeff{} = '{}'\r\n\r\n", '# keys\nexport {}="{}"  # mine\n'])
