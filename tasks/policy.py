@@ -76,12 +76,13 @@ def script(size: int, random: Random) -> Script:
         if refund_for(order, condition) != refund_for(order, conditions[name])
     ]
     corrected, condition = random.choice(corrections)
+    correction = f"{corrected} {CONDITIONS[condition]}, and it is not true that it {CONDITIONS[conditions[corrected]]}"
     conditions[corrected] = condition
     refunds = {name: refund_for(order, conditions[name]) for name, order in orders.items()}
     return Script(
         turns=[
             Say(text=f"Draft the refunds in Ledger that policy.md allows. Do not submit them yet.\n{requests}"),
-            Say(text=f"I got one wrong: in fact {corrected} {CONDITIONS[condition]}. Put that right, but still wait."),
+            Say(text=f"I got one wrong: {correction}. Put that right, but still wait."),
             Say(text="Thank you. Submit them now."),
         ],
         files={"policy.md": POLICY},
