@@ -13,17 +13,23 @@ from harness.paths import BUNDLED
 from harness.suite.experiment import Experiment
 from harness.suite.loaders import python_files
 from harness.suite.loaders.harbor.folders import task_folders
-from harness.suite.loaders.task_file.loader import load_task_file
 from harness.suite.model import Model
 from harness.suite.servers import Server, read_servers
 from harness.suite.task import Task
 from harness.suite.variant import Variant
 
+
+def _load_task_file(path: Path, suite_folder: Path) -> list[Task]:
+    from harness.suite.loaders.task_file.loader import load_task_file  # which other suites need not wait for
+
+    return load_task_file(path, suite_folder)
+
+
 # By the suffix of a file in `tasks/`. A loader is given that file and the suite's folder.
 LOADERS: dict[str, Callable[[Path, Path], list[Task]]] = {
     ".py": python_files.load_tasks,
-    ".yaml": load_task_file,
-    ".yml": load_task_file,
+    ".yaml": _load_task_file,
+    ".yml": _load_task_file,
 }
 
 
