@@ -107,7 +107,10 @@ class FakeProvider:
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
-                body = self.rfile.read(int(self.headers["content-length"] or 0))
+                length = int(self.headers["content-length"] or 0)
+                body = self.rfile.read(length)
+                if len(body) < length:  # the client was killed as it sent this
+                    return
                 url = f"http://127.0.0.1{self.path}"
                 response = answer(httpx.Request(self.command, url, headers=self.headers.items(), content=body))
                 self.send_response(response.status_code)
