@@ -32,8 +32,8 @@ class Judgement(NamedTuple):
 
 
 def marks_of(cells: Iterable[Cell]) -> str:
-    """Write P or F for each measured cell."""
-    return "".join("P" if cell.status == "pass" else "F" for cell in cells if cell.measured)
+    """Write P or F for each cell that is evidence."""
+    return "".join("P" if cell.status == "pass" else "F" for cell in cells if cell.is_evidence)
 
 
 def count(marks: str) -> Tally:

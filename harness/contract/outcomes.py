@@ -87,6 +87,7 @@ RULES = {
     "model-stopped": Rule("skipped"),
     "budget-spent": Rule("skipped"),
     "run-stopped": Rule("skipped"),
+    "not-recorded": Rule("skipped"),
     "interrupted": Rule("skipped", owed=False),
 }
 

@@ -34,6 +34,10 @@ def _safe_name(name: str) -> str:
     return safe
 
 
+def _unused(value: object) -> bool:
+    return not value
+
+
 class Refusal(BaseModel):
     """Records a tool call or a model request that was not allowed."""
 
@@ -132,11 +136,35 @@ class Cell(BaseModel):
     scores: dict[str, Score] = Field(default={}, description="What it adds to each rate of its task.")
     private: bool = Field(default=False, description="Its reasons are withheld, and its files are under `_local/`.")
     shard_run: str | None = Field(default=None, pattern=SAFE_NAME, description="Whose folder has those, once merged.")
+    reused: bool = Field(default=False, exclude_if=_unused, description="Every reply came from the run in `reuse`.")
+    reused_replies: int = Field(default=0, exclude_if=_unused, description="How many of its replies did.")
+    saved_usd: float | None = Field(
+        default=0.0,
+        allow_inf_nan=False,
+        exclude_if=lambda usd: usd == 0,
+        description="What those replies would add to `cost_usd`, by what they first cost. `null` when unknown.",
+    )
+    after_miss: bool = Field(default=False, exclude_if=_unused, description="`--failed` chose it.")
 
     @property
     def measured(self) -> bool:
         """Say whether it counts in pass rates."""
         return self.status in ("pass", "fail")
+
+    @property
+    def is_evidence(self) -> bool:
+        """Say whether it may enter a history.
+
+        A recorded reply has been counted once already, and a cell that was chosen for its miss is no fair sample.
+        """
+        return self.measured and not self.reused_replies and not self.after_miss
+
+    @property
+    def full_cost_usd(self) -> float | None:
+        """Return what it would cost with no reply reused, which is what models and variants are compared by."""
+        if self.cost_usd is None or self.saved_usd is None:
+            return None
+        return self.cost_usd + self.saved_usd
 
     @property
     def owed(self) -> bool:
@@ -212,6 +240,9 @@ class Run(BaseModel):
     inject_key: bool = False
     allow_hosts: list[str] = Field(default=[], description="What every cell may reach, beside its task's hosts.")
     runtime: str | None = None
+    reuse: str | None = Field(default=None, exclude_if=_unused, description="The run whose replies it was offered.")
+    failed_in: str | None = Field(default=None, exclude_if=_unused, description="The run whose misses it repeats.")
+    chosen: list[str] = Field(default=[], exclude_if=_unused, description="The ids of the cells that `--failed` chose.")
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []
     cells: list[Cell] = []
