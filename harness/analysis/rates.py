@@ -6,7 +6,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent_within
-from harness.analysis.stats import Z, wilson
+from harness.analysis.stats import Tally, Z, wilson
 from harness.contract.results import Cell, Score
 
 MIN_ITEMS = 5  # for a verdict on a difference
@@ -52,7 +52,12 @@ def pass_interval(cells: Iterable[Cell]) -> tuple[float, float]:
     for cell in cells:
         if cell.measured:
             passes[cell.task].append(cell.status == "pass")
-    return interval({task: Score(hits=sum(trials), samples=len(trials)) for task, trials in passes.items()})
+    return tallies_interval({task: Tally(sum(trials), trials.count(False)) for task, trials in passes.items()})
+
+
+def tallies_interval(tasks: Mapping[str, Tally]) -> tuple[float, float]:
+    """Return the same interval from each task's count. Every task must have a measured trial."""
+    return interval({task: Score(hits=tally.passed, samples=tally.measured) for task, tally in tasks.items()})
 
 
 def describe(items: ItemScores) -> str:

@@ -39,15 +39,15 @@ def compare(
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from harness.analysis.review import review
     from harness.cli.progress import plain_console
+    from harness.report.comparison import EarlierRun, require_comparable
     from harness.report.terminal import print_comparison
 
-    baseline, run = _find_run(before, out), _find_run(after, out)
-    if baseline.id == run.id:
-        raise UsageError(f"A and B are both the run {run.id}. Give two different runs.")
-    if baseline.suite != run.suite:
-        raise UsageError(f"A is a run of {baseline.suite!r} and B of {run.suite!r}. Give two runs of one suite.")
-    run.review = review(run, baseline, _rules_of(run, suite, out))
-    print_comparison(run, baseline, plain_console())
+    earlier = EarlierRun.of(_find_run(before, out))  # first, so that the cells of two large runs are never both held
+    run = _find_run(after, out)
+    require_comparable(earlier.baseline, run)
+    run.review = None  # let go of the stored one before another is made
+    run.review = review(run, earlier.baseline, _rules_of(run, suite, out))
+    print_comparison(run, earlier, plain_console())
     if run.review.failed:
         raise typer.Exit(1)
 

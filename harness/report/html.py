@@ -1,22 +1,23 @@
-"""Renders `report.html`: one file that needs no network. The page builds a cell's details when they are opened."""
+"""Writes `report.html`: one file that needs no network. The page builds a cell's details when they are opened.
 
-import base64
-import hashlib
+The page is written as it is rendered, and its data is JSON Lines, of which the page's script parses only what is
+opened. So neither this process nor the browser holds the details of every cell as objects.
+"""
+
 import json
-from collections import defaultdict
-from importlib.resources import files
+import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, BinaryIO
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from harness.analysis.history import Pair, by_pair, history_of, stored_tracks
+from harness.analysis.history import by_pair, history_of, stored_tracks
 from harness.contract.results import Cell
 from harness.errors import UsageError
 from harness.report.group import Group
+from harness.report.pages import MAX_LISTED, data_url, load_assets, shortened, templates
 from harness.report.plot import plot
-from harness.report.summary import FINDING_HEADINGS, Summary, cell_command
-from harness.report.transcript import TranscriptEntry, other_refusals, read_transcript
+from harness.report.summary import Summary, cell_command, run_flags
+from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, trial_name, why_unread
 from harness.store.evidence import read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable
@@ -30,32 +31,59 @@ ENTRY_OVERHEAD = 40  # characters of JSON around an entry
 MAX_ENTRIES = 1000  # of one transcript
 MAX_IMAGES = 10  # of one entry
 PAGE_ROWS = 100  # of the matrix at a time: laying out thousands of results takes a browser seconds
-MAX_LISTED = 200  # of one list; the matrix always holds every cell
-NO_FILES = "This cell's files are not in the output folder."
+LEFT_OUT = "Left out to keep this page small. The show command prints it."
 
 
-class _TranscriptReader:
-    """Reads transcripts until the page has no more room."""
+class _Shared:
+    """Numbers the values that many cells have in common, so that the page holds each once."""
 
-    def __init__(self, run_id: str, output: Output) -> None:
-        self._run_id, self._output = run_id, output
+    def __init__(self) -> None:
+        self.numbers: dict[object, int] = {}
+
+    def number(self, value: object) -> int:
+        """Return the line of the page's shared values that holds this one."""
+        return self.numbers.setdefault(value, len(self.numbers))
+
+    def lines(self) -> Iterator[str]:
+        """Yield each value that has a number by the time that the first is asked for."""
+        for value in self.numbers:
+            yield _json_line(value)
+
+
+class _Transcripts:
+    """Reads transcripts until the page has no more room. They wait in a file, since they come last in the page."""
+
+    def __init__(self, run_id: str, output: Output, shared: _Shared, file: IO[str]) -> None:
+        self._run_id, self._output, self._shared, self._file = run_id, output, shared, file
         self._has_cell_files = output.run_folder(run_id).is_dir()  # a run file alone is not damaged
         self._text_room, self._image_room = TEXT_ROOM, IMAGE_ROOM
-        self.shared_texts: dict[str, int] = {}  # each with the number by which entries name it
+        self._line_numbers: dict[str, int] = {}  # by the cell's id
         self.left_out = 0
         self.damaged: list[str] = []
 
-    def read(self, cell: Cell) -> list[Any] | str:
-        """Return the entries as the page's script takes them, or else why there are none."""
-        if not cell.attempts:
-            return "This cell was not started."
-        if cell.private:
-            return "This item is private, so its transcript is not in any report."
-        if not self._has_cell_files:
-            return NO_FILES
+    def add(self, cell: Cell) -> None:
+        """Read a cell's transcript, if it has one and there is room."""
+        if why_unread(cell) or not self._has_cell_files:
+            return
         if self._text_room <= 0:
             self.left_out += 1
-            return "Left out to keep this page small. The show command prints it."
+            return
+        self._line_numbers[cell.id] = len(self._line_numbers)
+        self._file.write(_json_line(self._read(cell)))
+
+    def place(self, cell: Cell) -> dict[str, int]:
+        """Say which line holds a cell's transcript, or else which shared value says why none does."""
+        if cell.id in self._line_numbers:
+            return {"transcript": self._line_numbers[cell.id]}
+        return {"absent": self._shared.number(why_unread(cell) or (LEFT_OUT if self._has_cell_files else NO_FILES))}
+
+    def lines(self) -> Iterable[str]:
+        """Return a line for each transcript that was read."""
+        self._file.seek(0)
+        return self._file
+
+    def _read(self, cell: Cell) -> list[Any] | str:
+        """Return the entries as the page's script takes them, or else why there are none."""
         try:
             folder = self._output.cell_folder(self._run_id, cell)
             if folder is None:
@@ -72,74 +100,51 @@ class _TranscriptReader:
     def _row(self, entry: TranscriptEntry, folder: Path) -> list[Any]:
         self._text_room -= len(entry.title) + ENTRY_OVERHEAD
         if entry.kind == "setup":
-            return [entry.kind, None, entry.title, self._share(_shortened(entry.text, SETUP_CHARACTERS)), []]
-        text = _shortened(entry.text, ENTRY_CHARACTERS)
+            text = shortened(entry.text, SETUP_CHARACTERS)
+            if text not in self._shared.numbers:
+                self._text_room -= len(text)
+            return [entry.kind, None, entry.title, self._shared.number(text), []]
+        text = shortened(entry.text, ENTRY_CHARACTERS)
         self._text_room -= len(text)
         at = None if entry.at is None else round(entry.at, 1)
         return [entry.kind, at, entry.title, text, [self._image(folder, name) for name in entry.images[:MAX_IMAGES]]]
-
-    def _share(self, text: str) -> int:
-        if text not in self.shared_texts:
-            self.shared_texts[text] = len(self.shared_texts)
-            self._text_room -= len(text)
-        return self.shared_texts[text]
 
     def _image(self, folder: Path, name: str) -> str | None:
         image = read_image(folder, name) if self._image_room > 0 else None
         if image is None:
             return None
         self._image_room -= len(image.data)
-        return f"data:image/{image.kind};base64,{base64.b64encode(image.data).decode()}"
+        return data_url(image)
 
 
-class HtmlReport(NamedTuple):
-    """Holds the page, and a line for each cell whose folder is damaged."""
-
-    text: str
-    damaged: list[str]
-
-
-def render_html(summary: Summary, output: Output) -> HtmlReport:
-    """Render `report.html`, with the transcripts that it reads from the output folder."""
-    run = summary.run
-    reader = _TranscriptReader(run.id, output)
-    details = {cell.id: _cell_details(cell, summary, output, reader) for cell in _most_wanted_first(summary)}
-    groups = by_pair(run.all_cells)
-    data = {"results": _results(summary, groups, details), "texts": list(reader.shared_texts)}
-    changes = defaultdict(list)
-    for finding in summary.review.findings:
-        changes[finding.model, finding.task].append(finding.kind)
-    assets = files(__package__) / "templates"
-    style = (assets / "report.css").read_text(encoding="utf-8")
-    script = (assets / "report.js").read_text(encoding="utf-8")
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = environment.get_template("report.html").render(
-        summary=summary,
-        headings=FINDING_HEADINGS,
-        changes=changes,
-        numbers={pair: number for number, pair in enumerate(groups)},
-        plot=plot(summary),
-        repro=lambda cell: cell_command("repro", cell, run, output),
-        left_out=reader.left_out,
-        damaged=reader.damaged,
-        limit=MAX_LISTED,
-        page_rows=PAGE_ROWS,
-        # With no "<" in it, the data cannot close its own element.
-        data=json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c"),
-        style=style,
-        script=script,
-        policy=(
-            f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(script)}; img-src data:; "
-            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-        ),
-    )
-    return HtmlReport(printable(page), reader.damaged)
+def write_html(summary: Summary, output: Output, file: BinaryIO) -> list[str]:
+    """Write the page, with transcripts from the output folder, and return a line for each damaged cell folder."""
+    run, shared = summary.run, _Shared()
+    with tempfile.TemporaryFile("w+", encoding="utf-8", newline="\n", dir=output.root) as waiting:
+        transcripts = _Transcripts(run.id, output, shared, waiting)
+        for cell in _most_wanted_first(summary):
+            transcripts.add(cell)
+        page = templates().get_template("report.html")
+        parts = page.stream(
+            summary=summary,
+            numbers={pair: number for number, pair in enumerate(summary.cells_by_pair)},
+            plot=plot(summary),
+            repro=lambda cell: cell_command("repro", cell, run, output),
+            flags=run_flags(run, output),
+            left_out=transcripts.left_out,
+            damaged=transcripts.damaged,
+            page_rows=PAGE_ROWS,
+            data={
+                "results": _results(summary, transcripts, shared),
+                "transcripts": transcripts.lines(),
+                "shared": shared.lines(),  # last, since writing the results adds to it
+            },
+            assets=load_assets(["report.css"], "report.js", allowed="form-action 'none'"),
+        )
+        parts.enable_buffering(50)
+        for part in parts:
+            file.write(printable(part).encode())
+    return transcripts.damaged
 
 
 def _most_wanted_first(summary: Summary) -> list[Cell]:
@@ -152,41 +157,34 @@ def _most_wanted_first(summary: Summary) -> list[Cell]:
     return sorted(cells.values(), key=lambda cell: (cell.id not in flipped, cell.status == "pass", cell.rerun))
 
 
-def _results(summary: Summary, groups: dict[Pair, list[Cell]], details: dict[str, Any]) -> list[dict[str, Any]]:
-    """Describe each model and task, for the dialog that opens from the matrix."""
-    tracks = stored_tracks(summary.run)
-    return [
-        {
+def _results(summary: Summary, transcripts: _Transcripts, shared: _Shared) -> Iterator[str]:
+    """Yield a line for each model and task, for the dialog that opens from the matrix."""
+    tracks, reruns = stored_tracks(summary.run), by_pair(summary.run.reruns)
+    for pair, trials in summary.cells_by_pair.items():
+        model, task = pair
+        result = {
             "title": one_line(f"{summary.label(model)} on {task}"),
-            "rate": summary.group(model, task).rate_on_one_task,
-            "history": [[entry.run, entry.marks, entry.verdict] for entry in history_of(tracks, (model, task))],
-            "cells": [details[cell.id] for cell in cells],
+            "rate": Group(trials).rate_on_one_task,
+            "history": [shared.number((entry.run, entry.marks, entry.verdict)) for entry in history_of(tracks, pair)],
+            "cells": [_cell_details(cell, summary) | transcripts.place(cell) for cell in trials + reruns.get(pair, [])],
         }
-        for (model, task), cells in groups.items()
-    ]
+        yield _json_line(result)
 
 
-def _cell_details(cell: Cell, summary: Summary, output: Output, reader: _TranscriptReader) -> dict[str, Any]:
-    name = f"Rerun {cell.trial - summary.run.trials}" if cell.rerun else f"Trial {cell.trial}"
-    if cell.values_trial:
-        name += f", with the values of trial {cell.values_trial}"
-    return {
+def _cell_details(cell: Cell, summary: Summary) -> dict[str, Any]:
+    """Describe a cell. Whatever is empty is left out."""
+    details = {
         "id": cell.id,
-        "name": name,
+        "name": trial_name(cell, summary.run.trials),
         "status": cell.status,
         "reason": printable(cell.reason),
         "figures": Group([cell]).figures,
         "refusals": [printable(text) for text in other_refusals(cell)],
-        "commands": [cell_command(verb, cell, summary.run, output) for verb in ("repro", "show") if cell.attempts],
-        "transcript": reader.read(cell),
+        "unstarted": not cell.attempts,
     }
+    return {name: value for name, value in details.items() if value}
 
 
-def _shortened(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit]}\n… {len(text) - limit:,} more characters, which the show command prints."
-
-
-def _hashed(source: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+def _json_line(value: object) -> str:
+    # With no "<" in it, the data cannot close its own element.
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c") + "\n"

@@ -1,6 +1,7 @@
 """Renders `report.md`, sized for a CI job's summary."""
 
 import re
+from collections.abc import Iterable, Iterator
 
 from harness.report.ranking import RankingSection
 from harness.report.summary import FINDING_HEADINGS, Summary, Table, cell_command
@@ -46,10 +47,10 @@ def render_markdown(summary: Summary, output: Output) -> str:
             _section("By tag", _plain_table(summary.tags_table)),
             _section(f"pass^{summary.run.trials} by tag", _plain_table(summary.tags_pass_hat_table)),
             _settled_tasks(summary.ranking),
-            _section(f"{summary.noun}s", _table(_matrix(summary)), BIG_SECTION_BYTES),
+            _first_lines(f"{summary.noun}s", _matrix(summary), len(summary.tasks) + 2, BIG_SECTION_BYTES),
         ]
     blocks += [
-        _section("Misses and errors", _misses(summary, output), BIG_SECTION_BYTES),
+        _first_lines("Misses and errors", _misses(summary, output), len(summary.misses), BIG_SECTION_BYTES),
         _section("Skipped", [f"- **{plain(what)}**: {code(why)}" for what, why in summary.skipped]),
         *(_findings(summary, kind) for kind in summary.findings if kind != "regression"),
         _section("Notes", _bullets(review.notes)),
@@ -93,35 +94,39 @@ def _settled_tasks(ranking: RankingSection | None) -> str:
     return _section("Tasks that do not separate the models", lines)
 
 
-def _misses(summary: Summary, output: Output) -> list[str]:
-    return [
+def _misses(summary: Summary, output: Output) -> Iterator[str]:
+    return (
         f"- **{plain(summary.label(cell.model))}** on {plain(cell.task)}, trial {cell.trial}, {cell.status}: "
         f"{code(cell.reason)}\\\n  {code(cell_command('repro', cell, summary.run, output))}"
         for cell in summary.misses
-    ]
+    )
 
 
-def _matrix(summary: Summary) -> Table:
-    rows = [[summary.noun, *(plain(summary.label(name)) for name in summary.columns)]]
+def _matrix(summary: Summary) -> Iterator[str]:
+    yield from _table([[summary.noun, *(plain(summary.label(name)) for name in summary.columns)]])
     for task in summary.tasks:
         row = [plain(task)]
         for name in summary.columns:
             group = summary.group(name, task)
             figures = f"<br><sub>{plain(group.figures)}</sub>" if group.started else ""
             row.append(f"{ICONS.get(group.status, '')} {group.result}{figures}".strip())
-        rows.append(row)
-    return rows
+        yield _table_line(row)
 
 
 def _section(heading: str, lines: list[str], room: int = SECTION_BYTES) -> str:
     """Return a heading with as many of the lines as fit in `room` bytes, or nothing if there are no lines."""
-    if not lines:
+    return _first_lines(heading, lines, len(lines), room)
+
+
+def _first_lines(heading: str, lines: Iterable[str], count: int, room: int) -> str:
+    """Do the same for `count` lines that are written only as they are asked for."""
+    if not count:
         return ""
     kept = [f"## {heading}", ""]
     for index, line in enumerate(lines):
         room -= len(line.encode()) + 1
         if room < 0:
-            kept.append(f"\n*{len(lines) - index:,} more are left out for size. The run file has them all.*")
+            kept.append(f"\n*{count - index:,} more are left out for size. The run file has them all.*")
             break
         kept.append(line)
     return "\n".join(kept)
@@ -137,4 +142,8 @@ def _plain_table(rows: Table) -> list[str]:
 
 def _table(rows: Table) -> list[str]:
     head, *body = rows
-    return [f"| {' | '.join(row)} |" for row in (head, ["---"] * len(head), *body)]
+    return [_table_line(row) for row in (head, ["---"] * len(head), *body)]
+
+
+def _table_line(row: list[str]) -> str:
+    return f"| {' | '.join(row)} |"

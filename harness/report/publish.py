@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from harness.contract.results import Run
 from harness.errors import SetupError
-from harness.report.html import render_html
+from harness.report.html import write_html
 from harness.report.markdown import render_markdown
 from harness.report.summary import Summary
-from harness.store.files import write_atomically
+from harness.store.files import replacing
 from harness.store.layout import Output
 
 
@@ -22,12 +22,15 @@ def write_reports(run: Run, output: Output) -> list[str]:
     Raises `ReportNotWrittenError` if either cannot be written, after writing the other.
     """
     summary = Summary(run)
-    html = render_html(summary, output)
+    damaged: list[str] = []
     problems = []
-    for name, text in (("report.md", render_markdown(summary, output)), ("report.html", html.text)):
-        path = output.root / name
+    for path in (output.root / "report.md", output.root / "report.html"):
         try:
-            write_atomically(path, text)
+            with replacing(path) as file:
+                if path.suffix == ".md":
+                    file.write(render_markdown(summary, output).encode())
+                else:
+                    damaged = write_html(summary, output, file)
         except OSError as error:
             with suppress(OSError):  # an earlier run's report must not pass for this one's
                 path.unlink()
@@ -35,4 +38,4 @@ def write_reports(run: Run, output: Output) -> list[str]:
     if problems:
         command = shlex.join(["conch-eval", "report", "--run", run.id, "--out", str(output.root)])
         raise ReportNotWrittenError(f"{' '.join(problems)} The run is stored. Once that is mended, run: {command}")
-    return html.damaged
+    return damaged

@@ -1,7 +1,10 @@
 """Reads the system prompt, the tool definitions and the settings from a model request, in any wire format."""
 
 import json
+from functools import lru_cache
 from typing import Any, NamedTuple
+
+from pydantic_core import to_json
 
 from harness.contract.exchange import Exchange
 
@@ -35,7 +38,7 @@ def request_setup(exchange: Exchange) -> RequestSetup | None:
     tools = body.get("tools")
     return RequestSetup(
         system="\n\n".join(_text(prompt) for prompt in prompts if prompt),
-        tools="\n".join(map(_json, _each_tool(tools))) if tools else "",
+        tools=_tool_lines(to_json(tools)) if tools else "",
         settings="\n".join([f"POST {exchange.target}", *settings]),  # Gemini names the model in the path
     )
 
@@ -49,6 +52,12 @@ def _text(content: Any) -> str:
     if isinstance(content, dict) and ("text" in content or "parts" in content):
         return _text(content.get("text", content.get("parts")))
     return _json(content)
+
+
+@lru_cache(maxsize=64)
+def _tool_lines(tools: bytes) -> str:
+    """Write one tool a line. Every request repeats the same tools, and writing them anew doubles a report's time."""
+    return "\n".join(map(_json, _each_tool(json.loads(tools))))
 
 
 def _each_tool(tools: Any) -> list[Any]:

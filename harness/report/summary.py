@@ -7,7 +7,7 @@ from functools import cached_property
 
 from harness.analysis import rates
 from harness.analysis.formatting import listed, plural, short_digest, usd_total
-from harness.analysis.history import by_model, by_pair
+from harness.analysis.history import Pair, by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import Finding, Gate, Review
@@ -38,7 +38,7 @@ class Summary:
         self.run = run
         self.review = run.review or Review()
         self.controls = run.controls
-        self._groups = {pair: Group(cells) for pair, cells in by_pair(run.cells).items()}
+        self.cells_by_pair = by_pair(run.cells)
         cells = by_model(run.cells)
         models = {model.name: model for model in run.models}
         for name in cells:
@@ -60,7 +60,15 @@ class Summary:
 
     def group(self, model: str, task: str) -> Group:
         """Return the trials of one model and task."""
-        return self._groups.get((model, task)) or Group([])
+        return Group(self.cells_by_pair.get((model, task), []))
+
+    @cached_property
+    def changes(self) -> dict[Pair, list[str]]:
+        """Return the kinds of finding that each model and task has."""
+        kinds: dict[Pair, list[str]] = defaultdict(list)
+        for finding in self.review.findings:
+            kinds[finding.model, finding.task].append(finding.kind)
+        return dict(kinds)
 
     def label(self, model: str) -> str:
         """Return a column's name, marked if it is a control."""
@@ -275,5 +283,10 @@ def _describe_experiment(run: Run) -> str:
 
 def cell_command(verb: str, cell: Cell, run: Run, output: Output) -> str:
     """Write the `repro` or `show` command for a cell, ready to paste."""
+    return f"conch-eval {verb} {cell.id} {run_flags(run, output)}"  # an id never needs quoting
+
+
+def run_flags(run: Run, output: Output) -> str:
+    """Write the flags with which a command finds this run."""
     out_flag = [] if output.root == DEFAULT_OUT else ["--out", str(output.root)]
-    return shlex.join(["conch-eval", verb, cell.id, "--run", run.id, *out_flag])
+    return shlex.join(["--run", run.id, *out_flag])

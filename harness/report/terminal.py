@@ -11,6 +11,7 @@ from rich.text import Text
 
 from harness.analysis.formatting import listed
 from harness.contract.results import Run
+from harness.report.comparison import EarlierRun, scores_in_both
 from harness.report.summary import FINDING_HEADINGS, Summary
 from harness.text import one_line
 
@@ -41,11 +42,11 @@ def print_summary(run: Run, console: Console) -> None:
     _print_review(summary, console)
 
 
-def print_comparison(run: Run, baseline: Run, console: Console) -> None:
+def print_comparison(run: Run, earlier: EarlierRun, console: Console) -> None:
     """Print each model's score in both runs, the later run's rates, and then the review."""
     summary = Summary(run)
     if summary.shows_pass_rate:
-        _print_plain_table(console, _scores_in_both(Summary(baseline), summary))
+        _print_plain_table(console, scores_in_both(earlier, summary))
     _print_plain_table(console, summary.rates_table)
     _print_review(summary, console)
 
@@ -53,22 +54,6 @@ def print_comparison(run: Run, baseline: Run, console: Console) -> None:
 def print_rates(run: Run, console: Console) -> None:
     """Print the table of the run's rates, if it has any."""
     _print_plain_table(console, Summary(run).rates_table)
-
-
-def _scores_in_both(old: Summary, new: Summary) -> list[list[str]]:
-    """Return each model's score in two runs, over the tasks that both measured."""
-    old_names = {name.lower(): name for name in old.columns}
-    rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
-    for name in new.columns:
-        old_name = old_names.get(name.lower(), name)
-        tasks = [
-            task
-            for task in new.tasks
-            if old.group(old_name, task).tally.measured and new.group(name, task).tally.measured
-        ]
-        before, after = old.over_tasks(old_name, tasks), new.over_tasks(name, tasks)
-        rows.append([new.label(name), str(len(tasks)), before.score, after.score, before.rate, after.rate])
-    return rows
 
 
 def _print_review(summary: Summary, console: Console) -> None:

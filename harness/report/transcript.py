@@ -21,6 +21,7 @@ from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
 _SETUP_TITLES = ("System prompt", "Tools", "Settings")
+NO_FILES = "This cell's files are not in the output folder."
 
 
 class TranscriptEntry(NamedTuple):
@@ -102,6 +103,19 @@ def _event_entries(events: list[Event]) -> Iterator[TranscriptEntry]:
             case _:
                 title = f"{event.kind.capitalize()}: {event.name}"
         yield _entry(kind, event.at, title, text, event.images)
+
+
+def why_unread(cell: Cell) -> str | None:
+    """Say why no page may show a cell's transcript, if so."""
+    if not cell.attempts:
+        return "This cell was not started."
+    return "This item is private, so its transcript is not in any report." if cell.private else None
+
+
+def trial_name(cell: Cell, trials: int) -> str:
+    """Name a cell among the trials and reruns of its model and task."""
+    name = f"Rerun {cell.trial - trials}" if cell.rerun else f"Trial {cell.trial}"
+    return f"{name}, with the values of trial {cell.values_trial}" if cell.values_trial else name
 
 
 def other_refusals(cell: Cell) -> list[str]:

@@ -1,5 +1,6 @@
 """Knows the paths of the output folder, and finds the runs and cells in it."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,8 @@ from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
 from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
-from harness.store.files import read_model, write_atomically
+from harness.store.files import read_model, replacing
+from harness.store.run_file import read_run, write_run
 from harness.text import one_line
 
 SPEC = "spec.json"
@@ -104,15 +106,16 @@ class Output:
 
     def save(self, run: Run) -> None:
         """Store a run, and make it the latest."""
-        text = run.model_dump_json(indent=1) + "\n"
-        write_atomically(self.run_file(run.id), text)
-        write_atomically(self.latest, text)
+        with replacing(self.run_file(run.id)) as file:
+            write_run(run, file)
+        with self.run_file(run.id).open("rb") as stored, replacing(self.latest) as file:
+            shutil.copyfileobj(stored, file)
 
 
 def load_run(path: str | Path) -> Run:
     """Read a run file. Raises `HarnessError` if it is missing, damaged, of a later format, or some other JSON."""
     try:
-        run = read_model(Path(path), Run, "a run file")
+        run = read_run(Path(path))
     except UsageError:
         _refuse_later_format(Path(path))
         raise

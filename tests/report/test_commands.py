@@ -167,14 +167,13 @@ def test_report_writes_the_reports_of_any_stored_run(cli, output, stored):
 
 
 def test_a_full_disk_leaves_no_stale_report_and_says_how_to_write_it(cli, output, stored, monkeypatch):
-    def write(path, text):
-        if path.suffix == ".html":
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        path.write_text(text)
+    def write(summary, output, file):
+        file.write(b"<!doctype html>")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     (output.root / "report.html").write_text("of the run before")
     with monkeypatch.context() as patch:
-        patch.setattr(publish, "write_atomically", write)
+        patch.setattr(publish, "write_html", write)
         with pytest.raises(publish.ReportNotWrittenError, match=f"No space left.*conch-eval report --run {stored.id}"):
             cli("report")
     assert [path.name for path in output.root.glob("report.*")] == ["report.md"]

@@ -82,11 +82,11 @@ def test_a_report_that_cannot_be_written_loses_no_run(nightly, tmp_path):
 
 
 def test_a_disk_that_fills_at_the_run_file_is_resumed_with_no_cell_run_twice(nightly, monkeypatch):
-    def full(path, text):
+    def full(run, file):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(layout, "write_atomically", full)
+        patch.setattr(layout, "write_run", full)
         with pytest.raises(SetupError, match=r"No space left.*--resume"):
             nightly()
     [cell] = nightly(resume=True).cells

@@ -3,9 +3,10 @@
 const $ = (selector) => document.querySelector(selector);
 const dialog = $("dialog");
 
-// The data is parsed on first use, so that a large report opens at once.
-let parsed;
-const data = () => (parsed ??= JSON.parse($("#data").textContent));
+// The data is JSON Lines. A line is parsed only when it is opened, so that a large report opens at once.
+const split = {};
+const lines = (name) => (split[name] ??= $(`#${name}`).textContent.split("\n"));
+const read = (name, number) => JSON.parse(lines(name)[number]);
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -13,7 +14,8 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function pastRun([run, marks, verdict]) {
+function pastRun(number) {
+  const [run, marks, verdict] = read("shared", number);
   const signs = (letters) => letters.replace(/p/gi, "✓").replace(/f/gi, "✗");
   const [, trials, reruns] = marks.match(/^([PF]*)(.*)$/);
   const status = !/f/i.test(marks) ? "pass" : /p/i.test(marks) ? "mixed" : "fail";
@@ -26,7 +28,7 @@ function entry([kind, at, title, text, images]) {
   if (kind === "setup") {
     // Many cells share one system prompt, so the entry holds only the text's number.
     const heading = element("summary", "", element("b", "", title));
-    return element("details", "entry setup", heading, element("pre", "", data().texts[text]));
+    return element("details", "entry setup", heading, element("pre", "", read("shared", text)));
   }
   const pictures = images.map((src) =>
     src
@@ -37,7 +39,9 @@ function entry([kind, at, title, text, images]) {
   return element("div", `entry ${kind}`, ...heading, element("pre", "", text), ...pictures);
 }
 
-function cellDetails({ status, reason, refusals, figures, commands, transcript }) {
+function cellDetails({ id, status, reason = "", refusals = [], figures = "", unstarted, transcript, absent }) {
+  const entries = absent === undefined ? read("transcripts", transcript) : read("shared", absent);
+  const commands = unstarted ? [] : ["repro", "show"].map((verb) => `conch-eval ${verb} ${id} ${dialog.dataset.flags}`);
   return element(
     "section",
     "",
@@ -46,7 +50,7 @@ function cellDetails({ status, reason, refusals, figures, commands, transcript }
     element("p", "muted", figures),
     ...commands.map((text) => element("code", "", text)),
     element("h3", "", "Transcript"),
-    ...(Array.isArray(transcript) ? transcript.map(entry) : [element("p", "muted", transcript)]),
+    ...(Array.isArray(entries) ? entries.map(entry) : [element("p", "muted", entries)]),
   );
 }
 
@@ -57,7 +61,7 @@ function openDialog(title) {
 }
 
 function showResult(number, cellId) {
-  const { title, rate, history, cells } = data().results[number];
+  const { title, rate, history, cells } = read("results", number);
   $("#overview").replaceChildren(
     element("p", "", `Pass rate in this run, with its 95% interval: ${rate}`),
     element("p", "muted", history.length ? "History, oldest first, with reruns in brackets:" : "No history yet."),
@@ -79,7 +83,7 @@ function showResult(number, cellId) {
 
 function showSideBySide(task, cellIds) {
   const sides = cellIds.map((id) => {
-    const result = data().results.find(({ cells }) => cells.some((cell) => cell.id === id));
+    const result = JSON.parse(lines("results").find((line) => line.includes(`{"id":"${id}",`)));
     const cell = result.cells.find((cell) => cell.id === id);
     const side = cellDetails(cell);
     side.prepend(element("h3", "", `${result.title}, ${cell.name.toLowerCase()}`));

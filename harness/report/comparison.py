@@ -1,0 +1,61 @@
+"""Sets two runs side by side, for `compare` and for the viewer."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from harness.analysis.formatting import percent_within
+from harness.analysis.history import Pair, by_pair, is_whole, spelt_as_in
+from harness.analysis.rates import tallies_interval
+from harness.analysis.stats import Tally
+from harness.contract.results import Run
+from harness.errors import UsageError
+from harness.report.summary import Summary, Table
+
+
+class EarlierRun(NamedTuple):
+    """Holds all that a comparison needs of the earlier run, which for a large run is far less than its cells."""
+
+    baseline: Run  # to review the later run against
+    tallies: dict[Pair, Tally]
+
+    @classmethod
+    def of(cls, run: Run) -> "EarlierRun":
+        """Count a run's results, and let go of the cells that a review would not read."""
+        tallies = {pair: Tally.of(cells) for pair, cells in by_pair(run.cells).items()}
+        if run.rates or not (run.review and is_whole(run)):
+            return cls(run, tallies)
+        # Its results are in its history. Its cells say only which models it measured, and one of each does that.
+        one_of_each = {cell.model: cell for cell in run.cells if cell.is_evidence}
+        review = run.review.model_copy(update={"findings": []})
+        kept = {"cells": list(one_of_each.values()), "reruns": [], "review": review}
+        return cls(run.model_copy(update=kept), tallies)
+
+
+def require_comparable(before: Run, after: Run) -> None:
+    """Raise `UsageError` unless these are two runs of one suite."""
+    if before.id == after.id:
+        raise UsageError(f"A and B are both the run {after.id}. Give two different runs.")
+    if before.suite != after.suite:
+        raise UsageError(f"A is a run of {before.suite!r} and B of {after.suite!r}. Give two runs of one suite.")
+
+
+def scores_in_both(earlier: EarlierRun, later: Summary) -> Table:
+    """Return each model's score in two runs, over the tasks that both measured."""
+    tallies = spelt_as_in(later.run, earlier.tallies)
+    rows = [["Model", "Shared tasks", "A", "B", "A rate (95%)", "B rate (95%)"]]
+    for model in later.columns:
+        before, after = {}, {}
+        for task in later.tasks:
+            old, new = tallies.get((model, task), Tally()), later.group(model, task).tally
+            if old.measured and new.measured:
+                before[task], after[task] = old, new
+        (old_score, old_rate), (new_score, new_rate) = _score_and_rate(before), _score_and_rate(after)
+        rows.append([later.label(model), str(len(before)), old_score, new_score, old_rate, new_rate])
+    return rows
+
+
+def _score_and_rate(tasks: Mapping[str, Tally]) -> tuple[str, str]:
+    if not tasks:
+        return "-", "-"
+    total = Tally(sum(task.passed for task in tasks.values()), sum(task.missed for task in tasks.values()))
+    return str(total), percent_within(total.rate, tallies_interval(tasks))
