@@ -4,6 +4,7 @@ import asyncio
 import errno
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from harness.gateway.remote import RemoteRoutes
 from harness.paths import BUNDLED
 from harness.run.environment.images import EnvironmentImages
 from harness.run.environment.session import EnvironmentSession
-from harness.run.records import store_files, valid_record
+from harness.run.records import store_events_so_far, store_files, valid_record
 from harness.run.spec import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.run.supervise import AttemptResult, collect, serve
 from harness.run.verdict import judge, refusals_of, with_reward, with_scores
@@ -78,7 +79,7 @@ async def run_cell(
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
-    result = AttemptResult(gateway)
+    result = AttemptResult(gateway, show_events=partial(store_events_so_far, folder, redactor))
     # The host reaches the hosts and the remote servers that the task names, on the cell's behalf.
     if spec.proxy:
         allowed = AllowList(spec.proxy.hosts, context.provider_hosts)

@@ -1,5 +1,6 @@
 """Validates the files from a cell's volume into the record that a check reads, and stores them."""
 
+import contextlib
 import io
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,12 +14,15 @@ from harness.contract.record import Record
 from harness.contract.spec import Script
 from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
+from harness.gateway.redact import Redactor
 from harness.run.supervise import AttemptResult
+from harness.store.evidence import EVENTS_SO_FAR
 from harness.store.files import first_problem
 from harness.text import one_line
 
 STDERR = "stderr.txt"
 AGENT_OUTPUT = "agent.txt"
+MAX_BYTES_SO_FAR = 4 << 20  # of the events that are shown while a cell runs
 MAX_LINES = 20_000
 MAX_EXPLAINED_ERRORS = 100  # pydantic words them all to give the first
 M = TypeVar("M", bound=BaseModel)
@@ -42,6 +46,18 @@ def store_files(result: AttemptResult, folder: Path) -> None:
     for name, content in (result.files | logs).items():
         if content:
             (folder / name).write_bytes(content)
+    (folder / EVENTS_SO_FAR).unlink(missing_ok=True)
+
+
+def store_events_so_far(folder: Path, redactor: Redactor, events: bytes) -> None:
+    """Write a running cell's events for `view` to show. They are not validated yet, and no verdict rests on them."""
+    # Whole lines only: a line that is still being written could end in half of a key, which would not be removed.
+    lines = redactor.data(events[: events.rfind(b"\n", 0, MAX_BYTES_SO_FAR) + 1])
+    path, draft = folder / EVENTS_SO_FAR, folder / f".{EVENTS_SO_FAR}"
+    with contextlib.suppress(OSError):  # a full disk is reported when the cell's files are stored
+        if len(lines) != (path.stat().st_size if path.exists() else 0):
+            draft.write_bytes(lines)
+            draft.replace(path)
 
 
 def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dict[str, str]]:

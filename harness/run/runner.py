@@ -89,7 +89,8 @@ def run_suite(
         with backend.owning(plan.run.id, journal.folder / LOCK):
             suite_folder = None if ready.suite.is_default else str(ready.suite.folder.resolve())
             local = str(ready.local.resolve()) if has_private_tasks else None
-            journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local))
+            cells = sum(not planned.unavailable for planned in plan.cells())
+            journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local, cells=cells))
 
             jobs = settings.jobs or default_jobs(backend.info)
             scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from harness.contract.events import EVENTS
@@ -29,6 +30,7 @@ class AttemptResult:
     """Gathers what the host learns of one attempt. It is filled in as the attempt goes, so a fault loses none of it."""
 
     gateway: Gateway
+    show_events: Callable[[bytes], None] | None = None  # is given the events so far, while the cell runs
     proxy: Proxy | None = None
     environment: EnvironmentSession | None = None
     remote: RemoteRoutes | None = None
@@ -120,6 +122,8 @@ async def _watch(
         try:
             await _read_volume(container, result)
             broken_reads = 0
+            if result.show_events:
+                result.show_events(result.files.get(EVENTS, b""))
         except Fault as fault:
             # A file that shrinks while it is read breaks the archive, and a cell could hide behind that.
             broken_reads += 1

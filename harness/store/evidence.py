@@ -12,6 +12,7 @@ from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
 from harness.store.files import read_lines, read_model
 
+EVENTS_SO_FAR = "events-so-far.jsonl"  # stands in for the transcript until the cell ends
 MAX_IMAGE_BYTES = 4 << 20
 # Never SVG, which can hold a script.
 _SIGNATURES = {"png": rb"\x89PNG\r\n", "jpeg": rb"\xff\xd8\xff", "gif": rb"GIF8[79]a", "webp": rb"(?s)RIFF....WEBP"}
@@ -27,6 +28,12 @@ class Screenshot(NamedTuple):
 def read_events(folder: Path) -> list[Event]:
     """Read the transcript."""
     return read_lines(folder / EVENTS, Event) if _is_plain_file(folder / EVENTS) else []
+
+
+def read_events_so_far(folder: Path) -> list[Event]:
+    """Read the transcript of a cell that has not ended."""
+    path = folder / EVENTS_SO_FAR
+    return read_lines(path, Event) if _is_plain_file(path) else read_events(folder)
 
 
 def read_received(folder: Path) -> list[Received]:

@@ -25,6 +25,7 @@ class StoredPlan(BaseModel):
     images: dict[str, str]  # by program or agent
     suite: str | None = None  # the folder, unless it is the default suite
     local: str | None = None  # the folder of private records, if the run has any
+    cells: int | None = None  # how many can be run, reruns apart. Earlier releases did not note it.
 
 
 class Journal:
