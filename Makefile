@@ -53,7 +53,7 @@ bench: install
 	@$(BIN)/python -m bench $(ARGS)
 
 bench-scale: install
-	@$(BIN)/python -m bench --only waiting scale
+	@$(BIN)/python -m bench --only controller waiting scale $(ARGS)
 
 local-model: install
 	@scripts/local-model $(ARGS)

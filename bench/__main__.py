@@ -3,19 +3,22 @@
 import argparse
 import compileall
 import sys
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from bench import measures
-from bench.comparison import print_comparison
+from bench.comparison import against_bare, print_comparison
+from bench.controller import CELLS, TOKENS_AN_EVENT, controller
 from bench.harbor import EXAMPLES, FEW_TASKS, print_harbor
 from bench.ours import timed_run
 from bench.phases import print_phases
-from bench.table import print_header, print_measure
+from bench.table import Measurement, print_header, print_measure
 from harness.errors import HarnessError
 from harness.paths import PACKAGE
 from harness.sandbox.docker.engine import DockerEngine
 
-DEFAULT_PARTS = ["comparison", "harbor", "relay", "start", "image", "phases"]
-SLOW_PARTS = ["waiting", "scale"]
+DEFAULT_PARTS = ["comparison", "harbor", "bare", "relay", "start", "image", "phases"]
+SLOW_PARTS = ["controller", "waiting", "scale"]
 
 
 def main() -> None:
@@ -23,44 +26,68 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("--only", nargs="+", choices=[*DEFAULT_PARTS, *SLOW_PARTS], default=DEFAULT_PARTS)
     parser.add_argument(
-        "--samples", type=_positive, default=4, help="of the comparison at one job; four jobs run twice as many"
+        "--samples", type=_positive, default=4, help="of the agent at one job; four jobs run twice as many"
     )
     parser.add_argument("--repeats", type=_positive, help="by default 1 for the two comparisons, and 3 for the rest")
     parser.add_argument("--all-tasks", action="store_true", help="give Harbor all of examples/terminal, and not three")
+    parser.add_argument("--cells", type=_positive, default=CELLS, help="that the one controller drives at once")
+    parser.add_argument(
+        "--tokens-an-event",
+        type=int,
+        choices=[1, 2, 4, 8, 16],
+        default=TOKENS_AN_EVENT,
+        help="in the controller's streams",
+    )
     options = parser.parse_args()
 
-    engine = DockerEngine()
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
-    print("Running one cell, and building its image if need be.", file=sys.stderr)
-    with timed_run("--models", "reference", "--tasks", "ask") as first:
-        image = first.run.cells[0].image
-    assert image
-    print(f"Docker {engine.info['ServerVersion']}, {engine.info['NCPU']} cores, {engine.info['Driver']}")
-
     if "comparison" in options.only:
-        print_comparison(engine, image, options.samples, options.repeats or 1)
+        print_comparison(_engine(), _image(), options.samples, options.repeats or 1)
     if "harbor" in options.only:
+        _image()
         tasks = sorted(path.parent.name for path in EXAMPLES.glob("*/task.toml")) if options.all_tasks else FEW_TASKS
         print_harbor(tasks, options.repeats or 1)
 
     repeats = options.repeats or 3
-    # Each is a generator, so nothing is measured until its rows are asked for.
-    parts = {
-        "relay": measures.relay(image, repeats),
-        "start": measures.start(repeats),
-        "image": measures.image_size(engine, image),
-        "waiting": measures.waiting(),
-        "scale": measures.scale(),
+    parts: dict[str, Callable[[], Iterator[Measurement]]] = {
+        "bare": lambda: against_bare(_engine(), _image(), options.samples, repeats),
+        "controller": lambda: controller(repeats, options.cells, options.tokens_an_event),
+        "relay": lambda: measures.relay(_image(), repeats),
+        "start": lambda: measures.start(repeats),
+        "image": lambda: measures.image_size(_engine(), _image()),
+        "waiting": lambda: measures.waiting(_image()),
+        "scale": lambda: measures.scale(_image()),
     }
-    chosen = [name for name in parts if name in options.only]
+    # Each gives a generator, so the image is made ready now and nothing is measured until its rows are asked for.
+    chosen = [part() for name, part in parts.items() if name in options.only]
     if chosen:
         print_header("Measure", "Median (range)", "Target", "From")
-    for name in chosen:
-        for measure in parts[name]:
+    for rows in chosen:
+        for measure in rows:
             print_measure(measure)
 
     if "phases" in options.only:
-        print_phases(engine, cells=repeats)
+        _image()
+        print_phases(_engine(), cells=repeats)
+
+
+@cache
+def _engine() -> DockerEngine:
+    """Connect to Docker, which not every part needs."""
+    engine = DockerEngine()
+    print(f"Docker {engine.info['ServerVersion']}, {engine.info['NCPU']} cores, {engine.info['Driver']}")
+    return engine
+
+
+@cache
+def _image() -> str:
+    """Return the default image, once a cell has run on it, so that no measure includes a build or a cold disk."""
+    _engine()
+    print("Running one cell, and building its image if need be.", file=sys.stderr)
+    with timed_run("--models", "reference", "--tasks", "ask") as first:
+        image = first.run.cells[0].image
+    assert image
+    return image
 
 
 def _positive(text: str) -> int:

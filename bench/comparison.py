@@ -5,13 +5,14 @@ import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.installs import INSTALLS, install_compose, install_packages
 from bench.ours import GUESTS, guest_command, guest_source, temporary_suite, timed, timed_run
 from bench.provider import loopback_provider
-from bench.table import print_header, print_row, spread
+from bench.table import Measurement, print_header, print_row, ratio, spread
 from harness.errors import SetupError
 from harness.sandbox.backend import ContainerSpec
 from harness.sandbox.docker.backend import DockerBackend
@@ -37,6 +38,20 @@ def print_comparison(engine: DockerEngine, image: str, samples: int, repeats: in
             for column, reading in zip(columns, (bare, ours, inspect, ours / bare, inspect / ours), strict=True):
                 column.append(reading)
         print_row(label, *(spread(column) for column in columns))
+
+
+def against_bare(engine: DockerEngine, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
+    """Measure our side against the bare container alone, which needs nothing installed."""
+    bare, ours = BareSide(engine, image), OurSide(image)
+    for side in (bare, ours):
+        side.seconds(samples=1, jobs=1)
+    for label, jobs, count in (("1 job", 1, samples), ("4 jobs", 4, 2 * samples)):
+        bare_seconds, our_seconds = [], []
+        for _ in range(repeats):
+            bare_seconds.append(bare.seconds(count, jobs) / count)
+            our_seconds.append(ours.seconds(count, jobs) / count)
+        name = f"One unchanged agent: ours ÷ a bare container, at {label}"
+        yield ratio(name, our_seconds, bare_seconds, at_most=1.25, unit="s a sample")
 
 
 class Side(ABC):

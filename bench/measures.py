@@ -60,7 +60,7 @@ def image_size(engine: DockerEngine, image: str) -> Iterator[Measurement]:
     yield Measurement("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
 
 
-def waiting() -> Iterator[Measurement]:
+def waiting(image: str) -> Iterator[Measurement]:
     """Measure many cells at once, on a model that takes a long time over its first reply."""
     solve = load_suite().task("app-tool").solve
     assert solve
@@ -73,17 +73,17 @@ def waiting() -> Iterator[Measurement]:
     with (
         loopback_provider(solve_slowly) as url,
         temporary_suite(_APP_TASK, url) as suite,
-        timed_run("--suite", suite, "--trials", WAITING_CELLS, "--jobs", WAITING_CELLS) as made,
+        timed_run("--suite", suite, "--image", image, "--trials", WAITING_CELLS, "--jobs", WAITING_CELLS) as made,
     ):
         seconds = made.seconds
     yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", [seconds], [WAIT_SECONDS], at_most=1.75)
 
 
-def scale() -> Iterator[Measurement]:
+def scale(image: str) -> Iterator[Measurement]:
     """Measure a run against one a tenth of its size. The lightest task shows best whatever grows on the host."""
-    with timed_run("--models", "reference", "--tasks", "ask", "--trials", 110) as small:
+    with timed_run("--models", "reference", "--tasks", "ask", "--image", image, "--trials", 110) as small:
         small_seconds = small.seconds / len(small.run.cells)
-    with timed_run("--models", "reference", "--tasks", "ask", "--trials", 1100) as large:
+    with timed_run("--models", "reference", "--tasks", "ask", "--image", image, "--trials", 1100) as large:
         large_seconds = large.seconds / len(large.run.cells)
     yield ratio("Time a cell, at 1,100 cells ÷ at 110", [large_seconds], [small_seconds], at_most=1.25)
     yield ratio("Host memory, at 1,100 cells ÷ at 110", [large.peak_mb], [small.peak_mb], at_most=1.25, unit="MB")

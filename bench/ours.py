@@ -20,10 +20,11 @@ GUESTS = Path(__file__).with_name("guests")
 
 @dataclass(frozen=True)
 class Timed:
-    """Says how long a command took, and the most memory that it held."""
+    """Says how long a command took, the most memory that it held, and how long it kept a core busy."""
 
     seconds: float
     peak_mb: float
+    cpu_seconds: float
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def timed(*command: object, environment: Mapping[str, str] | None = None) -> Tim
             log.seek(0)
             raise SetupError(f"A timed command exited {process.returncode}:\n{log.read()[-2000:]}")
     bytes_a_unit = 1 if sys.platform == "darwin" else 1024
-    return Timed(seconds, usage.ru_maxrss * bytes_a_unit / 1e6)
+    return Timed(seconds, usage.ru_maxrss * bytes_a_unit / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 @contextmanager
@@ -59,7 +60,7 @@ def timed_run(*arguments: object) -> Iterator[TimedRun]:
         for cell in run.cells:
             if cell.status != "pass":
                 raise SetupError(f"{cell.id} did not pass, so its time means nothing. {cell.reason}")
-        yield TimedRun(took.seconds, took.peak_mb, run, output)
+        yield TimedRun(took.seconds, took.peak_mb, took.cpu_seconds, run, output)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ Models = Annotated[
 Tasks = Annotated[
     list[str] | None, Option(metavar="X,Y", help="Ids, tags or globs. Default: all.", autocompletion=completion.tasks)
 ]
-Jobs = Annotated[int | None, Option(min=1, max=256, help="Cells at once. Default: from the cores and memory.")]
+Jobs = Annotated[int | None, Option(min=1, max=1000, help="Cells at once. Default: from the cores and memory.")]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The output folder.")]
 SuiteFolder = Annotated[
     Path | None, Option("--suite", exists=True, file_okay=False, metavar="DIR", help="Another suite, or Harbor tasks.")

@@ -73,7 +73,7 @@ def _image_sizes(node: Any) -> list[int]:
 
 def _written_bytes(node: Any) -> int:
     if isinstance(node, list):
-        return sum(_written_bytes(child) for child in node)
+        return sum(map(_written_bytes, node))
     if not isinstance(node, dict):
         return 0
     size = 0
@@ -83,6 +83,6 @@ def _written_bytes(node: Any) -> int:
                 size += len(value.encode(errors="replace"))
         elif name in _WRITTEN_CALLS and value:
             size += len(json.dumps(value))
-        else:
+        elif isinstance(value, (dict, list)):
             size += _written_bytes(value)
     return size

@@ -12,6 +12,7 @@ import httpx
 
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import RULES
+from harness.gateway.clients import Clients
 from harness.gateway.clock import Clock
 from harness.gateway.faults import ProviderFailure
 from harness.gateway.grants import Granted, Responder
@@ -45,7 +46,7 @@ class _Tries:
 class Forwarder:
     """Sends one model's requests, and keeps what the run has learnt about that model. All its cells share one."""
 
-    client: httpx.AsyncClient
+    client: httpx.AsyncClient | Clients
     endpoint: Endpoint
     tariff: Tariff
     redactor: Redactor

@@ -1,9 +1,11 @@
 """Removes keys from whatever reaches a cell, the disk or the terminal."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -25,6 +27,16 @@ class Redactor:
             if len(key) >= MIN_KEY_LENGTH:
                 spellings |= _spellings(key)
         self.keys = sorted(spellings, key=len, reverse=True)
+
+    @cached_property
+    def beginnings(self) -> re.Pattern[str]:
+        """Return a pattern that finds the first characters of any key."""
+        return re.compile("|".join({re.escape(key[:_HOLD_FROM]) for key in self.keys}))
+
+    @cached_property
+    def unfinished_keys(self) -> tuple[str, ...]:
+        """Return each start of a key that is long enough to make a stream wait."""
+        return tuple(key[:length] for key in self.keys for length in range(_HOLD_FROM, len(key)))
 
     def including(self, keys: Sequence[str]) -> "Redactor":
         """Return a redactor that removes these keys too."""
@@ -77,7 +89,6 @@ class StreamRedactor:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        self._key_starts = tuple(key[:length] for key in redactor.keys for length in range(_HOLD_FROM, len(key)))
         self._held: list[ServerEvent] = []
         self._passed: dict[str, str] = defaultdict(str)  # by path, the last characters that were let through
 
@@ -85,13 +96,15 @@ class StreamRedactor:
         """Take the next event, and return those that may now be passed on."""
         if not self._redactor.keys:
             return [event]
+        if not self._held and self._lets_through(event):
+            return [event]
         self._held.append(event)
         pieces_by_path = defaultdict(list)
         for held in self._held:
             for path, parent, name in _texts(held.data, ""):
                 pieces_by_path[path].append(_Piece(held, parent, name))
         texts = {path: self._redact(self._passed[path], pieces) for path, pieces in pieces_by_path.items()}
-        if any(text.endswith(self._key_starts) for text in texts.values()):
+        if any(text.endswith(self._redactor.unfinished_keys) for text in texts.values()):
             return []
         for path, text in texts.items():
             self._passed[path] = text[1 - _HOLD_FROM :]
@@ -101,6 +114,16 @@ class StreamRedactor:
         """Return the events that are still held."""
         events, self._held = self._held, []
         return [replace(event, raw=self._redactor.text(event.raw)) for event in events]
+
+    def _lets_through(self, event: ServerEvent) -> bool:
+        """Pass an event in which no key even begins. Nearly all are such, so this is where a stream's time goes."""
+        texts: dict[str, str] = {}
+        _join_texts(event.data, "", texts, self._passed)
+        if self._redactor.beginnings.search("\0".join([event.raw, *texts.values()])):
+            return False
+        for path, text in texts.items():
+            self._passed[path] = text[1 - _HOLD_FROM :]
+        return True
 
     def _redact(self, passed: str, pieces: list[_Piece]) -> str:
         """Join the pieces and return them without the keys. If there was a key, the first piece gets all the text."""
@@ -113,6 +136,19 @@ class StreamRedactor:
                 piece.event.rewrite()
                 rest = ""
         return redacted
+
+
+def _join_texts(node: Any, path: str, texts: dict[str, str], passed: dict[str, str]) -> None:
+    """Add each text in some JSON to those at its path, after the last characters that were passed there."""
+    if isinstance(node, str):
+        texts[path] = (texts.get(path) or passed[path]) + node
+    elif isinstance(node, dict):
+        for name, child in node.items():
+            if child and not isinstance(child, int):
+                _join_texts(child, f"{path}.{name}", texts, passed)
+    elif isinstance(node, list):
+        for child in node:
+            _join_texts(child, path, texts, passed)
 
 
 def _texts(node: Any, path: str) -> Iterator[tuple[str, Any, str | int]]:

@@ -170,7 +170,8 @@ class ProviderReply:
             async for received in server_events(texts):
                 for event in readable_events(self._wire.name, received):
                     self._read_event(event)
-                    self._parts += [redacted.raw for redacted in redactor.feed(event)]
+                    for redacted in redactor.feed(event):
+                        self._parts.append(redacted.raw)
                 if self._reading.error:
                     break
                 # Only the opening events wait, so that an error before any of the answer can still be retried.

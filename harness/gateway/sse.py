@@ -6,8 +6,9 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
-_BLANK_LINE = re.compile(r"\r?\n\r?\n")
-_LINE_END = re.compile(r"\r?\n")
+import pydantic_core
+
+_BLANK_LINE = re.compile(r"\n\r?\n")
 
 
 @dataclass
@@ -25,7 +26,7 @@ class ServerEvent:
         """Read one event. Bare JSON is read too, since Gemini sends an error in a stream that way."""
         event = cls(raw, framed=False)
         lines = []
-        for line in _LINE_END.split(raw):
+        for line in raw.replace("\r\n", "\n").rstrip("\n").split("\n"):
             field, _, value = line.partition(":")
             if field == "data":
                 event.framed = True
@@ -35,10 +36,7 @@ class ServerEvent:
             elif field not in ("", "id", "retry"):
                 lines.append(line)
         event.text = "\n".join(lines).strip()
-        try:
-            event.data = json.loads(event.text)
-        except (ValueError, RecursionError):
-            event.data = None
+        event.data = _json_or_none(event.text)
         return event
 
     @classmethod
@@ -54,6 +52,17 @@ class ServerEvent:
         self.framed = True
         name_line = f"event: {self.name}\n" if self.name else ""
         self.raw = f"{name_line}data: {self.text}\n\n"
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return pydantic_core.from_json(text)
+    except (ValueError, TypeError):
+        pass  # it is the faster parser, but takes no half of a surrogate pair, which a stream may split
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
 
 
 async def server_events(chunks: AsyncIterator[str]) -> AsyncIterator[ServerEvent]:

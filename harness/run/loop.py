@@ -1,24 +1,37 @@
 """Provides the event loop that cells run in, which Ctrl-C and SIGTERM wind down rather than break."""
 
 import asyncio
+import resource
 import signal
 import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_THREADS = 4096  # each is started only when it is needed
+_OPEN_FILES = 10_240  # the most that macOS grants
 
 
 @contextmanager
 def event_loop() -> Iterator[asyncio.Runner]:
-    """Open an event loop with room for a thread for each cell."""
+    """Open an event loop with room for the threads and sockets of each cell."""
+    _allow_more_open_files()
     with asyncio.Runner() as runner:
         # Over TLS or SSH each running cell keeps a thread waiting on its socket, so the default few would deadlock.
-        runner.get_loop().set_default_executor(ThreadPoolExecutor(1024))
+        runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         yield runner
+
+
+def _allow_more_open_files() -> None:
+    """Raise this process's own limit, which often starts at 256 or 1,024. A running cell takes several sockets."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 @contextmanager

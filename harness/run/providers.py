@@ -5,6 +5,7 @@ import ssl
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import httpx
 
@@ -13,6 +14,7 @@ from harness.contract.results import ModelInfo
 from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
 from harness.gateway.catalogue import NoCatalogue, listed_models, ollama_context
+from harness.gateway.clients import Clients
 from harness.gateway.controls.control import Control, idle
 from harness.gateway.destinations import destinations_of
 from harness.gateway.forward import Forwarder
@@ -145,7 +147,9 @@ class ModelResolver:
         self._environment = environment
         self._say = warn
         self._warned: set[str] = set()
+        # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
         self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._cells_clients = {local: Clients(partial(self._new_client, local)) for local in (False, True)}
         self._throttles: dict[str, Throttle] = defaultdict(Throttle)
         self._catalogues: dict[tuple[object, ...], asyncio.Task[set[str]]] = {}
 
@@ -162,6 +166,8 @@ class ModelResolver:
         """Close the connections to the providers."""
         for client in self._clients.values():
             await client.aclose()
+        for clients in self._cells_clients.values():
+            await clients.aclose()
 
     async def _column(self, row: Model, variant: Variant | None) -> ResolvedModel:
         model = await self._with_helpers(variant.change_row(row) if variant else row)
@@ -234,7 +240,8 @@ class ModelResolver:
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
-        forwarder = Forwarder(client, endpoint, tariff, self._from_replies, self._throttles[endpoint.url], self._warn)
+        clients = self._cells_clients[provider.local]
+        forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url], self._warn)
         return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
@@ -248,14 +255,19 @@ class ModelResolver:
 
     def _client(self, provider: Provider) -> httpx.AsyncClient:
         if provider.local not in self._clients:
-            # A local model's chat does not go through a proxy either.
-            limits = httpx.Limits(max_connections=None, keepalive_expiry=60)
-            trusted = ssl.create_default_context(cafile=ca_bundle())
-            try:
-                client = httpx.AsyncClient(limits=limits, verify=trusted, trust_env=not provider.local)
-            except ImportError:
-                raise UsageError("A SOCKS proxy is set. Install httpx[socks] beside conch-eval, or unset it.") from None
-            except (ValueError, httpx.InvalidURL):  # not quoted: it may hold a password
-                raise UsageError("HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY is not valid. Correct it.") from None
-            self._clients[provider.local] = client
+            self._clients[provider.local] = self._new_client(provider.local)
         return self._clients[provider.local]
+
+    def _new_client(self, local: bool) -> httpx.AsyncClient:
+        limits, trusted = httpx.Limits(max_connections=None, keepalive_expiry=60), self._trusted
+        try:
+            # A local model's chat does not go through a proxy either.
+            return httpx.AsyncClient(limits=limits, verify=trusted, trust_env=not local)
+        except ImportError:
+            raise UsageError("A SOCKS proxy is set. Install httpx[socks] beside conch-eval, or unset it.") from None
+        except (ValueError, httpx.InvalidURL):  # not quoted: it may hold a password
+            raise UsageError("HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY is not valid. Correct it.") from None
+
+    @cached_property
+    def _trusted(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=ca_bundle())

@@ -6,11 +6,13 @@ whenever all the others are busy. A worker already has the suite's functions, so
 """
 
 import contextlib
+import gc
 import math
 import os
 import signal
 import socket
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -30,6 +32,9 @@ from harness.suite.task import Miss, NotMeasured, PartnerMiss, Task
 from harness.text import one_line
 
 GRACE_SECONDS = 3.0  # past the limit, for a worker to say where it was
+# Hundreds of cells may start or end together, and would each fork a worker for a call of a millisecond.
+QUICK_CALLS = 4  # at once
+QUICK_SECONDS = 0.1  # after which a call no longer counts among those, so that a slow one holds up no other
 # The fields of a `Task` that are the suite's code, and what a message calls each.
 _PARTS = {"script": "script", "check": "check", "score": "evaluator", "solve": "solution", "reward": "reward"}
 
@@ -41,6 +46,7 @@ class Workers:
         self._tasks = {id(task): task for task in tasks}
         self._seconds = limit_seconds()
         self._idle: list[tuple[Connection, int]] = []  # each worker's connection and process id
+        self._quick_calls = threading.Semaphore(QUICK_CALLS)
         self._control, theirs = socket.socketpair()
         for stream in (sys.stdout, sys.stderr):  # or a worker that prints would repeat what is still buffered
             with contextlib.suppress(OSError):
@@ -67,19 +73,23 @@ class Workers:
 
     def _call(self, task: Task, part: str, argument: object) -> Any:
         problem = "ended its process"
-        try:
-            connection, process = self._idle.pop()
-        except IndexError:
-            connection, process = self._new_worker()
-        with contextlib.suppress(EOFError, OSError):
-            connection.send((id(task), part, argument))
-            if connection.poll(self._seconds + GRACE_SECONDS):
-                kind, value = connection.recv()
-                if kind != "hung":
-                    self._idle.append((connection, process))
-                return _unpack(kind, value)
-            problem = f"was stopped: {TookTooLong()}"
-            os.kill(process, signal.SIGKILL)
+        with contextlib.ExitStack() as quick_call:
+            quick_call.enter_context(self._quick_calls)
+            try:
+                connection, process = self._idle.pop()
+            except IndexError:
+                connection, process = self._new_worker()
+            with contextlib.suppress(EOFError, OSError):
+                connection.send((id(task), part, argument))
+                if not connection.poll(QUICK_SECONDS):
+                    quick_call.close()
+                if connection.poll(self._seconds + GRACE_SECONDS):
+                    kind, value = connection.recv()
+                    if kind != "hung":
+                        self._idle.append((connection, process))
+                    return _unpack(kind, value)
+                problem = f"was stopped: {TookTooLong()}"
+                os.kill(process, signal.SIGKILL)
         connection.close()
         place = place_in(traceback.StackSummary(), _suite_function(task, part))
         raise Fault("task-crash", f"The {_PARTS[part]} at {place} {problem}.")
@@ -123,6 +133,7 @@ def _fork_workers(control: socket.socket, tasks: dict[int, Task]) -> NoReturn:
     """Fork a worker for each connection that arrives, and take them all along when the controller goes."""
     try:
         os.setsid()  # Ctrl-C is for the controller alone
+        gc.freeze()  # a worker's collector would write to, and so copy, every page that it shares with the controller
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that a worker that has ended leaves nothing to wait for
         while descriptors := socket.recv_fds(control, 1, 1)[1]:

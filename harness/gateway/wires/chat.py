@@ -40,9 +40,13 @@ SHAPE: Fields = {
 
 def read_event(reading: Reading, event: Json) -> None:
     """Update `reading` from one chunk, or from a whole completion."""
-    reading.count(value_at(event, "x_groq.usage"))
-    reading.count(event.get("usage"))
-    reading.count({"timings": event.get("timings")})  # llama.cpp's
+    groq = event.get("x_groq")
+    if groq:
+        reading.count(value_at(groq, "usage"))
+    if event.get("usage"):
+        reading.count(event["usage"])
+    if event.get("timings"):  # llama.cpp's
+        reading.count({"timings": event["timings"]})
     # Azure's content filter sends chunks with no choice, and choices with no delta.
     for choice in event.get("choices") or ():
         if choice is not None:
@@ -51,19 +55,20 @@ def read_event(reading: Reading, event: Json) -> None:
         reading.error = event
     elif event.get("object") == "error":  # as vLLM and Mistral write one
         reading.error = {"error": event}
-    elif stopped_early := value_at(event, "x_groq.error"):
+    elif groq and (stopped_early := value_at(groq, "error")):
         reading.error = {"error": stopped_early}
 
 
 def _read_choice(reading: Reading, choice: Json) -> None:
-    reading.count(choice.get("usage"))
+    if choice.get("usage"):
+        reading.count(choice["usage"])
     is_whole = "delta" not in choice and bool(choice.get("message"))
     message = choice.get("delta") or choice.get("message") or {}
     for call in message.get("tool_calls") or ():
         name = value_at(call, "function.name")
         if name and (is_whole or _is_new_call(reading, call)):
             reading.tools_called.append(name)
-    if any(value for name, value in message.items() if name != "role"):
+    if not reading.began and any(value for name, value in message.items() if name != "role"):
         reading.began = True
     # Until the end, Ollama and SGLang have sent "" where others send null.
     finish_reason = choice.get("finish_reason")
