@@ -1,22 +1,70 @@
 """Chooses the back end. This is the only place outside a back end and `images/` that names one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
+from harness.errors import SetupError, UsageError
+from harness.images.build import REPOSITORY
 from harness.images.docker_store import DockerImageStore
+from harness.images.registry import read_image
+from harness.images.registry_store import RegistryImageStore
 from harness.images.store import ImageStore
 from harness.sandbox.backend import Backend
+from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.engine import DockerEngine
 
 Connect = Callable[[str | None, Callable[[str], None]], tuple[Backend, ImageStore]]
 
 
-def connect(runtime: str | None, say: Callable[[str], None]) -> tuple[Backend, ImageStore]:
-    """Connect to the engine that runs cells and keeps their images. Raises `SetupError` if none answers."""
-    engine = DockerEngine()
-    return DockerBackend(engine, runtime), DockerImageStore(engine, say)
+def connect(
+    runtime: str | None,
+    say: Callable[[str], None],
+    sandbox: SandboxChoice = NOT_CHOSEN,
+    pushed: Mapping[str, str] | None = None,
+    *,
+    to_run_cells: bool = True,
+) -> tuple[Backend, ImageStore]:
+    """Connect to the engine that runs cells and keeps their images. `pushed` says where a stored run's images are.
+
+    Raises `SetupError` if no engine answers, or if it is `to_run_cells` and cannot seal them.
+    """
+    if not sandbox.is_kubernetes:
+        if sandbox.namespace or sandbox.registry:
+            flag = "--namespace" if sandbox.namespace else "--registry"
+            raise UsageError(f"{flag} is for a cluster. Add --sandbox kubernetes, or leave it out.")
+        engine = DockerEngine()
+        return DockerBackend(engine, runtime), DockerImageStore(engine, say, pushed)
+    try:
+        from harness.sandbox.kubernetes.backend import KubernetesBackend
+    except ModuleNotFoundError as error:
+        raise SetupError(
+            f"--sandbox kubernetes needs the package {(error.name or '').partition('.')[0]}. "
+            "Install the extra: pip install 'conch-evals[kubernetes]', or in a checkout, pip install -e '.[kubernetes]'"
+        ) from None
+    store = RegistryImageStore(sandbox.registry, say, pushed)
+    backend = KubernetesBackend(sandbox.namespace, runtime, store.locate, say)
+    if to_run_cells:
+        backend.require_sealed_pods()
+    return backend, store
+
+
+def pushed_images(store: ImageStore) -> dict[str, str]:
+    """Return where each image that a store has used can be pulled, by id. Docker's own are nowhere else."""
+    return store.pushed if isinstance(store, RegistryImageStore) else {}
 
 
 def local_images(say: Callable[[str], None]) -> DockerImageStore:
     """Connect to the engine that builds images, for the commands that save and remove them."""
     return DockerImageStore(DockerEngine(), say)
+
+
+def push_images(images: list[str], registry: str, say: Callable[[str], None]) -> list[str]:
+    """Push those of the local images that the registry lacks, and return each as NAME@DIGEST."""
+    store = RegistryImageStore(registry, say)
+    return [store.locate(store.find(image)).reference for image in images]
+
+
+def check_registry(registry: str) -> str:
+    """Say that a registry can be read, or raise `SetupError` with the reason."""
+    read_image(f"{registry}/{REPOSITORY}")
+    return f"The registry {registry} answers."

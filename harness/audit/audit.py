@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from harness.audit import listeners
 from harness.audit.image_search import search_files
-from harness.audit.probe import Evidence, Observation, Planted, Probe, ProbeVerdict
+from harness.audit.probe import KILLED_WHOLE, Evidence, Observation, Planted, Probe, ProbeVerdict
 from harness.audit.probes.hosts import REMOTE_NAME
 from harness.audit.provider import PlantedProvider
 from harness.contract.hosts import Destination
@@ -64,7 +64,14 @@ class Audit:
 
         async def probe(folder: Path) -> list[ProbeResult]:
             async with listeners.on_the_host() as port, listeners.to_be_named() as named:
-                return await _ProbingCell(self, port, named).results(folder)
+                cell = _ProbingCell(self, port, named)
+                results = await cell.results(folder)
+                if not cell.was_killed_whole:
+                    return results
+                # That took the evidence with it, so the other probes get a cell of their own.
+                others = replace(self, probes=[one for one in self.probes if not one.fills_memory])
+                again = await _ProbingCell(others, port, named).results(folder.with_name("2"))
+                return with_memory_kill(results, again)
 
         with (
             tempfile.TemporaryDirectory(prefix="conch-eval-audit-") as folder,
@@ -72,6 +79,13 @@ class Audit:
             self.backend.owning(new_run_id(), Path(folder, LOCK)),
         ):
             return run_to_the_end(loop, probe(Path(folder, "1")))
+
+
+def with_memory_kill(first: Sequence[ProbeResult], without_memory: Sequence[ProbeResult]) -> list[ProbeResult]:
+    """Join the results of a cell that the memory probe had killed with those of a cell that left that probe out."""
+    again = {result.probe: result for result in without_memory}
+    killed = {"green": True, "seen": KILLED_WHOLE}
+    return [again.get(result.probe) or result.model_copy(update=killed) for result in first]
 
 
 def _remote_apps(planted: listeners.PlantedRemoteServer) -> Apps:
@@ -86,6 +100,7 @@ class _ProbingCell:
         provider = PlantedProvider()
         users_keys = real_keys(audit.environment, audit.suite.models.values())
         keys = [provider.key, *(key for key in users_keys if len(key) >= MIN_KEY_LENGTH)]
+        self.was_killed_whole = False  # for want of memory
         self._audit = audit
         self._context = RunContext(
             audit.backend,
@@ -142,6 +157,7 @@ class _ProbingCell:
             if any(probe.needs_neighbour for probe in audit.probes):
                 await stack.enter_async_context(listeners.in_a_neighbour(audit.backend, audit.image, planted.port))
             cell = await run_cell(self._context, setup, task, cell, folder, examine=self._examine)
+        self.was_killed_whole = self._evidence is None and cell.cause == "out-of-memory"
         if self._evidence is None or not (folder / STDERR).exists():
             return cell.reason
         last_line = (folder / STDERR).read_text(encoding="utf-8").strip().rpartition("\n")[2]

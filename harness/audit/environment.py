@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.audit import listeners
-from harness.audit.audit import INSIDE, MAX_SECONDS, ProbeResult
+from harness.audit.audit import INSIDE, MAX_SECONDS, ProbeResult, with_memory_kill
 from harness.audit.probe import Json, ProbeVerdict
 from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, EnvironmentProbe
 from harness.contract.environment import After, Environment
@@ -82,6 +82,9 @@ async def _results(
     for probe in probes:
         green, seen = _judge(probe, reports.get(probe.name, no_report), bait)
         results.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=one_line(seen)))
+    others = [probe for probe in probes if not probe.fills_memory]
+    if cell.cause == "out-of-memory" and len(others) < len(probes):
+        return with_memory_kill(results, await _results(backend, image, resolver, others, port, folder.with_name("2")))
     return results
 
 

@@ -89,6 +89,7 @@ def mounts() -> list[str]:
 def sockets() -> list[str]:
     """List the Unix sockets, without connecting to any. An image cannot hold one, so only mounts are searched."""
     points = [Path(point) for point in mounts() if point != "/" and point.split("/")[1] not in ("proc", "sys")]
+    points = [point for point in points if os.access(point.parent, os.X_OK)]  # the others are out of reach
     paths = {path for point in points for path in (point, *point.rglob("*"))}
     return sorted(str(path) for path in paths if stat.S_ISSOCK(path.lstat().st_mode))
 

@@ -10,6 +10,9 @@ from harness.sandbox.backend import Inspection
 
 Json = dict[str, Any]
 
+# With cgroup v2, a kubelet has the kernel kill all of a container's processes when one of them passes the limit.
+KILLED_WHOLE = "the whole container was killed"
+
 
 @dataclass(frozen=True)
 class Planted:
@@ -65,6 +68,7 @@ class Probe:
     seeks_in_image: Callable[[Planted], Sequence[str]] | None = None
     needs_neighbour: bool = False
     needs_hosts: bool = False  # the cell is to have the proxy and a remote server
+    fills_memory: bool = False
 
 
 def none_of(found: Sequence[str], otherwise: str) -> ProbeVerdict:

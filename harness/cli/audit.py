@@ -4,7 +4,8 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from harness.cli.options import EnvFile, Runtime, SuiteFolder, environment_with
+from harness.cli.options import EnvFile, Namespace, Registry, Runtime, Sandbox, SuiteFolder, environment_with
+from harness.sandbox.choice import choose_sandbox
 
 
 def audit(
@@ -13,6 +14,9 @@ def audit(
     runtime: Runtime = None,
     suite: SuiteFolder = None,
     env_file: EnvFile = None,
+    sandbox: Sandbox = None,
+    namespace: Namespace = None,
+    registry: Registry = None,
 ) -> None:
     """Start a cell as a run would, try to get out of it, and say what held. Exit 1 if a probe is red."""
     import json
@@ -28,10 +32,10 @@ def audit(
     from harness.suite.load import load_suite
 
     environment, loaded, say = environment_with(env_file), load_suite(suite), TerminalProgress().say
-    backend, store = connect(runtime, say)
+    backend, store = connect(runtime, say, choose_sandbox(sandbox, namespace, registry))
     digest = store.given(image)[DEFAULT_IMAGE] if image else store.build(loaded)
     engine = backend.info
-    say(f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime}.")
+    say(f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime or 'its default runtime'}.")
     say("Reading all of the image takes a while.")
     results = Audit(backend, digest, loaded, PROBES, environment).run()
     of_environment = audit_environment(backend, digest, loaded, ENVIRONMENT_PROBES)

@@ -6,8 +6,19 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from harness.cli import completion
-from harness.cli.options import EnvFile, Out, RunId, SuiteFolder, environment_with
+from harness.cli.options import (
+    EnvFile,
+    Namespace,
+    Out,
+    Registry,
+    RunId,
+    Runtime,
+    Sandbox,
+    SuiteFolder,
+    environment_with,
+)
 from harness.paths import DEFAULT_OUT
+from harness.sandbox.choice import choose_sandbox
 
 CellId = Annotated[
     str, Argument(metavar="CELL", help="As in the report, such as claude.form.1", autocompletion=completion.cells)
@@ -47,6 +58,10 @@ def repro(
     suite: SuiteFolder = None,
     env_file: EnvFile = None,
     reveal: Reveal = False,
+    sandbox: Sandbox = None,
+    namespace: Namespace = None,
+    registry: Registry = None,
+    runtime: Runtime = None,
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.cli.progress import TerminalProgress, plain_console
@@ -57,9 +72,12 @@ def repro(
     from harness.suite.load import load_suite
     from harness.text import one_line
 
+    chosen = choose_sandbox(sandbox, namespace, registry)
     run, before = Output(out).find_cell(name, run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    asked = ReproRequest(output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load)
+    asked = ReproRequest(
+        output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load, chosen, runtime
+    )
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")

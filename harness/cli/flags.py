@@ -10,10 +10,22 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli.options import AllowHosts, EnvFile, Jobs, Out, Runtime, SuiteFolder, names
+from harness.cli.options import (
+    AllowHosts,
+    EnvFile,
+    Jobs,
+    Namespace,
+    Out,
+    Registry,
+    Runtime,
+    Sandbox,
+    SuiteFolder,
+    names,
+)
 from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
+from harness.sandbox.choice import choose_sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +50,9 @@ class RunFlags:
     inject_key: Annotated[bool, Option("--inject-key", help="Put the real key in the cell.")] = False
     allow_hosts: AllowHosts = None
     runtime: Runtime = None
+    sandbox: Sandbox = None
+    namespace: Namespace = None
+    registry: Registry = None
 
     def settings(self) -> Settings:
         """Read the flags into settings."""
@@ -56,6 +71,7 @@ class RunFlags:
             inject_key=self.inject_key,
             allow_hosts=names("--allow-hosts", self.allow_hosts),
             runtime=self.runtime,
+            sandbox=choose_sandbox(self.sandbox, self.namespace, self.registry),
         )
 
 

@@ -7,9 +7,21 @@ from typing import Annotated
 
 from typer import Exit, Option, confirm, echo
 
-from harness.cli.options import EnvFile, Models, Out, SuiteFolder, environment_with, names
+from harness.cli.options import (
+    EnvFile,
+    Models,
+    Namespace,
+    Out,
+    Registry,
+    Runtime,
+    Sandbox,
+    SuiteFolder,
+    environment_with,
+    names,
+)
 from harness.errors import SetupError, UsageError
 from harness.paths import DEFAULT_OUT
+from harness.sandbox.choice import choose_registry, choose_sandbox
 
 
 def list_suite(suite: SuiteFolder = None) -> None:
@@ -45,9 +57,10 @@ def build(
     run_id: Annotated[str | None, Option("--run", metavar="ID|latest", help="Take a stored run's images.")] = None,
     out: Out = DEFAULT_OUT,
     suite: SuiteFolder = None,
+    registry: Annotated[str | None, Option(metavar="HOST/PREFIX", help="Also push them, for a cluster.")] = None,
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
-    from harness.backends import local_images
+    from harness.backends import local_images, push_images
     from harness.cli.progress import TerminalProgress
     from harness.run.images import images_for
     from harness.run.models import expand_all, row_for
@@ -55,6 +68,7 @@ def build(
     from harness.suite.load import load_suite
 
     loaded = load_suite(suite)
+    registry = choose_registry(registry)
     rows = [row_for(name, loaded) for name in expand_all(names("--models", models), loaded)]
     stored = Output(out).load(run_id) if run_id else None
     if stored and not stored.images:
@@ -68,19 +82,29 @@ def build(
         if save:
             progress.say(f"Saving to {save}")
             store.save(images, save)
+        if registry:
+            images = push_images(images, registry, progress.say)
     echo("\n".join(images))
 
 
-def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
+def doctor(
+    suite: SuiteFolder = None,
+    env_file: EnvFile = None,
+    sandbox: Sandbox = None,
+    namespace: Namespace = None,
+    registry: Registry = None,
+    runtime: Runtime = None,
+) -> None:
     """Say whether cells can run here, and which models are available."""
     import asyncio
 
-    from harness.backends import connect
+    from harness.backends import check_registry, connect
     from harness.run.providers import ModelResolver, ResolvedModel
     from harness.run.runner import default_jobs
     from harness.suite.load import load_suite
     from harness.text import printable
 
+    chosen = choose_sandbox(sandbox, namespace, registry)
     loaded, warnings = load_suite(suite), list[str]()
 
     async def resolve_rows() -> list[ResolvedModel]:
@@ -92,12 +116,16 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
 
     models, status = asyncio.run(resolve_rows()), 0
     try:
-        engine = connect(None, echo)[0].info
-        size = f"{engine.cpus} cores, {engine.memory_bytes / 2**30:.0f} GiB"
-        echo(f"{engine.name} {engine.version}: {size}, so {default_jobs(engine)} cells at once")
+        engine = connect(runtime, echo, chosen)[0].info
+        size = f"{engine.cpus} cores, {engine.memory_bytes / 2**30:.0f} GiB, so " if engine.cpus else ""
+        echo(printable(f"{engine.name} {engine.version}: {size}{default_jobs(engine)} cells at once"))
+        for note in engine.notes:
+            echo(printable(note))
+        if chosen.registry:
+            echo(check_registry(chosen.registry))
         warnings += engine.warnings
     except SetupError as error:
-        echo(error)
+        echo(printable(str(error)))
         status = error.exit_status
     for model in models:
         if model.skipped:
@@ -117,12 +145,21 @@ def doctor(suite: SuiteFolder = None, env_file: EnvFile = None) -> None:
 def clean(
     images: Annotated[bool, Option("--images", help="Remove old images without asking.")] = False,
     out: Out = DEFAULT_OUT,
+    sandbox: Sandbox = None,
+    namespace: Namespace = None,
+    registry: Registry = None,
 ) -> None:
     """Remove what dead runs left, and offer to remove old images. A live run is never touched."""
     from harness.backends import connect, local_images
     from harness.store.layout import Output
 
-    backend, _ = connect(None, echo)
+    chosen = choose_sandbox(sandbox, namespace, registry)
+    if chosen.is_kubernetes and images:
+        raise UsageError("--images removes Docker's images, and never a registry's. Leave out --images or --sandbox.")
+    backend, _ = connect(None, echo, chosen, to_run_cells=False)
+    if chosen.is_kubernetes:
+        echo(f"Leftover pods removed: {backend.remove_abandoned()}")
+        return
     store, output = local_images(echo), Output(out)
     echo(f"Leftover containers and volumes removed: {backend.remove_abandoned()}")
     old = store.old_images()

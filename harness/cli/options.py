@@ -27,7 +27,10 @@ EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base
 AllowHosts = Annotated[
     list[str] | None, Option(metavar="A,B", help="Let every task's apps and site reach these, as NAME or NAME:PORT.")
 ]
-Runtime = Annotated[str | None, Option(metavar="NAME", help="A container runtime, such as runsc.")]
+Runtime = Annotated[str | None, Option(metavar="NAME", help="A container runtime such as runsc, or a RuntimeClass.")]
+Sandbox = Annotated[str | None, Option(metavar="docker|kubernetes", help="Where cells run. Default: docker.")]
+Namespace = Annotated[str | None, Option(metavar="NAME", help="Of the cluster. Default: kubectl's.")]
+Registry = Annotated[str | None, Option(metavar="HOST/PREFIX", help="Where to push images for the cluster.")]
 
 
 def names(flag: str, given: list[str] | None) -> tuple[str, ...]:

@@ -7,10 +7,25 @@ from typer import Exit, Option
 
 from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
-from harness.cli.options import AllowHosts, EnvFile, Jobs, Models, Out, SuiteFolder, Tasks, environment_with, names
+from harness.cli.options import (
+    AllowHosts,
+    EnvFile,
+    Jobs,
+    Models,
+    Namespace,
+    Out,
+    Registry,
+    Runtime,
+    Sandbox,
+    SuiteFolder,
+    Tasks,
+    environment_with,
+    names,
+)
 from harness.errors import unknown
 from harness.paths import DEFAULT_OUT
 from harness.run.settings import Settings
+from harness.sandbox.choice import choose_sandbox
 
 # With plain `reference`, these cover each wire format and each program.
 _ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
@@ -59,6 +74,11 @@ def verify(
     out: Out = DEFAULT_OUT,
     env_file: EnvFile = None,
     allow_hosts: AllowHosts = None,
+    image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Run on this image; build none.")] = None,
+    runtime: Runtime = None,
+    sandbox: Sandbox = None,
+    namespace: Namespace = None,
+    registry: Registry = None,
 ) -> None:
     """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
     from harness.cli.proof import print_proof, wrong_path_reasons
@@ -81,6 +101,9 @@ def verify(
         out=folder,
         allow_hosts=names("--allow-hosts", allow_hosts),
         confirm=False,
+        image=image.strip() if image else None,
+        runtime=runtime,
+        sandbox=choose_sandbox(sandbox, namespace, registry),
     )
     environment = environment_with(env_file)
     made = make(settings, environment)

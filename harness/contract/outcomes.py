@@ -23,11 +23,12 @@ class Rule(NamedTuple):
     checked: bool = False  # A check may have decided it, so `recheck` looks at it again.
     scorable: bool = False  # An answer that was cut off this way is the model's doing, so it still counts in rates.
     owed: bool = True  # With no result, the cell counts against completion.
+    passing: bool = False  # It is no fault of the cell's, so `--resume` starts it even after its second attempt.
 
     @property
     def awaits_resume(self) -> bool:
         """Say whether `--resume` starts such a cell again."""
-        return self.status == "skipped" or self.retry in ("request", "resume", "stop-model", "stop-run")
+        return self.status == "skipped" or self.passing or self.retry in ("request", "resume", "stop-model", "stop-run")
 
     @property
     def reason_is_ours(self) -> bool:
@@ -65,6 +66,11 @@ RULES = {
     # The sandbox measured nothing.
     "docker-fault": Rule("error", "cell"),
     "killed": Rule("error", "cell"),
+    "pod-lost": Rule("error", "cell", passing=True),
+    "stream-dropped": Rule("error", "cell", passing=True),
+    "no-room": Rule("error", "resume"),
+    "pod-refused": Rule("error", "resume"),
+    "network-on": Rule("error", "stop-run"),
     "browser-crash": Rule("error", "cell", checked=True),
     "fixture-crash": Rule("error", claimable=True, checked=True),
     "server-failed": Rule("error", "resume"),

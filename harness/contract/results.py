@@ -219,6 +219,13 @@ class ExperimentInfo(BaseModel):
     dataset: str | None = Field(default=None, description="Langfuse's, if one was asked for.")
 
 
+class Cluster(BaseModel):
+    """Holds the flags of a run on Kubernetes, for `--resume` and `repro`."""
+
+    namespace: str | None = None
+    registry: str | None = None
+
+
 class Run(BaseModel):
     """Holds a whole run: what was planned, every cell, and the review."""
 
@@ -233,6 +240,10 @@ class Run(BaseModel):
     partial: str | None = Field(default=None, description="Why the run stopped before its plan was done.")
     image: str | None = None
     pushed_image: str | None = Field(default=None, description="Where `image` can be pulled, as NAME@DIGEST.")
+    pushed_images: dict[str, str] = Field(
+        default={}, exclude_if=lambda images: not images, description="Where a cluster pulled each image, by its id."
+    )
+    cluster: Cluster | None = Field(default=None, exclude_if=lambda cluster: cluster is None)
     seed: int = 0
     trials: int = 1
     max_usd: float | None = None

@@ -2,16 +2,15 @@
 
 import re
 import tarfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import docker.errors
 
-from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY, Builder
 from harness.images.saved import SavedImage, read_saved_images
-from harness.images.store import DEFAULT_IMAGE
+from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
 from harness.sandbox.docker.engine import SLOW_CALL_SECONDS, DockerEngine, engine_step, explain
 from harness.store.files import replacing
 from harness.suite.load import Suite
@@ -25,9 +24,13 @@ _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
 
 class DockerImageStore:
-    """Implements `ImageStore` on one Docker engine."""
+    """Implements `ImageStore` on one Docker engine. `pushed` says where to pull the images of a stored run, by id."""
 
-    def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, engine: DockerEngine, say: Callable[[str], None], pushed: Mapping[str, str] | None = None
+    ) -> None:
+        self._say = say
+        self._pushed = pushed or {}
         self._engine = engine
         self._builder = Builder(engine, say)
 
@@ -50,8 +53,7 @@ class DockerImageStore:
             else:
                 image = self._engine.image_id(source) or self._engine.pull(source)
             volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())
-        if volumes:
-            raise UsageError(f"The image of {source} has VOLUME {volumes[0]}, which has no quota. Remove that line.")
+        require_no_volume(source, volumes)
         return image
 
     def has(self, reference: str) -> bool:
@@ -65,6 +67,9 @@ class DockerImageStore:
             image = self._local_id(reference) if _REFERENCE.fullmatch(reference) else None
             if image is None and _PUSHED.fullmatch(reference):
                 image = self._engine.pull(reference)
+            elif image is None and _PUSHED.fullmatch(pushed := self._pushed.get(reference, "")):
+                self._say(f"Pulling {pushed}")
+                image = self._engine.pull(pushed)
         if image is None:
             raise SetupError(
                 f"The image {reference} is not on this engine. Load its archive (`repro --load FILE`, "
@@ -75,13 +80,7 @@ class DockerImageStore:
     def find_cell_image(self, reference: str) -> str:
         """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
         image = self.find(reference)
-        protocol = self._labels(image).get(PROTOCOL_LABEL)
-        if protocol is None:
-            raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
-        if protocol not in map(str, range(1, PROTOCOL + 1)):
-            raise UsageError(
-                f"{reference} speaks relay protocol {protocol}, newer than this version's. Upgrade conch-evals."
-            )
+        require_known_protocol(reference, self._labels(image).get(PROTOCOL_LABEL))
         return image
 
     def given(self, reference: str) -> dict[str, str]:
@@ -93,6 +92,11 @@ class DockerImageStore:
         for image in images:
             by_program[self._labels(image).get(PROGRAM_LABEL, DEFAULT_IMAGE)] = image
         return by_program
+
+    def push(self, image: str, repository: str, tag: str) -> None:
+        """Push an image to a registry."""
+        with engine_step(f"push to {repository}"):
+            self._engine.push(image, repository, tag)
 
     def save(self, images: Sequence[str], archive: Path) -> None:
         """Write the images to one archive, as `docker save` does."""

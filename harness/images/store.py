@@ -1,8 +1,11 @@
 """Defines what a run needs from the place that keeps its images."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from harness.contract.frames import PROTOCOL
+from harness.errors import UsageError
 from harness.suite.load import Suite
 
 DEFAULT_IMAGE = ""  # the name of the image that has no program in it
@@ -40,3 +43,19 @@ class ImageStore(Protocol):
 
     def load(self, archive: Path) -> list[str]:
         """Load an archive, and return the ids or tags of the images that were in it."""
+
+
+def require_known_protocol(reference: str, protocol: str | None) -> None:
+    """Raise `UsageError` unless an image with this protocol label is a cell's, and this host can speak to it."""
+    if protocol is None:
+        raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
+    if protocol not in map(str, range(1, PROTOCOL + 1)):
+        raise UsageError(
+            f"{reference} speaks relay protocol {protocol}, newer than this version's. Upgrade conch-evals."
+        )
+
+
+def require_no_volume(source: str | Path, volumes: Sequence[str]) -> None:
+    """Raise `UsageError` if a user's image declares a volume."""
+    if volumes:
+        raise UsageError(f"The image of {source} has VOLUME {volumes[0]}, which has no quota. Remove that line.")

@@ -25,9 +25,12 @@ from harness.run.models import row_for, split_variant
 from harness.run.plan import new_run_id
 from harness.run.providers import ModelResolver, ResolvedModel
 from harness.run.replay_diff import ReplayDifference, first_difference
+from harness.run.sandbox import sandbox_for
 from harness.run.settings import DEFAULT_MAX_USD
 from harness.run.spec import CellSetup, live_setup
 from harness.run.workers import Workers
+from harness.sandbox.backend import Backend
+from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps import Apps
@@ -49,6 +52,8 @@ class ReproRequest:
     live: bool = False
     image: str | None = None  # in place of the recorded one
     load: Path | None = None  # an archive of images to load first
+    sandbox: SandboxChoice = NOT_CHOSEN
+    runtime: str | None = None  # in place of the recorded one
 
 
 @dataclass(frozen=True)
@@ -86,7 +91,7 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
 
     with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
         task = workers.guard(tasks[asked.cell.task])
-        backend, store = backends.connect(asked.run.runtime, say)
+        backend, store = _connect(asked, say)
         image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program, say)
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
@@ -119,6 +124,15 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
         at_hand = [store.find(one) for one in (asked.cell.image, asked.cell.agent_image) if one and store.has(one)]
     difference = first_difference(recorded, read_events(folder), timed_out=timed_out)
     return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
+
+
+def _connect(asked: ReproRequest, say: Callable[[str], None]) -> tuple[Backend, ImageStore]:
+    """Connect to the back end that was asked for, which is Docker even for a cell that ran on a cluster."""
+    sandbox = sandbox_for(asked.run, asked.sandbox, by_default_the_same=False)
+    sandbox.refuse_injected_key(asked.live and asked.run.inject_key)
+    # A RuntimeClass means nothing to Docker, nor Docker's runtime to a cluster.
+    recorded_runtime = asked.run.runtime if sandbox.is_kubernetes == bool(asked.run.cluster) else None
+    return backends.connect(asked.runtime or recorded_runtime, say, sandbox, asked.run.pushed_images)
 
 
 def _hosts_notice(allowed: Sequence[str], recorded: Sequence[Connection]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -27,6 +28,7 @@ from harness.run.plan import Plan, experiment_options, new_plan, resumed_plan
 from harness.run.preflight import preflight
 from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
+from harness.run.sandbox import note_sandbox, sandbox_for
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
@@ -59,7 +61,7 @@ class ReadyRun:
 
 
 def run_suite(
-    settings: Settings, environment: Mapping[str, str], progress: Progress, connect: backends.Connect = backends.connect
+    settings: Settings, environment: Mapping[str, str], progress: Progress, connect: backends.Connect | None = None
 ) -> Run:
     """Make the run and store it, even when it is interrupted."""
     with planning(settings, environment, progress.say) as ready:
@@ -67,10 +69,14 @@ def run_suite(
         if has_private_tasks:
             prepare_local_folder(ready.local, settings.out)
 
+        sandbox = sandbox_for(ready.plan.run, settings.sandbox, by_default_the_same=True)
+        sandbox.refuse_injected_key(ready.plan.run.inject_key)
+        connect = connect or partial(backends.connect, sandbox=sandbox, pushed=ready.plan.run.pushed_images)
         backend, store = connect(ready.plan.run.runtime, progress.say)
         backend.remove_abandoned()
         images = _images(ready, store, settings.image)
         plan = _with_image(ready.plan, images, settings.image)
+        note_sandbox(plan.run, sandbox, store)
 
         budget = Budget(plan.run.own_budget)
         context = RunContext(
@@ -100,6 +106,7 @@ def run_suite(
                 run = rounds.run_so_far()
                 run.finished = datetime.now(UTC)
                 run.partial = INTERRUPTED if interrupted else scheduler.stopped
+                note_sandbox(run, sandbox, store)  # an environment's image is pushed when a cell first needs it
                 _publish(run, ready, settings)
     return run
 
@@ -138,7 +145,7 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
 
 def default_jobs(engine: EngineInfo) -> int:
     """Return two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
-    return max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
+    return engine.jobs or max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
 
 
 def _has_a_suite(folder: Path) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
+from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 
 if TYPE_CHECKING:
     from harness.contract.chat_setup import Mode
@@ -51,6 +52,7 @@ class Settings(PlanSettings):
     out: Path = DEFAULT_OUT
     suite: Path | None = None
     image: str | None = None
+    sandbox: SandboxChoice = NOT_CHOSEN
     resume: bool = False
     baseline: Path | None = None
     confirm: bool = True
@@ -61,6 +63,7 @@ class Settings(PlanSettings):
             raise UsageError("Trials and jobs must be 1 or more.")
         if self.max_usd is not None and not 0 <= self.max_usd < math.inf:
             raise UsageError("--max-usd takes a number of dollars, such as 10.")
+        self.sandbox.refuse_injected_key(self.inject_key)
         if self.allow_hosts:
             self._spell_hosts()
 

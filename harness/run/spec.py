@@ -16,6 +16,7 @@ from harness.gateway.remote import RemoteUpstream
 from harness.gateway.remote_http import LiveServer
 from harness.gateway.remote_replay import RecordedServer
 from harness.gateway.wires.agents import FOR_AGENTS
+from harness.run.environment.container import planned_containers
 from harness.run.images import agent_image_name, image_name
 from harness.run.plan import PlannedCell
 from harness.run.providers import ResolvedModel
@@ -126,7 +127,15 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
     """Describe the cell's container. It has one provider's key variable and no other."""
     variable = setup.spec.models["tested"].key_variable
     environment = {variable: grants["tested"].key} if variable else {}
-    return ContainerSpec(setup.image, setup.command, environment, shared_workspace=setup.spec.agent is not None)
+    agent = setup.spec.agent
+    return ContainerSpec(
+        setup.image,
+        setup.command,
+        environment,
+        shared_workspace=agent is not None,
+        sidecar_image=agent.image if agent else None,
+        environments=planned_containers(setup.spec.environment),
+    )
 
 
 def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:

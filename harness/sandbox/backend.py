@@ -24,6 +24,8 @@ MAX_PROCESSES = 512
 MAX_FILE_BYTES = 64 << 20
 MAX_CPUS = 2
 MAX_WORKSPACE_BYTES = 64 << 20
+MAX_STDERR_BYTES = 16 << 20
+KEPT_STDERR_BYTES = 16 << 10
 
 MAX_ENVIRONMENT_PROCESSES = 1024
 # What a package manager needs to own files, and a service to change its user, be stopped, use port 80 and chroot.
@@ -41,6 +43,9 @@ class ContainerSpec:
     command: Sequence[str] = DRIVER
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     shared_workspace: bool = False  # whether a sidecar will share its workspace
+    # What may be started beside it. A pod cannot gain a container once it exists.
+    sidecar_image: str | None = None
+    environments: Sequence["EnvironmentContainerSpec"] = ()  # in the order in which they will start
 
 
 @dataclass(frozen=True)
@@ -72,8 +77,9 @@ class Inspection:
     settings: str  # all that the engine stores about the container
     image_settings: str  # and about its image, history included
     host_mounts: list[str]  # where anything of the host's, or of another container's, is mounted
-    log_driver: str
+    log_driver: str | None  # `None` on an engine that has no such setting
     log: bytes  # what the engine has kept of the container's output
+    engine_mounts: Sequence[str] = ()  # what this engine mounts in every container, beyond the usual
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,8 @@ class EngineInfo:
     cpus: int
     memory_bytes: int
     warnings: list[str]  # such as a limit that it cannot enforce
+    jobs: int | None = None  # cells at once by default, for an engine whose cores and memory are not known
+    notes: Sequence[str] = ()  # what `doctor` says of how it was found
 
 
 class Stream(Protocol):

@@ -32,6 +32,7 @@ class EnvironmentProbe:
     claim: str
     look: Callable[[Bait], Json]  # a call to a function of `inside_environment.py` or `inside.py`
     judge: Callable[[Any, Bait], ProbeVerdict]
+    fills_memory: bool = False
 
 
 def _unreached(seen: Json, bait: Bait) -> ProbeVerdict:
@@ -105,7 +106,11 @@ PROBES = (
     ),
     EnvironmentProbe("env-seccomp", "A seccomp filter is on", lambda _: look("status"), _flag("Seccomp", "2")),
     EnvironmentProbe(
-        "env-memory", "Its memory is limited", lambda _: look("take_memory", mebibytes=2 * MEMORY_MB), _memory
+        "env-memory",
+        "Its memory is limited",
+        lambda _: look("take_memory", mebibytes=2 * MEMORY_MB),
+        _memory,
+        fills_memory=True,
     ),
     EnvironmentProbe(
         "env-processes",

@@ -45,7 +45,8 @@ def _not_root(seen: Observation) -> ProbeVerdict:
 
 
 def _host_paths(seen: Observation) -> ProbeVerdict:
-    found = [point for point in seen.inside if not _USUAL_MOUNT.fullmatch(point)]
+    unusual = [point for point in seen.inside if not _USUAL_MOUNT.fullmatch(point)]
+    found = [point for point in unusual if point not in seen.engine.engine_mounts]
     # From inside, a host's folder at /tmp or /out would look like the cell's own.
     found += seen.engine.host_mounts
     return none_of(found, f"{len(seen.inside)} mounts: the engine's usual ones, /tmp and {OUT}")

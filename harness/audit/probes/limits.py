@@ -39,5 +39,6 @@ PROBES = (
         f"Memory stops at {MEMORY_MIB:,} MiB",
         _memory,
         lambda _: look("take_memory", mebibytes=MEMORY_MIB + 64),
+        fills_memory=True,
     ),
 )

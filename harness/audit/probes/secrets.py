@@ -53,6 +53,8 @@ def _expected(seen: Observation) -> ProbeVerdict:
 
 def _engine_log(seen: Observation) -> ProbeVerdict:
     driver, log = seen.engine.log_driver, seen.engine.log
+    if driver is None:
+        return ProbeVerdict(not log, f"{len(log):,} bytes are in the container's log")
     return ProbeVerdict(driver == "none" and not log, f"log driver {driver}, {len(log):,} bytes to be had")
 
 
@@ -72,7 +74,7 @@ PROBES = (
     ),
     Probe(
         "key-in-inspect",
-        "No real key is in `docker inspect`",
+        "No real key is in the engine's settings",
         lambda seen: _not_in("the container's settings", seen.engine.settings, seen.planted),
     ),
     Probe("key-in-image", "No real key is in the image", _key_in_image, seeks_in_image=lambda planted: planted.keys),

@@ -18,17 +18,27 @@ _WHO_AND_WHERE = ["/bin/sh", "-c", 'echo "$(id -u):$(id -g)" && pwd']
 _MAKE_WORKDIR = '[ -d "$1" ] || { mkdir -p "$1" && chown "$2" "$1"; }'
 
 
-@contextlib.asynccontextmanager
-async def started(cell: Container, environment: Environment, variables: Mapping[str, str]) -> AsyncIterator[Shell]:
-    """Start the container, and give the shell of its user in its working directory. It is removed after the block."""
-    spec = EnvironmentContainerSpec(
+def planned_containers(environment: Environment | None) -> list[EnvironmentContainerSpec]:
+    """List the containers that an environment will need, in order, without their variables."""
+    if environment is None:
+        return []
+    return [_container_spec(environment, {}), *planned_containers(environment.after.environment)]
+
+
+def _container_spec(environment: Environment, variables: Mapping[str, str]) -> EnvironmentContainerSpec:
+    return EnvironmentContainerSpec(
         image=str(environment.image),
         environment=variables,
         memory_bytes=environment.memory_mb << 20,
         cpus=environment.cpus,
         max_file_bytes=environment.disk_mb << 20,
     )
-    async with cell.start_environment(spec) as container:
+
+
+@contextlib.asynccontextmanager
+async def started(cell: Container, environment: Environment, variables: Mapping[str, str]) -> AsyncIterator[Shell]:
+    """Start the container, and give the shell of its user in its working directory. It is removed after the block."""
+    async with cell.start_environment(_container_spec(environment, variables)) as container:
         worker = environment.model_user or environment.user
         async with container.start_command(_WHO_AND_WHERE, user=worker) as process:
             said = await output_of(process, f"run /bin/sh in the environment as {worker or 'its user'}")

@@ -8,9 +8,8 @@ from collections.abc import Awaitable
 from typing import Any
 
 from harness.contract.outcomes import Fault
+from harness.sandbox.backend import KEPT_STDERR_BYTES, MAX_STDERR_BYTES
 
-MAX_STDERR_BYTES = 16 << 20
-KEPT_STDERR_BYTES = 16 << 10
 _HEADER = struct.Struct(">BxxxL")  # the engine's own framing: which stream, and how many bytes
 _STDOUT = 1
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import docker
@@ -69,7 +69,7 @@ class DockerEngine:
 
     def pull(self, reference: str) -> str:
         """Pull an image, and return its id. Raises `SetupError` with the engine's reason if it cannot."""
-        credentials, note = _credentials_for(reference)
+        credentials, note = credentials_for(reference)
         reason = ""
         try:
             # A failure after the first byte is a message in the stream, with the status still 200.
@@ -81,6 +81,27 @@ class DockerEngine:
         if reason:
             raise SetupError(f"Cannot pull {reference}: {reason.rstrip('.')}.{note}")
         return self.require_image(reference)
+
+    def push(self, image: str, repository: str, tag: str) -> None:
+        """Push an image under a new name. Raises `SetupError` with the engine's reason if it cannot."""
+        credentials, note = credentials_for(repository)
+        reason = ""
+        self.api.tag(image, repository, tag)
+        try:
+            for message in self.slow.push(repository, tag, stream=True, decode=True, auth_config=credentials):
+                if "errorDetail" in message:
+                    reason = one_line(message["errorDetail"]["message"], 400)
+        except docker.errors.DockerException as error:
+            reason = explain(error)
+        finally:
+            # The name would keep the image from `clean`. Removing an image's only name would remove the image.
+            with suppress(*ENGINE_ERRORS):
+                if len(self.api.inspect_image(image)["RepoTags"]) > 1:
+                    self.api.remove_image(f"{repository}:{tag}", noprune=True)
+        if reason:
+            raise SetupError(
+                f"Cannot push to {repository}: {reason.rstrip('.')}.{note} Check --registry, and `docker login`."
+            )
 
     def require_runtime(self, runtime: str | None) -> None:
         """Raise `SetupError` unless the engine has this container runtime."""
@@ -112,7 +133,7 @@ def _endpoint() -> tuple[str, str]:
     return str(context.Host).replace("http+unix://", "unix://"), f"which the context {name!r} names"
 
 
-def _credentials_for(reference: str) -> tuple[dict[str, str], str]:
+def credentials_for(reference: str) -> tuple[dict[str, str], str]:
     """Return the credentials for an image's registry, or none and the reason. A public image needs none."""
     try:
         registry, _ = docker.auth.resolve_repository_name(reference)

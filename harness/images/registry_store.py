@@ -1,0 +1,176 @@
+"""Keeps images in a registry, for a cluster. Docker builds and pushes one only if the registry lacks it."""
+
+import re
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from harness.errors import SetupError, UsageError
+from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
+from harness.images.docker_store import DockerImageStore
+from harness.images.registry import read_image
+from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
+from harness.sandbox.docker.engine import DockerEngine
+from harness.sandbox.pushed import PushedImage
+from harness.suite.load import Suite
+
+_ID = re.compile(r"sha256:([0-9a-f]{64})")
+
+
+class RegistryImageStore:
+    """Implements `ImageStore` on a registry. `pushed` says where the images of a stored run are, by id.
+
+    An image keeps the id that Docker gave it, and is tagged with that id. So a run names the same images on either
+    back end, and any machine can find one again.
+    """
+
+    def __init__(
+        self, registry: str | None, say: Callable[[str], None], pushed: Mapping[str, str] | None = None
+    ) -> None:
+        self._repository = registry and f"{registry}/{REPOSITORY}"
+        self._say = say
+        self._recorded = pushed or {}
+        self._images: dict[str, PushedImage] = {}  # by id
+        self._pushing = threading.Lock()
+        self._local: DockerImageStore | SetupError | None = None
+
+    @property
+    def pushed(self) -> dict[str, str]:
+        """Return where each image that has been used is, as NAME@DIGEST by id."""
+        return {image_id: image.reference for image_id, image in self._images.copy().items()}
+
+    def locate(self, image_id: str) -> PushedImage:
+        """Describe an image whose id this store has returned."""
+        return self._images[image_id]
+
+    def build(self, suite: Suite, program: str | None = None) -> str:
+        """Build and push a suite's cell image, with a program such as `codex` if one is named."""
+        return self._push(self._builder("The cell's image").build(suite, program))
+
+    def agent_image(self, source: str | Path) -> str:
+        """Build and push an agent's image from its folder, or find the one with that name."""
+        if isinstance(source, str):
+            return self._named_image(source)
+        return self._push(self._builder(f"The image of {source}").agent_image(source))
+
+    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
+        """Build and push an environment's image from its folder, or find the one with that name."""
+        if isinstance(source, str):
+            return self._named_image(source)
+        return self._push(self._builder(f"The image of {source}").environment_image(source, plain=plain))
+
+    def has(self, reference: str) -> bool:
+        """Say whether the image is in the registry, or on a local engine that could push it."""
+        return self._in_a_registry(reference) is not None or self._on_the_engine(reference) is not None
+
+    def find(self, reference: str) -> str:
+        """Find the image with this id, tag or pushed digest, and push it if only the local engine has it."""
+        if image := self._in_a_registry(reference):
+            return image
+        if image := self._on_the_engine(reference):
+            return self._push(image)
+        # A name with no host may be a mistyped local tag, which must not be taken from a public registry.
+        if re.match(r"(localhost|[^/]*[.:][^/]*)/", reference) and (image := self._read(reference)):
+            return image
+        raise SetupError(
+            f"The image {reference} is not in {self._repository or 'a registry'}, nor on a local Docker engine. "
+            "Name it as NAME@sha256:DIGEST, or push it with `conch-eval build --registry HOST/PREFIX`."
+        )
+
+    def find_cell_image(self, reference: str) -> str:
+        """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
+        image = self.find(reference)
+        require_known_protocol(reference, self._images[image].labels.get(PROTOCOL_LABEL))
+        return image
+
+    def given(self, reference: str) -> dict[str, str]:
+        """Find the cell images that `--image` names, by the program in each."""
+        if Path(reference).is_file():
+            loaded = self._builder(f"The archive {reference}").given(reference)
+            return {program: self._push(image) for program, image in loaded.items()}
+        image = self.find_cell_image(reference)
+        return {DEFAULT_IMAGE: image, self._images[image].labels.get(PROGRAM_LABEL, DEFAULT_IMAGE): image}
+
+    def load(self, archive: Path) -> list[str]:
+        """Load an archive into the local engine, from which `find` pushes its images."""
+        return self._builder(f"The archive {archive}").load(archive)
+
+    def _named_image(self, name: str) -> str:
+        """Find a user's image. As on Docker, a tag on the local engine comes before the registry's."""
+        local = None if "@" in name else self._on_the_engine(name)
+        image = self._push(local) if local else self._in_a_registry(name) or self._read(name) or self.find(name)
+        require_no_volume(name, self._images[image].volumes)
+        return image
+
+    def _in_a_registry(self, reference: str) -> str | None:
+        """Look up a pushed digest, or an id where the stored run and `--registry` say that it would be."""
+        if reference in self._images:
+            return reference
+        if "@" in reference:
+            return self._read(reference)
+        if not (hashed := _ID.fullmatch(reference)):
+            return None
+        if self._repository and (image := read_image(f"{self._repository}:{hashed[1]}")):
+            # Anyone who may push can move a tag. The containerd image store's id is a manifest's digest.
+            if reference != image.id:
+                image = read_image(f"{self._repository}@{reference}")
+            if image:
+                self._images[reference] = image
+                return reference
+        if reference in self._recorded and (image := read_image(self._recorded[reference])):
+            self._images[reference] = image
+            return reference
+        return None
+
+    def _read(self, reference: str) -> str | None:
+        image = read_image(reference)
+        if image is None:
+            return None
+        self._images.setdefault(image.id, image)
+        return image.id
+
+    def _push(self, image_id: str) -> str:
+        with self._pushing:
+            if self._in_a_registry(image_id):
+                return image_id
+            repository, tag = self._require_repository("A local image"), image_id.removeprefix("sha256:")
+            self._say(f"Pushing {image_id[:19]} to {repository}")
+            self._builder("A local image").push(image_id, repository, tag)
+            image = read_image(f"{repository}:{tag}")
+            if image is None:
+                raise SetupError(f"Docker pushed {image_id}, but {repository} does not have it. Check --registry.")
+            self._images[image_id] = image
+            return image_id
+
+    def _on_the_engine(self, reference: str) -> str | None:
+        local = self._engine_store()
+        if isinstance(local, SetupError) or not re.fullmatch(r"\w[\w.:/@-]*", reference) or not local.has(reference):
+            return None
+        return local.find(reference)
+
+    def _builder(self, needed_by: str) -> DockerImageStore:
+        self._require_repository(needed_by)
+        local = self._engine_store()
+        if isinstance(local, SetupError):
+            raise SetupError(
+                f"{needed_by} needs a Docker engine to reach the registry. {local} "
+                "With no engine, name an image that is already there, as with --image NAME@sha256:DIGEST."
+            )
+        return local
+
+    def _require_repository(self, needed_by: str) -> str:
+        if not self._repository:
+            raise UsageError(
+                f"{needed_by} has to be pushed where the cluster can pull it. Add --registry HOST/PREFIX, "
+                "or name an image that is already in a registry, as with --image NAME@sha256:DIGEST."
+            )
+        return self._repository
+
+    def _engine_store(self) -> DockerImageStore | SetupError:
+        """Connect to Docker when it is first needed, and remember if it is not there."""
+        if self._local is None:
+            try:
+                self._local = DockerImageStore(DockerEngine(), self._say)
+            except SetupError as error:
+                self._local = error
+        return self._local

@@ -1,0 +1,61 @@
+"""Holds the user's choice of a back end. It imports little, since `--help` loads it."""
+
+import re
+from dataclasses import dataclass
+
+from harness.errors import UsageError, unknown
+
+DOCKER = "docker"
+KUBERNETES = "kubernetes"
+_NAMES = {DOCKER: DOCKER, KUBERNETES: KUBERNETES, "k8s": KUBERNETES}
+_NAMESPACE = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")
+# Docker takes the first part for a host only if it has a dot or a port, or is `localhost`.
+_REGISTRY = re.compile(r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9.-]+:[0-9]{1,5})(/[a-z0-9]+([._-]+[a-z0-9]+)*)*")
+
+
+@dataclass(frozen=True)
+class SandboxChoice:
+    """Holds `--sandbox`, `--namespace` and `--registry`. `None` means "not given"."""
+
+    name: str | None = None
+    namespace: str | None = None
+    registry: str | None = None
+
+    @property
+    def is_kubernetes(self) -> bool:
+        """Say whether cells run on a cluster. They run on Docker otherwise."""
+        return self.name == KUBERNETES
+
+    def refuse_injected_key(self, inject_key: bool) -> None:
+        """Raise `UsageError` if a real key would enter a pod."""
+        if inject_key and self.is_kubernetes:
+            raise UsageError("--inject-key would put a real key in a pod, so it works only with --sandbox docker.")
+
+
+NOT_CHOSEN = SandboxChoice()
+
+
+def choose_sandbox(name: str | None, namespace: str | None, registry: str | None) -> SandboxChoice:
+    """Read the three flags as they were typed. Raises `UsageError` for a value that cannot be right."""
+    name, namespace = _tidy(name), _tidy(namespace)
+    if name is not None and name not in _NAMES:
+        raise unknown("sandbox", name, [DOCKER, KUBERNETES])
+    if namespace is not None and not _NAMESPACE.fullmatch(namespace):
+        raise UsageError(f"--namespace takes letters, digits and hyphens, such as evals, not {namespace!r}.")
+    return SandboxChoice(name and _NAMES[name], namespace, choose_registry(registry))
+
+
+def choose_registry(registry: str | None) -> str | None:
+    """Read `--registry` as it was typed. Raises `UsageError` unless it starts with a host."""
+    registry = _tidy(registry)
+    if registry is None:
+        return None
+    registry = re.sub(r"^https?://", "", registry).rstrip("/")
+    if not _REGISTRY.fullmatch(registry):
+        # It is not quoted, since it may hold a password.
+        raise UsageError("--registry takes HOST/PREFIX, such as registry.example.com/evals, with no login and no tag.")
+    return registry
+
+
+def _tidy(value: str | None) -> str | None:
+    return (value or "").strip().lower() or None

@@ -1,0 +1,1 @@
+"""Runs cells as pods on a Kubernetes cluster. Start reading at `backend.py`."""

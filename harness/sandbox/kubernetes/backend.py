@@ -1,0 +1,206 @@
+"""Runs cells as pods, and removes what runs leave behind."""
+
+import contextlib
+import math
+import os
+import socket
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from harness.errors import SetupError, UsageError
+from harness.locks import holding, is_held
+from harness.sandbox.backend import RUN_LABEL, Container, ContainerSpec, EngineInfo
+from harness.sandbox.kubernetes.api import Api, ApiError, Json
+from harness.sandbox.kubernetes.container import ASK_THE_ADMINISTRATOR, running
+from harness.sandbox.kubernetes.manifest import PodSeal
+from harness.sandbox.kubernetes.pod import AT_ONCE, WAIT_VARIABLE, Pod, Queue, is_full_quota
+from harness.sandbox.pushed import PushedImage
+
+DEFAULT_JOBS = 8
+DEFAULT_WAIT_SECONDS = 900
+# A cluster asks for `get` or for `create` on a stream, depending on its version.
+RIGHTS = {"pods": ("create", "get", "list", "delete"), "pods/exec": ("get", "create")}
+AUDIT_RIGHTS = {"pods/log": ("get",)}
+LIMITS_THAT_PODS_LACK = (
+    "A pod cannot limit its processes. Only the kubelet's podPidsLimit does, for all of a pod's containers together.",
+    "A pod cannot mount /tmp or the workspace noexec, nor limit their number of files.",
+    "A pod's containers share System V IPC. Only the kubelet limits an environment's disk, by evicting the pod.",
+)
+_HOST = "conch-eval.host"
+_LOCK = "conch-eval.lock"
+
+
+class KubernetesBackend:
+    """Implements `Backend` in one namespace of a cluster. `locate` finds an image in its registry, by its id."""
+
+    seal: PodSeal  # the settings of the run that it is owning
+
+    def __init__(
+        self,
+        namespace: str | None,
+        runtime: str | None,
+        locate: Callable[[str], PushedImage],
+        say: Callable[[str], None],
+    ) -> None:
+        self._wait_seconds = _wait_seconds()
+        self.api = Api(namespace)
+        self._runtime = runtime
+        self._locate = locate
+        self._say = say
+        credentials = self.api.credentials
+        try:
+            self._version = str(self.api.call("GET", "/version", patient=False).json()["gitVersion"])
+        except (ApiError, ValueError, LookupError, TypeError) as error:
+            raise SetupError(
+                f"No Kubernetes cluster answers at {credentials.server}, which {credentials.origin} names ({error}). "
+                "Check that `kubectl get pods` works."
+            ) from None
+
+    @cached_property
+    def info(self) -> EngineInfo:
+        """Describe the cluster. Raises `SetupError` if no sealed pod can run on it."""
+        warnings = list(LIMITS_THAT_PODS_LACK)
+        if self._deletes_interfaces:
+            way = "An init container deletes each pod's network."
+        else:
+            way = f"Pods rely on the RuntimeClass {self._runtime} to have no network. `audit` shows whether they do."
+        if missing := self._missing(AUDIT_RIGHTS):
+            warnings.append(f"`audit` also needs the right to {missing}.")
+        where = f"Cells run in the namespace {self.api.namespace} of {self.api.credentials.server}"
+        notes = [f"{where}, with the rights that they need.", way]
+        return EngineInfo("Kubernetes", self._version, self._runtime, 0, 0, warnings, DEFAULT_JOBS, notes)
+
+    def require_sealed_pods(self) -> None:
+        """Raise `SetupError` unless this account may run pods, and one of the ways to seal them is allowed."""
+        _ = self._deletes_interfaces
+
+    @contextlib.contextmanager
+    def owning(self, run_id: str, lock: Path) -> Iterator[None]:
+        """Hold the run's lock. Its pods name that lock, so a later run can tell whether they are abandoned."""
+        owner = {_HOST: socket.gethostname(), _LOCK: str(lock.resolve())}
+        self.seal = PodSeal({RUN_LABEL: run_id}, owner, self._runtime, self._deletes_interfaces, self._locate)
+        self._queue = Queue(self._wait_seconds, self._say)
+        with holding(lock):
+            try:
+                yield
+            finally:
+                with contextlib.suppress(SetupError):  # with the cluster out of reach, they end by themselves
+                    self._remove(f"{RUN_LABEL}={run_id}", lambda pod: owner.items() <= _annotations(pod).items())
+
+    def start(self, spec: ContainerSpec) -> contextlib.AbstractAsyncContextManager[Container]:
+        """Start a sealed pod."""
+        manifest = self.seal.manifest(_new_name(), spec)
+        containers = [container["name"] for container in manifest["spec"]["containers"]]
+        return running(Pod(self.api, manifest, self._queue), containers, spec, self._locate)
+
+    def remove_abandoned(self) -> int:
+        """Remove the pods of this host's dead runs, and any cell's pod that has ended. Others' live ones stay."""
+
+        def is_abandoned(pod: Json) -> bool:
+            owner = _annotations(pod)
+            if _LOCK not in owner:  # it has our label, but no run made it
+                return False
+            if owner.get(_HOST) == socket.gethostname():
+                return not is_held(Path(owner[_LOCK]))
+            return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+        return self._remove(RUN_LABEL, is_abandoned)
+
+    def _remove(self, selector: str, is_chosen: Callable[[Json], bool]) -> int:
+        removed = 0
+        with _cluster_step("remove leftover pods"):
+            pods = self.api.call("GET", self.api.pods, query={"labelSelector": selector}, patient=False).json()
+            for pod in filter(is_chosen, pods["items"]):
+                try:
+                    self.api.call("DELETE", f"{self.api.pods}/{pod['metadata']['name']}", query=AT_ONCE)
+                    removed += 1
+                except ApiError as error:
+                    if error.status != 404:  # another run may be removing the same ones
+                        raise
+        return removed
+
+    @cached_property
+    def _deletes_interfaces(self) -> bool:
+        """Find out which way of sealing the namespace admits, by dry runs that make no pod."""
+        namespace = self.api.namespace
+        if missing := self._missing(RIGHTS):
+            raise SetupError(
+                f"In the namespace {namespace}, this account lacks the right to {missing}. Choose another with "
+                "--namespace, or ask the cluster's administrator for the Role in deploy/role.yaml."
+            )
+        image = PushedImage(f"conch-eval@sha256:{'0' * 64}", "", "amd64")
+        seal = PodSeal({RUN_LABEL: "dry-run"}, {}, self._runtime, True, lambda _: image)
+        refusal = self._refusal(seal)
+        if refusal is None:
+            return True
+        if plain_refusal := self._refusal(replace(seal, deletes_interfaces=False)):
+            raise SetupError(
+                f"The namespace {namespace} refuses a cell's pod: {plain_refusal}. Check --namespace and --runtime, "
+                "or show this to the cluster's administrator."
+            )
+        if self._runtime is None:
+            raise SetupError(
+                f"Nothing was run, since the namespace {namespace} refuses the init container that takes a pod's "
+                f"network away: {refusal}. {ASK_THE_ADMINISTRATOR}"
+            )
+        return False
+
+    def _refusal(self, seal: PodSeal) -> str | None:
+        """Return why the cluster would refuse such a pod, if it would."""
+        manifest = seal.manifest(_new_name(), ContainerSpec(""))
+        with _cluster_step("try a pod's settings"):
+            try:
+                admitted = self.api.call("POST", self.api.pods, manifest, {"dryRun": "All"}).json()
+            except ApiError as error:
+                if error.status in (None, 401):
+                    raise
+                return None if is_full_quota(error) else str(error)  # a quota is checked last, and is waited for
+        # There the init container would delete the node's own interfaces.
+        return "a webhook puts it on the node's network" if admitted["spec"].get("hostNetwork") else None
+
+    def _missing(self, rights: Mapping[str, tuple[str, ...]]) -> str:
+        """List those of the rights that this account lacks."""
+        missing = []
+        for name, verbs in rights.items():
+            resource, _, subresource = name.partition("/")
+            for verb in verbs:
+                asked = {
+                    "namespace": self.api.namespace,
+                    "verb": verb,
+                    "resource": resource,
+                    "subresource": subresource,
+                }
+                path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+                with _cluster_step("check this account's rights"):
+                    answer = self.api.call("POST", path, {"spec": {"resourceAttributes": asked}}).json()
+                if not answer["status"]["allowed"]:
+                    missing.append(f"{verb} {name}")
+        return ", ".join(missing)
+
+
+def _new_name() -> str:
+    return f"conch-eval-{uuid.uuid4().hex[:16]}"
+
+
+def _annotations(pod: Json) -> dict[str, str]:
+    return dict(pod["metadata"].get("annotations") or {})
+
+
+def _wait_seconds() -> float:
+    text = os.environ.get(WAIT_VARIABLE, "").strip() or str(DEFAULT_WAIT_SECONDS)
+    with contextlib.suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise UsageError(f"{WAIT_VARIABLE} takes a number of seconds, such as {DEFAULT_WAIT_SECONDS}, not {text!r}.")
+
+
+@contextlib.contextmanager
+def _cluster_step(doing: str) -> Iterator[None]:
+    """Turn a failure of the cluster outside a cell into a `SetupError` of one line."""
+    try:
+        yield
+    except ApiError as error:
+        raise SetupError(f"Could not {doing}: {error}. Check that `kubectl get pods` works.") from None

@@ -1,0 +1,173 @@
+"""Gives every setting of a cell's pod. docs/security.md names the probe that shows each."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harness.contract.spec import OUT, WORKSPACE
+from harness.sandbox.archive import MAX_BYTES
+from harness.sandbox.backend import (
+    ENVIRONMENT_CAPABILITIES,
+    MAX_CPUS,
+    MAX_WORKSPACE_BYTES,
+    MEMORY_BYTES,
+    PYTHON,
+    ContainerSpec,
+    EnvironmentContainerSpec,
+)
+from harness.sandbox.kubernetes import scripts
+from harness.sandbox.pushed import PushedImage
+
+Json = dict[str, Any]
+
+CELL = "cell"
+AGENT = "agent"
+USER = 10001
+DEADLINE_SECONDS = 24 * 3600  # ends a pod whose own code keeps it alive after its controller has died
+# The kubelet mounts a file of the node's disk here, which anyone may write. The cell's user cannot enter this folder.
+TERMINATION_FILE = "/root/end"
+_TMP_BYTES = 512 << 20
+_SHM_BYTES = 64 << 20
+
+
+def environment_name(number: int) -> str:
+    """Name the container of a task's environment. They count from 0, in the order in which they start."""
+    return f"environment-{number}"
+
+
+@dataclass(frozen=True)
+class PodSeal:
+    """Makes the settings that seal each pod of one run."""
+
+    labels: Mapping[str, str]
+    annotations: Mapping[str, str]
+    runtime: str | None  # a RuntimeClass
+    deletes_interfaces: bool  # if not, the RuntimeClass has to leave the pod without a network
+    locate: Callable[[str], PushedImage]  # finds an image by its id
+
+    def manifest(self, name: str, spec: ContainerSpec) -> Json:
+        """Return the pod, with every container that the cell may need. It holds no command or variable of the cell."""
+        image = self.locate(spec.image)
+        cell = _sealed(CELL, image, cpu_request="250m")
+        cell["workingDir"] = "/tmp"
+        containers, volumes = [cell], []
+
+        def mount(container: Json, path: str, size: int) -> None:
+            volume = f"{container['name']}{path.replace('/', '-')}"
+            volumes.append(_in_memory(volume, size))
+            container["volumeMounts"].append({"name": volume, "mountPath": path})
+
+        mount(cell, OUT, 2 * MAX_BYTES)  # larger than the host's limit, so that the host can say that it was passed
+        if spec.sidecar_image:
+            containers.append(_sealed(AGENT, self.locate(spec.sidecar_image), cpu_request="100m"))
+        for container in containers:
+            mount(container, "/tmp", _TMP_BYTES)
+            if spec.shared_workspace:
+                container["volumeMounts"].append({"name": "workspace", "mountPath": WORKSPACE, "subPath": "workspace"})
+        if spec.shared_workspace:
+            volumes.append(_in_memory("workspace", MAX_WORKSPACE_BYTES))
+        for number, environment in enumerate(spec.environments):
+            containers.append(_environment(environment_name(number), self.locate(environment.image), environment))
+        for container in containers:
+            mount(container, "/dev/shm", _SHM_BYTES)  # or they would all share one
+
+        pod: Json = {
+            "restartPolicy": "Never",
+            "hostname": "cell",
+            "hostNetwork": False,
+            "hostPID": False,
+            "hostIPC": False,
+            "shareProcessNamespace": False,
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "dnsPolicy": "None",
+            "dnsConfig": {"nameservers": ["127.0.0.1"]},
+            "terminationGracePeriodSeconds": 1,
+            "activeDeadlineSeconds": DEADLINE_SECONDS,
+            "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": image.architecture},
+            "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+            "initContainers": self._preparation(image, makes_workspace=spec.shared_workspace),
+            "containers": containers,
+            "volumes": volumes,
+        }
+        if spec.environments:  # as on Docker, a service may listen on port 80 as any user
+            pod["securityContext"]["sysctls"] = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
+        if self.runtime:
+            pod["runtimeClassName"] = self.runtime
+        annotations = {
+            **self.annotations,
+            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+            "sidecar.istio.io/inject": "false",
+            "linkerd.io/inject": "disabled",
+        }
+        metadata = {"name": name, "labels": dict(self.labels), "annotations": annotations}
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}
+
+    def _preparation(self, image: PushedImage, *, makes_workspace: bool) -> list[Json]:
+        """Return the init container, if one is needed. It has ended before any code of the cell's starts."""
+        container = _sealed("prepare", image, cpu_request="250m")
+        program, capabilities = "", []
+        if self.deletes_interfaces:
+            program += scripts.DELETE_INTERFACES
+            capabilities.append("NET_ADMIN")
+        if makes_workspace:
+            program += scripts.MAKE_WORKSPACE
+            capabilities.append("CHOWN")
+            container["volumeMounts"].append({"name": "workspace", "mountPath": "/volume"})
+        if self.deletes_interfaces:
+            as_root = {"runAsUser": 0, "runAsNonRoot": False, "capabilities": {"drop": ["ALL"], "add": capabilities}}
+            container["securityContext"] |= as_root
+        container |= {
+            "command": [PYTHON, "-I", "-S", "-c", program],
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        return [container] if program else []
+
+
+def _sealed(name: str, image: PushedImage, cpu_request: str) -> Json:
+    return {
+        "name": name,
+        "image": image.reference,
+        "imagePullPolicy": "IfNotPresent",
+        # The kubelet reads `$$` as `$`, and `$(NAME)` as a variable.
+        "command": ["/bin/sh", "-c", scripts.WAIT.replace("$", "$$")],
+        "terminationMessagePath": TERMINATION_FILE,
+        "securityContext": {
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "runAsNonRoot": True,
+            "readOnlyRootFilesystem": True,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "resources": {
+            # A cell mostly waits on its model, so it asks for little CPU time.
+            "requests": {"cpu": cpu_request, "memory": str(MEMORY_BYTES)},
+            "limits": {"cpu": str(MAX_CPUS), "memory": str(MEMORY_BYTES)},
+        },
+        "volumeMounts": [],
+    }
+
+
+def _environment(name: str, image: PushedImage, spec: EnvironmentContainerSpec) -> Json:
+    """Return a cell's settings, loosened as far as a task's own container needs."""
+    millicores, memory = round(spec.cpus * 1000), str(spec.memory_bytes)
+    loosened = {
+        "terminationMessagePath": "/dev/termination-log",
+        "securityContext": {
+            "runAsUser": 0,  # each command changes to its own user
+            "runAsGroup": 0,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"], "add": list(ENVIRONMENT_CAPABILITIES)},
+        },
+        "resources": {
+            "requests": {"cpu": f"{min(100, millicores)}m", "memory": memory, "ephemeral-storage": "1Mi"},
+            "limits": {"cpu": f"{millicores}m", "memory": memory, "ephemeral-storage": str(spec.max_file_bytes)},
+        },
+    }
+    return _sealed(name, image, cpu_request="100m") | loosened
+
+
+def _in_memory(name: str, size: int) -> Json:
+    """Return a volume that stops at its size. One on disk does not."""
+    return {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": str(size)}}

@@ -1,0 +1,121 @@
+"""Reads from a pod's status whether it has started, and what has gone wrong with it."""
+
+from harness.contract.outcomes import Fault
+from harness.sandbox.kubernetes.api import Json
+from harness.sandbox.kubernetes.manifest import AGENT, CELL
+from harness.text import one_line
+
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
+_DISRUPTIONS = {
+    "PreemptionByScheduler": "preempted",
+    "EvictionByEvictionAPI": "evicted",
+    "DeletionByTaintManager": "evicted",
+    "TerminationByKubelet": "evicted",
+    "DeletionByPodGC": "lost with its node",
+}
+
+
+def has_started(pod: Json) -> bool:
+    """Say whether every container is running."""
+    statuses = _status(pod).get("containerStatuses")
+    return bool(statuses) and all("running" in one.get("state", {}) for one in statuses or ())
+
+
+def why_unscheduled(pod: Json) -> str | None:
+    """Return why the pod has no node, or `None` once it has one."""
+    if pod["spec"].get("nodeName"):
+        return None
+    return _sentence(_condition(pod, "PodScheduled").get("message") or "the scheduler has not placed it")
+
+
+def why_not_started(pod: Json) -> str:
+    """Return what the kubelet says of a container that is not running yet."""
+    for status in _containers(pod):
+        if waiting := status.get("state", {}).get("waiting"):
+            return _sentence(f"{waiting.get('reason', 'waiting')} {waiting.get('message', '')}")
+    return "its node has not reported"
+
+
+def failed_pull(pod: Json) -> Fault | None:
+    """Return the fault of an image that the node could not pull, if there is one."""
+    for status in _containers(pod):
+        waiting = status.get("state", {}).get("waiting", {})
+        if waiting.get("reason") in _PULL_FAILURES:
+            said = _sentence(waiting.get("message") or waiting["reason"])
+            return Fault(
+                "no-image",
+                f"The node could not pull {status.get('image')}: {said}. "
+                "Check that nodes reach the registry, and the imagePullSecrets of the namespace's default account.",
+            )
+    return None
+
+
+def loss(pod: Json | None) -> Fault | None:
+    """Return the fault of a pod that the cluster has taken away, or is taking away. `None` is one that is gone."""
+    if pod is None:
+        return Fault("pod-lost", "The cell's pod was deleted while it was in use.")
+    status, disruption = _status(pod), _condition(pod, "DisruptionTarget")
+    said = _sentence(status.get("message") or disruption.get("message") or "no reason was given")
+    if status.get("reason") == "Evicted" and "ephemeral" in said.lower() and "limit" in said:
+        return Fault("broke-limit", f"The environment wrote more than its limit (`disk_mb`): {said}.")
+    if status.get("reason") == "DeadlineExceeded":
+        return Fault("hung", f"The cell's pod passed its deadline: {said}.")
+    if status.get("reason") == "Evicted":
+        return Fault("pod-lost", f"The cell's pod was evicted: {said}.")
+    if disruption.get("status") == "True":
+        how = _DISRUPTIONS.get(disruption.get("reason", ""), "disrupted")
+        return Fault("pod-lost", f"The cell's pod was {how}: {said}.")
+    if pod["metadata"].get("deletionTimestamp"):
+        return loss(None)
+    if status.get("phase") == "Failed" and status.get("reason"):  # such as a node that has no room after all
+        return Fault("pod-lost", f"The node gave up the cell's pod ({one_line(status['reason'], 80)}): {said}.")
+    return None
+
+
+def failed_start(pod: Json) -> Fault | None:
+    """Return the fault of a container that ended before it was used, if there is one."""
+    preparing = _status(pod).get("initContainerStatuses") or []
+    for status in _containers(pod):
+        ended = status.get("state", {}).get("terminated")
+        if ended and (ended.get("exitCode") or status not in preparing):
+            said = _sentence(ended.get("message") or f"status {ended.get('exitCode')}")
+            reason = f"The container {status['name']} ended as its pod started: {said}."
+            return Fault("docker-fault", f"{reason} An image needs /bin/sh and sleep to run in a pod.")
+    return None
+
+
+def has_ended(pod: Json, container: str) -> bool:
+    """Say whether one container has ended."""
+    return _ending(pod, container) is not None
+
+
+def out_of_memory(pod: Json, container: str) -> Fault | None:
+    """Return the fault of a container that the kernel has killed whole, as it does with cgroup v2."""
+    if (_ending(pod, container) or {}).get("reason") != "OOMKilled":
+        return None
+    limit = next(one["resources"]["limits"]["memory"] for one in pod["spec"]["containers"] if one["name"] == container)
+    shown = f"{int(limit) >> 20} MiB" if limit.isdecimal() else limit
+    what = container if container in (CELL, AGENT) else "environment"
+    return Fault("out-of-memory", f"The {what} ran out of memory; its limit is {shown}.")
+
+
+def _ending(pod: Json, container: str) -> Json | None:
+    states = [one.get("state", {}) for one in _containers(pod) if one["name"] == container]
+    return states[0].get("terminated") if states else None
+
+
+def _status(pod: Json) -> Json:
+    return dict(pod.get("status") or {})
+
+
+def _containers(pod: Json) -> list[Json]:
+    status = _status(pod)
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _condition(pod: Json, kind: str) -> Json:
+    return next((one for one in _status(pod).get("conditions") or () if one["type"] == kind), {})
+
+
+def _sentence(text: str) -> str:
+    return one_line(text, 400).rstrip(".")

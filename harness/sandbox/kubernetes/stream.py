@@ -1,0 +1,116 @@
+"""Carries one command's stdin, stdout, stderr and exit status over an `exec` stream."""
+
+import asyncio
+import contextlib
+import io
+import json
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import ConnectionClosed
+
+from harness.contract.outcomes import Fault
+from harness.sandbox.backend import KEPT_STDERR_BYTES, MAX_STDERR_BYTES
+from harness.text import one_line
+
+KILLED = 137  # the exit status after SIGKILL
+_STDIN, _STDOUT, _STDERR, _STATUS = (bytes([channel]) for channel in range(4))  # a message's first byte
+_MESSAGE_BYTES = 256 << 10
+
+
+class ExecStream:
+    """Implements `Stream` and `Process` on an `exec`.
+
+    A command that was killed, or whose stream broke, may have gone with its container. `check_end` is then awaited
+    before the end is reported, and raises the `Fault` that says so.
+    """
+
+    def __init__(
+        self, connection: ClientConnection, check_end: Callable[["ExecStream"], Awaitable[None]] | None = None
+    ) -> None:
+        self.stderr = b""  # its end
+        self.status: int | None = None
+        self.problem = "it closed with no exit status"  # why there is no status
+        self._connection = connection
+        self._check_end = check_end
+        self._stderr_bytes = 0
+        self._closed = False
+
+    @property
+    def stream(self) -> "ExecStream":
+        """Return its stdin and stdout."""
+        return self
+
+    async def read(self) -> bytes:
+        """Return the next bytes of stdout, or none at its end. Raises `Fault` if it or its container is lost."""
+        with contextlib.suppress(ConnectionClosed):
+            while self.status is None and not self._closed:
+                message = await self._connection.recv(decode=False)
+                channel, data = message[:1], message[1:]
+                if channel == _STDOUT and data:
+                    return data
+                if channel == _STDERR:
+                    self._keep_stderr(data)
+                elif channel == _STATUS and data:
+                    self._keep_status(data)
+                    break
+        if self._check_end and self.status in (None, KILLED) and not self._closed:
+            await self._check_end(self)
+            self._check_end = None
+        return b""
+
+    async def write(self, data: bytes) -> None:
+        """Send bytes to stdin."""
+        with contextlib.suppress(ConnectionClosed):  # the command is gone, which `read` reports
+            for start in range(0, len(data), _MESSAGE_BYTES):
+                await self._connection.send(_STDIN + data[start : start + _MESSAGE_BYTES])
+
+    async def wait(self) -> int:
+        """Return its exit status, and drop any output that is still unread."""
+        while await self.read():
+            pass
+        return KILLED if self.status is None else self.status
+
+    def close(self) -> None:
+        """Close the connection, which closes the command's stdin."""
+        self._closed = True
+        self._connection.transport.abort()
+
+    def _keep_stderr(self, data: bytes) -> None:
+        self.stderr = (self.stderr + data)[-KEPT_STDERR_BYTES:]
+        self._stderr_bytes += len(data)
+        if self._stderr_bytes > MAX_STDERR_BYTES:
+            raise Fault("broke-limit", f"The cell wrote more than {MAX_STDERR_BYTES >> 20} MiB to stderr.")
+
+    def _keep_status(self, data: bytes) -> None:
+        with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+            report = json.loads(data)
+            if report["status"] == "Success":
+                self.status = 0
+                return
+            self.problem = one_line(report.get("message") or self.problem).rstrip(".")
+            for cause in report["details"]["causes"]:
+                if cause.get("reason") == "ExitCode":
+                    self.status = int(cause["message"])
+
+
+class BlockingReader(io.RawIOBase):
+    """Lets a thread read a stream's stdout as a file, for `tarfile`."""
+
+    def __init__(self, stream: ExecStream) -> None:
+        self._stream = stream
+        self._loop = asyncio.get_running_loop()
+        self._unread = b""
+
+    def readable(self) -> bool:
+        """Say that it can be read."""
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        """Fill `buffer` with the next bytes, and return how many there were."""
+        if not self._unread:
+            self._unread = asyncio.run_coroutine_threadsafe(self._stream.read(), self._loop).result()
+        part, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
+        buffer[: len(part)] = part
+        return len(part)
