@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import audit, cells, experiments, init, machine, reports, runs
+from harness.cli import audit, cells, experiments, init, machine, reports, runs, view
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -34,6 +34,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "show": cells.show,
     "repro": cells.repro,
     "recheck": cells.recheck,
+    "view": view.view,
     "report": reports.report,
     "compare": reports.compare,
     "merge": reports.merge,

@@ -7,7 +7,7 @@ from harness.analysis.formatting import percent_within
 from harness.analysis.history import Pair, by_pair, is_whole, spelt_as_in
 from harness.analysis.rates import tallies_interval
 from harness.analysis.stats import Tally
-from harness.contract.results import Run
+from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.report.summary import Summary, Table
 
@@ -52,6 +52,35 @@ def scores_in_both(earlier: EarlierRun, later: Summary) -> Table:
         (old_score, old_rate), (new_score, new_rate) = _score_and_rate(before), _score_and_rate(after)
         rows.append([later.label(model), str(len(before)), old_score, new_score, old_rate, new_rate])
     return rows
+
+
+class MovedPair(NamedTuple):
+    """Describes a model and task whose pass rate differs between two runs, with a cell of each that shows it."""
+
+    before: Tally
+    after: Tally
+    cell_before: Cell
+    cell_after: Cell
+
+
+def moved_pairs(earlier: Summary, later: Summary) -> dict[str, list[MovedPair]]:
+    """Return the pairs that did `worse` and those that did `better`, with the largest change first."""
+    moved: dict[str, list[MovedPair]] = {"worse": [], "better": []}
+    for pair, old_cells in spelt_as_in(later.run, earlier.cells_by_pair).items():
+        new_cells = later.cells_by_pair.get(pair, [])
+        before, after = Tally.of(old_cells), Tally.of(new_cells)
+        if before.rate is None or after.rate is None or before.rate == after.rate:
+            continue
+        direction, was, now = ("worse", "pass", "fail") if after.rate < before.rate else ("better", "fail", "pass")
+        olds = {cell.trial: cell for cell in old_cells if cell.status == was}
+        news = {cell.trial: cell for cell in new_cells if cell.status == now}
+        # The same trial on both sides, if one flipped, since with one seed it met the same values.
+        flipped = sorted(olds.keys() & news.keys())
+        old_trial, new_trial = (flipped[0], flipped[0]) if flipped else (min(olds), min(news))
+        moved[direction].append(MovedPair(before, after, olds[old_trial], news[new_trial]))
+    for pairs in moved.values():
+        pairs.sort(key=lambda pair: -abs((pair.after.rate or 0) - (pair.before.rate or 0)))
+    return moved
 
 
 def _score_and_rate(tasks: Mapping[str, Tally]) -> tuple[str, str]:

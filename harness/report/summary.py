@@ -96,7 +96,7 @@ class Summary:
     @property
     def headline(self) -> str:
         """Write the score, and then what the gates and the comparison say."""
-        sentences = [self._score()]
+        sentences = [self.score]
         if self.run.partial:
             sentences.append("Partial run")
         if self.review.failed:
@@ -112,7 +112,9 @@ class Summary:
         changes = self._change_counts()
         return f"{text} ({', '.join(changes)})" if changes else text
 
-    def _score(self) -> str:
+    @property
+    def score(self) -> str:
+        """Write what the models passed. The controls' scores are given only if there is no model's."""
         measured = [model for model in self.models if self.totals[model.name].tally.measured]
         models = [model for model in measured if not model.control]
         if not measured:

@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
 from harness.report.terminal import STATUS_STYLES
-from harness.store.evidence import read_events, read_exchanges, read_logs, read_workspace
+from harness.store.evidence import read_events, read_events_so_far, read_exchanges, read_logs, read_workspace
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
@@ -34,12 +34,12 @@ class TranscriptEntry(NamedTuple):
     images: Sequence[str] = ()
 
 
-def read_transcript(folder: Path) -> list[TranscriptEntry]:
+def read_transcript(folder: Path, *, ended: bool = True) -> list[TranscriptEntry]:
     """Read what the model was sent, what happened, and how `after` ended.
 
     Raises `UsageError` if the cell's files are damaged, except that damaged exchanges cost only the first part.
     """
-    events = read_events(folder)
+    events = read_events(folder) if ended else read_events_so_far(folder)
     try:
         entries = list(_setup_entries(read_exchanges(folder)))
     except UsageError as error:

@@ -14,8 +14,8 @@ from harness.store.files import append_line, read_lines, read_model, write_atomi
 from harness.store.layout import Output, load_run
 from harness.store.private import LOCAL, local_folder
 
-_PLAN = "start.json"
-_CELLS = "journal.jsonl"
+PLAN = "start.json"
+JOURNAL = "journal.jsonl"
 
 
 class StoredPlan(BaseModel):
@@ -34,11 +34,11 @@ class Journal:
     def __init__(self, output: Output, run_id: str) -> None:
         self.folder = output.run_folder(run_id)
         self._private_folder = Output(output.local or Path(LOCAL)).run_folder(run_id)
-        self._path = self.folder / _CELLS
+        self._path = self.folder / JOURNAL
 
     def save_plan(self, plan: StoredPlan) -> None:
         """Store the plan that `--resume` will read."""
-        write_atomically(self.folder / _PLAN, plan.model_dump_json())
+        write_atomically(self.folder / PLAN, plan.model_dump_json())
 
     def recover(self) -> dict[str, Cell]:
         """Return each cell as it was after its latest attempt, by id, and get ready to add more."""
@@ -74,7 +74,7 @@ class Journal:
 
 def last_unfinished(output: Output, suite: str) -> StoredPlan:
     """Find the plan of the newest run that `--resume` can continue. `suite` is `tasks` or an experiment's id."""
-    for path in sorted(output.root.glob(f"runs/*/{_PLAN}"), reverse=True):
+    for path in sorted(output.root.glob(f"runs/*/{PLAN}"), reverse=True):
         run_file = output.run_file(path.parent.name)
         if is_held(path.parent / LOCK, wait_seconds=0.5):
             continue
@@ -106,7 +106,7 @@ def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:
 
 
 def _stored_plan(output: Output, run_id: str) -> StoredPlan | None:
-    path = output.run_folder(run_id) / _PLAN
+    path = output.run_folder(run_id) / PLAN
     return read_model(path, StoredPlan, "a run's plan") if path.exists() else None
 
 

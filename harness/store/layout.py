@@ -1,5 +1,6 @@
 """Knows the paths of the output folder, and finds the runs and cells in it."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -43,6 +44,15 @@ class Output:
     def latest(self) -> Path:
         """Return the path of the run that ended last."""
         return self.root / "latest.json"
+
+    def holds(self, path: Path) -> bool:
+        """Say whether a path under the root is really there: no part of it is a link, which could lead anywhere."""
+        real_root = Path(os.path.realpath(self.root))
+        return path.exists() and Path(os.path.realpath(path)) == real_root / path.relative_to(self.root)
+
+    def has_file(self, path: Path) -> bool:
+        """Say whether such a path is a regular file."""
+        return self.holds(path) and path.is_file()
 
     def run_file(self, run_id: str) -> Path:
         """Return the path of a run's file."""

@@ -1,25 +1,12 @@
 """`report.html`, opened from disk in a real browser."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from harness.contract.events import EVENTS, Event
 from harness.report import html
 from harness.report.publish import write_reports
 from tests.report.runs import night, store_events, store_requests
-
-
-@pytest.fixture(scope="module")
-def browser():
-    programs = ("chromium-headless-shell", "google-chrome", "chromium")
-    program = next(filter(None, map(shutil.which, programs)), None)
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs one of {', '.join(programs)} on PATH.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
