@@ -52,8 +52,8 @@ check: lint test
 bench: install
 	@$(BIN)/python -m bench $(ARGS)
 
-bench-scale: install
-	@$(BIN)/python -m bench --only controller waiting scale $(ARGS)
+bench-scale: dev
+	@$(BIN)/python -m bench --only controller reports waiting scale $(ARGS)
 
 local-model: install
 	@scripts/local-model $(ARGS)

@@ -12,13 +12,14 @@ from bench.controller import CELLS, TOKENS_AN_EVENT, controller
 from bench.harbor import EXAMPLES, FEW_TASKS, print_harbor
 from bench.ours import timed_run
 from bench.phases import print_phases
+from bench.reports import reports
 from bench.table import Measurement, print_header, print_measure
 from harness.errors import HarnessError
 from harness.paths import PACKAGE
 from harness.sandbox.docker.engine import DockerEngine
 
 DEFAULT_PARTS = ["comparison", "harbor", "bare", "relay", "start", "image", "phases"]
-SLOW_PARTS = ["controller", "waiting", "scale"]
+SLOW_PARTS = ["controller", "reports", "waiting", "scale"]
 
 
 def main() -> None:
@@ -28,7 +29,7 @@ def main() -> None:
     parser.add_argument(
         "--samples", type=_positive, default=4, help="of the agent at one job; four jobs run twice as many"
     )
-    parser.add_argument("--repeats", type=_positive, help="by default 1 for the two comparisons, and 3 for the rest")
+    parser.add_argument("--repeats", type=_positive, help="by default 1 for the comparisons and reports, else 3")
     parser.add_argument("--all-tasks", action="store_true", help="give Harbor all of examples/terminal, and not three")
     parser.add_argument("--cells", type=_positive, default=CELLS, help="that the one controller drives at once")
     parser.add_argument(
@@ -52,6 +53,7 @@ def main() -> None:
     parts: dict[str, Callable[[], Iterator[Measurement]]] = {
         "bare": lambda: against_bare(_engine(), _image(), options.samples, repeats),
         "controller": lambda: controller(repeats, options.cells, options.tokens_an_event),
+        "reports": lambda: reports(options.repeats or 1),
         "relay": lambda: measures.relay(_image(), repeats),
         "start": lambda: measures.start(repeats),
         "image": lambda: measures.image_size(_engine(), _image()),

@@ -35,7 +35,7 @@ class TimedRun(Timed):
     output: Output
 
 
-def timed(*command: object, environment: Mapping[str, str] | None = None) -> Timed:
+def timed(*command: object, environment: Mapping[str, str] | None = None, gate_may_fail: bool = False) -> Timed:
     """Run a command to its end. Raises `SetupError`, with its last output, if it fails."""
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
@@ -45,7 +45,10 @@ def timed(*command: object, environment: Mapping[str, str] | None = None) -> Tim
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             log.seek(0)
-            raise SetupError(f"A timed command exited {process.returncode}:\n{log.read()[-2000:]}")
+            said = log.read()
+            is_failed_gate = process.returncode == 1 and "Traceback" not in said
+            if not (gate_may_fail and is_failed_gate):
+                raise SetupError(f"A timed command exited {process.returncode}:\n{said[-2000:]}")
     bytes_a_unit = 1 if sys.platform == "darwin" else 1024
     return Timed(seconds, usage.ru_maxrss * bytes_a_unit / 1e6, usage.ru_utime + usage.ru_stime)
 
