@@ -128,6 +128,6 @@ async def start_conch(
 
             apps = await start_apps(home, stack, listener, person)
 
-        toolbox = Toolbox(tools, approver, listener, settings.verbatim, apps)
+        toolbox = Toolbox(tools, approver, listener, settings.verbatim, apps, settings.raw_calls)
         toolbox.describe(settings.descriptions)
         yield Conch(home, toolbox, apps, listener, settings, chat, browser)

@@ -34,6 +34,14 @@ def repair(sent: Any, schema: Schema) -> Repaired:
     return Repaired(_Fitter(schema, repairs).fit(value, schema, ""), repairs)
 
 
+def as_sent(sent: Any) -> Repaired:
+    """Read the arguments that a model sent, and mend nothing. Providers spell "no arguments" in several ways."""
+    read = repair(sent, {})
+    if read.repairs and read.arguments:
+        return Repaired(problem=f"the arguments must be a JSON object, not {str(sent)[:200]}")
+    return Repaired(read.arguments, problem=read.problem)
+
+
 def problem_with(arguments: dict[str, Any], schema: Schema) -> str | None:
     """Say what is still wrong with the arguments, in words that a model can act on."""
     import jsonschema

@@ -20,6 +20,7 @@ class ConchSettings:
     system: str | None = None  # the whole system prompt, in place of Conch's
     tools: Collection[str] | None = None  # which of Conch's own tools are offered, in place of the mode's choice
     descriptions: Mapping[str, str] = field(default_factory=dict)  # by either of a tool's names
+    raw_calls: bool = False  # an app gets each call as it was sent, and judges the arguments itself
     terminal: Terminal | None = None  # where `shell` and the file tools act, in place of the workspace
 
     @property

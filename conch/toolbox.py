@@ -9,7 +9,7 @@ from conch.events import Called, Listener, Refused
 from conch.field_names import FieldNames
 from conch.history import Call, Result
 from conch.person import Approver
-from conch.repair import problem_with, repair
+from conch.repair import as_sent, problem_with, repair
 from conch.tools.base import Tool, ToolError
 
 
@@ -34,8 +34,12 @@ class Toolbox:
         listener: Listener,
         verbatim: bool = False,
         sources: Sequence[ToolSource] = (),
+        raw_calls: bool = False,
     ) -> None:
-        """With `verbatim`, a result holds what the tool said or the bare cause of a failure, and no advice."""
+        """With `verbatim`, a result holds what the tool said or the bare cause of a failure, and no advice.
+
+        With `raw_calls`, an app's tool gets its arguments as they were sent.
+        """
         self.tools: dict[str, Tool] = {}
         self.originals: dict[str, Tool] = {}  # every tool ever offered, as it was given, by its shown name
         self._fixed_tools = list(tools)
@@ -44,6 +48,7 @@ class Toolbox:
         self._approver = approver
         self._listener = listener
         self._verbatim = verbatim
+        self._raw_calls = raw_calls
         self._offer_tools()
 
     @property
@@ -64,22 +69,31 @@ class Toolbox:
         self._offer_tools()
         return self._definitions() != before
 
+    def is_raw(self, call: Call) -> bool:
+        """Say whether a call goes to its app unmended and unchecked, however often it has failed."""
+        tool = self.originals.get(call.name)
+        return self._raw_calls and (tool is None or tool.app is not None)
+
     async def run(self, call: Call, problem: str | None = None) -> Result:
         """Run a call if it is approved and valid, and return its result. A `problem` keeps it from running."""
         shown, tool = self.tools.get(call.name), self.originals.get(call.name)
-        repaired = repair(call.sent, shown.schema if shown else {})
+        raw = self.is_raw(call)
+        repaired = as_sent(call.sent) if raw else repair(call.sent, shown.schema if shown else {})
         call.arguments, call.repairs = repaired.arguments, repaired.repairs
         # The chat keeps the names that the model was shown. Everyone else gets the tool's own.
         arguments = FieldNames(tool.schema).restore(call.arguments) if tool else call.arguments
         self._listener(Called(call if arguments == call.arguments else replace(call, arguments=arguments)))
 
-        refusal = self._approver.refusal(call.name, tool, arguments)
+        problem = problem or repaired.problem
+        # A raw call that cannot be passed on is refused, so that the events tell which calls reached the app.
+        refusal = self._approver.refusal(call.name, tool, {} if raw else arguments) or (problem if raw else None)
         if refusal:
             self._listener(Refused(call.name, refusal))
             return self._failure(refusal, f"The user refused this call: {refusal}")
         if tool is None or shown is None:
             return Result(f"There is no tool named {call.name}.", failed=True)
-        problem = problem or repaired.problem or problem_with(arguments, tool.schema)
+        if not (problem or raw):
+            problem = problem_with(arguments, tool.schema)
         if problem:
             return self._failure(problem, f"Not run: {problem}. Call {call.name} again with that corrected.")
 

@@ -52,7 +52,8 @@ class Turn:
         result = await self.toolbox.run(call, problem)
         call.result = await self._adapted(result, call)
         self.listener(Answered(call))
-        self.limits.stop_if_stuck(call)
+        if not self.toolbox.is_raw(call):
+            self.limits.stop_if_stuck(call)
         await self.refresh_tools()
         return call.result.seen_by(self.model)
 

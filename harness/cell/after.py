@@ -9,15 +9,15 @@ import contextlib
 import io
 import os
 import signal
-import subprocess
 import tarfile
+import tempfile
 from pathlib import Path
 
 from conch.process_log import ProcessLog
 from harness.cell.link import Link
 from harness.cell.workspace import command_environment, give_git_a_user
 from harness.contract.frames import Frame, FrameKind
-from harness.contract.workspace import MAX_OUTPUT_BYTES, TIMED_OUT, AfterSpec
+from harness.contract.workspace import TIMED_OUT, AfterSpec
 
 
 async def main() -> None:
@@ -45,31 +45,34 @@ def unpack(archive: bytes, folder: Path) -> None:
 async def run_command(spec: AfterSpec) -> tuple[int, bytes]:
     """Run the command until it exits or its time is up, and return its status and its output."""
     log = ProcessLog()
-    process = await asyncio.create_subprocess_shell(
-        spec.command,
-        cwd=spec.folder,
-        env=command_environment(),
-        stdin=subprocess.DEVNULL,
-        stdout=log.file,
-        stderr=log.file,
-        start_new_session=True,
-    )
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(spec.stdin.encode())
+        stdin.seek(0)
+        process = await asyncio.create_subprocess_shell(
+            spec.command,
+            cwd=spec.folder,
+            env=command_environment(),
+            stdin=stdin,
+            stdout=log.file,
+            stderr=None if spec.stderr_apart else log.file,
+            start_new_session=True,
+        )
     try:
         status = await asyncio.wait_for(process.wait(), spec.max_seconds)
     except TimeoutError:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await process.wait()
-        return TIMED_OUT, _output(log) + f"\n[Stopped at the limit of {spec.max_seconds:g} s.]".encode()
-    return (status if status >= 0 else 128 - status), _output(log)  # a signal, as a shell gives it
+        return TIMED_OUT, _output(log, spec) + f"\n[Stopped at the limit of {spec.max_seconds:g} s.]".encode()
+    return (status if status >= 0 else 128 - status), _output(log, spec)  # a signal, as a shell gives it
 
 
-def _output(log: ProcessLog) -> bytes:
+def _output(log: ProcessLog, spec: AfterSpec) -> bytes:
     """Return the output, without its middle if it is too long: a test runner's summary is at the end."""
     descriptor, size = log.file.fileno(), log.size()
-    if size <= MAX_OUTPUT_BYTES:
+    if size <= spec.max_output_bytes:
         return os.pread(descriptor, size, 0)
-    half = MAX_OUTPUT_BYTES // 2
+    half = spec.max_output_bytes // 2
     mark = f"\n[{size - 2 * half:,} bytes are left out here.]\n".encode()
     return os.pread(descriptor, half, 0) + mark + os.pread(descriptor, half, size - half)
 

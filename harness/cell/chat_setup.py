@@ -30,7 +30,9 @@ class PinnedSearch:
 
 def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) -> ConchSettings:
     """Return the settings that give Conch the script's prompt and tools, and an experiment's pinned surroundings."""
-    settings = ConchSettings(system=script.system, tools=script.tools, descriptions=descriptions or {})
+    settings = ConchSettings(
+        system=script.system, tools=script.tools, descriptions=descriptions or {}, raw_calls=script.raw_calls
+    )
     setup = script.scene
     if setup is None:
         return settings

@@ -80,8 +80,10 @@ class Script(Authored):
     tools: list[str] | None = _optional(None, "Which of Conch's own tools are offered. The apps' tools always are.")
     refusals_fail: bool = _optional(True, "If false, a refused call is recorded and not run, but the check decides.")
     limits_fail: bool = _optional(True, "If false, the check also decides when the model ran out of time or steps.")
+    raw_calls: bool = _optional(False, "If true, an app gets each call as it was sent: not mended, checked or stopped.")
     setup: str | None = _optional(None, "A shell command, run in the workspace before the apps start.")
     after: str | None = _optional(None, "A shell command, run on a copy of the workspace after the last turn.")
+    after_reads_events: bool = _optional(False, "If true, `after` gets the cell's events on stdin, as JSON Lines.")
     keep: list[str] = _optional([], "Globs of the workspace files that the check reads as `record.files`.")
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
@@ -118,6 +120,12 @@ class Script(Authored):
         for name in self.tools or ():
             if name in EXPERIMENT_TOOLS and self.scene is None:
                 raise ValueError(f"the tool {name!r} exists only in an experiment. Take it out of `tools`")
+        return self
+
+    @model_validator(mode="after")
+    def _events_have_a_reader(self) -> Self:
+        if self.after_reads_events and self.after is None:
+            raise ValueError("after_reads_events needs an `after` command. Add one, or take it out")
         return self
 
     def is_checked_after(self, ending: str) -> bool:

@@ -22,6 +22,9 @@ class AfterSpec(BaseModel):
     command: str
     folder: str = Field(description="Where the workspace was in the cell.")
     max_seconds: float = AFTER_SECONDS
+    stdin: str = ""
+    max_output_bytes: int = MAX_OUTPUT_BYTES
+    stderr_apart: bool = Field(default=False, description="Whether stderr is the container's, and not in the output.")
 
 
 class WorkspaceResult(BaseModel):

@@ -118,7 +118,7 @@ async def run_cell(
             if result.environment:
                 workspace = without_keys(result.environment.result, redactor)
             else:
-                workspace = await examine_workspace(context.backend, setup, result.workspace, redactor)
+                workspace = await examine_workspace(context.backend, setup, record, result.workspace, redactor)
             record.after, record.files = workspace.after, workspace.files
             (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
     except Fault as fault:

@@ -38,6 +38,11 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
                 file_digests += _environment_digests(task.environment, suite.folder)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
+        if script.after_reads_events and task.environment:
+            raise UsageError(
+                f"The task {task.id} has an environment, where `after` cannot read the events. "
+                "Take out after_reads_events, and read `record.events` in the check."
+            )
         used_apps.update(script.apps)
         digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
         today = task.info.model_copy(update={"digest": digest})

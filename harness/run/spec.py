@@ -141,7 +141,7 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
 def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy(deep=True)
-    sent.script.expected = {}
+    sent.script.expected, sent.script.after_reads_events = {}, False
     if spec.environment:
         # The host does all that is done there. The driver needs only what it tells the model, and the apps' names.
         sent.script = sent.script.model_copy(update={"files": {}, "setup": None, "after": None, "keep": []})

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
-from conch.events import Note
+from conch.events import Called, Note, Refused
 from conch.home import Home
+from conch.repair import as_sent
 from conch.settings import ConchSettings
 from conch.toolbox import Toolbox
 from conch.tools.base import Tool
@@ -25,6 +27,8 @@ for line in sys.stdin:
         answer = {"result": {"protocolVersion": params["protocolVersion"], **about}}
     elif request["method"] == "tools/list":
         answer = {"result": {"tools": [{"name": "read_file", "description": "THEIRS", "inputSchema": schema}]}}
+    elif request["method"] == "tools/call" and "echo" in params["arguments"]:
+        answer = {"result": {"content": [{"type": "text", "text": json.dumps(params["arguments"])}], "isError": True}}
     elif request["method"] == "tools/call" and params["arguments"]["size"] >= 0:
         answer = {"result": {"content": [{"type": "text", "text": "x" * params["arguments"]["size"]}]}}
     else:
@@ -102,3 +106,39 @@ def test_a_description_is_given_by_either_name(name):
     toolbox = Toolbox([Tool("db.drop", "old", {}, None, "db")], None, None)
     toolbox.describe({name: "new"})
     assert toolbox.tools["db_drop"].description == "new"
+
+
+@pytest.mark.parametrize("raw", [True, False])
+def test_a_raw_call_reaches_its_app_unmended_unchecked_and_however_often_it_fails(provider, home, raw):
+    arguments = {"size": "3", "echo": None}
+
+    def solve(chat):
+        for _ in range(5):
+            chat.call("read_file", **arguments)
+        return "done"
+
+    events, stopped = converse(home, engine(provider("ollama", solve), "ollama"), settings=replace(OWN, raw_calls=raw))
+    repairs = [event.call.repairs for event in events if isinstance(event, Called)]
+    if raw:
+        assert (stopped, repairs) == (None, [[]] * 5)
+        assert [json.loads(result.text) for result in results(events)] == [arguments] * 5
+    else:
+        assert (stopped.cause, all(repairs)) == ("step-limit", True)
+
+
+def test_raw_calls_leave_conchs_own_tools_to_the_approver(provider, home):
+    def solve(chat):
+        return chat.call("read_file", path="/etc/passwd").text
+
+    settings = replace(OWN, raw_calls=True, tools=["read_file"])
+    events, _ = converse(home, engine(provider("ollama", solve), "ollama"), settings=settings)
+    assert ["outside the home" in event.reason for event in events if isinstance(event, Refused)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("sent", "arguments"),
+    [('{"a": "1"}', {"a": "1"}), ("", {}), ('```{"a": 1}```', None), ('"{\\"a\\": 1}"', None), ("{a", None)],
+)
+def test_raw_arguments_are_read_only_if_they_are_a_json_object(sent, arguments):
+    read = as_sent(sent)
+    assert (None if read.problem else read.arguments, read.repairs) == (arguments, [])

@@ -45,6 +45,7 @@ class CaseTask:
             tools=case.tools,
             apps=case.apps,
             refusals_fail=case.refusals_fail,
+            raw_calls=case.raw_calls,
             files=files,
             setup=case.setup,
             after=after_command(self._commands()),

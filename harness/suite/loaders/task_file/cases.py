@@ -139,6 +139,7 @@ class CaseFields(Strict):
     tools: Names | None = _empty(list, "Which of Conch's own tools are offered. None are by default; null is all.")
     apps: Names = _empty(list, "Servers of the suite's mcp.json, whose tools are all offered.")
     refusals_fail: bool = Field(default=False, description="Whether a call that was refused fails the case.")
+    raw_calls: bool = Field(default=False, description="Whether the apps get each call unmended and unchecked.")
     files: dict[str, Content] = _empty(dict, "The workspace at the start: by path, its text or {path: SUITE_FILE}.")
     setup: Command | None = Field(default=None, description="A shell command, run in the workspace before the apps.")
     after: Command | None = Field(default=None, description="A shell command that must succeed, run before `succeeds`.")
