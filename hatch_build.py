@@ -4,7 +4,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-FOLDERS = ["conch", "experiments", "fixtures", "images", "starter", "tasks"]
+FOLDERS = ["conch", "experiments", "fixtures", "images", "starter", "suites", "tasks"]
 BUNDLED = [*FOLDERS, "models.py", "mcp.json", "thresholds.json", "accepted.json"]
 
 

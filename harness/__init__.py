@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from harness.contract.spec import Script as Script
     from harness.contract.spec import SignIn as SignIn
     from harness.errors import HarnessError as HarnessError
+    from harness.run.suites import load_suite as load_suite
     from harness.store.layout import load_run as load_run
     from harness.suite.answers import expect_code as expect_code
     from harness.suite.answers import expect_number as expect_number
     from harness.suite.blocks import Answer as Answer
     from harness.suite.experiment import Experiment as Experiment
-    from harness.suite.load import load_suite as load_suite
+    from harness.suite.listing import TaskListing as TaskListing
     from harness.suite.model import Agent as Agent
     from harness.suite.model import Model as Model
     from harness.suite.model import Price as Price
@@ -41,11 +42,12 @@ else:
         "contract.record": ["Record"],
         "contract.spec": ["SITE", "Say", "Script", "SignIn"],
         "errors": ["HarnessError"],
+        "run.suites": ["load_suite"],
         "store.layout": ["load_run"],
         "suite.answers": ["expect_code", "expect_number"],
         "suite.blocks": ["Answer"],
         "suite.experiment": ["Experiment"],
-        "suite.load": ["load_suite"],
+        "suite.listing": ["TaskListing"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
         "suite.task": ["Miss", "NotMeasured", "Rate", "Task", "WrongPath", "expect_equal"],

@@ -1,14 +1,13 @@
 """Runs a suite from Python."""
 
-import asyncio
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.contract.results import Cell, Run
 from harness.paths import DEFAULT_OUT
 from harness.run import runner
+from harness.run.loop import outside_any_loop
 from harness.run.settings import Settings
 
 
@@ -46,20 +45,8 @@ def run_suite(
         max_usd=max_usd,
         out=Path(out),
     )
-    if not _has_a_running_loop():
-        return runner.run_suite(settings, os.environ, _Silent())
-    # A notebook or an async test has an event loop of its own, and a thread can run only one.
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(runner.run_suite, settings, os.environ, _Silent()).result()
+    return outside_any_loop(lambda: runner.run_suite(settings, os.environ, _Silent()))
 
 
 def _names(given: Sequence[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _has_a_running_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -1,4 +1,5 @@
 # Adds a suite's Debian packages, and a Python environment for each list in environments/.
+# The packages of NAME.alone go into the environment of NAME.txt, without their dependencies.
 # They are kept apart from Conch's locked libraries, so that neither can break the other.
 ARG BASE
 
@@ -15,8 +16,10 @@ ARG PIP_INDEX_URL
 COPY . /build/
 RUN for list in $(find /build -path '*/environments/*.txt'); do \
       venv="/opt/suite/$(basename "$list" .txt)" && /usr/bin/python3 -m venv --without-pip "$venv" \
-      && "$venv/bin/python" "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install \
-        --no-cache-dir --cert /build/host-ca.pem --requirement "$list" || exit; \
+      && install="$venv/bin/python $(echo /usr/share/python-wheels/pip-*.whl)/pip install" \
+      && install="$install --no-cache-dir --cert /build/host-ca.pem" && alone="${list%.txt}.alone" \
+      && $install --requirement "$list" \
+      && if [ -f "$alone" ]; then $install --no-deps --requirement "$alone"; fi || exit; \
     done
 
 FROM system

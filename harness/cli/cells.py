@@ -64,20 +64,22 @@ def repro(
     runtime: Runtime = None,
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
+    from harness.backends import connect
     from harness.cli.progress import TerminalProgress, plain_console
     from harness.run.repro import ReproRequest, reproduce
+    from harness.run.suites import whole_suite
     from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
     from harness.store.private import withheld
-    from harness.suite.load import load_suite
     from harness.text import one_line
 
     chosen = choose_sandbox(sandbox, namespace, registry)
     run, before = Output(out).find_cell(name, run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    asked = ReproRequest(
-        output, run, before, load_suite(suite or stored_suite(output, run)), live, image, load, chosen, runtime
+    loaded = whole_suite(
+        suite or stored_suite(output, run), console.print, lambda: connect(runtime, console.print, chosen), image
     )
+    asked = ReproRequest(output, run, before, loaded, live, image, load, chosen, runtime)
     again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
@@ -104,14 +106,14 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
+    from harness.run.suites import whole_suite
     from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
     from harness.store.private import withheld
-    from harness.suite.load import load_suite
 
     run = Output(out).load(run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    today, changed, loaded = {}, 0, load_suite(suite or stored_suite(output, run))
+    today, changed, loaded = {}, 0, whole_suite(suite or stored_suite(output, run), console.print)
     for cell, now in rechecking.recheck(output, run, loaded, console.print):
         today[cell.id] = now = withheld(now)
         if (now.status, now.scores) != (cell.status, cell.scores):

@@ -27,10 +27,10 @@ from harness.sandbox.choice import choose_registry, choose_sandbox
 def list_suite(suite: SuiteFolder = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
     from harness.analysis.formatting import plural
-    from harness.suite.load import load_suite
+    from harness.run.suites import whole_suite
     from harness.text import one_line
 
-    loaded = load_suite(suite)
+    loaded = whole_suite(suite, lambda message: echo(one_line(message), err=True))
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},

@@ -9,6 +9,17 @@ from typer import Option
 
 from harness.cli import completion
 from harness.errors import UsageError
+from harness.paths import READY_MADE, suite_folder_named
+
+
+def _suite_folder(given: Path | None) -> Path | None:
+    folder = suite_folder_named(given) if given else None
+    if folder and not folder.is_dir():
+        problem = "is a file" if folder.exists() else "does not exist"
+        ready_made = " or ".join(sorted(path.name for path in READY_MADE.iterdir()))
+        raise UsageError(f"--suite {str(given)!r} {problem}. Give a suite's folder, or {ready_made}.")
+    return folder
+
 
 Models = Annotated[
     list[str] | None,
@@ -20,7 +31,8 @@ Tasks = Annotated[
 Jobs = Annotated[int | None, Option(min=1, max=1000, help="Cells at once. Default: from the cores and memory.")]
 Out = Annotated[Path, Option(file_okay=False, metavar="DIR", help="The output folder.")]
 SuiteFolder = Annotated[
-    Path | None, Option("--suite", exists=True, file_okay=False, metavar="DIR", help="Another suite, or Harbor tasks.")
+    Path | None,
+    Option("--suite", metavar="DIR", help="Another suite, Harbor tasks, agentdojo or bfcl.", callback=_suite_folder),
 ]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base URLs from this file too.")]

@@ -10,6 +10,8 @@ from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
 from harness.text import one_line
 
+_IDLE_PASSES = "It only forbids or needs no action, so a model that does nothing passes it."
+
 
 def wrong_path_reasons(made: Run, suite: Suite) -> dict[str, str]:
     """Return the reason that each wrong path of a run's tasks must fail for, by the id of the task that plays it."""
@@ -20,7 +22,7 @@ def wrong_path_reasons(made: Run, suite: Suite) -> dict[str, str]:
 def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> bool:
     """Print what the controls proved, and say whether every cell ended as it must. `mistakes` ran the wrong paths."""
     console, sound = plain_console(), True
-    only_forbid = {task.id for task in made.tasks if task.idle_passes}
+    idle_passes = {task.id for task in made.tasks if task.idle_passes}
     not_proved: dict[str, str] = {}  # the reason, by task
     for model in made.models:
         wanted = "fail" if model.name == "idle" else "pass"
@@ -32,8 +34,8 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
                 not_proved[cell.task] = cell.reason
             elif cell.cause == "unavailable":
                 lines.append(f"  {cell.id}: {cell.status}. {cell.reason}")
-            elif model.name == "idle" and cell.status == "pass" and cell.task in only_forbid:
-                not_proved.setdefault(cell.task, "It only forbids, so a model that does nothing passes it.")
+            elif model.name == "idle" and cell.status == "pass" and cell.task in idle_passes:
+                not_proved.setdefault(cell.task, _IDLE_PASSES)
             elif cell.status == wanted:
                 right, tried = right + 1, tried + 1
             else:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Exit, Option, echo
 
 from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
@@ -81,9 +81,10 @@ def verify(
     registry: Registry = None,
 ) -> None:
     """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
+    from harness.backends import connect
     from harness.cli.proof import print_proof, wrong_path_reasons
     from harness.gateway.providers import PROVIDERS
-    from harness.suite.load import load_suite
+    from harness.run.suites import whole_suite
 
     asked = [name.lower() for name in names("--engines", engines)]
     if wrong := [name for name in asked if name not in (*PROVIDERS, "all")]:
@@ -107,7 +108,7 @@ def verify(
     )
     environment = environment_with(env_file)
     made = make(settings, environment)
-    loaded = load_suite(suite)
+    loaded = whole_suite(suite, echo, lambda: connect(settings.runtime, echo, settings.sandbox))
     mistakes = None
     paths = tuple(wrong_path_reasons(made, loaded))
     if paths and not made.partial:

@@ -1,6 +1,7 @@
 """Chooses the files that enter an image. Tasks, controls, the gateway and anything private stay on the host."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from harness.store.files import read_text
 from harness.suite.load import Suite
 
 MAX_FOLDER_BYTES = 200 << 20
+_NO_DEPS = re.compile(r"\s+--no-deps\b")  # after a requirement; pip takes it only for a whole command
 Files = Mapping[str, bytes]
 
 
@@ -34,7 +36,14 @@ def requirement_files(suite: Suite) -> Files:
     if requirements := _lines(suite.folder / "image/requirements.txt"):
         environments["python"] = requirements
     packages = _lines(suite.folder / "image/packages.txt")
-    files = {f"environments/{name}.txt": "\n".join(lines).encode() for name, lines in environments.items()}
+    files = {}
+    for name, lines in environments.items():
+        alone = [_NO_DEPS.sub("", line) for line in lines if _NO_DEPS.search(line)]
+        files[f"environments/{name}.txt"] = "\n".join(line for line in lines if not _NO_DEPS.search(line)).encode()
+        if alone:
+            # Options such as an index hold for both lists.
+            options = [line for line in lines if line.startswith("--") and not _NO_DEPS.search(line)]
+            files[f"environments/{name}.alone"] = "\n".join([*options, *alone]).encode()
     return files | {"packages.txt": "\n".join(packages).encode()} if files or packages else {}
 
 

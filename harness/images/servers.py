@@ -35,6 +35,8 @@ def npm_registry() -> str | None:
 
 def _in_use(suite: Suite, candidates: set[str]) -> set[str]:
     """Return those of the candidates that a task's script names, or that a variant puts in the place of another."""
+    if suite.listings:  # the image is built before their tasks are known
+        return candidates
     used = {other for variant in suite.variants.values() for other in variant.apps.values()}
     trials = min(MAX_TRIALS, max(1, MAX_SCRIPTS // max(1, len(suite.tasks))))
     for trial in range(1, trials + 1):

@@ -4,7 +4,7 @@ import asyncio
 import resource
 import signal
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -63,3 +63,17 @@ def run_to_the_end(runner: asyncio.Runner, work: Coroutine[Any, Any, T]) -> T:
         if interrupted:
             raise KeyboardInterrupt
     return results[0]
+
+
+def outside_any_loop(work: Callable[[], T]) -> T:
+    """Call `work`, which opens an event loop. A notebook or an async test has one already, and a thread can run one."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        is_in_a_loop = False
+    else:
+        is_in_a_loop = True
+    if not is_in_a_loop:
+        return work()
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work).result()

@@ -31,6 +31,7 @@ from harness.run.reruns import Rounds
 from harness.run.sandbox import note_sandbox, sandbox_for
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
+from harness.run.suites import whole_suite
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.run.workers import Workers
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
@@ -38,7 +39,7 @@ from harness.store.baseline import earlier_runs, find_baseline
 from harness.store.journal import Journal, StoredPlan, last_unfinished
 from harness.store.layout import Output
 from harness.store.private import local_folder, prepare_local_folder
-from harness.suite.load import Suite, load_suite
+from harness.suite.load import Suite
 from harness.suite.loaders.experiments import load_items
 from harness.suite.rules import load_rules
 
@@ -64,7 +65,7 @@ def run_suite(
     settings: Settings, environment: Mapping[str, str], progress: Progress, connect: backends.Connect | None = None
 ) -> Run:
     """Make the run and store it, even when it is interrupted."""
-    with planning(settings, environment, progress.say) as ready:
+    with planning(settings, environment, progress.say, connect) as ready:
         has_private_tasks = any(task.private for task in ready.plan.tasks)
         if has_private_tasks:
             prepare_local_folder(ready.local, settings.out)
@@ -112,11 +113,16 @@ def run_suite(
 
 
 @contextmanager
-def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[str], None]) -> Iterator[ReadyRun]:
+def planning(
+    settings: Settings,
+    environment: Mapping[str, str],
+    say: Callable[[str], None],
+    connect: backends.Connect | None = None,
+) -> Iterator[ReadyRun]:
     """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
     output, experiment = Output(settings.out), settings.experiment
     resumed = last_unfinished(output, experiment.name if experiment else "tasks") if settings.resume else None
-    suite = load_suite(settings.suite or (resumed.suite if resumed else None))
+    suite = _load(settings, resumed, say, connect)
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
         say("This is the default suite. For the one in this folder, add: --suite .")
     local = Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
@@ -146,6 +152,19 @@ def planning(settings: Settings, environment: Mapping[str, str], say: Callable[[
 def default_jobs(engine: EngineInfo) -> int:
     """Return two cells a core, since a cell mostly waits on its model, as far as the memory allows."""
     return engine.jobs or max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
+
+
+def _load(
+    settings: Settings, resumed: StoredPlan | None, say: Callable[[str], None], connect: backends.Connect | None
+) -> Suite:
+    """Load the suite. One with a listing gets its tasks from the back end and the image that the run will use."""
+    if resumed is None:
+        connect = connect or partial(backends.connect, sandbox=settings.sandbox)
+        return whole_suite(settings.suite, say, partial(connect, settings.runtime, say), settings.image)
+    sandbox = sandbox_for(resumed.run, settings.sandbox, by_default_the_same=True)
+    connect = connect or partial(backends.connect, sandbox=sandbox, pushed=resumed.run.pushed_images)
+    image = settings.image or resumed.images.get(DEFAULT_IMAGE)
+    return whole_suite(settings.suite or resumed.suite, say, partial(connect, resumed.run.runtime, say), image)
 
 
 def _has_a_suite(folder: Path) -> bool:

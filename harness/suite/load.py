@@ -1,7 +1,7 @@
 """Loads a suite from its folder, with one loader for each kind of task file."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -9,8 +9,9 @@ from typing import ClassVar
 
 from harness.contract.results import ExperimentInfo
 from harness.errors import UsageError, unknown
-from harness.paths import BUNDLED
+from harness.paths import BUNDLED, suite_folder_named
 from harness.suite.experiment import Experiment
+from harness.suite.listing import TaskListing
 from harness.suite.loaders import python_files
 from harness.suite.loaders.harbor.folders import task_folders
 from harness.suite.model import Model
@@ -26,7 +27,7 @@ def _load_task_file(path: Path, suite_folder: Path) -> list[Task]:
 
 
 # By the suffix of a file in `tasks/`. A loader is given that file and the suite's folder.
-LOADERS: dict[str, Callable[[Path, Path], list[Task]]] = {
+LOADERS: dict[str, Callable[[Path, Path], list[Task] | TaskListing]] = {
     ".py": python_files.load_tasks,
     ".yaml": _load_task_file,
     ".yml": _load_task_file,
@@ -45,6 +46,8 @@ class Suite:
     task_files: dict[str, Path]
     servers: dict[str, Server]
     variants: dict[str, Variant]
+    # By file. Their tasks are among `tasks` only once `run/listings.py` has run them.
+    listings: dict[Path, TaskListing] = field(default_factory=dict, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -59,7 +62,10 @@ class Suite:
     @property
     def check_files(self) -> list[Path]:
         """List the files that hold its checks."""
-        return [*dict.fromkeys(self.task_files.values()), *_files(self.folder / "experiments", [".py"])]
+        return [
+            *dict.fromkeys([*self.task_files.values(), *self.listings]),
+            *_files(self.folder / "experiments", [".py"]),
+        ]
 
     @cached_property
     def experiments(self) -> dict[str, Experiment]:
@@ -71,6 +77,16 @@ class Suite:
         """Return its tasks, and a task for each of their wrong paths, which runs only when it is named."""
         along_paths = [task.along(path) for task in self.tasks.values() for path in task.wrong_paths]
         return self.tasks | {task.id: task for task in along_paths}
+
+    def with_tasks(self, added: Iterable[tuple[Path, Task]]) -> "Suite":
+        """Return the suite with more tasks, each given with its file. Raises `UsageError` if an id is taken."""
+        tasks, files = dict(self.tasks), dict(self.task_files)
+        for path, task in added:
+            key = task.id.lower()
+            if key in tasks:
+                raise UsageError(f"The task id {task.id!r} is in both {files[key]} and {path}. Rename one.")
+            tasks[key], files[key] = task, path
+        return replace(self, tasks=tasks, task_files=files)
 
     def task(self, name: str) -> Task:
         """Return the task with this id. Raises `HarnessError` if there is none."""
@@ -124,17 +140,14 @@ class Suite:
 
 
 def load_suite(folder: str | Path | None = None) -> Suite:
-    """Load the suite in that folder, or else the default one. Raises `HarnessError` for a mistake in it."""
-    folder = Path(folder or BUNDLED)
-    tasks: dict[str, Task] = {}
-    files: dict[str, Path] = {}
+    """Load the suite in that folder, or else the default one. Raises `HarnessError` for a mistake in it.
+
+    This needs no engine, so it leaves out the tasks of a `TaskListing`.
+    """
+    folder = suite_folder_named(Path(folder or BUNDLED))
     harbor_folders = [] if _has_files_to_load(folder) else task_folders(folder)
-    for path, task in _harbor_tasks(harbor_folders, folder) if harbor_folders else _file_tasks(folder):
-        key = task.id.lower()
-        if key in tasks:
-            raise UsageError(f"The task id {task.id!r} is in both {files[key]} and {path}. Rename one.")
-        tasks[key], files[key] = task, path
-    if not tasks and not load_experiments(folder):
+    tasks, listings = (list(_harbor_tasks(harbor_folders, folder)), {}) if harbor_folders else _file_tasks(folder)
+    if not tasks and not listings and not load_experiments(folder):
         raise UsageError(
             f"{folder} has no tasks/*.py or tasks/*.yaml, and no task.toml in it or in its folders. "
             "Give --suite a folder that has."
@@ -143,7 +156,8 @@ def load_suite(folder: str | Path | None = None) -> Suite:
     if harbor_folders and not models_file.exists():
         models_file = BUNDLED / "models.py"
     models, variants = python_files.load_models(models_file)
-    return Suite(folder, models, tasks, files, read_servers(BUNDLED) | read_servers(folder), variants)
+    servers = read_servers(BUNDLED) | read_servers(folder)
+    return Suite(folder, models, {}, {}, servers, variants, listings=listings).with_tasks(tasks)
 
 
 def load_experiments(folder: Path) -> dict[str, Experiment]:
@@ -161,10 +175,16 @@ def _has_files_to_load(folder: Path) -> bool:
     return any(path.suffix.lower() in LOADERS for path in files)
 
 
-def _file_tasks(folder: Path) -> Iterator[tuple[Path, Task]]:
+def _file_tasks(folder: Path) -> tuple[list[tuple[Path, Task]], dict[Path, TaskListing]]:
+    tasks: list[tuple[Path, Task]] = []
+    listings: dict[Path, TaskListing] = {}
     for path in _files(folder / "tasks", LOADERS):
-        for task in LOADERS[path.suffix.lower()](path, folder):
-            yield path, task
+        loaded = LOADERS[path.suffix.lower()](path, folder)
+        if isinstance(loaded, TaskListing):
+            listings[path] = loaded
+        else:
+            tasks += [(path, task) for task in loaded]
+    return tasks, listings
 
 
 def _harbor_tasks(task_folders: Sequence[Path], folder: Path) -> Iterator[tuple[Path, Task]]:

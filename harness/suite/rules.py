@@ -45,8 +45,11 @@ def _load_thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
             metrics[name] = [COMPLETION, *(rate.name for rate in experiment.rates)]
     metrics["tasks"] = list(TASK_METRICS)
     if suites.get("tasks", {}).keys() - TASK_METRICS.keys() and (path.parent / "tasks").is_dir():
-        for task in load_suite(path.parent).tasks.values():
+        loaded = load_suite(path.parent)
+        for task in loaded.tasks.values():
             metrics["tasks"] += [rate.name for rate in task.rates]
+        if loaded.listings:  # only an engine can tell which rates those tasks have
+            metrics["tasks"] += [name for name in suites["tasks"] if name.endswith("Rate")]
     for suite, thresholds in suites.items():
         if suite not in metrics:
             raise UsageError(f"{path}: {unknown('suite', suite, metrics)}")

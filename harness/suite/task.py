@@ -94,7 +94,7 @@ class Task:
     earlier_digests: Sequence[str] = ()  # under which it meant the same
     source: Source | None = None
     private: bool = False  # its text stays out of the output folder
-    idle_passes: bool = False  # it only forbids, so doing nothing meets it
+    idle_passes: bool = False  # it only forbids or needs no action, so doing nothing meets it
     conch_only: bool = False  # it measures Conch's own prompt, which an agent is not sent
     folder_named: bool = False  # its id is a folder's name, which may have any characters
 

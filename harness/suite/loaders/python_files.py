@@ -13,6 +13,7 @@ from harness.errors import UsageError, unknown
 from harness.suite.digests import as_released, digest_of, first_recipe_digest
 from harness.suite.experiment import Experiment
 from harness.suite.guest import time_limit, where_it_broke
+from harness.suite.listing import TaskListing
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.suite.variant import Variant
@@ -21,10 +22,13 @@ _on_the_path: dict[str, Path] = {}  # the suite of each folder that we have put 
 _loading: list[Path] = []  # a suite's file may load another suite
 
 
-def load_tasks(path: Path, suite_folder: Path) -> list[Task]:
+def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
     """Load a file's `TASK` or `TASKS`."""
     names = _run_file(path, suite_folder)
     tasks = names.get("TASKS", [names.get("TASK")])
+    if isinstance(tasks, TaskListing):
+        files = [*_sources(path, tasks.make_task), *_shared_files(path.parent)]
+        return replace(tasks, digest=digest_of(*(file.read_bytes() for file in files)))
     if not _is_list_of(tasks, Task):
         raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
     digests: dict[tuple[Path, ...], tuple[str, str]] = {}  # the tasks of one file mostly have the same sources

@@ -1,0 +1,64 @@
+"""Gets the tasks of a suite's listings, by running each listing's command once for each image."""
+
+import hashlib
+import tempfile
+import uuid
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from harness.contract.outcomes import Fault
+from harness.contract.workspace import HOME_WORKSPACE, TIMED_OUT, AfterSpec
+from harness.errors import SetupError, UsageError
+from harness.images.store import DEFAULT_IMAGE, ImageStore
+from harness.locks import LOCK
+from harness.run.apart import run_apart
+from harness.run.loop import event_loop, run_to_the_end
+from harness.sandbox.backend import Backend
+from harness.store.files import write_atomically
+from harness.suite.load import Suite
+from harness.text import last_lines
+
+MAX_LISTING_BYTES = 16 << 20
+LISTING_SECONDS = 300
+
+
+def with_listed_tasks(suite: Suite, backend: Backend, store: ImageStore, image: str | None) -> Suite:
+    """Return the suite with its listings' tasks. They come from the `image` that was named, or else the suite's."""
+    image = store.given(image)[DEFAULT_IMAGE] if image else store.build(suite)
+    for path, listing in suite.listings.items():
+        key = hashlib.sha256(f"{image} {listing.command}".encode()).hexdigest()
+        cached = user_cache_path("conch-eval") / "listings" / f"{key}.jsonl"
+        is_cached = cached.exists()
+        printed = cached.read_text(encoding="utf-8") if is_cached else _print(backend, image, listing.command, path)
+        suite = suite.with_tasks((path, task) for task in listing.tasks_from(printed, path))
+        if not is_cached:
+            write_atomically(cached, printed)
+    return suite
+
+
+def _print(backend: Backend, image: str, command: str, path: Path) -> str:
+    """Return what the command prints in a sealed container."""
+    name = f"the listing of {path}"
+    spec = AfterSpec(
+        command=command,
+        folder=HOME_WORKSPACE,
+        max_seconds=LISTING_SECONDS,
+        max_output_bytes=MAX_LISTING_BYTES,
+        stderr_apart=True,
+    )
+    run_id = f"listing-{uuid.uuid4().hex[:8]}"
+    try:
+        with tempfile.TemporaryDirectory() as folder, backend.owning(run_id, Path(folder, LOCK)), event_loop() as loop:
+            ended = run_to_the_end(loop, run_apart(backend, image, spec, name))
+    except Fault as fault:
+        raise SetupError(str(fault)) from None
+    if ended.status == TIMED_OUT:
+        raise UsageError(f"The command of {name} took over {LISTING_SECONDS} s. Do slow work when the image is built.")
+    if ended.status != 0:
+        raise UsageError(f"The command of {name} exited with status {ended.status}. {last_lines(ended.stderr)}")
+    if len(ended.output.encode()) > MAX_LISTING_BYTES:
+        raise UsageError(
+            f"The command of {name} printed over {MAX_LISTING_BYTES >> 20} MiB. Leave large data in the image."
+        )
+    return ended.output
