@@ -39,9 +39,9 @@ class ShownRun:
 
     @cached_property
     def cells(self) -> dict[str, Cell]:
-        """Return every cell by its id: those that have ended, the reruns, and then the open ones."""
+        """Return every cell by its id: those that have ended, the reruns, the open ones, and last the unavailable."""
         cells = [*self.run.all_cells, *(found.cell for found in self.open_cells.values())]
-        return {cell.id: cell for cell in cells}
+        return {cell.id: cell for cell in sorted(cells, key=lambda cell: cell.cause == "unavailable")}
 
     @cached_property
     def cells_by_pair(self) -> dict[Pair, list[Cell]]:
