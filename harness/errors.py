@@ -1,6 +1,7 @@
 """Defines the errors that end a command. Each message names the cause and the fix.
 
 HarnessError
+├── NothingToRun   exit 0: `--failed` found no miss
 ├── UsageError     exit 2: a flag, a name or a file is wrong
 └── SetupError     exit 3: nothing could be measured
 """
@@ -13,6 +14,12 @@ class HarnessError(Exception):
     """Ends a command with a message for the user, and with `exit_status`."""
 
     exit_status: int
+
+
+class NothingToRun(HarnessError):
+    """Reports that all is well, and that no run is made."""
+
+    exit_status = 0
 
 
 class UsageError(HarnessError):

@@ -111,9 +111,9 @@ def _growth(old: float | None, new: float | None, floor: float) -> str | None:
 
 
 def _missing_models(run: Run, baseline: Run | None, before: Tracks) -> Iterator[str]:
-    if run.shard:  # the other shards hold the rest of each model
+    if run.shard or run.failed_in:  # it has only a part of each model
         return
-    unmeasured = {model for model, _ in before} - {model for model, _ in marks_by_pair(run)}
+    unmeasured = {model for model, _ in before} - {cell.model for cell in run.cells if cell.measured}
     if names := [model.name for model in run.models if not model.control and model.name in unmeasured]:
         yield f"Measured before and missing now: {listed(names)}."
     if baseline:

@@ -20,8 +20,9 @@ def expected_cost(planned: Sequence[Pair], newest_first: Iterable[Run]) -> str:
     pair_costs, model_costs = defaultdict(list), defaultdict(list)
     for run in islice(newest_first, MAX_RUNS):
         for cell in run.cells:
-            if cell.measured and cell.attempts and not any(attempt.unknown_cost for attempt in cell.attempts):
-                cost = sum(attempt.spent_usd for attempt in cell.attempts)
+            is_priced = cell.saved_usd is not None and not any(attempt.unknown_cost for attempt in cell.attempts)
+            if cell.measured and cell.attempts and is_priced:
+                cost = sum(attempt.spent_usd for attempt in cell.attempts) + (cell.saved_usd or 0)
                 pair_costs[cell.model.lower(), cell.task].append(cost)
                 model_costs[cell.model.lower()].append(cost)
     pair_means = {pair: fmean(costs) for pair, costs in pair_costs.items()}

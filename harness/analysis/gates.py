@@ -34,13 +34,13 @@ def _threshold_gates(run: Run, rules: Rules) -> Iterator[Gate]:
         for name, threshold in thresholds.items():
             if name == COMPLETION or not model.control:  # a control's score is not a result
                 metric = read_metric(run, name, cells[model.name])
-                gate = _threshold_gate(name, model.name, metric, threshold, in_shard=bool(run.shard))
+                gate = _threshold_gate(name, model.name, metric, threshold, run)
                 if name == "meanCostUsd" and any(cell.cost_estimated for cell in cells[model.name] if cell.measured):
                     gate.detail = f"an estimated {gate.detail}"
                 yield gate
 
 
-def _threshold_gate(name: str, model: str, metric: Metric, threshold: Threshold, *, in_shard: bool) -> Gate:
+def _threshold_gate(name: str, model: str, metric: Metric, threshold: Threshold, run: Run) -> Gate:
     value, samples, limit = metric.value, metric.samples, threshold.value
     state: GateState = "not enforced"
     if value is None:
@@ -49,7 +49,9 @@ def _threshold_gate(name: str, model: str, metric: Metric, threshold: Threshold,
         why = "no value is set"
     elif samples < threshold.min_samples:
         why = f"needs {plural(threshold.min_samples, 'sample')}"
-    elif in_shard:
+    elif run.failed_in and name != COMPLETION:
+        why = "--failed chose the cells, so they are no fair sample"
+    elif run.shard:
         why = "applies once the shards are merged"
     else:
         is_minimum = threshold.direction == "min"

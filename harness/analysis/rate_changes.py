@@ -23,9 +23,9 @@ def add_rate_changes(review: Review, run: Run, baseline: Run | None, rules: Rule
 
     If no other run with scores is given, the last of `stored` that has scores and ran in the same mode is used.
     """
-    whole_runs = (other for other in stored if other.id != run.id and is_whole(other))
+    whole_runs = (other for other in stored if other.id != run.id and is_whole(other) and not other.failed_in)
     earlier = list(islice(whole_runs, MAX_EARLIER))
-    if baseline is None or baseline.id == run.id or not _scored_models(baseline):
+    if baseline is None or baseline.id == run.id or baseline.failed_in or not _scored_models(baseline):
         usable = (other for other in earlier if other.mode == run.mode and _scored_models(other))
         baseline = None if run.shard else next(usable, None)
     review.warnings += _refusal_warnings(run)
@@ -145,6 +145,8 @@ def _readings(runs: Sequence[Run], rate: str, min_samples: int) -> list[list[flo
     """Return the rate's values, in one list for each model and mode. A control's rate is no result."""
     readings = defaultdict(list)
     for run in runs:
+        if any(cell.reused_replies for cell in run.cells):  # it repeats a reading, which would hide the spread
+            continue
         metrics = run.metrics
         for model in run.models:
             metric = metrics.get(model.name, {}).get(rate)

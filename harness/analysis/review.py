@@ -25,10 +25,12 @@ def review(
     `earlier` gives the suite's stored runs, newest first. Only a run that has rates reads them.
     """
     result = Review() if run.judged_by_rates else review_tasks(run, baseline, rules)
-    if run.rates:
+    if run.rates and not run.failed_in:
         add_rate_changes(result, run, baseline, rules, earlier)
     result.gates = check_gates(run, rules, require, strict)
-    if not run.shard:
+    if run.failed_in:
+        result.notes.append("These cells were chosen for their misses, so nothing is compared and no history changes.")
+    elif not run.shard:
         result.variants = compare_variants(run)
     elif any(model.variant for model in run.models):
         result.notes.append("Variants are compared once the shards are merged.")

@@ -14,7 +14,7 @@ from harness.contract.results import COMPLETION, Cell, Metric, Run
 TASK_METRICS: dict[str, Callable[[Cell], float | None]] = {
     COMPLETION: lambda cell: cell.measured if cell.owed else None,
     "passRate": lambda cell: cell.status == "pass" if cell.measured else None,
-    "meanCostUsd": lambda cell: cell.cost_usd if cell.measured else None,
+    "meanCostUsd": lambda cell: cell.full_cost_usd if cell.measured else None,
     "meanSeconds": lambda cell: cell.seconds if cell.measured else None,
 }
 

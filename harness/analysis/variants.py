@@ -47,7 +47,7 @@ class MeanDifference(NamedTuple):
 
 
 PASS_RATE = Measure("passRate", "rate", "higher", lambda cell: cell.status == "pass")
-COST = Measure("meanCostUsd", "usd", "lower", lambda cell: cell.cost_usd)
+COST = Measure("meanCostUsd", "usd", "lower", lambda cell: cell.full_cost_usd)
 STEPS = Measure("meanSteps", "steps", "lower", lambda cell: cell.steps)
 
 

@@ -43,6 +43,11 @@ class RunFlags:
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would run, and stop.")] = False
     require: Annotated[list[str] | None, Option(metavar="A,B", help="Exit 1 unless these are measured.")] = None
     resume: Annotated[bool, Option("--resume", help="Continue the last unfinished run.")] = False
+    reuse: Annotated[
+        str | None,
+        Option(metavar="RUN", help="Pay only for requests that this run did not make: an id, a file or latest."),
+    ] = None
+    failed: Annotated[bool, Option("--failed", help="Run only what missed or erred last time.")] = False
     shard: Annotated[str | None, Option(metavar="I/N", help="Run one of N parts, on 1/N of the budget.")] = None
     image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Run on this image; build none.")] = None
     suite: SuiteFolder = None
@@ -65,6 +70,8 @@ class RunFlags:
             strict=self.strict,
             require=names("--require", self.require),
             resume=self.resume,
+            reuse=(self.reuse or "").strip() or None,
+            failed=self.failed,
             shard=_shard(self.shard),
             image=self.image.strip() if self.image else None,
             suite=self.suite,

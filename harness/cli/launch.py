@@ -62,4 +62,5 @@ def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")
     paid = [(cell.model.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.model.free)]
     cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
-    console.print(f"Expected cost: {cost}.")
+    less = " Every reply that is reused makes it less." if paid and header.reuse else ""
+    console.print(f"Expected cost: {cost}.{less}")

@@ -144,6 +144,9 @@ def doctor(
 
 def clean(
     images: Annotated[bool, Option("--images", help="Remove old images without asking.")] = False,
+    keep: Annotated[
+        int | None, Option(min=0, metavar="N", help="Also remove all but the newest N runs, and those still needed.")
+    ] = None,
     out: Out = DEFAULT_OUT,
     sandbox: Sandbox = None,
     namespace: Namespace = None,
@@ -156,7 +159,15 @@ def clean(
     chosen = choose_sandbox(sandbox, namespace, registry)
     if chosen.is_kubernetes and images:
         raise UsageError("--images removes Docker's images, and never a registry's. Leave out --images or --sandbox.")
-    backend, _ = connect(None, echo, chosen, to_run_cells=False)
+    if keep is not None:
+        _prune_runs(out, keep)
+    try:
+        backend, _ = connect(None, echo, chosen, to_run_cells=False)
+    except SetupError as error:
+        if keep is None or images:
+            raise
+        echo(f"Nothing else was cleaned. {error}")
+        return
     if chosen.is_kubernetes:
         echo(f"Leftover pods removed: {backend.remove_abandoned()}")
         return
@@ -175,3 +186,14 @@ def clean(
     for tag in old:
         problem = store.remove(tag)
         echo(f"Kept {tag}: {problem}" if problem else f"Removed {tag}")
+
+
+def _prune_runs(out: Path, keep: int) -> None:
+    from harness.store.layout import Output
+    from harness.store.prune import prune
+    from harness.text import printable
+
+    pruned = prune(Output(out), keep, lambda problem: echo(printable(problem), err=True))
+    echo(f"Old runs removed: {len(pruned.removed):,}")
+    for run_id, reason in pruned.kept.items():
+        echo(printable(f"  Kept {run_id}: {reason}."))

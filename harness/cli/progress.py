@@ -81,6 +81,7 @@ class TerminalProgress:
         if cell.id in self._running:
             self._running.remove(cell.id)
             detail = f"{cell.steps} step{'s' * (cell.steps != 1)}, {cell.seconds:.1f} s{', a rerun' * cell.rerun}"
+            detail += ", reused" if cell.reused else ", partly reused" if cell.reused_replies else ""
             reason = f": {one_line(cell.reason, 160)}" if cell.status == "error" else ""
             line = f"[{self._done}/{self._total}] {cell.status:<5} {cell.id} ({detail}){reason}"
             self._console.print(line, style=_COLOURS[cell.status])

@@ -91,13 +91,13 @@ def merge(
 
 
 def export(
-    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="Such as junit, atif or langfuse.")],
+    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="csv, junit, atif or langfuse.")],
     name: StoredRun = "latest",
     out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
     env_file: EnvFile = None,
 ) -> None:
-    """Write a run as JUnit XML or its cells as ATIF trajectories, or upload an experiment's to Langfuse."""
+    """Write a run as CSV, JUnit XML or ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.experiments import upload
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.export.formats import EXPORTS

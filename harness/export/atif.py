@@ -74,6 +74,7 @@ def trajectory(run: Run, cell: Cell, events: list[Event], image_part: ImagePart)
             **cell.model_dump(include={"model", "task", "trial", "status", "cause", "reason", "rerun", "refusals"}),
             "control": bool(model and model.control),
             "cost_estimated": cell.cost_estimated,
+            **({"reused_replies": cell.reused_replies} if cell.reused_replies else {}),
             "partial_run": bool(run.partial),
         },
     }

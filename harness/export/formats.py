@@ -9,6 +9,7 @@ from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.export.atif import write_atif
 from harness.export.junit import render_junit
+from harness.export.spreadsheet import write_csv
 from harness.report.summary import Summary
 from harness.store.files import write_atomically
 from harness.store.layout import Output
@@ -36,4 +37,13 @@ def _atif(run: Run, output: Output, target: Path, warn: Warn) -> str:
     raise UsageError(f"No cell has events in {output.run_folder(run.id)}. Check --out, or choose a --run.")
 
 
-EXPORTS = {"junit": ExportFormat("junit.xml", _junit), "atif": ExportFormat("atif/{run}", _atif)}
+def _csv(run: Run, output: Output, target: Path, warn: Warn) -> str:
+    write_csv(run, output, target, warn)
+    return plural(len(run.cells), "cell")
+
+
+EXPORTS = {
+    "csv": ExportFormat("cells.csv", _csv),
+    "junit": ExportFormat("junit.xml", _junit),
+    "atif": ExportFormat("atif/{run}", _atif),
+}

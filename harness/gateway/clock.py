@@ -54,6 +54,12 @@ class Clock:
             self._stopped_at = None
             self.on_change(self.left)
 
+    def add(self, seconds: float) -> None:
+        """Count the seconds that a recorded reply once took, unless the clock is stopped."""
+        if self._stopped_at is None:
+            self._began -= seconds
+            self.on_change(self.left)
+
     def run_out(self) -> None:
         """Make the time limit pass now."""
         self.limit = self.used

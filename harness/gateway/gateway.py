@@ -18,8 +18,9 @@ from harness.gateway.reply import send_error
 from harness.text import one_line
 
 MAX_LOG_BYTES = 256 << 20
-# Any other failure is mended by a later answer. A program may carry on from half of a reply, which none mends.
-_LASTING = ("broke-limit", "cut-stream", "unknown-field")
+# No request is sent after these. A program may carry on from half of a reply, or without a helper that was skipped.
+_FINAL = ("cut-stream", "not-recorded", "budget-spent", "model-stopped")
+_LASTING = ("broke-limit", "unknown-field", *_FINAL)  # any other failure is mended by a later answer
 
 
 class Gateway:
@@ -29,6 +30,7 @@ class Gateway:
         self.clock = clock
         self.charges: list[Charge] = []
         self.tool_calls = 0  # that the tested model asked for, an agent's own tools included
+        self.admitted = 0  # requests that passed the screening
         self.refusals: list[Refusal] = []
         self.first_refused: Role | None = None
         self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
@@ -51,13 +53,14 @@ class Gateway:
             except Fault as fault:
                 self._turn_down(grant.role if grant else "tested", head, fault, to)
                 return
+            self.admitted += 1
             # The partner's time is no more the tested model's than its tokens are.
             with self.clock.stopped() if grant.role == "partner" else contextlib.nullcontext():
                 await grant.upstream.answer(request, to, self.clock, self._record, self._budget)
 
     def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
         request = grant.screen(head, body)
-        if self.failure and self.failure[1].outcome.cause == "cut-stream":
+        if self.failure and self.failure[1].outcome.cause in _FINAL:
             raise self.failure[1]
         if grant.role == "tested":  # the partner only opens a chat, and could otherwise answer for the tested model
             for other in self._grants:

@@ -17,9 +17,7 @@ class Replay:
     free = True
 
     def __init__(self, exchanges: Iterable[Exchange], role: Role, *, timed_out: bool) -> None:
-        seen = [one for one in exchanges if one.role == role and not one.retried]
-        # What the gateway refused then, it refuses again by itself.
-        self._left = deque(one for one in seen if one.cause not in ("refused", "broke-limit", "unknown-field"))
+        self._left = deque(exchanges_sent_on(exchanges, role))
         self._timed_out = timed_out
 
     async def answer(
@@ -34,10 +32,21 @@ class Replay:
             reason = "The cell asked the model for more than the record holds."
             recorded = Exchange(role=request.role, target=request.target, cause="replay-ended", reason=reason)
         replayed = {"request": request.body, "cost_usd": 0.0, "cost_estimated": False, "seconds": 0.0}
-        record(recorded.model_copy(update=replayed))
+        record(recorded.model_copy(update=replayed | {"reused": False, "saved_usd": 0.0}))
         if recorded.cause:
             send_error(to, recorded.cause, recorded.reason)
         else:
-            to.head(200, "text/event-stream" if "event-stream" in recorded.content_type else "application/json")
-            to.data(recorded.body)
-            to.end()
+            send_recorded(to, recorded)
+
+
+def exchanges_sent_on(exchanges: Iterable[Exchange], role: Role) -> list[Exchange]:
+    """Return the last try of each request that the gateway admitted. What it refused then, it refuses again."""
+    last_tries = [one for one in exchanges if one.role == role and not one.retried]
+    return [one for one in last_tries if one.cause not in ("refused", "broke-limit", "unknown-field")]
+
+
+def send_recorded(to: Responder, recorded: Exchange) -> None:
+    """Send a cell a recorded answer, all at once."""
+    to.head(200, "text/event-stream" if "event-stream" in recorded.content_type else "application/json")
+    to.data(recorded.body)
+    to.end()

@@ -41,9 +41,18 @@ def replaceable_field(wire_name: str, request: Granted, failure: ProviderFailure
 
 def without_fields(request: Granted, refused: Collection[str]) -> Granted:
     """Return the request with each refused field renamed or left out."""
-    body = {}
-    for name, value in request.body.items():
+    return replace(request, body=_replaced(request.body, refused))
+
+
+def in_one_spelling(body: Json) -> Json:
+    """Return a request's body in a form that is the same whichever fields a server had refused by then."""
+    return _replaced(body, _REPLACEMENTS)
+
+
+def _replaced(body: Json, refused: Collection[str]) -> Json:
+    sent = {}
+    for name, value in body.items():
         sent_name = _REPLACEMENTS[name] if name in refused else name
         if sent_name is not None:
-            body[sent_name] = value
-    return replace(request, body=body)
+            sent[sent_name] = value
+    return sent

@@ -121,5 +121,9 @@ class Group:
         if cost == "unknown":
             cost = "cost unknown"
         usage = f"{steps} {'step' if steps == '1' else 'steps'}, {tokens} tokens, {cost}, {time}"
+        if reused := sum(cell.reused for cell in self.started):
+            usage += ", reused" if reused == len(self.started) else f", {reused:,} reused"
+        elif any(cell.reused_replies for cell in self.started):
+            usage += ", partly reused"
         rewarded = {cell.task for cell in self.cells if cell.reward is not None}
         return f"reward {self.mean_reward(rewarded)}, {usage}" if rewarded else usage

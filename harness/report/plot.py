@@ -36,7 +36,7 @@ def plot(summary: Summary) -> Plot:
     """Lay out the plot in the coordinates of the page's SVG. Controls are left out."""
     mean_costs, unpriced = {}, []
     for name in summary.columns:
-        costs = [cell.cost_usd for cell in summary.totals[name].cells if cell.measured]
+        costs = [cell.full_cost_usd for cell in summary.totals[name].cells if cell.measured]
         if name in summary.controls or not costs:
             continue
         if None in costs:

@@ -148,6 +148,10 @@ class Summary:
         lines += self._introduction
         if run.shard:
             lines.append("Shard {} of {}: join the parts with conch-eval merge.".format(*run.shard))
+        if run.failed_in:
+            lines.append(f"Only what missed or erred in run {run.failed_in} was run, so no rate here is a model's.")
+        if run.reuse:
+            lines.append(_describe_reuse(run))
         if self.columns and self.controls.issuperset(self.columns):
             lines.append("Controls test the harness, not a model.")
         lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
@@ -237,7 +241,7 @@ class Summary:
     @cached_property
     def ranking(self) -> RankingSection | None:
         """Return the ranking of the real models, ready to show, if there are two or more."""
-        return ranking_section(self.run) if self.shows_pass_rate else None
+        return ranking_section(self.run) if self.shows_pass_rate and not self.run.failed_in else None
 
     @cached_property
     def variants(self) -> list[VariantSection]:
@@ -273,6 +277,16 @@ class Summary:
         for (name, reason), tasks in skipped_tasks.items():
             lines.append((f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason))
         return lines
+
+
+def _describe_reuse(run: Run) -> str:
+    cells = [cell for cell in run.cells if cell.reused_replies and cell.status != "skipped"]
+    if not cells:
+        return f"No reply of run {run.reuse} could be reused."
+    wholly, savings = sum(cell.reused for cell in cells), [cell.saved_usd for cell in cells]
+    counts = plural(wholly, "cell") + (f", and {len(cells) - wholly:,} more in part" if len(cells) > wholly else "")
+    saved = usd_total(sum(usd or 0 for usd in savings), some_unknown=None in savings)
+    return f"Reused from run {run.reuse}: {counts} (saved: {saved}). A reused cell adds nothing to the history."
 
 
 def _describe_experiment(run: Run) -> str:

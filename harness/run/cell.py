@@ -16,6 +16,7 @@ from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.remote import REMOTE_MESSAGES
 from harness.contract.results import Attempt, Cell, Helper
+from harness.contract.spec import Spec
 from harness.contract.workspace import WORKSPACE_RESULT
 from harness.gateway.clock import Clock
 from harness.gateway.destinations import AllowList
@@ -51,6 +52,10 @@ class RunContext:
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
     environment_images: EnvironmentImages | None = None
 
+    def secrets_of(self, spec: Spec) -> list[str]:
+        """Return the secrets that a cell's servers and environment are given."""
+        return self.apps.secrets_of(spec.apps) + self.apps.secrets_in(spec.environment)
+
     async def environment_of(self, task: Task) -> Environment | None:
         """Return a task's environment with the ids of its images, which may be built now. Raises `Fault`."""
         if task.environment is None or self.environment_images is None:
@@ -75,7 +80,7 @@ async def run_cell(
     """
     # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
     spec = setup.spec
-    secrets = context.apps.secrets_of(spec.apps) + context.apps.secrets_in(spec.environment)
+    secrets = context.secrets_of(spec)
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
@@ -158,12 +163,16 @@ def _with_figures(cell: Cell, setup: CellSetup, result: AttemptResult, record: R
         if own and role != "tested":
             helpers.append(Helper(role=role, model=model.name, tokens=_tokens(own), cost_usd=_cost(own)))
     billed = [charge for charge in charges if charge.role != "partner"]
+    reused_replies = sum(charge.reused for charge in charges)
     figures = {
         "steps": result.gateway.tool_calls if spec.agent else len(record.calls),
         "repairs": sum(len(call.repairs) for call in record.calls),
         "tokens": _tokens([charge for charge in charges if charge.role == "tested"]),
         "cost_usd": _cost(billed),
         "cost_estimated": any(charge.cost_estimated for charge in billed),
+        "reused": 0 < reused_replies == result.gateway.admitted,
+        "reused_replies": reused_replies,
+        "saved_usd": _total([charge.saved_usd for charge in billed]),
         "seconds": round(result.seconds, 2),
         "refusals": refusals_of(result, record),
         "image": setup.image,
@@ -180,6 +189,8 @@ def _tokens(charges: Sequence[Charge]) -> Tokens:
 
 
 def _cost(charges: Sequence[Charge]) -> float | None:
-    if any(charge.cost_usd is None for charge in charges):
-        return None
-    return round(sum(charge.cost_usd or 0 for charge in charges), 10)
+    return _total([charge.cost_usd for charge in charges])
+
+
+def _total(dollars: Sequence[float | None]) -> float | None:
+    return None if None in dollars else round(sum(usd or 0.0 for usd in dollars), 10)

@@ -18,6 +18,8 @@ def hosts_notice(plan: Plan, providers: Collection[Destination]) -> list[str]:
     barred = [host for host in hosts if is_provider(Destination.parse(host), providers)]
     reachable = [host for host in hosts if host not in barred]
     lines = [f"Cells of this run may reach these hosts: {', '.join(reachable)}."] if reachable else []
+    if reachable and plan.run.reuse:
+        lines.append("--reuse serves only the models' replies, so those hosts will be called again.")
     return lines + [f"{host} is a model provider's host, so no cell can reach it." for host in barred]
 
 

@@ -2,17 +2,21 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from harness.analysis.formatting import listed, plural
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ExperimentInfo, Run, cell_id
-from harness.errors import UsageError, unknown
-from harness.run.models import CONTROLS, cross_with_variants, expand_all
+from harness.errors import NothingToRun, UsageError, unknown
+from harness.run.failed import Misses
+from harness.run.models import CONTROLS, cross_with_variants, expand_all, row_for, split_variant
 from harness.run.providers import ModelResolver, ResolvedModel
 from harness.run.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
 from harness.suite.load import Suite
 from harness.suite.task import Task
+from harness.suite.variant import BASE
 
 MAX_CELLS = 100_000
 NO_MODEL = (
@@ -30,6 +34,7 @@ class PlannedCell:
     trial: int
     rerun: bool = False
     values_trial: int | None = None  # the trial whose values it draws, if not its own
+    after_miss: bool = False  # `--failed` chose it
 
     @property
     def id(self) -> str:
@@ -57,6 +62,7 @@ class PlannedCell:
             trial=self.trial,
             rerun=self.rerun,
             values_trial=self.values_trial,
+            after_miss=self.after_miss,
             private=self.task.private,
             status=outcome.rule.status,
             cause=outcome.cause,
@@ -81,9 +87,12 @@ class Plan:
                 # Dealt out model by model, so that each shard gets its share of a costly model's tasks.
                 if (model_number * len(self.tasks) + task_number) % parts == part - 1:
                     pairs.append((model, task))
+        chosen = set(self.run.chosen)
         for trial in range(1, self.run.trials + 1):
             for model, task in pairs:
-                yield PlannedCell(model, task, trial)
+                planned = PlannedCell(model, task, trial, after_miss=bool(chosen))
+                if not chosen or planned.id in chosen:
+                    yield planned
 
 
 def new_run_id() -> str:
@@ -103,8 +112,65 @@ async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, s
     if not (asked.models or asked.smoke or asked.require) and all(model.skipped for model in models):
         say(NO_MODEL)
         models = await resolver.resolve(cross_with_variants(CONTROLS, asked.variants, suite))
+    return Plan(_new_run(asked, suite, models, tasks), models, tasks)
+
+
+async def plan_of_misses(
+    misses: Misses, asked: PlanSettings, suite: Suite, resolver: ModelResolver, say: Callable[[str], None]
+) -> Plan:
+    """Plan a run of the cells that missed, among the models and tasks that were asked for. Raises `NothingToRun`."""
+    names = _chosen_columns(asked, suite) if asked.models or asked.smoke else _columns_still_known(misses, asked, suite)
+    _check_required(asked.require, names)
+    if not (asked.models or asked.variants or asked.tasks or asked.smoke):
+        known = _lower_case(names)
+        gone = [task for _, task in misses.by_pair if task.lower() not in suite.playable]
+        gone += [column for column, _ in misses.by_pair if column not in known]
+        if gone:
+            say(f"No longer in the suite, so not run again: {listed(gone)}.")
+
+    trials = asked.trials or misses.trials
+    tasks = _chosen_tasks(asked, suite)
+    trials_by_pair = {}
+    for name in names:
+        for task in tasks:
+            if to_run := misses.trials_to_run(name, task.id, trials):
+                trials_by_pair[name, task.id] = to_run
+    if not trials_by_pair:
+        among = " of those that were asked for" if misses.by_pair else ""
+        raise NothingToRun(f"No cell{among} missed or erred in run {misses.run.id}, so --failed has nothing to run.")
+    if sum(map(len, trials_by_pair.values())) > MAX_CELLS:
+        raise UsageError(f"That is more than {MAX_CELLS:,} cells. Use fewer trials, models or tasks.")
+
+    models = await resolver.resolve(list(dict.fromkeys(name for name, _ in trials_by_pair)))
+    missed_tasks = {task for _, task in trials_by_pair}
+    tasks = [task for task in tasks if task.id in missed_tasks]
+    run = _new_run(replace(asked, trials=trials), suite, models, tasks)
+    run.failed_in = misses.run.id
+    for model in models:
+        for task in tasks:
+            run.chosen += [
+                PlannedCell(model, task, trial).id for trial in trials_by_pair.get((model.name, task.id), [])
+            ]
+    say(f"Running what missed or erred in run {misses.run.id}: {plural(len(run.chosen), 'cell')}.")
+    return Plan(run, models, tasks)
+
+
+def _columns_still_known(misses: Misses, asked: PlanSettings, suite: Suite) -> list[str]:
+    """Return the earlier columns that the suite still has, and that are of a variant that was asked for."""
+    cross_with_variants([], asked.variants, suite)  # which refuses a misspelt one
+    names = []
+    for name in misses.columns:
+        with suppress(UsageError):
+            row, variant = split_variant(name, suite)
+            row_for(row, suite)
+            if not asked.variants or (variant.name if variant else BASE).lower() in _lower_case(asked.variants):
+                names.append(f"{row}+{variant.name}" if variant else row)
+    return names
+
+
+def _new_run(asked: PlanSettings, suite: Suite, models: list[ResolvedModel], tasks: list[Task]) -> Run:
     kind, experiment = suite.run_kind(tasks)
-    run = Run(
+    return Run(
         id=new_run_id(),
         suite=kind,
         suite_name=suite.name,
@@ -121,7 +187,6 @@ async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, s
         models=[model.info for model in models],
         tasks=[task.info for task in tasks],
     )
-    return Plan(run, models, tasks)
 
 
 async def resumed_plan(stored: Run, asked: PlanSettings, suite: Suite, resolver: ModelResolver) -> Plan:
@@ -170,6 +235,7 @@ def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
         "--models": (asked_rows or None, rows),
         "--variants": (_lower_case(asked.variants) or None, variants),
         f"--{suite.noun}s": ({task.id for task in suite.select(asked.tasks)} or None, {t.id for t in stored.tasks}),
+        "--failed": (asked.failed or None, stored.failed_in is not None),
         "--trials": (asked.trials, stored.trials),
         "--seed": (asked.seed, stored.seed),
         "--shard": (asked.shard, stored.shard),

@@ -114,3 +114,5 @@ def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], N
         apps.app(name)
         if remote := apps.remote(name):
             say(f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it.")
+            if plan.run.reuse:
+                say(f"--reuse serves only the models' replies, so the server {name} will be called again.")

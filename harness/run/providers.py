@@ -3,13 +3,14 @@
 import asyncio
 import ssl
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import httpx
 
 from harness.certificates import ca_bundle
+from harness.contract.outcomes import Outcome
 from harness.contract.results import ModelInfo
 from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
@@ -31,6 +32,7 @@ from harness.gateway.providers import (
     real_keys,
 )
 from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
+from harness.gateway.reuse import Unreachable
 from harness.gateway.throttle import Throttle
 from harness.gateway.wires.wire import Usage
 from harness.run.models import control_of, row_for, split_variant
@@ -55,6 +57,7 @@ class ResolvedModel:
     describer: "ResolvedModel | None" = None
     variant: Variant | None = None  # `row` already has its settings
     list_error: NoCatalogue | None = None  # why the provider did not confirm `model_id`
+    unreachable: Outcome | None = None  # with `--reuse`: how a cell ends if it needs more than the recorded replies
 
     @property
     def name(self) -> str:
@@ -120,6 +123,8 @@ class ResolvedModel:
         """Return what answers its requests: its provider, or for a control the task's solution."""
         if self.forwarder:
             return self.forwarder
+        if self.unreachable:
+            return Unreachable(self.unreachable)
         control = Control(self.row.provider, solve if self.control == "reference" and solve else idle)
 
         async def answer(request: httpx.Request) -> httpx.Response:
@@ -130,9 +135,14 @@ class ResolvedModel:
 
 
 class ModelResolver:
-    """Resolves models' names. Close it with `aclose`, since it holds the connections that all cells share."""
+    """Resolves models' names. Close it with `aclose`, since it holds the connections that all cells share.
 
-    def __init__(self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None]) -> None:
+    `recorded` holds each `provider:model-id` whose replies can be reused. Such a model takes part even with no key.
+    """
+
+    def __init__(
+        self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None], recorded: Collection[str] = ()
+    ) -> None:
         keys = real_keys(environment, suite.models.values())
         for server in suite.servers.values():
             if server.env_file:
@@ -146,6 +156,7 @@ class ModelResolver:
         self._suite = suite
         self._environment = environment
         self._say = warn
+        self._recorded = recorded
         self._warned: set[str] = set()
         # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
         self._clients: dict[bool, httpx.AsyncClient] = {}
@@ -216,6 +227,15 @@ class ModelResolver:
             return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
         if control_of(row.name):
             return ResolvedModel(row, row.ids[0])
+        model = await self._reach(row)
+        recorded_ids = [model_id for model_id in row.ids if f"{row.provider}:{model_id}" in self._recorded]
+        if model.skipped and recorded_ids:
+            self._warn(f"{row.name} can only be served its recorded replies. {model.skipped}")
+            reason = f"It needs a reply from {row.name} that is not recorded. {model.skipped}"
+            return ResolvedModel(row, recorded_ids[0], unreachable=Outcome("not-recorded", reason))
+        return model
+
+    async def _reach(self, row: Model) -> ResolvedModel:
         try:
             endpoint = endpoint_for(row, self._environment)
         except MissingVariable as missing:

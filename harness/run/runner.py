@@ -21,13 +21,15 @@ from harness.locks import LOCK
 from harness.report.publish import write_reports
 from harness.run.cell import RunContext
 from harness.run.environment.images import EnvironmentImages
+from harness.run.failed import find_misses
 from harness.run.hosts import hosts_notice
 from harness.run.images import images_for
 from harness.run.loop import event_loop, interruptible, run_to_the_end
-from harness.run.plan import Plan, experiment_options, new_plan, resumed_plan
+from harness.run.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
 from harness.run.preflight import preflight
 from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
+from harness.run.reuse import Recording, find_reused_run
 from harness.run.sandbox import note_sandbox, sandbox_for
 from harness.run.schedule import Progress, Scheduler
 from harness.run.settings import Settings
@@ -59,6 +61,7 @@ class ReadyRun:
     local: Path  # the folder of private items and records
     baseline: Run | None
     rules: Rules
+    recording: Recording | None = None  # with `--reuse`
 
 
 def run_suite(
@@ -97,11 +100,14 @@ def run_suite(
             suite_folder = None if ready.suite.is_default else str(ready.suite.folder.resolve())
             local = str(ready.local.resolve()) if has_private_tasks else None
             cells = sum(not planned.unavailable for planned in plan.cells())
-            journal.save_plan(StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local, cells=cells))
+            stored = StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local, cells=cells)
+            stored.reuse_file = str(ready.recording.file) if ready.recording else None
+            journal.save_plan(stored)
 
             jobs = settings.jobs or default_jobs(backend.info)
-            scheduler = Scheduler(context, plan.run, images, journal, jobs, progress)
-            rounds = Rounds(plan, scheduler, context.budget, ready.baseline, settings.confirm)
+            scheduler = Scheduler(context, plan.run, images, journal, jobs, progress, ready.recording)
+            confirm = settings.confirm and not plan.run.failed_in
+            rounds = Rounds(plan, scheduler, context.budget, ready.baseline, confirm)
             # The block is entered once the cells have ended. A second Ctrl-C cannot cut it short.
             with interruptible(ready.loop, rounds.run()) as interrupted:
                 run = rounds.run_so_far()
@@ -121,30 +127,43 @@ def planning(
 ) -> Iterator[ReadyRun]:
     """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
     output, experiment = Output(settings.out), settings.experiment
-    resumed = last_unfinished(output, experiment.name if experiment else "tasks") if settings.resume else None
+    resumed = last_unfinished(output, settings.kind) if settings.resume else None
     suite = _load(settings, resumed, say, connect)
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
         say("This is the default suite. For the one in this folder, add: --suite .")
     local = Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
+    reused = find_reused_run(settings, resumed, suite.name)
+    misses = find_misses(settings, suite.name) if settings.failed and not resumed else None
+    # A task draws the same values only from the same seed.
+    if settings.seed is None and not resumed and (earlier := misses or reused):
+        settings = replace(settings, seed=earlier.run.seed)
     if experiment:
+        if misses and experiment.mode is None:
+            experiment = replace(experiment, mode=misses.run.mode)
         options = experiment_options(experiment, resumed.run if resumed else None)
         suite = load_items(suite, experiment.name, options, local, environment, say)
     rules = load_rules(suite.folder)
 
-    resolver = ModelResolver(suite, environment, say)
+    resolver = ModelResolver(suite, environment, say, reused.model_ids if reused else ())
     # The workers end first, since the loop waits for the threads that wait for them.
     with event_loop() as loop, closing(Workers(suite.playable.values())) as workers:
         try:
             if resumed:
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, resolver))
+            elif misses:
+                plan = loop.run(plan_of_misses(misses, settings, suite, resolver, say))
             else:
                 plan = loop.run(new_plan(settings, suite, resolver, say))
+            plan.run.reuse = reused.run.id if reused else None
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
             plan = preflight(plan, suite, resolver.apps, say, resumed=resumed is not None)
             for line in hosts_notice(plan, resolver.provider_hosts):
                 say(line)
+            recording = Recording(reused, plan, settings.suite, say) if reused else None
+            if recording:
+                say(recording.notice(plan.cells()))
             baseline = find_baseline(output, settings.baseline, plan.run)
-            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules)
+            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules, recording)
         finally:
             loop.run(resolver.aclose())
 

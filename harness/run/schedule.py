@@ -3,12 +3,14 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Protocol, TypeVar
 
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
 from harness.run.cell import RunContext, run_cell
 from harness.run.plan import PlannedCell
+from harness.run.reuse import Recording
 from harness.run.spec import planned_setup
 from harness.store.journal import Journal
 from harness.store.private import withheld
@@ -64,7 +66,14 @@ class Scheduler:
     """Runs cells, `jobs` at a time, and journals each result."""
 
     def __init__(
-        self, context: RunContext, run: Run, images: Mapping[str, str], journal: Journal, jobs: int, progress: Progress
+        self,
+        context: RunContext,
+        run: Run,
+        images: Mapping[str, str],
+        journal: Journal,
+        jobs: int,
+        progress: Progress,
+        recording: Recording | None = None,
     ) -> None:
         self.stopped: str | None = None  # why no more cells are started
         self._context = context
@@ -73,6 +82,7 @@ class Scheduler:
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
         self._progress = progress
+        self._recording = recording
         self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
         self._begun_models: set[str] = set()
@@ -115,13 +125,13 @@ class Scheduler:
     async def _see_through(self, planned: PlannedCell, slot: _Slot) -> None:
         """Skip the cell, or attempt it until it has a result that is not tried again."""
         try:
-            skip = self._reason_to_skip(planned)
+            skip = self._reason_not_to_start(planned)
             if skip:
                 self._keep(self._blank(planned).with_outcome(skip))
             else:
                 self._progress.started(planned.id)
                 cell = await self._attempt(planned, slot)
-                while _may_try_again(cell) and not self.stopped and not self._reason_to_skip(planned):
+                while _may_try_again(cell) and not self.stopped and not self._reason_not_to_start(planned):
                     cell = await self._attempt(planned, slot)
             self._progress.finished(self._cells[planned.id])
         finally:
@@ -145,6 +155,9 @@ class Scheduler:
                 allow_hosts=self._run.allow_hosts,
                 environment=await self._context.environment_of(planned.task),
             )
+            if self._recording:
+                redactor = self._context.redactor.including(self._context.secrets_of(setup.spec))
+                setup = await self._recording.serving(planned, setup, redactor, partial(self._reason_to_skip, planned))
             await slot.take()  # a slow script gave its place up
             folder = self._journal.next_attempt_folder(blank)
             cell = await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread)
@@ -159,7 +172,14 @@ class Scheduler:
         """Return the cell with no figures. Its earlier attempts stay, since they were paid for."""
         return planned.ended(Outcome("interrupted")).model_copy(update={"attempts": self.result(planned).attempts})
 
+    def _reason_not_to_start(self, planned: PlannedCell) -> Outcome | None:
+        """A cell that has a record starts in any case, and is skipped only if it turns out to need its model."""
+        skip = self._reason_to_skip(planned)
+        return None if skip and self._recording and self._recording.folders_for(planned) else skip
+
     def _reason_to_skip(self, planned: PlannedCell) -> Outcome | None:
+        if planned.model.unreachable:
+            return planned.model.unreachable
         if not self._context.budget.allows_new_cell and not planned.model.free:
             return Outcome("budget-spent", self._context.budget.reason)
         return self._stopped_models.get(planned.model.name)

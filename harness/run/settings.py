@@ -41,11 +41,12 @@ class PlanSettings:
     inject_key: bool = False
     allow_hosts: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
+    failed: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(PlanSettings):
-    """Holds all the flags of `conch-eval run`. Only `runner.py` reads them; it gives each part what that uses."""
+    """Holds all the flags of `conch-eval run`. `runner.py` gives each part what that uses."""
 
     experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
     jobs: int | None = None
@@ -54,6 +55,7 @@ class Settings(PlanSettings):
     image: str | None = None
     sandbox: SandboxChoice = NOT_CHOSEN
     resume: bool = False
+    reuse: str | None = None  # a run's id, a run file, an output folder or `latest`
     baseline: Path | None = None
     confirm: bool = True
     strict: bool = False
@@ -66,6 +68,11 @@ class Settings(PlanSettings):
         self.sandbox.refuse_injected_key(self.inject_key)
         if self.allow_hosts:
             self._spell_hosts()
+
+    @property
+    def kind(self) -> str:
+        """Return what a run file calls this kind of run: `tasks`, or an experiment's id."""
+        return self.experiment.name if self.experiment else "tasks"
 
     def _spell_hosts(self) -> None:
         from harness.contract.hosts import named_hosts  # which loads pydantic, and `--help` must be quick

@@ -167,6 +167,6 @@ def _no_end(result: AttemptResult) -> Outcome:
 
 def _blame(role: Role, outcome: Outcome) -> Outcome:
     """Keep what goes wrong with a helper from counting against the tested model."""
-    if role == "tested" or outcome.cause == "over-budget":
+    if role == "tested" or outcome.cause == "over-budget" or outcome.rule.status == "skipped":
         return outcome
     return Outcome("helper-failed", f"The {role} failed. {outcome.reason}")

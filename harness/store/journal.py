@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.outcomes import RULES
@@ -26,6 +26,7 @@ class StoredPlan(BaseModel):
     suite: str | None = None  # the folder, unless it is the default suite
     local: str | None = None  # the folder of private records, if the run has any
     cells: int | None = None  # how many can be run, reruns apart. Earlier releases did not note it.
+    reuse_file: str | None = Field(default=None, exclude_if=lambda path: path is None)  # of the run in `run.reuse`
 
 
 class Journal:
@@ -78,7 +79,7 @@ def last_unfinished(output: Output, suite: str) -> StoredPlan:
         run_file = output.run_file(path.parent.name)
         if is_held(path.parent / LOCK, wait_seconds=0.5):
             continue
-        if run_file.exists() and not _is_unfinished(load_run(run_file)):
+        if run_file.exists() and not is_unfinished(load_run(run_file)):
             continue
         plan = read_model(path, StoredPlan, "a run's plan")
         if plan.run.suite == suite:
@@ -110,6 +111,7 @@ def _stored_plan(output: Output, run_id: str) -> StoredPlan | None:
     return read_model(path, StoredPlan, "a run's plan") if path.exists() else None
 
 
-def _is_unfinished(run: Run) -> bool:
+def is_unfinished(run: Run) -> bool:
+    """Say whether `--resume` would find anything to do in a stored run."""
     rules = [RULES[cell.cause] for cell in run.cells if cell.cause in RULES]
     return bool(run.partial) or any(rule.awaits_resume and rule.owed for rule in rules)

@@ -24,6 +24,7 @@ _SHARED: dict[str, Callable[[Run], object]] = {
     "plan (the suite's folder)": lambda run: run.suite_name,
     "plan (mode)": lambda run: run.mode,
     "plan (number of shards)": lambda run: run.shard and run.shard[1],
+    "plan (--failed)": lambda run: f"the misses of run {run.failed_in}" if run.failed_in else "every cell",
     "plan (trials)": lambda run: run.trials,
     "plan (models)": lambda run: ", ".join(sorted(model.name for model in run.models)),
     "plan (tasks)": lambda run: ", ".join(sorted(task.id for task in run.tasks)),
@@ -57,6 +58,7 @@ def join_shards(shards: Shards) -> Run:
             "pushed_images": {image: place for run in runs for image, place in run.pushed_images.items()},
             "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N
             "shard": None,
+            "reuse": max((run.reuse for run in runs if run.reuse), default=None),
             "inject_key": any(run.inject_key for run in runs),
             "allow_hosts": list(dict.fromkeys(host for run in runs for host in run.allow_hosts)),
             "models": [available.get(model.name, model) for model in first.models],
