@@ -58,10 +58,9 @@ def local_images(say: Callable[[str], None]) -> DockerImageStore:
     return DockerImageStore(DockerEngine(), say)
 
 
-def push_images(images: list[str], registry: str, say: Callable[[str], None]) -> list[str]:
-    """Push those of the local images that the registry lacks, and return each as NAME@DIGEST."""
-    store = RegistryImageStore(registry, say)
-    return [store.locate(store.find(image)).reference for image in images]
+def registry_images(registry: str, say: Callable[[str], None]) -> RegistryImageStore:
+    """Return the store that builds images and pushes them, for a cluster to run later."""
+    return RegistryImageStore(registry, say)
 
 
 def check_registry(registry: str) -> str:

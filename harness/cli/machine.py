@@ -60,8 +60,9 @@ def build(
     registry: Annotated[str | None, Option(metavar="HOST/PREFIX", help="Also push them, for a cluster.")] = None,
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
-    from harness.backends import local_images, push_images
+    from harness.backends import local_images, registry_images
     from harness.cli.progress import TerminalProgress
+    from harness.images.environments import environment_images_for
     from harness.run.images import images_for
     from harness.run.models import expand_all, row_for
     from harness.store.layout import Output
@@ -83,7 +84,12 @@ def build(
             progress.say(f"Saving to {save}")
             store.save(images, save)
         if registry:
-            images = push_images(images, registry, progress.say)
+            pushing = registry_images(registry, progress.say)
+            if stored:
+                images = [pushing.find(image) for image in images]
+            else:
+                images = [*images_for(rows, loaded, pushing, {}).values(), *environment_images_for(loaded, pushing)]
+            images = [pushing.locate(image).reference for image in dict.fromkeys(images)]
     echo("\n".join(images))
 
 

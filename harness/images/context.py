@@ -34,8 +34,11 @@ class BuildFolder:
     names: list[str] = field(default_factory=list)  # of files, folders and links, each after its parent
     withheld: list[str] = field(default_factory=list)  # as private, though `docker build` would have sent them
 
-    def digest(self) -> bytes:
-        """Hash the names, modes, contents and links' targets, which are all that a build depends on."""
+    def digest(self, *, portable: bool = False) -> bytes:
+        """Hash the names, modes, contents and links' targets, which are all that a build depends on.
+
+        A `portable` hash leaves out the bits of a mode that differ between two copies, as by a umask.
+        """
         digest = hashlib.sha256()
         for name in self.names:
             path = self.root / name
@@ -46,6 +49,8 @@ class BuildFolder:
             elif stat.S_ISREG(mode):
                 with path.open("rb") as file:
                     content = hashlib.file_digest(file, "sha256").digest()
+            if portable:
+                mode = stat.S_IFMT(mode) | mode & stat.S_IXUSR
             digest.update(repr((name, mode, content)).encode())
         return digest.digest()
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
+from harness.images.context import read_build_folder
 from harness.images.docker_store import DockerImageStore
 from harness.images.registry import read_image
 from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
@@ -51,13 +52,13 @@ class RegistryImageStore:
         """Build and push an agent's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
-        return self._push(self._builder(f"The image of {source}").agent_image(source))
+        return self._folder_image(source, lambda docker: docker.agent_image(source), plain=False)
 
     def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
         """Build and push an environment's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
-        return self._push(self._builder(f"The image of {source}").environment_image(source, plain=plain))
+        return self._folder_image(source, lambda docker: docker.environment_image(source, plain=plain), plain=plain)
 
     def has(self, reference: str) -> bool:
         """Say whether the image is in the registry, or on a local engine that could push it."""
@@ -94,6 +95,27 @@ class RegistryImageStore:
     def load(self, archive: Path) -> list[str]:
         """Load an archive into the local engine, from which `find` pushes its images."""
         return self._builder(f"The archive {archive}").load(archive)
+
+    def _folder_image(self, folder: Path, build: Callable[[DockerImageStore], str], *, plain: bool) -> str:
+        """Build a folder, and also tag its image with the folder's hash, by which a machine with no engine finds it."""
+        repository = self._require_repository(f"The image of {folder}")
+        local = self._engine_store()
+        image = None if isinstance(local, SetupError) else self._push(build(local))
+        try:
+            tag = f"folder-{read_build_folder(folder, 'Dockerfile', plain=plain).digest(portable=True).hex()}"
+        except OSError as error:
+            raise UsageError(f"Cannot read {error.filename}: {error.strerror}.") from None
+        if image is None:
+            if found := self._read(f"{repository}:{tag}"):
+                return found
+            raise SetupError(
+                f"{repository} has no image of {folder} as it is now, and there is no Docker engine to build one. "
+                "Run `conch-eval build --registry HOST/PREFIX` on a machine that has one."
+            )
+        tagged = read_image(f"{repository}:{tag}")
+        if tagged is None or tagged.id != self._images[image].id:
+            self._builder(f"The image of {folder}").push(image, repository, tag)
+        return image
 
     def _named_image(self, name: str) -> str:
         """Find a user's image. As on Docker, a tag on the local engine comes before the registry's."""

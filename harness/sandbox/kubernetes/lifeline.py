@@ -25,6 +25,7 @@ class Lifeline:
         self._container = container
         self._stream: ExecStream | None = None
         self._turn = asyncio.Lock()
+        self._closed = False
         self._renewing: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
@@ -34,15 +35,13 @@ class Lifeline:
 
     async def ask(self, order: str) -> None:
         """Send `renew`, or `stop` to kill the container's commands. Raises `Fault` if the container is lost."""
-        async with self._turn:
-            problem = await self._try(order)
-            if problem:  # a command in the container may have killed the far end
-                problem = await self._try(order)
-        if problem:
+        # An answer that a cancelled caller left unread would be taken for that of the next order.
+        if problem := await asyncio.shield(self._exchange(order)):
             raise await self._pod.explain(self._container, problem)
 
     def close(self) -> None:
         """End the container."""
+        self._closed = True
         if self._renewing:
             self._renewing.cancel()
         if self._stream:
@@ -53,6 +52,13 @@ class Lifeline:
             while True:
                 await asyncio.sleep(RENEW_SECONDS)
                 await self.ask("renew")
+
+    async def _exchange(self, order: str) -> str | None:
+        async with self._turn:
+            problem = await self._try(order)
+            if problem and not self._closed:  # a command in the container may have killed the far end
+                problem = await self._try(order)
+        return problem
 
     async def _try(self, order: str) -> str | None:
         """Send one order and read its answer, or return what went wrong."""

@@ -64,6 +64,8 @@ print(*sorted(found - {"lo"}), "checked")
 # Asks the kernel to delete every interface but the loopback. Idle tunnel devices cannot be, and do no harm.
 DELETE_INTERFACES = """
 import socket, struct
+if socket.gethostname() != "cell":
+    raise SystemExit("This pod is on its node's network, whose interfaces must not be deleted.")
 with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
     for index, name in socket.if_nameindex():
         if name != "lo":
