@@ -14,11 +14,13 @@ from bench.ours import timed_run
 from bench.phases import print_phases
 from bench.reports import reports
 from bench.table import Measurement, print_header, print_measure
+from harness.backends import connect
 from harness.errors import HarnessError
 from harness.paths import PACKAGE
+from harness.sandbox.choice import KUBERNETES, SandboxChoice, choose_registry
 from harness.sandbox.docker.engine import DockerEngine
 
-DEFAULT_PARTS = ["comparison", "harbor", "bare", "relay", "start", "image", "phases"]
+DEFAULT_PARTS = ["comparison", "harbor", "bare", "cluster", "relay", "start", "image", "phases"]
 SLOW_PARTS = ["controller", "reports", "waiting", "scale"]
 
 
@@ -39,6 +41,7 @@ def main() -> None:
         default=TOKENS_AN_EVENT,
         help="in the controller's streams",
     )
+    parser.add_argument("--registry", metavar="HOST/PREFIX", help="for the rows on the cluster that kubectl would use")
     options = parser.parse_args()
 
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
@@ -52,6 +55,7 @@ def main() -> None:
     repeats = options.repeats or 3
     parts: dict[str, Callable[[], Iterator[Measurement]]] = {
         "bare": lambda: against_bare(_engine(), _image(), options.samples, repeats),
+        "cluster": lambda: _on_the_cluster(options.registry, options.samples, repeats),
         "controller": lambda: controller(repeats, options.cells, options.tokens_an_event),
         "reports": lambda: reports(options.repeats or 1),
         "relay": lambda: measures.relay(_image(), repeats),
@@ -71,6 +75,18 @@ def main() -> None:
     if "phases" in options.only:
         _image()
         print_phases(_engine(), cells=repeats)
+
+
+def _on_the_cluster(registry: str | None, samples: int, repeats: int) -> Iterator[Measurement]:
+    """Measure on a cluster only when asked to, since the one that kubectl would use may be anyone's."""
+    registry = choose_registry(registry)
+    if registry is None:
+        print('The rows on a cluster are left out. For those, add ARGS="--registry HOST/PREFIX".', file=sys.stderr)
+        return iter(())
+    connect(None, print, SandboxChoice(KUBERNETES, None, registry))  # which says what is missing, the client included
+    from bench.cluster import against_a_bare_pod
+
+    return against_a_bare_pod(registry, _image(), samples, repeats)
 
 
 @cache

@@ -20,7 +20,7 @@ from harness.sandbox.docker.config import Config
 from harness.sandbox.docker.engine import DockerEngine
 
 INSPECT = "inspect-ai==0.3.298"
-_ANSWER = "712.75"
+ANSWER = "712.75"
 
 
 def print_comparison(engine: DockerEngine, image: str, samples: int, repeats: int) -> None:
@@ -88,22 +88,23 @@ class BareSide(Side):
             output = b"".join(stream).decode(errors="replace")
         finally:
             api.remove_container(container, v=True, force=True)
-        if _ANSWER not in output.splitlines():
+        if ANSWER not in output.splitlines():
             raise SetupError(f"A bare container gave no right answer, so its time means nothing:\n{output[-2000:]}")
 
 
 class OurSide(Side):
     """Runs the agent as a row of conch-evals, with the `reference` control as its model."""
 
-    def __init__(self, image: str) -> None:
+    def __init__(self, image: str, *flags: str) -> None:
         self._agent = f"Agent({image!r}, {guest_command('agent')!r})"
+        self._flags = ("--models", "reference@bench", *flags)
 
     def seconds(self, samples: int, jobs: int) -> float:
         """Time the whole command, reports included."""
         with (
             loopback_provider(lambda chat: "") as url,  # a row needs a server, though a control never asks it
             temporary_suite(guest_source("our_task"), url, self._agent) as suite,
-            timed_run("--suite", suite, "--models", "reference@bench", "--trials", samples, "--jobs", jobs) as made,
+            timed_run("--suite", suite, *self._flags, "--trials", samples, "--jobs", jobs) as made,
         ):
             return made.seconds
 
