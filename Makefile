@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 export MODELS TASKS TRIALS NAME MODE ITEMS
 SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
 
-.PHONY: install dev eval experiment test test-agents test-examples lint check bench bench-scale local-model lock
+.PHONY: install dev eval experiment test test-agents test-examples test-cluster prove-cluster lint check bench bench-scale local-model lock
 
 install: $(BIN)/conch-eval
 
@@ -32,13 +32,19 @@ experiment: install
 		$(if $(MODE),--mode "$$MODE") $(if $(ITEMS),--items "$$ITEMS") $(ARGS)
 
 test: dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfEs $(ARGS)
 
 test-agents: dev
 	$(BIN)/pytest tests/agents/libraries_check.py $(ARGS)
 
 test-examples: dev
 	$(BIN)/pytest -m example $(ARGS)
+
+test-cluster: dev
+	$(BIN)/pytest -rfEs tests/cluster/test_on_a_cluster.py $(ARGS)
+
+prove-cluster: dev
+	$(BIN)/pytest -rfEs tests/cluster/proofs.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

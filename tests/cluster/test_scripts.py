@@ -1,0 +1,21 @@
+"""The line that starts a command in a pod, read by this machine's own /bin/sh."""
+
+import subprocess
+
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from harness.sandbox.kubernetes import scripts
+
+TEXT = st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]))
+SHOW = ["/bin/sh", "-c", 'printf "%s|%s|" "$1" "$VALUE"; cat', "sh"]
+
+
+@settings(max_examples=50)
+@given(argument=TEXT, value=TEXT)
+@example(argument='it\'s\n$(id) `id` \\ "$_newline"\n\n', value="\u0081\u0088 é\n")
+def test_text_stays_text_and_the_rest_of_stdin_is_the_commands(argument, value):
+    limits = {"max_file_bytes": 1 << 20, "max_open_files": 64}
+    line = scripts.launch([*SHOW, argument], scripts.IN_PLACE, variables={"VALUE": value}, **limits)
+    done = subprocess.run(scripts.FROM_STDIN, input=line + b"rest\n\0", capture_output=True)
+    assert (done.stdout, done.stderr) == (f"{argument}|{value}|rest\n\0".encode(), b"")
