@@ -176,6 +176,10 @@ def test_images_are_uploaded_only_if_asked_or_for_a_new_regression(run_step, tmp
     assert not is_saved(night({"a": "F"}, good, "P" * 20))  # flaky
     assert is_saved(broken)
     assert not is_saved(night({"a": "F"}, broken, "F" * 20))
+    tasks = [f"t{number}" for number in range(10)]
+    pooled = night({"a": dict.fromkeys(tasks, "F")}, night({"a": dict.fromkeys(tasks, "PPPPP")}))
+    assert is_saved(pooled) and not any(track.since for track in pooled.review.tracks)
+    assert not is_saved(night({"a": dict.fromkeys(tasks, "F")}, pooled))
     assert not is_saved(finish(make_run({"a": "U"}, image=None)), asked="true")
 
 

@@ -1,24 +1,16 @@
 """Reviews a run of tasks: says what differs between each pair's history before the run and after it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from harness.analysis.formatting import duration, image_changed, listed, model_id_changed, plural, usd
-from harness.analysis.history import (
-    Pair,
-    Tracks,
-    add_run,
-    history_of,
-    is_whole,
-    marks_by_pair,
-    spelt_as_in,
-    tracks_before,
-)
+from harness.analysis.assessment import Assessment
+from harness.analysis.fall_findings import FallFindings
+from harness.analysis.formatting import duration, listed, odds, plural, usd
+from harness.analysis.history import Pair, Tracks, add_run, history_before, is_whole, marks_by_pair, spelt_as_in
 from harness.analysis.rules import Rules
-from harness.analysis.stats import chance_of_fall
-from harness.analysis.verdicts import ENOUGH_HISTORY, REGRESSED, Judgement, count, judge
+from harness.analysis.verdicts import ENOUGH_HISTORY, REGRESSED, Judgement, count, count_reruns
 from harness.contract.results import Run
-from harness.contract.review import FINDING_KINDS, Finding, Review, Track
+from harness.contract.review import EVERY, EVERY_MODEL, EVERY_TASK, FINDING_KINDS, Change, Finding, Review, Track
 
 GROWTH = 1.25  # the factor from which a cost or a time is reported
 FLOOR_USD = 0.005
@@ -28,16 +20,18 @@ GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 def review_tasks(run: Run, baseline: Run | None, rules: Rules) -> Review:
     """Judge each model and task against its history, and return the findings with the history to hand on."""
-    before = tracks_before(run, baseline)
+    before = history_before(run, baseline)
     accepted = spelt_as_in(run, rules.accepted)
-    after = add_run(before, run, accepted)
-    return Review(
+    after, assessment = add_run(before, run, accepted)
+    pooled = FallFindings(run, after, rules.accepted_falls)
+    findings = [*pooled.findings(), *_findings(run, before.tracks, after.tracks, assessment, pooled, accepted)]
+    review = Review(
         baseline=_baseline_id(run, baseline),
-        findings=_findings(run, before, after, accepted),
-        warnings=[*_missing_models(run, baseline, before), *_tasks_that_all_failed(run)],
-        notes=[*_changed_conditions(run, before, after), *_advice(run, after, accepted)],
-        tracks=list((after if is_whole(run) else before).values()),
+        findings=sorted(findings, key=_urgency),
+        warnings=[*_missing_models(run, baseline, before.tracks), *_tasks_that_all_failed(run)],
+        notes=[*_changed_conditions(run, after.changes), *pooled.advice(), *_advice(run, after.tracks, accepted)],
     )
+    return (after if is_whole(run) else before).stored_in(review)
 
 
 def _baseline_id(run: Run, baseline: Run | None) -> str | None:
@@ -48,34 +42,38 @@ def _baseline_id(run: Run, baseline: Run | None) -> str | None:
     return baseline.id
 
 
-def _findings(run: Run, before: Tracks, after: Tracks, accepted: Mapping[Pair, str]) -> list[Finding]:
-    measured, controls = marks_by_pair(run), run.controls
-    found = []
+def _urgency(finding: Finding) -> tuple[int, bool, str, str]:
+    of_one_pair = finding.model != EVERY_MODEL and finding.task != EVERY_TASK
+    return FINDING_KINDS.index(finding.kind), of_one_pair, finding.model, finding.task
+
+
+def _findings(
+    run: Run, before: Tracks, after: Tracks, assessment: Assessment, pooled: FallFindings, accepted: Mapping[Pair, str]
+) -> Iterator[Finding]:
+    """Report each pair on its own, but for what a pooled fall already says of it."""
+    controls = run.controls
     for pair, track in after.items():
-        verdict = track.history[-1].verdict
-        if pair not in measured:
-            if verdict in REGRESSED and pair not in accepted:
+        verdict, judgement = track.history[-1].verdict, assessment.judgements.get(pair)
+        if judgement is None:
+            if verdict in REGRESSED and pair not in accepted and not pooled.explains(pair):
                 detail = f"Confirmed in run {track.since}, and not measured in this one."
-                found.append(Finding(kind="open", model=track.model, task=track.task, detail=detail))
+                yield Finding(kind="open", model=track.model, task=track.task, detail=detail)
             continue
-        if verdict not in ("steady", "failing"):
-            detail = _explain(judge(history_of(before, pair), measured[pair]), track, run.id)
+        if verdict not in ("steady", "failing") and not pooled.explains(pair):
+            detail = _explain(judgement, track, run.id)
             if verdict == "accepted":
                 detail += f" Accepted: {accepted[pair]}"
-            found.append(Finding(kind=verdict, model=track.model, task=track.task, detail=detail))
+            yield Finding(kind=verdict, model=track.model, task=track.task, detail=detail)
         if pair in before and track.model not in controls:  # a control's time is the machine's
-            found += _growth_findings(before[pair], track)
-    return sorted(found, key=lambda finding: (FINDING_KINDS.index(finding.kind), finding.model, finding.task))
+            yield from _growth_findings(before[pair], track)
 
 
 def _explain(judgement: Judgement, track: Track, run_id: str) -> str:
     verdict, before, now = judgement.verdict, judgement.before, judgement.now
-    marks = track.history[-1].marks
-    reruns = sum(mark.islower() for mark in marks)
     text = f"Passed {now}"
-    if now.measured > len(marks):
-        text += " since its last pass"
-    if reruns:
+    if judgement.runs_back:
+        text += f" in its last {judgement.runs_back + 1} runs"
+    if reruns := count_reruns(track.history[-1].marks):
         text += f" ({plural(reruns, 'rerun')})"
     if verdict == "fixed":
         return f"{text}, after missing in run {track.history[-2].run}."
@@ -84,10 +82,10 @@ def _explain(judgement: Judgement, track: Track, run_id: str) -> str:
     if verdict == "regression" and track.since != run_id:
         return f"{text}. It has stood since run {track.since}."
     if verdict == "regression":
-        return f"{text} (p = {chance_of_fall(before, now):.1g})."
+        return f"{text} (evidence {odds(judgement.evidence)})."
     if verdict != "unconfirmed":
         return f"{text}."
-    if judgement.confirmable:
+    if judgement.confirmable and judgement.wants_rerun:
         return f"{text}. More reruns would settle it, but they were off, out of budget or ending in errors."
     if before.measured < ENOUGH_HISTORY:
         return f"{text}: too little history to confirm it. {GET_HISTORY}"
@@ -138,22 +136,11 @@ def _tasks_that_all_failed(run: Run) -> Iterator[str]:
         yield f"Every model failed {listed(tasks)}. Suspect the task or the assistant before the models."
 
 
-def _changed_conditions(run: Run, before: Tracks, after: Tracks) -> list[str]:
-    """Note each model id, image and task that is not what it was when the pair was last measured."""
-    tasks = {task.id: task for task in run.tasks}
-    model_ids, images, edited = [], [], []
-    for pair in marks_by_pair(run):
-        if pair not in before:
-            continue
-        old, new = before[pair], after[pair]
-        if old.model_id and new.model_id and old.model_id != new.model_id:
-            model_ids.append(model_id_changed(new.model, old.model_id, new.model_id))
-        if old.image and new.image and old.image != new.image:
-            images.append(image_changed(old.image, new.image))
-        if old.digest and new.digest and not tasks[new.task].matches(old.digest):
-            edited.append(new.task)
-    notes = list(dict.fromkeys(model_ids + images))
-    if edited:
+def _changed_conditions(run: Run, changes: Sequence[Change]) -> list[str]:
+    """Note each model id, variant, image and task that is not what it was when the pair was last measured."""
+    own = [change for change in changes if change.run == run.id]
+    notes = list(dict.fromkeys(change.text for change in own if change.task == EVERY))
+    if edited := [change.task for change in own if change.task != EVERY]:
         notes.append(f"The task itself changed: {listed(edited)}.")
     return notes
 

@@ -61,6 +61,11 @@ def percent_within(share: float | None, interval: tuple[float, float]) -> str:
     return f"{percent(share)} ({low * 100:.0f}-{high:.0%})"
 
 
+def odds(ratio: float) -> str:
+    """Write a likelihood ratio with two digits, as in "4,300 to 1"."""
+    return "over a million to 1" if ratio > 1e6 else f"{float(f'{ratio:.2g}'):,.0f} to 1"
+
+
 def short_digest(image: str | None) -> str:
     """Shorten an image's digest to the twelve characters that Docker shows."""
     return image.rpartition("sha256:")[2][:12] if image else "none"

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from harness.analysis.history import by_pair, history_of, marks_by_pair, tracks_before
-from harness.analysis.verdicts import judge
+from harness.analysis.assessment import Assessor
+from harness.analysis.history import by_pair, history_before, history_of, marks_by_pair
 from harness.contract.results import Cell, Run
 from harness.contract.review import HistoryEntry
 
@@ -19,29 +19,48 @@ class WantedRerun(NamedTuple):
     values_trial: int | None  # the trial whose values it must draw; `None` for fresh ones
 
 
+class RerunChooser:
+    """Chooses the reruns of one run, round after round. It reads the baseline once."""
+
+    def __init__(self, run: Run, baseline: Run | None) -> None:
+        history = history_before(run, baseline)
+        self._tracks = history.tracks
+        self._assessor = Assessor(history.tracks, history.falls, run.controls)
+
+    def wanted(self, run: Run) -> list[WantedRerun]:
+        """Return the reruns that are needed now, one for each pair. Asked after each round, it ends with none."""
+        trials, reruns = by_pair(run.cells), by_pair(run.reruns)
+        wanted = []
+        for pair in self._assessor.assess(marks_by_pair(run)).to_rerun:
+            reruns_so_far = reruns.get(pair, [])
+            if _can_run_again(reruns_so_far):
+                repeatable = _trials_to_repeat(trials[pair], history_of(self._tracks, pair), run.seed)
+                values_trial = repeatable[len(reruns_so_far) % len(repeatable)] if repeatable else None
+                wanted.append(WantedRerun(*pair, values_trial))
+        return wanted
+
+
 def wanted_reruns(run: Run, baseline: Run | None) -> list[WantedRerun]:
-    """Return the reruns that are needed now, one for each pair. Asked again after each round, it ends with none."""
-    tracks = tracks_before(run, baseline)
-    trials, reruns = by_pair(run.cells), by_pair(run.reruns)
-    wanted = []
-    for pair, marks in marks_by_pair(run).items():
-        history, reruns_so_far = history_of(tracks, pair), reruns.get(pair, [])
-        if judge(history, marks).wants_rerun and _can_run_again(reruns_so_far):
-            # Values that were always too hard must not confirm a regression, so only those that once passed repeat.
-            repeatable = _missed_trials_that_once_passed(trials[pair], history, run.seed)
-            values_trial = repeatable[len(reruns_so_far) % len(repeatable)] if repeatable else None
-            wanted.append(WantedRerun(*pair, values_trial))
-    return wanted
+    """Return the reruns that are needed now, as a new `RerunChooser` would."""
+    return RerunChooser(run, baseline).wanted(run)
 
 
 def _can_run_again(reruns: list[Cell]) -> bool:
-    statuses = [cell.status for cell in reruns]
-    return "skipped" not in statuses and statuses.count("error") < MAX_RERUN_ERRORS
+    """A rerun that adds no evidence counts as an error, or the same one would be asked for without end."""
+    skipped = any(cell.status == "skipped" for cell in reruns)
+    return not skipped and sum(not cell.is_evidence for cell in reruns) < MAX_RERUN_ERRORS
 
 
-def _missed_trials_that_once_passed(trials: list[Cell], history: list[HistoryEntry], seed: int) -> list[int]:
+def _trials_to_repeat(trials: list[Cell], history: list[HistoryEntry], seed: int) -> list[int]:
+    """Return the trials that missed, or else all of them, but only those whose very values have passed before.
+
+    Values that were always too hard must not confirm a regression. Nor must fresh values that are merely harder than
+    the few that a fixed seed has shown the history.
+    """
     passed_before = set()
     for entry in history:
         if entry.seed == seed:
             passed_before.update(entry.passed_trials)
-    return [cell.trial for cell in trials if cell.status == "fail" and cell.trial in passed_before]
+    measured = [cell for cell in trials if cell.is_evidence]
+    missed = [cell for cell in measured if cell.status == "fail"]
+    return [cell.trial for cell in missed or measured if cell.trial in passed_before]

@@ -42,6 +42,8 @@ class Rules:
 
     thresholds: dict[str, dict[str, Threshold]] = field(default_factory=dict)  # by suite, then metric
     accepted: dict[Pair, str] = field(default_factory=dict)  # the reason for each
+    # By model, task and the run that confirmed it. With no run, an entry is for the oldest such fall that stands.
+    accepted_falls: dict[tuple[str, str, str | None], str] = field(default_factory=dict)
 
 
 def read_metric(run: Run, name: str, cells: Sequence[Cell]) -> Metric:

@@ -33,6 +33,10 @@ class Tally(NamedTuple):
         """Return the share that passed, or `None` if nothing was measured."""
         return self.passed / self.measured if self.measured else None
 
+    def plus(self, other: "Tally") -> "Tally":
+        """Count two sets of cells together."""
+        return Tally(self.passed + other.passed, self.missed + other.missed)
+
     def __str__(self) -> str:
         return f"{self.passed} of {self.measured}"
 
@@ -62,10 +66,10 @@ def chance_of_fall(before: Tally, now: Tally) -> float:
     It works in logarithms, because exact binomial coefficients take minutes at thousands of trials.
     """
     passed, missed = before.passed + now.passed, before.missed + now.missed
-    all_ways = _log_comb(passed + missed, now.measured)
+    all_ways = log_comb(passed + missed, now.measured)
     fewest = max(0, now.measured - missed)
     chance = fsum(
-        exp(_log_comb(passed, passes) + _log_comb(missed, now.measured - passes) - all_ways)
+        exp(log_comb(passed, passes) + log_comb(missed, now.measured - passes) - all_ways)
         for passes in range(fewest, now.passed + 1)
     )
     return float(f"{chance:.9g}")  # so that 1 in 20 is 0.05, and not a hair over a limit
@@ -104,5 +108,6 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-def _log_comb(n: int, k: int) -> float:
+def log_comb(n: int, k: int) -> float:
+    """Return the logarithm of the number of ways to choose k of n."""
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

@@ -13,6 +13,12 @@ RateVerdict = Literal["better", "worse", "noise", "unknown"]
 VariantVerdict = Literal["better", "worse", "cannot tell"]
 GateState = Literal["passed", "failed", "not enforced"]
 Unit = Literal["rate", "usd", "steps"]
+EVERY = "*"  # in place of a model or a task, where a fall is pooled over them all
+EVERY_MODEL, EVERY_TASK = "every model", "every task"  # the same, as a finding says it
+
+
+def _unused(value: object) -> bool:
+    return not value
 
 
 class HistoryEntry(BaseModel):
@@ -23,6 +29,9 @@ class HistoryEntry(BaseModel):
     verdict: Verdict
     seed: int | None = Field(default=None, description="The run's. Older versions did not note it.")
     passed_trials: list[int] = Field(default=[], description="The trials whose values passed, with that seed.")
+    fall: str | None = Field(
+        default=None, exclude_if=_unused, description="The run that confirmed a fall, if these results are part of one."
+    )
 
 
 class Track(BaseModel):
@@ -31,16 +40,48 @@ class Track(BaseModel):
     model: str
     task: str
     history: list[HistoryEntry] = Field(min_length=1, description="Oldest first, and bounded.")
+    older: str = Field(
+        default="",
+        pattern="^[PFpf ]*$",
+        exclude_if=_unused,
+        description="The marks of the healthy runs before `history`, oldest first, with a space between runs.",
+    )
     since: str | None = Field(default=None, description="The run that confirmed a regression that still stands.")
     model_id: str | None = None
     image: str | None = None
     digest: str = ""
+    variant_digest: str | None = Field(default=None, exclude_if=_unused)
     cost_usd: float | None = Field(default=None, description="The median of the trials that passed.")
     seconds: float | None = Field(default=None, description="The median of the trials that passed.")
 
 
+class Change(BaseModel):
+    """Records a new model id, image, variant or task, so that a fall which is confirmed later can name it."""
+
+    run: str
+    model: str = EVERY
+    task: str = EVERY
+    text: str
+
+
+class PooledFall(BaseModel):
+    """Records a confirmed fall of one model on every task, of every model on one task, or of the whole run."""
+
+    model: str
+    task: str
+    runs: list[str] = Field(min_length=1, description="From the run in which it began to the one that confirmed it.")
+    confirmed: str = Field(description="The last of `runs`.")
+    ended: str | None = Field(default=None, description="The run in which it recovered. The next one drops it.")
+    pairs: int
+    before: float = Field(gt=0, le=1, description="The pass rate that the pairs' history gives for the same cells.")
+    passed: int = Field(ge=0, description="In `runs`, reruns included.")
+    missed: int = Field(gt=0)
+    evidence: float
+    changes: list[str] = Field(default=[], description="What changed in `runs`.")
+
+
 class Finding(BaseModel):
-    """Reports a change in one model and task."""
+    """Reports a change in one model and task. A pooled fall has `EVERY_MODEL` or `EVERY_TASK`, or both."""
 
     kind: FindingKind
     model: str
@@ -121,6 +162,8 @@ class Review(BaseModel):
     gates: list[Gate] = []
     warnings: list[str] = Field(default=[], description="What needs attention, but fails no gate.")
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")
+    falls: list[PooledFall] = Field(default=[], exclude_if=_unused, description="Oldest first. Handed on as `tracks`.")
+    changes: list[Change] = Field(default=[], exclude_if=_unused, description="Of the runs that `tracks` hold.")
     tracks: list[Track] = Field(
         default=[], description="Every pair measured so far. A shard or a partial run leaves its own results out."
     )

@@ -10,7 +10,7 @@ from harness.analysis.formatting import listed, plural, short_digest, usd_total
 from harness.analysis.history import Pair, by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
-from harness.contract.review import Finding, Gate, Review
+from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
 from harness.report.group import Group
 from harness.report.ranking import RankingSection, ranking_section
@@ -64,10 +64,17 @@ class Summary:
 
     @cached_property
     def changes(self) -> dict[Pair, list[str]]:
-        """Return the kinds of finding that each model and task has."""
+        """Return the kinds of finding that each model and task has. A pooled one is that of each pair that missed."""
         kinds: dict[Pair, list[str]] = defaultdict(list)
         for finding in self.review.findings:
             kinds[finding.model, finding.task].append(finding.kind)
+        pooled = {scope: kinds.pop(scope) for scope in list(kinds) if EVERY_MODEL in scope or EVERY_TASK in scope}
+        for (model, task), cells in self.cells_by_pair.items() if pooled else ():
+            if model not in self.controls and any(cell.status == "fail" for cell in cells):
+                for scope in ((model, EVERY_TASK), (EVERY_MODEL, task), (EVERY_MODEL, EVERY_TASK)):
+                    for kind in pooled.get(scope, []):
+                        if kind != "fixed" and kind not in kinds[model, task]:
+                            kinds[model, task].append(kind)
         return dict(kinds)
 
     def label(self, model: str) -> str:
@@ -260,7 +267,7 @@ class Summary:
     @cached_property
     def misses(self) -> list[Cell]:
         """Return every trial that failed or ended in an error, with regressions first and controls last."""
-        regressed = {(finding.model, finding.task) for finding in self.findings.get("regression", [])}
+        regressed = {pair for pair, kinds in self.changes.items() if "regression" in kinds}
         place = {model.name: index for index, model in enumerate(self.models)}
         cells = [cell for cell in self.run.cells if cell.status in ("fail", "error")]
         return sorted(cells, key=lambda cell: ((cell.model, cell.task) not in regressed, place[cell.model]))

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from harness.analysis.reruns import RERUN_SHARE, wanted_reruns
+from harness.analysis.reruns import RERUN_SHARE, RerunChooser
 from harness.contract.results import Run
 from harness.gateway.money import Budget
 from harness.run.plan import Plan, PlannedCell
@@ -38,9 +38,12 @@ class Rounds:
         await self._scheduler.run(self._plan.cells())
         self._budget.kept_usd = 0
         await self._scheduler.run(self._reruns)
-        while self._confirm and not self._scheduler.stopped:
+        if not (self._confirm and self._baseline):
+            return
+        chooser = RerunChooser(self._plan.run, self._baseline)
+        while not self._scheduler.stopped:
             wanted = []
-            for model, task, values_trial in wanted_reruns(self.run_so_far(), self._baseline):
+            for model, task, values_trial in chooser.wanted(self.run_so_far()):
                 wanted.append(self._add_rerun((model, task), values_trial))
             await self._scheduler.run(wanted)
             if not any(self._scheduler.result(planned).attempts for planned in wanted):

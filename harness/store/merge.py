@@ -78,7 +78,10 @@ def shared_baseline(shards: Shards) -> Run | None:
     for _, run in shards:  # a pair's reruns were decided by the history that its own shard had
         own = by_pair(run.cells)
         tracks |= {pair: track for pair, track in stored_tracks(run).items() if pair in own}
-    return Run(id=max(names), seed=shards[0][1].seed, review=Review(tracks=list(tracks.values())))
+    # A pooled fall spans the shards, so it comes from the one that had the newest baseline.
+    newest = max((run.review for _, run in shards if run.review), key=lambda review: review.baseline or "")
+    review = Review(tracks=list(tracks.values()), falls=newest.falls, changes=newest.changes)
+    return Run(id=max(names), seed=shards[0][1].seed, review=review)
 
 
 def copy_cells(shards: Shards, merged: Run, output: Output) -> int:

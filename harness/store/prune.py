@@ -116,12 +116,23 @@ def _with_what_they_use(output: Output, survey: _Survey, staying: set[str]) -> d
 
 
 def _runs_of_open_regressions(run: Run) -> set[str]:
-    """Return, for each regression that stands, the last run that passed, the one that confirmed it, and the latest."""
+    """Return, for each regression that stands, the last run that passed, the one that confirmed it, and the latest.
+
+    For a pooled fall they are the last run before it, those from its start to its confirming, and the latest.
+    """
     runs: set[str] = set()
     for track in run.review.tracks if run.review else []:
         if track.since:
             passed = [entry.run for entry in track.history if entry.run < track.since and "P" in entry.marks]
             runs.update([*passed[-1:], track.since, track.history[-1].run])
+    falls = [fall for fall in run.review.falls if not fall.ended] if run.review else []
+    for fall in falls:
+        runs.update(fall.runs)
+    confirmed = {fall.confirmed for fall in falls}
+    for track in run.review.tracks if run.review and falls else []:
+        if track.history[-1].fall in confirmed:
+            well = [entry.run for entry in track.history if entry.fall is None]
+            runs.update([*well[-1:], track.history[-1].run])
     return runs
 
 

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, RootModel
 
-from harness.analysis.history import Pair
 from harness.analysis.rules import TASK_METRICS, Rules, Threshold
 from harness.contract.results import COMPLETION
+from harness.contract.review import EVERY
 from harness.errors import UsageError, unknown
 from harness.store.files import read_model, read_text
 from harness.suite.load import load_experiments, load_suite
@@ -28,11 +28,19 @@ class Acceptance(BaseModel):
     model: str
     task: str
     reason: str
+    confirmed: str | None = None  # the run that confirmed a pooled fall, so that no other is accepted
 
 
 def load_rules(suite_folder: Path) -> Rules:
     """Read the two files of rules in a suite's folder. Either may be absent. Raises `UsageError` for a bad one."""
-    return Rules(_load_thresholds(suite_folder / "thresholds.json"), _load_accepted(suite_folder / "accepted.json"))
+    thresholds = _load_thresholds(suite_folder / "thresholds.json")
+    pairs, falls = {}, {}
+    for entry in _load_accepted(suite_folder / "accepted.json"):
+        if EVERY in (entry.model, entry.task):
+            falls[entry.model, entry.task, entry.confirmed] = entry.reason
+        else:
+            pairs[entry.model, entry.task.lower()] = entry.reason
+    return Rules(thresholds, pairs, falls)
 
 
 def _load_thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
@@ -61,11 +69,17 @@ def _load_thresholds(path: Path) -> dict[str, dict[str, Threshold]]:
     return suites
 
 
-def _load_accepted(path: Path) -> dict[Pair, str]:
+def _load_accepted(path: Path) -> list[Acceptance]:
     if not path.exists():
-        return {}
+        return []
     entries = _read_json(path, RootModel[list[Acceptance]], _ACCEPTED)
-    return {(entry.model, entry.task.lower()): entry.reason for entry in entries}
+    for entry in entries:
+        if entry.confirmed and EVERY not in (entry.model, entry.task):
+            raise UsageError(
+                f'{path}: "confirmed" is for a pooled fall, whose model or task is "{EVERY}". '
+                f"Remove it from the entry for {one_line(entry.model)} on {one_line(entry.task)}."
+            )
+    return entries
 
 
 def _read_json(path: Path, shape: type[RootModel[T]], what: str) -> T:

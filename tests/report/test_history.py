@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.analysis.history import KEPT_HEALTHY, KEPT_REGRESSED
+from harness.analysis.evidence import evidence_of_fall
+from harness.analysis.history import KEPT_HEALTHY, KEPT_OLDER, KEPT_REGRESSED
 from harness.analysis.reruns import wanted_reruns
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
@@ -14,7 +15,6 @@ from harness.analysis.stats import Tally, chance_of_fall, interval, pass_hat_k
 from harness.analysis.verdicts import MAX_RERUNS
 from harness.contract.results import Run
 from harness.report.summary import Summary
-from scripts.simulate_nights import PAIRS, SETTLED, caught, evenly, quiet_nights
 from tests.report.runs import finish, kinds, make_cell, make_run, night
 
 ALWAYS = "F" * 30
@@ -125,6 +125,34 @@ def test_history_is_bounded_and_a_long_regression_never_becomes_normal(good):
     assert run.review.failed
 
 
+def test_sixty_runs_are_compared_with_though_only_the_last_are_stored_whole():
+    run = None
+    for letters in ["FF"] * 3 + ["P"] * (KEPT_HEALTHY + KEPT_OLDER - 1):
+        run = night({"a": letters}, run)
+    stored = Run.model_validate_json(run.model_dump_json())
+    assert len(stored.review.tracks[0].history) == KEPT_HEALTHY
+    assert "against 59 of 61 before" in night({"a": "F"}, stored, ALWAYS).review.findings[0].detail
+
+
+def test_a_partial_fall_adds_up_over_runs_and_one_pass_does_not_end_it():
+    run, seen = night({"a": "P" * 38 + "FF"}), []
+    for letters in ("FP" * 8, "PF" * 8, "FP" * 8, "FP" * 8):
+        run = night({"a": letters[0]}, run, letters[1:])
+        seen += kinds(run)
+    assert seen[0] == "flaky" and seen[-1] == "regression"
+    assert kinds(night({"a": "P"}, run)) == kinds(night({"a": "P"}, run, "FP" * 8)) == ["regression"]
+    mended = night({"a": "P"}, run, "P" * 15)
+    assert kinds(mended) == ["fixed"]
+    # The runs of the fall are no part of what it is compared with afterwards.
+    well = len(mended.all_cells)
+    assert f"against {38 + well} of {40 + well} before" in night({"a": "F"}, mended, ALWAYS).review.findings[0].detail
+
+
+def test_one_miss_after_a_spotless_history_costs_few_reruns():
+    run = night({"a": "F"}, night({"a": "P" * 30}), "P" * 15)
+    assert len(run.reruns) == 4 and not night({"a": "P"}, run, "P" * 15).reruns
+
+
 @pytest.mark.parametrize("run_between", [False, True])
 def test_a_resumed_run_is_never_its_own_baseline(good, run_between):
     stopped = finish(make_run({"a": {"form": "F", "ask": "I"}}, partial="interrupted"), good)
@@ -187,14 +215,6 @@ def test_reruns_always_end(nights, reruns):
     assert len(run.reruns) <= MAX_RERUNS + 1
 
 
-def test_a_short_simulation_is_quiet_cheap_and_catches_falls():
-    nights = quiet_nights(evenly(0.9, 0.9), SETTLED + 60, "test")[SETTLED:]
-    assert sum(night.new_misses for night in nights) > 8 * len(nights)
-    assert sum(night.alarms for night in nights) <= 0.05 * len(nights)
-    assert sum(night.reruns for night in nights) <= 0.35 * PAIRS * len(nights)
-    assert caught(0.95, 0, SETTLED, ["test"]) >= 0.95
-
-
 def night_by_values(passes, baseline=None, trials=1, seed=0):
     """A run whose cells pass or miss by their values alone: `passes` takes the trial that they were drawn for."""
     run = make_run({"a": "".join("P" if passes(trial) else "F" for trial in range(1, trials + 1))}, seed=seed)
@@ -216,7 +236,7 @@ def test_values_that_were_always_too_hard_are_never_a_regression():
     run = night_by_values(lambda trial: trial != 1, trials=20)
     for _ in range(30):
         run = night_by_values(lambda trial: trial != 1, run)
-        assert kinds(run) == ["flaky"] and [cell.values_trial for cell in run.reruns] == [None]
+        assert kinds(run) == ["flaky"] and {cell.values_trial for cell in run.reruns} == {None}
 
 
 def test_values_of_another_seed_have_not_passed_before(good):
@@ -249,6 +269,21 @@ def test_fishers_test_in_logarithms_agrees_with_whole_numbers(old_passes, old_mi
     ways = sum(comb(passed, few) * comb(missed, drawn - few) for few in range(passes + 1))
     exact = ways / comb(passed + missed, drawn)
     assert chance_of_fall(Tally(old_passes, old_misses), Tally(passes, misses)) == pytest.approx(exact, rel=1e-8)
+
+
+@pytest.mark.parametrize(("old", "new", "missed"), [(5, 14, 14), (30, 12, 7), (8, 3, 5), (0, 4, 2)])
+def test_evidence_averages_one_when_nothing_fell(old, new, missed):
+    """This is what bounds the false alarms: luck gives evidence of 3,000 at most once in 3,000 times."""
+    mean = 0
+    for late in range(max(0, missed - old), min(missed, new) + 1):
+        chance = comb(new, late) * comb(old, missed - late) / comb(old + new, missed)
+        mean += chance * evidence_of_fall(Tally(old - missed + late, missed - late), Tally(new - late, late))
+    assert mean == pytest.approx(1)
+
+
+def test_evidence_matches_a_sum_by_hand_and_takes_thousands_of_trials():
+    assert evidence_of_fall(Tally(1, 0), Tally(0, 1)) == pytest.approx((6 / 4 + 30 / 16 + 4000 / 2001) / 3)
+    assert evidence_of_fall(Tally(5000, 0), Tally(0, 5000)) > 1e100 > 1 > evidence_of_fall(*[Tally(5000, 5000)] * 2)
 
 
 def test_fishers_test_takes_a_hundred_thousand_trials_and_keeps_its_exact_limits():

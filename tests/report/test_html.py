@@ -35,7 +35,7 @@ def test_a_miss_opens_to_its_transcript_with_hostile_text_inert(visit, stored):
     for text in ("Model calls shell", "Refused shell", "<script>window.hacked = 1</script>", "{{ 7 * 7 }}"):
         expect(dialog).to_contain_text(text)
     expect(dialog).to_contain_text(f"conch-eval repro a.form.1 --run {stored.id} --out")
-    expect(dialog.locator(".history li")).to_have_text(["✓✓✓✓✓", "✗ (✗✗✗✗✗✗✗✗✗)"])
+    expect(dialog.locator(".history li")).to_have_text(["✓✓✓✓✓", "✗ (✗✗✗✗✗✗✗✗✗✗✗✗)"])
     expect(page.locator("img")).to_have_js_property("naturalWidth", 320)  # and only this one
     assert page.evaluate("window.hacked") is None
     dialog.get_by_role("button", name="Rerun 2").click()

@@ -53,6 +53,18 @@ def test_the_history_and_an_open_regression_survive(output):
     assert kinds(finish(tonight, find_baseline(output, None, tonight), reruns="F" * 12)) == ["regression"]
 
 
+def test_the_runs_of_a_pooled_fall_survive(output):
+    def tasks(passed, trials=1):
+        return {"m": {f"t{number}": ("P" if number < passed else "F") * trials for number in range(10)}}
+
+    runs = [store(output, night(tasks(10, trials=20)))]
+    for passed in (10, 8, 4, 5, 5):
+        runs.append(store(output, night(tasks(passed), runs[-1])))
+    runs.append(store(output, night({"other": "P"}, runs[-1])))
+    assert runs[-1].review.falls[0].runs == [runs[2].id, runs[3].id]
+    assert prune(output, 0, pytest.fail).removed == [runs[0].id, runs[4].id]
+
+
 def test_runs_that_are_live_unmerged_or_read_by_another_stay(output):
     reused, old_shard, private_shard = store(output), store(output, shard=(1, 2)), store(output, shard=(2, 2))
     scored = store(output, cell={"scores": {"polite": Score(samples=1)}})

@@ -136,7 +136,7 @@ def test_green_means_that_all_is_well(results, tone):
 
 
 def test_a_regression_that_is_still_open_is_not_green():
-    broken = night({"a": "F"}, night({"a": "PPPPP"}), "F" * 9)
+    broken = night({"a": "F"}, night({"a": "PPPPP"}), "F" * 12)
     assert Summary(night({"a": {"ask": "P"}}, broken)).tone == "mixed"
 
 

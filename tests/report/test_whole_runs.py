@@ -45,14 +45,14 @@ def broken_for(number):
 def test_a_break_on_one_input_that_once_passed_is_rerun_on_it_and_confirmed(nightly, tmp_path):
     first = numbers(tmp_path, nightly(trials=14))[0]
     broken = nightly(broken_for(first))
-    assert kinds(broken) == ["regression"] and numbers(tmp_path, broken) == [first] * 4
+    assert kinds(broken) == ["regression"] and numbers(tmp_path, broken) == [first] * 5
 
 
 def test_an_input_that_never_passed_is_rerun_on_fresh_values(nightly, tmp_path):
     [unseen] = numbers(tmp_path, nightly(suite="elsewhere", seed=7))
     nightly(trials=14)
     missed = nightly(broken_for(unseen), seed=7)
-    assert kinds(missed) == ["flaky"] and [cell.values_trial for cell in missed.reruns] == [None]
+    assert kinds(missed) == ["flaky"] and {cell.values_trial for cell in missed.reruns} == {None}
 
 
 def test_two_suites_with_one_task_id_share_no_history(nightly, tmp_path):

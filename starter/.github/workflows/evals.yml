@@ -87,7 +87,8 @@ jobs:
           IMAGES: ${{ inputs.images == true }}
         run: |
           wanted=$(jq --argjson asked "$IMAGES" '
-            .id as $run | .image != null and ($asked or any(.review.tracks[]?; .since == $run))' .evals/latest.json)
+            .id as $run | .image != null
+              and ($asked or any(.review.tracks[]?.since, .review.falls[]?.confirmed; . == $run))' .evals/latest.json)
           if [[ $wanted == true ]]; then
             conch-eval build --suite . --run latest --save "$RUNNER_TEMP/images.tar"
           fi
