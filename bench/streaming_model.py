@@ -43,13 +43,17 @@ async def serve(tokens_an_event: int) -> None:
 
 
 async def _stream_reply(writer: asyncio.StreamWriter, request: Json, words: bytes, tokens_an_event: int) -> None:
-    """Send each event at its own time, counted from the request, so that a late one does not delay the rest."""
+    """Send each event at its own time, counted from the request, and with it any other that is overdue."""
     loop = asyncio.get_running_loop()
     first_token = loop.time() + FIRST_TOKEN_SECONDS
     writer.write(_STREAM_HEAD + _event({"role": "assistant", "content": ""}))
-    for tokens in range(tokens_an_event, TOKENS + 1, tokens_an_event):
-        await asyncio.sleep(first_token + tokens / TOKENS_A_SECOND - loop.time())
-        writer.write(words)
+    events, seconds_an_event = TOKENS // tokens_an_event, tokens_an_event / TOKENS_A_SECOND
+    sent = 0
+    while sent < events:
+        await asyncio.sleep(first_token + (sent + 1) * seconds_an_event - loop.time())
+        due = min(events, max(sent + 1, int((loop.time() - first_token) / seconds_an_event)))
+        writer.write(words * (due - sent))
+        sent = due
     writer.write(b"".join(_last_events(request)) + _http_chunk("data: [DONE]\n\n") + b"0\r\n\r\n")
 
 

@@ -49,7 +49,7 @@ class Pipes:
 
 class InProcessContainer:
     def __init__(self, described):
-        self.stream, self.events = Pipes(), []
+        self.stream, self.events, self.stopped = Pipes(), [], False
         self._environment = described.environment
         self._numbers = itertools.count(1)
         self._driver = asyncio.create_task(self._drive())
@@ -59,6 +59,7 @@ class InProcessContainer:
         self._driver.cancel()
 
     async def stop(self, *, ended):
+        self.stopped = True
         self._driver.cancel()
         await asyncio.wait([self._driver])
         return Exit(137 if self._driver.cancelled() else self._driver.result() or 0, out_of_memory=False)
@@ -140,7 +141,7 @@ class InProcessBackend:
         container = InProcessContainer(described)
         self.running.add(container)
         self.started += 1
-        self.most_at_once = max(self.most_at_once, len(self.running))
+        self.most_at_once = max(self.most_at_once, sum(not one.stopped for one in self.running))
         try:
             self._on_start(container)
             yield container

@@ -136,7 +136,7 @@ class RelayServer:
             while not self._outbox.empty():
                 frames.append(self._outbox.get_nowait())
             self._unsent_tunnel_frames = 0
-            await self._stream.write(b"".join(frame.encode() for frame in frames))
+            await self._stream.write(b"".join(map(Frame.encode, frames)))
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -72,11 +73,13 @@ async def run_cell(
     *,
     in_thread: Callable[..., Awaitable[Any]] = asyncio.to_thread,
     examine: Callable[[Container], Awaitable[None]] | None = None,
+    removals: AsyncExitStack | None = None,
 ) -> Cell:
     """Run one attempt of a cell, store its files in `folder`, and return the cell with its verdict.
 
     A fault is a verdict too, so this raises none. `in_thread` runs the suite's own code, which may be slow. The audit
-    passes `examine`, which is given the container between its end and its removal.
+    passes `examine`, which is given the container between its end and its removal. The scheduler passes `removals`,
+    which may take over the stopped container, so that the next cell need not wait while the engine removes it.
     """
     # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
     spec = setup.spec
@@ -100,7 +103,8 @@ async def run_cell(
         (folder / SPEC).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
         try:
             # Start the container. It is removed however the block ends.
-            async with context.backend.start(container_for(setup, grants)) as container:
+            async with AsyncExitStack() as removal:
+                container = await removal.enter_async_context(context.backend.start(container_for(setup, grants)))
                 # A task's environment starts beside it, and `after` runs there, when the driver says that it is time.
                 if spec.environment and result.proxy:
                     result.environment = EnvironmentSession(
@@ -112,6 +116,8 @@ async def run_cell(
                 await collect(container, result)
                 if examine:
                     await examine(container)
+                if removals and not spec.script.needs_workspace:  # a container for `after` may need its room
+                    removals.push_async_exit(removal.pop_all())
         except Fault as fault:
             result.fault = result.fault or fault.outcome
         # The files are untrusted. Keys are removed from them before anything reads or stores them.

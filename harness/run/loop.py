@@ -1,6 +1,7 @@
 """Provides the event loop that cells run in, which Ctrl-C and SIGTERM wind down rather than break."""
 
 import asyncio
+import gc
 import resource
 import signal
 import threading
@@ -13,16 +14,28 @@ T = TypeVar("T")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _THREADS = 4096  # each is started only when it is needed
 _OPEN_FILES = 10_240  # the most that macOS grants
+_NEW_OBJECTS = 10_000  # before the collector runs. At Python's 700, it keeps going through hundreds of live cells.
 
 
 @contextmanager
 def event_loop() -> Iterator[asyncio.Runner]:
     """Open an event loop with room for the threads and sockets of each cell."""
     _allow_more_open_files()
-    with asyncio.Runner() as runner:
+    with _fewer_collections(), asyncio.Runner() as runner:
         # Over TLS or SSH each running cell keeps a thread waiting on its socket, so the default few would deadlock.
         runner.get_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
         yield runner
+
+
+@contextmanager
+def _fewer_collections() -> Iterator[None]:
+    before = gc.get_threshold()
+    if before[0]:  # 0 means that the caller has switched it off
+        gc.set_threshold(max(before[0], _NEW_OBJECTS), *before[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def _allow_more_open_files() -> None:

@@ -41,6 +41,7 @@ class _Slot:
     """Holds one cell's place among those that run at once."""
 
     def __init__(self, limits: Sequence[asyncio.Semaphore]) -> None:
+        self.removals = contextlib.AsyncExitStack()  # of its container, once that has stopped
         self._limits = limits
         self._held: list[asyncio.Semaphore] = []
 
@@ -52,6 +53,11 @@ class _Slot:
     def give_up(self) -> None:
         while self._held:
             self._held.pop().release()
+
+    async def remove_container(self) -> None:
+        """Remove the stopped container, if there is one. One that stays is found by its label when the run ends."""
+        with contextlib.suppress(Exception):  # the cell has its verdict, and the others must not lose theirs
+            await self.removals.aclose()
 
     async def in_thread(self, function: Callable[..., T], *arguments: object) -> T:
         """Run the suite's code, and let another cell have the place if that is slow."""
@@ -132,12 +138,14 @@ class Scheduler:
                 self._progress.started(planned.id)
                 cell = await self._attempt(planned, slot)
                 while _may_try_again(cell) and not self.stopped and not self._reason_not_to_start(planned):
+                    await slot.remove_container()
                     cell = await self._attempt(planned, slot)
             self._progress.finished(self._cells[planned.id])
         finally:
             slot.give_up()
             if planned.model.forwarder:
                 planned.model.forwarder.key_accepted.set()
+            await slot.remove_container()  # the result is journalled, and the next cell is on its way
 
     async def _attempt(self, planned: PlannedCell, slot: _Slot) -> Cell:
         blank = self._blank(planned)
@@ -160,7 +168,9 @@ class Scheduler:
                 setup = await self._recording.serving(planned, setup, redactor, partial(self._reason_to_skip, planned))
             await slot.take()  # a slow script gave its place up
             folder = self._journal.next_attempt_folder(blank)
-            cell = await run_cell(self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread)
+            cell = await run_cell(
+                self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
+            )
         except Fault as fault:
             cell = blank.with_outcome(fault.outcome)
         except Exception as error:  # a bug of ours costs this cell, and not the others or the reports

@@ -1,6 +1,7 @@
 """What a cell costs the controller does not grow with the number of cells."""
 
 import asyncio
+import contextlib
 
 import httpx
 
@@ -32,6 +33,26 @@ def test_a_client_serves_one_request_at_a_time_and_is_kept_for_its_host():
 
     asyncio.run(two_rounds())
     assert hosts_by_client == [["a", "a"], ["a", "a"], ["b", "b"]]
+
+
+def test_the_next_cell_starts_while_the_last_container_is_being_removed(tmp_path):
+    journalled, started_by_removal = [], []
+
+    class SlowToRemove(InProcessBackend):
+        @contextlib.asynccontextmanager
+        async def start(self, described):
+            journalled.append(sum(path.read_text().count("\n") for path in tmp_path.glob("out/runs/*/journal.jsonl")))
+            async with super().start(described) as container:
+                yield container
+                async with asyncio.timeout(30):
+                    while self.started < 2:
+                        await asyncio.sleep(0.01)
+                started_by_removal.append(self.started)
+
+    suite, backend = write_suite(tmp_path / "suite", tasks={"locker": LOCKER}), SlowToRemove()
+    run = run_in_process(tmp_path / "out", backend=backend, suite=suite, models=("reference",), trials=2, jobs=1)
+    assert [cell.status for cell in run.cells] == ["pass", "pass"]
+    assert (started_by_removal, backend.most_at_once, journalled) == ([2, 2], 1, [0, 1])
 
 
 def test_cells_that_start_together_share_a_few_workers(tmp_path, monkeypatch):
