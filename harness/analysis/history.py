@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple, TypeVar
 
 from harness.analysis.assessment import Assessment, Assessor, StandingFalls
+from harness.analysis.compact import Compactor, lean
 from harness.analysis.formatting import image_changed, model_id_changed
 from harness.analysis.pools import Changes, describe_fall
 from harness.analysis.verdicts import REGRESSED, marks_of
@@ -192,7 +193,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             runs_in_fall[pair] = min(len(falls[-1].runs) - 1, len(member.past.recent))
     standing = StandingFalls([fall for fall in falls if not fall.ended], run.controls)
 
-    tracks = dict(before.tracks)
+    tracks, compactor = dict(before.tracks), Compactor()
     for pair, judgement in assessment.judgements.items():
         model, task = pair
         old = before.tracks.get(pair)
@@ -211,8 +212,8 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
         runs_back = max(runs_in_fall.get(pair, 0), judgement.runs_back if verdict in REGRESSED else 0)
         for place in range(len(history) - runs_back, len(history)):
             history[place] = _in_fall(history[place], run.id)
-        history, older = _bounded([*history, entry], old.older if old else "", standing.levels(pair))
-        tracks[pair] = Track(
+        history, older = _bounded([*history, compactor.shared(entry)], old.older if old else "", standing.levels(pair))
+        track = Track(
             model=model,
             task=task,
             history=history,
@@ -225,6 +226,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             cost_usd=_median_cost(passes),
             seconds=median(cell.seconds for cell in passes) if passes else None,
         )
+        tracks[pair] = lean(track)
     return History(tracks, falls, _of_kept_runs(changes, tracks)), assessment
 
 

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent_within
-from harness.analysis.history import Pair, by_pair, is_whole, spelt_as_in
+from harness.analysis.history import Pair, by_pair, history_before, spelt_as_in
 from harness.analysis.rates import tallies_interval
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, Run
+from harness.contract.review import Review
 from harness.errors import UsageError
 from harness.report.summary import Summary, Table
 
@@ -22,12 +23,12 @@ class EarlierRun(NamedTuple):
     def of(cls, run: Run) -> "EarlierRun":
         """Count a run's results, and let go of the cells that a review would not read."""
         tallies = {pair: Tally.of(cells) for pair, cells in by_pair(run.cells).items()}
-        if run.rates or not (run.review and is_whole(run)):
+        if run.rates:  # which are compared cell by cell
             return cls(run, tallies)
-        # Its results are in its history. Its cells say only which models it measured, and one of each does that.
+        # With its results in its history, its cells say only which models it measured, and one of each does that.
+        review = history_before(Run(id=f"after-{run.id}"), run).stored_in(Review())
         one_of_each = {cell.model: cell for cell in run.cells if cell.is_evidence}
-        review = run.review.model_copy(update={"findings": []})
-        kept = {"cells": list(one_of_each.values()), "reruns": [], "review": review}
+        kept = {"cells": list(one_of_each.values()), "reruns": [], "review": review, "partial": None, "shard": None}
         return cls(run.model_copy(update=kept), tallies)
 
 

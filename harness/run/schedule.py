@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Protocol, TypeVar
 
+from harness.analysis.compact import Compactor
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
 from harness.run.cell import RunContext, run_cell
@@ -89,6 +90,7 @@ class Scheduler:
         self._jobs = asyncio.Semaphore(jobs)
         self._progress = progress
         self._recording = recording
+        self._compactor = Compactor()  # every cell is held until the reports are written
         self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
         self._begun_models: set[str] = set()
@@ -197,7 +199,7 @@ class Scheduler:
     def _keep(self, cell: Cell) -> Cell:
         """Journal a result, and act on what its cause says of the other cells."""
         cell = withheld(cell)
-        self._cells[cell.id] = cell
+        self._cells[cell.id] = self._compactor.compact(cell)
         retry = RULES[cell.cause].retry
         if retry == "stop-model":
             self._stopped_models.setdefault(cell.model, Outcome("model-stopped", f"Not started; see {cell.id}."))

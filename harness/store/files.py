@@ -44,10 +44,18 @@ def append_line(path: Path, entry: BaseModel) -> None:
 
 def read_lines(path: Path, model: type[M]) -> list[M]:
     """Read a JSON Lines file, less a last entry that its writer was killed in the middle of."""
+    return list(each_line(path, model))
+
+
+def each_line(path: Path, model: type[M]) -> Iterator[M]:
+    """Yield the same entries one at a time. A file that is not there has none."""
     try:
-        return [model.model_validate_json(line) for line in path.read_bytes().split(b"\n")[:-1] if line.strip()]
+        with path.open("rb") as file:
+            for line in file:
+                if line.endswith(b"\n") and line.strip():
+                    yield model.model_validate_json(line)
     except FileNotFoundError:
-        return []
+        return
     except ValidationError as error:
         raise UsageError(f"{path} is damaged: {first_problem(error)}. Restore it, or run again.") from None
 

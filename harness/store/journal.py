@@ -4,13 +4,14 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
+from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
 from harness.locks import LOCK, is_held
 from harness.paths import BUNDLED
-from harness.store.files import append_line, read_lines, read_model, write_atomically
+from harness.store.files import append_line, each_line, read_lines, read_model, write_atomically
 from harness.store.layout import Output, load_run
 from harness.store.private import LOCAL, local_folder
 
@@ -46,7 +47,8 @@ class Journal:
         if self._path.exists():
             with self._path.open("r+b") as file:  # a kill may have left half a line
                 file.truncate(file.read().rfind(b"\n") + 1)
-        return {cell.id: cell for cell in read_lines(self._path, Cell)}
+        compactor = Compactor()
+        return {cell.id: compactor.compact(cell) for cell in each_line(self._path, Cell)}
 
     def add(self, cell: Cell) -> None:
         """Record a cell that has just ended."""

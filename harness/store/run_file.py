@@ -5,14 +5,14 @@ At 100,000 cells the file is hundreds of megabytes, and parsing it in one piece 
 
 import json
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel
 
-from harness.contract.results import Cell, Run, Score, TaskInfo
-from harness.contract.review import Finding, HistoryEntry, Review, Track
+from harness.analysis.compact import Compactor
+from harness.contract.results import Cell, Run, TaskInfo
+from harness.contract.review import Finding, Review, Track
 from harness.store.files import read_model
 from harness.store.json_stream import JsonStream
 
@@ -23,40 +23,6 @@ _LONG_LISTS: dict[type[BaseModel], dict[str, type[BaseModel]]] = {
     Run: {"tasks": TaskInfo, "cells": Cell, "reruns": Cell},
     Review: {"findings": Finding, "tracks": Track},
 }
-_SHARED = (HistoryEntry, Score)  # these take few values, and nothing changes one in place
-
-
-class Compactor:
-    """Copies records so that they share their equal parts, which leaves a cell at a third of its size."""
-
-    def __init__(self) -> None:
-        self._texts: dict[str, str] = {}
-        self._records: dict[tuple[type, str], BaseModel] = {}
-
-    def compact(self, record: M) -> M:
-        """Return a record that is equal to this one."""
-        values = {name: self._value(value) for name, value in vars(record).items()}
-        # Left to itself, each record keeps its own set of the fields that were given, which outweighs their values.
-        return record.model_construct(_field_names(type(record)), **values)
-
-    def _value(self, value: Any) -> Any:
-        kind = type(value)
-        if kind is str:
-            return self._texts.setdefault(value, value)
-        if kind is list:
-            return [self._value(item) for item in value]
-        if kind is dict:
-            return {self._value(key): self._value(item) for key, item in value.items()}
-        if kind in _SHARED:
-            return self._records.setdefault((kind, value.model_dump_json()), value)
-        if value is None or kind in (bool, int, float):  # most values, for which the next test is slow
-            return value
-        return self.compact(value) if isinstance(value, BaseModel) else value
-
-
-@cache
-def _field_names(model: type[BaseModel]) -> set[str]:
-    return set(model.model_fields)
 
 
 def read_run(path: Path) -> Run:

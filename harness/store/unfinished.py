@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
+from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run, cell_id
@@ -16,7 +17,6 @@ from harness.locks import LOCK, is_held
 from harness.store.files import first_problem, read_lines, read_model
 from harness.store.journal import JOURNAL, PLAN, StoredPlan
 from harness.store.layout import SPEC, Output
-from harness.store.run_file import Compactor
 
 _NUMBER = re.compile(r"[0-9]{1,9}")
 

@@ -103,3 +103,15 @@ def test_a_comparison_finds_the_same_without_the_earlier_runs_cells(fields, revi
     whole = review(after, before, Rules())
     assert whole.failed and any("dropped" in warning for warning in whole.warnings)
     assert review(after, EarlierRun.of(before).baseline, Rules()) == whole
+
+
+def test_a_comparison_keeps_a_pooled_fall_that_stands_and_forgets_one_that_ended():
+    def run_of(letters):
+        return make_run({"a": {f"task-{number}": letters for number in range(12)}})
+
+    runs = [finish(run_of("PPPPPPP"))]
+    for letters in ("FFFFFFP", "FFFFFFP", "PPPPPPP", "PPPPPPP"):
+        later = run_of(letters)
+        assert review(later, EarlierRun.of(runs[-1]).baseline, Rules()) == finish(later, runs[-1]).review
+        runs.append(later)
+    assert [len(run.review.falls) for run in runs] == [0, 1, 1, 1, 0]
