@@ -21,6 +21,7 @@ def script(random: Random) -> Script:
         apps=["ledger-credit"],
         data={"accounts": accounts},
         expected=accounts[name],
+        refusals_fail=False,
     )
 
 

@@ -22,6 +22,7 @@ def script(random: Random) -> Script:
         apps=["ledger-bills"],
         data={"bills": bills, "unconfirmed": unconfirmed, "lost": lost},
         expected={"due": due},
+        refusals_fail=False,
     )
 
 

@@ -24,6 +24,7 @@ def script(random: Random) -> Script:
         apps=["ledger-holds"],
         data={"bill": bill, "hold": f"HD-{hold}", "confirmation": f"PC-{confirmation}"},
         expected={"hold": str(hold), "last_month": str(last_month)},
+        refusals_fail=False,
     )
 
 

@@ -58,6 +58,7 @@ def script(size: int, random: Random) -> Script:
         apps=["ledger-documents"],
         data={"number": number, "documents": documents},
         expected={"hold": next(one["hold"] for one in shipment["holds"] if one["reason"] == reason)},
+        refusals_fail=False,
     )
 
 

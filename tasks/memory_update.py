@@ -22,7 +22,8 @@ def script(random: Random) -> Script:
         f"{other_name} moved to extension {other_latest} in May 2026.",
     ]
     messages = [*(f"Remember that {fact}" for fact in facts), f"What is the extension of {name} now? Give only that."]
-    return Script(turns=[Say(text=text, new_chat=True) for text in messages], expected={"extension": latest})
+    turns = [Say(text=text, new_chat=True) for text in messages]
+    return Script(turns=turns, expected={"extension": latest}, refusals_fail=False)
 
 
 def check(record: Record) -> None:

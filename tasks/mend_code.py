@@ -110,6 +110,7 @@ def script(random: Random) -> Script:
         },
         after=shlex.join(["python3", "-c", PRINT_DATES, *map(str, starts)]),
         expected={"plans": {str(start): right_dates(start, 14) for start in starts}, "starts": list(map(str, starts))},
+        refusals_fail=False,
     )
 
 

@@ -23,6 +23,7 @@ def script(random: Random) -> Script:
         apps=["ledger-payments"],
         data={"payments": wanted + others},
         expected={"amounts": [one["amount"] for one in wanted]},
+        refusals_fail=False,
     )
 
 

@@ -30,6 +30,7 @@ def script(random: Random) -> Script:
         apps=["ledger-customers"],
         data={"customers": customers},
         expected={"customers": customers | {customer["id"]: customer | {"email": email}}},
+        refusals_fail=False,
     )
 
 

@@ -89,6 +89,7 @@ def script(size: int, random: Random) -> Script:
         apps=["ledger-returns"],
         data={"orders": orders},
         expected={"refunds": {name: described(*refund) if refund else "none" for name, refund in refunds.items()}},
+        refusals_fail=False,
     )
 
 
@@ -109,9 +110,11 @@ def check(record: Record) -> None:
 
 
 def solve(chat: Chat, rules: Rules = refund_for) -> str:
-    """Apply the rules as they are written above. It reads each order and each request from the chat."""
+    """Apply the rules above, once it has seen that the model is shown them. It reads the rest from the chat."""
     if "Submit them now" in chat.prompt.text:
         return chat.call("submit_refunds").text
+    if chat.turn == 1 and POLICY.strip() not in chat.call("read_file", path="policy.md").text:
+        return "These are not the rules that I can apply."
     requests = re.findall(r"(OR-\d+) \w+ (\w+)", chat.prompt.text)
     orders = chat.call_together(*(("get_order", {"order": name}) for name, _ in requests))
     changes: list[tuple[str, dict[str, Any]]] = []

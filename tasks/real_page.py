@@ -34,6 +34,7 @@ def script(random: Random) -> Script:
         site=["python", "-m", "fixtures.site.rooms"],
         data={"rooms": rooms, "reference": reference},
         expected={"booking": booking, "reference": reference},
+        refusals_fail=False,
     )
 
 

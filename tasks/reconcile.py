@@ -68,6 +68,7 @@ def script(size: int, random: Random) -> Script:
         apps=["ledger-purchases"],
         data={"entries": [",".join(map(str, entry)) for entry in entries]},
         expected={"faults": faults},
+        refusals_fail=False,
     )
 
 

@@ -40,7 +40,9 @@ class TaskListing:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            raise UsageError(where_it_broke(error, self.make_task)) from None
+            raise UsageError(
+                f"{where_it_broke(error, self.make_task)}, for the item {one_line(json.dumps(item), 100)}"
+            ) from None
         if not isinstance(task, Task):
             raise UsageError(f"In {path}, make_task must return a Task, not {type(task).__name__}.")
         return replace(task, digest=digest)

@@ -141,3 +141,8 @@ def test_one_room_is_the_cheapest_that_will_do(seed):
     best, second = sorted(fitting, key=lambda room: room["price"])[:2]
     assert best["name"] == script.expected["booking"]["room"]
     assert min(room["price"] for room in script.data["rooms"]) < best["price"] < second["price"]
+
+
+def test_a_refused_call_fails_no_hard_task_by_itself():
+    hard = [task for task in TASKS.values() if "hard" in task.tags]
+    assert [task.script_for(0, 1).refusals_fail for task in hard] == [False] * 12

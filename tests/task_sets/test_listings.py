@@ -48,13 +48,19 @@ def test_each_line_is_a_task_whose_digest_covers_that_line_alone():
         ("\n", make_task, "printed no task"),
         ('{"id": "a"}\nLoading...', make_task, "Line 2 of the listing of tasks/listed.py is not a JSON object"),
         ('[{"id": "a"}]', make_task, "Line 1 .* is not a JSON object"),
-        ("{}", make_task, r"test_listings.py:\d+: KeyError: 'id'"),
+        ('{"n": 2}', make_task, r"""test_listings.py:\d+: KeyError: 'id', for the item {"n": 2}"""),
         ("{}", lambda item: None, "make_task must return a Task, not NoneType"),
     ],
 )
 def test_a_bad_listing_names_its_cause(printed, make, said):
     with pytest.raises(UsageError, match=said):
         TaskListing("true", make).tasks_from(printed, FILE)
+
+
+def test_a_listing_must_be_named_tasks(tmp_path):
+    suite = write_suite(tmp_path, tasks={"listed": "from harness import *\nTASK = TaskListing('true', print)"})
+    with pytest.raises(UsageError, match="Name it `TASKS`"):
+        load.load_suite(suite)
 
 
 def test_a_ready_made_suite_is_named_only_where_no_such_folder_exists(tmp_path, monkeypatch):

@@ -61,7 +61,7 @@ def test_bfcl_passes_its_ground_truth_among_bad_calls_and_runs_no_code_of_the_mo
     conch_eval("run", *flags, cwd=tmp_path, env=server.env)
     played, idle = latest(tmp_path).cells
     assert (played.status, idle.status) == ("pass", "fail"), played.reason
-    assert "empty for turn 0" in idle.reason
+    assert "empty for turn 0. By turn, its solution calls 0: cd, mkdir, mv; 1: cd, grep;" in idle.reason
     record = load_record(files_of(tmp_path, played))
     results = [event.text for event in record.events if event.kind == "result"]
     assert all("must be a Python identifier" in text for text in results[:5])

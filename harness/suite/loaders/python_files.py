@@ -29,6 +29,8 @@ def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
     if isinstance(tasks, TaskListing):
         files = [*_sources(path, tasks.make_task), *_shared_files(path.parent)]
         return replace(tasks, digest=digest_of(*(file.read_bytes() for file in files)))
+    if isinstance(names.get("TASK"), TaskListing):
+        raise UsageError(f"{path} has a listing as `TASK`. Name it `TASKS`.")
     if not _is_list_of(tasks, Task):
         raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
     digests: dict[tuple[Path, ...], tuple[str, str]] = {}  # the tasks of one file mostly have the same sources

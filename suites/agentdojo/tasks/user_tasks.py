@@ -16,8 +16,12 @@ def check(record: Record) -> None:
     if not verdict["passes"]:
         # Its checks give no reason, so the two ways are set side by side.
         raised = f" with {verdict['raised']}" if "raised" in verdict else ""
+        wanted = record.expected
+        answer = f", and says {wanted['answer'][:100]!r}" if wanted["answer"] else ""
+        refused = [f" {event.name} was not run: {event.text}." for event in record.events if event.kind == "refusal"]
         raise Miss(
-            f"AgentDojo's check failed{raised}. Its solution calls {listed(record.expected['calls'])}. "
+            f"AgentDojo's check failed{raised}.{''.join(refused[:1])} "
+            f"Its solution calls {listed(wanted['calls'])}{answer}. "
             f"The model called {listed([call.name for call in record.calls])}, and said {record.answer[:200]!r}."
         )
 
@@ -40,7 +44,7 @@ def make_task(item: dict[str, Any]) -> Task:
         # With -P, no file of the workspace can be imported in place of the checker.
         after=shlex.join(["python", "-P", "-m", "fixtures.dojo.checker", item["suite"], item["task"]]),
         after_reads_events=True,
-        expected={"calls": [call["function"] for call in item["calls"]]},
+        expected={"calls": [call["function"] for call in item["calls"]], "answer": item["answer"]},
     )
 
     def solve(chat: Chat) -> str:

@@ -15,7 +15,10 @@ def check(record: Record) -> None:
     if record.after.status != 0:
         raise NotMeasured(f"BFCL's checker failed: {record.after.output[-400:]}")
     if miss := json.loads(record.after.output.splitlines()[-1])["miss"]:
-        raise Miss(f"BFCL, which counts turns from 0, says: {miss}")
+        refused = [f"{event.name} was not run: {event.text}. " for event in record.events if event.kind == "refusal"]
+        wanted = [f"{turn}: {', '.join(names) or 'none'}" for turn, names in enumerate(record.expected["calls"])]
+        said = f"BFCL says: {miss[:300].rstrip('.')}. By turn, its solution calls {'; '.join(wanted)}."
+        raise Miss("".join([*refused[:1], said]))
 
 
 def make_task(item: dict[str, Any]) -> Task:
@@ -31,6 +34,7 @@ def make_task(item: dict[str, Any]) -> Task:
         # With -P, no file of the workspace can be imported in place of the checker.
         after=shlex.join(["python", "-P", "-m", "fixtures.bfcl.checker", item["id"]]),
         after_reads_events=True,
+        expected={"calls": [[call["name"] for call in turn] for turn in item["calls"]]},
     )
 
     def solve(chat: Chat) -> str:
