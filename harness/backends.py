@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from harness.errors import SetupError, UsageError
 from harness.images.build import REPOSITORY
 from harness.images.docker_store import DockerImageStore
-from harness.images.registry import read_image
+from harness.images.registry import RegistryRefusal, read_image
 from harness.images.registry_store import RegistryImageStore
 from harness.images.store import ImageStore
 from harness.sandbox.backend import Backend
@@ -64,6 +64,9 @@ def registry_images(registry: str, say: Callable[[str], None]) -> RegistryImageS
 
 
 def check_registry(registry: str) -> str:
-    """Say that a registry can be read, or raise `SetupError` with the reason."""
-    read_image(f"{registry}/{REPOSITORY}")
+    """Say whether a registry can be read. Raises `SetupError` if it does not answer."""
+    try:
+        read_image(f"{registry}/{REPOSITORY}")
+    except RegistryRefusal:
+        return f"The registry {registry} refuses to be read. Unless nothing has been pushed yet, check `docker login`."
     return f"The registry {registry} answers."

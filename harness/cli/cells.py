@@ -67,6 +67,7 @@ def repro(
     from harness.backends import connect
     from harness.cli.progress import TerminalProgress, plain_console
     from harness.run.repro import ReproRequest, reproduce
+    from harness.run.sandbox import sandbox_for
     from harness.run.suites import whole_suite
     from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
@@ -75,6 +76,7 @@ def repro(
 
     chosen = choose_sandbox(sandbox, namespace, registry)
     run, before = Output(out).find_cell(name, run_id)
+    chosen = sandbox_for(run, chosen, by_default_the_same=False)
     output, console = with_private_records(out, run.id, suite), plain_console()
     loaded = whole_suite(
         suite or stored_suite(output, run), console.print, lambda: connect(runtime, console.print, chosen), image

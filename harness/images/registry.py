@@ -31,6 +31,10 @@ _LOOPBACK = re.compile(r"((.+\.)?localhost|127(\.[0-9]+){3})(:[0-9]+)?")
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
+class RegistryRefusal(SetupError):
+    """Reports that the login may not read a repository. Many registries say that of one that does not exist yet."""
+
+
 def read_image(reference: str) -> PushedImage | None:
     """Look up NAME:TAG or NAME@DIGEST, and return `None` if the registry has no such image.
 
@@ -39,16 +43,18 @@ def read_image(reference: str) -> PushedImage | None:
     parts = _REFERENCE.fullmatch(reference)
     if parts is None:
         raise UsageError(f"{one_line(reference)} is neither a file nor an image's name, such as NAME@sha256:DIGEST.")
+    kind = SetupError
     try:
         with _Repository(parts["name"]) as repository:
             return repository.image(parts["digest"] or parts["tag"] or "latest")
+    except httpx.HTTPStatusError as error:  # whose own words quote the URL, and a redirect's may be signed
+        reason = one_line(f"it answered {error.response.status_code} {error.response.reason_phrase}")
+        kind = RegistryRefusal if error.response.status_code in (401, 403) else SetupError
     except (httpx.HTTPError, httpx.InvalidURL, docker.errors.InvalidRepository) as error:
         reason = one_line(str(error) or type(error).__name__)
     except (ValueError, LookupError, TypeError, AttributeError):
         reason = "its answer does not describe an image"
-    raise SetupError(
-        f"Cannot read {reference} from its registry: {reason.rstrip('.')}. Check the name, and `docker login`."
-    )
+    raise kind(f"Cannot read {reference} from its registry: {reason.rstrip('.')}. Check the name, and `docker login`.")
 
 
 class _Repository:
@@ -112,7 +118,7 @@ class _Repository:
             response = self._client.get(path)
         if response.status_code == 404:
             return None
-        _require_success(response)
+        response.raise_for_status()
         if wanted.startswith("sha256:") and _digest(response.content) != wanted:
             raise httpx.HTTPError("what it sent does not have the digest that was asked for")
         return response.content
@@ -132,15 +138,9 @@ class _Repository:
             response = self._client.post(fields["realm"], data=asked | form)
         else:
             response = self._client.get(fields["realm"], params=asked, auth=login)
-        _require_success(response)
+        response.raise_for_status()
         answer = response.json()
         self._client.headers["Authorization"] = f"Bearer {answer.get('token') or answer['access_token']}"
-
-
-def _require_success(response: httpx.Response) -> None:
-    """Raise an error that does not quote the URL, since a redirect's may be signed."""
-    if not response.is_success:
-        raise httpx.HTTPError(f"it answered {response.status_code} {response.reason_phrase}")
 
 
 def _for_this_machine(manifests: list[Json]) -> Json:

@@ -9,13 +9,13 @@ from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
 from harness.images.context import read_build_folder
 from harness.images.docker_store import DockerImageStore
-from harness.images.registry import read_image
+from harness.images.registry import RegistryRefusal, read_image
 from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
 from harness.sandbox.docker.engine import DockerEngine
 from harness.sandbox.pushed import PushedImage
 from harness.suite.load import Suite
 
-_ID = re.compile(r"sha256:([0-9a-f]{64})")
+_ID = re.compile(r"sha256:[0-9a-f]{64}")
 
 
 class RegistryImageStore:
@@ -75,7 +75,7 @@ class RegistryImageStore:
             return image
         raise SetupError(
             f"The image {reference} is not in {self._repository or 'a registry'}, nor on a local Docker engine. "
-            "Name it as NAME@sha256:DIGEST, or push it with `conch-eval build --registry HOST/PREFIX`."
+            "Check `docker login`, name it as NAME@sha256:DIGEST, or push it with `conch-eval build --registry`."
         )
 
     def find_cell_image(self, reference: str) -> str:
@@ -119,8 +119,10 @@ class RegistryImageStore:
 
     def _named_image(self, name: str) -> str:
         """Find a user's image. As on Docker, a tag on the local engine comes before the registry's."""
-        local = None if "@" in name else self._on_the_engine(name)
-        image = self._push(local) if local else self._in_a_registry(name) or self._read(name) or self.find(name)
+        if "@" in name or _ID.fullmatch(name) or self._on_the_engine(name):
+            image = self.find(name)
+        else:
+            image = self._read(name) or self.find(name)
         require_no_volume(name, self._images[image].volumes)
         return image
 
@@ -130,19 +132,27 @@ class RegistryImageStore:
             return reference
         if "@" in reference:
             return self._read(reference)
-        if not (hashed := _ID.fullmatch(reference)):
+        if not _ID.fullmatch(reference):
             return None
-        if self._repository and (image := read_image(f"{self._repository}:{hashed[1]}")):
-            # Anyone who may push can move a tag. The containerd image store's id is a manifest's digest.
-            if reference != image.id:
-                image = read_image(f"{self._repository}@{reference}")
-            if image:
-                self._images[reference] = image
-                return reference
-        if reference in self._recorded and (image := read_image(self._recorded[reference])):
-            self._images[reference] = image
-            return reference
-        return None
+        image = self._tagged_with(reference)
+        if image is None and reference in self._recorded:
+            image = read_image(self._recorded[reference])
+        if image is None:
+            return None
+        self._images[reference] = image
+        return reference
+
+    def _tagged_with(self, image_id: str) -> PushedImage | None:
+        if not self._repository:
+            return None
+        try:
+            image = read_image(f"{self._repository}:{image_id.removeprefix('sha256:')}")
+        except RegistryRefusal:  # a push says whether the login is at fault
+            return None
+        # Anyone who may push can move a tag. The containerd image store's id is a manifest's digest.
+        if image and image.id != image_id:
+            return read_image(f"{self._repository}@{image_id}")
+        return image
 
     def _read(self, reference: str) -> str | None:
         image = read_image(reference)

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from harness.backends import check_registry
 from harness.errors import SetupError, UsageError
 from harness.images.context import read_build_folder
 from harness.images.registry import read_image
@@ -41,6 +42,12 @@ def test_a_private_registry_gets_the_credentials_of_docker_login(registry, tmp_p
         read_image(f"{registry.host}/cell")
     (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.host: {"auth": login}}}))
     assert read_image(f"{registry.host}/cell").id == image_id
+
+
+def test_a_repository_that_is_hidden_until_its_first_push_only_lacks_the_image(registry):
+    registry.login = "Basic another"
+    assert not store_on(registry).has(f"sha256:{'a' * 64}")
+    assert "Unless nothing has been pushed yet" in check_registry(registry.host)
 
 
 def test_an_id_is_never_answered_with_another_image(registry):

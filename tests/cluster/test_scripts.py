@@ -1,4 +1,4 @@
-"""The line that starts a command in a pod, read by this machine's own /bin/sh."""
+"""The scripts of a pod, run by this machine's own /bin/sh."""
 
 import subprocess
 
@@ -19,3 +19,9 @@ def test_text_stays_text_and_the_rest_of_stdin_is_the_commands(argument, value):
     line = scripts.launch([*SHOW, argument], scripts.IN_PLACE, variables={"VALUE": value}, **limits)
     done = subprocess.run(scripts.FROM_STDIN, input=line + b"rest\n\0", capture_output=True)
     assert (done.stdout, done.stderr) == (f"{argument}|{value}|rest\n\0".encode(), b"")
+
+
+def test_a_container_whose_lease_is_never_renewed_ends():
+    briefly = scripts.WAIT.replace(f"sleep {scripts.LEASE_SECONDS}", "sleep 0.1")
+    assert briefly != scripts.WAIT
+    assert subprocess.run(["/bin/sh", "-c", briefly], timeout=120).returncode == 0
