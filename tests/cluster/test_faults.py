@@ -73,7 +73,7 @@ FAULTS = {
     "evicted": ([RUNNING, RUNNING, EVICTED], "pod-lost", "cell", "evicted: The node was low on resource: memory."),
     "preempted": ([RUNNING, disrupted("PreemptionByScheduler")], "pod-lost", "cell", "was preempted: Make way."),
     "drained": ([RUNNING, disrupted("EvictionByEvictionAPI")], "pod-lost", "cell", "was evicted: Make way."),
-    "disk": ([RUNNING, OVER_DISK], "broke-limit", "never", "`disk_mb`"),
+    "disk": ([RUNNING, OVER_DISK], "broke-limit", "never", "its limit of 1 MiB (`disk_mb`)"),
     "memory": ([RUNNING, state(terminated={"reason": "OOMKilled"})], "out-of-memory", "never", "limit is 1024 MiB"),
     "dropped": ([RUNNING, state(terminated={"exitCode": 0})], "stream-dropped", "cell", "container not found"),
 }
@@ -82,7 +82,8 @@ FAULTS = {
 @pytest.mark.parametrize(("statuses", "cause", "retry", "said"), FAULTS.values(), ids=FAULTS)
 def test_each_fault_is_an_error_with_its_cause(api, tmp_path, statuses, cause, retry, said):
     api.becomes = in_turn(*statuses)
-    outcome = outcome_of_a_start(tmp_path)
+    environment = EnvironmentContainerSpec("image", {}, 64 << 20, 1, 1 << 20)
+    outcome = outcome_of_a_start(tmp_path, ContainerSpec("image", environments=[environment]))
     assert (outcome.cause, outcome.rule.status, outcome.rule.retry) == (cause, "error", retry)
     assert said in outcome.reason
     assert (len(api.created), api.pods) == (1, {})

@@ -142,8 +142,8 @@ def _sealed(name: str, image: PushedImage, cpu_request: str) -> Json:
         },
         "resources": {
             # A cell mostly waits on its model, so it asks for little CPU time.
-            "requests": {"cpu": cpu_request, "memory": str(MEMORY_BYTES)},
-            "limits": {"cpu": str(MAX_CPUS), "memory": str(MEMORY_BYTES)},
+            "requests": {"cpu": cpu_request, "memory": _quantity(MEMORY_BYTES)},
+            "limits": {"cpu": str(MAX_CPUS), "memory": _quantity(MEMORY_BYTES)},
         },
         "volumeMounts": [],
     }
@@ -151,7 +151,7 @@ def _sealed(name: str, image: PushedImage, cpu_request: str) -> Json:
 
 def _environment(name: str, image: PushedImage, spec: EnvironmentContainerSpec) -> Json:
     """Return a cell's settings, loosened as far as a task's own container needs."""
-    millicores, memory = round(spec.cpus * 1000), str(spec.memory_bytes)
+    millicores, memory = round(spec.cpus * 1000), _quantity(spec.memory_bytes)
     loosened = {
         "terminationMessagePath": "/dev/termination-log",
         "securityContext": {
@@ -162,7 +162,7 @@ def _environment(name: str, image: PushedImage, spec: EnvironmentContainerSpec) 
         },
         "resources": {
             "requests": {"cpu": f"{min(100, millicores)}m", "memory": memory, "ephemeral-storage": "1Mi"},
-            "limits": {"cpu": f"{millicores}m", "memory": memory, "ephemeral-storage": str(spec.max_file_bytes)},
+            "limits": {"cpu": f"{millicores}m", "memory": memory, "ephemeral-storage": _quantity(spec.max_file_bytes)},
         },
     }
     return _sealed(name, image, cpu_request="100m") | loosened
@@ -170,4 +170,8 @@ def _environment(name: str, image: PushedImage, spec: EnvironmentContainerSpec) 
 
 def _in_memory(name: str, size: int) -> Json:
     """Return a volume that stops at its size. One on disk does not."""
-    return {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": str(size)}}
+    return {"name": name, "emptyDir": {"medium": "Memory", "sizeLimit": _quantity(size)}}
+
+
+def _quantity(size: int) -> str:
+    return f"{size >> 20}Mi"

@@ -1,5 +1,7 @@
 """Reads from a pod's status whether it has started, and what has gone wrong with it."""
 
+import re
+
 from harness.contract.outcomes import Fault
 from harness.sandbox.kubernetes.api import Json
 from harness.sandbox.kubernetes.manifest import AGENT, CELL
@@ -57,7 +59,11 @@ def loss(pod: Json | None) -> Fault | None:
     status, disruption = _status(pod), _condition(pod, "DisruptionTarget")
     said = _sentence(status.get("message") or disruption.get("message") or "no reason was given")
     if status.get("reason") == "Evicted" and "ephemeral" in said.lower() and "limit" in said:
-        return Fault("broke-limit", f"The environment wrote more than its limit (`disk_mb`): {said}.")
+        limited = [one for one in pod["spec"]["containers"] if one["name"] not in (CELL, AGENT)]
+        named = [one for one in limited if one["name"] in said] or limited
+        if named:
+            limit = _limit(named[0], "ephemeral-storage")
+            return Fault("broke-limit", f"The environment wrote more than its limit of {limit} (`disk_mb`).")
     if status.get("reason") == "DeadlineExceeded":
         return Fault("hung", f"The cell's pod passed its deadline: {said}.")
     if status.get("reason") == "Evicted":
@@ -93,10 +99,14 @@ def out_of_memory(pod: Json, container: str) -> Fault | None:
     """Return the fault of a container that the kernel has killed whole, as it does with cgroup v2."""
     if (_ending(pod, container) or {}).get("reason") != "OOMKilled":
         return None
-    limit = next(one["resources"]["limits"]["memory"] for one in pod["spec"]["containers"] if one["name"] == container)
-    shown = f"{int(limit) >> 20} MiB" if limit.isdecimal() else limit
+    limit = next(_limit(one, "memory") for one in pod["spec"]["containers"] if one["name"] == container)
     what = container if container in (CELL, AGENT) else "environment"
-    return Fault("out-of-memory", f"The {what} ran out of memory; its limit is {shown}.")
+    return Fault("out-of-memory", f"The {what} ran out of memory; its limit is {limit}.")
+
+
+def _limit(container: Json, resource: str) -> str:
+    """Write a limit such as 64Mi as 64 MiB."""
+    return re.sub(r"([MGT]i)$", r" \1B", container["resources"]["limits"][resource])
 
 
 def _ending(pod: Json, container: str) -> Json | None:
