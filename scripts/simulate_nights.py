@@ -177,23 +177,23 @@ class Tables:
     def targets(self) -> Iterator[str]:
         """Yield the rows for independent pairs."""
         steady, uneven, strong, weak = evenly(0.9, 0.9), evenly(0.3, 1), evenly(0.95, 0.95), evenly(0.7, 0.7)
-        histories = self._histories("steady", steady, 25)
-        nights = quiet_nights(steady, histories, 60)
-        uneven_nights = quiet_nights(uneven, self._histories("uneven", uneven, 15), 60)
+        histories = self._histories("steady", steady, 20)
+        nights = quiet_nights(steady, histories, 40)
+        uneven_nights = quiet_nights(uneven, self._histories("uneven", uneven, 10), 60)
         yield "| Independent pairs | Measured | Target |\n|---|---|---|"
         yield f"| False alarms a night, every pair at 90% | {_alarms(nights)} | at most 0.03 |"
         yield f"| False alarms a night, pairs from 30% to 100% | {_alarms(uneven_nights)} | at most 0.04 |"
         yield f"| Extra cells, every pair at 90% | {_extra(nights)} | at most 40% |"
         yield f"| Extra cells, pairs from 30% to 100% | {_extra(uneven_nights)} | |"
         yield f"| New misses a night, every pair at 90% | {fmean(night.new_misses for night in nights):.1f} | |"
-        share = self._caught(weak, self._histories("weak", weak, 2), 200, one_pair, 0, 3)
+        share = self._caught(weak, self._histories("weak", weak, 1), 110, one_pair, 0, 3)
         yield f"| One pair falls from 70% to 0, caught by night 3 | {share} | 98% |"
-        strong_histories = self._histories("strong", strong, 6)
-        share = self._caught(strong, strong_histories, 600, one_pair, 0.2, 3)
+        strong_histories = self._histories("strong", strong, 4)
+        share = self._caught(strong, strong_histories, 300, one_pair, 0.2, 3)
         yield f"| One pair falls from 95% to 20%, caught by night 3 | {share} | 95% |"
-        share = self._caught(strong, strong_histories, 600, one_pair, 0.5, 7)
+        share = self._caught(strong, strong_histories, 400, one_pair, 0.5, 7)
         yield f"| One pair falls from 95% to 50%, caught by night 7 | {share} | 85% |"
-        share = self._caught(steady, histories, 250, one_model, 0.6, 3)
+        share = self._caught(steady, histories, 200, one_model, 0.6, 3)
         yield f"| One model falls from 90% to 60% on its 11 tasks, caught by night 3 | {share} | 95% |"
         share = self._caught(steady, histories, 200, every_pair, 0.75, 1)
         yield f"| Every pair falls from 90% to 75%, caught on the first night | {share} | 95% |"
@@ -223,7 +223,7 @@ class Tables:
         """Yield the rows for a history that has just begun."""
         steady, strong = evenly(0.9, 0.9), evenly(0.95, 0.95)
         yield "| A short history | Measured |\n|---|---|"
-        nights = quiet_nights(steady, self._histories("start", steady, 30, nights=0), 10)
+        nights = quiet_nights(steady, self._histories("start", steady, 20, nights=0), 10)
         yield f"| False alarms a night, on nights 1 to 10, every pair at 90% | {_alarms(nights)} |"
         histories = self._histories("five", replace(strong, trials=5), 10, nights=1)
         share = self._caught(strong, histories, 100, one_pair, 0, 1)

@@ -106,18 +106,19 @@ def test_a_night_runs_every_model_against_the_baseline(run_step, tmp_path):
     Output(tmp_path / "baseline").save(make_run({"a": "P"}))
     log, _ = run_step("evals", GITHUB_EVENT_NAME="schedule", REQUIRE="a,b")
     baseline = f"--baseline={tmp_path}/baseline/latest.json"
-    assert log.splitlines() == ["run", "--models=all", "--require=a,b", "--trials=1", "--max-usd=10", baseline]
+    assert log.splitlines() == ["run", "--models=all", "--require=a,b", "--seed=0", "--trials=1", "--max-usd=10", baseline]
 
 
 def test_a_push_runs_only_the_smoke_rows(run_step):
     log, _ = run_step("evals", GITHUB_EVENT_NAME="push", REQUIRE="a,b")
-    assert log.splitlines() == ["run", "--smoke", "--trials=1", "--max-usd=10"]
+    assert log.splitlines() == ["run", "--smoke", "--seed=0", "--trials=1", "--max-usd=10"]
 
 
 def test_an_input_stays_one_argument(run_step):
     text = 'a --inject-key"; $(echo no) *'
     log, _ = run_step("evals", MODELS=text, TASKS=text, TRIALS=text, BUDGET=text)
-    assert log.splitlines() == ["run", *(f"--{flag}={text}" for flag in ("models", "trials", "max-usd", "tasks"))]
+    models, *others = (f"--{flag}={text}" for flag in ("models", "trials", "max-usd", "tasks"))
+    assert log.splitlines() == ["run", models, "--seed=0", *others]
 
 
 @needs_jq

@@ -113,6 +113,7 @@ jobs:
           else # only a run of every model is sure to hold the required ones
             flags=(--models=all ${REQUIRE:+"--require=$REQUIRE"})
           fi
+          flags+=(--seed=0) # a seed that changes raises more false alarms: see docs/regressions.md
           flags+=("--trials=${TRIALS:-1}" "--max-usd=${BUDGET:-10}" ${TASKS:+"--tasks=$TASKS"})
           if [[ -f $RUNNER_TEMP/baseline/latest.json ]]; then flags+=("--baseline=$RUNNER_TEMP/baseline/latest.json"); fi
           exec .venv/bin/conch-eval run "${flags[@]}"

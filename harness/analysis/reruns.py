@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from harness.analysis.assessment import Assessor
 from harness.analysis.history import by_pair, history_before, history_of, marks_by_pair
+from harness.analysis.verdicts import REGRESSED
 from harness.contract.results import Cell, Run
 from harness.contract.review import HistoryEntry
 
@@ -52,15 +53,23 @@ def _can_run_again(reruns: list[Cell]) -> bool:
 
 
 def _trials_to_repeat(trials: list[Cell], history: list[HistoryEntry], seed: int) -> list[int]:
-    """Return the trials that missed, or else all of them, but only those whose very values have passed before.
+    """Return the trials that missed, or else all of them, but only those whose very values usually passed before.
 
-    Values that were always too hard must not confirm a regression. Nor must fresh values that are merely harder than
-    the few that a fixed seed has shown the history.
+    Values that were always hard must not confirm a regression, even if they passed once by luck. Nor must fresh values
+    that are merely harder than the few that a fixed seed has shown the history.
     """
-    passed_before = set()
-    for entry in history:
-        if entry.seed == seed:
-            passed_before.update(entry.passed_trials)
     measured = [cell for cell in trials if cell.is_evidence]
     missed = [cell for cell in measured if cell.status == "fail"]
-    return [cell.trial for cell in missed or measured if cell.trial in passed_before]
+    healthy = [entry for entry in history if entry.seed == seed and entry.verdict not in REGRESSED and not entry.fall]
+    return [cell.trial for cell in missed or measured if _usually_passed(cell.trial, healthy)]
+
+
+def _usually_passed(trial: int, history: list[HistoryEntry]) -> bool:
+    passes = tries = 0
+    for entry in history:
+        planned = entry.marks.rstrip("pf")
+        if trial <= len(planned):
+            tries += 1
+            # An error shifts the marks, and `passed_trials` takes in reruns, so a pass must be in both.
+            passes += trial in entry.passed_trials and planned[trial - 1] == "P"
+    return passes > 0 and passes >= tries / 2

@@ -239,6 +239,14 @@ def test_values_that_were_always_too_hard_are_never_a_regression():
         assert kinds(run) == ["flaky"] and {cell.values_trial for cell in run.reruns} == {None}
 
 
+def test_hard_values_that_once_passed_by_luck_are_not_repeated():
+    run = None
+    for letters in ["FPP"] * 9 + ["PPP"]:
+        run = night({"a": letters}, run)
+    run = night_by_values(lambda trial: trial != 1, run)
+    assert kinds(run) == ["flaky"] and {cell.values_trial for cell in run.reruns} == {None}
+
+
 def test_values_of_another_seed_have_not_passed_before(good):
     assert kinds(night_by_values(lambda trial: trial != 1, good, seed=1)) == ["flaky"]
 

@@ -64,7 +64,8 @@ jobs:
           DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
           MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
           OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
-        run: conch-eval run --suite . --models all
+        # With a seed that changes, a night of hard values looks like a fall of every model.
+        run: conch-eval run --suite . --models all --seed 0
 
       - name: Write the summary
         if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
