@@ -106,7 +106,8 @@ def test_a_night_runs_every_model_against_the_baseline(run_step, tmp_path):
     Output(tmp_path / "baseline").save(make_run({"a": "P"}))
     log, _ = run_step("evals", GITHUB_EVENT_NAME="schedule", REQUIRE="a,b")
     baseline = f"--baseline={tmp_path}/baseline/latest.json"
-    assert log.splitlines() == ["run", "--models=all", "--require=a,b", "--seed=0", "--trials=1", "--max-usd=10", baseline]
+    flags = ["--models=all", "--require=a,b", "--seed=0", "--trials=1", "--max-usd=10", baseline]
+    assert log.splitlines() == ["run", *flags]
 
 
 def test_a_push_runs_only_the_smoke_rows(run_step):
