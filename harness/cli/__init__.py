@@ -7,11 +7,14 @@ from collections.abc import Callable
 import typer
 
 from harness.cli import audit, cells, experiments, init, machine, reports, runs, view
+from harness.cli.help import CommandsByJob, FlagsByJob
 from harness.errors import HarnessError
 from harness.text import printable
 
 EXAMPLES = """\b
 Examples:
+  conch-eval init my-suite
+  conch-eval verify --suite my-suite
   conch-eval run --models claude,openai --tasks form,memory --trials 3
   conch-eval run --models ollama:llama3.2
   conch-eval experiment related-questions --models claude --trials 7
@@ -20,7 +23,9 @@ Examples:
 """
 
 app = typer.Typer(
-    help="Runs fixed tasks through Conch on each model, one sealed container per cell, and says what changed.",
+    cls=CommandsByJob,
+    help="Tests an MCP server, a prompt, a web app or an agent on each model, in sealed containers, "
+    "and says what changed. With no --suite, it tests Conch, its own assistant.",
     epilog=EXAMPLES,
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -47,7 +52,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "clean": machine.clean,
 }
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, cls=FlagsByJob if name in ("run", "experiment", "verify") else None)(command)
 
 
 def main() -> None:
