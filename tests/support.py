@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import threading
@@ -34,6 +35,12 @@ def conch_eval(*arguments, cwd, env=None, timeout=1200):
     done.said = done.stdout + done.stderr
     assert "Traceback" not in done.said, done.said
     return done
+
+
+def first_example(page):
+    """The arguments of each command in the first shell block of a page of the docs."""
+    block = (ROOT / "docs" / page).read_text().split("```sh\n")[1].split("```")[0]
+    return [shlex.split(line.removeprefix("conch-eval "), comments=True) for line in block.splitlines()]
 
 
 def latest(cwd):

@@ -10,7 +10,7 @@ from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
 from harness.audit.table import print_table
 from harness.cli import app
 from harness.cli.progress import plain_console
-from tests.support import conch_eval
+from tests.support import conch_eval, first_example
 
 KEY = "sk-the-users-own-0123456789"
 
@@ -18,7 +18,8 @@ KEY = "sk-the-users-own-0123456789"
 @pytest.mark.container
 def test_every_probe_is_green(tmp_path, image):
     (tmp_path / "keys").write_text(f"OPENAI_API_KEY={KEY}\n")
-    done = conch_eval("audit", "--json", "--env-file", "keys", "--runtime", "io.containerd.runc.v2", cwd=tmp_path)
+    (audit,) = first_example("security.md")
+    done = conch_eval(*audit, "--json", "--env-file", "keys", "--runtime", "io.containerd.runc.v2", cwd=tmp_path)
     audit = json.loads(done.stdout)
     assert [probe for probe in audit["probes"] if not probe["green"]] == []
     assert [probe["probe"] for probe in audit["probes"]] == [probe.name for probe in (*PROBES, *ENVIRONMENT_PROBES)]

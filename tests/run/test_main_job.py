@@ -5,9 +5,12 @@ import json
 import pytest
 
 from harness.contract.events import EVENTS
-from tests.support import CORE, ROOT, TASKS, conch_eval, files_of, latest, leftovers, write_suite
+from tests.support import CORE, ROOT, TASKS, conch_eval, files_of, first_example, latest, leftovers, write_suite
 
 pytestmark = pytest.mark.container
+
+# Two guides start with this command. The run of `controls` has that cell, so it stands in for theirs.
+ONE_CELL = ["run", "--models", "reference", "--tasks", "memory"]
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +59,24 @@ class TestTheControls:
         shown = shown[shown.index("s Person") :]
         assert shown.index("Remember that my") < shown.index("remember") < shown.index("recall")
 
-    @pytest.mark.parametrize("task", [*CORE, "real-page"])
+    def test_the_guide_to_reproducing_works(self, controls):
+        run, *others = first_example("reproducing.md")
+        assert run == ONE_CELL
+        shown, replayed, checked = (conch_eval(*command, cwd=controls[0]) for command in others)
+        assert (shown.returncode, replayed.returncode, checked.returncode) == (0, 0, 0)
+        assert "Remember that my" in shown.stdout and ", 0 changed" in checked.stdout
+        assert "No departure" in replayed.stdout and "replayed: pass" in replayed.stdout
+
+    def test_the_guide_to_the_nightly_run_works(self, controls):
+        folder = controls[0]
+        first_night, second_night = first_example("nightly.md")
+        assert first_night == ONE_CELL
+        done = conch_eval(*second_night, cwd=folder)
+        assert (done.returncode, "reference passed 1 of 1" in done.stdout) == (0, True), done.said
+        assert f"Compared with run {latest(folder).id}" in (folder / "tonight/report.md").read_text()
+
+    # The guide's test replays `memory`.
+    @pytest.mark.parametrize("task", [task for task in (*CORE, "real-page") if task != "memory"])
     def test_each_reference_cell_replays_with_no_departure(self, controls, task):
         done = conch_eval("repro", f"reference.{task}.1", cwd=controls[0])
         assert (done.returncode, "No departure" in done.stdout, "replayed: pass" in done.stdout) == (0, True, True)
