@@ -111,6 +111,8 @@ def export(
     if kind == "langfuse":
         upload(run, out, None, environment_with(env_file))
         return
+    if str(to) == "-":
+        raise UsageError("--to takes a path, and cannot print the export. Name a file, or leave it out.")
     target = to or out / EXPORTS[kind].place.format(run=run.id)
     damaged: list[str] = []
     try:

@@ -161,7 +161,8 @@ class Summary:
             lines.append(_describe_reuse(run))
         if self.columns and self.controls.issuperset(self.columns):
             lines.append("Controls test the harness, not a model.")
-        lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
+        if not run.failed_in:
+            lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
         return lines
 
     @property

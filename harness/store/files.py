@@ -1,5 +1,6 @@
 """Writes a file so that a crash leaves the old one or the new one, and reads one with a clear error."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -18,6 +19,8 @@ M = TypeVar("M", bound=BaseModel)
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is whole."""
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:

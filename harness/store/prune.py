@@ -63,6 +63,7 @@ def _survey(output: Output) -> _Survey:
     """Read the runs one at a time, from the newest."""
     survey = _Survey()
     handed_on: set[tuple[object, ...]] = set()  # each suite, and each mode of it, that a newer run holds the state of
+    run_in_full: set[tuple[object, ...]] = set()  # each suite that has a newer run made without `--failed`
     # `latest.json` comes first because a resumed run ends last, though its id is older.
     for path in [output.latest, *map(output.run_file, reversed(output.run_ids()))]:
         try:
@@ -88,6 +89,9 @@ def _survey(output: Output) -> _Survey:
             for run_id in _runs_of_open_regressions(run):
                 if output.run_file(run_id).exists():
                     survey.needed.setdefault(run_id, "an open regression points to it")
+        if not run.failed_in and suite not in run_in_full:
+            run_in_full.add(suite)
+            survey.needed.setdefault(run.id, "the runs since then repeat only its misses")
         gives_rates = any(cell.scores for cell in run.cells) and not (run.partial or run.failed_in)
         if gives_rates and (*suite, run.mode) not in handed_on:
             handed_on.add((*suite, run.mode))

@@ -211,7 +211,7 @@ def test_an_expired_token_is_replaced(api, tmp_path):
 @pytest.mark.parametrize("text", ["users:\n- token: hush-hush\n  x: [", "{}", ""])
 def test_a_damaged_kubeconfig_is_named_and_not_quoted(api, tmp_path, text):
     (tmp_path / "kubeconfig").write_text(text)
-    with pytest.raises(SetupError, match="No Kubernetes cluster can be used") as raised:
+    with pytest.raises(SetupError, match=r"No Kubernetes cluster can be used \(the kubeconfig is") as raised:
         connect()
     assert "hush" not in str(raised.value)
 

@@ -152,6 +152,9 @@ def test_export_names_what_is_wrong(cli, output):
     with pytest.raises(UsageError, match="No run is stored"):
         cli("export", "junit")
     output.save(night({"a": "P"}))
+    for kind, place, said in [("csv", ".", "Is a directory"), ("junit", "/", "Is a directory"), ("csv", "-", "a path")]:
+        with pytest.raises(UsageError, match=said):
+            cli("export", kind, "--to", place)
     with pytest.raises(UsageError, match="No cell has events"):
         cli("export", "atif")
     with pytest.raises(UsageError, match="Cannot write"):

@@ -41,6 +41,12 @@ def test_the_command_keeps_the_newest_and_needs_no_engine(output, tmp_path):
     assert (left(output), output.load().id) == ([run.id for run in runs[2:]], runs[-1].id)
 
 
+def test_the_last_full_run_outlives_those_that_repeat_its_misses(output):
+    older, full = store(output), store(output)
+    misses = [store(output, failed_in=full.id) for _ in range(2)]
+    assert prune(output, 1, pytest.fail).removed == [older.id, misses[0].id]
+
+
 def test_the_history_and_an_open_regression_survive(output):
     runs = [store(output, night({"m": "P" * 20}))]
     for letter in "PPFFF":

@@ -34,9 +34,11 @@ def load_credentials() -> Credentials:
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(_load())
     except Exception as error:  # kr8s raises whatever a damaged file or a failed plugin leads to
-        # A YAML error quotes the line, which may hold a token.
-        is_yaml = type(error).__module__.startswith("yaml")
-        reason = "the kubeconfig is not valid YAML" if is_yaml else one_line(f"{type(error).__name__}: {error}")
+        reason = one_line(f"{type(error).__name__}: {error}")
+        if type(error).__module__.startswith("yaml"):  # its message quotes the line, which may hold a token
+            reason = "the kubeconfig is not valid YAML"
+        elif isinstance(error, TypeError | LookupError | AttributeError):
+            reason = "the kubeconfig is empty, or lacks a cluster, a user or a context"
         raise SetupError(
             f"No Kubernetes cluster can be used ({reason}). Set KUBECONFIG or choose a context, "
             "and check that `kubectl get pods` works."
