@@ -96,14 +96,17 @@ def _survey(output: Output) -> _Survey:
         if gives_rates and (*suite, run.mode) not in handed_on:
             handed_on.add((*suite, run.mode))
             survey.needed.setdefault(run.id, "the next run's rates are compared with it")
+    _note_runs_that_have_not_ended(output, survey)
+    return survey
 
+
+def _note_runs_that_have_not_ended(output: Output, survey: _Survey) -> None:
     for plan in output.root.glob(f"runs/*/{PLAN}"):
         run_id = plan.parent.name
         if not output.run_file(run_id).exists():
             survey.unfinished.add(run_id)
         if is_held(plan.parent / LOCK, wait_seconds=0.5):
             survey.needed[run_id] = "it is still running"
-    return survey
 
 
 def _with_what_they_use(output: Output, survey: _Survey, staying: set[str]) -> dict[str, str]:
