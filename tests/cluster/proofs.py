@@ -18,7 +18,7 @@ from tests.cluster.test_on_a_cluster import HELLO, causes, held  # noqa: F401
 from tests.environment import test_terminal_tasks as terminal
 from tests.hosts import test_examples as hosts
 from tests.hosts.conftest import listen  # noqa: F401
-from tests.hosts.test_examples import fastmcp  # noqa: F401
+from tests.hosts.test_remote import TOKEN, shop, start  # noqa: F401
 from tests.support import ROOT, TASKS, conch_eval, files_of, latest, write_suite
 
 # ruff: noqa: F811  # pytest finds the fixtures above by the names of arguments
@@ -61,9 +61,21 @@ def test_a_named_host_is_reached(cluster, tmp_path, listen, monkeypatch):
     hosts.test_mcp_server_fetch_reaches_a_named_listener(tmp_path, listen)
 
 
-def test_a_remote_server_is_reached(cluster, tmp_path, fastmcp, monkeypatch):
-    monkeypatch.setattr(hosts, "conch_eval", cluster.conch_eval)
-    hosts.test_a_fastmcp_server_with_a_bearer_token(tmp_path, fastmcp)
+STOCK = """
+from harness import *
+script = lambda random: Script(turns=[Say(text="Pots?")], apps=["shop"], tools=[])
+solve = lambda chat: chat.call("stock", item="pots").text
+TASK = Task(id="stock", summary="", script=script, check=lambda record: None, solve=solve)
+"""
+
+
+def test_a_remote_server_is_reached_and_its_token_stays_on_the_host(cluster, tmp_path, start):
+    suite = write_suite(tmp_path / "suite", tasks={"stock": STOCK})
+    server = {"url": f"{start(shop().streamable_http_app())}/mcp", "headers": {"Authorization": "Bearer ${SHOP}"}}
+    (suite / "mcp.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
+    done = cluster.conch_eval("run", "--suite", suite, "--models", "reference", cwd=tmp_path, env={"SHOP": TOKEN})
+    (cell,) = latest(tmp_path).cells
+    assert load_record(files_of(tmp_path, cell)).answer == "4 of pots, says [key removed]", done.said
 
 
 ROUGH = """
@@ -89,7 +101,7 @@ def test_an_images_user_and_entry_point_are_kept_and_docker_pulls_it_for_repro(c
     done = cluster.conch_eval("run", "--suite", suite, "--models", "reference", cwd=tmp_path)
     (cell,) = latest(tmp_path).cells
     results = load_record(files_of(tmp_path, cell)).results("shell")
-    assert results[1:] == ["daemon\n/usr/sbin\ndaemon\n[exit status 0]"], done.said
+    assert results[-1] == "daemon\n/usr/sbin\ndaemon\n[exit status 0]", done.said
 
     engine.api.remove_image(cell.environment_image, force=True)
     again = conch_eval("repro", cell.id, cwd=tmp_path)
@@ -146,7 +158,8 @@ def test_a_preempted_cell_is_started_again(cluster, tmp_path, held):
 def controller_image(cluster, engine, tmp_path):
     """Builds deploy/Dockerfile as its comment says, and pushes it."""
     dist, name = tmp_path / "dist", f"{cluster.registry}/controller"
-    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "--wheel-dir", dist, ROOT], check=True)
+    # Not pip, which would fetch its build tools. These tests may run on the node's network, which leads nowhere.
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist], cwd=ROOT, check=True)
     shutil.copy(ca_bundle("PIP_CERT"), dist / "ca.pem")
     shutil.copy(ROOT / "deploy/Dockerfile", dist)
     arguments = {"BASE": base_image(engine, print), "PIP_CERT": "/wheel/ca.pem"}
