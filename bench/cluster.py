@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.comparison import ANSWER, OurSide, Side
+from bench.comparison import ANSWER, OurSide, Side, ours_over_bare
 from bench.ours import guest_command
-from bench.table import Measurement, ratio
+from bench.table import Measurement
 from harness.backends import registry_images
 from harness.errors import SetupError
 from harness.sandbox.backend import ContainerSpec
@@ -24,15 +24,7 @@ POLL_SECONDS = 0.1  # as for a cell's pod
 def against_a_bare_pod(registry: str, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against a bare pod, on the cluster that `kubectl` would use."""
     bare, ours = BarePodSide(registry, image), OurSide(image, "--sandbox", "kubernetes", "--registry", registry)
-    for side in (ours, bare):
-        side.seconds(samples=1, jobs=1)  # so that neither pays for a push or a pull
-    for label, jobs, count in (("1 job", 1, samples), ("4 jobs", 4, 2 * samples)):
-        bare_seconds, our_seconds = [], []
-        for _ in range(repeats):
-            bare_seconds.append(bare.seconds(count, jobs) / count)
-            our_seconds.append(ours.seconds(count, jobs) / count)
-        name = f"The same on the cluster: ours ÷ a bare pod, at {label}"
-        yield ratio(name, our_seconds, bare_seconds, at_most=1.5, unit="s a sample")
+    yield from ours_over_bare("The same on the cluster: ours ÷ a bare pod", ours, bare, samples, repeats, at_most=1.5)
 
 
 class BarePodSide(Side):

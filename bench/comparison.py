@@ -43,15 +43,22 @@ def print_comparison(engine: DockerEngine, image: str, samples: int, repeats: in
 def against_bare(engine: DockerEngine, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against the bare container alone, which needs nothing installed."""
     bare, ours = BareSide(engine, image), OurSide(image)
-    for side in (bare, ours):
-        side.seconds(samples=1, jobs=1)
+    name = "One unchanged agent: ours ÷ a bare container"
+    yield from ours_over_bare(name, ours, bare, samples, repeats, at_most=1.25)
+
+
+def ours_over_bare(
+    name: str, ours: "Side", bare: "Side", samples: int, repeats: int, *, at_most: float
+) -> Iterator[Measurement]:
+    """Time the two sides in turn, at one job and at four."""
+    for side in (ours, bare):
+        side.seconds(samples=1, jobs=1)  # so that neither pays for a cold disk, a push or a pull
     for label, jobs, count in (("1 job", 1, samples), ("4 jobs", 4, 2 * samples)):
         bare_seconds, our_seconds = [], []
         for _ in range(repeats):
             bare_seconds.append(bare.seconds(count, jobs) / count)
             our_seconds.append(ours.seconds(count, jobs) / count)
-        name = f"One unchanged agent: ours ÷ a bare container, at {label}"
-        yield ratio(name, our_seconds, bare_seconds, at_most=1.25, unit="s a sample")
+        yield ratio(f"{name}, at {label}", our_seconds, bare_seconds, at_most=at_most, unit="s a sample")
 
 
 class Side(ABC):
