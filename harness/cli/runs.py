@@ -108,7 +108,7 @@ def verify(
     )
     environment = environment_with(env_file)
     made = make(settings, environment)
-    loaded = whole_suite(suite, echo, lambda: connect(settings.runtime, echo, settings.sandbox))
+    loaded = whole_suite(suite, echo, lambda: connect(settings.runtime, echo, settings.sandbox), settings.image)
     mistakes = None
     paths = tuple(wrong_path_reasons(made, loaded))
     if paths and not made.partial:
