@@ -105,9 +105,18 @@ class _Session:
                     task.cancel()
         finally:
             if SESSION_HEADER in self._headers.common:
-                with contextlib.suppress(httpx.HTTPError, TimeoutError, Fault):
-                    async with asyncio.timeout(GOODBYE_SECONDS):
-                        await self._client.delete(self._url, headers=self._headers.common)
+                # The cell often ends just after it has closed its side, which must not cut the goodbye short.
+                goodbye = asyncio.create_task(self._say_goodbye())
+                try:
+                    await asyncio.shield(goodbye)
+                finally:
+                    await goodbye
+
+    async def _say_goodbye(self) -> None:
+        """Ask the server to forget the session."""
+        with contextlib.suppress(httpx.HTTPError, TimeoutError, Fault):
+            async with asyncio.timeout(GOODBYE_SECONDS):
+                await self._client.delete(self._url, headers=self._headers.common)
 
     async def _take(self, message: Message) -> None:
         if self._live.server.sse and not self._sse_endpoint:

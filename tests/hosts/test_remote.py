@@ -15,7 +15,7 @@ import uvicorn
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel, Field
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from conch.tools.app_process import AppProcess
 from harness.cell import remote_pipe
@@ -57,8 +57,9 @@ def shop():
 
 
 @pytest.fixture
-def start():
+def start(monkeypatch):
     """Serves an ASGI app on loopback, behind the token, and returns its root. `start.requests` is what it got."""
+    monkeypatch.setattr("harness.gateway.remote_http.GOODBYE_SECONDS", 60)  # for a busy machine
     with contextlib.ExitStack() as stack:
 
         def start(app, lifespan="on"):
@@ -149,6 +150,30 @@ def test_an_elicitation_is_answered_and_replayed_and_the_session_is_ended(start,
     assert converse(recorded(tmp_path), tmp_path / "again", calls[::-1]) == said[::-1]
     with pytest.raises(Fault, match="asked the server shop for more than the record holds"):
         converse(recorded(tmp_path), tmp_path / "longer", calls * 2)
+
+
+@pytest.mark.parametrize("turns_of_the_loop", [0, 1, 3, 6, 10])
+def test_the_session_is_ended_however_soon_the_cell_ends_after_closing_it(start, turns_of_the_loop):
+    answer = JSONResponse({"jsonrpc": "2.0", "id": 1, "result": {}}, headers={"mcp-session-id": "one"})
+    server = live(start(answer, "off"))
+
+    async def main():
+        delivered, closed = asyncio.Queue(), asyncio.Event()
+
+        async def messages():
+            yield {"jsonrpc": "2.0", "id": 1, "method": "initialize"}
+            await delivered.get()
+            closed.set()
+
+        session = asyncio.create_task(server.run_session(1, messages(), delivered.put))
+        await closed.wait()
+        for _ in range(turns_of_the_loop):
+            await asyncio.sleep(0)
+        session.cancel()
+        await asyncio.wait([session])
+
+    asyncio.run(main())
+    assert [method for method, _ in start.requests] == ["POST", "DELETE"]
 
 
 def failure(upstream, folder):
