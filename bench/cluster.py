@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.comparison import ANSWER, OurSide, Side, ours_over_bare
+from bench.comparison import ANSWER, Side, ours_over_bare
 from bench.ours import guest_command
 from bench.table import Measurement
 from harness.backends import registry_images
@@ -23,8 +23,8 @@ POLL_SECONDS = 0.1  # as for a cell's pod
 
 def against_a_bare_pod(registry: str, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against a bare pod, on the cluster that `kubectl` would use."""
-    bare, ours = BarePodSide(registry, image), OurSide(image, "--sandbox", "kubernetes", "--registry", registry)
-    yield from ours_over_bare("The same on the cluster: ours ÷ a bare pod", ours, bare, samples, repeats, at_most=1.5)
+    name, flags = "On the cluster: ours ÷ a bare pod", ("--sandbox", "kubernetes", "--registry", registry)
+    yield from ours_over_bare(name, BarePodSide(registry, image), image, samples, repeats, at_most=1.5, flags=flags)
 
 
 class BarePodSide(Side):

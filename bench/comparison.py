@@ -5,7 +5,7 @@ import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,23 +42,24 @@ def print_comparison(engine: DockerEngine, image: str, samples: int, repeats: in
 
 def against_bare(engine: DockerEngine, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against the bare container alone, which needs nothing installed."""
-    bare, ours = BareSide(engine, image), OurSide(image)
     name = "One unchanged agent: ours ÷ a bare container"
-    yield from ours_over_bare(name, ours, bare, samples, repeats, at_most=1.25)
+    yield from ours_over_bare(name, BareSide(engine, image), image, samples, repeats, at_most=1.25)
 
 
 def ours_over_bare(
-    name: str, ours: "Side", bare: "Side", samples: int, repeats: int, *, at_most: float
+    name: str, bare: "Side", image: str, samples: int, repeats: int, *, at_most: float, flags: Sequence[str] = ()
 ) -> Iterator[Measurement]:
-    """Time the two sides in turn, at one job and at four."""
+    """Time the sides in turn, at one job and at four. Ours runs with Conch's tools on offer, and without them."""
+    ours, without_tools = OurSide(image, *flags), OurSide(image, *flags, conch_tools=False)
     for side in (ours, bare):
         side.seconds(samples=1, jobs=1)  # so that neither pays for a cold disk, a push or a pull
     for label, jobs, count in (("1 job", 1, samples), ("4 jobs", 4, 2 * samples)):
-        bare_seconds, our_seconds = [], []
+        seconds: dict[Side, list[float]] = {ours: [], bare: [], without_tools: []}
         for _ in range(repeats):
-            bare_seconds.append(bare.seconds(count, jobs) / count)
-            our_seconds.append(ours.seconds(count, jobs) / count)
-        yield ratio(f"{name}, at {label}", our_seconds, bare_seconds, at_most=at_most, unit="s a sample")
+            for side, readings in seconds.items():
+                readings.append(side.seconds(count, jobs) / count)
+        for row, side in ((f"{name}, at {label}", ours), ("The same with `conch_tools=False`", without_tools)):
+            yield ratio(row, seconds[side], seconds[bare], at_most=at_most, unit="s a sample")
 
 
 class Side(ABC):
@@ -102,8 +103,8 @@ class BareSide(Side):
 class OurSide(Side):
     """Runs the agent as a row of conch-evals, with the `reference` control as its model."""
 
-    def __init__(self, image: str, *flags: str) -> None:
-        self._agent = f"Agent({image!r}, {guest_command('agent')!r})"
+    def __init__(self, image: str, *flags: str, conch_tools: bool = True) -> None:
+        self._agent = f"Agent({image!r}, {guest_command('agent')!r}, conch_tools={conch_tools})"
         self._flags = ("--models", "reference@bench", *flags)
 
     def seconds(self, samples: int, jobs: int) -> float:

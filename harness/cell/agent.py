@@ -6,13 +6,11 @@ import socket
 from typing import Any
 
 import uvicorn
-from mcp import types
-from mcp.server.lowlevel import Server
+from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from conch.engines.blocks import mcp_result
 from conch.engines.program import ProgramEngine
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
@@ -30,9 +28,10 @@ MAX_ANSWER_BYTES = 1 << 20
 class AgentEngine(ProgramEngine):
     """Serves the turn and Conch's tools to an agent over HTTP, and waits for its answer."""
 
-    def __init__(self, model: EngineModel, link: Link, path: str = "") -> None:
+    def __init__(self, model: EngineModel, link: Link, path: str = "", *, conch_tools: bool = True) -> None:
         """Each route starts with `path`, which is a secret if an environment shares the loopback."""
         super().__init__(model)
+        self._conch_tools = conch_tools
         self._path = path
         self._link = link
         self._serving: asyncio.Task[None] | None = None
@@ -59,13 +58,13 @@ class AgentEngine(ProgramEngine):
             Route(f"{self._path}/turn", self._give_turn),
             Route(f"{self._path}/answer", self._take_answer, methods=["POST"]),
         ]
-        server = Server("conch", on_list_tools=self._list_tools, on_call_tool=self._call_tool)
-        app = server.streamable_http_app(
-            streamable_http_path=f"{self._path}/mcp",
-            json_response=True,
-            stateless_http=True,
-            custom_starlette_routes=routes,
-        )
+        mcp_path = f"{self._path}/mcp"
+        if self._conch_tools:
+            from harness.cell.agent_tools import app_with_tools  # the MCP SDK is most of a driver's start
+
+            app = app_with_tools(routes, mcp_path, lambda: self.tools(self._turn), self._call_tool)
+        else:
+            app = Starlette(routes=[*routes, Route(mcp_path, self._refuse_tools, methods=["GET", "POST"])])
         listening = socket.create_server(("127.0.0.1", AGENT_PORT))
         self._link.send(Frame(FrameKind.READY))
         return asyncio.create_task(uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listening]))
@@ -90,16 +89,17 @@ class AgentEngine(ProgramEngine):
             self._answer.set_result(answer.decode(errors="replace"))
         return Response(status_code=204)
 
-    async def _list_tools(self, context: object, params: object) -> types.ListToolsResult:
-        tools = self.tools(self._turn)
-        return types.ListToolsResult(
-            tools=[types.Tool(name=one.name, description=one.description, input_schema=one.schema) for one in tools]
-        )
+    async def _refuse_tools(self, request: Request) -> Response:
+        """End the cell as the suite's fault, since the agent's failure would otherwise count against the model."""
+        reason = "The agent asked for /mcp, but its Agent has conch_tools=False. Remove that from models.py."
+        if self._open.is_set():
+            self._open.clear()
+            self._answer.set_exception(Fault("task-crash", reason))
+        return PlainTextResponse(reason, 404)
 
-    async def _call_tool(self, context: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call_tool(self, name: str, arguments: dict[str, Any]) -> Result:
         async with self._one_at_a_time:
-            result = await self._use(Call(f"call_{next(self._call_numbers)}", params.name, params.arguments or {}))
-        return types.CallToolResult.model_validate(encodable(mcp_result(result)))
+            return await self._use(Call(f"call_{next(self._call_numbers)}", name, arguments))
 
     async def _use(self, call: Call) -> Result:
         if not self._open.is_set():

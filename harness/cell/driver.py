@@ -163,7 +163,8 @@ class Driver:
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
-            return AgentEngine(model, self._link, agent_path(model.key) if self._environment else "")
+            path = agent_path(model.key) if self._environment else ""
+            return AgentEngine(model, self._link, path, conch_tools=self._spec.agent.conch_tools)
         return engine_for(model)
 
     def _end(self, cause: str, reason: str = "") -> NoReturn:

@@ -177,6 +177,7 @@ class AgentSpec(BaseModel):
 
     image: str
     command: list[str]
+    conch_tools: bool = _optional(True, "Whether the cell serves it Conch's tools and the task's apps.")
 
 
 class ProxySpec(BaseModel):

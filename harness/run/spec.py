@@ -62,8 +62,9 @@ def planned_setup(
         raise Fault("task-crash", str(error)) from None
     files = read_files(script.files, suite)
     agent = None
-    if model.row.agent:
-        agent = AgentSpec(image=images[agent_image_name(model.row)], command=list(model.row.agent.command))
+    if own := model.row.agent:
+        image = images[agent_image_name(model.row)]
+        agent = AgentSpec(image=image, command=list(own.command), conch_tools=own.conch_tools)
     models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
     hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
     max_seconds = task.minutes * 60 * model.row.time_scale

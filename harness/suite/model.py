@@ -46,6 +46,8 @@ class Agent:
 
     image: str | Path  # a name or a digest; a `Path` is a folder of the suite, with a Dockerfile to build
     command: Sequence[str]
+    _: KW_ONLY
+    conch_tools: bool = True  # without them there is no /mcp, and a cell starts sooner
 
     def __post_init__(self) -> None:
         if isinstance(self.command, str) or not self.command:

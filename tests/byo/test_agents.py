@@ -50,8 +50,9 @@ TASK = Task(id="two", summary="", script=script, check=lambda record: None)
 
 @pytest.fixture
 def command_for(tmp_path, image):
-    def command_for(code, site=("python", "-m", "fixtures.site.form")):
-        row = f'Model("a", "openai", ["m"], agent=Agent("{image}", ["python", "-c", {PRELUDE + code!r}]))'
+    def command_for(code, site=("python", "-m", "fixtures.site.form"), conch_tools=True):
+        agent = f'Agent("{image}", ["python", "-c", {PRELUDE + code!r}], conch_tools={conch_tools})'
+        row = f'Model("a", "openai", ["m"], agent={agent})'
         suite = write_suite(tmp_path / "suite", row, {"two": TASK.format(site=list(site))})
         return ["run", "--suite", str(suite), "--models", "idle@a"]
 
@@ -79,6 +80,19 @@ def test_its_exit_fails_the_cell_with_its_last_lines(tmp_path, command_for):
     (cell,) = latest(tmp_path).cells
     assert (cell.status, cell.cause) == ("fail", "agent-crash")
     assert cell.reason == "The agent exited with status 7 before it answered. Its last lines: I give up"
+
+
+def test_one_without_conchs_tools_takes_its_turns(tmp_path, command_for):
+    conch_eval(*command_for("while True: answer(turn()['prompt'])", conch_tools=False), cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert (cell.status, load_record(files_of(tmp_path, cell)).answer) == ("pass", '"Second"')
+
+
+def test_asking_for_tools_that_its_row_turned_off_is_an_error_and_no_miss(tmp_path, command_for):
+    conch_eval(*command_for("call('list_files')", conch_tools=False), cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert (cell.status, cell.cause) == ("error", "task-crash")
+    assert "conch_tools=False. Remove that" in cell.reason
 
 
 def test_a_site_that_would_answer_it_is_an_error(tmp_path, command_for):
