@@ -26,6 +26,8 @@ def server_for(model, runs):
     unrecorded = {run["prompt"] for run in runs.values()} - by_prompt.keys()
 
     def solve(chat):
+        if chat.prompt.text not in by_prompt:
+            return "OK"  # the gateway's probe, after a refusal
         *working, last = by_prompt[chat.prompt.text]
         for reply in working:
             chat.call_together(*((call["name"], call["arguments"]) for call in reply["calls"]))
