@@ -35,6 +35,7 @@ class PlannedCell:
     rerun: bool = False
     values_trial: int | None = None  # the trial whose values it draws, if not its own
     after_miss: bool = False  # `--failed` chose it
+    needs_conch_tools: bool = False  # its task has an app, a site or an environment
 
     @property
     def id(self) -> str:
@@ -51,6 +52,9 @@ class PlannedCell:
             return Outcome("unavailable", "The task has no reference solution.")
         if self.task.conch_only and self.model.row.agent:
             return Outcome("unavailable", "An experiment measures Conch's own prompt, which an agent is not sent.")
+        if self.needs_conch_tools and self.model.row.agent and not self.model.row.agent.conch_tools:
+            reason = "With conch_tools=False, an agent cannot reach a task's apps, site or environment."
+            return Outcome("unavailable", reason)
         return Outcome("unavailable", self.model.skipped) if self.model.skipped else None
 
     def ended(self, outcome: Outcome) -> Cell:
@@ -77,6 +81,7 @@ class Plan:
     run: Run  # with no cells yet
     models: list[ResolvedModel]
     tasks: list[Task]
+    needing_conch_tools: frozenset[str] = frozenset()  # ids of tasks, which the preflight finds
 
     def cells(self) -> Iterator[PlannedCell]:
         """Yield the cells trial by trial and task by task, so that a budget which runs out treats the models alike."""
@@ -90,7 +95,8 @@ class Plan:
         chosen = set(self.run.chosen)
         for trial in range(1, self.run.trials + 1):
             for model, task in pairs:
-                planned = PlannedCell(model, task, trial, after_miss=bool(chosen))
+                needs_tools = task.id in self.needing_conch_tools
+                planned = PlannedCell(model, task, trial, after_miss=bool(chosen), needs_conch_tools=needs_tools)
                 if not chosen or planned.id in chosen:
                     yield planned
 

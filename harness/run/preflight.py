@@ -28,6 +28,7 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
     since a `resumed` run began.
     """
     used_apps: set[str] = set()
+    needing_conch_tools: set[str] = set()
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
     for task, planned in zip(plan.tasks, plan.run.tasks, strict=True):
@@ -44,6 +45,8 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
                 "Take out after_reads_events, and read `record.events` in the check."
             )
         used_apps.update(script.apps)
+        if script.apps or script.site or task.environment:
+            needing_conch_tools.add(task.id)
         digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
         today = task.info.model_copy(update={"digest": digest})
         if resumed and not today.matches(planned.digest):
@@ -53,7 +56,8 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
     if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
         say(notice)
     tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
-    return replace(plan, run=plan.run.model_copy(update={"tasks": infos}), tasks=tasks)
+    run = plan.run.model_copy(update={"tasks": infos})
+    return replace(plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools))
 
 
 def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:

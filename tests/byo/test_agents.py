@@ -83,13 +83,13 @@ def test_its_exit_fails_the_cell_with_its_last_lines(tmp_path, command_for):
 
 
 def test_one_without_conchs_tools_takes_its_turns(tmp_path, command_for):
-    conch_eval(*command_for("while True: answer(turn()['prompt'])", conch_tools=False), cwd=tmp_path)
+    conch_eval(*command_for("while True: answer(turn()['prompt'])", site=[], conch_tools=False), cwd=tmp_path)
     (cell,) = latest(tmp_path).cells
     assert (cell.status, load_record(files_of(tmp_path, cell)).answer) == ("pass", '"Second"')
 
 
 def test_asking_for_tools_that_its_row_turned_off_is_an_error_and_no_miss(tmp_path, command_for):
-    conch_eval(*command_for("call('list_files')", conch_tools=False), cwd=tmp_path)
+    conch_eval(*command_for("call('list_files')", site=[], conch_tools=False), cwd=tmp_path)
     (cell,) = latest(tmp_path).cells
     assert (cell.status, cell.cause) == ("error", "task-crash")
     assert "conch_tools=False. Remove that" in cell.reason

@@ -69,6 +69,23 @@ def test_a_mistake_in_a_row_is_placed(tmp_path, rows, said):
         load_suite(write_suite(tmp_path, rows, REUSE))
 
 
+@pytest.mark.parametrize(("conch_tools", "cells"), [(True, 4), (False, 1)])
+def test_an_agent_without_conchs_tools_skips_the_tasks_that_it_cannot_reach(tmp_path, conch_tools, cells):
+    tasks = """
+from harness import *
+def task(name, environment=None, **fields):
+    script = lambda random: Script(turns=[Say(text="Hi")], **fields)
+    return Task(id=name, summary="", script=script, check=lambda record: None, environment=environment)
+TASKS = [task("plain"), task("app", apps=["own"]), task("site", site=["serve"]), task("box", Environment("image"))]
+"""
+    row = f'Model("a", "openai", ["m"], agent=Agent("image", ["agent"], conch_tools={conch_tools}))'
+    suite = write_suite(tmp_path / "suite", row, {"four": tasks})
+    (suite / "mcp.json").write_text('{"mcpServers": {"own": {"command": "own"}}}')
+    said = conch_eval("run", "--suite", suite, "--models", "idle@a", "--dry-run", cwd=tmp_path).said
+    assert "idle@a.plain.1" in said and f"Cells that would run: {cells}." in said, said
+    assert ("3 skipped. With conch_tools=False, an agent cannot reach" in said) is not conch_tools
+
+
 def screen(wire, body):
     data = json.dumps(body if wire == "gemini" else {"model": "m"} | body).encode()
     target = FOR_AGENTS[wire].targets[-1].format(model="m")
