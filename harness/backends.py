@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from harness.errors import SetupError, UsageError
+from harness.errors import SetupError
 from harness.images.build import REPOSITORY
 from harness.images.docker_store import DockerImageStore
 from harness.images.registry import RegistryRefusal, read_image
@@ -28,10 +28,8 @@ def connect(
 
     Raises `SetupError` if no engine answers, or if it is `to_run_cells` and cannot seal them.
     """
+    sandbox.refuse_unused_flags()
     if not sandbox.is_kubernetes:
-        if sandbox.namespace or sandbox.registry:
-            flag = "--namespace" if sandbox.namespace else "--registry"
-            raise UsageError(f"{flag} is for a cluster. Add --sandbox kubernetes, or leave it out.")
         engine = DockerEngine()
         return DockerBackend(engine, runtime), DockerImageStore(engine, say, pushed)
     try:

@@ -37,6 +37,7 @@ from harness.run.suites import whole_suite
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.run.workers import Workers
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
+from harness.sandbox.choice import SandboxChoice
 from harness.store.baseline import earlier_runs, find_baseline
 from harness.store.journal import Journal, StoredPlan, last_unfinished
 from harness.store.layout import Output
@@ -61,6 +62,8 @@ class ReadyRun:
     local: Path  # the folder of private items and records
     baseline: Run | None
     rules: Rules
+    sandbox: SandboxChoice
+    connect: backends.Connect
     recording: Recording | None = None  # with `--reuse`
 
 
@@ -73,14 +76,11 @@ def run_suite(
         if has_private_tasks:
             prepare_local_folder(ready.local, settings.out)
 
-        sandbox = sandbox_for(ready.plan.run, settings.sandbox, by_default_the_same=True)
-        sandbox.refuse_injected_key(ready.plan.run.inject_key)
-        connect = connect or partial(backends.connect, sandbox=sandbox, pushed=ready.plan.run.pushed_images)
-        backend, store = connect(ready.plan.run.runtime, progress.say)
+        backend, store = ready.connect(ready.plan.run.runtime, progress.say)
         backend.remove_abandoned()
         images = _images(ready, store, settings.image)
         plan = _with_image(ready.plan, images, settings.image)
-        note_sandbox(plan.run, sandbox, store)
+        note_sandbox(plan.run, ready.sandbox, store)
 
         budget = Budget(plan.run.own_budget)
         context = RunContext(
@@ -113,7 +113,7 @@ def run_suite(
                 run = rounds.run_so_far()
                 run.finished = datetime.now(UTC)
                 run.partial = INTERRUPTED if interrupted else scheduler.stopped
-                note_sandbox(run, sandbox, store)  # an environment's image is pushed when a cell first needs it
+                note_sandbox(run, ready.sandbox, store)  # an environment's image is pushed when a cell first needs it
                 _publish(run, ready, settings)
     return run
 
@@ -128,6 +128,10 @@ def planning(
     """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
     output, experiment = Output(settings.out), settings.experiment
     resumed = last_unfinished(output, settings.kind) if settings.resume else None
+    sandbox = sandbox_for(resumed.run, settings.sandbox, by_default_the_same=True) if resumed else settings.sandbox
+    sandbox.refuse_unused_flags()
+    pushed = resumed.run.pushed_images if resumed else None
+    connect = connect or partial(backends.connect, sandbox=sandbox, pushed=pushed)
     suite = _load(settings, resumed, say, connect)
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
         say("This is the default suite. For the one in this folder, add: --suite .")
@@ -154,6 +158,7 @@ def planning(
                 plan = loop.run(plan_of_misses(misses, settings, suite, resolver, say))
             else:
                 plan = loop.run(new_plan(settings, suite, resolver, say))
+            sandbox.refuse_injected_key(plan.run.inject_key)
             plan.run.reuse = reused.run.id if reused else None
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
             plan = preflight(plan, suite, resolver.apps, say, resumed=resumed is not None)
@@ -163,7 +168,7 @@ def planning(
             if recording:
                 say(recording.notice(plan.cells()))
             baseline = find_baseline(output, settings.baseline, plan.run)
-            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules, recording)
+            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules, sandbox, connect, recording)
         finally:
             loop.run(resolver.aclose())
 
@@ -174,14 +179,11 @@ def default_jobs(engine: EngineInfo) -> int:
 
 
 def _load(
-    settings: Settings, resumed: StoredPlan | None, say: Callable[[str], None], connect: backends.Connect | None
+    settings: Settings, resumed: StoredPlan | None, say: Callable[[str], None], connect: backends.Connect
 ) -> Suite:
     """Load the suite. One with a listing gets its tasks from the back end and the image that the run will use."""
     if resumed is None:
-        connect = connect or partial(backends.connect, sandbox=settings.sandbox)
         return whole_suite(settings.suite, say, partial(connect, settings.runtime, say), settings.image)
-    sandbox = sandbox_for(resumed.run, settings.sandbox, by_default_the_same=True)
-    connect = connect or partial(backends.connect, sandbox=sandbox, pushed=resumed.run.pushed_images)
     image = settings.image or resumed.images.get(DEFAULT_IMAGE)
     return whole_suite(settings.suite or resumed.suite, say, partial(connect, resumed.run.runtime, say), image)
 

@@ -26,6 +26,12 @@ class SandboxChoice:
         """Say whether cells run on a cluster. They run on Docker otherwise."""
         return self.name == KUBERNETES
 
+    def refuse_unused_flags(self) -> None:
+        """Raise `UsageError` if a flag of the cluster's was given for Docker."""
+        if not self.is_kubernetes and (self.namespace or self.registry):
+            flag = "--namespace" if self.namespace else "--registry"
+            raise UsageError(f"{flag} is for a cluster. Add --sandbox kubernetes, or leave it out.")
+
     def refuse_injected_key(self, inject_key: bool) -> None:
         """Raise `UsageError` if a real key would enter a pod."""
         if inject_key and self.is_kubernetes:
@@ -37,12 +43,12 @@ NOT_CHOSEN = SandboxChoice()
 
 def choose_sandbox(name: str | None, namespace: str | None, registry: str | None) -> SandboxChoice:
     """Read the three flags as they were typed. Raises `UsageError` for a value that cannot be right."""
-    name, namespace = _tidy(name), _tidy(namespace)
+    name, tidied = _tidy(name), _tidy(namespace)
     if name is not None and name not in _NAMES:
         raise unknown("sandbox", name, [DOCKER, KUBERNETES])
-    if namespace is not None and not _NAMESPACE.fullmatch(namespace):
+    if tidied is not None and not _NAMESPACE.fullmatch(tidied):
         raise UsageError(f"--namespace takes letters, digits and hyphens, such as evals, not {namespace!r}.")
-    return SandboxChoice(name and _NAMES[name], namespace, choose_registry(registry))
+    return SandboxChoice(name and _NAMES[name], tidied, choose_registry(registry))
 
 
 def choose_registry(registry: str | None) -> str | None:

@@ -216,6 +216,12 @@ def test_a_damaged_kubeconfig_is_named_and_not_quoted(api, tmp_path, text):
     assert "hush" not in str(raised.value)
 
 
+def test_a_missing_kubeconfig_is_named(api, tmp_path):
+    (tmp_path / "kubeconfig").unlink()
+    with pytest.raises(SetupError, match=r"KUBECONFIG names '.*kubeconfig', which does not exist"):
+        connect()
+
+
 def test_no_copy_of_the_clusters_key_is_left_on_disk(api, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     (tmp_path / "own.crt").write_text("not a certificate")
@@ -249,7 +255,7 @@ def test_the_flags_are_read_as_people_type_them():
     ("flags", "said"),
     [
         (("kubernets", None, None), "Did you mean 'kubernetes'"),
-        (("kubernetes", "a/b", None), "--namespace takes letters"),
+        (("kubernetes", "A/b", None), "--namespace takes letters.* not 'A/b'"),
         (("kubernetes", None, "evals"), "--registry takes HOST/PREFIX"),
         (("kubernetes", None, "me:hush@registry.example.com"), "with no login and no tag.$"),
         ((None, "evals", None), "--namespace is for a cluster. Add --sandbox kubernetes"),
@@ -258,6 +264,19 @@ def test_the_flags_are_read_as_people_type_them():
 def test_a_wrong_flag_is_named(flags, said):
     with pytest.raises(UsageError, match=said):
         backends.connect(None, print, choose_sandbox(*flags))
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--namespace", "evals"], "--namespace is for a cluster"),
+        (["--registry", "127.0.0.1:1/evals"], "--registry is for a cluster"),
+        (["--sandbox", "kubernetes", "--inject-key"], "would put a real key in a pod"),
+    ],
+)
+def test_a_dry_run_refuses_the_flags_that_a_run_would(tmp_path, flags, said):
+    done = conch_eval("run", "--models", "idle", "--tasks", "ask", "--dry-run", *flags, cwd=tmp_path)
+    assert (done.returncode, said in done.stderr) == (2, True), done.said
 
 
 def test_a_real_key_is_never_put_in_a_pod(api, tmp_path):

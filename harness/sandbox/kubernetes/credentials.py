@@ -1,6 +1,7 @@
 """Finds the cluster that `kubectl` would use, or else the one that this program runs in."""
 
 import asyncio
+import os
 import ssl
 import tempfile
 from dataclasses import dataclass, field
@@ -30,6 +31,9 @@ class Credentials:
 
 def load_credentials() -> Credentials:
     """Read the kubeconfig, and run its login plugin if it has one. Raises `SetupError` if that gives no cluster."""
+    named = os.environ.get("KUBECONFIG")
+    if named and not any(Path(path).expanduser().exists() for path in named.split(os.pathsep) if path):
+        raise SetupError(f"KUBECONFIG names {named!r}, which does not exist. Correct it, or unset it.")
     try:
         with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
             return runner.run(_load())
