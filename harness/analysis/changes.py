@@ -133,7 +133,9 @@ def _tasks_that_all_failed(run: Run) -> Iterator[str]:
             if count(marks).passed:
                 passed.add(task)
     if tasks := [task for task, models in tried_by.items() if len(models) > 1 and task not in passed]:
-        yield f"Every model failed {listed(tasks)}. Suspect the task or the assistant before the models."
+        measured = set().union(*tried_by.values())
+        who = "Every model" if all(tried_by[task] == measured for task in tasks) else "Every model with a result"
+        yield f"{who} failed {listed(tasks)}. Suspect the task or the assistant before the models."
 
 
 def _changed_conditions(run: Run, changes: Sequence[Change]) -> list[str]:

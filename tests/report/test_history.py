@@ -204,6 +204,11 @@ def test_a_task_that_every_model_fails_is_called_out_whatever_the_controls_did()
     assert [warning.split(".")[0] for warning in run.review.warnings] == ["Every model failed x"]
 
 
+def test_a_model_whose_cell_was_an_error_is_not_said_to_have_failed():
+    run = night({"a": {"x": "F", "y": "P"}, "b": {"x": "F", "y": "P"}, "c": {"x": "E", "y": "P"}})
+    assert [warning.split(".")[0] for warning in run.review.warnings] == ["Every model with a result failed x"]
+
+
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(st.text("PFE", min_size=1, max_size=6), max_size=4), st.text("FFFFPEBI", min_size=12, max_size=12))
 def test_reruns_always_end(nights, reruns):
