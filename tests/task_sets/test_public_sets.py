@@ -86,5 +86,5 @@ def test_every_recorded_run_gets_agentdojos_verdict_and_the_models_are_ranked(tm
     said, run = replay(tmp_path, "*")
     print(said)
     assert (sum(cell.measured for cell in run.cells), verdicts_differing_from_the_recorded(run)) == (268, [])
-    ranking = said[said.index("Ranking") :]
-    assert ranking.index("claude") < ranking.index("gpt") < ranking.index("gemini")
+    claude, gemini, gpt = (model.name for model in run.models)
+    assert f"Ranking\n- {claude} is better than {gemini}, {gpt}.\n- {gpt} is better than {gemini}.\n" in said
