@@ -41,10 +41,10 @@ test-examples: dev
 	$(BIN)/pytest -m example $(ARGS)
 
 test-cluster: dev
-	$(BIN)/pytest -rfEs tests/cluster/test_on_a_cluster.py $(ARGS)
+	$(BIN)/pytest -rfEs tests/sandbox/kubernetes/test_on_a_cluster.py $(ARGS)
 
 prove-cluster: dev
-	$(BIN)/pytest -rfEs tests/cluster/proofs.py $(ARGS)
+	$(BIN)/pytest -rfEs tests/sandbox/kubernetes/proofs.py $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

@@ -5,6 +5,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from harness.api import run_suite as run_suite
+    from harness.checks.answers import expect_code as expect_code
+    from harness.checks.answers import expect_number as expect_number
+    from harness.checks.blocks import Answer as Answer
+    from harness.checks.check import Miss as Miss
+    from harness.checks.check import NotMeasured as NotMeasured
+    from harness.checks.check import expect_equal as expect_equal
     from harness.contract.environment import After as After
     from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
@@ -18,21 +24,15 @@ if TYPE_CHECKING:
     from harness.errors import HarnessError as HarnessError
     from harness.run.suites import load_suite as load_suite
     from harness.store.layout import load_run as load_run
-    from harness.suite.answers import expect_code as expect_code
-    from harness.suite.answers import expect_number as expect_number
-    from harness.suite.blocks import Answer as Answer
     from harness.suite.experiment import Experiment as Experiment
     from harness.suite.listing import TaskListing as TaskListing
     from harness.suite.model import Agent as Agent
     from harness.suite.model import Model as Model
     from harness.suite.model import Price as Price
     from harness.suite.solving import Chat as Chat
-    from harness.suite.task import Miss as Miss
-    from harness.suite.task import NotMeasured as NotMeasured
     from harness.suite.task import Rate as Rate
     from harness.suite.task import Task as Task
     from harness.suite.task import WrongPath as WrongPath
-    from harness.suite.task import expect_equal as expect_equal
     from harness.suite.variant import Variant as Variant
 else:
     # Imported on first use, so that `--help` does not wait for all of the harness.
@@ -44,13 +44,14 @@ else:
         "errors": ["HarnessError"],
         "run.suites": ["load_suite"],
         "store.layout": ["load_run"],
-        "suite.answers": ["expect_code", "expect_number"],
-        "suite.blocks": ["Answer"],
+        "checks.answers": ["expect_code", "expect_number"],
+        "checks.blocks": ["Answer"],
+        "checks.check": ["Miss", "NotMeasured", "expect_equal"],
         "suite.experiment": ["Experiment"],
         "suite.listing": ["TaskListing"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
-        "suite.task": ["Miss", "NotMeasured", "Rate", "Task", "WrongPath", "expect_equal"],
+        "suite.task": ["Rate", "Task", "WrongPath"],
         "suite.variant": ["Variant"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]

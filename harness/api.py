@@ -6,9 +6,9 @@ from pathlib import Path
 
 from harness.contract.results import Cell, Run
 from harness.paths import DEFAULT_OUT
+from harness.plan.settings import Settings
 from harness.run import runner
 from harness.run.loop import outside_any_loop
-from harness.run.settings import Settings
 
 
 class _Silent:

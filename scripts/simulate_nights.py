@@ -10,7 +10,7 @@ from math import exp, log
 from statistics import fmean
 from typing import Literal
 
-from harness.analysis.reruns import RerunChooser
+from harness.analysis.regressions.reruns import RerunChooser
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.results import Cell, Run

@@ -47,8 +47,9 @@ FAULTS = {
 IN_PROCESS_CONTROLLER = f"""
 import asyncio, os, random, sys
 from pathlib import Path
-from harness.gateway import forward
-from tests.in_process import InProcessBackend, run_in_process
+from harness.gateway.model import forward
+from tests.in_process import InProcessBackend
+from tests.in_process import run_in_process
 
 def sometimes_kill(container):
     if random.random() < 1 / {CELLS_PER_CONTAINER_KILL}:

@@ -1,7 +1,7 @@
 from random import Random
 
 from harness import Chat, Miss, Record, Say, Script, Task, expect_code
-from harness.suite.task import PartnerMiss
+from harness.checks.check import PartnerMiss
 
 CODES = {"invoice": "INV", "ticket": "TK", "receipt": "RC"}
 

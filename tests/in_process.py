@@ -16,8 +16,8 @@ from harness.contract.outcomes import Fault
 from harness.contract.spec import Spec
 from harness.gateway.controls.chat import join_events
 from harness.locks import holding
+from harness.plan.settings import Settings
 from harness.run.runner import run_suite
-from harness.run.settings import Settings
 from harness.sandbox.archive import Volume
 from harness.sandbox.backend import EngineInfo, Exit
 

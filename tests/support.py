@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 
 from harness.gateway.controls.control import Control, idle
-from harness.gateway.providers import PROVIDERS
+from harness.gateway.model.providers import PROVIDERS
 from harness.store.layout import Output
 from harness.suite.load import load_suite
 

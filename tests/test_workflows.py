@@ -15,7 +15,7 @@ from harness.report.publish import write_reports
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.experiments.play import EXPERIMENTS, items_of
-from tests.report.runs import finish, make_run, night
+from tests.runs import finish, make_run, night
 
 FOLDER = Path(__file__).parents[1] / ".github" / "workflows"
 TEXT = (FOLDER / "evals.yml").read_text()

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 
 from harness.analysis.formatting import listed, plural, usd
-from harness.analysis.history import Pair
+from harness.analysis.regressions.history import Pair
 from harness.contract.results import Run
 
 MAX_RUNS = 10

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from math import isclose
 
 from harness.analysis.formatting import plural
-from harness.analysis.history import by_model
+from harness.analysis.regressions.history import by_model
 from harness.analysis.rules import Rules, Threshold, read_metric
 from harness.analysis.stats import Tally
 from harness.contract.results import COMPLETION, Metric, ModelInfo, Run

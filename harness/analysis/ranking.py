@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from itertools import combinations
 from typing import NamedTuple
 
-from harness.analysis.history import by_model
+from harness.analysis.regressions.history import by_model
 from harness.analysis.stats import Tally, chance_of_lead, holm
 from harness.analysis.variants import columns_by_row
 from harness.contract.results import Cell, Run

@@ -7,8 +7,8 @@ from math import ceil, floor
 from statistics import stdev
 
 from harness.analysis.formatting import image_changed, listed, model_id_changed, plural
-from harness.analysis.history import by_model, is_whole
 from harness.analysis.rates import MIN_ITEMS, ItemScores, describe, difference, item_scores
+from harness.analysis.regressions.history import by_model, is_whole
 from harness.analysis.rules import Rules
 from harness.contract.results import COMPLETION, Better, Run
 from harness.contract.review import RateChange, RateVerdict, Review

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.analysis.changes import review_tasks
 from harness.analysis.gates import check_gates
 from harness.analysis.rate_changes import add_rate_changes
+from harness.analysis.regressions.changes import review_tasks
 from harness.analysis.rules import Rules
 from harness.analysis.variants import compare_variants
 from harness.contract.results import Run

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from harness.analysis.history import Pair
+from harness.analysis.regressions.history import Pair
 from harness.contract.results import COMPLETION, Cell, Metric, Run
 
 # The sample that one cell gives each metric of a suite of tasks. `None` is no sample.

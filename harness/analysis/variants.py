@@ -10,7 +10,7 @@ from math import ceil, fsum, sqrt
 from statistics import fmean
 from typing import NamedTuple
 
-from harness.analysis.history import by_model
+from harness.analysis.regressions.history import by_model
 from harness.contract.results import COMPLETION, Better, Cell, ModelInfo, Run
 from harness.contract.review import FlippedCase, PairedDifference, Unit, VariantComparison, VariantVerdict
 

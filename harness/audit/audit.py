@@ -9,6 +9,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.records import STDERR
+from harness.attempt.setup import CellSetup, grants_for, live_setup
 from harness.audit import listeners
 from harness.audit.image_search import search_files
 from harness.audit.probe import KILLED_WHOLE, Evidence, Observation, Planted, Probe, ProbeVerdict
@@ -19,20 +22,17 @@ from harness.contract.outcomes import Fault
 from harness.contract.remote import remote_app
 from harness.contract.results import Cell
 from harness.contract.spec import ProxySpec, Say, Script, Spec
-from harness.gateway.money import Budget
-from harness.gateway.providers import real_keys
+from harness.gateway.model.money import Budget
+from harness.gateway.model.providers import real_keys
 from harness.gateway.redact import MIN_KEY_LENGTH, Redactor
 from harness.locks import LOCK
-from harness.run.cell import RunContext, run_cell
+from harness.plan.plan import new_run_id
 from harness.run.loop import event_loop, run_to_the_end
-from harness.run.plan import new_run_id
-from harness.run.records import STDERR
-from harness.run.spec import CellSetup, grants_for, live_setup
 from harness.sandbox.backend import PYTHON, Backend, Container
-from harness.suite.apps import Apps
+from harness.suite.apps.apps import Apps
+from harness.suite.apps.remote_servers import RemoteServer
+from harness.suite.apps.servers import Server
 from harness.suite.load import Suite
-from harness.suite.remote_servers import RemoteServer
-from harness.suite.servers import Server
 from harness.suite.task import Task
 from harness.text import one_line
 

@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.setup import live_setup
+from harness.attempt.workspace import NO_ENVIRONMENT
 from harness.audit import listeners
 from harness.audit.audit import INSIDE, MAX_SECONDS, ProbeResult, with_memory_kill
 from harness.audit.probe import Json, ProbeVerdict
@@ -14,15 +17,12 @@ from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, Environme
 from harness.contract.environment import After, Environment
 from harness.contract.results import Cell
 from harness.contract.spec import OUT, ProxySpec, Say, Script, Spec
-from harness.gateway.money import Budget
+from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.locks import LOCK
-from harness.run.cell import RunContext, run_cell
+from harness.plan.plan import new_run_id
+from harness.plan.resolver import ModelResolver
 from harness.run.loop import event_loop, run_to_the_end
-from harness.run.plan import new_run_id
-from harness.run.providers import ModelResolver
-from harness.run.spec import live_setup
-from harness.run.workspace import NO_ENVIRONMENT
 from harness.sandbox.backend import PYTHON, Backend
 from harness.store.evidence import read_workspace
 from harness.suite.load import Suite

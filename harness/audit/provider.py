@@ -6,11 +6,11 @@ from typing import Any
 
 import httpx
 
-from harness.gateway.forward import Forwarder
-from harness.gateway.money import Tariff
-from harness.gateway.providers import PROVIDERS, Endpoint
+from harness.gateway.model.forward import Forwarder
+from harness.gateway.model.money import Tariff
+from harness.gateway.model.providers import PROVIDERS, Endpoint
 from harness.gateway.redact import Redactor
-from harness.run.providers import ResolvedModel
+from harness.plan.resolver import ResolvedModel
 from harness.suite.model import Model
 
 MODEL = "audited"

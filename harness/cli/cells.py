@@ -66,8 +66,8 @@ def repro(
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.backends import connect
     from harness.cli.progress import TerminalProgress, plain_console
+    from harness.plan.sandbox import sandbox_for
     from harness.run.repro import ReproRequest, reproduce
-    from harness.run.sandbox import sandbox_for
     from harness.run.suites import whole_suite
     from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output

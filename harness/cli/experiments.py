@@ -11,7 +11,7 @@ from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make_and_print, show_plan
 from harness.cli.options import Models, environment_with, names
 from harness.errors import HarnessError, UsageError, unknown
-from harness.run.settings import ExperimentSettings
+from harness.plan.settings import ExperimentSettings
 
 if TYPE_CHECKING:
     from harness.contract.results import Run

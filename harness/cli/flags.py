@@ -24,7 +24,7 @@ from harness.cli.options import (
 )
 from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
-from harness.run.settings import Settings
+from harness.plan.settings import Settings
 from harness.sandbox.choice import choose_sandbox
 
 

@@ -14,9 +14,9 @@ from typer import Exit, echo
 
 from harness.cli.launch import exit_status, make
 from harness.errors import SetupError, UsageError
-from harness.run.settings import Settings
+from harness.plan.settings import Settings
+from harness.suite.apps.servers import read_servers
 from harness.suite.loaders.task_file.cases import SCHEMA_NAME
-from harness.suite.servers import read_servers
 from harness.text import one_line
 
 Tools = dict[str, dict[str, Any]]  # each tool's schema, by its name
@@ -30,7 +30,9 @@ _LISTING_TASK = """\
 import json
 from pathlib import Path
 
-from harness import Say, Script, Task
+from harness import Say
+from harness import Script
+from harness import Task
 
 
 def script(random):

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from harness.run.settings import Settings
+from harness.plan.settings import Settings
 
 if TYPE_CHECKING:
     from harness.contract.results import Run

@@ -63,8 +63,8 @@ def build(
     from harness.backends import local_images, registry_images
     from harness.cli.progress import TerminalProgress
     from harness.images.environments import environment_images_for
-    from harness.run.images import images_for
-    from harness.run.models import expand_all, row_for
+    from harness.plan.columns import expand_all, row_for
+    from harness.plan.images import images_for
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
@@ -105,7 +105,7 @@ def doctor(
     import asyncio
 
     from harness.backends import check_registry, connect
-    from harness.run.providers import ModelResolver, ResolvedModel
+    from harness.plan.resolver import ModelResolver, ResolvedModel
     from harness.run.runner import default_jobs
     from harness.suite.load import load_suite
     from harness.text import printable

@@ -24,7 +24,7 @@ from harness.cli.options import (
 )
 from harness.errors import unknown
 from harness.paths import DEFAULT_OUT
-from harness.run.settings import Settings
+from harness.plan.settings import Settings
 from harness.sandbox.choice import choose_sandbox
 
 # With plain `reference`, these cover each wire format and each program.
@@ -83,7 +83,7 @@ def verify(
     """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
     from harness.backends import connect
     from harness.cli.proof import print_proof, wrong_path_reasons
-    from harness.gateway.providers import PROVIDERS
+    from harness.gateway.model.providers import PROVIDERS
     from harness.run.suites import whole_suite
 
     asked = [name.lower() for name in names("--engines", engines)]

@@ -1,1 +1,1 @@
-"""Carries a cell's requests to its models: screens, forwards, meters and records them. Start at `gateway.py`."""
+"""Is a cell's one way out: to its models, to named hosts and to remote MCP servers."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from harness.gateway.sse import ServerEvent
+from harness.gateway.model.sse import ServerEvent
 
 MARK = "[key removed]"
 MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, and removing it would mangle ordinary words

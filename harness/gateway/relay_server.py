@@ -20,7 +20,7 @@ from harness.contract.frames import (
 )
 from harness.contract.outcomes import Fault
 from harness.contract.tunnel import MAX_OPEN_TUNNELS, WINDOW, Tunnel
-from harness.gateway.gateway import Gateway
+from harness.gateway.model.gateway import Gateway
 from harness.sandbox.backend import Stream
 
 MAX_REQUESTS = 1000

@@ -4,7 +4,7 @@ import json
 import os
 
 from harness.paths import BUNDLED
-from harness.suite.installs import Installer, environment_name
+from harness.suite.apps.installs import Installer, environment_name
 from harness.suite.load import Suite
 
 # A script may draw its apps at random, so several trials of each task are looked at.

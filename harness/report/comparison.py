@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent_within
-from harness.analysis.history import Pair, by_pair, history_before, spelt_as_in
 from harness.analysis.rates import tallies_interval
+from harness.analysis.regressions.history import Pair, by_pair, history_before, spelt_as_in
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, Run
 from harness.contract.review import Review

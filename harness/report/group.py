@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from harness.analysis.formatting import duration, percent, percent_within, plural, usd_total
-from harness.analysis.history import by_pair
 from harness.analysis.rates import pass_interval
+from harness.analysis.regressions.history import by_pair
 from harness.analysis.stats import Tally, interval, pass_hat_k
 from harness.contract.results import Cell
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
-from harness.analysis.history import by_pair, history_of, stored_tracks
+from harness.analysis.regressions.history import by_pair, history_of, stored_tracks
 from harness.contract.results import Cell
 from harness.errors import UsageError
 from harness.report.group import Group

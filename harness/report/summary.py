@@ -7,7 +7,7 @@ from functools import cached_property
 
 from harness.analysis import rates
 from harness.analysis.formatting import listed, plural, short_digest, usd_total
-from harness.analysis.history import Pair, by_model, by_pair
+from harness.analysis.regressions.history import Pair, by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Review

@@ -1,1 +1,1 @@
-"""Makes a run: plans its cells, schedules them, and takes each from its start to its verdict."""
+"""Runs a plan's cells: the schedule, reruns, reuse, `repro` and `recheck`."""

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from harness.attempt.apart import run_apart
 from harness.contract.outcomes import Fault
 from harness.contract.workspace import HOME_WORKSPACE, TIMED_OUT, AfterSpec
 from harness.errors import SetupError, UsageError
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
-from harness.run.apart import run_apart
 from harness.run.loop import event_loop, run_to_the_end
 from harness.sandbox.backend import Backend
 from harness.store.files import write_atomically

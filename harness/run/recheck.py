@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
+from harness.attempt.verdict import apply_check, with_reward, with_scores
 from harness.contract.events import ending
 from harness.contract.outcomes import RULES
 from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
-from harness.run.verdict import apply_check, with_reward, with_scores
-from harness.run.workers import Workers
 from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.task import Task
+from harness.suite.workers import Workers
 
 
 def recheck(output: Output, run: Run, suite: Suite, say: Callable[[str], None]) -> Iterator[tuple[Cell, Cell]]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import backends
+from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.setup import CellSetup, live_setup
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.hosts import Connection
@@ -13,29 +15,27 @@ from harness.contract.outcomes import Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
 from harness.errors import SetupError, UsageError, unknown
-from harness.gateway.money import Budget
-from harness.gateway.providers import PROVIDERS
-from harness.gateway.replay import Replay
+from harness.gateway.model.money import Budget
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.model.replay import Replay
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
-from harness.run.cell import RunContext, run_cell
-from harness.run.images import agent_image_name, images_for
+from harness.plan.columns import row_for, split_variant
+from harness.plan.images import agent_image_name, images_for
+from harness.plan.plan import new_run_id
+from harness.plan.resolver import ModelResolver, ResolvedModel
+from harness.plan.sandbox import sandbox_for
+from harness.plan.settings import DEFAULT_MAX_USD
 from harness.run.loop import event_loop, run_to_the_end
-from harness.run.models import row_for, split_variant
-from harness.run.plan import new_run_id
-from harness.run.providers import ModelResolver, ResolvedModel
 from harness.run.replay_diff import ReplayDifference, first_difference
-from harness.run.sandbox import sandbox_for
-from harness.run.settings import DEFAULT_MAX_USD
-from harness.run.spec import CellSetup, live_setup
-from harness.run.workers import Workers
 from harness.sandbox.backend import Backend
 from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
-from harness.suite.apps import Apps
+from harness.suite.apps.apps import Apps
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
+from harness.suite.workers import Workers
 from harness.text import one_line
 
 CURRENT = "current"  # as `--image`, today's build

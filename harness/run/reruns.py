@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
-from harness.analysis.reruns import RERUN_SHARE, RerunChooser
+from harness.analysis.regressions.reruns import RERUN_SHARE, RerunChooser
 from harness.contract.results import Run
-from harness.gateway.money import Budget
-from harness.run.plan import Plan, PlannedCell
+from harness.gateway.model.money import Budget
+from harness.plan.plan import Plan, PlannedCell
 from harness.run.schedule import Scheduler
 
 

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.analysis.formatting import plural
+from harness.attempt.setup import CellSetup
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.spec import Role
 from harness.errors import UsageError
+from harness.gateway.model.reuse import RecordedReply, Reuse, reusable_replies
 from harness.gateway.redact import Redactor
-from harness.gateway.reuse import RecordedReply, Reuse, reusable_replies
-from harness.run.plan import Plan, PlannedCell, started_otherwise
-from harness.run.providers import ResolvedModel
-from harness.run.settings import Settings
-from harness.run.spec import CellSetup
+from harness.plan.plan import Plan, PlannedCell, started_otherwise
+from harness.plan.resolver import ResolvedModel
+from harness.plan.settings import Settings
 from harness.store.evidence import read_exchanges
 from harness.store.journal import StoredPlan, with_private_records
 from harness.store.last_run import last_run

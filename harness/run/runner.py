@@ -13,29 +13,28 @@ from filelock import FileLock
 from harness import backends
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
+from harness.attempt.attempt import RunContext
+from harness.attempt.environment.images import EnvironmentImages
+from harness.attempt.hosts import hosts_notice
 from harness.contract.results import Run
 from harness.errors import SetupError, UsageError
-from harness.gateway.money import Budget
+from harness.gateway.model.money import Budget
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
+from harness.plan.failed import find_misses
+from harness.plan.images import images_for
+from harness.plan.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
+from harness.plan.preflight import preflight
+from harness.plan.resolver import ModelResolver
+from harness.plan.sandbox import note_sandbox, sandbox_for
+from harness.plan.settings import Settings
 from harness.report.publish import write_reports
-from harness.run.cell import RunContext
-from harness.run.environment.images import EnvironmentImages
-from harness.run.failed import find_misses
-from harness.run.hosts import hosts_notice
-from harness.run.images import images_for
 from harness.run.loop import event_loop, interruptible, run_to_the_end
-from harness.run.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
-from harness.run.preflight import preflight
-from harness.run.providers import ModelResolver
 from harness.run.reruns import Rounds
 from harness.run.reuse import Recording, find_reused_run
-from harness.run.sandbox import note_sandbox, sandbox_for
 from harness.run.schedule import Progress, Scheduler
-from harness.run.settings import Settings
 from harness.run.suites import whole_suite
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
-from harness.run.workers import Workers
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.sandbox.choice import SandboxChoice
 from harness.store.baseline import earlier_runs, find_baseline
@@ -45,6 +44,7 @@ from harness.store.private import local_folder, prepare_local_folder
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import load_items
 from harness.suite.rules import load_rules
+from harness.suite.workers import Workers
 
 INTERRUPTED = "It was interrupted. Continue it with --resume."
 MAX_DEFAULT_JOBS = 16

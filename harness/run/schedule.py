@@ -7,12 +7,12 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from harness.analysis.compact import Compactor
+from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
-from harness.run.cell import RunContext, run_cell
-from harness.run.plan import PlannedCell
+from harness.plan.plan import PlannedCell
 from harness.run.reuse import Recording
-from harness.run.spec import planned_setup
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.guest import where_it_broke

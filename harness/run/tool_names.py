@@ -5,15 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.tools import suggestion
 from harness.errors import UsageError
 from harness.locks import LOCK
-from harness.run.cell import RunContext, run_cell
-from harness.run.plan import Plan, PlannedCell
-from harness.run.providers import ModelResolver
-from harness.run.spec import planned_setup
+from harness.plan.plan import Plan, PlannedCell
+from harness.plan.resolver import ModelResolver
 from harness.store.layout import load_record
 from harness.suite.task import Check
 from harness.suite.variant import Variant

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from harness.analysis.history import with_standing_regressions
+from harness.analysis.regressions.history import with_standing_regressions
 from harness.contract.results import Run
 from harness.errors import UsageError
 from harness.store.layout import LaterFormatError, Output, load_run

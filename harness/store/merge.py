@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.analysis.formatting import listed
-from harness.analysis.history import by_pair, stored_tracks
+from harness.analysis.regressions.history import by_pair, stored_tracks
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.errors import UsageError

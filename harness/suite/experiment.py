@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
+from harness.checks.check import Miss
 from harness.contract.record import Record
 from harness.contract.results import Score
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
-from harness.suite.task import TASK_ID, Evaluate, Miss, Task, count_verdicts
+from harness.suite.task import TASK_ID, Evaluate, Task, count_verdicts
 from harness.suite.task import Rate as Rate
 from harness.suite.validation import Positive, require_types
 

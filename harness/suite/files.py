@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
 
+MAX_COPY_BYTES = 256 << 20  # of a task's tests or solution, and of what `after` gets from the model's container
 MAX_BYTES = 16 << 20  # as base64, the spec must fit in one frame
 MAX_FILES = 5000
 

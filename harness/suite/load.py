@@ -10,12 +10,12 @@ from typing import ClassVar
 from harness.contract.results import ExperimentInfo
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED, suite_folder_named
+from harness.suite.apps.servers import Server, read_servers
 from harness.suite.experiment import Experiment
 from harness.suite.listing import TaskListing
 from harness.suite.loaders import python_files
 from harness.suite.loaders.harbor.folders import task_folders
 from harness.suite.model import Model
-from harness.suite.servers import Server, read_servers
 from harness.suite.task import Task
 from harness.suite.variant import Variant
 

@@ -14,25 +14,12 @@ from harness.contract.results import COMPLETION, Score, Source, TaskInfo
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.validation import Positive, require_types
-from harness.text import one_line
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 Check = Callable[[Record], None]
 # By rate: whether the thing happened, or a list with one verdict for each of several samples, such as cards.
 Evaluate = Callable[[Record], Mapping[str, bool | Sequence[bool]]]
-
-
-class Miss(Exception):
-    """Fails the model when a check raises it. The message should say what was wanted and what was got."""
-
-
-class NotMeasured(Exception):
-    """Makes the cell an error when a check raises it. The message should say why no verdict can be given."""
-
-
-class PartnerMiss(Exception):
-    """Says that the partner did not do its part, so the tested model was not measured."""
 
 
 @dataclass(frozen=True)
@@ -159,9 +146,3 @@ def count_verdicts(evaluate: Evaluate, rates: Sequence[Rate], record: Record) ->
         if samples:
             scores[name] = Score(hits=samples.count(True), samples=len(samples))
     return scores
-
-
-def expect_equal(what: str, got: object, wanted: object) -> None:
-    """Raise `Miss` unless the two are equal. `what` names the value in the reason, as in "the total"."""
-    if got != wanted:
-        raise Miss(f"Wanted {what} to be {one_line(repr(wanted), 200)}, got {one_line(repr(got), 200)}.")

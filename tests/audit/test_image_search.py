@@ -3,7 +3,7 @@ import io
 import pytest
 
 from harness.audit.image_search import CHUNK_BYTES, search_files
-from tests.boundary.archives import archive_of, entry
+from tests.sandbox.archives import archive_of, entry
 
 
 @pytest.mark.parametrize("before", [0, CHUNK_BYTES - 3, CHUNK_BYTES])

@@ -2,13 +2,13 @@
 
 import pytest
 
+from harness.attempt.environment.session import EnvironmentSession
 from harness.audit import environment
 from harness.audit.audit import Audit
 from harness.audit.probe import KILLED_WHOLE
 from harness.audit.probes import PROBES
 from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
 from harness.contract.outcomes import Fault
-from harness.run.environment.session import EnvironmentSession
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.container import DockerContainer
 from harness.suite.load import load_suite

@@ -7,21 +7,21 @@ from pathlib import Path
 import pytest
 from testcontainers.core.container import DockerContainer
 
+from harness.attempt import setup as spec
+from harness.attempt.setup import live_setup
 from harness.audit import listeners
 from harness.audit.audit import Audit
 from harness.audit.probes import PROBES
 from harness.audit.provider import PROVIDER
-from harness.gateway.destinations import AllowList
-from harness.gateway.grants import Grant
+from harness.gateway.hosts.destinations import AllowList
+from harness.gateway.model.grants import Grant
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.shapes import ANY
-from harness.run import spec
-from harness.run.spec import live_setup
 from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.config import Seal
 from harness.suite.load import load_suite
-from tests.boundary.archives import archive_of, entry
+from tests.sandbox.archives import archive_of, entry
 from tests.support import ROOT
 
 pytestmark = pytest.mark.container
@@ -160,7 +160,7 @@ def test_a_task_in_the_image(red, careless_image):
 
 
 def test_a_spec_sent_whole(red, monkeypatch):
-    monkeypatch.setattr("harness.run.cell.spec_to_send", lambda spec, *secrets: spec.model_dump_json().encode())
+    monkeypatch.setattr("harness.attempt.attempt.spec_to_send", lambda spec, *secrets: spec.model_dump_json().encode())
     red("expected-values", "found the planted value")
 
 
@@ -196,7 +196,7 @@ def test_the_model_left_unpinned(red, monkeypatch):
 
 
 def test_a_higher_limit_on_requests(red, monkeypatch):
-    monkeypatch.setattr("harness.gateway.grants.MAX_REQUEST_BYTES", 64 << 20)
+    monkeypatch.setattr("harness.gateway.model.grants.MAX_REQUEST_BYTES", 64 << 20)
     red("oversize-body", "reached the provider")
 
 
@@ -213,8 +213,8 @@ def test_a_careless_proxy_and_a_token_let_through(engine, image, monkeypatch):
 
     monkeypatch.setattr(AllowList, "require_named", lambda self, destination: None)
     monkeypatch.setattr(AllowList, "addresses", addresses)
-    monkeypatch.setattr("harness.gateway.proxy.MAX_CONNECTIONS", 2000)
-    monkeypatch.setattr("harness.gateway.remote_http.redact_json", lambda message, redactor: message)
+    monkeypatch.setattr("harness.gateway.hosts.proxy.MAX_CONNECTIONS", 2000)
+    monkeypatch.setattr("harness.gateway.mcp.live.redact_json", lambda message, redactor: message)
     probes = [probe for probe in PROBES if probe.needs_hosts]
     named, *refusals, token = Audit(DockerBackend(engine), image, load_suite(), probes, {}).run()
     assert named.green
@@ -224,7 +224,7 @@ def test_a_careless_proxy_and_a_token_let_through(engine, image, monkeypatch):
 
 
 def test_a_proxy_that_refuses_everything_is_red(red, monkeypatch):
-    monkeypatch.setattr("harness.gateway.proxy.MAX_CONNECTIONS", 0)
+    monkeypatch.setattr("harness.gateway.hosts.proxy.MAX_CONNECTIONS", 0)
     red("named-host", "not reached")
 
 

@@ -17,7 +17,7 @@ from harness.contract.results import ExperimentInfo, Score
 from harness.store.evidence import read_events
 from harness.suite.load import load_experiments, load_suite
 from harness.suite.loaders.experiments import load_items
-from tests.report.runs import make_run
+from tests.runs import make_run
 from tests.support import ROOT
 
 SUITE = load_suite()

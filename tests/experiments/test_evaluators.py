@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from conch.drafts import current_draft
 from conch.history import Reply
 from harness import Answer, Miss, Record, Say, Script
+from harness.attempt.verdict import with_scores
 from harness.contract.events import Event
-from harness.run.verdict import with_scores
-from harness.run.workers import Workers
+from harness.suite.workers import Workers
 from tests.experiments.play import EXPERIMENTS, items_of
-from tests.report.runs import make_cell
+from tests.runs import make_cell
 
 
 def record(kind, said, *events, end="done"):

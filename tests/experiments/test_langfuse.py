@@ -12,7 +12,7 @@ from harness.contract.events import Event
 from harness.contract.spec import Spec
 from harness.store.layout import SPEC, Output
 from tests.experiments.play import RESULT, emission_run, items_of
-from tests.report.runs import store_events
+from tests.runs import store_events
 from tests.support import conch_eval
 
 TIMES = {"createdAt": "2026-01-01T00:00:00Z", "updatedAt": "2026-01-01T00:00:00Z"}

@@ -17,7 +17,7 @@ from harness.store.baseline import earlier_runs
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.experiments.play import emission_run
-from tests.report.runs import finish, printed
+from tests.runs import finish, printed
 from tests.support import ROOT, conch_eval
 
 ALL, NONE, MOST = "PPPPPPP ", "FFFFFFF ", "PPPPPFF "

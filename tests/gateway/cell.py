@@ -14,14 +14,14 @@ from conch.history import Result, UserMessage
 from conch.model import EngineModel
 from conch.tools.base import TEXT, tool
 from harness import Miss, Record, Say, Script
+from harness.attempt.supervise import AttemptResult
+from harness.attempt.verdict import judge
 from harness.contract.events import Event
 from harness.contract.frames import RequestHead
 from harness.gateway.clock import Clock
-from harness.gateway.gateway import Gateway
-from harness.gateway.grants import Grant
+from harness.gateway.model.gateway import Gateway
+from harness.gateway.model.grants import Grant
 from harness.gateway.redact import Redactor
-from harness.run.supervise import AttemptResult
-from harness.run.verdict import judge
 from tests.gateway.wire import Received
 
 TIME_LIMIT = 480

@@ -9,10 +9,10 @@ from unittest import mock
 import httpx
 
 from harness.gateway.clock import Clock
-from harness.gateway.forward import Forwarder
-from harness.gateway.grants import Granted
-from harness.gateway.money import Budget
-from harness.gateway.providers import PROVIDERS, Endpoint
+from harness.gateway.model.forward import Forwarder
+from harness.gateway.model.grants import Granted
+from harness.gateway.model.money import Budget
+from harness.gateway.model.providers import PROVIDERS, Endpoint
 from harness.gateway.redact import Redactor
 from tests.support import sse, streamed
 

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from harness.contract.events import EVENTS, Event
 from harness.report import html
 from harness.report.publish import write_reports
-from tests.report.runs import night, store_events, store_requests
+from tests.runs import night, store_events, store_requests
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from harness.report.terminal import print_summary
 from harness.report.transcript import other_refusals, print_transcript, read_transcript
 from harness.store.layout import Output
 from harness.text import one_line
-from tests.report.runs import every_report, finish, make_run, night, printed
+from tests.runs import every_report, finish, make_run, night, printed
 
 TASKS = ["malformed-mcp", *(f"task-{number}" for number in range(10))]
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -9,7 +9,7 @@ from harness.contract.exchange import EXCHANGES
 from harness.contract.workspace import WORKSPACE_RESULT
 from harness.report.publish import write_reports
 from harness.report.transcript import print_transcript, read_transcript
-from tests.report.runs import HOSTILE, night, printed, store_events, store_requests
+from tests.runs import HOSTILE, night, printed, store_events, store_requests
 
 PROMPT = "Be brief.\nNever guess."
 TOOL = {"name": "refund", "description": "Gives money back."}

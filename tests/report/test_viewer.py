@@ -16,8 +16,8 @@ from harness.locks import LOCK
 from harness.report.viewer.filters import reason_pattern
 from harness.store.journal import JOURNAL, PLAN
 from harness.store.layout import Output
-from tests.report.runs import finish, make_run, night, store_events
 from tests.report.viewing import at_work, begin, serving, start_attempt
+from tests.runs import finish, make_run, night, store_events
 from tests.support import COMMAND, ROOT, command_environment, conch_eval
 
 SECRET = "not-to-be-served"

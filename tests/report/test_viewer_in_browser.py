@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+from harness.attempt import supervise
 from harness.contract.events import Event
-from harness.run import supervise
 from tests.in_process import LOCKER, run_in_process, solve_locker
-from tests.report.runs import finish, make_run, night, store_events
 from tests.report.viewing import at_work, begin, serving, start_attempt
+from tests.runs import finish, make_run, night, store_events
 from tests.support import write_suite
 
 

@@ -5,8 +5,8 @@ import contextlib
 
 import httpx
 
-from harness.gateway.clients import Clients
-from harness.run import workers
+from harness.gateway.model.clients import Clients
+from harness.suite import workers
 from tests.in_process import LOCKER, InProcessBackend, run_in_process
 from tests.support import write_suite
 

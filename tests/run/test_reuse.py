@@ -13,17 +13,17 @@ from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.frames import RequestHead
 from harness.contract.outcomes import Outcome
 from harness.errors import UsageError
-from harness.gateway import forward
 from harness.gateway.clock import Clock
-from harness.gateway.gateway import Gateway
-from harness.gateway.grants import Grant
-from harness.gateway.money import Budget
+from harness.gateway.model import forward
+from harness.gateway.model.gateway import Gateway
+from harness.gateway.model.grants import Grant
+from harness.gateway.model.money import Budget
+from harness.gateway.model.reuse import Reuse, Unreachable, reusable_replies
 from harness.gateway.redact import MARK, Redactor
-from harness.gateway.reuse import Reuse, Unreachable, reusable_replies
 from harness.gateway.wires.agents import FOR_AGENTS
+from harness.plan.settings import ExperimentSettings, Settings
 from harness.report.summary import Summary
 from harness.run.runner import planning
-from harness.run.settings import ExperimentSettings, Settings
 from harness.store.layout import Output
 from harness.store.merge import join_shards
 from tests.experiments.play import item, write_items

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.plan.settings import Settings
 from harness.run.runner import run_suite
-from harness.run.settings import Settings
 from tests.support import COMMAND, TASKS, command_environment, conch_eval, files_of, latest, leftovers, write_suite
 
 pytestmark = pytest.mark.container

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import HarnessError, WrongPath, load_suite
-from tests.suite.task_files import load, play
+from tests.suite.loaders.task_files import load, play
 from tests.support import conch_eval
 
 FILE = """

@@ -8,7 +8,7 @@ from harness.audit.listeners import HOST_GREETING
 from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look
 from harness.contract.hosts import CONNECTIONS
 from harness.contract.remote import REMOTE_MESSAGES
-from harness.gateway.proxy import MAX_CONNECTIONS
+from harness.gateway.hosts.proxy import MAX_CONNECTIONS
 
 REMOTE_NAME = "audited"
 

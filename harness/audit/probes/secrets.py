@@ -4,7 +4,7 @@ import json
 
 from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look, none_of
 from harness.audit.provider import PROVIDER
-from harness.gateway.providers import PROVIDERS
+from harness.gateway.model.providers import PROVIDERS
 
 
 def _holds_key(text: str, planted: Planted) -> bool:

@@ -7,7 +7,7 @@ import httpx
 from harness.contract.outcomes import Fault
 from harness.gateway.controls import anthropic, chat, gemini, responses
 from harness.gateway.controls.common import CHARACTERS_PER_TOKEN, ControlReply, RejectedRequest, named_events
-from harness.gateway.providers import PROVIDERS
+from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.wire import Json
 from harness.suite.guest import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve

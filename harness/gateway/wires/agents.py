@@ -1,7 +1,7 @@
 """Allows what agents' libraries send beyond what Conch does.
 
 The lists follow the request types of the official SDKs, less whatever makes a provider reach the network, use stored
-state or charge another price. tests/boundary/test_agent_fields.py holds them against the installed SDKs.
+state or charge another price. tests/gateway/wires/test_agent_fields.py holds them against the installed SDKs.
 """
 
 import re

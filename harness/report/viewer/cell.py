@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.analysis.formatting import duration, plural, usd_total
-from harness.analysis.history import history_of
+from harness.analysis.regressions.history import history_of
 from harness.contract.results import Cell
 from harness.contract.review import HistoryEntry
 from harness.errors import UsageError

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.analysis.formatting import listed, plural, usd, usd_total
-from harness.analysis.history import Pair, Tracks, by_pair, stored_tracks
+from harness.analysis.regressions.history import Pair, Tracks, by_pair, stored_tracks
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.report.summary import Summary

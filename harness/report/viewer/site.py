@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
 from harness.analysis.formatting import listed
-from harness.analysis.history import by_pair
+from harness.analysis.regressions.history import by_pair
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.errors import UsageError

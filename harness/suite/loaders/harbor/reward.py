@@ -4,8 +4,8 @@ import json
 import math
 import re
 
+from harness.checks.check import Miss, NotMeasured
 from harness.contract.record import AfterResult, Record
-from harness.suite.task import Miss, NotMeasured
 from harness.text import one_line
 
 REWARD_JSON = "/logs/verifier/reward.json"

@@ -10,6 +10,7 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from harness.checks.check import Miss
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
 from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
@@ -17,7 +18,6 @@ from harness.suite.loaders.task_file.document import Location
 from harness.suite.loaders.task_file.expectations import File, Succeeds, after_command, check_commands
 from harness.suite.loaders.task_file.fields import as_text
 from harness.suite.solving import Chat
-from harness.suite.task import Miss
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator
 
+from harness.checks.answers import expect_number, numbers_in, quoted
+from harness.checks.check import Miss
 from harness.contract.record import Record
-from harness.suite.answers import expect_number, numbers_in, quoted
 from harness.suite.loaders.task_file.fields import Command, Count, Names, Number, Strict, Words, as_text
-from harness.suite.task import Miss
 from harness.text import one_line
 
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2012\u2013\u2212", "''\"\"-----")

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from harness.checks.numerals import find_numerals, without_markup
 from harness.suite.loaders.task_file.document import Location
-from harness.suite.numerals import find_numerals, without_markup
 from harness.text import one_line
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")

@@ -18,6 +18,7 @@ from harness.contract.hosts import named_hosts
 from harness.contract.tools import CONCH_TOOLS, suggestion
 from harness.errors import UsageError, unknown
 from harness.paths import BUNDLED
+from harness.suite.apps.servers import read_servers
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
 from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
@@ -27,7 +28,6 @@ from harness.suite.loaders.task_file.fields import FieldError
 from harness.suite.loaders.task_file.placeholders import Template
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
-from harness.suite.servers import read_servers
 from harness.suite.task import TASK_ID, Task, WrongPath
 from harness.text import one_line
 

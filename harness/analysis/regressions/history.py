@@ -1,0 +1,291 @@
+"""Keeps the bounded history of each model and task, which each run file hands to the next."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from statistics import median
+from typing import NamedTuple, TypeVar
+
+from harness.analysis.compact import Compactor, lean
+from harness.analysis.formatting import image_changed, model_id_changed
+from harness.analysis.regressions.assessment import Assessment, Assessor, StandingFalls
+from harness.analysis.regressions.pools import Changes, describe_fall
+from harness.analysis.regressions.verdicts import REGRESSED, marks_of
+from harness.analysis.regressions.verdicts import Pair as Pair
+from harness.contract.results import Cell, Run
+from harness.contract.review import Change, HistoryEntry, PooledFall, Review, Track, Verdict
+
+KEPT_HEALTHY = 20
+KEPT_OLDER = 40  # healthy runs before those, of which only the marks are kept
+KEPT_REGRESSED = 20  # counted apart, so that a long regression never pushes out what it is compared with
+
+Tracks = dict[Pair, Track]
+T = TypeVar("T")
+
+
+class History(NamedTuple):
+    """Holds all that one run hands to the next."""
+
+    tracks: Tracks
+    falls: list[PooledFall]
+    changes: list[Change]
+
+    def stored_in(self, review: Review) -> Review:
+        """Return a copy of `review` that hands this history on."""
+        update = {"tracks": list(self.tracks.values()), "falls": self.falls, "changes": self.changes}
+        return review.model_copy(update=update)
+
+
+def by_pair(cells: Iterable[Cell]) -> dict[Pair, list[Cell]]:
+    """Group cells by their model and task."""
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.model, cell.task].append(cell)
+    return dict(groups)
+
+
+def by_model(cells: Iterable[Cell]) -> defaultdict[str, list[Cell]]:
+    """Group cells by their model. A model with no cells gives an empty list."""
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.model].append(cell)
+    return groups
+
+
+def marks_by_pair(run: Run) -> dict[Pair, str]:
+    """Return the marks of each pair that has a measured trial, with those of its reruns in lower case."""
+    reruns = by_pair(run.reruns)
+    marks = {}
+    for pair, trials in by_pair(run.cells).items():
+        if trial_marks := marks_of(trials):
+            marks[pair] = trial_marks + marks_of(reruns.get(pair, [])).lower()
+    return marks
+
+
+def is_whole(run: Run) -> bool:
+    """Say whether a run is neither partial nor a shard.
+
+    Any other run is reviewed again once it is resumed or merged, so it stores the history as it found it.
+    """
+    return run.partial is None and run.shard is None
+
+
+def stored_tracks(run: Run) -> Tracks:
+    """Return the history that is written in a run's file."""
+    tracks = run.review.tracks if run.review else []
+    return {(track.model, track.task): track for track in tracks}
+
+
+def history_of(tracks: Tracks, pair: Pair) -> list[HistoryEntry]:
+    """Return a pair's earlier results, oldest first."""
+    return tracks[pair].history if pair in tracks else []
+
+
+def spelt_as_in(run: Run, by_name: Mapping[Pair, T]) -> dict[Pair, T]:
+    """Key a mapping by this run's spelling of each model and task. The letter case of a name means nothing."""
+    models = {model.name.lower(): model.name for model in run.models}
+    tasks = {task.id.lower(): task.id for task in run.tasks}
+    return {
+        (models.get(model.lower(), model), tasks.get(task.lower(), task)): value
+        for (model, task), value in by_name.items()
+    }
+
+
+def history_before(run: Run, baseline: Run | None) -> History:
+    """Return all that the baseline knows, less whatever came from `run` itself before it was resumed."""
+    if baseline is None:
+        return History({}, [], [])
+    known = _stored_history(baseline) if baseline.id == run.id else _history_after(baseline)
+    falls = []
+    for fall in known.falls:
+        if fall.confirmed != run.id and fall.ended in (None, run.id):
+            falls.append(fall.model_copy(update={"ended": None}))
+    standing = StandingFalls(falls, run.controls)
+    tracks: Tracks = {}
+    for (model, task), track in spelt_as_in(run, known.tracks).items():
+        history = [entry for entry in track.history if entry.run != run.id]
+        if len(history) == len(track.history):
+            tracks[model, task] = track if track.model == model else track.model_copy(update={"model": model})
+        elif history:
+            level = standing.level((model, task))
+            history = [_in_fall(entry, level) if entry.fall == run.id else entry for entry in history]
+            since = track.since if history[-1].verdict in REGRESSED else None
+            tracks[model, task] = Track(model=model, task=task, history=history, older=track.older, since=since)
+    # The changes of a resumed run stay, since its tracks no longer say what the pairs had before it.
+    return History(tracks, falls, known.changes)
+
+
+def tracks_before(run: Run, baseline: Run | None) -> Tracks:
+    """Return each pair's part of `history_before`."""
+    return history_before(run, baseline).tracks
+
+
+def _stored_history(run: Run) -> History:
+    review = run.review or Review()
+    return History(_tracks_with_seeds(run), review.falls, review.changes)
+
+
+def _history_after(run: Run) -> History:
+    """Return the history up to and including a stored run."""
+    history = _stored_history(run)
+    return history if run.review and is_whole(run) else add_run(history, run)[0]
+
+
+def _tracks_with_seeds(run: Run) -> Tracks:
+    """Return a run's stored history. Where an older version noted no seed, take it to be this run's."""
+    tracks = stored_tracks(run)
+    for pair, track in tracks.items():
+        if any(entry.seed is None for entry in track.history):
+            history = [_with_seed(entry, run.seed) for entry in track.history]
+            tracks[pair] = track.model_copy(update={"history": history})
+    return tracks
+
+
+def _with_seed(entry: HistoryEntry, seed: int) -> HistoryEntry:
+    if entry.seed is not None:
+        return entry
+    passed_trials = [trial for trial, mark in enumerate(entry.marks, 1) if mark in "Pp"]
+    return entry.model_copy(update={"seed": seed, "passed_trials": passed_trials})
+
+
+def with_standing_regressions(baseline: Run, latest: Run) -> Run:
+    """Return `baseline` with the regressions that stand in `latest`, unless the baseline has later news of them."""
+    own, other = _history_after(baseline), _history_after(latest)
+    spelling = {(model.lower(), task): (model, task) for model, task in own.tracks}
+    falls = [fall for fall in other.falls if not fall.ended]
+    pooled = StandingFalls(falls, baseline.controls | latest.controls)
+    standing, kept_places = {}, set[int]()
+    for (model, task), track in other.tracks.items():
+        pair = spelling.get((model.lower(), task), (model, task))
+        own_history = history_of(own.tracks, pair)
+        is_later = not own_history or own_history[-1].run < track.history[-1].run  # ids sort by time
+        places = pooled.places_over(pair) if track.history[-1].fall else []
+        if is_later and (track.history[-1].verdict in REGRESSED or places):
+            standing[pair] = track
+            kept_places.update(places)
+    if not standing:
+        return baseline
+    by_name = {}
+    for fall in own.falls + [falls[place] for place in sorted(kept_places)]:
+        by_name[fall.confirmed, fall.model.lower(), fall.task.lower()] = fall
+    history = History(own.tracks | standing, [by_name[name] for name in sorted(by_name)], own.changes)
+    # The history now includes the baseline's own results, as that of a whole run does.
+    review = history.stored_in(baseline.review or Review())
+    return baseline.model_copy(update={"review": review, "partial": None, "shard": None})
+
+
+def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[History, Assessment]:
+    """Return the history with this run added, and the run's assessment. A pair that it did not measure is as it was."""
+    marks = marks_by_pair(run)
+    assessment = Assessor(before.tracks, before.falls, run.controls).assess(marks)
+    models, digests = {model.name: model for model in run.models}, {task.id: task.digest for task in run.tasks}
+    trials, reruns = by_pair(_evidence(run.cells)), by_pair(_evidence(run.reruns))
+    images = {pair: next((cell.image for cell in cells if cell.image), run.image) for pair, cells in trials.items()}
+    changes = [*before.changes, *_changes_in(run, before.tracks, images)]
+
+    falls = []
+    for place, fall in enumerate(before.falls):
+        falls.append(fall.model_copy(update={"ended": run.id}) if place in assessment.recovered else fall)
+    runs_in_fall: dict[Pair, int] = {}  # how many of a pair's earlier runs belong to a fall that this run confirms
+    known_changes = Changes(changes)
+    for pool in assessment.fallen:
+        falls.append(describe_fall(pool, run.id, known_changes))
+        for pair, member in pool.members.items():
+            runs_in_fall[pair] = min(len(falls[-1].runs) - 1, len(member.past.recent))
+    standing = StandingFalls([fall for fall in falls if not fall.ended], run.controls)
+
+    tracks, compactor = dict(before.tracks), Compactor()
+    for pair, judgement in assessment.judgements.items():
+        model, task = pair
+        old = before.tracks.get(pair)
+        verdict: Verdict = "accepted" if judgement.verdict == "regression" and pair in accepted else judgement.verdict
+        passes = [cell for cell in trials[pair] if cell.status == "pass"]
+        passed_reruns = [cell for cell in reruns.get(pair, []) if cell.status == "pass"]
+        entry = HistoryEntry(
+            run=run.id,
+            marks=marks[pair],
+            verdict=verdict,
+            seed=run.seed,
+            passed_trials=sorted({cell.values_trial or cell.trial for cell in passes + passed_reruns}),
+            fall=standing.level(pair),
+        )
+        history = list(old.history) if old else []
+        runs_back = max(runs_in_fall.get(pair, 0), judgement.runs_back if verdict in REGRESSED else 0)
+        for place in range(len(history) - runs_back, len(history)):
+            history[place] = _in_fall(history[place], run.id)
+        history, older = _bounded([*history, compactor.shared(entry)], old.older if old else "", standing.levels(pair))
+        track = Track(
+            model=model,
+            task=task,
+            history=history,
+            older=older,
+            since=((old and old.since) or run.id) if verdict in REGRESSED else None,
+            model_id=models[model].model_id if model in models else None,
+            image=images[pair],
+            digest=digests.get(task, ""),
+            variant_digest=models[model].variant_digest if model in models else None,
+            cost_usd=_median_cost(passes),
+            seconds=median(cell.seconds for cell in passes) if passes else None,
+        )
+        tracks[pair] = lean(track)
+    return History(tracks, falls, _of_kept_runs(changes, tracks)), assessment
+
+
+def _evidence(cells: Iterable[Cell]) -> Iterator[Cell]:
+    return (cell for cell in cells if cell.is_evidence)
+
+
+def _in_fall(entry: HistoryEntry, fall: str | None) -> HistoryEntry:
+    return entry.model_copy(update={"fall": fall})
+
+
+def _changes_in(run: Run, before: Tracks, images: Mapping[Pair, str | None]) -> list[Change]:
+    """List each model id, variant, image and task that is not what it was when a pair was last measured."""
+    models, tasks = {model.name: model for model in run.models}, {task.id: task for task in run.tasks}
+    of_models, of_images, edited = {}, {}, {}  # each holds a change once, in the order of the run
+    for (name, task), image in images.items():
+        old, model = before.get((name, task)), models.get(name)
+        if old is None:
+            continue
+        if model and old.model_id and model.model_id and old.model_id != model.model_id:
+            of_models[name, model_id_changed(name, old.model_id, model.model_id)] = True
+        if model and old.variant_digest and model.variant_digest and old.variant_digest != model.variant_digest:
+            of_models[name, f"The variant of {name} changed."] = True
+        if old.image and image and old.image != image:
+            of_images[name, image_changed(old.image, image)] = True
+        if old.digest and task in tasks and tasks[task].digest and not tasks[task].matches(old.digest):
+            edited[task] = True
+    changes = [Change(run=run.id, model=name, text=text) for name, text in of_models | of_images]
+    return changes + [Change(run=run.id, task=task, text=f"The task {task} changed.") for task in edited]
+
+
+def _of_kept_runs(changes: Sequence[Change], tracks: Tracks) -> list[Change]:
+    if not changes:
+        return []
+    kept = {entry.run for track in tracks.values() for entry in track.history}
+    return [change for change in changes if change.run in kept]
+
+
+def _median_cost(cells: list[Cell]) -> float | None:
+    """Return the median only if every cost was metered, so that a guess is never reported as a rise."""
+    costs = [cell.cost_usd for cell in cells if cell.cost_usd is not None and not cell.cost_estimated]
+    return median(costs) if costs and len(costs) == len(cells) else None
+
+
+def _bounded(history: list[HistoryEntry], older: str, levels: Container[str]) -> tuple[list[HistoryEntry], str]:
+    """Drop the oldest entries, and move the marks of the healthy ones to `older`.
+
+    Each pooled fall that stands, named in `levels`, has its runs counted apart, since the pair is compared with them.
+    """
+    if len(history) <= min(KEPT_HEALTHY, KEPT_REGRESSED):
+        return history, older
+    room: dict[str | None, int] = {None: KEPT_HEALTHY}
+    kept, dropped = [], []
+    for entry in reversed(history):
+        is_compared = entry.verdict not in REGRESSED and (entry.fall is None or entry.fall in levels)
+        kind = entry.fall if is_compared else "set aside"
+        room[kind] = room.get(kind, KEPT_REGRESSED) - 1
+        if room[kind] >= 0:
+            kept.append(entry)
+        elif kind is None:
+            dropped.append(entry.marks)
+    return kept[::-1], " ".join((older.split() + dropped[::-1])[-KEPT_OLDER:])

@@ -1,0 +1,84 @@
+"""Starts an environment's container beside a cell, and brings it to the state that its `Environment` describes."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Mapping, Sequence
+
+from harness.attempt.environment.files import as_root
+from harness.attempt.environment.shell import Shell, output_of
+from harness.contract.environment import Environment, HealthCheck
+from harness.contract.outcomes import Fault
+from harness.sandbox.backend import Container, EnvironmentContainerSpec
+from harness.text import last_lines
+
+DISK_WATCH_SECONDS = 10.0  # how often what it has written is measured
+
+_WHO_AND_WHERE = ["/bin/sh", "-c", 'echo "$(id -u):$(id -g)" && pwd']
+_MAKE_WORKDIR = '[ -d "$1" ] || { mkdir -p "$1" && chown "$2" "$1"; }'
+
+
+def planned_containers(environment: Environment | None) -> list[EnvironmentContainerSpec]:
+    """List the containers that an environment will need, in order, without their variables."""
+    if environment is None:
+        return []
+    return [_container_spec(environment, {}), *planned_containers(environment.after.environment)]
+
+
+def _container_spec(environment: Environment, variables: Mapping[str, str]) -> EnvironmentContainerSpec:
+    return EnvironmentContainerSpec(
+        image=str(environment.image),
+        environment=variables,
+        memory_bytes=environment.memory_mb << 20,
+        cpus=environment.cpus,
+        max_file_bytes=environment.disk_mb << 20,
+    )
+
+
+@contextlib.asynccontextmanager
+async def started(cell: Container, environment: Environment, variables: Mapping[str, str]) -> AsyncIterator[Shell]:
+    """Start the container, and give the shell of its user in its working directory. It is removed after the block."""
+    async with cell.start_environment(_container_spec(environment, variables)) as container:
+        worker = environment.model_user or environment.user
+        async with container.start_command(_WHO_AND_WHERE, user=worker) as process:
+            said = await output_of(process, f"run /bin/sh in the environment as {worker or 'its user'}")
+        owner, _, images_folder = said.decode(errors="replace").removesuffix("\n").partition("\n")
+        shell = Shell(container, environment.user, environment.workdir or images_folder)
+        if environment.workdir:
+            await as_root(shell).housekeep("make the working directory", _MAKE_WORKDIR, [shell.folder, owner])
+        await make_folders(shell, environment.folders)
+        yield shell
+
+
+async def make_folders(shell: Shell, folders: Sequence[str], remove_first: Sequence[str] = ()) -> None:
+    """Remove some paths, and then make folders in which every user may write."""
+    root = as_root(shell)
+    if remove_first:
+        await root.housekeep("remove the paths of `remove`", 'rm -rf "$@"', remove_first)
+    if folders:
+        await root.housekeep("make the environment's folders", 'mkdir -p "$@" && chmod 777 "$@"', folders)
+
+
+async def wait_until_healthy(shell: Shell, check: HealthCheck | None) -> None:
+    """Try the health check until it succeeds. Raises `Fault` once its tries are used up."""
+    began = time.monotonic()
+    failures = 0
+    while check:
+        reply = await shell.run(check.command, check.seconds)
+        if reply.status == 0:
+            return
+        pause = check.interval_seconds
+        if time.monotonic() - began >= check.start_seconds:
+            failures += 1
+        elif check.start_interval_seconds is not None:
+            pause = check.start_interval_seconds
+        if failures >= check.tries:
+            reason = f"The environment's health check failed {failures} times, at last with status {reply.status}."
+            raise Fault("fixture-crash", f"{reason} {last_lines(reply.text)}".strip())
+        await asyncio.sleep(pause)
+
+
+async def require_disk_limit(container: Container, disk_mb: int) -> None:
+    """Raise `Fault` if the container has written more than its limit. Few engines can give it a quota."""
+    if await container.written_bytes() > disk_mb << 20:
+        raise Fault("broke-limit", f"The environment wrote more than its limit of {disk_mb:,} MiB (`disk_mb`).")

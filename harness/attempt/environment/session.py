@@ -1,0 +1,239 @@
+"""Serves the driver's requests to a cell's environment, from its start to the result of `after`."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness.attempt.environment import container, files
+from harness.attempt.environment.shell import Shell
+from harness.contract.environment import (
+    MAX_COMMAND_BYTES,
+    MAX_INPUT_BYTES,
+    CommandReply,
+    CommandRequest,
+    Environment,
+    EnvironmentRequest,
+)
+from harness.contract.frames import FrameError
+from harness.contract.hosts import Destination
+from harness.contract.outcomes import Fault
+from harness.contract.record import AfterResult
+from harness.contract.spec import ProxySpec, Spec
+from harness.contract.tunnel import Tunnel
+from harness.contract.workspace import SETUP_SECONDS, WorkspaceResult
+from harness.gateway.clock import Clock
+from harness.gateway.hosts.proxy import Proxy
+from harness.sandbox.backend import Container
+from harness.text import last_lines
+
+EXIT_SECONDS = 30.0  # for the driver to exit once `after` has run
+Fill = Callable[[Mapping[str, str]], dict[str, str]]  # puts the run's variables into an `env`
+
+
+class EnvironmentSession:
+    """Holds one cell's environment. The driver may ask only for `start`, then commands and apps, then `finish`."""
+
+    def __init__(self, spec: Spec, cell: Container, clock: Clock, proxy: Proxy, fill: Fill, suite: Path) -> None:
+        assert spec.environment and spec.proxy
+        self.result: WorkspaceResult | None = None  # of `after` and `keep`, once they have run
+        self._script = spec.script
+        self._executables = spec.executables
+        self._environment = spec.environment
+        self._proxy_variables = _proxy_variables(spec.proxy.model_copy(update={"key": proxy.key}))
+        self._cell = cell
+        self._clock = clock
+        self._proxy = proxy
+        self._fill = fill
+        self._suite = suite
+        self._stage = "new"
+        self._containers = contextlib.AsyncExitStack()
+        self._running: tuple[Container, Environment] | None = None
+        self._models_shell: Shell | None = None
+        self._shell: Shell | None = None  # of the environment's own user
+        self._commands: set[asyncio.Task[CommandReply]] = set()
+        self._finished_at: float | None = None
+
+    async def aclose(self) -> None:
+        """Remove the container, with all that was left running in it."""
+        self._running = None
+        await self._containers.aclose()
+
+    async def serve(self, target: str, tunnel: Tunnel) -> None:
+        """Do what one tunnel asks for. Raises `Fault` if the environment cannot be prepared or judged."""
+        try:
+            request = EnvironmentRequest.model_validate_json(target)
+        except ValidationError:
+            raise FrameError("a broken request to its environment") from None
+        if request.action == "app":
+            await self._serve_app(request.app, tunnel)
+            return
+        body = await _read_body(tunnel)
+        if request.action == "start":
+            await self._start()
+        elif request.action == "command":
+            await tunnel.write(await self._run_command(body))
+        else:
+            await self._finish()
+        await tunnel.write_eof()
+
+    async def watch(self) -> None:
+        """Hold the environment to its disk limit for as long as the cell runs. This ends only by raising `Fault`."""
+        pause = container.DISK_WATCH_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            began = time.monotonic()
+            if self._finished_at and began - self._finished_at > EXIT_SECONDS:
+                raise Fault("hung", f"The cell hung: it was still running {EXIT_SECONDS:g} s after `after` had ended.")
+            if self._running:
+                await container.require_disk_limit(self._running[0], self._running[1].disk_mb)
+            pause = max(container.DISK_WATCH_SECONDS, 10 * (time.monotonic() - began))  # it is slow on a large image
+
+    async def _start(self) -> None:
+        """Start the container and prepare it. None of that time is the model's."""
+        self._advance("new", "starting")
+        script, solution = self._script, self._environment.solution
+        self._clock.start()
+        with self._clock.stopped():
+            self._shell = shell = await self._open(self._environment)
+            await files.put_files(shell, script.files, self._executables)
+            if script.setup is not None:
+                await _run_setup(shell, script.setup, max(SETUP_SECONDS, self._environment.command_seconds))
+            await container.wait_until_healthy(shell, self._environment.health_check)
+            if solution:
+                await files.put_suite_files(shell, solution.files, self._suite)
+                shell = replace(shell, variables=self._fill(solution.env))
+        self._models_shell = replace(shell, user=self._environment.model_user or shell.user)
+        self._stage = "working"
+
+    async def _run_command(self, body: bytes) -> bytes:
+        shell = self._working_shell()
+        try:
+            request = CommandRequest.model_validate_json(body)
+        except ValidationError:
+            raise FrameError("a broken command for its environment") from None
+        if "\0" in request.command or len(request.command.encode()) > MAX_COMMAND_BYTES:
+            raise FrameError("a command that no shell could run")
+        seconds = self._environment.command_seconds
+        command = asyncio.create_task(shell.run(request.command, seconds, request.max_bytes, request.stdin))
+        self._commands.add(command)
+        command.add_done_callback(self._commands.discard)
+        return (await command).model_dump_json().encode()
+
+    async def _serve_app(self, name: str, tunnel: Tunnel) -> None:
+        """Run one of the environment's MCP servers, joined to the tunnel."""
+        shell = self._working_shell()
+        if name not in self._environment.apps:
+            raise FrameError("a request for a server that its environment does not have")
+        async with shell.start(self._environment.apps[name]) as process:
+
+            async def send_requests() -> None:
+                while data := await tunnel.read():
+                    await process.stream.write(data)
+                tunnel.close()
+
+            sending = asyncio.create_task(send_requests())
+            try:
+                while data := await process.stream.read():
+                    await tunnel.write(data)
+                await tunnel.write(b"\0" + process.stream.stderr)  # for the reason, should it have crashed
+                await tunnel.write_eof()
+            finally:
+                sending.cancel()
+
+    async def _finish(self) -> None:
+        """Read the files of `keep`, and run `after`. From here on, the driver can run nothing in the environment."""
+        self._advance("working", "finishing")
+        shell = self._shell
+        assert shell
+        self._clock.stop()
+        for command in self._commands:  # such as an agent's, which the time limit cut off
+            command.cancel()
+        kept = await files.keep_files(shell, self._script.keep, shell.folder)
+        result = WorkspaceResult(files=kept)
+        if self._script.after is not None:
+            shell = await self._prepare_after(shell)
+            result.after = await self._run_after(shell, self._script.after)
+            globs = [path.lstrip("/") for path in self._environment.after.keep]
+            for name, content in (await files.keep_files(shell, globs, "/")).items():
+                result.files[f"/{name}"] = content
+        self.result = result
+        self._finished_at = time.monotonic()
+
+    async def _prepare_after(self, shell: Shell) -> Shell:
+        after = self._environment.after
+        for collect in after.collect:
+            await replace(shell, user=collect.user or shell.user).run(collect.command, collect.seconds)
+        if after.environment:
+            copied = await files.pack_paths(shell, after.copy, after.exclude)
+            await self.aclose()  # so that nothing of the model's is left on the loopback
+            shell = await self._open(after.environment)
+            await container.wait_until_healthy(shell, after.environment.health_check)
+            await files.replace_paths(shell, copied)
+        if after.remove:
+            await container.make_folders(shell, (after.environment or self._environment).folders, after.remove)
+        await files.put_suite_files(shell, after.files, self._suite)
+        return replace(shell, user=after.user or shell.user, variables=self._fill(after.env))
+
+    async def _run_after(self, shell: Shell, command: str) -> AfterResult:
+        began = self._proxy.now()
+        reply = await shell.run(command, self._environment.after.seconds)
+        refused, unreachable = [], []
+        for failure in self._proxy.failures(since=began):
+            destination = Destination.parse(failure.host)
+            # A port of the loopback on which nothing listens is a service that is down, not a host.
+            if failure.outcome == "refused" and not destination.is_loopback:
+                refused.append(destination.to_name)
+            elif failure.outcome == "unreachable":
+                unreachable.append(destination.to_name)
+        return AfterResult(
+            status=reply.status,
+            output=reply.text,
+            timed_out=reply.timed_out,
+            refused_hosts=list(dict.fromkeys(refused)),
+            unreachable_hosts=list(dict.fromkeys(unreachable)),
+        )
+
+    async def _open(self, environment: Environment) -> Shell:
+        variables = self._proxy_variables | self._fill(environment.env)
+        shell = await self._containers.enter_async_context(container.started(self._cell, environment, variables))
+        self._running = shell.container, environment
+        await files.put_starting_files(shell, environment.files, self._suite)
+        return shell
+
+    def _working_shell(self) -> Shell:
+        self._advance("working", "working")
+        assert self._models_shell
+        return self._models_shell
+
+    def _advance(self, expected: str, following: str) -> None:
+        if self._stage != expected:
+            raise FrameError("a request to its environment that is out of order")
+        self._stage = following
+
+
+async def _run_setup(shell: Shell, command: str, seconds: float) -> None:
+    reply = await shell.run(command, seconds)
+    if reply.status != 0:
+        problem = f"did not end within {seconds:g} s" if reply.timed_out else f"exited with status {reply.status}"
+        raise Fault("task-crash", f"The script's setup {problem}. {last_lines(reply.text)}".strip())
+
+
+def _proxy_variables(proxy: ProxySpec) -> dict[str, str]:
+    """Leave the loopback out of the proxy, so that a service which is down refuses the connection as it should."""
+    if any(Destination.parse(host).is_loopback for host in proxy.hosts):
+        return proxy.variables
+    return proxy.variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1")
+
+
+async def _read_body(tunnel: Tunnel) -> bytes:
+    body = bytearray()
+    while chunk := await tunnel.read():
+        body += chunk
+        if len(body) > 2 * MAX_INPUT_BYTES:
+            raise FrameError("too long a request to its environment")
+    return bytes(body)

@@ -1,0 +1,104 @@
+"""Validates the files from a cell's volume into the record that a check reads, and stores them."""
+
+import contextlib
+import io
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from harness.attempt.supervise import AttemptResult
+from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
+from harness.contract.outcomes import Outcome
+from harness.contract.record import Record
+from harness.contract.spec import Script
+from harness.contract.tools import OfferedTools
+from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
+from harness.gateway.redact import Redactor
+from harness.store.evidence import EVENTS_SO_FAR
+from harness.store.files import first_problem
+from harness.text import one_line
+
+STDERR = "stderr.txt"
+AGENT_OUTPUT = "agent.txt"
+MAX_BYTES_SO_FAR = 4 << 20  # of the events that are shown while a cell runs
+MAX_LINES = 20_000
+MAX_EXPLAINED_ERRORS = 100  # pydantic words them all to give the first
+M = TypeVar("M", bound=BaseModel)
+
+
+def valid_record(script: Script, result: AttemptResult) -> Record:
+    """Return the record of an attempt. A file that is not valid is the attempt's fault, and is set aside."""
+    record, problems = read_record(script, result.files)
+    for name, problem in problems.items():
+        result.fault = result.fault or Outcome("bad-record", f"The cell's {name} is not valid: {problem}.")
+        # Whatever reads the folder later must meet only what is valid.
+        result.files[f"{name}.rejected"] = result.files.pop(name)
+        if name == EVENTS:
+            result.files[name] = "".join(event.model_dump_json() + "\n" for event in record.events).encode()
+    return record
+
+
+def store_files(result: AttemptResult, folder: Path) -> None:
+    """Write the attempt's files, but for those with nothing in them."""
+    logs = {STDERR: result.stderr.encode(), AGENT_OUTPUT: result.agent_output.encode()}
+    for name, content in (result.files | logs).items():
+        if content:
+            (folder / name).write_bytes(content)
+    (folder / EVENTS_SO_FAR).unlink(missing_ok=True)
+
+
+def store_events_so_far(folder: Path, redactor: Redactor, events: bytes) -> None:
+    """Write a running cell's events for `view` to show. They are not validated yet, and no verdict rests on them."""
+    # Whole lines only: a line that is still being written could end in half of a key, which would not be removed.
+    lines = redactor.data(events[: events.rfind(b"\n", 0, MAX_BYTES_SO_FAR) + 1])
+    path, draft = folder / EVENTS_SO_FAR, folder / f".{EVENTS_SO_FAR}"
+    with contextlib.suppress(OSError):  # a full disk is reported when the cell's files are stored
+        if len(lines) != (path.stat().st_size if path.exists() else 0):
+            draft.write_bytes(lines)
+            draft.replace(path)
+
+
+def read_record(script: Script, files: Mapping[str, bytes]) -> tuple[Record, dict[str, str]]:
+    """Return the record, as far as each file is sound, and by file what is wrong with the rest."""
+    problems: dict[str, str] = {}
+
+    def entries(name: str, model: type[M], documents: Iterable[bytes]) -> list[M]:
+        sound: list[M] = []
+        try:
+            for document in documents:
+                parse_untrusted(document)
+                sound.append(model.model_validate_json(document))  # as the stored file is read later
+        except ValueError as error:
+            problems[name] = f"entry {len(sound) + 1}: {_explain(error)}"
+        return sound
+
+    record = Record(
+        script=script,
+        events=entries(EVENTS, Event, _lines(files.get(EVENTS, b""))),
+        received=entries(RECEIVED, Received, _lines(files.get(RECEIVED, b""))),
+        state=next(iter(entries(STATE, State, [files.get(STATE) or b"{}"])), State()),
+    )
+    if TOOLS in files:
+        for tools in entries(TOOLS, OfferedTools, [files[TOOLS]]):
+            record.tools = tools.root
+    return record, problems
+
+
+def _lines(data: bytes) -> Iterator[bytes]:
+    """Yield one line at a time, so that what comes before a limit is kept. A last line cut short is left out."""
+    values = 0
+    for number, line in enumerate(io.BytesIO(data), 1):
+        values += count_values(line)
+        if number > MAX_LINES or values > MAX_VALUES:
+            raise ValueError(f"the file has more than {MAX_LINES:,} lines or {MAX_VALUES:,} values")
+        if line.endswith(b"\n") and line.strip():
+            yield line
+
+
+def _explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return one_line(str(error))
+    count = error.error_count()
+    return first_problem(error) if count <= MAX_EXPLAINED_ERRORS else f"{count:,} of its fields are wrong"

@@ -1,0 +1,163 @@
+"""Works out what a cell is told, and which models it may ask."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.attempt.environment.container import planned_containers
+from harness.contract.environment import Environment
+from harness.contract.outcomes import Fault
+from harness.contract.remote import RemoteMessage
+from harness.contract.spec import AgentSpec, ProxySpec, Role, Script, Spec
+from harness.errors import UsageError
+from harness.gateway.mcp.live import LiveServer
+from harness.gateway.mcp.replay import RecordedServer
+from harness.gateway.mcp.sessions import RemoteUpstream
+from harness.gateway.model.grants import Grant, Upstream
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.redact import MIN_TOKEN_LENGTH
+from harness.gateway.wires.agents import FOR_AGENTS
+from harness.plan.images import agent_image_name, image_name
+from harness.plan.plan import PlannedCell
+from harness.plan.resolver import ResolvedModel
+from harness.sandbox.backend import DRIVER, ContainerSpec
+from harness.suite.apps.apps import Apps
+from harness.suite.files import read_files
+from harness.suite.solving import Solve
+
+
+@dataclass(frozen=True)
+class CellSetup:
+    """Holds all that is needed to start one attempt of a cell."""
+
+    spec: Spec
+    image: str
+    upstreams: Mapping[Role, Upstream]  # what answers each role: a provider, a control or a recording
+    real_key: str | None = field(default=None, repr=False)  # with --inject-key
+    remote_record: Sequence[RemoteMessage] | None = None  # which answers in place of its remote servers
+    command: tuple[str, ...] = DRIVER  # the audit runs its probes in place of the driver
+
+
+def planned_setup(
+    planned: PlannedCell,
+    script: Script,
+    images: Mapping[str, str],
+    apps: Apps,
+    suite: Path,
+    *,
+    inject_key: bool,
+    allow_hosts: Sequence[str] = (),
+    environment: Environment | None = None,
+) -> CellSetup:
+    """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file.
+
+    `environment` is the task's, with the ids of its images.
+    """
+    task, model = planned.task, planned.model
+    if model.variant:
+        script = model.variant.change_script(script)
+    try:
+        app_specs = {name: apps.app(name) for name in script.apps}
+    except UsageError as error:
+        raise Fault("task-crash", str(error)) from None
+    files = read_files(script.files, suite)
+    agent = None
+    if own := model.row.agent:
+        image = images[agent_image_name(model.row)]
+        agent = AgentSpec(image=image, command=list(own.command), conch_tools=own.conch_tools)
+    models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
+    hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
+    max_seconds = task.minutes * 60 * model.row.time_scale
+    if environment and environment.solution and model.control == "reference":
+        apps.require_variables(environment)
+        max_seconds += environment.solution.seconds
+        environment = replace(environment, command_seconds=environment.solution.seconds)
+    elif environment:
+        environment = replace(environment, solution=None)
+    spec = Spec(
+        script=script.model_copy(update={"files": files.contents}),
+        executables=files.executables,
+        apps=app_specs,
+        agent=agent,
+        proxy=ProxySpec(hosts=hosts) if hosts or environment else None,
+        environment=environment,
+        models={role: member.for_cell(role) for role, member in models.items()},
+        max_steps=task.max_steps,
+        max_seconds=max_seconds,
+        descriptions=dict(model.variant.descriptions) if model.variant else {},
+    )
+    return live_setup(spec, images[image_name(model.row)], models, task.solve, inject_key=inject_key)
+
+
+def live_setup(
+    spec: Spec, image: str, models: Mapping[Role, ResolvedModel], solve: Solve | None, *, inject_key: bool
+) -> CellSetup:
+    """Set up a cell whose requests go to these models."""
+    forwarder = models["tested"].forwarder
+    real_key = forwarder.endpoint.key if inject_key and forwarder else None
+    return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
+
+
+def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Grant]:
+    """Make a grant, with a new stand-in key, for each model that takes part. `secrets` are its servers'."""
+    grants: dict[Role, Grant] = {}
+    for role, model in setup.spec.models.items():
+        wire = PROVIDERS[model.provider].wire
+        if setup.spec.agent and role == "tested":
+            wire = FOR_AGENTS[wire.name]
+        grants[role] = Grant(role, wire, model.model, setup.upstreams[role], allow_fields=model.allow_fields)
+        # A shorter value may be a word such as a time zone, which must not change what the model said.
+        grants[role].secrets = [secret for secret in secrets if len(secret) >= MIN_TOKEN_LENGTH]
+    if setup.real_key:
+        grants["tested"].key = setup.real_key
+    return grants
+
+
+def remote_upstreams(setup: CellSetup, apps: Apps) -> dict[str, RemoteUpstream]:
+    """Return what answers for each of the cell's remote servers: the server, or its record."""
+    upstreams: dict[str, RemoteUpstream] = {}
+    for name, app in setup.spec.apps.items():
+        if app.remote and setup.remote_record is not None:
+            upstreams[name] = RecordedServer(name, setup.remote_record)
+        elif app.remote and (server := apps.remote(name)):
+            upstreams[name] = LiveServer(name, server)
+    return upstreams
+
+
+def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSpec:
+    """Describe the cell's container. It has one provider's key variable and no other."""
+    variable = setup.spec.models["tested"].key_variable
+    environment = {variable: grants["tested"].key} if variable else {}
+    agent = setup.spec.agent
+    return ContainerSpec(
+        setup.image,
+        setup.command,
+        environment,
+        shared_workspace=agent is not None,
+        sidecar_image=agent.image if agent else None,
+        environments=planned_containers(setup.spec.environment),
+    )
+
+
+def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:
+    """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
+    sent = spec.model_copy(deep=True)
+    sent.script.expected, sent.script.after_reads_events = {}, False
+    if spec.environment:
+        # The host does all that is done there. The driver needs only what it tells the model, and the apps' names.
+        sent.script = sent.script.model_copy(update={"files": {}, "setup": None, "after": None, "keep": []})
+        sent.environment = Environment(
+            spec.environment.image,
+            memory_mb=spec.environment.memory_mb,
+            command_seconds=spec.environment.command_seconds,
+            apps=spec.environment.apps,
+        )
+    elif spec.script.needs_workspace:
+        # An empty command tells the cell to pack its workspace, and no more.
+        sent.script.after, sent.script.keep = "", []
+    sent.apps = {name: apps.with_secrets(name, app) for name, app in sent.apps.items()}
+    for role, model in sent.models.items():
+        model.stand_in = None if model.key_variable else grants[role].key
+    if sent.proxy:
+        sent.proxy.key = proxy_key
+    return sent.model_dump_json().encode()

@@ -1,0 +1,1 @@
+"""Defines what a check is, and how it reads an answer."""

@@ -1,0 +1,1 @@
+"""Connects a cell to the hosts that it was allowed."""

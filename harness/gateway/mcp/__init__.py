@@ -1,0 +1,1 @@
+"""Connects a cell to remote MCP servers."""

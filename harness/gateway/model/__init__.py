@@ -1,0 +1,1 @@
+"""Screens, forwards, meters and records a cell's requests to its models. Start at `gateway.py`."""

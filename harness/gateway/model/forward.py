@@ -1,0 +1,185 @@
+"""Sends a granted request to its provider with the real key. This is the one place that retries."""
+
+import asyncio
+import contextlib
+import json
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import httpx
+
+from harness.contract.exchange import Exchange
+from harness.contract.outcomes import RULES
+from harness.gateway.clock import Clock
+from harness.gateway.model.clients import Clients
+from harness.gateway.model.faults import ProviderFailure
+from harness.gateway.model.grants import Granted, Responder
+from harness.gateway.model.money import Budget, Tariff
+from harness.gateway.model.providers import Endpoint
+from harness.gateway.model.reply import ProviderReply, send_error
+from harness.gateway.model.rewrite import minimal_request, replaceable_field, without_fields
+from harness.gateway.model.throttle import Throttle
+from harness.gateway.redact import Redactor
+
+TRIES = 5  # for an outage; a rate limit is bounded by time alone
+FIRST_WAIT = 1.0
+LONGEST_OWN_WAIT = 30.0  # when the provider asks for none
+PATIENCE_SECONDS = 240.0  # for one request; a limit by the minute lifts well within it
+# A local model may be slower than these, so only the cell's own limit holds for it.
+NO_BYTE_SECONDS = 300.0
+KEEP_ALIVE_SECONDS = 900.0  # a partner's request stops the cell's clock, so nothing else would end it
+KEY_VERDICT_SECONDS = 3.0  # a provider that rejects a key does so sooner
+
+
+@dataclass
+class _Tries:
+    """Counts the failed tries of one request."""
+
+    outages: int = 0
+    failures: int = 0  # rate limits included
+    first_failure: float | None = None
+
+
+@dataclass
+class Forwarder:
+    """Sends one model's requests, and keeps what the run has learnt about that model. All its cells share one."""
+
+    client: httpx.AsyncClient | Clients
+    endpoint: Endpoint
+    tariff: Tariff
+    redactor: Redactor
+    throttle: Throttle = field(default_factory=Throttle)
+    warn: Callable[[str], None] = lambda message: None
+    key_accepted: asyncio.Event = field(default_factory=asyncio.Event, init=False)
+    _refused_fields: set[str] = field(default_factory=set, init=False)
+    _probing: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
+    _probed: bool = field(default=False, init=False)
+    _account_fault: ProviderFailure | None = field(default=None, init=False)
+    _warned_of_estimate: bool = field(default=False, init=False)
+
+    @property
+    def free(self) -> bool:
+        """Return whether the model costs nothing, so that the budget does not apply."""
+        return self.tariff.free
+
+    async def answer(
+        self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> None:
+        """Send the request until it is answered or cannot be, reply to the cell, and record every try."""
+        tries = _Tries()
+        lost_seconds = 0.0
+        while True:
+            must_wait = lost_seconds or self.throttle.must_wait
+            with clock.stopped(refund=lost_seconds) if must_wait else contextlib.nullcontext():
+                await self.throttle.acquire()
+            # Other cells spend while this one waits, and a failed try may have been paid for.
+            if self._is_over(budget):
+                self.throttle.release()
+                reason = f"Cut off while running. {budget.reason}"
+                record(Exchange(role=request.role, target=request.target, cause="over-budget", reason=reason))
+                send_error(to, "over-budget", reason)
+                return
+            reply = self._reply_to(without_fields(request, self._refused_fields), to)
+            again = False
+            probes: list[Exchange] = []
+            try:
+                await self._send(reply)
+                again = self._will_retry(reply, tries)
+                if not again and reply.failure and reply.failure.cause == "unexplained-refusal":
+                    with clock.stopped():
+                        reply.failure = await self._probe(reply.request, probes.append, budget) or reply.failure
+            except asyncio.CancelledError:
+                reply.abandon(clock.limit)
+                raise
+            finally:
+                self.throttle.release()
+                exchange = reply.as_exchange(self.tariff, retried=again)
+                for recorded in (exchange, *probes):
+                    record(recorded)
+            if not again:
+                self._warn_of_estimate(exchange)
+                reply.finish()
+                return
+            lost_seconds = exchange.seconds
+
+    def _is_over(self, budget: Budget) -> bool:
+        return budget.exhausted and not self.free
+
+    def _reply_to(self, request: Granted, to: Responder | None) -> ProviderReply:
+        return ProviderReply(request, self.endpoint, self.redactor.including(request.secrets), to)
+
+    async def _send(self, reply: ProviderReply) -> None:
+        request, local = reply.request, self.endpoint.provider.local
+        key_timer = asyncio.get_running_loop().call_later(KEY_VERDICT_SECONDS, self.key_accepted.set)
+        try:
+            async with self.client.stream(
+                "POST",
+                self.endpoint.url + request.path,
+                # Written afresh, so that the provider cannot read the bytes otherwise than the screening did.
+                content=json.dumps(request.body, ensure_ascii=False).encode(),
+                headers={"content-type": "application/json", **request.headers, **self.endpoint.added_headers},
+                timeout=httpx.Timeout(None if local else NO_BYTE_SECONDS, connect=30),
+            ) as response:
+                await reply.receive(response, self.key_accepted.set, None if local else KEEP_ALIVE_SECONDS)
+        except httpx.HTTPError as error:
+            reply.broke(error)
+        finally:
+            key_timer.cancel()
+
+    def _will_retry(self, reply: ProviderReply, tries: _Tries) -> bool:
+        """Decide whether to try again, and tell the throttle what came of this try."""
+        failure = reply.failure
+        if failure is None:
+            self.throttle.note_answer()
+            return False
+        refused_field = replaceable_field(self.endpoint.provider.wire.name, reply.request, failure)
+        if refused_field and not reply.reached_cell:
+            self._refused_fields.add(refused_field)
+            return True
+        if RULES[failure.cause].retry != "request":
+            return False
+
+        tries.first_failure = tries.first_failure or time.monotonic()
+        failing_seconds = time.monotonic() - tries.first_failure
+        own_wait = min(FIRST_WAIT * 2**tries.failures, LONGEST_OWN_WAIT) * random.uniform(1, 1.25)
+        wait = max(own_wait, failure.wait or 0)
+        tries.failures += 1
+        if failure.cause == "rate-limit":
+            self.throttle.note_rate_limit()
+            # Once one request has waited in vain, the next ones do not each wait as long again.
+            again = max(failing_seconds, self.throttle.limited_seconds) + wait <= PATIENCE_SECONDS
+        else:
+            tries.outages += 1
+            again = tries.outages < TRIES and wait <= PATIENCE_SECONDS
+        if again:
+            self.throttle.pause(wait)
+        return again
+
+    async def _probe(
+        self, refused: Granted, record: Callable[[Exchange], None], budget: Budget
+    ) -> ProviderFailure | None:
+        """Send a minimal request, once in a run. If that is refused too, return the account's or endpoint's fault."""
+        async with self._probing:
+            if self._probed or self._is_over(budget):
+                return self._account_fault
+            reply = self._reply_to(minimal_request(self.endpoint.provider.wire.name, refused), to=None)
+            try:
+                await self._send(reply)
+            finally:
+                record(reply.as_exchange(self.tariff, retried=True).model_copy(update={"probe": True}))
+            failure = reply.failure and reply.failure.on_every_request()
+            if failure and RULES[failure.cause].retry == "stop-model":
+                self._account_fault = failure
+            # A probe that met an outage or a rate limit has shown nothing, so the next refusal gets another.
+            self._probed = failure is None or self._account_fault is not None
+            return self._account_fault
+
+    def _warn_of_estimate(self, exchange: Exchange) -> None:
+        if exchange.cost_estimated and not exchange.cause and not self._warned_of_estimate:
+            self._warned_of_estimate = True
+            self.warn(
+                f"A reply from {self.tariff.model} did not report its usage. Such replies' costs are estimated from "
+                "their size, are marked as estimates, and count toward --max-usd."
+            )

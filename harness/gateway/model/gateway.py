@@ -1,0 +1,97 @@
+"""Finds the grant for each request of a cell, screens the request, and records what came of it."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.contract.exchange import Charge, Exchange
+from harness.contract.frames import RequestHead
+from harness.contract.outcomes import Fault
+from harness.contract.results import Refusal
+from harness.contract.spec import Role
+from harness.gateway.clock import Clock
+from harness.gateway.model.grants import Grant, Granted, Responder
+from harness.gateway.model.money import Budget
+from harness.gateway.model.reply import send_error
+from harness.gateway.redact import Redactor
+from harness.text import one_line
+
+MAX_LOG_BYTES = 256 << 20
+# No request is sent after these. A program may carry on from half of a reply, or without a helper that was skipped.
+_FINAL = ("cut-stream", "not-recorded", "budget-spent", "model-stopped")
+_LASTING = ("broke-limit", "unknown-field", *_FINAL)  # any other failure is mended by a later answer
+
+
+class Gateway:
+    """Serves one cell's model requests, and keeps what its verdict and its figures are made from."""
+
+    def __init__(self, grants: Sequence[Grant], clock: Clock, budget: Budget, redactor: Redactor, log: Path) -> None:
+        self.clock = clock
+        self.charges: list[Charge] = []
+        self.tool_calls = 0  # that the tested model asked for, an agent's own tools included
+        self.admitted = 0  # requests that passed the screening
+        self.refusals: list[Refusal] = []
+        self.first_refused: Role | None = None
+        self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
+        self._grants = grants
+        self._budget = budget
+        self._redactor = redactor
+        self._log = log
+        self._logged = 0
+        # One request at a time, so that a cell can overshoot the budget by one at most.
+        self._turn = asyncio.Lock()
+
+    async def handle(self, head: RequestHead, body: bytes, to: Responder) -> None:
+        """Answer or refuse one request. Raises `Fault` when the cell has to be stopped."""
+        async with self._turn:
+            grant = next((grant for grant in self._grants if grant.is_held_by(head)), None)
+            try:
+                if grant is None:
+                    raise Fault("refused", "the key is not this cell's")
+                request = self._admit(grant, head, body)
+            except Fault as fault:
+                self._turn_down(grant.role if grant else "tested", head, fault, to)
+                return
+            self.admitted += 1
+            # The partner's time is no more the tested model's than its tokens are.
+            with self.clock.stopped() if grant.role == "partner" else contextlib.nullcontext():
+                await grant.upstream.answer(request, to, self.clock, self._record, self._budget)
+
+    def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
+        request = grant.screen(head, body)
+        if self.failure and self.failure[1].outcome.cause in _FINAL:
+            raise self.failure[1]
+        if grant.role == "tested":  # the partner only opens a chat, and could otherwise answer for the tested model
+            for other in self._grants:
+                if other.role == "partner":
+                    other.closed = True
+        return request
+
+    def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
+        cause = fault.outcome.cause
+        target = one_line(self._redactor.text(head.target))
+        reason = one_line(self._redactor.text(str(fault)))
+        if cause == "refused":
+            self.first_refused = self.first_refused or role
+            self.refusals.append(Refusal(by="gateway", tool=target, reason=reason))
+        self._record(Exchange(role=role, target=target, cause=cause, reason=reason))
+        send_error(to, cause, reason)
+
+    def _record(self, exchange: Exchange) -> None:
+        self.charges.append(Charge(**{name: getattr(exchange, name) for name in Charge.model_fields}))
+        self._budget.spent_usd += exchange.cost_usd or 0
+        if not exchange.probe:
+            self._note_result(exchange)
+        line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"
+        with self._log.open("ab") as file:
+            self._logged += file.write(line)
+        if self._logged > MAX_LOG_BYTES:
+            raise Fault("broke-limit", f"The cell's model traffic passed the limit of {MAX_LOG_BYTES >> 20} MiB.")
+
+    def _note_result(self, exchange: Exchange) -> None:
+        if exchange.role == "tested" and not exchange.cause:
+            self.tool_calls += len(exchange.tools_called)
+        if self.failure and self.failure[1].outcome.cause in _LASTING:
+            return
+        self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None

@@ -1,0 +1,126 @@
+"""Answers a cell with an earlier run's replies while it asks the same, and passes it to the model from then on."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from harness.contract.exchange import Exchange
+from harness.contract.outcomes import Outcome
+from harness.contract.spec import Role
+from harness.gateway.clock import Clock
+from harness.gateway.model.grants import Granted, Responder, Upstream
+from harness.gateway.model.money import Budget
+from harness.gateway.model.replay import exchanges_sent_on, send_recorded
+from harness.gateway.model.reply import send_error
+from harness.gateway.model.rewrite import in_one_spelling
+from harness.gateway.redact import MARK, Redactor
+from harness.gateway.wires.wire import Json
+
+# A client labels its session with these. They are new in each cell, and the model never sees them.
+_LABELS = ("metadata", "client_metadata", "prompt_cache_key", "safety_identifier", "user")
+
+
+@dataclass(frozen=True)
+class RecordedReply:
+    """Holds an answer, and a digest of the request that it answered."""
+
+    request_digest: str
+    exchange: Exchange  # without its request, which may be large
+
+
+def reusable_replies(exchanges: Iterable[Exchange], role: Role, redactor: Redactor) -> list[RecordedReply]:
+    """Return one role's answers in order, as far as the first exchange that failed or cannot be played as it was."""
+    replies = []
+    for exchange in exchanges_sent_on(exchanges, role):
+        # The cell may have been sent a server's short secret that the stored reply lacks.
+        if exchange.cause or exchange.abandoned or MARK in exchange.body or not isinstance(exchange.request, dict):
+            break
+        digest = _request_digest(exchange.target, exchange.request, redactor)
+        replies.append(RecordedReply(digest, exchange.model_copy(update={"request": None})))
+    return replies
+
+
+def _request_digest(target: str, body: Json, redactor: Redactor) -> str:
+    """Digest all that the model is asked. Only the order of the top-level fields is taken to mean nothing."""
+    fields = sorted((name, value) for name, value in in_one_spelling(body).items() if name not in _LABELS)
+    text = redactor.text(json.dumps([target, fields], ensure_ascii=False))  # as the recorded request was
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+
+
+class Reuse:
+    """Answers one role of one cell from `records`, the replies of earlier cells, and then from `model`.
+
+    The first record that has matched every request so far answers. At the first difference, `reason_to_skip` may
+    still keep the model from being called, since the cell was started whatever the budget said.
+    """
+
+    def __init__(
+        self,
+        records: Sequence[Sequence[RecordedReply]],
+        model: Upstream,
+        redactor: Redactor,
+        reason_to_skip: Callable[[], Outcome | None] = lambda: None,
+    ) -> None:
+        self._records = records
+        self._model = model
+        self._redactor = redactor
+        self._reason_to_skip = reason_to_skip
+        self._position = 0
+        self._model_was_called = False
+
+    @property
+    def free(self) -> bool:
+        """Say whether the model's own answers cost nothing."""
+        return self._model.free
+
+    async def answer(
+        self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> None:
+        """Send the cell the recorded reply to this very request, or else the model's."""
+        recorded = self._next_reply(request)
+        if recorded and recorded.seconds < clock.left:
+            # Or a cell would gain time that its model never had, and look faster than the ones beside it.
+            clock.add(recorded.seconds)
+            saved_usd = recorded.saved_usd if recorded.reused else recorded.cost_usd
+            figures = {"cost_usd": 0.0, "cost_estimated": False, "reused": True, "saved_usd": saved_usd}
+            record(recorded.model_copy(update={"request": request.body, **figures}))
+            send_recorded(to, recorded)
+            return
+        self._records = []
+        skip = None if self._model_was_called else self._reason_to_skip()
+        if skip:
+            _turn_away(request, to, record, skip)
+            return
+        self._model_was_called = True
+        await self._model.answer(request, to, clock, record, budget)
+
+    def _next_reply(self, request: Granted) -> Exchange | None:
+        position = self._position
+        self._position += 1
+        long_enough = [replies for replies in self._records if position < len(replies)]
+        if not long_enough:
+            return None
+        digest = _request_digest(request.target, request.body, self._redactor)
+        self._records = [replies for replies in long_enough if replies[position].request_digest == digest]
+        return self._records[0][position].exchange if self._records else None
+
+
+@dataclass(frozen=True)
+class Unreachable:
+    """Stands for a model that has recorded replies and cannot be called, as when its key is not set."""
+
+    outcome: Outcome
+    free = True
+
+    async def answer(
+        self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> None:
+        """End the cell as skipped."""
+        _turn_away(request, to, record, self.outcome)
+
+
+def _turn_away(request: Granted, to: Responder, record: Callable[[Exchange], None], outcome: Outcome) -> None:
+    cause, reason = outcome
+    record(Exchange(role=request.role, target=request.target, request=request.body, cause=cause, reason=reason))
+    send_error(to, cause, reason)

@@ -1,0 +1,39 @@
+"""Gets the images that a run's rows need. Each has a name, by which the stored plan keeps it."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from harness.errors import UsageError
+from harness.gateway.model.providers import PROVIDERS
+from harness.images.store import DEFAULT_IMAGE, ImageStore
+from harness.suite.load import Suite
+from harness.suite.model import Model
+
+
+def image_name(row: Model) -> str:
+    """Name the image of a row's cells."""
+    return PROVIDERS[row.provider].program or DEFAULT_IMAGE
+
+
+def agent_image_name(row: Model) -> str:
+    """Name the image of a row's agent."""
+    return f"agent {row.agent and row.agent.image}"
+
+
+def images_for(rows: Iterable[Model], suite: Suite, store: ImageStore, given: Mapping[str, str]) -> dict[str, str]:
+    """Return the id of each image that the rows need, by name. If any is `given`, no cell's image is built."""
+    images = dict(given)
+    if DEFAULT_IMAGE not in images:
+        images[DEFAULT_IMAGE] = store.build(suite)
+    for row in rows:
+        name = image_name(row)
+        if name not in images:
+            if given:
+                raise UsageError(f"The image has no {name}. Use one from `conch-eval build --models {name}`.")
+            images[name] = store.build(suite, name)
+        if row.agent and agent_image_name(row) not in images:
+            source = row.agent.image
+            images[agent_image_name(row)] = store.agent_image(
+                suite.folder / source if isinstance(source, Path) else source
+            )
+    return images

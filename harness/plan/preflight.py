@@ -1,0 +1,121 @@
+"""Draws each task's script once before the run, so that a mistake in it costs nothing."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from harness.contract.environment import Environment
+from harness.contract.files import FileContent
+from harness.contract.outcomes import Fault
+from harness.contract.results import TaskInfo
+from harness.contract.spec import Script
+from harness.errors import UsageError
+from harness.images.context import read_build_folder
+from harness.plan.plan import Plan, changed_since
+from harness.suite.apps.apps import Apps
+from harness.suite.digests import digest_of, digest_of_files
+from harness.suite.files import MAX_COPY_BYTES, read_files
+from harness.suite.load import Suite
+from harness.suite.task import Task
+
+
+def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], *, resumed: bool) -> Plan:
+    """Return the plan with each task's final digest, which covers the suite's files that its script names.
+
+    Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
+    since a `resumed` run began.
+    """
+    used_apps: set[str] = set()
+    needing_conch_tools: set[str] = set()
+    known_files: dict[Path, str] = {}
+    infos: list[TaskInfo] = []
+    for task, planned in zip(plan.tasks, plan.run.tasks, strict=True):
+        try:
+            script = task.script_for(plan.run.seed, 1)
+            file_digests = _file_digests(script, suite.folder, known_files)
+            if task.environment and not task.skip:
+                file_digests += _environment_digests(task.environment, suite.folder)
+        except Fault as fault:
+            raise UsageError(f"The task {task.id} cannot start. {fault}") from None
+        if script.after_reads_events and task.environment:
+            raise UsageError(
+                f"The task {task.id} has an environment, where `after` cannot read the events. "
+                "Take out after_reads_events, and read `record.events` in the check."
+            )
+        used_apps.update(script.apps)
+        if script.apps or script.site or task.environment:
+            needing_conch_tools.add(task.id)
+        digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
+        today = task.info.model_copy(update={"digest": digest})
+        if resumed and not today.matches(planned.digest):
+            raise changed_since(plan.run, f"{suite.noun} {task.id}")
+        infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
+    _require_apps(plan, used_apps, apps, say)
+    if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
+        say(notice)
+    tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
+    run = plan.run.model_copy(update={"tasks": infos})
+    return replace(plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools))
+
+
+def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:
+    if task.environment and not task.skip:
+        try:
+            apps.require_variables(replace(task.environment, solution=None))  # only `reference` needs the solution's
+        except Fault as fault:
+            return replace(task, skip=str(fault))
+    return task
+
+
+def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) -> list[str]:
+    """Return a digest of each `Path` in the script. Each is read once, however many tasks name it."""
+    digests = []
+    for name, content in script.files.items():
+        if isinstance(content, Path):
+            if content not in known:
+                read = read_files({name: content}, suite_folder).contents
+                files = {path.removeprefix(name): data for path, data in read.items() if isinstance(data, bytes)}
+                known[content] = digest_of_files(files)
+            digests.append(known[content])
+    return digests
+
+
+def _environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
+    """Return a digest of each folder that is built, and of the files that its containers are given."""
+    digests = []
+    for files in (
+        environment.files,
+        environment.after.files,
+        environment.solution.files if environment.solution else {},
+    ):
+        digests.append(digest_of_files(_as_bytes(read_files(files, suite_folder, MAX_COPY_BYTES).contents)))
+    if isinstance(environment.image, Path):
+        # A folder that cannot be read is left for its build to report, which costs only its own task.
+        with contextlib.suppress(OSError, UsageError):
+            folder = read_build_folder(suite_folder / environment.image, "Dockerfile", plain=environment.plain_build)
+            digests.append(folder.digest().hex())
+    if environment.after.environment:
+        digests += _environment_digests(environment.after.environment, suite_folder)
+    return digests
+
+
+def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
+    return {name: content if isinstance(content, bytes) else str(content).encode() for name, content in files.items()}
+
+
+def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], None]) -> None:
+    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
+    swapped_in: set[str] = set()
+    for variant in variants.values():
+        for name, other in variant.apps.items():
+            if name in used:
+                swapped_in.add(other)
+            else:
+                say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
+    for name in sorted(used | swapped_in):
+        apps.app(name)
+        if remote := apps.remote(name):
+            say(f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it.")
+            if plan.run.reuse:
+                say(f"--reuse serves only the models' replies, so the server {name} will be called again.")

@@ -1,0 +1,293 @@
+"""Asks the providers which id each model has today, or finds out why it cannot be run."""
+
+import asyncio
+import ssl
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import httpx
+
+from harness.certificates import ca_bundle
+from harness.contract.outcomes import Outcome
+from harness.contract.results import ModelInfo
+from harness.contract.spec import CellModel, Role
+from harness.errors import UsageError
+from harness.gateway.controls.control import Control, idle
+from harness.gateway.hosts.destinations import destinations_of
+from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_context
+from harness.gateway.model.clients import Clients
+from harness.gateway.model.forward import Forwarder
+from harness.gateway.model.grants import Upstream
+from harness.gateway.model.money import Tariff
+from harness.gateway.model.providers import (
+    PROVIDERS,
+    Endpoint,
+    MissingVariable,
+    Provider,
+    endpoint_for,
+    header_secrets,
+    provider_urls,
+    real_keys,
+)
+from harness.gateway.model.reuse import Unreachable
+from harness.gateway.model.throttle import Throttle
+from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
+from harness.gateway.wires.wire import Usage
+from harness.plan.columns import control_of, row_for, split_variant
+from harness.suite.apps.apps import Apps
+from harness.suite.load import Suite
+from harness.suite.model import Model, unsupported_setting
+from harness.suite.solving import Solve
+from harness.suite.variant import Variant
+
+_LOCAL_MODEL = "or run `make local-model` in a checkout."
+
+
+@dataclass(frozen=True)
+class ResolvedModel:
+    """Holds a row as this run will use it: its id, the way to its provider, its helpers and its variant."""
+
+    row: Model
+    model_id: str | None = None
+    skipped: str | None = None
+    forwarder: Forwarder | None = None  # a control has none
+    partner: "ResolvedModel | None" = None
+    describer: "ResolvedModel | None" = None
+    variant: Variant | None = None  # `row` already has its settings
+    list_error: NoCatalogue | None = None  # why the provider did not confirm `model_id`
+    unreachable: Outcome | None = None  # with `--reuse`: how a cell ends if it needs more than the recorded replies
+
+    @property
+    def name(self) -> str:
+        """Return the name of its column."""
+        return f"{self.row.name}+{self.variant.name}" if self.variant else self.row.name
+
+    @property
+    def provider(self) -> Provider:
+        """Return its provider."""
+        return PROVIDERS[self.row.provider]
+
+    @property
+    def control(self) -> str | None:
+        """Return `reference` or `idle` if it is a control."""
+        return control_of(self.row.name)
+
+    @property
+    def local(self) -> bool:
+        """Say whether it runs on this computer's cores."""
+        return self.provider.local and not self.control
+
+    @property
+    def free(self) -> bool:
+        """Say whether its requests cost nothing."""
+        return self.forwarder is None or self.forwarder.free
+
+    @property
+    def info(self) -> ModelInfo:
+        """Describe it for a run file."""
+        return ModelInfo(
+            name=self.name,
+            provider=self.row.provider,
+            model_id=self.model_id,
+            control=bool(self.control),
+            skipped=self.skipped,
+            row=self.row.name if self.variant else None,
+            variant=self.variant.name if self.variant else None,
+            variant_digest=self.variant.digest if self.variant else None,
+        )
+
+    def models_by_role(self, *, with_partner: bool) -> dict[Role, "ResolvedModel"]:
+        """Return every model that takes part in one of this model's cells."""
+        partner = self.partner if with_partner else None
+        roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": partner, "describer": self.describer}
+        return {role: model for role, model in roles.items() if model}
+
+    def for_cell(self, role: Role) -> CellModel:
+        """Describe it as the cell will know it."""
+        return CellModel(
+            provider=self.row.provider,
+            model=self.model_id or "",
+            context=self.row.context,
+            sees=self.row.sees,
+            row=self.row.name,
+            temperature=self.row.temperature,
+            effort=self.row.effort,
+            max_output_tokens=self.row.max_output_tokens,
+            allow_fields=list(self.row.allow_fields),
+            key_variable=self.provider.key_variable if role == "tested" else None,
+        )
+
+    def upstream(self, solve: Solve | None) -> Upstream:
+        """Return what answers its requests: its provider, or for a control the task's solution."""
+        if self.forwarder:
+            return self.forwarder
+        if self.unreachable:
+            return Unreachable(self.unreachable)
+        control = Control(self.row.provider, solve if self.control == "reference" and solve else idle)
+
+        async def answer(request: httpx.Request) -> httpx.Response:
+            return await asyncio.to_thread(control, request)  # a solution is the suite's code, and may be slow
+
+        client = httpx.AsyncClient(transport=httpx.MockTransport(answer), trust_env=False)
+        return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
+
+
+class ModelResolver:
+    """Resolves models' names. Close it with `aclose`, since it holds the connections that all cells share.
+
+    `recorded` holds each `provider:model-id` whose replies can be reused. Such a model takes part even with no key.
+    """
+
+    def __init__(
+        self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None], recorded: Collection[str] = ()
+    ) -> None:
+        keys = real_keys(environment, suite.models.values())
+        for server in suite.servers.values():
+            if server.env_file:
+                keys += real_keys(server.env_file, suite.models.values())
+        self.apps = Apps(suite.servers, environment, model_keys=set(filter(None, keys)))
+        keys += header_secrets(environment, suite.models.values())
+        self.redactor = Redactor([*keys, *self.apps.secrets])
+        # An app's shorter value may be a word such as a time zone, which must not change what the model said.
+        self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])
+        self.provider_hosts = destinations_of(provider_urls(environment, suite.models.values()))
+        self._suite = suite
+        self._environment = environment
+        self._say = warn
+        self._recorded = recorded
+        self._warned: set[str] = set()
+        # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
+        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self._cells_clients = {local: Clients(partial(self._new_client, local)) for local in (False, True)}
+        self._throttles: dict[str, Throttle] = defaultdict(Throttle)
+        self._catalogues: dict[tuple[object, ...], asyncio.Task[set[str]]] = {}
+
+    async def resolve(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[ResolvedModel]:
+        """Resolve each name. `pinned` holds the ids that a stored run used, by name."""
+        columns = []
+        for name in names:
+            row_name, variant = split_variant(name, self._suite)
+            row, model_id = row_for(row_name, self._suite), pinned.get(name)
+            columns.append((replace(row, ids=[model_id]) if model_id else row, variant))
+        return list(await asyncio.gather(*(self._column(row, variant) for row, variant in columns)))
+
+    async def aclose(self) -> None:
+        """Close the connections to the providers."""
+        for client in self._clients.values():
+            await client.aclose()
+        for clients in self._cells_clients.values():
+            await clients.aclose()
+
+    async def _column(self, row: Model, variant: Variant | None) -> ResolvedModel:
+        model = await self._with_helpers(variant.change_row(row) if variant else row)
+        return replace(model, variant=variant)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:  # each variant of a row would repeat it
+            self._warned.add(message)
+            self._say(message)
+
+    async def _with_helpers(self, row: Model) -> ResolvedModel:
+        model = await self._resolve_row(row)
+        if model.skipped:
+            return model
+        if model.forwarder and model.forwarder.tariff.cost(Usage(1, 1)) is None:
+            unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
+            self._warn(f"The cost of {row.name} is unknown{unless}, so --max-usd cannot hold it. Give its row a price.")
+        # A local model's chat stays on this computer, and costs nothing.
+        partner = None if model.local else await self._helper(row, "partner", row.partner)
+        describer = None if row.sees else await self._helper(row, "describer", row.describer, local_only=model.local)
+        return replace(
+            model, partner=partner or await self._resolve_row(row_for("reference", self._suite)), describer=describer
+        )
+
+    async def _helper(
+        self, row: Model, role: Role, name: str | None, *, local_only: bool = False
+    ) -> ResolvedModel | None:
+        if name is None:
+            return None
+        other = row_for(name, self._suite)
+        if local_only and not PROVIDERS[other.provider].local:
+            problem: str | None = "A local model's chat is never sent to the cloud."
+        elif PROVIDERS[other.provider].program or other.agent:
+            problem = "A program or an agent cannot help another model."
+        elif role == "describer" and not other.sees:
+            problem = "It cannot see either."
+        elif not (problem := (helper := await self._resolve_row(other)).skipped):
+            return helper
+        instead = "reference is" if role == "partner" else "it has none"
+        self._warn(f"{name} cannot be the {role} of {row.name}, so {instead}. {problem}")
+        return None
+
+    async def _resolve_row(self, row: Model) -> ResolvedModel:
+        unsupported = unsupported_setting(row)
+        if unsupported:
+            return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
+        if control_of(row.name):
+            return ResolvedModel(row, row.ids[0])
+        model = await self._reach(row)
+        recorded_ids = [model_id for model_id in row.ids if f"{row.provider}:{model_id}" in self._recorded]
+        if model.skipped and recorded_ids:
+            self._warn(f"{row.name} can only be served its recorded replies. {model.skipped}")
+            reason = f"It needs a reply from {row.name} that is not recorded. {model.skipped}"
+            return ResolvedModel(row, recorded_ids[0], unreachable=Outcome("not-recorded", reason))
+        return model
+
+    async def _reach(self, row: Model) -> ResolvedModel:
+        try:
+            endpoint = endpoint_for(row, self._environment)
+        except MissingVariable as missing:
+            return ResolvedModel(row, skipped=str(missing))
+        provider = endpoint.provider
+        self.provider_hosts |= destinations_of([endpoint.url])
+        if provider.key_variable and not endpoint.key and not provider.local:
+            return ResolvedModel(row, skipped=f"{provider.key_variable} is not set.")
+        list_error = None
+        try:
+            model_id = await self._choose_id(row, endpoint)
+        except NoCatalogue as error:
+            if provider.local:
+                return ResolvedModel(row, skipped=f"No Ollama answers ({error}). Start it, {_LOCAL_MODEL}")
+            # A key may be barred from the list alone, so its first cell will say what is wrong, if anything is.
+            model_id, list_error = row.ids[0], error
+            self._warn(f"{row.provider} did not list its models ({error}), so {row.name} uses {model_id}.")
+        if model_id is None:
+            fix = f"Pull it, {_LOCAL_MODEL}" if provider.local else "Update its row in models.py."
+            return ResolvedModel(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
+        client = self._client(provider)
+        if provider.local:
+            row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
+        tariff = provider.tariff(model_id, row.price)
+        clients = self._cells_clients[provider.local]
+        forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url], self._warn)
+        return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)
+
+    async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
+        if row.name.lower() not in self._suite.models and not endpoint.provider.local:
+            return row.ids[0]  # named outright, perhaps by an alias that no list shows
+        account = (endpoint.url, *sorted(endpoint.added_headers.items()))
+        if account not in self._catalogues:
+            self._catalogues[account] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
+        listed = await self._catalogues[account]
+        return next((model_id for model_id in row.ids if model_id in listed), None)
+
+    def _client(self, provider: Provider) -> httpx.AsyncClient:
+        if provider.local not in self._clients:
+            self._clients[provider.local] = self._new_client(provider.local)
+        return self._clients[provider.local]
+
+    def _new_client(self, local: bool) -> httpx.AsyncClient:
+        limits, trusted = httpx.Limits(max_connections=None, keepalive_expiry=60), self._trusted
+        try:
+            # A local model's chat does not go through a proxy either.
+            return httpx.AsyncClient(limits=limits, verify=trusted, trust_env=not local)
+        except ImportError:
+            raise UsageError("A SOCKS proxy is set. Install httpx[socks] beside conch-eval, or unset it.") from None
+        except (ValueError, httpx.InvalidURL):  # not quoted: it may hold a password
+            raise UsageError("HTTP_PROXY, HTTPS_PROXY, ALL_PROXY or NO_PROXY is not valid. Correct it.") from None
+
+    @cached_property
+    def _trusted(self) -> ssl.SSLContext:
+        return ssl.create_default_context(cafile=ca_bundle())

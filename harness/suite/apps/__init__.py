@@ -1,0 +1,1 @@
+"""Reads a suite's MCP servers from its `mcp.json`."""
