@@ -83,7 +83,7 @@ def _on_the_cluster(registry: str | None, samples: int, repeats: int) -> Iterato
     if registry is None:
         print('The rows on a cluster are left out. For those, add ARGS="--registry HOST/PREFIX".', file=sys.stderr)
         return iter(())
-    connect(None, print, SandboxChoice(KUBERNETES, None, registry))  # which says what is missing, the client included
+    connect(None, SandboxChoice(KUBERNETES, None, registry))  # which says what is missing, the client included
     from bench.cluster import against_a_bare_pod
 
     return against_a_bare_pod(registry, _image(), samples, repeats)

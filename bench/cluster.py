@@ -31,9 +31,9 @@ class BarePodSide(Side):
     """Runs the agent as the only command of a pod with a cell's settings."""
 
     def __init__(self, registry: str, image: str) -> None:
-        store = registry_images(registry, print)
+        store = registry_images(registry)
         self._spec = ContainerSpec(store.find(image))
-        self._backend = KubernetesBackend(None, None, store.locate, print)
+        self._backend = KubernetesBackend(None, None, store.locate)
 
     def seconds(self, samples: int, jobs: int) -> float:
         """Time the pods, from the first one's creation to the last one's deletion."""

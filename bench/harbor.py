@@ -67,7 +67,7 @@ def _copy_with_images(task: Path, copy: Path) -> None:
     """Copy a task, and name its built images in its task.toml, so that neither side builds while it is timed."""
     shutil.copytree(task, copy)
     settings = (task / "task.toml").read_text(encoding="utf-8")
-    store = local_images(lambda line: None)
+    store = local_images()
     for table, folder in (("[environment]\n", "environment"), ("[verifier.environment]\n", "tests")):
         if (task / folder / "Dockerfile").exists():
             image = store.environment_image(task / folder, plain=True)

@@ -1,7 +1,10 @@
 """conch-evals: the names that a suite is written, run and read with."""
 
 import importlib
+import logging
 from typing import TYPE_CHECKING
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())  # a library prints nothing; the command adds its own
 
 if TYPE_CHECKING:
     from harness.api import run_suite as run_suite

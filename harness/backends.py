@@ -13,12 +13,11 @@ from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.engine import DockerEngine
 
-Connect = Callable[[str | None, Callable[[str], None]], tuple[Backend, ImageStore]]
+Connect = Callable[[str | None], tuple[Backend, ImageStore]]
 
 
 def connect(
     runtime: str | None,
-    say: Callable[[str], None],
     sandbox: SandboxChoice = NOT_CHOSEN,
     pushed: Mapping[str, str] | None = None,
     *,
@@ -31,7 +30,7 @@ def connect(
     sandbox.refuse_unused_flags()
     if not sandbox.is_kubernetes:
         engine = DockerEngine()
-        return DockerBackend(engine, runtime), DockerImageStore(engine, say, pushed)
+        return DockerBackend(engine, runtime), DockerImageStore(engine, pushed)
     try:
         from harness.sandbox.kubernetes.backend import KubernetesBackend
     except ModuleNotFoundError as error:
@@ -39,8 +38,8 @@ def connect(
             f"--sandbox kubernetes needs the package {(error.name or '').partition('.')[0]}. "
             "Install the extra: pip install 'conch-evals[kubernetes]', or in a checkout, pip install -e '.[kubernetes]'"
         ) from None
-    store = RegistryImageStore(sandbox.registry, say, pushed)
-    backend = KubernetesBackend(sandbox.namespace, runtime, store.locate, say)
+    store = RegistryImageStore(sandbox.registry, pushed)
+    backend = KubernetesBackend(sandbox.namespace, runtime, store.locate)
     if to_run_cells:
         backend.require_sealed_pods()
     return backend, store
@@ -51,14 +50,14 @@ def pushed_images(store: ImageStore) -> dict[str, str]:
     return store.pushed if isinstance(store, RegistryImageStore) else {}
 
 
-def local_images(say: Callable[[str], None]) -> DockerImageStore:
+def local_images() -> DockerImageStore:
     """Connect to the engine that builds images, for the commands that save and remove them."""
-    return DockerImageStore(DockerEngine(), say)
+    return DockerImageStore(DockerEngine())
 
 
-def registry_images(registry: str, say: Callable[[str], None]) -> RegistryImageStore:
+def registry_images(registry: str) -> RegistryImageStore:
     """Return the store that builds images and pushes them, for a cluster to run later."""
-    return RegistryImageStore(registry, say)
+    return RegistryImageStore(registry)
 
 
 def check_registry(registry: str) -> str:

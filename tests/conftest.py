@@ -18,7 +18,7 @@ from harness.sandbox.docker.engine import DockerEngine
 from harness.store.layout import Output
 from harness.suite.load import load_suite
 from tests.runs import HOSTILE, finish, make_run, night, store_events
-from tests.support import FakeProvider
+from tests.support import FakeProvider, logged
 
 PROVIDER_SETTING = re.compile(
     r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA|LANGFUSE)"
@@ -59,7 +59,7 @@ def engine():
 def build(engine):
     def build(program=None):
         with FileLock(Path(tempfile.gettempdir(), f"conch-eval-tests-{os.getuid()}.lock")):  # one worker builds
-            return Builder(engine, print).build(load_suite(), program)
+            return Builder(engine).build(load_suite(), program)
 
     return build
 
@@ -73,6 +73,13 @@ def image(build):
 def container_tests_have_the_image(request):
     if request.node.get_closest_marker("container"):
         request.getfixturevalue("image")
+
+
+@pytest.fixture
+def said():
+    """The lines of the product's log."""
+    with logged() as lines:
+        yield lines
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from harness.plan.settings import Settings
 from harness.run.runner import run_suite
 from harness.sandbox.archive import Volume
 from harness.sandbox.backend import EngineInfo, Exit
+from tests.support import logged
 
 IMAGE = "sha256:in-process"
 READ_FILE = {
@@ -130,7 +131,7 @@ class InProcessBackend:
         self.running, self.started, self.most_at_once = set(), 0, 0
         self._on_start = on_start
 
-    def connect(self, runtime, say):
+    def connect(self, runtime):
         return self, self
 
     def owning(self, run_id, lock):
@@ -160,11 +161,10 @@ class InProcessBackend:
 
 
 class Listener:
-    """A `Progress` that keeps what it is told."""
+    """A `Progress` that keeps what it is told. `run_in_process` adds the log, as `said`."""
 
     def __init__(self):
         self.said, self.order = [], []
-        self.say = self.said.append
 
     def planned(self, count):
         pass
@@ -180,7 +180,9 @@ def run_in_process(out, *, env=None, backend=None, progress=None, **settings):
     """Makes a run as `conch-eval run` does, with `settings` as its flags."""
     backend = backend or InProcessBackend()
     environment = {"OLLAMA_HOST": os.environ.get("OLLAMA_HOST", "")} | (env or {})
-    run = run_suite(Settings(out=out, **settings), environment, progress or Listener(), backend.connect)
+    progress = progress or Listener()
+    with logged() as progress.said:
+        run = run_suite(Settings(out=out, **settings), environment, progress, backend.connect)
     assert not backend.running
     return run
 

@@ -1,11 +1,13 @@
 """What tests share: the real command, a provider on loopback, and small suites."""
 
 import json
+import logging
 import os
 import shlex
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -35,6 +37,19 @@ def conch_eval(*arguments, cwd, env=None, timeout=1200):
     done.said = done.stdout + done.stderr
     assert "Traceback" not in done.said, done.said
     return done
+
+
+@contextmanager
+def logged():
+    """Yields a list that gains each line of the product's log."""
+    lines, log, handler = [], logging.getLogger("harness"), logging.Handler()
+    handler.emit = lambda record: lines.append(record.getMessage())
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield lines
+    finally:
+        log.removeHandler(handler)
 
 
 def first_example(page):

@@ -38,7 +38,7 @@ def audit_environment(
     """Run the probes, and return their results in order. An image from before there were environments gives none."""
 
     async def probe(folder: Path) -> list[ProbeResult]:
-        resolver = ModelResolver(suite, {}, lambda _: None)
+        resolver = ModelResolver(suite, {})
         try:
             async with listeners.on_the_host() as port:
                 return await _results(backend, image, resolver, probes, port, folder)

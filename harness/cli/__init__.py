@@ -1,5 +1,6 @@
 """The `conch-eval` command. A command imports what it needs when it runs, so that `--help` is quick."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable
@@ -53,6 +54,24 @@ COMMANDS: dict[str, Callable[..., None]] = {
 }
 for name, command in COMMANDS.items():
     app.command(name, cls=FlagsByJob if name in ("run", "experiment", "verify") else None)(command)
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from harness.cli.progress import STDERR
+
+        STDERR.print(printable(record.getMessage()))
+
+
+_HANDLER = _ToStderr()
+
+
+@app.callback()
+def _show_the_log() -> None:
+    log = logging.getLogger("harness")
+    log.setLevel(logging.INFO)
+    log.addHandler(_HANDLER)
+    log.propagate = False  # a suite's code may give the root logger a handler, which would repeat each line
 
 
 def main() -> None:

@@ -1,11 +1,14 @@
 """Defines `audit`, the self-check of the boundary."""
 
+import logging
 from typing import Annotated
 
 from typer import Exit, Option, echo
 
 from harness.cli.options import EnvFile, Namespace, Registry, Runtime, Sandbox, SuiteFolder, environment_with
 from harness.sandbox.choice import choose_sandbox
+
+log = logging.getLogger(__name__)
 
 
 def audit(
@@ -27,20 +30,22 @@ def audit(
     from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
     from harness.audit.table import print_table
     from harness.backends import connect
-    from harness.cli.progress import TerminalProgress, plain_console
+    from harness.cli.progress import plain_console
     from harness.images.store import DEFAULT_IMAGE
     from harness.suite.load import load_suite
 
-    environment, loaded, say = environment_with(env_file), load_suite(suite), TerminalProgress().say
-    backend, store = connect(runtime, say, choose_sandbox(sandbox, namespace, registry))
+    environment, loaded = environment_with(env_file), load_suite(suite)
+    backend, store = connect(runtime, choose_sandbox(sandbox, namespace, registry))
     digest = store.given(image)[DEFAULT_IMAGE] if image else store.build(loaded)
     engine = backend.info
-    say(f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime or 'its default runtime'}.")
-    say("Reading all of the image takes a while.")
+    log.info(
+        f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime or 'its default runtime'}."
+    )
+    log.info("Reading all of the image takes a while.")
     results = Audit(backend, digest, loaded, PROBES, environment).run()
     of_environment = audit_environment(backend, digest, loaded, ENVIRONMENT_PROBES)
     if not of_environment:
-        say("This image cannot run a task that has an environment, so none was probed.")
+        log.info("This image cannot run a task that has an environment, so none was probed.")
     results += of_environment
     green = all(result.green for result in results)
     if as_json:

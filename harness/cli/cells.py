@@ -65,7 +65,7 @@ def repro(
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.backends import connect
-    from harness.cli.progress import TerminalProgress, plain_console
+    from harness.cli.progress import plain_console
     from harness.plan.sandbox import sandbox_for
     from harness.run.repro import ReproRequest, reproduce
     from harness.run.suites import whole_suite
@@ -78,11 +78,9 @@ def repro(
     run, before = Output(out).find_cell(name, run_id)
     chosen = sandbox_for(run, chosen, by_default_the_same=False)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    loaded = whole_suite(
-        suite or stored_suite(output, run), console.print, lambda: connect(runtime, console.print, chosen), image
-    )
+    loaded = whole_suite(suite or stored_suite(output, run), lambda: connect(runtime, chosen), image)
     asked = ReproRequest(output, run, before, loaded, live, image, load, chosen, runtime)
-    again = reproduce(asked, environment_with(env_file), TerminalProgress().say)
+    again = reproduce(asked, environment_with(env_file))
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
     for label, used in (("image", now.image), ("agent", now.agent_image)):
@@ -115,8 +113,8 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
 
     run = Output(out).load(run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
-    today, changed, loaded = {}, 0, whole_suite(suite or stored_suite(output, run), console.print)
-    for cell, now in rechecking.recheck(output, run, loaded, console.print):
+    today, changed, loaded = {}, 0, whole_suite(suite or stored_suite(output, run))
+    for cell, now in rechecking.recheck(output, run, loaded):
         today[cell.id] = now = withheld(now)
         if (now.status, now.scores) != (cell.status, cell.scores):
             changed += 1

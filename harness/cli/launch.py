@@ -43,12 +43,12 @@ def exit_status(made: "Run", *, failed: bool | None = None) -> int:
 def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     """Print what would run, what would be skipped, and what it is likely to cost."""
     from harness.analysis.forecast import expected_cost
-    from harness.cli.progress import TerminalProgress, plain_console
+    from harness.cli.progress import plain_console
     from harness.run.runner import planning
     from harness.store.layout import Output
 
     console = plain_console()
-    with planning(settings, environment, TerminalProgress().say) as ready:
+    with planning(settings, environment) as ready:
         cells, header = list(ready.plan.cells()), ready.plan.run
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.model.model_id}")

@@ -1,5 +1,6 @@
 """Defines `list`, `build`, `doctor` and `clean`, the commands for the suite and the engine."""
 
+import logging
 import sys
 from collections import Counter
 from pathlib import Path
@@ -23,6 +24,8 @@ from harness.errors import SetupError, UsageError
 from harness.paths import DEFAULT_OUT
 from harness.sandbox.choice import choose_registry, choose_sandbox
 
+log = logging.getLogger(__name__)
+
 
 def list_suite(suite: SuiteFolder = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
@@ -30,7 +33,7 @@ def list_suite(suite: SuiteFolder = None) -> None:
     from harness.run.suites import whole_suite
     from harness.text import one_line
 
-    loaded = whole_suite(suite, lambda message: echo(one_line(message), err=True))
+    loaded = whole_suite(suite)
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
@@ -74,17 +77,17 @@ def build(
     stored = Output(out).load(run_id) if run_id else None
     if stored and not stored.images:
         raise UsageError(f"Run {stored.id} started no cell, so it has no image.")
-    with TerminalProgress() as progress:
-        store = local_images(progress.say)
+    with TerminalProgress():
+        store = local_images()
         if stored:
             images = [store.find(image) for image in stored.images]
         else:
             images = list(images_for(rows, loaded, store, {}).values())
         if save:
-            progress.say(f"Saving to {save}")
+            log.info(f"Saving to {save}")
             store.save(images, save)
         if registry:
-            pushing = registry_images(registry, progress.say)
+            pushing = registry_images(registry)
             if stored:
                 images = [pushing.find(image) for image in images]
             else:
@@ -111,10 +114,10 @@ def doctor(
     from harness.text import printable
 
     chosen = choose_sandbox(sandbox, namespace, registry)
-    loaded, warnings = load_suite(suite), list[str]()
+    loaded = load_suite(suite)
 
     async def resolve_rows() -> list[ResolvedModel]:
-        resolver = ModelResolver(loaded, environment_with(env_file), warnings.append)
+        resolver = ModelResolver(loaded, environment_with(env_file))
         try:
             return await resolver.resolve([row.name for row in loaded.models.values()])
         finally:
@@ -122,14 +125,15 @@ def doctor(
 
     models, status = asyncio.run(resolve_rows()), 0
     try:
-        engine = connect(runtime, echo, chosen)[0].info
+        engine = connect(runtime, chosen)[0].info
         size = f"{engine.cpus} cores, {engine.memory_bytes / 2**30:.0f} GiB, so " if engine.cpus else ""
         echo(printable(f"{engine.name} {engine.version}: {size}{default_jobs(engine)} cells at once"))
         for note in engine.notes:
             echo(printable(note))
         if chosen.registry:
             echo(check_registry(chosen.registry))
-        warnings += engine.warnings
+        for warning in engine.warnings:
+            echo(printable(f"Warning: {warning}"))
     except SetupError as error:
         echo(printable(str(error)))
         status = error.exit_status
@@ -143,8 +147,6 @@ def doctor(
         else:
             state = f"unconfirmed: {model.model_id}, since its provider gave no list of models ({model.list_error})"
         echo(printable(f"  {model.name:<14} {state}"))
-    for warning in warnings:
-        echo(printable(f"Warning: {warning}"))
     raise Exit(status)
 
 
@@ -168,7 +170,7 @@ def clean(
     if keep is not None:
         _prune_runs(out, keep)
     try:
-        backend, _ = connect(None, echo, chosen, to_run_cells=False)
+        backend, _ = connect(None, chosen, to_run_cells=False)
     except SetupError as error:
         if keep is None or images:
             raise
@@ -177,7 +179,7 @@ def clean(
     if chosen.is_kubernetes:
         echo(f"Leftover pods removed: {backend.remove_abandoned()}")
         return
-    store, output = local_images(echo), Output(out)
+    store, output = local_images(), Output(out)
     echo(f"Leftover containers and volumes removed: {backend.remove_abandoned()}")
     old = store.old_images()
     if not old:

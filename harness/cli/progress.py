@@ -8,7 +8,7 @@ from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TextColum
 from rich.table import Column
 
 from harness.contract.results import Cell
-from harness.text import one_line, printable
+from harness.text import one_line
 
 MAX_DAMAGED = 20  # cells that are named
 _COLOURS = {"pass": "green", "fail": "red", "error": "yellow", "skipped": "dim"}
@@ -27,27 +27,28 @@ def plain_console(*, stderr: bool = False) -> Console:
     return _PipeSafeConsole(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+STDERR = plain_console(stderr=True)  # shared with the log, whose lines then go above the live one
+
+
 def name_damaged_cells(problems: list[str]) -> None:
     """Say on stderr which cells were passed over because their files cannot be read."""
-    console = plain_console(stderr=True)
     for problem in problems[:MAX_DAMAGED]:
-        console.print(f"Passed over {problem}")
+        STDERR.print(f"Passed over {problem}")
     if len(problems) > MAX_DAMAGED:
-        console.print(f"Passed over {len(problems) - MAX_DAMAGED:,} more cells.")
+        STDERR.print(f"Passed over {len(problems) - MAX_DAMAGED:,} more cells.")
 
 
 class TerminalProgress:
     """Implements `Progress` for a terminal or a log."""
 
     def __init__(self) -> None:
-        self._console = plain_console(stderr=True)
         running = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
         self._live = Progress(
             *(SpinnerColumn(), MofNCompleteColumn(), TimeElapsedColumn(), running),
-            console=self._console,
+            console=STDERR,
             expand=True,
             transient=True,
-            disable=not self._console.is_terminal,
+            disable=not STDERR.is_terminal,
             refresh_per_second=4,
         )
         self._line = self._live.add_task("preparing", total=None)
@@ -60,10 +61,6 @@ class TerminalProgress:
 
     def __exit__(self, *_: object) -> None:
         self._live.live.stop()
-
-    def say(self, message: str) -> None:
-        """Print one line."""
-        self._console.print(printable(message))
 
     def planned(self, count: int) -> None:
         """Add cells to the total."""
@@ -84,7 +81,7 @@ class TerminalProgress:
             detail += ", reused" if cell.reused else ", partly reused" if cell.reused_replies else ""
             reason = f": {one_line(cell.reason, 160)}" if cell.status == "error" else ""
             line = f"[{self._done}/{self._total}] {cell.status:<5} {cell.id} ({detail}){reason}"
-            self._console.print(line, style=_COLOURS[cell.status])
+            STDERR.print(line, style=_COLOURS[cell.status])
         self._redraw()
 
     def _redraw(self) -> None:

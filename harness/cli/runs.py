@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Exit, Option, echo
+from typer import Exit, Option
 
 from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
@@ -108,7 +108,7 @@ def verify(
     )
     environment = environment_with(env_file)
     made = make(settings, environment)
-    loaded = whole_suite(suite, echo, lambda: connect(settings.runtime, echo, settings.sandbox), settings.image)
+    loaded = whole_suite(suite, lambda: connect(settings.runtime, settings.sandbox), settings.image)
     mistakes = None
     paths = tuple(wrong_path_reasons(made, loaded))
     if paths and not made.partial:

@@ -1,46 +1,48 @@
 """Finds the Debian 12 image that everything is built on: a local copy, else pulled, else made from packages."""
 
+import logging
 import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from harness.errors import SetupError
 from harness.sandbox.docker.engine import DockerEngine
 from harness.text import one_line
 
+log = logging.getLogger(__name__)
+
 OFFICIAL = "debian:12-slim"
 BOOTSTRAPPED = "conch-eval-base:bookworm"
 _FIX = "Set CONCH_EVAL_BASE to a Debian 12 image that this engine has or can pull."
 
 
-def base_image(engine: DockerEngine, say: Callable[[str], None]) -> str:
+def base_image(engine: DockerEngine) -> str:
     """Return the id of the base image."""
     choice = os.environ.get("CONCH_EVAL_BASE", "").strip()
     if choice.lower() == "bootstrap":
-        return engine.image_id(BOOTSTRAPPED) or _bootstrap(engine, say)
+        return engine.image_id(BOOTSTRAPPED) or _bootstrap(engine)
     if local := engine.image_id(choice) if choice else engine.image_id(OFFICIAL) or engine.image_id(BOOTSTRAPPED):
         return local
-    say(f"Pulling {choice or OFFICIAL}")
+    log.info(f"Pulling {choice or OFFICIAL}")
     try:
         return engine.pull(choice or OFFICIAL)
     except SetupError as error:
         if choice:
             raise SetupError(f"{error} {_FIX}") from None
         not_pulled = str(error)
-    say(not_pulled)
+    log.info(not_pulled)
     try:
-        return _bootstrap(engine, say)
+        return _bootstrap(engine)
     except SetupError as error:
         raise SetupError(f"{not_pulled} {error}") from None
 
 
-def _bootstrap(engine: DockerEngine, say: Callable[[str], None]) -> str:
+def _bootstrap(engine: DockerEngine) -> str:
     if not shutil.which("apt-get"):
         raise SetupError(f"Making the base image needs a Debian or Ubuntu host, and this one has no apt-get. {_FIX}")
-    say("Making the base image from Debian's packages")
+    log.info("Making the base image from Debian's packages")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)  # apt downloads as a user of its own

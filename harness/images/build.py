@@ -2,13 +2,14 @@
 
 import hashlib
 import io
+import logging
 import os
 import re
 import tarfile
 import tempfile
 import threading
 import urllib.request
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -32,6 +33,8 @@ from harness.store.files import read_text
 from harness.suite.load import Suite
 from harness.text import one_line
 
+log = logging.getLogger(__name__)
+
 PROTOCOL_LABEL = "conch-eval.protocol"
 PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
@@ -44,16 +47,15 @@ _DEFAULT_BASE = re.compile(r"""^\s*(?i:ARG)\s+BASE=["']?([^\s"']+)""", re.MULTIL
 class Builder:
     """Builds images on one engine, and says what it is doing."""
 
-    def __init__(self, engine: DockerEngine, say: Callable[[str], None]) -> None:
+    def __init__(self, engine: DockerEngine) -> None:
         self._engine = engine
-        self._say = say
         self._building: dict[str, threading.Lock] = {}  # by tag
 
     def build(self, suite: Suite, program: str | None = None) -> str:
         """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
         code, requirements = code_files(suite), requirement_files(suite)
         with engine_step("build the image"):
-            image = base_image(self._engine, self._say)
+            image = base_image(self._engine)
             image = self._stage("runtime", _input("Dockerfile"), image, {"cell.txt": _input("cell.txt")})
             if program:
                 image = self._stage(
@@ -77,7 +79,7 @@ class Builder:
         if not dockerfile.is_file():
             raise UsageError(f"{folder} has no Dockerfile. Add one, or give the {kind} an image's name as text.")
         with engine_step(f"build the {kind}'s image"):
-            base = base_image(self._engine, self._say)
+            base = base_image(self._engine)
             return self._users_stage(kind, dockerfile, read_text(dockerfile), base, plain=plain)
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
@@ -87,7 +89,7 @@ class Builder:
         tag = f"{'-'.join(filter(None, ('cell', program)))}-{_digest(base, inputs)}"
         if built := self._engine.image_id(f"{REPOSITORY}:{tag}"):
             return built
-        self._say(f"Building {REPOSITORY}:{tag}")
+        log.info(f"Building {REPOSITORY}:{tag}")
         api = self._engine.slow
         # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
         config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
@@ -110,10 +112,10 @@ class Builder:
         tag = f"{REPOSITORY}:{name}-{_digest(base, files)}"
         if built := self._engine.image_id(tag):
             return built
-        self._say(f"Building {tag}")
+        log.info(f"Building {tag}")
         with _context({**files, HOST_CA: ca_bundle("PIP_CERT").read_bytes()}) as context:
             try:
-                build_our_dockerfile(self._engine, Build(tag, context, _arguments(base), self._say))
+                build_our_dockerfile(self._engine, Build(tag, context, _arguments(base)))
             except BuildError as error:
                 index = "npm's registry" if name == "npx" else "PyPI"
                 advice = (
@@ -152,7 +154,7 @@ class Builder:
     def _users_build(self, tag: str, source: Path, dockerfile: str, base: str, folder: BuildFolder) -> str:
         if built := self._engine.image_id(tag):
             return built
-        self._say(f"Building {tag}")
+        log.info(f"Building {tag}")
         files = {"Dockerfile": dockerfile.encode()}
         if not folder.plain or HOST_CA in dockerfile:  # or `COPY . .` would add a file that the author never saw
             files[HOST_CA] = ca_bundle("PIP_CERT").read_bytes()
@@ -161,7 +163,7 @@ class Builder:
             del arguments["BASE"]  # it has its own use for that name
         with _context(files, folder) as context:
             try:
-                build_users_dockerfile(self._engine, Build(tag, context, arguments, self._say))
+                build_users_dockerfile(self._engine, Build(tag, context, arguments))
             except BuildError as error:
                 withheld = one_line(", ".join(folder.withheld))
                 note = (

@@ -1,12 +1,13 @@
 """Hands a build's context to one of Docker's own builders: the `docker` command's, or the engine's."""
 
 import json
+import logging
 import os
 import re
 import shutil
 import subprocess
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import IO
 
@@ -17,6 +18,8 @@ from docker.utils.proxy import ProxyConfig
 from harness.errors import SetupError
 from harness.sandbox.docker.engine import CALL_SECONDS, CREDENTIAL_ERRORS, DockerEngine, explain
 from harness.text import one_line, printable
+
+log = logging.getLogger(__name__)
 
 KEPT_LINES = 20
 _STEP = re.compile(r"Step \d|#\d+ \[(?!internal)")  # as the classic builder and BuildKit announce one
@@ -34,7 +37,6 @@ class Build:
     tag: str
     context: IO[bytes]  # a tar file that holds a Dockerfile
     arguments: Mapping[str, str]
-    say: Callable[[str], None]
 
 
 def build_our_dockerfile(engine: DockerEngine, build: Build) -> None:
@@ -47,7 +49,7 @@ def build_users_dockerfile(engine: DockerEngine, build: Build) -> None:
     if _command_has_buildkit():
         _build_with_command(build)
         return
-    headers = _registry_headers(build.say)
+    headers = _registry_headers()
     try:
         _build_on_engine(engine, build, _CLASSIC, headers)
     except BuildError as error:
@@ -58,7 +60,7 @@ def build_users_dockerfile(engine: DockerEngine, build: Build) -> None:
 
 def _build_on_engines_buildkit(engine: DockerEngine, build: Build, headers: Mapping[str, str]) -> None:
     """Try the last resort. Without the command, BuildKit's output cannot be read, and newer engines may refuse."""
-    build.say("  It needs BuildKit, and `docker build` has none here, so the engine's is tried.")
+    log.info("  It needs BuildKit, and `docker build` has none here, so the engine's is tried.")
     try:
         _build_on_engine(engine, build, _BUILDKIT, headers)
     except BuildError as error:
@@ -86,7 +88,7 @@ def _build_with_command(build: Build) -> None:
     command = ["docker", "build", "--progress=plain", "--network=host", f"--tag={build.tag}"]
     # The values go by the environment, since a proxy's or an index's URL may hold a password.
     command += [f"--build-arg={name}" for name in build.arguments]
-    output = _BuildLog(build.say)
+    output = _BuildLog()
     build.context.seek(0)
     with subprocess.Popen(
         [*command, "-"],
@@ -109,7 +111,7 @@ def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: 
     configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
     arguments = {**configured.get_environment(), **build.arguments}
     settings = {"t": build.tag, "version": builder, "networkmode": "host", "forcerm": "1"}
-    output = _BuildLog(build.say)
+    output = _BuildLog()
     build.context.seek(0)
     with api.post(
         f"{api.base_url}/v{api.api_version}/build",
@@ -128,12 +130,12 @@ def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: 
             output.add(message.get("stream", ""))
 
 
-def _registry_headers(say: Callable[[str], None]) -> dict[str, str]:
+def _registry_headers() -> dict[str, str]:
     """Return the user's registry credentials, for a private `FROM`. A broken helper costs only those."""
     try:
         credentials = docker.auth.load_config().get_all_credentials()
     except CREDENTIAL_ERRORS as error:
-        say(f"  Building without registry credentials, since Docker's credential helper failed: {explain(error)}")
+        log.info(f"  Building without registry credentials, since Docker's credential helper failed: {explain(error)}")
         return {}
     return {"X-Registry-Config": docker.auth.encode_header(credentials).decode()} if credentials else {}
 
@@ -141,15 +143,14 @@ def _registry_headers(say: Callable[[str], None]) -> dict[str, str]:
 class _BuildLog:
     """Says each step of a build as it starts, and keeps the last lines for a failure."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
+    def __init__(self) -> None:
         self._last_lines: deque[str] = deque(maxlen=KEPT_LINES)
 
     def add(self, line: str) -> None:
         if line.strip() and not line.startswith((" ---> ", "Removing intermediate container")):  # only ids
             self._last_lines.append(line[-1000:].rstrip() + "\n")
         if _STEP.match(line):
-            self._say("  " + one_line(line, 76))
+            log.info("  " + one_line(line, 76))
 
     def failure(self, reason: str) -> BuildError:
         last_lines = printable("".join(self._last_lines))

@@ -1,8 +1,9 @@
 """Keeps images on a Docker engine: builds, finds, saves, loads and removes them."""
 
+import logging
 import re
 import tarfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import docker.errors
@@ -16,6 +17,8 @@ from harness.store.files import replacing
 from harness.suite.load import Suite
 from harness.text import one_line
 
+log = logging.getLogger(__name__)
+
 _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
 _ID = re.compile(r"sha256:([0-9a-f]{64})")
 # The start of a tag that ends with the id which the image had on another kind of image store.
@@ -26,13 +29,10 @@ _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 class DockerImageStore:
     """Implements `ImageStore` on one Docker engine. `pushed` says where to pull the images of a stored run, by id."""
 
-    def __init__(
-        self, engine: DockerEngine, say: Callable[[str], None], pushed: Mapping[str, str] | None = None
-    ) -> None:
-        self._say = say
+    def __init__(self, engine: DockerEngine, pushed: Mapping[str, str] | None = None) -> None:
         self._pushed = pushed or {}
         self._engine = engine
-        self._builder = Builder(engine, say)
+        self._builder = Builder(engine)
 
     def build(self, suite: Suite, program: str | None = None) -> str:
         """Build a suite's cell image, with a program such as `codex` if one is named."""
@@ -68,7 +68,7 @@ class DockerImageStore:
             if image is None and _PUSHED.fullmatch(reference):
                 image = self._engine.pull(reference)
             elif image is None and _PUSHED.fullmatch(pushed := self._pushed.get(reference, "")):
-                self._say(f"Pulling {pushed}")
+                log.info(f"Pulling {pushed}")
                 image = self._engine.pull(pushed)
         if image is None:
             raise SetupError(

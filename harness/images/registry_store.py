@@ -1,5 +1,6 @@
 """Keeps images in a registry, for a cluster. Docker builds and pushes one only if the registry lacks it."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -15,6 +16,8 @@ from harness.sandbox.docker.engine import DockerEngine
 from harness.sandbox.pushed import PushedImage
 from harness.suite.load import Suite
 
+log = logging.getLogger(__name__)
+
 _ID = re.compile(r"sha256:[0-9a-f]{64}")
 
 
@@ -25,11 +28,8 @@ class RegistryImageStore:
     back end, and any machine can find one again.
     """
 
-    def __init__(
-        self, registry: str | None, say: Callable[[str], None], pushed: Mapping[str, str] | None = None
-    ) -> None:
+    def __init__(self, registry: str | None, pushed: Mapping[str, str] | None = None) -> None:
         self._repository = registry and f"{registry}/{REPOSITORY}"
-        self._say = say
         self._recorded = pushed or {}
         self._images: dict[str, PushedImage] = {}  # by id
         self._pushing = threading.Lock()
@@ -166,7 +166,7 @@ class RegistryImageStore:
             if self._in_a_registry(image_id):
                 return image_id
             repository, tag = self._require_repository("A local image"), image_id.removeprefix("sha256:")
-            self._say(f"Pushing {image_id[:19]} to {repository}")
+            log.info(f"Pushing {image_id[:19]} to {repository}")
             self._builder("A local image").push(image_id, repository, tag)
             image = read_image(f"{repository}:{tag}")
             if image is None:
@@ -202,7 +202,7 @@ class RegistryImageStore:
         """Connect to Docker when it is first needed, and remember if it is not there."""
         if self._local is None:
             try:
-                self._local = DockerImageStore(DockerEngine(), self._say)
+                self._local = DockerImageStore(DockerEngine())
             except SetupError as error:
                 self._local = error
         return self._local

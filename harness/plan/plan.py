@@ -1,7 +1,8 @@
 """Decides which cells a run has, and finds what is wrong with them before anything is built or spent."""
 
+import logging
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -17,6 +18,8 @@ from harness.plan.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSetti
 from harness.suite.load import Suite
 from harness.suite.task import Task
 from harness.suite.variant import BASE
+
+log = logging.getLogger(__name__)
 
 MAX_CELLS = 100_000
 NO_MODEL = (
@@ -107,7 +110,7 @@ def new_run_id() -> str:
     return f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}{secrets.token_hex(2)}"
 
 
-async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, say: Callable[[str], None]) -> Plan:
+async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver) -> Plan:
     """Plan a new run."""
     tasks = _chosen_tasks(asked, suite)
     names = _chosen_columns(asked, suite)
@@ -116,14 +119,12 @@ async def new_plan(asked: PlanSettings, suite: Suite, resolver: ModelResolver, s
         raise UsageError(f"That is more than {MAX_CELLS:,} cells. Use fewer trials, models or tasks.")
     models = await resolver.resolve(names)
     if not (asked.models or asked.smoke or asked.require) and all(model.skipped for model in models):
-        say(NO_MODEL)
+        log.info(NO_MODEL)
         models = await resolver.resolve(cross_with_variants(CONTROLS, asked.variants, suite))
     return Plan(_new_run(asked, suite, models, tasks), models, tasks)
 
 
-async def plan_of_misses(
-    misses: Misses, asked: PlanSettings, suite: Suite, resolver: ModelResolver, say: Callable[[str], None]
-) -> Plan:
+async def plan_of_misses(misses: Misses, asked: PlanSettings, suite: Suite, resolver: ModelResolver) -> Plan:
     """Plan a run of the cells that missed, among the models and tasks that were asked for. Raises `NothingToRun`."""
     names = _chosen_columns(asked, suite) if asked.models or asked.smoke else _columns_still_known(misses, asked, suite)
     _check_required(asked.require, names)
@@ -132,7 +133,7 @@ async def plan_of_misses(
         gone = [task for _, task in misses.by_pair if task.lower() not in suite.playable]
         gone += [column for column, _ in misses.by_pair if column not in known]
         if gone:
-            say(f"No longer in the suite, so not run again: {listed(gone)}.")
+            log.info(f"No longer in the suite, so not run again: {listed(gone)}.")
 
     trials = asked.trials or misses.trials
     tasks = _chosen_tasks(asked, suite)
@@ -157,7 +158,7 @@ async def plan_of_misses(
             run.chosen += [
                 PlannedCell(model, task, trial).id for trial in trials_by_pair.get((model.name, task.id), [])
             ]
-    say(f"Running what missed or erred in run {misses.run.id}: {plural(len(run.chosen), 'cell')}.")
+    log.info(f"Running what missed or erred in run {misses.run.id}: {plural(len(run.chosen), 'cell')}.")
     return Plan(run, models, tasks)
 
 

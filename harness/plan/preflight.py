@@ -1,7 +1,8 @@
 """Draws each task's script once before the run, so that a mistake in it costs nothing."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,10 @@ from harness.suite.files import MAX_COPY_BYTES, read_files
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
+log = logging.getLogger(__name__)
 
-def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], *, resumed: bool) -> Plan:
+
+def preflight(plan: Plan, suite: Suite, apps: Apps, *, resumed: bool) -> Plan:
     """Return the plan with each task's final digest, which covers the suite's files that its script names.
 
     Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
@@ -51,9 +54,9 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, say: Callable[[str], None], 
         if resumed and not today.matches(planned.digest):
             raise changed_since(plan.run, f"{suite.noun} {task.id}")
         infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
-    _require_apps(plan, used_apps, apps, say)
+    _require_apps(plan, used_apps, apps)
     if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
-        say(notice)
+        log.info(notice)
     tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
     run = plan.run.model_copy(update={"tasks": infos})
     return replace(plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools))
@@ -104,7 +107,7 @@ def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
     return {name: content if isinstance(content, bytes) else str(content).encode() for name, content in files.items()}
 
 
-def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], None]) -> None:
+def _require_apps(plan: Plan, used: set[str], apps: Apps) -> None:
     variants = {model.variant.name: model.variant for model in plan.models if model.variant}
     swapped_in: set[str] = set()
     for variant in variants.values():
@@ -112,10 +115,12 @@ def _require_apps(plan: Plan, used: set[str], apps: Apps, say: Callable[[str], N
             if name in used:
                 swapped_in.add(other)
             else:
-                say(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
+                log.info(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
     for name in sorted(used | swapped_in):
         apps.app(name)
         if remote := apps.remote(name):
-            say(f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it.")
+            log.info(
+                f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it."
+            )
             if plan.run.reuse:
-                say(f"--reuse serves only the models' replies, so the server {name} will be called again.")
+                log.info(f"--reuse serves only the models' replies, so the server {name} will be called again.")

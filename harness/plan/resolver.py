@@ -1,9 +1,10 @@
 """Asks the providers which id each model has today, or finds out why it cannot be run."""
 
 import asyncio
+import logging
 import ssl
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -41,6 +42,8 @@ from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
 from harness.suite.solving import Solve
 from harness.suite.variant import Variant
+
+log = logging.getLogger(__name__)
 
 _LOCAL_MODEL = "or run `make local-model` in a checkout."
 
@@ -140,9 +143,7 @@ class ModelResolver:
     `recorded` holds each `provider:model-id` whose replies can be reused. Such a model takes part even with no key.
     """
 
-    def __init__(
-        self, suite: Suite, environment: Mapping[str, str], warn: Callable[[str], None], recorded: Collection[str] = ()
-    ) -> None:
+    def __init__(self, suite: Suite, environment: Mapping[str, str], recorded: Collection[str] = ()) -> None:
         keys = real_keys(environment, suite.models.values())
         for server in suite.servers.values():
             if server.env_file:
@@ -155,7 +156,6 @@ class ModelResolver:
         self.provider_hosts = destinations_of(provider_urls(environment, suite.models.values()))
         self._suite = suite
         self._environment = environment
-        self._say = warn
         self._recorded = recorded
         self._warned: set[str] = set()
         # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
@@ -187,7 +187,7 @@ class ModelResolver:
     def _warn(self, message: str) -> None:
         if message not in self._warned:  # each variant of a row would repeat it
             self._warned.add(message)
-            self._say(message)
+            log.warning(message)
 
     async def _with_helpers(self, row: Model) -> ResolvedModel:
         model = await self._resolve_row(row)
@@ -261,7 +261,7 @@ class ModelResolver:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
         clients = self._cells_clients[provider.local]
-        forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url], self._warn)
+        forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url])
         return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:

@@ -1,6 +1,7 @@
 """Applies today's checks to a stored run."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator
 from contextlib import closing
 
 from harness.attempt.verdict import apply_check, with_reward, with_scores
@@ -15,8 +16,10 @@ from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.task import Task
 from harness.suite.workers import Workers
 
+log = logging.getLogger(__name__)
 
-def recheck(output: Output, run: Run, suite: Suite, say: Callable[[str], None]) -> Iterator[tuple[Cell, Cell]]:
+
+def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell]]:
     """Yield each cell that a check decided or an evaluator scored, with the same cell as it would be today.
 
     A cell whose task is gone, or whose files are missing or damaged, is named and passed over.
@@ -24,7 +27,7 @@ def recheck(output: Output, run: Run, suite: Suite, say: Callable[[str], None]) 
     tasks = stored_tasks(suite, run)
     gone = sorted({cell.task for cell in run.cells} - tasks.keys())
     if gone:
-        say(f"No longer in the suite, so not checked: {', '.join(gone)}")
+        log.info(f"No longer in the suite, so not checked: {', '.join(gone)}")
     with closing(Workers(tasks.values())) as workers:
         guarded = {name: workers.guard(task) for name, task in tasks.items()}
         for cell in run.all_cells:
@@ -36,7 +39,7 @@ def recheck(output: Output, run: Run, suite: Suite, say: Callable[[str], None]) 
             try:
                 record = load_record(output.require_cell_folder(run.id, cell))
             except (UsageError, OSError) as error:
-                say(f"{cell.id} is passed over. {error}")
+                log.info(f"{cell.id} is passed over. {error}")
                 continue
             today = _rechecked(cell, guarded[cell.task], record)
             if today:

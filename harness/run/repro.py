@@ -1,6 +1,7 @@
 """Runs a stored cell again from its image and spec, on its recorded replies or on the live model."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,6 +39,8 @@ from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.workers import Workers
 from harness.text import one_line
 
+log = logging.getLogger(__name__)
+
 CURRENT = "current"  # as `--image`, today's build
 
 
@@ -66,7 +69,7 @@ class ReproResult:
     recorded_images: frozenset[str] = frozenset()  # this engine's ids for those of the record, if it has them
 
 
-def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable[[str], None]) -> ReproResult:
+def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResult:
     """Run the cell again. The stored run is left as it is."""
     source = asked.output.require_cell_folder(asked.run.id, asked.cell)
     spec, recorded = load_spec(source), read_events(source)
@@ -76,23 +79,23 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
     if asked.cell.task not in tasks:
         raise unknown("task", asked.cell.task, tasks)
     if spec.proxy:
-        say(_hosts_notice(spec.proxy.hosts, read_connections(source)))
+        log.info(_hosts_notice(spec.proxy.hosts, read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
-    resolver = ModelResolver(asked.suite, environment, say)
+    resolver = ModelResolver(asked.suite, environment)
     if spec.environment:
         try:
             resolver.apps.require_variables(spec.environment)
         except Fault as fault:
             raise UsageError(f"{asked.cell.id} cannot run again, since a variable is never stored. {fault}") from None
     for name in (name for name, app in spec.apps.items() if app.remote):
-        say(_remote_notice(name, resolver.apps, live=asked.live))
+        log.info(_remote_notice(name, resolver.apps, live=asked.live))
 
     with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
         task = workers.guard(tasks[asked.cell.task])
-        backend, store = _connect(asked, say)
-        image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program, say)
+        backend, store = _connect(asked)
+        image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program)
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
         context = RunContext(
@@ -126,13 +129,13 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str], say: Callable
     return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
 
 
-def _connect(asked: ReproRequest, say: Callable[[str], None]) -> tuple[Backend, ImageStore]:
+def _connect(asked: ReproRequest) -> tuple[Backend, ImageStore]:
     """Connect to the back end that was asked for, which is Docker even for a cell that ran on a cluster."""
     sandbox = sandbox_for(asked.run, asked.sandbox, by_default_the_same=False)
     sandbox.refuse_injected_key(asked.live and asked.run.inject_key)
     # A RuntimeClass means nothing to Docker, nor Docker's runtime to a cluster.
     recorded_runtime = asked.run.runtime if sandbox.is_kubernetes == bool(asked.run.cluster) else None
-    return backends.connect(asked.runtime or recorded_runtime, say, sandbox, asked.run.pushed_images)
+    return backends.connect(asked.runtime or recorded_runtime, sandbox, asked.run.pushed_images)
 
 
 def _hosts_notice(allowed: Sequence[str], recorded: Sequence[Connection]) -> str:
@@ -158,9 +161,9 @@ def _remote_notice(name: str, apps: Apps, *, live: bool) -> str:
     return f"The remote server {name} is asked again, at {server.origin}."
 
 
-def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None, say: Callable[[str], None]) -> str:
+def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None) -> str:
     if asked.load:
-        say(f"Loading {asked.load}")
+        log.info(f"Loading {asked.load}")
         store.load(asked.load)
     if asked.image and asked.image.lower() == CURRENT:
         return store.build(asked.suite, program)

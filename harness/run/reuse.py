@@ -1,6 +1,7 @@
 """Finds the run that `--reuse` names, and in it the recorded replies that each planned cell may be served."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from harness.store.journal import StoredPlan, with_private_records
 from harness.store.last_run import last_run
 from harness.store.layout import Output, load_run
 
+log = logging.getLogger(__name__)
+
 LATEST = "latest"
 
 
@@ -43,12 +46,11 @@ class ReusedRun(NamedTuple):
 class Recording:
     """Serves a plan's cells from the replies of a stored run."""
 
-    def __init__(self, reused: ReusedRun, plan: Plan, suite: Path | None, warn: Callable[[str], None]) -> None:
+    def __init__(self, reused: ReusedRun, plan: Plan, suite: Path | None) -> None:
         self.run = run = reused.run
         self.file = reused.file.resolve()
         root = self.file.parent.parent if self.file.parent.name == "runs" else self.file.parent
         self._output = with_private_records(root, run.id, suite)
-        self._warn = warn
         digests = {task.id: task.digest for task in run.tasks}
         self._unedited = {task.id for task in plan.run.tasks if task.matches(digests.get(task.id, ""))}
         self._cells: dict[tuple[str, str, int], Cell] = {}
@@ -120,7 +122,7 @@ class Recording:
             try:
                 exchanges = read_exchanges(folder)
             except (UsageError, OSError):
-                self._warn(f"The replies in {folder} cannot be read, so they are not reused.")
+                log.warning(f"The replies in {folder} cannot be read, so they are not reused.")
             for role in roles:
                 records[role].append(reusable_replies(exchanges, role, redactor))
         return records

@@ -1,7 +1,8 @@
 """Makes a run from start to end: the plan, the images, the cells, the review and the reports."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -46,6 +47,8 @@ from harness.suite.loaders.experiments import load_items
 from harness.suite.rules import load_rules
 from harness.suite.workers import Workers
 
+log = logging.getLogger(__name__)
+
 INTERRUPTED = "It was interrupted. Continue it with --resume."
 MAX_DEFAULT_JOBS = 16
 
@@ -71,12 +74,12 @@ def run_suite(
     settings: Settings, environment: Mapping[str, str], progress: Progress, connect: backends.Connect | None = None
 ) -> Run:
     """Make the run and store it, even when it is interrupted."""
-    with planning(settings, environment, progress.say, connect) as ready:
+    with planning(settings, environment, connect) as ready:
         has_private_tasks = any(task.private for task in ready.plan.tasks)
         if has_private_tasks:
             prepare_local_folder(ready.local, settings.out)
 
-        backend, store = ready.connect(ready.plan.run.runtime, progress.say)
+        backend, store = ready.connect(ready.plan.run.runtime)
         backend.remove_abandoned()
         images = _images(ready, store, settings.image)
         plan = _with_image(ready.plan, images, settings.image)
@@ -93,7 +96,7 @@ def run_suite(
             environment_images=EnvironmentImages(store, ready.suite.folder),
         )
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
-        run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images, ready.resolver, progress.say))
+        run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images, ready.resolver))
 
         journal = Journal(Output(settings.out, ready.local), plan.run.id)
         with backend.owning(plan.run.id, journal.folder / LOCK):
@@ -122,7 +125,6 @@ def run_suite(
 def planning(
     settings: Settings,
     environment: Mapping[str, str],
-    say: Callable[[str], None],
     connect: backends.Connect | None = None,
 ) -> Iterator[ReadyRun]:
     """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
@@ -132,9 +134,9 @@ def planning(
     sandbox.refuse_unused_flags()
     pushed = resumed.run.pushed_images if resumed else None
     connect = connect or partial(backends.connect, sandbox=sandbox, pushed=pushed)
-    suite = _load(settings, resumed, say, connect)
+    suite = _load(settings, resumed, connect)
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
-        say("This is the default suite. For the one in this folder, add: --suite .")
+        log.info("This is the default suite. For the one in this folder, add: --suite .")
     local = Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
     reused = find_reused_run(settings, resumed, suite.name)
     misses = find_misses(settings, suite.name) if settings.failed and not resumed else None
@@ -145,28 +147,28 @@ def planning(
         if misses and experiment.mode is None:
             experiment = replace(experiment, mode=misses.run.mode)
         options = experiment_options(experiment, resumed.run if resumed else None)
-        suite = load_items(suite, experiment.name, options, local, environment, say)
+        suite = load_items(suite, experiment.name, options, local, environment)
     rules = load_rules(suite.folder)
 
-    resolver = ModelResolver(suite, environment, say, reused.model_ids if reused else ())
+    resolver = ModelResolver(suite, environment, reused.model_ids if reused else ())
     # The workers end first, since the loop waits for the threads that wait for them.
     with event_loop() as loop, closing(Workers(suite.playable.values())) as workers:
         try:
             if resumed:
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, resolver))
             elif misses:
-                plan = loop.run(plan_of_misses(misses, settings, suite, resolver, say))
+                plan = loop.run(plan_of_misses(misses, settings, suite, resolver))
             else:
-                plan = loop.run(new_plan(settings, suite, resolver, say))
+                plan = loop.run(new_plan(settings, suite, resolver))
             sandbox.refuse_injected_key(plan.run.inject_key)
             plan.run.reuse = reused.run.id if reused else None
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
-            plan = preflight(plan, suite, resolver.apps, say, resumed=resumed is not None)
+            plan = preflight(plan, suite, resolver.apps, resumed=resumed is not None)
             for line in hosts_notice(plan, resolver.provider_hosts):
-                say(line)
-            recording = Recording(reused, plan, settings.suite, say) if reused else None
+                log.info(line)
+            recording = Recording(reused, plan, settings.suite) if reused else None
             if recording:
-                say(recording.notice(plan.cells()))
+                log.info(recording.notice(plan.cells()))
             baseline = find_baseline(output, settings.baseline, plan.run)
             yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules, sandbox, connect, recording)
         finally:
@@ -178,14 +180,12 @@ def default_jobs(engine: EngineInfo) -> int:
     return engine.jobs or max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
 
 
-def _load(
-    settings: Settings, resumed: StoredPlan | None, say: Callable[[str], None], connect: backends.Connect
-) -> Suite:
+def _load(settings: Settings, resumed: StoredPlan | None, connect: backends.Connect) -> Suite:
     """Load the suite. One with a listing gets its tasks from the back end and the image that the run will use."""
     if resumed is None:
-        return whole_suite(settings.suite, say, partial(connect, settings.runtime, say), settings.image)
+        return whole_suite(settings.suite, partial(connect, settings.runtime), settings.image)
     image = settings.image or resumed.images.get(DEFAULT_IMAGE)
-    return whole_suite(settings.suite or resumed.suite, say, partial(connect, resumed.run.runtime, say), image)
+    return whole_suite(settings.suite or resumed.suite, partial(connect, resumed.run.runtime), image)
 
 
 def _has_a_suite(folder: Path) -> bool:

@@ -25,9 +25,6 @@ SLOW_CODE_SECONDS = 1.0  # after which a script or a check no longer keeps anoth
 class Progress(Protocol):
     """Is told what a run is doing."""
 
-    def say(self, message: str) -> None:
-        """Show one line."""
-
     def planned(self, count: int) -> None:
         """Note that this many more cells are to run."""
 

@@ -14,12 +14,11 @@ if TYPE_CHECKING:
 
 def load_suite(folder: str | Path | None = None) -> Suite:
     """Load the suite in that folder, a ready-made one, or the default one. Raises `HarnessError` for a mistake."""
-    return whole_suite(folder, say=lambda message: None)
+    return whole_suite(folder)
 
 
 def whole_suite(
     folder: str | Path | None,
-    say: Callable[[str], None],
     connect: "Callable[[], tuple[Backend, ImageStore]] | None" = None,
     image: str | None = None,
 ) -> Suite:
@@ -32,5 +31,5 @@ def whole_suite(
     from harness.run.listings import with_listed_tasks
     from harness.run.loop import outside_any_loop
 
-    backend, store = connect() if connect else backends.connect(None, say)
+    backend, store = connect() if connect else backends.connect(None)
     return outside_any_loop(lambda: with_listed_tasks(suite, backend, store, image))

@@ -1,7 +1,8 @@
 """Finds misspelt tools before the run's cells start. A server's tools are known only once it runs."""
 
+import logging
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from harness.plan.resolver import ModelResolver
 from harness.store.layout import load_record
 from harness.suite.task import Check
 from harness.suite.variant import Variant
+
+log = logging.getLogger(__name__)
 
 
 async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver) -> None:
@@ -38,7 +41,7 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
 
 
 async def warn_of_unused_descriptions(
-    plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver, warn: Callable[[str], None]
+    plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver
 ) -> None:
     """Warn of each tool that a variant describes and no task offers. It may belong to a task that was left out."""
     variants = {model.variant.name: model.variant for model in plan.models if model.variant and not model.skipped}
@@ -46,7 +49,7 @@ async def warn_of_unused_descriptions(
         offered = await _offered_with(variant, plan, context, images, resolver)
         for name in variant.descriptions:
             if offered is not None and name not in offered:
-                warn(
+                log.warning(
                     f"The variant {variant.name} describes {name!r}, which no task of this run starts with, "
                     f"so that description may change nothing. {suggestion(name, sorted(offered))}"
                 )

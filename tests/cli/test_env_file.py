@@ -24,7 +24,7 @@ def test_a_server_finds_a_variable_as_it_was_written(tmp_path, name):
     (suite / "mcp.json").write_text(json.dumps({"mcpServers": {"stock": entry}}))
     environment = read(tmp_path, f"{name}=x\nmistral_api_key=a-models-key\n")
     assert environment["MISTRAL_API_KEY"] == "a-models-key"
-    assert ModelResolver(load_suite(suite), environment, print).apps.env("stock") == {"TOKEN": "x", "KEY": "withheld"}
+    assert ModelResolver(load_suite(suite), environment).apps.env("stock") == {"TOKEN": "x", "KEY": "withheld"}
 
 
 @pytest.mark.parametrize("text", ["token=small\nTOKEN=big\n", "TOKEN=big\ntoken=small\n"])

@@ -25,8 +25,8 @@ EXPERIMENTS = load_experiments(ROOT)
 RESULT = {"title": "A page", "url": "https://www.pages.net/one", "snippet": "What it says."}
 
 
-def items_of(name, mode=None, local=Path("/nonexistent"), environment=None, say=print, **asked):
-    return load_items(SUITE, name, ExperimentInfo(mode=mode, **asked), local, environment or {}, say)
+def items_of(name, mode=None, local=Path("/nonexistent"), environment=None, **asked):
+    return load_items(SUITE, name, ExperimentInfo(mode=mode, **asked), local, environment or {})
 
 
 def item(name, kind="substantive", **fields):

@@ -90,10 +90,10 @@ def test_an_error_in_the_experiments_own_code_does_not_quote_the_item():
         entry_of(item("a", query=SECRET), broken, "local", "line 1")
 
 
-def test_a_misnamed_private_dataset_is_pointed_out(tmp_path):
+def test_a_misnamed_private_dataset_is_pointed_out(tmp_path, said):
     for name in ("chats.jsonl", "related-questions.csv", "source-cards/a.jsonl", "runs/1.json"):
         write_items(tmp_path / name, item("a"))
-    items_of("related-questions", local=tmp_path, say=(said := []).append)
+    items_of("related-questions", local=tmp_path)
     assert [line.partition(": ")[2] for line in said] == [f"{tmp_path}/chats.jsonl, {tmp_path}/related-questions.csv"]
 
 
@@ -116,7 +116,7 @@ def test_the_experiment_in_the_docs_makes_a_suite_by_itself(tmp_path):
     (source,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
     write_items(tmp_path / "experiments/brevity.jsonl", item("short", "fact"))
     (tmp_path / "experiments/brevity.py").write_text(source)
-    task = load_items(load_suite(tmp_path), "brevity", ExperimentInfo(), tmp_path / "_local", {}, print).task("short")
+    task = load_items(load_suite(tmp_path), "brevity", ExperimentInfo(), tmp_path / "_local", {}).task("short")
     for words, hits in ((30, 1), (31, 0)):
         record = Record(script=task.script_for(0, 1), events=[Event(kind="reply", text="word " * words)])
         assert task.score(record)["briefRate"].hits == hits

@@ -73,12 +73,9 @@ def stored_run(folder):
     return run
 
 
-def test_items_come_from_every_page_and_are_private(langfuse):
+def test_items_come_from_every_page_and_are_private(langfuse, said):
     pages = [[managed("b"), managed("bad", "zq-kind")], [managed("old", status="ARCHIVED"), managed("a")]]
-    said = []
-    suite = items_of(
-        "related-questions", environment=langfuse(pages).env, say=said.append, synthetic=False, dataset="ours"
-    )
+    suite = items_of("related-questions", environment=langfuse(pages).env, synthetic=False, dataset="ours")
     assert [(task.id, task.private, task.summary) for task in suite.tasks.values()] == [
         ("a", True, ""),
         ("b", True, ""),

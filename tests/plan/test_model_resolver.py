@@ -9,20 +9,19 @@ from harness.errors import UsageError
 from harness.gateway.model.providers import PROVIDERS, endpoint_of
 from harness.plan.resolver import ModelResolver
 from harness.suite.load import load_suite
-from tests.support import write_suite
+from tests.support import logged, write_suite
 
 
 def find(names, env, suite=None):
-    warnings = []
-
     async def resolve():
-        resolver = ModelResolver(load_suite(suite), {"OLLAMA_HOST": os.environ["OLLAMA_HOST"]} | env, warnings.append)
+        resolver = ModelResolver(load_suite(suite), {"OLLAMA_HOST": os.environ["OLLAMA_HOST"]} | env)
         try:
             return await resolver.resolve(names)
         finally:
             await resolver.aclose()
 
-    return asyncio.run(resolve()), warnings
+    with logged() as warnings:
+        return asyncio.run(resolve()), warnings
 
 
 @pytest.mark.parametrize("env", [{}, {"ANTHROPIC_API_KEY": ""}, {"ANTHROPIC_API_KEY": " \n"}])

@@ -77,11 +77,11 @@ def test_an_image_survives_being_saved_removed_and_loaded(tmp_path, engine):
 
     image, newer = tiny_image(1), tiny_image(2)
     try:
-        DockerImageStore(engine, print).save([image], tmp_path / "image.tar")
+        DockerImageStore(engine).save([image], tmp_path / "image.tar")
         engine.api.remove_image(image)
-        assert DockerImageStore(engine, print).given(str(tmp_path / "image.tar")) == {"": image}
+        assert DockerImageStore(engine).given(str(tmp_path / "image.tar")) == {"": image}
         with pytest.raises(UsageError, match="Upgrade conch-evals"):
-            DockerImageStore(engine, print).given(newer)
+            DockerImageStore(engine).given(newer)
     finally:
         engine.api.remove_image(image)
         engine.api.remove_image(newer)

@@ -29,7 +29,7 @@ from harness.store.merge import join_shards
 from tests.experiments.play import item, write_items
 from tests.in_process import at_start, engine_lost
 from tests.run.reusing import ROW, Loop, by_task, history
-from tests.support import ROOT
+from tests.support import ROOT, logged
 
 
 @pytest.fixture
@@ -196,8 +196,7 @@ def test_the_plan_says_what_will_be_called_again(loop):
     loop.cases["a"]["more"] = {"apps": ["wiki"], "hosts": ["127.0.0.1:9"]}
     loop.save()
     for reuse in (None, "latest"):
-        said = []
-        with planning(Settings(out=loop.out, suite=loop.suite, reuse=reuse), loop.server.env, said.append):
+        with logged() as said, planning(Settings(out=loop.out, suite=loop.suite, reuse=reuse), loop.server.env):
             again = [line.partition(", so ")[2] for line in said if "called again" in line]
         assert again == ["the server wiki will be called again.", "those hosts will be called again."] * bool(reuse)
 

@@ -178,7 +178,7 @@ def test_a_remote_engine_works_and_its_loss_is_named(tmp_path, engine, held):
 
 
 class Quiet:
-    say = planned = started = finished = staticmethod(lambda _: None)
+    planned = started = finished = staticmethod(lambda _: None)
 
 
 def test_a_full_disk_stops_the_run_with_the_reason(tmp_path, monkeypatch, engine):

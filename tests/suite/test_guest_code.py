@@ -11,7 +11,7 @@ from harness.store.layout import Output
 from harness.suite.guest import LIMIT_VARIABLE
 from harness.suite.load import load_suite
 from tests.in_process import LOCKER, at_start, engine_lost, run_in_process
-from tests.support import ROOT, write_suite
+from tests.support import ROOT, logged, write_suite
 
 BREAKAGES = [
     "raise KeyError('x')",
@@ -114,8 +114,8 @@ def test_recheck_names_a_damaged_cell_and_passes_over_it(tmp_path):
     (folder / "reference.locker.1/1/spec.json").write_text("{")
     shutil.rmtree(folder / "reference.locker.2")
     (folder / "reference.locker.3/1/events.jsonl").write_bytes(b"\xff not JSON\n")
-    said = []
-    checked = list(recheck(Output(tmp_path / "out"), run, load_suite(suite), said.append))
+    with logged() as said:
+        checked = list(recheck(Output(tmp_path / "out"), run, load_suite(suite)))
     assert [(before.id, now.status) for before, now in checked] == [("reference.locker.4", "pass")]
     assert [line.split()[0] for line in said] == [f"reference.locker.{trial}" for trial in (1, 2, 3)]
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import random
 import time
 from collections.abc import Callable
@@ -22,6 +23,8 @@ from harness.gateway.model.reply import ProviderReply, send_error
 from harness.gateway.model.rewrite import minimal_request, replaceable_field, without_fields
 from harness.gateway.model.throttle import Throttle
 from harness.gateway.redact import Redactor
+
+log = logging.getLogger(__name__)
 
 TRIES = 5  # for an outage; a rate limit is bounded by time alone
 FIRST_WAIT = 1.0
@@ -51,7 +54,6 @@ class Forwarder:
     tariff: Tariff
     redactor: Redactor
     throttle: Throttle = field(default_factory=Throttle)
-    warn: Callable[[str], None] = lambda message: None
     key_accepted: asyncio.Event = field(default_factory=asyncio.Event, init=False)
     _refused_fields: set[str] = field(default_factory=set, init=False)
     _probing: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
@@ -179,7 +181,7 @@ class Forwarder:
     def _warn_of_estimate(self, exchange: Exchange) -> None:
         if exchange.cost_estimated and not exchange.cause and not self._warned_of_estimate:
             self._warned_of_estimate = True
-            self.warn(
+            log.warning(
                 f"A reply from {self.tariff.model} did not report its usage. Such replies' costs are estimated from "
                 "their size, are marked as estimates, and count toward --max-usd."
             )

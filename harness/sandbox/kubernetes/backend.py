@@ -43,13 +43,11 @@ class KubernetesBackend:
         namespace: str | None,
         runtime: str | None,
         locate: Callable[[str], PushedImage],
-        say: Callable[[str], None],
     ) -> None:
         self._wait_seconds = _wait_seconds()
         self.api = Api(namespace)
         self._runtime = runtime
         self._locate = locate
-        self._say = say
         credentials = self.api.credentials
         try:
             self._version = str(self.api.call("GET", "/version", patient=False).json()["gitVersion"])
@@ -82,7 +80,7 @@ class KubernetesBackend:
         """Hold the run's lock. Its pods name that lock, so a later run can tell whether they are abandoned."""
         owner = {_HOST: socket.gethostname(), _LOCK: str(lock.resolve())}
         self.seal = PodSeal({RUN_LABEL: run_id}, owner, self._runtime, self._deletes_interfaces, self._locate)
-        self._queue = Queue(self._wait_seconds, self._say)
+        self._queue = Queue(self._wait_seconds)
         with holding(lock):
             try:
                 yield

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import httpx
@@ -11,6 +12,8 @@ import httpx
 from harness.contract.outcomes import Fault
 from harness.sandbox.kubernetes import status
 from harness.sandbox.kubernetes.api import Api, ApiError, Json
+
+log = logging.getLogger(__name__)
 
 WAIT_VARIABLE = "CONCH_EVAL_POD_WAIT"
 PULL_RETRY_SECONDS = 30  # for the kubelet to try a failed pull again
@@ -24,7 +27,6 @@ class Queue:
     """Decides how long the pods of one run wait for room. They wait for as long as others keep starting."""
 
     seconds: float
-    say: Callable[[str], None]
     last_moved: float = field(default_factory=time.monotonic)
     _said: bool = False
 
@@ -43,7 +45,7 @@ class Queue:
             )
         if now - since > 10 and not self._said:
             self._said = True
-            self.say(f"Cells are waiting for room in the cluster, which counts toward no limit: {reason}.")
+            log.info(f"Cells are waiting for room in the cluster, which counts toward no limit: {reason}.")
 
 
 class Pod:

@@ -1,6 +1,7 @@
 """Loads an experiment as a suite whose tasks are its items, so that the one runner runs it."""
 
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
@@ -14,6 +15,8 @@ from harness.suite.load import Suite
 from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, read_dataset
 from harness.suite.loaders.langfuse import managed_items
 from harness.suite.task import Task
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +48,6 @@ def load_items(
     asked: ExperimentInfo,
     local: Path,
     environment: Mapping[str, str],
-    say: Callable[[str], None],
 ) -> ExperimentSuite:
     """Read an experiment's items from the suite, from the private folder `local`, and from Langfuse."""
     experiment = suite.experiment(name)
@@ -53,14 +55,14 @@ def load_items(
     if asked.synthetic:
         for path in _datasets(suite.folder / "experiments", experiment):
             found += read_dataset(path, experiment, "synthetic")
-    found += _private_items(suite, experiment, local, say)
+    found += _private_items(suite, experiment, local)
     if asked.dataset:
-        found += managed_items(asked.dataset, experiment, environment, say)
+        found += managed_items(asked.dataset, experiment, environment)
     entries = _by_id(found)
 
     skipped = [entry.item.id for entry in found if entry.item.skip]
     if skipped:
-        say(f"Left out, as their dataset says: {', '.join(skipped)}")
+        log.info(f"Left out, as their dataset says: {', '.join(skipped)}")
     if len(skipped) == len(found):
         folder, flag = (suite.folder / "experiments", "") if asked.synthetic else (local, ", or drop --no-synthetic")
         raise UsageError(f"{experiment.id} has no items to run. Put some in {folder / experiment.id}.jsonl{flag}.")
@@ -104,11 +106,11 @@ def _item_task(experiment: Experiment, entry: DatasetEntry, mode: Mode, *, smoke
     )
 
 
-def _private_items(suite: Suite, experiment: Experiment, local: Path, say: Callable[[str], None]) -> list[DatasetEntry]:
+def _private_items(suite: Suite, experiment: Experiment, local: Path) -> list[DatasetEntry]:
     found = []
     for path in _datasets(local, experiment):
         entries = read_dataset(path, experiment, "local")
-        say(f"Private items from {path}: {len(entries)}")
+        log.info(f"Private items from {path}: {len(entries)}")
         found += entries
     datasets = [path for other in suite.experiments.values() for path in _datasets(local, other)]
     unread = []
@@ -116,7 +118,7 @@ def _private_items(suite: Suite, experiment: Experiment, local: Path, say: Calla
         if path.name not in ("runs", "repro") and not any(file.is_relative_to(path) for file in datasets):
             unread.append(str(path))
     if unread:
-        say(f"Not read, since a dataset is named as in {experiment.id}.jsonl: {', '.join(unread)}")
+        log.info(f"Not read, since a dataset is named as in {experiment.id}.jsonl: {', '.join(unread)}")
     return found
 
 

@@ -1,19 +1,20 @@
 """Loads an experiment's items from a dataset that is managed in Langfuse."""
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
 
 from harness.errors import UsageError
 from harness.langfuse_client import NO_KEYS, connected, has_keys
 from harness.suite.experiment import Experiment
 from harness.suite.loaders.dataset import DatasetEntry, entry_of
 
+log = logging.getLogger(__name__)
 
-def managed_items(
-    name: str, experiment: Experiment, environment: Mapping[str, str], say: Callable[[str], None]
-) -> list[DatasetEntry]:
+
+def managed_items(name: str, experiment: Experiment, environment: Mapping[str, str]) -> list[DatasetEntry]:
     """Read the dataset's active items. A bad one is named and left out, since the checkout cannot mend it."""
     if not has_keys(environment):
-        say(f"{NO_KEYS}, so the dataset {name} is left out.")
+        log.info(f"{NO_KEYS}, so the dataset {name} is left out.")
         return []
     with connected(environment, f"read the dataset {name}") as client:
         items = client.get_dataset(name).items
@@ -25,6 +26,6 @@ def managed_items(
         try:
             entries.append(entry_of(value, experiment, "langfuse", f"Langfuse's {name}, item {item.id}"))
         except UsageError as error:
-            say(f"Left out: {error}")
-    say(f"Private items from Langfuse's {name}: {len(entries)}")
+            log.info(f"Left out: {error}")
+    log.info(f"Private items from Langfuse's {name}: {len(entries)}")
     return entries

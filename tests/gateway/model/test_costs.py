@@ -34,14 +34,14 @@ def spend(upstream, budget, requests):
     return exchanges
 
 
-def test_missing_usage_is_warned_of_once_and_a_marked_estimate_holds_the_cap():
-    warnings, budget = [], Budget(2)
-    upstream = forwarder("compatible", in_turn(with_usage(None)), price=DOLLAR_A_THOUSAND, warn=warnings.append)
+def test_missing_usage_is_warned_of_once_and_a_marked_estimate_holds_the_cap(said):
+    budget = Budget(2)
+    upstream = forwarder("compatible", in_turn(with_usage(None)), price=DOLLAR_A_THOUSAND)
     exchanges = spend(upstream, budget, 20)
     assert [one.cause for one in exchanges] == [None] * 5 + ["over-budget"] * 15
     assert all(one.cost_estimated and 0.26 < one.cost_usd < 0.52 for one in exchanges[:5])  # 260 words
-    assert len(warnings) == 1
-    assert "did not report its usage" in warnings[0]
+    assert len(said) == 1
+    assert "did not report its usage" in said[0]
 
 
 @pytest.mark.parametrize(("provider", "cost"), [("ollama", 0), ("compatible", None)])

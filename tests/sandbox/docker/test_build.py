@@ -95,11 +95,10 @@ def test_a_folder_past_the_limit_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("build", [build_our_dockerfile, build_users_dockerfile])
-def test_a_broken_credential_helper_stops_no_build(mock_engine, broken_helper, monkeypatch, build):
+def test_a_broken_credential_helper_stops_no_build(mock_engine, broken_helper, monkeypatch, said, build):
     monkeypatch.setenv("DOCKER_BUILDKIT", "0")
     mock_engine.replies["/build"] = (200, {"stream": "Step 1/1 : FROM base\n"})
-    said = []
-    build(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}, said.append))
+    build(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}))
     assert said[-1] == "  Step 1/1 : FROM base"
     assert any("credential helper failed" in line for line in said) == (build is build_users_dockerfile)
 
@@ -112,7 +111,7 @@ def test_a_build_that_needs_buildkit_and_cannot_have_it_names_the_plugin(mock_en
         {"errorDetail": {"message": reasons[asked.query["version"][0]]}},
     )
     with pytest.raises(SetupError, match=r"(?s)failed to read downloaded context.*buildx plugin"):
-        build_users_dockerfile(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}, print))
+        build_users_dockerfile(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}))
 
 
 def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_path, monkeypatch):
@@ -124,7 +123,7 @@ def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_
     program("docker", f'#!/bin/sh\n[ "$2" = --help ] && exit 0\n{script}; exit 1\n')
     folder = write(tmp_path / "agent", ["Dockerfile", ".npmrc", ".babelrc"])
     with pytest.raises(SetupError, match=r"(?s)debian:12-slim, https:.*may hold secrets: \.npmrc"):
-        Builder(DockerEngine(), print).build_folder("agent", folder)
+        Builder(DockerEngine()).build_folder("agent", folder)
     assert "hunter2" not in (tmp_path / "arguments").read_text()
     with tarfile.open(tmp_path / "context") as sent:
         assert sorted(sent.getnames()) == [".babelrc", "Dockerfile", "host-ca.pem"]
@@ -137,7 +136,7 @@ def test_the_builds_container_is_labelled_and_its_image_is_not(mock_engine, monk
     monkeypatch.setattr("docker.APIClient.put_archive", lambda *_: True)
     routes = ("/images/base/json", "/containers/create", "/containers/it/start", "/containers/it/wait", "/commit")
     mock_engine.replies |= dict.fromkeys(routes, (200, {"Id": "it"}))
-    Builder(DockerEngine(), print).build(load_suite())
+    Builder(DockerEngine()).build(load_suite())
     (create,), (commit,) = mock_engine.asked("/containers/create"), mock_engine.asked("/commit")
     container, image = json.loads(create.body)["Labels"], json.loads(commit.body)["Labels"]
     assert container[RUN_LABEL].startswith("build-")
@@ -171,7 +170,7 @@ def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path):
     (folder / "outside").symlink_to("../keys")
     (folder / ".dockerignore").write_text("*.log\n*.pem\n")
     (folder / "Dockerfile").write_text(DOCKERFILE)
-    image = Builder(engine, print).build_folder("agent", folder)  # its last step makes the assertions
+    image = Builder(engine).build_folder("agent", folder)  # its last step makes the assertions
     try:
         assert Builder(engine, pytest.fail).build_folder("agent", folder) == image
     finally:

@@ -80,7 +80,7 @@ def test_a_failed_pull_gives_the_engines_reason(mock_engine, monkeypatch, tmp_pa
     monkeypatch.setenv("CONCH_EVAL_BASE", base)
     monkeypatch.setenv("PATH", str(tmp_path))  # with no apt-get, there is nothing to fall back to
     with pytest.raises(SetupError, match=f"Cannot pull {base or 'debian:12-slim'}: {DENIED}"):
-        base_image(DockerEngine(), print)
+        base_image(DockerEngine())
 
 
 def test_a_broken_credential_helper_stops_no_public_pull_and_is_named_for_a_private_one(mock_engine, broken_helper):

@@ -69,15 +69,15 @@ def test_a_loaded_image_is_found_by_the_id_that_it_had(mock_engine, tmp_path, oc
     config_id, index_id = write_archive(tmp_path / "images.tar", labels, oci=oci, mode=mode)
     recorded, here = (index_id, config_id) if oci else (config_id, digest(b"a manifest that the engine made"))
     keep_image(mock_engine, here, labels)
-    assert not DockerImageStore(DockerEngine(), print).has(recorded)
-    assert DockerImageStore(DockerEngine(), print).given(str(tmp_path / "images.tar")) == {"": here}
-    assert DockerImageStore(DockerEngine(), print).find_cell_image(recorded) == here
+    assert not DockerImageStore(DockerEngine()).has(recorded)
+    assert DockerImageStore(DockerEngine()).given(str(tmp_path / "images.tar")) == {"": here}
+    assert DockerImageStore(DockerEngine()).find_cell_image(recorded) == here
 
 
 def test_an_image_with_the_same_files_and_other_settings_is_not_taken_for_it(mock_engine, tmp_path):
     recorded, _ = write_archive(tmp_path / "images.tar", {"version": "1"}, oci=False)
     keep_image(mock_engine, digest(b"another"), {"version": "2"})
-    store = DockerImageStore(DockerEngine(), print)
+    store = DockerImageStore(DockerEngine())
     store.load(tmp_path / "images.tar")
     with pytest.raises(SetupError, match="is not on this engine"):
         store.find(recorded)

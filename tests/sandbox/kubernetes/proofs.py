@@ -162,7 +162,7 @@ def controller_image(cluster, engine, tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", dist], cwd=ROOT, check=True)
     shutil.copy(ca_bundle("PIP_CERT"), dist / "ca.pem")
     shutil.copy(ROOT / "deploy/Dockerfile", dist)
-    arguments = {"BASE": base_image(engine, print), "PIP_CERT": "/wheel/ca.pem"}
+    arguments = {"BASE": base_image(engine), "PIP_CERT": "/wheel/ca.pem"}
     arguments |= {key: os.environ[key] for key in ("PIP_INDEX_URL", "http_proxy", "https_proxy") if key in os.environ}
     built = engine.slow.build(
         str(dist), tag=f"{name}:1", rm=True, network_mode="host", buildargs=arguments, decode=True

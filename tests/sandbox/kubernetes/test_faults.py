@@ -25,7 +25,7 @@ RUNNING = {"containerStatuses": [{"name": "cell", "state": {"running": {}}}]}
 
 
 def connect(runtime=None):
-    backend = KubernetesBackend(None, runtime, lambda _: IMAGE, print)
+    backend = KubernetesBackend(None, runtime, lambda _: IMAGE)
     backend.require_sealed_pods()
     return backend
 
@@ -243,7 +243,7 @@ def test_a_missing_client_says_how_to_install_it(monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "kr8s", None)
     with pytest.raises(SetupError, match=r"needs the package kr8s. .* 'conch-evals\[kubernetes\]'"):
-        backends.connect(None, print, SandboxChoice("kubernetes"))
+        backends.connect(None, SandboxChoice("kubernetes"))
 
 
 def test_the_flags_are_read_as_people_type_them():
@@ -263,7 +263,7 @@ def test_the_flags_are_read_as_people_type_them():
 )
 def test_a_wrong_flag_is_named(flags, said):
     with pytest.raises(UsageError, match=said):
-        backends.connect(None, print, choose_sandbox(*flags))
+        backends.connect(None, choose_sandbox(*flags))
 
 
 @pytest.mark.parametrize(

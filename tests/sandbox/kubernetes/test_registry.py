@@ -14,7 +14,7 @@ from harness.suite.load import load_suite
 
 
 def store_on(registry, pushed=None):
-    return RegistryImageStore(f"{registry.host}/evals", print, pushed)
+    return RegistryImageStore(f"{registry.host}/evals", pushed)
 
 
 def test_a_tag_is_run_by_its_digest_and_known_by_dockers_id(registry):
@@ -63,7 +63,7 @@ def test_an_id_is_never_answered_with_another_image(registry):
 
 def test_a_stored_run_says_where_its_images_are(registry):
     image_id, digest = registry.add_image()
-    store = RegistryImageStore(None, print, {image_id: f"{registry.host}/cell@{digest}"})
+    store = RegistryImageStore(None, {image_id: f"{registry.host}/cell@{digest}"})
     assert store.locate(store.find_cell_image(image_id)).reference == f"{registry.host}/cell@{digest}"
 
 
@@ -89,6 +89,6 @@ def test_the_wrong_kind_of_image_is_refused(registry):
 
 def test_a_build_needs_a_registry_and_an_engine(registry):
     with pytest.raises(UsageError, match="Add --registry HOST/PREFIX"):
-        RegistryImageStore(None, print).build(load_suite())
+        RegistryImageStore(None).build(load_suite())
     with pytest.raises(SetupError, match=r"No Docker engine answers.* --image NAME@sha256:DIGEST"):
         store_on(registry).build(load_suite())

@@ -43,7 +43,7 @@ def suite_with(folder, files):
 def test_an_editors_file_is_read_as_the_editor_reads_it(tmp_path, name):
     env_file = "\ufeffBOTH=file\r\nexport OWN='a ${B}'\r\nOPENAI_API_KEY=sk-in-the-file\r\nCOPY=sk-of-the-run\r\n"
     suite = suite_with(tmp_path, {name: VS_CODE, ".env": env_file})
-    apps = ModelResolver(suite, {"TOKEN": SECRET, "MISTRAL_API_KEY": "sk-of-the-run"}, print).apps
+    apps = ModelResolver(suite, {"TOKEN": SECRET, "MISTRAL_API_KEY": "sk-of-the-run"}).apps
     stored = apps.app("depots")
     assert SECRET not in stored.model_dump_json()
     assert SECRET in apps.secrets

@@ -20,7 +20,7 @@ KEY = "sk-not-a-real-key-0123456789"
 def local_image(engine):
     """A name for Debian's base that no registry has."""
     name = f"harbor-test-{uuid.uuid4().hex}"
-    engine.api.tag(base_image(engine, print), name)
+    engine.api.tag(base_image(engine), name)
     yield name
     engine.api.remove_image(name)
 
@@ -137,12 +137,12 @@ def test_a_model_that_timed_out_is_still_graded(tmp_path, provider):
 
 def test_an_image_is_built_again_when_the_local_image_that_it_is_from_changes(tmp_path, engine, local_image):
     (tmp_path / "Dockerfile").write_text(DOCKERFILE)
-    other_parent = Builder(engine, print).build_folder("environment", tmp_path)
+    other_parent = Builder(engine).build_folder("environment", tmp_path)
     (tmp_path / "Dockerfile").write_text(f"FROM {local_image}\nLABEL made=here\n")
-    first = Builder(engine, print).build_folder("environment", tmp_path, plain=True)
+    first = Builder(engine).build_folder("environment", tmp_path, plain=True)
     assert Builder(engine, pytest.fail).build_folder("environment", tmp_path, plain=True) == first
     engine.api.tag(other_parent, local_image)
-    second = Builder(engine, print).build_folder("environment", tmp_path, plain=True)
+    second = Builder(engine).build_folder("environment", tmp_path, plain=True)
     assert second != first
     for built in (first, second):
         engine.api.remove_image(built, force=True, noprune=True)

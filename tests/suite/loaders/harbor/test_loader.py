@@ -13,7 +13,7 @@ from harness.run.runner import planning
 from harness.suite.apps.apps import Apps
 from harness.suite.solving import Seen
 from tests.suite.loaders.harbor.folders import DOCKERFILE, FILES, write_task
-from tests.support import ROOT, conch_eval
+from tests.support import ROOT, conch_eval, logged
 
 EVERYTHING = """
 version = "1.0"
@@ -46,9 +46,8 @@ def load(folder, changes=None):
 
 def planned(suite, variables=None):
     """Return the digest that a run would give each task, and what it would say first."""
-    said = []
     settings = Settings(models=("idle",), suite=suite, out=suite.parent / "out")
-    with planning(settings, variables or {}, said.append) as ready:
+    with logged() as said, planning(settings, variables or {}) as ready:
         return [task.digest for task in ready.plan.run.tasks], said
 
 
