@@ -30,9 +30,7 @@ _LISTING_TASK = """\
 import json
 from pathlib import Path
 
-from harness import Say
-from harness import Script
-from harness import Task
+from harness import Say, Script, Task
 
 
 def script(random):

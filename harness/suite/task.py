@@ -7,6 +7,7 @@ from functools import partial
 from random import Random
 from typing import Literal
 
+from harness.checks.check import PartnerMiss as PartnerMiss  # copies of the task `switch` import it from here
 from harness.contract.environment import Environment
 from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
