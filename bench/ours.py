@@ -71,8 +71,10 @@ def temporary_suite(task_source: str, base_url: str, agent: str = "None") -> Ite
     """Write a suite with one task, and one row named `bench`. `agent` is that row's agent, as Python source."""
     with tempfile.TemporaryDirectory() as name:
         suite = Path(name)
-        row = f'Model("bench", "compatible", ["bench"], base_url={base_url!r}, agent={agent})'
-        (suite / "models.py").write_text(f"from harness import Agent, Model\nMODELS = [{row}]\n", encoding="utf-8")
+        row = f'Model("bench", "compatible", ["bench"], base_url={base_url!r}, agent={agent}, price=Price(0, 0))'
+        (suite / "models.py").write_text(
+            f"from harness import Agent, Model, Price\nMODELS = [{row}]\n", encoding="utf-8"
+        )
         (suite / "tasks").mkdir()
         (suite / "tasks/task.py").write_text(task_source, encoding="utf-8")
         yield suite

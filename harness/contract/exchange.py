@@ -29,6 +29,9 @@ class Charge(BaseModel):
     tokens: Tokens = Tokens()
     cost_usd: float | None = Field(default=0.0, description="`null` when unknown.")
     cost_estimated: bool = Field(default=False, description="The provider gave no usage, so the cost is an estimate.")
+    assumed_usd: float = Field(
+        default=0.0, exclude_if=lambda usd: usd == 0, description="What an unknown cost counts as toward the budget."
+    )
     reused: bool = Field(default=False, exclude_if=lambda value: not value, description="An earlier run recorded it.")
     saved_usd: float | None = Field(
         default=0.0, exclude_if=lambda usd: usd == 0, description="What a reused reply first cost. `null` when unknown."

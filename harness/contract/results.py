@@ -63,6 +63,9 @@ class Attempt(BaseModel):
     spent_usd: float = Field(description="All known cost, of every role.")
     unknown_cost: bool = Field(description="Some exchange had no known cost, so the true figure is higher.")
     cost_estimated: bool = Field(default=False, description="Part of `spent_usd` is an estimate.")
+    assumed_usd: float = Field(
+        default=0.0, exclude_if=lambda usd: usd == 0, description="What its unknown costs count as toward the budget."
+    )
 
     @classmethod
     def of(cls, number: int, cause: str, charges: Sequence[Charge]) -> "Attempt":
@@ -73,6 +76,7 @@ class Attempt(BaseModel):
             spent_usd=sum(charge.cost_usd or 0 for charge in charges),
             unknown_cost=any(charge.cost_usd is None for charge in charges),
             cost_estimated=any(charge.cost_estimated for charge in charges),
+            assumed_usd=sum(charge.assumed_usd for charge in charges),
         )
 
 

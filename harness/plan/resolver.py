@@ -21,7 +21,7 @@ from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_c
 from harness.gateway.model.clients import Clients
 from harness.gateway.model.forward import Forwarder
 from harness.gateway.model.grants import Upstream
-from harness.gateway.model.money import Tariff
+from harness.gateway.model.money import NO_PRICE_ADVICE, Tariff
 from harness.gateway.model.providers import (
     PROVIDERS,
     Endpoint,
@@ -193,9 +193,6 @@ class ModelResolver:
         model = await self._resolve_row(row)
         if model.skipped:
             return model
-        if model.forwarder and model.forwarder.tariff.cost(Usage(1, 1)) is None:
-            unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
-            self._warn(f"The cost of {row.name} is unknown{unless}, so --max-usd cannot hold it. Give its row a price.")
         # A local model's chat stays on this computer, and costs nothing.
         partner = None if model.local else await self._helper(row, "partner", row.partner)
         describer = None if row.sees else await self._helper(row, "describer", row.describer, local_only=model.local)
@@ -260,6 +257,9 @@ class ModelResolver:
         if provider.local:
             row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
+        if tariff.cost(Usage(1, 1)) is None:
+            unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
+            self._warn(f"The cost of {row.name} is unknown{unless}. {NO_PRICE_ADVICE}")
         clients = self._cells_clients[provider.local]
         forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url])
         return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)

@@ -33,7 +33,8 @@ class Rounds:
     async def run(self) -> None:
         """Run every round."""
         self._recover_reruns()
-        self._budget.spent_usd = self.run_so_far().spent_usd
+        for attempt in self.run_so_far().attempts:  # a resumed run's
+            self._budget.charge(attempt.spent_usd, attempt.assumed_usd)
         self._budget.kept_usd = self._budget.limit_usd * RERUN_SHARE if self._confirm and self._baseline else 0
         await self._scheduler.run(self._plan.cells())
         self._budget.kept_usd = 0

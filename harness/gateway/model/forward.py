@@ -59,12 +59,15 @@ class Forwarder:
     _probing: asyncio.Lock = field(default_factory=asyncio.Lock, init=False)
     _probed: bool = field(default=False, init=False)
     _account_fault: ProviderFailure | None = field(default=None, init=False)
+    _was_charged: bool = field(default=False, init=False)
     _warned_of_estimate: bool = field(default=False, init=False)
 
     @property
     def free(self) -> bool:
         """Return whether the model costs nothing, so that the budget does not apply."""
-        return self.tariff.free
+        price = self.tariff.override
+        # A provider's own figure comes before the row's price, so a price of 0 holds only until one is reported.
+        return self.tariff.free or (price is not None and not (price.input or price.output or self._was_charged))
 
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
@@ -99,6 +102,7 @@ class Forwarder:
                 self.throttle.release()
                 exchange = reply.as_exchange(self.tariff, retried=again)
                 for recorded in (exchange, *probes):
+                    self._was_charged |= bool(recorded.cost_usd)
                     record(recorded)
             if not again:
                 self._warn_of_estimate(exchange)

@@ -80,7 +80,7 @@ class Gateway:
 
     def _record(self, exchange: Exchange) -> None:
         self.charges.append(Charge(**{name: getattr(exchange, name) for name in Charge.model_fields}))
-        self._budget.spent_usd += exchange.cost_usd or 0
+        self._budget.charge(exchange.cost_usd, exchange.assumed_usd)
         if not exchange.probe:
             self._note_result(exchange)
         line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"

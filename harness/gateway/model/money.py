@@ -8,6 +8,12 @@ from harness.gateway.wires.wire import Usage
 from harness.suite.model import Price
 
 _MAX_REPORTED_USD = 1000  # no one request costs more, so a higher figure is in some other unit
+# No ordinary model costs more, so the cap holds for one whose price is unknown.
+_ASSUMED_PRICE = Price(15, 75)
+NO_PRICE_ADVICE = (
+    f"A model with no price counts toward --max-usd at ${_ASSUMED_PRICE.input:g} for a million tokens in and "
+    f"${_ASSUMED_PRICE.output:g} out. Give its row a `price`, which may be 0: price=Price(0, 0)."
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,11 @@ class Tariff:
         return float(priced.total_price)
 
 
+def assumed_cost(usage: Usage) -> float:
+    """Return what a request whose cost is unknown counts as toward the cap."""
+    return _price_of(usage, _ASSUMED_PRICE)
+
+
 def _price_of(usage: Usage, price: Price) -> float:
     cached_price = price.input if price.cached is None else price.cached
     uncached = usage.input - usage.cached
@@ -75,8 +86,13 @@ class Budget:
     """Holds a run's cap, and what all its cells have spent so far."""
 
     limit_usd: float
-    spent_usd: float = 0
+    spent_usd: float = 0  # assumed costs included
     kept_usd: float = 0  # for reruns; a cell that has started may still use it
+    _any_assumed: bool = False
+
+    def charge(self, cost_usd: float | None, assumed_usd: float) -> None:
+        self.spent_usd += (cost_usd or 0) + assumed_usd
+        self._any_assumed |= assumed_usd > 0
 
     @property
     def exhausted(self) -> bool:
@@ -92,4 +108,5 @@ class Budget:
     def reason(self) -> str:
         """Say that the budget is spent, and how to go on."""
         kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.exhausted else ""
-        return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd."
+        advice = f" {NO_PRICE_ADVICE}" if self._any_assumed else ""
+        return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd.{advice}"

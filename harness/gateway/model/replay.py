@@ -32,7 +32,7 @@ class Replay:
             reason = "The cell asked the model for more than the record holds."
             recorded = Exchange(role=request.role, target=request.target, cause="replay-ended", reason=reason)
         replayed = {"request": request.body, "cost_usd": 0.0, "cost_estimated": False, "seconds": 0.0}
-        record(recorded.model_copy(update=replayed | {"reused": False, "saved_usd": 0.0}))
+        record(recorded.model_copy(update=replayed | {"assumed_usd": 0.0, "reused": False, "saved_usd": 0.0}))
         if recorded.cause:
             send_error(to, recorded.cause, recorded.reason)
         else:

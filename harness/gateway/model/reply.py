@@ -12,7 +12,7 @@ from harness.contract.outcomes import RULES
 from harness.gateway.model.estimate import OutputCounter, estimated_usage
 from harness.gateway.model.faults import ProviderFailure, classify
 from harness.gateway.model.grants import Granted, Responder
-from harness.gateway.model.money import Tariff
+from harness.gateway.model.money import Tariff, assumed_cost
 from harness.gateway.model.providers import Endpoint
 from harness.gateway.model.sse import ServerEvent, server_events
 from harness.gateway.model.streams import DamagedEvent, mend_usage, readable_events
@@ -117,7 +117,7 @@ class ProviderReply:
     def as_exchange(self, tariff: Tariff, *, retried: bool) -> Exchange:
         """Return the record of this try, with its cost."""
         reported = self._wire.usage(self._reading.counts)
-        cost_usd, cost_estimated = self._cost(tariff, reported)
+        cost_usd, cost_estimated, assumed_usd = self._cost(tariff, reported)
         return Exchange(
             role=self.request.role,
             target=self.request.target,
@@ -129,6 +129,7 @@ class ProviderReply:
             tokens=Tokens(input=reported.input, output=reported.output, cached=reported.cached),
             cost_usd=cost_usd,
             cost_estimated=cost_estimated,
+            assumed_usd=assumed_usd,
             tools_called=[one_line(self._redactor.text(str(name))) for name in self._reading.tools_called],
             cause=self.failure.cause if self.failure else None,
             reason=self.failure.reason if self.failure else "",
@@ -199,17 +200,17 @@ class ProviderReply:
             self._last_written = time.monotonic()
         self._wire.read(self._reading, data)
 
-    def _cost(self, tariff: Tariff, reported: Usage) -> tuple[float | None, bool]:
-        """Return what this try cost, and whether that is an estimate."""
+    def _cost(self, tariff: Tariff, reported: Usage) -> tuple[float | None, bool, float]:
+        """Return what this try cost, whether that is an estimate, and what it counts as if it is unknown."""
         if self._unserved and not (self._reading.began or self._reading.finished):
-            return 0.0, False
+            return 0.0, False, 0.0
         if tariff.reports_cost(reported):
-            return tariff.cost(reported), False
+            return tariff.cost(reported), False, 0.0
         # A reply that was cut short, or never came, may still have been served and charged for.
         whole = self._reading.finished
         usage = estimated_usage(reported, self.request.body, self._written, whole=whole)
         cost = tariff.cost(usage)
-        return cost, bool(cost) and (usage != reported or not whole)
+        return cost, bool(cost) and (usage != reported or not whole), assumed_cost(usage) if cost is None else 0.0
 
     def _classify(self, response: httpx.Response, body: str) -> None:
         self._unserved = True

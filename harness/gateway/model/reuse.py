@@ -84,7 +84,7 @@ class Reuse:
             clock.add(recorded.seconds)
             saved_usd = recorded.saved_usd if recorded.reused else recorded.cost_usd
             figures = {"cost_usd": 0.0, "cost_estimated": False, "reused": True, "saved_usd": saved_usd}
-            record(recorded.model_copy(update={"request": request.body, **figures}))
+            record(recorded.model_copy(update={"request": request.body, "assumed_usd": 0.0, **figures}))
             send_recorded(to, recorded)
             return
         self._records = []

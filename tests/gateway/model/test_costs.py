@@ -1,5 +1,6 @@
 """The budget holds, and a cost is sane, whatever a provider says of its usage."""
 
+import asyncio
 import json
 
 import httpx
@@ -25,7 +26,7 @@ def spend(upstream, budget, requests):
 
     class Charged(list):
         def append(self, exchange):
-            budget.spent_usd += exchange.cost_usd
+            budget.charge(exchange.cost_usd, exchange.assumed_usd)
             super().append(exchange)
 
     exchanges = Charged()
@@ -48,6 +49,31 @@ def test_missing_usage_is_warned_of_once_and_a_marked_estimate_holds_the_cap(sai
 def test_a_free_or_unpriced_model_gets_no_estimate(provider, cost):
     exchange = forward(provider, with_usage(None)).last
     assert (exchange.cost_usd, exchange.cost_estimated) == (cost, False)
+
+
+@pytest.mark.parametrize("provider", ["compatible", "openrouter", "deepseek"])
+@pytest.mark.parametrize("usage", [{"prompt_tokens": 400, "completion_tokens": 100}, None])
+def test_a_model_with_no_price_is_held_by_the_cap_and_its_cost_stays_unknown(provider, usage):
+    exchanges = spend(forwarder(provider, in_turn(with_usage(usage))), Budget(0.02), 4)
+    assert [(one.cause, one.cost_usd) for one in exchanges] == [(None, None)] * 2 + [("over-budget", 0)] * 2
+    assert exchanges[0].assumed_usd == pytest.approx((400 * 15 + 100 * 75) / 1e6, rel=1e-9 if usage else 0.1)
+    assert "`price`, which may be 0" in exchanges[-1].reason
+
+
+def test_an_abandoned_request_to_a_model_with_no_price_counts():
+    async def never(request):
+        await asyncio.sleep(100)
+
+    received = Received()
+    with pytest.raises(TimeoutError):
+        run(asyncio.wait_for(ask(forwarder("compatible", never), body=BODY, received=received), 1))
+    assert (received.last.abandoned, received.last.cost_usd, received.last.assumed_usd > 0.004) == (True, None, True)
+
+
+@pytest.mark.parametrize(("reported", "second"), [({}, None), ({"cost": 0.5}, "over-budget")])
+def test_a_price_of_zero_is_free_until_the_provider_reports_a_cost(reported, second):
+    upstream = forwarder("compatible", in_turn(with_usage(STOP["usage"] | reported)), price=Price(0, 0))
+    assert [(one.cause, one.assumed_usd) for one in spend(upstream, Budget(0), 2)] == [(None, 0), (second, 0)]
 
 
 def test_the_budget_is_checked_before_each_try():
