@@ -90,6 +90,7 @@ RULES = {
     "disk-full": Rule("error", "stop-run"),
     # Not run.
     "unavailable": Rule("skipped", owed=False),
+    "not-granted": Rule("skipped"),
     "model-stopped": Rule("skipped"),
     "budget-spent": Rule("skipped"),
     "run-stopped": Rule("skipped"),

@@ -65,7 +65,7 @@ class Builder:
                 image = self._stage("suite", _input("suite.Dockerfile"), image, requirements)
             if npx_inputs := npx_files(suite):
                 image = self._stage("npx", _input("npx.Dockerfile"), image, npx_inputs)
-            if (fragment := suite.folder / "image/fragment.Dockerfile").exists():
+            if (fragment := suite.image_folder / "image/fragment.Dockerfile").exists():
                 dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}"
                 image = self._users_stage("fragment", fragment, dockerfile, image)
             return self._code_layer(image, code, program)

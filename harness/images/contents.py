@@ -18,7 +18,7 @@ Files = Mapping[str, bytes]
 
 def code_files(suite: Suite) -> Files:
     """Return Conch, the driver and the fixtures. A suite's own fixtures replace default ones of the same name."""
-    own = folder_files(suite.folder / "fixtures")
+    own = folder_files(suite.image_folder / "fixtures")
     replaced = set(map(_module, own))
     default = {name: data for name, data in folder_files(BUNDLED / "fixtures").items() if _module(name) not in replaced}
     trees = {
@@ -33,9 +33,9 @@ def code_files(suite: Suite) -> Files:
 def requirement_files(suite: Suite) -> Files:
     """Return the inputs of images/suite.Dockerfile, or none if the suite needs no packages."""
     environments = packages_to_install(suite, "uvx")
-    if requirements := _lines(suite.folder / "image/requirements.txt"):
+    if requirements := _lines(suite.image_folder / "image/requirements.txt"):
         environments["python"] = requirements
-    packages = _lines(suite.folder / "image/packages.txt")
+    packages = _lines(suite.image_folder / "image/packages.txt")
     files = {}
     for name, lines in environments.items():
         alone = [_NO_DEPS.sub("", line) for line in lines if _NO_DEPS.search(line)]

@@ -275,7 +275,7 @@ def _chosen_columns(asked: PlanSettings, suite: Suite) -> list[str]:
     if asked.models:
         names = expand_all(asked.models, suite)
     else:
-        names = [row.name for row in suite.models.values() if row.smoke or not asked.smoke]
+        names = [row.name for row in suite.matrix if row.smoke or not asked.smoke]
         if asked.smoke and not names:
             raise UsageError("No row of models.py has smoke=True. Mark one, or name some with --models.")
     first_spelling: dict[str, str] = {}

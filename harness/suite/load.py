@@ -1,5 +1,6 @@
 """Loads a suite from its folder, with one loader for each kind of task file."""
 
+import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from typing import ClassVar
 
 from harness.contract.results import ExperimentInfo
 from harness.errors import UsageError, unknown
+from harness.grants import folders
 from harness.paths import BUNDLED, suite_folder_named
 from harness.suite.apps.servers import Server, read_servers
 from harness.suite.experiment import Experiment
@@ -18,6 +20,11 @@ from harness.suite.loaders.harbor.folders import task_folders
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.suite.variant import Variant
+
+log = logging.getLogger(__name__)
+
+# What is read by its name alone. The loaders see to the paths that these files give.
+_READ_BY_NAME = ("tasks", "tasks/*", "fixtures", "image", "image/*", "thresholds.json", "accepted.json")
 
 
 def _load_task_file(path: Path, suite_folder: Path) -> list[Task]:
@@ -48,6 +55,14 @@ class Suite:
     variants: dict[str, Variant]
     # By file. Their tasks are among `tasks` only once `run/listings.py` has run them.
     listings: dict[Path, TaskListing] = field(default_factory=dict, kw_only=True)
+    is_data: bool = field(default=True, kw_only=True)  # so it gets only what the user's flags grant
+    is_harbor: bool = field(default=False, kw_only=True)
+    matrix: Sequence[Model] = field(default=(), kw_only=True)  # the rows that run when none is named
+
+    @property
+    def image_folder(self) -> Path:
+        """Return the folder whose `fixtures/` and `image/` enter the driver's image."""
+        return BUNDLED if self.is_harbor else self.folder
 
     @property
     def name(self) -> str:
@@ -64,7 +79,7 @@ class Suite:
         """List the files that hold its checks."""
         return [
             *dict.fromkeys([*self.task_files.values(), *self.listings]),
-            *_files(self.folder / "experiments", [".py"]),
+            *_experiment_files(self.folder),
         ]
 
     @cached_property
@@ -139,35 +154,62 @@ class Suite:
         return [self.task(name)]
 
 
-def load_suite(folder: str | Path | None = None) -> Suite:
+def load_suite(folder: str | Path | None = None, models_file: Path | None = None) -> Suite:
     """Load the suite in that folder, or else the default one. Raises `HarnessError` for a mistake in it.
 
     This needs no engine, so it leaves out the tasks of a `TaskListing`.
     """
     folder = suite_folder_named(Path(folder or BUNDLED))
-    harbor_folders = [] if _has_files_to_load(folder) else task_folders(folder)
+    is_harbor, is_data = folders.is_harbor_set(folder), folders.is_data(folder)
+    if is_data:
+        for pattern in ("thresholds.json", "accepted.json") if is_harbor else _READ_BY_NAME:
+            for path in folder.glob(pattern):
+                folders.require_own_file(folder, path.relative_to(folder))
+    harbor_folders = task_folders(folder) if is_harbor or not _has_files_to_load(folder) else []
     tasks, listings = (list(_harbor_tasks(harbor_folders, folder)), {}) if harbor_folders else _file_tasks(folder)
     if not tasks and not listings and not load_experiments(folder):
         raise UsageError(
             f"{folder} has no tasks/*.py or tasks/*.yaml, and no task.toml in it or in its folders. "
             "Give --suite a folder that has."
         )
-    models_file = folder / "models.py"
-    if harbor_folders and not models_file.exists():
-        models_file = BUNDLED / "models.py"
-    models, variants = python_files.load_models(models_file)
-    servers = read_servers(BUNDLED) | read_servers(folder)
-    return Suite(folder, models, {}, {}, servers, variants, listings=listings).with_tasks(tasks)
+    for image in {task.environment.image for _, task in tasks if task.environment}:
+        if isinstance(image, Path):
+            folders.require_own_file(folder, image)
+            folders.require_own_file(folder, image / "Dockerfile")
+    if is_harbor and not models_file and (unused := folders.python_files(folder)):
+        log.info(f"A Harbor set is data, so its Python, such as {unused[0]}, is not run. For rows, use --models-file.")
+
+    own = BUNDLED if is_harbor else folder
+    models, variants = python_files.load_models(own / "models.py")
+    added, added_variants = _load_models_file(models_file) if models_file else ({}, {})
+    servers = read_servers(BUNDLED) | read_servers(own)
+    suite = Suite(folder, models | added, {}, {}, servers, variants | added_variants, listings=listings)
+    matrix = list((added or models).values())
+    return replace(suite, is_data=is_data, is_harbor=is_harbor, matrix=matrix).with_tasks(tasks)
+
+
+def _load_models_file(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
+    if not path.is_file():
+        raise UsageError(f"--models-file {str(path)!r} is not a file. Give a Python file with `MODELS = [...]`.")
+    rows, variants = python_files.load_models(path)
+    for name, row in rows.items():
+        if row.agent and isinstance(row.agent.image, Path):  # which is beside that file, and not in the suite
+            rows[name] = replace(row, agent=replace(row.agent, image=path.absolute().parent / row.agent.image))
+    return rows, variants
 
 
 def load_experiments(folder: Path) -> dict[str, Experiment]:
     """Load the experiments of the suite in that folder, by id."""
     experiments: dict[str, Experiment] = {}
-    for path in _files(folder / "experiments", [".py"]):
+    for path in _experiment_files(folder):
         experiment = python_files.load_experiment(path, folder)
         if experiments.setdefault(experiment.id, experiment) is not experiment:
             raise UsageError(f"The experiment id {experiment.id!r} of {path} is another file's too. Rename one.")
     return experiments
+
+
+def _experiment_files(folder: Path) -> list[Path]:
+    return [] if folders.is_harbor_set(folder) else _files(folder / "experiments", [".py"])
 
 
 def _has_files_to_load(folder: Path) -> bool:
@@ -191,6 +233,7 @@ def _harbor_tasks(task_folders: Sequence[Path], folder: Path) -> Iterator[tuple[
     from harness.suite.loaders.harbor.loader import load_harbor_task  # which other suites need not wait for
 
     for path in task_folders:
+        folders.require_own_file(folder, path.relative_to(folder))
         yield path / "task.toml", load_harbor_task(path, folder)
 
 

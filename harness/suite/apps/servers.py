@@ -11,6 +11,7 @@ from dotenv import dotenv_values
 from harness.contract.remote import remote_app
 from harness.contract.spec import CODE, AppSpec
 from harness.errors import UsageError
+from harness.grants.folders import require_own_file
 from harness.store.files import read_text
 from harness.suite.apps.installs import Installer, npx_launch, uvx_launch
 from harness.suite.apps.remote_servers import RemoteServer
@@ -45,7 +46,7 @@ def read_servers(folder: Path) -> dict[str, Server]:
         path = folder / file_name
         if not path.exists():
             continue
-        for name, entry in read_entries(path).items():
+        for name, entry in read_entries(require_own_file(folder, file_name)).items():
             try:
                 servers[name] = _server(name, entry, folder)
             except (ValueError, UsageError) as error:
@@ -134,7 +135,7 @@ def with_editor_variables(text: str, folder: Path, workspace_folder: str = CODE)
 def _read_env_file(entry: ServerEntry, folder: Path) -> dict[str, str]:
     if not entry.env_file:
         return {}
-    path = folder / with_editor_variables(entry.env_file, folder, workspace_folder=".")
+    path = require_own_file(folder, with_editor_variables(entry.env_file, folder, workspace_folder="."))
     values = dotenv_values(stream=io.StringIO(read_text(path, "its envFile")), interpolate=False)
     return {name: value for name, value in values.items() if value is not None}
 

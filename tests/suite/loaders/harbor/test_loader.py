@@ -226,11 +226,11 @@ def test_an_id_is_its_folders_name(tmp_path):
     assert len(cells) == len(names) and all(re.fullmatch(SAFE_NAME, cell) for cell in cells)
 
 
-def test_a_set_has_the_default_rows_unless_it_has_its_own(tmp_path):
+def test_a_set_has_the_default_rows_and_those_of_a_models_file(tmp_path):
     write_task(tmp_path / "tasks/one")
     assert load_suite(tmp_path).models.keys() == load_suite().models.keys()
     (tmp_path / "models.py").write_text("from harness import Model\nMODELS = [Model('mine', 'deepseek', ['a'])]\n")
-    assert list(load_suite(tmp_path).models) == ["mine"]
+    assert [row.name for row in load_suite(tmp_path, tmp_path / "models.py").matrix] == ["mine"]
 
 
 def test_a_change_to_any_file_changes_the_digest(tmp_path):
