@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from harness.checks.check import Miss as Miss
     from harness.checks.check import NotMeasured as NotMeasured
     from harness.checks.check import expect_equal as expect_equal
+    from harness.checks.rates import Rate as Rate
     from harness.contract.environment import After as After
     from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
     from harness.suite.model import Model as Model
     from harness.suite.model import Price as Price
     from harness.suite.solving import Chat as Chat
-    from harness.suite.task import Rate as Rate
     from harness.suite.task import Task as Task
     from harness.suite.task import WrongPath as WrongPath
     from harness.suite.variant import Variant as Variant
@@ -50,11 +50,12 @@ else:
         "checks.answers": ["expect_code", "expect_number"],
         "checks.blocks": ["Answer"],
         "checks.check": ["Miss", "NotMeasured", "expect_equal"],
+        "checks.rates": ["Rate"],
         "suite.experiment": ["Experiment"],
         "suite.listing": ["TaskListing"],
         "suite.model": ["Agent", "Model", "Price"],
         "suite.solving": ["Chat"],
-        "suite.task": ["Rate", "Task", "WrongPath"],
+        "suite.task": ["Task", "WrongPath"],
         "suite.variant": ["Variant"],
     }
     __all__ = [name for names in _MODULES.values() for name in names]

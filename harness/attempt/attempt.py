@@ -14,7 +14,7 @@ from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.records import store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.attempt.supervise import AttemptResult, collect, serve
-from harness.attempt.verdict import judge, refusals_of, with_reward, with_scores
+from harness.attempt.verdict import decided_outcome, refusals_of, with_findings
 from harness.attempt.workspace import examine_workspace, without_keys
 from harness.contract.environment import Environment
 from harness.contract.events import ending
@@ -137,13 +137,12 @@ async def run_cell(
     except OSError as error:
         result.fault = _cannot_write(folder, error)
 
-    # Judge: a fault decides, or else the task's check does.
-    outcome = await in_thread(judge, result, record, task.check)
-    cell = cell.with_outcome(outcome._replace(reason=redactor.text(outcome.reason)))
-    if task.score:
-        cell = await in_thread(with_scores, cell, task, record)
-    if task.reward:
-        cell = await in_thread(with_reward, cell, task, record)
+    # Decide: a fault does, or else the task's check.
+    failures = result.proxy.failures() if result.proxy else []
+    cell = await in_thread(with_findings, cell, task, record, decided_outcome(result, record), failures)
+    cell.reason = redactor.text(cell.reason)
+    for checked in cell.checks:
+        checked.reason = redactor.text(checked.reason)
 
     # Store: the caller journals the cell. A private one's reasons stay here, beside its record.
     cell = _with_figures(cell, setup, result, record, number=int(folder.name))

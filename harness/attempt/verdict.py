@@ -1,18 +1,20 @@
 """Turns what a cell left into its outcome, and into what it adds to each rate."""
 
 import errno
+from collections.abc import Sequence
 
 from harness.attempt.hosts import with_failed_connections
 from harness.attempt.supervise import AttemptResult
-from harness.checks.check import Miss, PartnerMiss
+from harness.checks.check import Findings, PartnerMiss
 from harness.contract.events import ending
+from harness.contract.hosts import Connection
 from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, Refusal, Score
 from harness.contract.spec import Role
 from harness.gateway.redact import MARK
 from harness.sandbox.backend import MEMORY_BYTES
-from harness.suite.task import Check, Task
+from harness.suite.task import Task
 from harness.text import last_lines, one_line
 
 MAX_REFUSALS = 100
@@ -30,72 +32,60 @@ _FIXTURE_ADVICE = {
 }
 
 
-def judge(result: AttemptResult, record: Record, check: Check) -> Outcome:
-    """Return the attempt's outcome. The first of these that has something to say decides."""
-    outcome = (
+def decided_outcome(result: AttemptResult, record: Record) -> Outcome | None:
+    """Return the outcome that leaves the check nothing to decide. The first of these with something to say wins."""
+    return (
         result.fault
         or _broken_limit(result)
         or _refusal(result, record)
         or _provider_failure(result)
         or _early_end(result, record)
-        or apply_check(record, check)
     )
-    return with_failed_connections(outcome, result.proxy.failures(), record) if result.proxy else outcome
 
 
-def apply_check(record: Record, check: Check) -> Outcome:
-    """Apply a check that `Workers.guard` has made safe. A miss that follows a crash is the crash's."""
+def with_findings(
+    cell: Cell, task: Task, record: Record, decided: Outcome | None = None, failures: Sequence[Connection] = ()
+) -> Cell:
+    """Return the cell with its verdict, named results, rates and reward. The task is one that `Workers` guards."""
+    cell = cell.model_copy(update={"checks": [], "scores": {}, "reward": None})
+    end = ending(record.events)
+    finished = end is not None and end.name == "done"
+    # A refusal is scored like any other fail. After an ending that is not the model's doing, no answer says nothing.
+    scored = finished or (end is not None and end.name in RULES and RULES[end.name].scorable)
+    findings = Findings()
     try:
-        check(record)
+        if decided is None or (scored and decided.rule.status == "fail"):
+            findings = task.findings(record, decide=decided is None)
+        outcome = decided or _checked_outcome(findings, record)
     except Fault as fault:
-        return fault.outcome
+        outcome = fault.outcome
     except PartnerMiss as miss:
-        return _blame("partner", Outcome("missed", one_line(str(miss), 600)))
-    except Miss as miss:
-        notes = {event.name: event.text for event in record.events if event.kind == "note"}
-        for note, cause in _CRASH_NOTES.items():
-            if note in notes:
-                return Outcome(cause, one_line(notes[note], 600) + _fixture_advice(notes[note]))
-        end = ending(record.events)  # which has a text only if a limit ended the turn
-        reason = one_line(f"{miss} {notes.get('blind', '')} {end.text if end else ''}", 600)
-        return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
-    return Outcome("passed")
+        outcome = _blame("partner", Outcome("missed", one_line(str(miss), 600)))
+    cell = cell.with_outcome(with_failed_connections(outcome, failures, record))
+    if cell.measured and findings.scores is not None:
+        cell.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
+    if cell.measured and decided is None:
+        cell.checks, cell.reward = findings.results, findings.reward
+    return cell
+
+
+def _checked_outcome(findings: Findings, record: Record) -> Outcome:
+    """A miss that follows a crash is the crash's."""
+    if findings.passed:
+        return Outcome("passed")
+    notes = {event.name: event.text for event in record.events if event.kind == "note"}
+    for note, cause in _CRASH_NOTES.items():
+        if note in notes:
+            return Outcome(cause, one_line(notes[note], 600) + _fixture_advice(notes[note]))
+    end = ending(record.events)  # which has a text only if a limit ended the turn
+    reason = one_line(f"{findings.reason} {notes.get('blind', '')} {end.text if end else ''}", 600)
+    return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
 
 
 def _lost_a_secret(record: Record) -> bool:
     """Say whether a secret was removed from something that the model wrote, or from what `after` printed."""
     texts = [record.said, record.after.output if record.after else "", *(str(call.arguments) for call in record.calls)]
     return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
-
-
-def with_scores(cell: Cell, task: Task, record: Record) -> Cell:
-    """Return the cell with what its record adds to each rate. A refusal fails a cell, but it is scored like any other.
-
-    Only an ending that is the model's own doing is scored. After any other, a missing answer says nothing of it.
-    """
-    unscored = cell.model_copy(update={"scores": {}})
-    end = ending(record.events)
-    if task.score is None or not cell.measured or end is None:
-        return unscored
-    finished = end.name == "done"
-    if not finished and not (end.name in RULES and RULES[end.name].scorable):
-        return unscored
-    try:
-        scores = {COMPLETION: Score(hits=int(finished), samples=1), **task.score(record)}
-    except Fault as fault:
-        return unscored.with_outcome(fault.outcome)
-    return cell.model_copy(update={"scores": scores})
-
-
-def with_reward(cell: Cell, task: Task, record: Record) -> Cell:
-    """Return the cell with its task's reward, if the check gave the verdict."""
-    cell = cell.model_copy(update={"reward": None})
-    if task.reward is None or cell.cause not in ("passed", "missed"):
-        return cell
-    try:
-        return cell.model_copy(update={"reward": task.reward(record)})
-    except Fault as fault:
-        return cell.with_outcome(fault.outcome)
 
 
 def refusals_of(result: AttemptResult, record: Record) -> list[Refusal]:

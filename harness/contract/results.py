@@ -95,6 +95,14 @@ class Score(BaseModel):
         return self.hits / self.samples if self.samples else None
 
 
+class CheckResult(BaseModel):
+    """Says whether one expectation, or a task's own check, held."""
+
+    name: str
+    passed: bool
+    reason: str = ""
+
+
 class Metric(BaseModel):
     """Holds a figure and the number of samples behind it."""
 
@@ -133,6 +141,7 @@ class Cell(BaseModel):
     reward: float | None = Field(
         default=None, allow_inf_nan=False, exclude_if=lambda reward: reward is None, description="If its task has one."
     )
+    checks: list[CheckResult] = Field(default=[], description="Each named result, if the check gave the verdict.")
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")

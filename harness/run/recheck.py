@@ -4,9 +4,9 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 
-from harness.attempt.verdict import apply_check, with_reward, with_scores
+from harness.attempt.verdict import with_findings
 from harness.contract.events import ending
-from harness.contract.outcomes import RULES
+from harness.contract.outcomes import RULES, Outcome
 from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
@@ -51,6 +51,5 @@ def _rechecked(cell: Cell, task: Task, record: Record) -> Cell | None:
     end = ending(record.events)
     refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
     if end and record.script.is_checked_after(end.name) and not refused:
-        checked = cell.with_outcome(apply_check(record, task.check))
-        return with_reward(with_scores(checked, task, record), task, record)
-    return with_scores(cell, task, record) if cell.scores else None
+        return with_findings(cell, task, record)
+    return with_findings(cell, task, record, Outcome(cell.cause, cell.reason)) if cell.scores else None

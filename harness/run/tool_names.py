@@ -2,7 +2,7 @@
 
 import logging
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,6 @@ from harness.locks import LOCK
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ModelResolver
 from harness.store.layout import load_record
-from harness.suite.task import Check
 from harness.suite.variant import Variant
 
 log = logging.getLogger(__name__)
@@ -27,16 +26,16 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
     to_run = {cell.task.id for cell in plan.cells() if not cell.unavailable}
     listings: dict[str, Record | None] = {}  # by the servers and tools that a task offers
     for task in plan.tasks:
-        if task.check_tools is None or task.id not in to_run:
+        if task.origin.check_tools is None or task.id not in to_run:
             continue
         script = task.script_for(plan.run.seed, 1)
         offered = repr((script.apps, script.tools))
         # A server may offer other tools in another workspace, so only a task's own listing can stop the run.
-        if offered in listings and not _unknown_tool(task.check_tools, listings[offered]):
+        if offered in listings and not _unknown_tool(task.origin.check_tools, listings[offered]):
             continue
         (idle,) = await resolver.resolve(["idle"])
         listings[offered] = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
-        if problem := _unknown_tool(task.check_tools, listings[offered]):
+        if problem := _unknown_tool(task.origin.check_tools, listings[offered]):
             raise UsageError(problem)
 
 
@@ -81,7 +80,7 @@ async def _offered_with(
     return offered
 
 
-def _unknown_tool(check_tools: Check, listing: Record | None) -> str | None:
+def _unknown_tool(check_tools: Callable[[Record], None], listing: Record | None) -> str | None:
     try:
         if listing is not None:
             check_tools(listing)

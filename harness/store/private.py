@@ -38,7 +38,8 @@ def withheld(cell: Cell) -> Cell:
     if reason and not RULES[cell.cause].reason_is_ours:
         reason = f"{cell.cause} (the reason is private)"
     refusals = [Refusal(by=refusal.by, tool=WITHHELD, reason=WITHHELD) for refusal in cell.refusals]
-    return cell.model_copy(update={"reason": reason, "refusals": refusals})
+    checks = [result.model_copy(update={"reason": result.reason and WITHHELD}) for result in cell.checks]
+    return cell.model_copy(update={"reason": reason, "refusals": refusals, "checks": checks})
 
 
 def save_verdict(cell: Cell, folder: Path) -> None:

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from harness.checks.check import Miss
-from harness.contract.record import Record
-from harness.contract.results import Score
+from harness.checks.check import Check
+from harness.checks.rates import Evaluate, Evaluator
+from harness.checks.rates import Rate as Rate
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
-from harness.suite.task import TASK_ID, Evaluate, Task, count_verdicts
-from harness.suite.task import Rate as Rate
+from harness.suite.task import TASK_ID, Task
 from harness.suite.validation import Positive, require_types
 
 
@@ -36,21 +35,10 @@ class Experiment:
             raise ValueError(f"the kinds of {self.id} must be a list of one or more lower-case words")
         require_types(self)
 
-    def scores(self, record: Record) -> dict[str, Score]:
-        """Count the hits and samples that a record adds to each rate."""
-        return count_verdicts(self.evaluate, self.rates, record)
-
-    def check(self, record: Record) -> None:
-        """Raise `Miss` unless each of the record's samples goes the better way."""
-        scores = self.scores(record)
-        misses = []
-        for rate in self.rates:
-            score = scores.get(rate.name, Score())
-            best = score.samples if rate.better == "higher" else 0
-            if score.hits != best:
-                misses.append(rate.miss or f"A sample of {rate.name} went the wrong way.")
-        if misses:
-            raise Miss(" ".join(misses))
+    @property
+    def check(self) -> Check:
+        """Return the check of an item, which passes if each of its samples goes the better way."""
+        return Check([Evaluator(self.evaluate, self.rates, decides=True)])
 
     def as_task(self) -> Task:
         """Return what the tasks of all its items have in common, which is all but their scripts."""
@@ -59,11 +47,9 @@ class Experiment:
             summary=self.summary,
             script=_no_script,
             check=self.check,
-            score=self.scores,
             solve=self.solve,
             minutes=self.minutes,
             max_steps=self.max_steps,
-            conch_only=True,
         )
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +45,7 @@ class TaskListing:
             ) from None
         if not isinstance(task, Task):
             raise UsageError(f"In {path}, make_task must return a Task, not {type(task).__name__}.")
-        return replace(task, digest=digest)
+        return task.with_origin(digest=digest)
 
 
 def _items(printed: str, path: Path) -> Iterator[dict[str, Any]]:

@@ -1,41 +1,34 @@
 """Defines `Task`: a script for each trial, a check of the record, and optionally rates and a reference solution."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from random import Random
-from typing import Literal
+from typing import Any
 
+from harness.checks.check import Check, CheckFunction, Findings, RewardFunction
 from harness.checks.check import PartnerMiss as PartnerMiss  # copies of the task `switch` import it from here
+from harness.checks.rates import Evaluate, Evaluator, Rate
 from harness.contract.environment import Environment
 from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
-from harness.contract.results import COMPLETION, Score, Source, TaskInfo
+from harness.contract.results import Source, TaskInfo
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.validation import Positive, require_types
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
-Check = Callable[[Record], None]
-# By rate: whether the thing happened, or a list with one verdict for each of several samples, such as cards.
-Evaluate = Callable[[Record], Mapping[str, bool | Sequence[bool]]]
-
 
 @dataclass(frozen=True)
-class Rate:
-    """Names something that is counted over many cells, and says whether more of it is better."""
+class Origin:
+    """Holds what a loader knows of a task, and its author does not write."""
 
-    name: str
-    better: Literal["higher", "lower"]
-    miss: str = ""  # in an experiment, a cell's reason when one of its samples goes the wrong way
-
-    def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z][A-Za-z0-9]*Rate", self.name) or self.name == COMPLETION:
-            raise ValueError(f"the rate {self.name!r} must be named as in emissionRate, and not {COMPLETION}")
-        if self.better not in ("higher", "lower"):
-            raise ValueError(f"{self.name} must be better 'higher' or 'lower'")
+    digest: str = ""  # changes when the task does
+    earlier_digests: Sequence[str] = ()  # under which it meant the same
+    source: Source | None = None  # of an experiment's item
+    free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
+    check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
 
 
 @dataclass(frozen=True)
@@ -61,7 +54,7 @@ class Task:
     id: str
     summary: str
     script: Callable[[Random], Script]
-    check: Check
+    check: Callable[[Record], None]  # raises `Miss`; a loader gives a whole `Check`
     solve: Solve | None = None
     wrong_paths: Sequence[WrongPath] = ()
     minutes: Positive = 8
@@ -73,18 +66,9 @@ class Task:
     skip: str = ""  # why it cannot be run, which each of its cells then says
     reward: Callable[[Record], float] | None = None  # a score beside the verdict, for a record that the check judged
     rates: Sequence[Rate] = ()
-    evaluate: Evaluate | None = None  # gives a record's verdict for each of `rates`
-
-    # A loader sets the rest.
-    score: Callable[[Record], dict[str, Score]] | None = None  # `evaluate`, with its verdicts counted
-    check_tools: Check | None = None  # raises `UnknownToolError` if a record lacks a tool that the task names
-    digest: str = ""  # changes when the task does
-    earlier_digests: Sequence[str] = ()  # under which it meant the same
-    source: Source | None = None
-    private: bool = False  # its text stays out of the output folder
+    evaluate: Evaluate | None = None  # gives a record's samples of each of `rates`
     idle_passes: bool = False  # it only forbids or needs no action, so doing nothing meets it
-    conch_only: bool = False  # it measures Conch's own prompt, which an agent is not sent
-    folder_named: bool = False  # its id is a folder's name, which may have any characters
+    origin: Origin = Origin()
 
     def __post_init__(self) -> None:
         if isinstance(self.tags, str):
@@ -92,7 +76,7 @@ class Task:
         if isinstance(self.hosts, str):
             raise ValueError(f'the hosts of {self.id} must be a list, such as ["{self.hosts}"]')
         require_types(self)
-        if not (self.folder_named or TASK_ID.fullmatch(self.id)):
+        if not (self.origin.free_id or TASK_ID.fullmatch(self.id)):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
         tags = tuple(dict.fromkeys(tag.strip().lower() for tag in self.tags))
         for tag in tags:
@@ -105,8 +89,37 @@ class Task:
         # The class is frozen.
         object.__setattr__(self, "tags", tags)
         object.__setattr__(self, "hosts", named_hosts(self.hosts))
+
+    @property
+    def digest(self) -> str:
+        return self.origin.digest
+
+    @property
+    def private(self) -> bool:
+        """Say whether its text stays out of the output folder."""
+        return self.origin.source not in (None, "synthetic")
+
+    @property
+    def conch_only(self) -> bool:
+        """Say whether it is an experiment's item, which measures Conch's own prompt. An agent is not sent that."""
+        return self.origin.source is not None
+
+    @property
+    def whole_check(self) -> Check:
+        """Return `check`, `evaluate` and `reward` as one `Check`."""
+        check = self.check if isinstance(self.check, Check) else Check([CheckFunction(self.check)])
+        parts = list(check.parts)
         if self.evaluate:
-            object.__setattr__(self, "score", partial(count_verdicts, self.evaluate, self.rates))
+            parts.append(Evaluator(self.evaluate, self.rates))
+        if self.reward:
+            parts.append(RewardFunction(self.reward))
+        return replace(check, parts=parts)
+
+    def findings(self, record: Record, *, decide: bool = True) -> Findings:
+        return self.whole_check.run(record, decide=decide)
+
+    def with_origin(self, **fields: Any) -> "Task":
+        return replace(self, origin=replace(self.origin, **fields))
 
     def script_for(self, seed: int, trial: int) -> Script:
         """Draw the script of one trial. The same seed and trial always give the same values."""
@@ -117,7 +130,7 @@ class Task:
 
     def along(self, path: WrongPath) -> "Task":
         """Return this task with a wrong path as its solution. No id of a file's task has a dot, so none can clash."""
-        return replace(self, id=f"{self.id}.{path.name}", solve=path.solve, wrong_paths=(), folder_named=True)
+        return replace(self.with_origin(free_id=True), id=f"{self.id}.{path.name}", solve=path.solve, wrong_paths=())
 
     @property
     def info(self) -> TaskInfo:
@@ -126,24 +139,9 @@ class Task:
             id=self.id,
             summary=self.summary,
             digest=self.digest,
-            earlier_digests=list(self.earlier_digests),
-            source=self.source,
+            earlier_digests=list(self.origin.earlier_digests),
+            source=self.origin.source,
             tags=list(self.tags),
             idle_passes=self.idle_passes,
             rates={rate.name: rate.better for rate in self.rates},
         )
-
-
-def count_verdicts(evaluate: Evaluate, rates: Sequence[Rate], record: Record) -> dict[str, Score]:
-    """Evaluate a record, and count the hits and samples of each rate that it is a sample of."""
-    known = [rate.name for rate in rates]
-    scores = {}
-    for name, verdict in evaluate(record).items():
-        samples = verdict if isinstance(verdict, list | tuple) else [verdict]
-        if name not in known:
-            raise ValueError(f"evaluate gave {name!r}, which is not among the rates {', '.join(known)}")
-        if not all(isinstance(sample, bool) for sample in samples):
-            raise TypeError(f"evaluate must give {name} as True, False or a list of them")
-        if samples:
-            scores[name] = Score(hits=samples.count(True), samples=len(samples))
-    return scores

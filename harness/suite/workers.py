@@ -7,7 +7,6 @@ whenever all the others are busy. A worker already has the suite's functions, so
 
 import contextlib
 import gc
-import math
 import os
 import signal
 import socket
@@ -15,18 +14,16 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
-from random import Random
 from types import FrameType
 from typing import Any, NoReturn
 
-from harness.checks.check import Miss, NotMeasured, PartnerMiss
+from harness.checks.check import Check, Findings, NotMeasured, Part, PartnerMiss
 from harness.contract.outcomes import Fault
 from harness.contract.record import Record
 from harness.contract.spec import Script
-from harness.suite.experiment import Experiment
 from harness.suite.guest import TookTooLong, limit_seconds, place_in, where_it_broke
 from harness.suite.solving import Calling, Stuck
 from harness.suite.task import Task
@@ -36,8 +33,6 @@ GRACE_SECONDS = 3.0  # past the limit, for a worker to say where it was
 # Hundreds of cells may start or end together, and would each fork a worker for a call of a millisecond.
 QUICK_CALLS = 4  # at once
 QUICK_SECONDS = 0.1  # after which a call no longer counts among those, so that a slow one holds up no other
-# The fields of a `Task` that are the suite's code, and what a message calls each.
-_PARTS = {"script": "script", "check": "check", "score": "evaluator", "solve": "solution", "reward": "reward"}
 
 
 class Workers:
@@ -69,11 +64,15 @@ class Workers:
 
     def guard(self, task: Task) -> Task:
         """Return the task with functions that run in a worker. However that code breaks, they raise `Fault`."""
-        calls: dict[str, Any] = {part: partial(self._call, task, part) for part in _PARTS if getattr(task, part)}
-        return replace(task, **calls, rates=(), evaluate=None)
+        call = partial(self._call, task)
+        solve = partial(call, "solution") if task.solve else None
+        check = _CheckInWorker(call=partial(call, "check"))
+        return replace(
+            task, script=partial(call, "script"), solve=solve, check=check, rates=(), evaluate=None, reward=None
+        )
 
-    def _call(self, task: Task, part: str, argument: object) -> Any:
-        problem = "ended its process"
+    def _call(self, task: Task, job: str, argument: object) -> Any:
+        problem, running = "ended its process", f"The {job}"
         with contextlib.ExitStack() as quick_call:
             quick_call.enter_context(self._quick_calls)
             try:
@@ -81,19 +80,23 @@ class Workers:
             except IndexError:
                 connection, process = self._new_worker()
             with contextlib.suppress(EOFError, OSError):
-                connection.send((id(task), part, argument))
-                if not connection.poll(QUICK_SECONDS):
-                    quick_call.close()
-                if connection.poll(self._seconds + GRACE_SECONDS):
+                connection.send((id(task), job, argument))
+                while True:
+                    if not connection.poll(QUICK_SECONDS):
+                        quick_call.close()
+                    if not connection.poll(self._seconds + GRACE_SECONDS):
+                        break
                     kind, value = connection.recv()
+                    if kind == "running":
+                        running = value
+                        continue
                     if kind != "hung":
                         self._idle.append((connection, process))
                     return _unpack(kind, value)
                 problem = f"was stopped: {TookTooLong()}"
                 os.kill(process, signal.SIGKILL)
         connection.close()
-        place = place_in(traceback.StackSummary(), _suite_function(task, part))
-        raise Fault("task-crash", f"The {_PARTS[part]} at {place} {problem}.")
+        raise Fault("task-crash", f"{running} {problem}.")
 
     def _new_worker(self) -> tuple[Connection, int]:
         ours, theirs = socket.socketpair()
@@ -106,12 +109,18 @@ class Workers:
             raise Fault("harness-crash", "No process could be started for the suite's code.") from None
 
 
+@dataclass(frozen=True, kw_only=True)
+class _CheckInWorker(Check):
+    call: Callable[[tuple[Record, bool]], Findings]
+
+    def run(self, record: Record, *, decide: bool = True, before: Callable[[Part], None] | None = None) -> Findings:
+        return self.call((record, decide))
+
+
 def _unpack(kind: str, value: Any) -> Any:
     match kind:
         case "returned":
             return value
-        case "missed":
-            raise Miss(value)
         case "partner missed":
             raise PartnerMiss(value)
         case "not measured":
@@ -119,15 +128,6 @@ def _unpack(kind: str, value: Any) -> Any:
         case "calling":
             raise Calling(value)
     raise Fault("task-crash", value)
-
-
-def _suite_function(task: Task, part: str) -> object:
-    """Return the suite's own function, which for an evaluator is inside one of ours."""
-    function = getattr(task, part)
-    experiment = getattr(function, "__self__", None)  # an item's check and score are methods of its experiment
-    if isinstance(experiment, Experiment):
-        return experiment.evaluate
-    return task.evaluate if part == "score" and task.evaluate else function
 
 
 def _fork_workers(control: socket.socket, tasks: dict[int, Task]) -> NoReturn:
@@ -154,10 +154,8 @@ def _work(connection: Connection, tasks: dict[int, Task]) -> NoReturn:
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         connection.send(os.getpid())
         while True:
-            key, part, argument = connection.recv()
-            signal.signal(signal.SIGALRM, partial(_report_hang, connection, tasks[key], part))
-            signal.setitimer(signal.ITIMER_REAL, limit_seconds())
-            reply = _run(tasks[key], part, argument)
+            key, job, argument = connection.recv()
+            reply = _Job(connection, job).run(tasks[key], argument)
             signal.setitimer(signal.ITIMER_REAL, 0)
             with contextlib.suppress(OSError):
                 sys.stdout.flush()
@@ -166,60 +164,58 @@ def _work(connection: Connection, tasks: dict[int, Task]) -> NoReturn:
         os._exit(0)
 
 
-def _report_hang(connection: Connection, task: Task, part: str, number: int, frame: FrameType | None) -> NoReturn:
-    """Say where the code was, and exit. An exception could be caught by the very loop that hangs."""
-    frames = traceback.extract_stack(frame)
-    start = max(index for index, entry in enumerate(frames) if entry.filename == __file__)
-    place = place_in(traceback.StackSummary.from_list(frames[start:]), _suite_function(task, part))
-    connection.send(("hung", f"The {_PARTS[part]} was stopped at {place}: {TookTooLong()}."))
-    os._exit(0)
+@dataclass
+class _Job:
+    """Runs one call in a worker, and keeps track of which of the suite's functions to blame."""
 
+    connection: Connection
+    noun: str
+    function: object = None
 
-def _run(task: Task, part: str, argument: Any) -> tuple[str, Any]:
-    function = getattr(task, part)
-    try:
-        return "returned", _CALLS[part](function, argument)
-    except BaseException as error:
-        if part == "check" and isinstance(error, Miss | PartnerMiss):
-            return "missed" if isinstance(error, Miss) else "partner missed", str(error)
-        if part in ("check", "reward") and isinstance(error, NotMeasured):
-            return "not measured", str(error)
-        if part == "solve" and isinstance(error, Calling):
-            return "calling", error.calls
-        where = where_it_broke(error, _suite_function(task, part))
-        if part == "solve" and isinstance(error, Stuck):
-            # Like a model, it says that it is lost, and the check fails it.
-            return "returned", f"I am stuck at {where}"
-        advice = " To fail the model, raise Miss." if part == "check" and isinstance(error, AssertionError) else ""
-        return "broke", f"The {_PARTS[part]} raised an error at {where}{advice}"
+    def run(self, task: Task, argument: Any) -> tuple[str, Any]:
+        job = self.noun
+        signal.signal(signal.SIGALRM, self._report_hang)
+        try:
+            return "returned", self._result(task, argument)
+        except BaseException as error:
+            if job == "check" and isinstance(error, PartnerMiss | NotMeasured):
+                return "partner missed" if isinstance(error, PartnerMiss) else "not measured", str(error)
+            if job == "solution" and isinstance(error, Calling):
+                return "calling", error.calls
+            where = where_it_broke(error, self.function)
+            if job == "solution" and isinstance(error, Stuck):
+                # Like a model, it says that it is lost, and the check fails it.
+                return "returned", f"I am stuck at {where}"
+            asserted = self.noun == "check" and isinstance(error, AssertionError)
+            advice = " To fail the model, raise Miss." if asserted else ""
+            return "broke", f"The {self.noun} raised an error at {where}{advice}"
 
+    def _result(self, task: Task, argument: Any) -> Any:
+        if self.noun == "check":
+            record, decide = argument
+            return task.whole_check.run(
+                record, decide=decide, before=lambda part: self._start(part.noun, part.function)
+            )
+        if self.noun == "solution" and task.solve:
+            self._start(self.noun, task.solve)
+            return str(task.solve(argument))
+        self._start(self.noun, task.script)
+        script = task.script(argument)
+        if not isinstance(script, Script):
+            raise TypeError(f"it must return a Script, not {type(script).__name__}")
+        script.model_dump_json()  # it will be stored
+        return script
 
-def _draw_script(script: Callable[[Random], object], random: Random) -> Script:
-    drawn = script(random)
-    if not isinstance(drawn, Script):
-        raise TypeError(f"it must return a Script, not {type(drawn).__name__}")
-    drawn.model_dump_json()  # it will be stored
-    return drawn
+    def _start(self, noun: str, function: object) -> None:
+        """Give a function its time, and name it first, since a process that has gone cannot say where it was."""
+        self.noun, self.function = noun, function
+        self.connection.send(("running", f"The {noun} at {place_in(traceback.StackSummary(), function)}"))
+        signal.setitimer(signal.ITIMER_REAL, limit_seconds())
 
-
-def _check(check: Callable[[Record], object], record: Record) -> None:
-    returned = check(record)
-    # A check that returns False or a reason, and does not raise, would otherwise always pass.
-    if returned is not None:
-        raise TypeError(f"The check returned {one_line(repr(returned), 60)}; it must raise Miss.")
-
-
-def _reward(reward: Callable[[Record], float], record: Record) -> float:
-    value = float(reward(record))
-    if not math.isfinite(value):
-        raise ValueError(f"it must be a finite number, not {value}")
-    return value
-
-
-_CALLS: dict[str, Callable[[Any, Any], Any]] = {
-    "script": _draw_script,
-    "check": _check,
-    "reward": _reward,
-    "score": lambda score, record: dict(score(record)),
-    "solve": lambda solve, chat: str(solve(chat)),
-}
+    def _report_hang(self, number: int, frame: FrameType | None) -> NoReturn:
+        """Say where the code was, and exit. An exception could be caught by the very loop that hangs."""
+        frames = traceback.extract_stack(frame)
+        start = max(index for index, entry in enumerate(frames) if entry.filename == __file__)
+        place = place_in(traceback.StackSummary.from_list(frames[start:]), self.function)
+        self.connection.send(("hung", f"The {self.noun} was stopped at {place}: {TookTooLong()}."))
+        os._exit(0)

@@ -8,8 +8,8 @@ import pytest
 
 import harness
 from harness import HarnessError, Miss, expect_number, load_suite
+from harness.checks.expect import KINDS
 from harness.suite.loaders.task_file import cases
-from harness.suite.loaders.task_file.expectations import KINDS
 from tests.suite.loaders.task_files import play, verdict
 from tests.support import ROOT
 

@@ -18,7 +18,7 @@ def rates(name, mode, server, folder, step=1):
     totals = defaultdict(Score)
     for record in play(scripts, server, folder):
         assert not [event for event in record.events if event.kind == "refusal"]
-        for rate, score in EXPERIMENTS[name].scores(record).items():
+        for rate, score in EXPERIMENTS[name].check.run(record).scores.items():
             totals[rate] += score
     return {rate: score.value for rate, score in totals.items()}
 

@@ -119,7 +119,7 @@ def test_the_experiment_in_the_docs_makes_a_suite_by_itself(tmp_path):
     task = load_items(load_suite(tmp_path), "brevity", ExperimentInfo(), tmp_path / "_local", {}).task("short")
     for words, hits in ((30, 1), (31, 0)):
         record = Record(script=task.script_for(0, 1), events=[Event(kind="reply", text="word " * words)])
-        assert task.score(record)["briefRate"].hits == hits
+        assert task.findings(record).scores["briefRate"].hits == hits
 
 
 def test_the_command_plans_private_items_beside_the_synthetic_ones(tmp_path):

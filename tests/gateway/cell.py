@@ -15,14 +15,17 @@ from conch.model import EngineModel
 from conch.tools.base import TEXT, tool
 from harness import Miss, Record, Say, Script
 from harness.attempt.supervise import AttemptResult
-from harness.attempt.verdict import judge
+from harness.attempt.verdict import decided_outcome, with_findings
 from harness.contract.events import Event
 from harness.contract.frames import RequestHead
+from harness.contract.outcomes import Outcome
 from harness.gateway.clock import Clock
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.grants import Grant
 from harness.gateway.redact import Redactor
+from harness.suite.task import Task
 from tests.gateway.wire import Received
+from tests.runs import make_cell
 
 TIME_LIMIT = 480
 WIRES = ["anthropic", "openai", "gemini", "deepseek"]
@@ -94,4 +97,7 @@ async def run_cell(provider, upstream, budget, log):
         if answer != "The total is 6831 dollars.":
             raise Miss(f"It said {answer!r}.")
 
-    return judge(AttemptResult(gateway), Record(script=Script(turns=[Say(text="Hi")]), events=[end]), check), gateway
+    record = Record(script=Script(turns=[Say(text="Hi")]), events=[end])
+    task = Task(id="a", summary="", script=lambda _: record.script, check=check)
+    cell = with_findings(make_cell("a", "a", 1, "F"), task, record, decided_outcome(AttemptResult(gateway), record))
+    return Outcome(cell.cause, cell.reason), gateway

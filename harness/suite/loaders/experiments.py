@@ -14,7 +14,7 @@ from harness.suite.experiment import Experiment
 from harness.suite.load import Suite
 from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, read_dataset
 from harness.suite.loaders.langfuse import managed_items
-from harness.suite.task import Task
+from harness.suite.task import Origin, Task
 
 log = logging.getLogger(__name__)
 
@@ -99,10 +99,7 @@ def _item_task(experiment: Experiment, entry: DatasetEntry, mode: Mode, *, smoke
         summary="" if private else f"{item.kind}: {item.query}",
         script=lambda _: script,
         smoke=smoke,
-        digest=digest_of(content, experiment.digest),
-        earlier_digests=[first_recipe_digest([content.encode()])],
-        source=entry.source,
-        private=private,
+        origin=Origin(digest_of(content, experiment.digest), [first_recipe_digest([content.encode()])], entry.source),
     )
 
 

@@ -42,7 +42,7 @@ def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
             today = digest_of(*(file.read_bytes() for file in files))
             digests[sources] = today, first_recipe_digest([as_released(file) for file in files])
         today, released = digests[sources]
-        loaded.append(replace(task, digest=today, earlier_digests=[released]))
+        loaded.append(task.with_origin(digest=today, earlier_digests=[released]))
     return loaded
 
 

@@ -13,7 +13,7 @@ from harness.attempt.environment.files import only_within
 from harness.attempt.environment.images import EnvironmentImages
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.setup import spec_to_send
-from harness.attempt.verdict import apply_check
+from harness.attempt.verdict import with_findings
 from harness.contract.frames import FrameError
 from harness.contract.outcomes import Fault
 from harness.contract.spec import ProxySpec, Spec
@@ -24,6 +24,7 @@ from harness.gateway.hosts.proxy import Proxy
 from harness.gateway.redact import Redactor
 from harness.suite.apps.apps import Apps
 from harness.suite.workers import Workers
+from tests.runs import make_cell
 from tests.support import ROOT
 
 SCRIPT = Script(turns=[Say(text="Go.")])
@@ -115,10 +116,10 @@ def test_a_check_can_say_that_nothing_was_measured():
     task = Task(id="a", summary="", script=lambda _: SCRIPT, check=check)
     workers = Workers([task])
     try:
-        outcome = apply_check(Record(script=SCRIPT), workers.guard(task).check)
+        cell = with_findings(make_cell("a", "a", 1, "F"), workers.guard(task), Record(script=SCRIPT))
     finally:
         workers.close()
-    assert (outcome.rule.status, outcome.reason) == ("error", "There is no reward.")
+    assert (cell.status, cell.reason) == ("error", "There is no reward.")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 from harness import Record, Say, Script
 from harness.attempt.supervise import AttemptResult
-from harness.attempt.verdict import judge
+from harness.attempt.verdict import decided_outcome
 from harness.contract.exchange import Exchange
 from harness.contract.frames import RequestHead
 from harness.gateway.clock import Clock
@@ -39,4 +39,4 @@ def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path
     assert answered == ["partner", "tested", "tested"]
     assert [refusal.reason for refusal in gateway.refusals] == ["the partner's turn is over"]
     record = Record(script=Script(turns=[Say(text="Hi")]))
-    assert judge(AttemptResult(gateway), record, print).cause == "helper-failed"
+    assert decided_outcome(AttemptResult(gateway), record).cause == "helper-failed"

@@ -11,7 +11,9 @@ import yaml
 
 from harness import HarnessError, load_suite
 from harness.contract.record import UnknownToolError
+from harness.store.private import withheld
 from harness.suite.loaders.task_file.cases import SCHEMA_NAME, schema_text
+from tests.in_process import run_in_process
 from tests.suite.loaders.task_files import load, play, verdict
 from tests.support import ROOT
 
@@ -103,6 +105,14 @@ def test_an_expectation_of_the_answer(tmp_path, expect, right, wrong, reason):
 def test_a_miss_names_every_expectation_that_failed(tmp_path):
     reason = verdict(one(tmp_path, "contains: a, lacks: b, lacks: c"), "c")
     assert re.findall(r"(\w+): Wanted", reason) == ["contains", "lacks"]
+
+
+def test_a_cell_stores_each_expectations_own_result(tmp_path):
+    load(tmp_path, "prompt: Hi\ncases: [{id: a, expect: [contains: red, lacks: blue], solution: [say: green]}]")
+    (cell,) = run_in_process(tmp_path / "out", suite=tmp_path, models=("reference",)).cells
+    missed = {"name": "contains", "passed": False, "reason": 'Wanted "red" in the answer, got "green".'}
+    assert cell.model_dump()["checks"] == [missed, {"name": "lacks", "passed": True, "reason": ""}]
+    assert "green" not in withheld(cell.model_copy(update={"private": True})).model_dump_json()
 
 
 def test_a_file_is_kept_and_read(tmp_path):

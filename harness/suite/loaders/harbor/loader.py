@@ -13,7 +13,7 @@ from harness.suite.loaders.harbor.config import MAIN_SERVICE, TaskConfig, parse_
 from harness.suite.loaders.harbor.containers import task_environment
 from harness.suite.loaders.harbor.files import TaskFolder
 from harness.suite.solving import Chat
-from harness.suite.task import Task
+from harness.suite.task import Origin, Task
 from harness.text import one_line
 
 DEFAULT_SECONDS = 3600  # for a task that gives the model no limit, since every cell has one
@@ -60,7 +60,6 @@ def _load(folder: TaskFolder) -> Task:
     seconds = config.agent.timeout_sec or DEFAULT_SECONDS
     task = Task(
         id=name,
-        folder_named=True,
         summary=one_line(config.task.description or instruction or skip, 100),
         script=lambda random: script,
         check=reward.check,
@@ -68,7 +67,7 @@ def _load(folder: TaskFolder) -> Task:
         minutes=seconds / 60,
         max_steps=MAX_STEPS,
         skip=skip,
-        digest=digest_of(settings, instruction),  # the run adds the files that its containers are given
+        origin=Origin(digest_of(settings, instruction), free_id=True),  # the run adds its containers' files
     )
     if skip:
         return task

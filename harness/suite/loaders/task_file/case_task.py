@@ -1,6 +1,5 @@
 """Gives a case the three functions of a task: its script, its check and its solution."""
 
-import glob
 import json
 import re
 from collections.abc import Callable
@@ -10,20 +9,23 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-from harness.checks.check import Miss
+from harness.checks.check import Findings, Part
+from harness.checks.expect import add_results, commands_of
+from harness.checks.expect.expectation import Expectation
+from harness.checks.expect.fields import as_text
+from harness.checks.expect.workspace import Succeeds, after_command
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
 from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
-from harness.suite.loaders.task_file.expectations import File, Succeeds, after_command, check_commands
-from harness.suite.loaders.task_file.fields import as_text
 from harness.suite.solving import Chat
 
 
 @dataclass(frozen=True)
-class CaseTask:
+class CaseTask(Part):
     """Plays and checks one case."""
 
+    function = None
     read_case: Callable[[], Case]
     place: Callable[[Location], str]  # gives the file and line of a field
 
@@ -38,7 +40,7 @@ class CaseTask:
         files: dict[str, str | bytes | Path] = {}
         for name, content in case.files.items():
             files[name] = Path(content.path) if isinstance(content, SuitePath) else content
-        expected_files = [glob.escape(one.file) for one in case.expect if isinstance(one, File)]
+        expected_files = [glob for one in case.expect for glob in one.kept_files()]
         return Script(
             turns=self.turns(),
             system=case.system,
@@ -48,7 +50,7 @@ class CaseTask:
             raw_calls=case.raw_calls,
             files=files,
             setup=case.setup,
-            after=after_command(self._commands()),
+            after=after_command(commands_of(self._expectations())),
             keep=list(dict.fromkeys([*case.keep, *expected_files])),
             site=case.site,
             data=case.data,
@@ -65,22 +67,9 @@ class CaseTask:
             except UnknownToolError as error:
                 raise UnknownToolError(f"{self.place(location)}: {error}") from None
 
-    def check(self, record: Record) -> None:
-        """Raise one `Miss` that names each expectation that failed."""
+    def add_to(self, findings: Findings, record: Record) -> None:
         self.check_tools(record)  # a wrong name is the task's error, whatever the model did
-        misses = []
-        for expectation in self.case.expect:
-            try:
-                expectation.check(record)
-            except Miss as miss:
-                misses.append(f"{expectation.kind}: {miss}")
-        if commands := self._commands():
-            try:
-                check_commands(commands, record)
-            except Miss as miss:
-                misses.append(f"{Succeeds.kind}: {miss}")
-        if misses:
-            raise Miss(" ".join(misses))
+        add_results(findings, self._expectations(), record)
 
     def solve(self, chat: Chat) -> str:
         """Play the case's solution."""
@@ -103,9 +92,8 @@ class CaseTask:
         """Return the person's messages."""
         return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
 
-    def _commands(self) -> list[str]:
-        first = [self.case.after] if self.case.after else []
-        return first + [one.succeeds for one in self.case.expect if isinstance(one, Succeeds)]
+    def _expectations(self) -> list[Expectation]:
+        return [Succeeds(succeeds=self.case.after), *self.case.expect] if self.case.after else self.case.expect
 
     def _turn_index(self, chat: Chat) -> int:
         """Find the current turn by its text, and among turns with the same text by its place in its chat."""

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Union
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
+from harness.checks.expect import KINDS
+from harness.checks.expect.expectation import Expectation
+from harness.checks.expect.fields import Command, Count, Minutes, Names, Strict, Text, Words, as_list
 from harness.suite.loaders.task_file.document import Location
-from harness.suite.loaders.task_file.expectations import KINDS, Expectation
-from harness.suite.loaders.task_file.fields import Command, Count, Minutes, Names, Strict, Text, Words, as_list
 
 SCHEMA_NAME = "task-file.schema.json"
 MAX_EXPECTATIONS = 100

@@ -28,6 +28,14 @@ _QUOTE_PLACEHOLDER = 'Put a value that starts with {{ in quotes, as in "{{ colum
 Location = Sequence[str | int]  # the keys and indexes that lead to a value
 
 
+class FieldError(Exception):
+    """Says what is wrong with the value at a location in a case. The loader adds the file and line."""
+
+    def __init__(self, location: Location, problem: str) -> None:
+        super().__init__(problem)
+        self.location = location
+
+
 class LinedDict(dict[str, Any]):
     """Holds a mapping, and the line of each of its keys."""
 

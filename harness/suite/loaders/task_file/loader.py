@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from harness.checks.check import Check
 from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
 from harness.contract.tools import CONCH_TOOLS, suggestion
@@ -22,13 +23,11 @@ from harness.suite.apps.servers import read_servers
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
 from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
-from harness.suite.loaders.task_file.document import LinedDict, LinedList, Location, line_of, read_document
-from harness.suite.loaders.task_file.expectations import Matches
-from harness.suite.loaders.task_file.fields import FieldError
+from harness.suite.loaders.task_file.document import FieldError, LinedDict, LinedList, Location, line_of, read_document
 from harness.suite.loaders.task_file.placeholders import Template
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
-from harness.suite.task import TASK_ID, Task, WrongPath
+from harness.suite.task import TASK_ID, Origin, Task, WrongPath
 from harness.text import one_line
 
 MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
@@ -170,7 +169,6 @@ class _CaseChecker:
         self._folder = suite_folder
         self._servers = [*read_servers(suite_folder), *read_servers(BUNDLED)]
         self._characters = 0
-        self._patterns: set[Any] = set()  # those that are known to compile
 
     def task(self, source: _Source) -> Task:
         """Return the case's task. Raises `FieldError` for a mistake in it."""
@@ -179,7 +177,6 @@ class _CaseChecker:
         played = CaseTask(source.case, source.place)
         _check_parts(case, source)
         _check_tools(case)
-        self._check_patterns(case, source)
         self._check_world(case, source)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
@@ -191,13 +188,13 @@ class _CaseChecker:
         except ValueError as error:
             raise FieldError(["hosts"], f"`hosts` is wrong: {error}.") from None
         first = case.prompt[0]
+        check_tools = played.check_tools if case.apps and any(case.tool_names()) else None
         try:
             return Task(
                 id=task_id,
                 summary=one_line(case.summary or (first if isinstance(first, str) else first.text)[:200], 100),
                 script=played.script,
-                check=played.check,
-                check_tools=played.check_tools if case.apps and any(case.tool_names()) else None,
+                check=Check([played]),
                 solve=played.solve if case.solution else None,
                 wrong_paths=_wrong_paths(case, played) if case.wrong_paths else (),
                 minutes=case.minutes,
@@ -206,26 +203,11 @@ class _CaseChecker:
                 tags=tuple(case.tags),
                 environment=self._environment(case),
                 hosts=hosts,
-                digest=digest_of(written),
+                origin=Origin(digest_of(written), check_tools=check_tools),
                 idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
             )
         except ValueError as error:
             raise FieldError(["tags"], f"`tags` is wrong: {error}.") from None
-
-    def _check_patterns(self, case: Case, source: _Source) -> None:
-        for index, expectation in enumerate(case.expect):
-            if type(expectation) is not Matches:  # isinstance is slow on pydantic's classes
-                continue
-            # A cell is escaped, so a table's pattern is compiled for one row and not for each.
-            key = expectation.matches if source.own is not None else (index, *(source.left_out or ()))
-            if key in self._patterns:
-                continue
-            try:
-                re.compile(expectation.matches)
-            except (re.error, RecursionError, OverflowError) as error:
-                problem = f"`matches` is not a regular expression: {error}. For plain text, use `contains`."
-                raise FieldError(["expect", index, "matches"], problem) from None
-            self._patterns.add(key)
 
     def _environment(self, case: Case) -> Environment | None:
         written = case.environment

@@ -8,10 +8,10 @@ from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
+from harness.checks.expect import KINDS
 from harness.errors import unknown
 from harness.suite.loaders.task_file import shell
-from harness.suite.loaders.task_file.document import Location
-from harness.suite.loaders.task_file.fields import FieldError
+from harness.suite.loaders.task_file.document import FieldError, Location
 from harness.suite.loaders.task_file.tables import Row, Table, column_name
 
 _PLACEHOLDER = re.compile(r"""\{\{\s*(?:(?P<braces>'\{\{'|"\{\{")|(?P<column>[^{}"'\s][^{}"\n]*?))\s*\}\}""")
@@ -100,12 +100,13 @@ class Template:
         if not columns:
             return None if pieces == [text] else lambda row: pieces[0]
         # The field of an expectation, but not an argument of the same name under `with`.
-        expectation = location[-1] if location[0] == "expect" and "with" not in location else None
-        if location in (("setup",), ("after",)) or expectation == "succeeds":
+        kind = KINDS.get(str(location[-1])) if location[0] == "expect" and "with" not in location else None
+        syntax = kind.syntax if kind else "text"
+        if location in (("setup",), ("after",)) or syntax == "shell":
             return _command(pieces, columns, location)
-        if expectation == "matches":
+        if syntax == "pattern":
             return lambda row: _join(pieces, [re.escape(row[column]) for column in columns])
-        if expectation == "number" and self._table.separator == ";":
+        if syntax == "number" and self._table.separator == ";":
             return lambda row: _unambiguous(_join(pieces, [row[column] for column in columns]), location)
         if pieces == ["", ""]:
             return itemgetter(columns[0])

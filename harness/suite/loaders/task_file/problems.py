@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from harness.checks.expect import KINDS
 from harness.errors import unknown
 from harness.suite.loaders.task_file.cases import (
     STEPS,
@@ -14,9 +15,7 @@ from harness.suite.loaders.task_file.cases import (
     SuitePath,
     WrongPathFields,
 )
-from harness.suite.loaders.task_file.document import Location
-from harness.suite.loaders.task_file.expectations import KINDS
-from harness.suite.loaders.task_file.fields import FieldError
+from harness.suite.loaders.task_file.document import FieldError, Location
 from harness.text import one_line
 
 _NESTED: dict[str | int, type[BaseModel]] = {
@@ -68,7 +67,9 @@ def field_error(error: ValidationError, model: type[BaseModel]) -> FieldError:
     if problem["type"] in _WANTED:
         return FieldError(location, f"`{name}` {_WANTED[problem['type']]}.")
     said = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    return FieldError(location, f"`{name}` is wrong: {one_line(said)}.")
+    return FieldError(
+        location, f"{one_line(said)}." if said.startswith("`") else f"`{name}` is wrong: {one_line(said)}."
+    )
 
 
 def _unknown_field(location: Location, owner: type[BaseModel]) -> str:

@@ -8,19 +8,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from harness.checks.numerals import find_numerals, without_markup
-from harness.suite.loaders.task_file.document import Location
 from harness.text import one_line
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _PLACEHOLDER = {"type": "string", "pattern": r"\{\{.+\}\}"}
-
-
-class FieldError(Exception):
-    """Says what is wrong with the value at a location in a case. The loader adds the file and line."""
-
-    def __init__(self, location: Location, problem: str) -> None:
-        super().__init__(problem)
-        self.location = location
 
 
 class Strict(BaseModel):

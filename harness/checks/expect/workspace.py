@@ -1,0 +1,80 @@
+"""Defines the expectations of the workspace that the model left."""
+
+import glob
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from pydantic import Field, field_validator
+
+from harness.checks.answers import quoted
+from harness.checks.expect.expectation import Expectation
+from harness.checks.expect.fields import Command, Words
+from harness.contract.record import Record
+from harness.contract.results import CheckResult
+from harness.text import one_line
+
+
+class File(Expectation):
+    kind = "file"
+    file: Words = Field(description="A file that is in the workspace at the end.")
+    contains: Words | None = Field(default=None, description="Text that the file has, exactly as written.")
+
+    @field_validator("file")
+    @classmethod
+    def _is_in_the_workspace(cls, written: str) -> str:
+        path = PurePosixPath(written)
+        if path.is_absolute() or ".." in path.parts or not path.name:
+            raise ValueError("it must be a path within the workspace, such as out/report.txt")
+        return str(path)
+
+    def check(self, record: Record) -> CheckResult:
+        if self.file not in record.files:
+            return self.missed(f"Wanted the file {self.file}, got no such file.")
+        text = record.files[self.file].decode(errors="replace")
+        if self.contains is None or self.contains in text:
+            return self.passed()
+        got = quoted(text) if text.strip() else "an empty file"
+        return self.missed(f"Wanted {quoted(self.contains)} in the file {self.file}, got {got}.")
+
+    def kept_files(self) -> list[str]:
+        return [glob.escape(self.file)]
+
+
+class Succeeds(Expectation):
+    kind = "succeeds"
+    syntax = "shell"
+    succeeds: Command = Field(description="A shell command that exits with 0 on the workspace as the model left it.")
+
+    def command(self) -> str:
+        return self.succeeds
+
+
+def after_command(commands: Sequence[str]) -> str | None:
+    """Join commands into one `after`. With several, it exits with the number of the first that fails."""
+    if len(commands) < 2:
+        return commands[0] if commands else None
+    lines = []
+    for number, command in enumerate(commands, 1):
+        report = f"""printf '%s\\nexit status %s' "$output" $?; exit {number}"""
+        lines.append(f"output=$(sh -c {shlex.quote(command)} 2>&1) || {{ {report}; }}")
+    return "\n".join(lines)
+
+
+def command_results(commands: Sequence[str], record: Record) -> list[CheckResult]:
+    """Return a result for each command of `after_command` that ran. None runs after the first that fails."""
+    if not commands:
+        return []
+    if record.after is None:
+        raise LookupError("the record has no result of its commands. Run the case again")
+    status, output = record.after.status, record.after.output.strip()
+    passed = CheckResult(name=Succeeds.kind, passed=True)
+    if status == 0:
+        return [passed] * len(commands)
+    failed, before = "; ".join(commands), 0
+    if len(commands) > 1 and 1 <= status <= len(commands):
+        failed, before = commands[status - 1], status - 1
+    else:
+        output += f"\nexit status {status}"
+    reason = f"Wanted `{one_line(failed, 200)}` to succeed, got: {one_line(output[-200:])}."
+    return [passed] * before + [CheckResult(name=Succeeds.kind, passed=False, reason=reason)]
