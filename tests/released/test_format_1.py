@@ -10,12 +10,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 import harness
 from harness import load_run, load_suite
-from harness.cli import app
 from tests.in_process import run_in_process
+from tests.released.stored import command, is_within
 from tests.support import COMMAND, ROOT, command_environment, conch_eval, latest
 
 RELEASE = "5435724"
@@ -29,23 +28,8 @@ def copy_of(name, cwd):
     return shutil.copytree(FORMAT_1 / "runs" / name, cwd / ".evals")
 
 
-def command(*arguments):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.output
-
-
 def suite_flag(out):
     return ["--suite", SUITE] if load_run(out / "latest.json").own_suite else []
-
-
-def is_within(stored, read):
-    """Whether every stored value is still there. What is read may have more fields."""
-    if isinstance(stored, dict):
-        return all(key in read and is_within(value, read[key]) for key, value in stored.items())
-    if isinstance(stored, list):
-        return len(stored) == len(read) and all(map(is_within, stored, read))
-    return stored == read
 
 
 @pytest.mark.parametrize("path", sorted(FORMAT_1.glob("runs/*/runs/*.json")), ids=lambda path: path.stem)
