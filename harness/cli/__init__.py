@@ -9,6 +9,7 @@ import typer
 
 from harness.cli import audit, cells, experiments, init, machine, reports, runs, view
 from harness.cli.help import CommandsByJob, FlagsByJob
+from harness.cli.options import without_keys
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -60,7 +61,7 @@ class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from harness.cli.progress import STDERR
 
-        STDERR.print(printable(record.getMessage()))
+        STDERR.print(printable(without_keys(record.getMessage())))
 
 
 _HANDLER = _ToStderr()
@@ -80,7 +81,7 @@ def main() -> None:
     try:
         app(prog_name="conch-eval")
     except HarnessError as error:
-        print(printable(str(error)), file=sys.stderr)
+        print(printable(without_keys(str(error))), file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:
         print(printable(f"{error.filename or 'A file'} cannot be used: {error.strerror or error}."), file=sys.stderr)

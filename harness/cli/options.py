@@ -11,6 +11,8 @@ from harness.cli import completion
 from harness.errors import UsageError
 from harness.paths import READY_MADE, suite_folder_named
 
+_FROM_THE_FILE: dict[str, str] = {}  # what --env-file set
+
 
 def _suite_folder(given: Path | None) -> Path | None:
     folder = suite_folder_named(given) if given else None
@@ -76,4 +78,16 @@ def environment_with(env_file: Path | None) -> dict[str, str]:
     values = resolve_variables(((line.key, line.value) for line in lines if line.key), override=True)
     as_written = {name: value for name, value in values.items() if value}
     in_capitals = {name.upper(): value for name, value in as_written.items()}  # as the providers' variables are
+    _FROM_THE_FILE.update(in_capitals)
     return dict(os.environ) | in_capitals | as_written
+
+
+def without_keys(message: str) -> str:
+    """Return a message fit to print. It may quote a line of a suite's file, or what the suite's code raised."""
+    from harness.gateway.redact import Redactor
+    from harness.suite.keys import model_keys, other_keys
+
+    keys: list[str] = []
+    for variables in (os.environ, _FROM_THE_FILE):
+        keys += [*model_keys(variables), *other_keys(variables)]
+    return Redactor(keys).text(message)

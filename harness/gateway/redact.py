@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from harness.gateway.model.sse import ServerEvent
+from harness.suite.keys import MIN_KEY_LENGTH as MIN_KEY_LENGTH
+from harness.suite.keys import MIN_TOKEN_LENGTH as MIN_TOKEN_LENGTH
 
 MARK = "[key removed]"
-MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, and removing it would mangle ordinary words
-MIN_TOKEN_LENGTH = 20  # of a server's secret that is also removed from replies, before the cell gets them
 _HOLD_FROM = 4  # characters of a key's start that make a stream wait for its next event
 
 
 class Redactor:
-    """Replaces each key with a mark, as it is and as a URL or JSON would spell it."""
+    """Replaces each key with a mark, as it is and as a URL, JSON or Python would spell it."""
 
     def __init__(self, keys: Iterable[str]) -> None:
         self._given = list(keys)
@@ -64,7 +64,7 @@ class Redactor:
 
 
 def _spellings(key: str) -> set[str]:
-    spellings = {key, key.replace("/", "\\/"), quote(key, safe="")}
+    spellings = {key, key.replace("/", "\\/"), quote(key, safe=""), repr(key)[1:-1]}
     for _ in range(3):  # JSON in a tool's result, in a request, in the record of that
         for spelling in list(spellings):
             spellings.add(json.dumps(spelling)[1:-1])

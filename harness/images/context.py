@@ -7,22 +7,15 @@ import stat
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatch
 from pathlib import Path
 
 from docker.utils.fnmatch import fnmatchcase  # Docker's patterns, in which `*` stops at a slash and `**` does not
 
 from harness.errors import UsageError
+from harness.paths import is_private
 from harness.store.files import read_text
 
 MAX_CONTEXT_BYTES = 2 << 30
-# These names are left out at any depth and in any letter case, whatever .dockerignore says.
-_PRIVATE = (
-    *("*.env", ".env*", ".*secret*", ".*credential*", ".*token*", ".*_history", "_local", ".evals"),
-    *(".git", ".hg", ".svn", ".ssh", ".gnupg", ".aws", ".azure", ".config", ".docker", ".kube"),
-    *(".netrc", ".npmrc", ".pypirc", ".pgpass", ".claude*", ".codex", ".gemini", ".mcp.json", ".dev.vars"),
-)
-_TEMPLATES = (".env.example", ".env.sample", ".env.template")
 
 
 @dataclass
@@ -76,7 +69,7 @@ def read_build_folder(
     """List a folder by the ignore file of its Dockerfile, without the names that the caller has `replaced`."""
     folder, size = BuildFolder(root, plain), 0
     for name in _not_ignored(root, "", _ignore_patterns(root, dockerfile), plain):
-        if _is_private(name) and not plain:
+        if is_private(name) and not plain:
             folder.withheld.append(name)
         elif name not in replaced:
             folder.names.append(name)
@@ -94,7 +87,7 @@ def _not_ignored(root: Path, parent: str, patterns: list[str], plain: bool) -> I
         name = posixpath.join(parent, path.name)
         ignored = _is_ignored(name, patterns)
         inside: list[str] = []
-        withheld = _is_private(name) and not plain
+        withheld = is_private(name) and not plain
         if path.is_dir() and not path.is_symlink() and not withheld and (has_exceptions or not ignored):
             inside = list(_not_ignored(root, name, patterns, plain))
         if inside or not ignored:
@@ -125,11 +118,6 @@ def _is_ignored(name: str, patterns: list[str]) -> bool:
         if any(fnmatchcase(path, pattern.removeprefix("!")) for path in paths):
             return not pattern.startswith("!")
     return False
-
-
-def _is_private(name: str) -> bool:
-    last = posixpath.basename(name).lower()
-    return last not in _TEMPLATES and any(fnmatch(last, pattern) for pattern in _PRIVATE)
 
 
 def _is_program(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import ssl
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -34,10 +35,11 @@ from harness.gateway.model.providers import (
 )
 from harness.gateway.model.reuse import Unreachable
 from harness.gateway.model.throttle import Throttle
-from harness.gateway.redact import MIN_TOKEN_LENGTH, Redactor
+from harness.gateway.redact import Redactor
 from harness.gateway.wires.wire import Usage
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
+from harness.suite.keys import MIN_TOKEN_LENGTH, Keys, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
 from harness.suite.solving import Solve
@@ -137,6 +139,19 @@ class ResolvedModel:
         return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
 
 
+def _known_keys(suite: Suite, variables: Mapping[str, str], apps: Apps) -> Keys:
+    """Return every key at hand, but for the tokens that the suite's own servers and environments are given."""
+    given = set(apps.secrets_of(suite.servers))
+    for task in suite.tasks.values():
+        given.update(apps.secrets_in(task.environment))
+    keys: dict[str, str] = {}
+    for source in (os.environ, variables):  # a key that `--env-file` overrides is still one
+        keys |= {key: name for key, name in other_keys(source).items() if key not in given}
+    for source in (os.environ, variables, *(server.env_file for server in suite.servers.values())):
+        keys |= model_keys(source, suite.models.values())
+    return keys
+
+
 class ModelResolver:
     """Resolves models' names. Close it with `aclose`, since it holds the connections that all cells share.
 
@@ -149,7 +164,8 @@ class ModelResolver:
             if server.env_file:
                 keys += real_keys(server.env_file, suite.models.values())
         self.apps = Apps(suite.servers, environment, model_keys=set(filter(None, keys)))
-        keys += header_secrets(environment, suite.models.values())
+        self.keys = _known_keys(suite, environment, self.apps)
+        keys = [*self.keys, *header_secrets(environment, suite.models.values())]
         self.redactor = Redactor([*keys, *self.apps.secrets])
         # An app's shorter value may be a word such as a time zone, which must not change what the model said.
         self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])

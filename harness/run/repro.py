@@ -23,6 +23,7 @@ from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.columns import row_for, split_variant
 from harness.plan.images import agent_image_name, images_for
+from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.sandbox import sandbox_for
@@ -34,6 +35,7 @@ from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
 from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
+from harness.suite.keys import refuse_keys
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.workers import Workers
@@ -84,6 +86,9 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
     resolver = ModelResolver(asked.suite, environment)
+    keys, owner = resolver.keys, f"The cell {asked.cell.id}"
+    refuse_keys(keys, owner, [spec, {name: resolver.apps.env(name) for name in spec.apps}])
+    refuse_leaks_of_environment(keys, owner, spec.environment, asked.suite.folder)
     if spec.environment:
         try:
             resolver.apps.require_variables(spec.environment)

@@ -24,6 +24,7 @@ from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.failed import find_misses
 from harness.plan.images import images_for
+from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
 from harness.plan.preflight import preflight
 from harness.plan.resolver import ModelResolver
@@ -108,7 +109,8 @@ def run_suite(
             journal.save_plan(stored)
 
             jobs = settings.jobs or default_jobs(backend.info)
-            scheduler = Scheduler(context, plan.run, images, journal, jobs, progress, ready.recording)
+            keys = ready.resolver.keys
+            scheduler = Scheduler(context, plan.run, images, journal, jobs, progress, ready.recording, keys)
             confirm = settings.confirm and not plan.run.failed_in
             rounds = Rounds(plan, scheduler, context.budget, ready.baseline, confirm)
             # The block is entered once the cells have ended. A second Ctrl-C cannot cut it short.
@@ -164,6 +166,7 @@ def planning(
             plan.run.reuse = reused.run.id if reused else None
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
             plan = preflight(plan, suite, resolver.apps, resumed=resumed is not None)
+            refuse_leaks(plan, suite, resolver.apps, resolver.keys)
             for line in hosts_notice(plan, resolver.provider_hosts):
                 log.info(line)
             recording = Recording(reused, plan, settings.suite) if reused else None

@@ -11,11 +11,13 @@ from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
+from harness.errors import UsageError
 from harness.plan.plan import PlannedCell
 from harness.run.reuse import Recording
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.guest import where_it_broke
+from harness.suite.keys import Keys, refuse_keys
 
 T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
@@ -78,6 +80,7 @@ class Scheduler:
         jobs: int,
         progress: Progress,
         recording: Recording | None = None,
+        keys: Keys | None = None,
     ) -> None:
         self.stopped: str | None = None  # why no more cells are started
         self._context = context
@@ -87,6 +90,7 @@ class Scheduler:
         self._jobs = asyncio.Semaphore(jobs)
         self._progress = progress
         self._recording = recording
+        self._keys = keys or {}
         self._compactor = Compactor()  # every cell is held until the reports are written
         self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
@@ -162,6 +166,7 @@ class Scheduler:
                 allow_hosts=self._run.allow_hosts,
                 environment=await self._context.environment_of(planned.task),
             )
+            refuse_keys(self._keys, f"The task {planned.task.id}", setup.spec)  # each trial has a script of its own
             if self._recording:
                 redactor = self._context.redactor.including(self._context.secrets_of(setup.spec))
                 setup = await self._recording.serving(planned, setup, redactor, partial(self._reason_to_skip, planned))
@@ -171,7 +176,9 @@ class Scheduler:
                 self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
             )
         except Fault as fault:
-            cell = blank.with_outcome(fault.outcome)
+            cell = blank.with_outcome(fault.outcome._replace(reason=self._context.redactor.text(str(fault))))
+        except UsageError as error:
+            cell = blank.with_outcome(Outcome("task-crash", str(error)))
         except Exception as error:  # a bug of ours costs this cell, and not the others or the reports
             reason = self._context.redactor.text(f"conch-eval failed at {where_it_broke(error)}")
             cell = blank.with_outcome(Outcome("harness-crash", reason))

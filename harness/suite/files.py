@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
+from harness.paths import inside, is_private
 
 MAX_COPY_BYTES = 256 << 20  # of a task's tests or solution, and of what `after` gets from the model's container
 MAX_BYTES = 16 << 20  # as base64, the spec must fit in one frame
@@ -55,15 +56,15 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path, max_bytes: 
 
 def _locate(path: Path, suite: Path) -> Path:
     # `Path(__file__).parent / "data"` starts from the current folder, if that is how the suite was named.
-    if not (suite / path).exists() and path.absolute().resolve().is_relative_to(suite):
+    if not (suite / path).exists() and inside(suite, path.absolute()):
         return path.absolute()
     return suite / path
 
 
 def _files_at(place: PurePosixPath, path: Path, suite: Path) -> Iterator[tuple[PurePosixPath, Path]]:
-    """Yield the place in the workspace, and the path, of a file or of every file below a folder."""
-    real = path.resolve()
-    if not real.is_relative_to(suite):
+    """Yield the place in the workspace, and the path, of a file or of each file below a folder that is not private."""
+    real = inside(suite, path)
+    if real is None:
         raise Fault("task-crash", f"The script's file {path} leads outside the suite. Copy it into {suite}.")
     if real in (suite, suite / "tasks"):
         raise Fault("task-crash", f"The script's folder {path} would show the model its checks. Use another folder.")
@@ -72,6 +73,10 @@ def _files_at(place: PurePosixPath, path: Path, suite: Path) -> Iterator[tuple[P
         yield place if place.name else PurePosixPath(path.name), real
     elif stat.S_ISDIR(mode):
         for child in sorted(real.iterdir()):
+            # A link does not make a private file public. Only the part of its target that was not named counts.
+            target = inside(suite, child) or child
+            if any(map(is_private, [child.name, *set(target.parts).difference(real.parts)])):
+                continue
             if child.is_symlink() and child.is_dir():  # it could lead back here
                 raise Fault("task-crash", f"{child} is a link to a folder. Name that folder in `files` instead.")
             yield from _files_at(place / child.name, child, suite)
