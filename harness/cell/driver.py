@@ -98,7 +98,7 @@ class Driver:
         script = self._spec.script
         environment = fixture_environment(script)
         if self._spec.proxy:
-            environment |= self._spec.proxy.variables
+            environment |= self._spec.proxy.variables()
         site = Site(script.site, environment, guarded=bool(self._spec.agent)) if script.site else None
         if self._environment:
             self._spec.apps |= await self._environment.listen_for_apps()

@@ -13,7 +13,7 @@ import h11
 from harness.cell.link import Link
 from harness.contract.frames import FrameKind
 from harness.contract.hosts import Destination
-from harness.contract.spec import PROXY_PORT, PROXY_USER, ProxySpec
+from harness.contract.spec import PROXY_PORT, ProxySpec
 from harness.contract.tunnel import MAX_OPEN_TUNNELS, Duplex, SocketDuplex, TunnelAnswer, join
 
 MAX_CLIENTS = 256  # at once, so that no program can use up the driver's file descriptors
@@ -57,8 +57,8 @@ class ProxyListener:
 
     async def _answer(self, request: h11.Request, http: h11.Connection, client: Duplex) -> None:
         try:
-            self._require_key(request)
-            async with self._connect(_destination_of(request)) as server:
+            user = self._user_of(request)
+            async with self._connect(_destination_of(request), user) as server:
                 if request.method == b"CONNECT":
                     await client.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
                     await server.write(http.trailing_data[0])
@@ -68,23 +68,25 @@ class ProxyListener:
         except _TurnedDown as refusal:
             await _send_refusal(refusal, client)
 
-    def _require_key(self, request: h11.Request) -> None:
-        if self._spec.key is None:
-            return
-        wanted = base64.b64encode(f"{PROXY_USER}:{self._spec.key}".encode())
+    def _user_of(self, request: h11.Request) -> str:
+        """Return the user's name, by which the host knows `after`. Requires the password, if there is one."""
         offered = dict(request.headers).get(b"proxy-authorization", b"").rpartition(b" ")[2]
-        if not secrets.compare_digest(offered, wanted):
+        user = password = b""
+        with contextlib.suppress(ValueError):
+            user, _, password = base64.b64decode(offered).partition(b":")
+        if self._spec.key and not secrets.compare_digest(password, self._spec.key.encode()):
             raise _TurnedDown(407, "This proxy needs the password that is in HTTP_PROXY.")
+        return user[:100].decode("ascii", errors="ignore")
 
     @contextlib.asynccontextmanager
-    async def _connect(self, destination: Destination) -> AsyncIterator[Duplex]:
+    async def _connect(self, destination: Destination, user: str) -> AsyncIterator[Duplex]:
         own = await self._own_listener(destination)
         if own:
             with contextlib.closing(own):
                 yield own
             return
         async with self._tunnels:
-            with self._link.tunnel(FrameKind.CONNECT, str(destination)) as tunnel:
+            with self._link.tunnel(FrameKind.CONNECT, f"{destination} {user}") as tunnel:
                 answer = TunnelAnswer.model_validate_json(await tunnel.read())
                 if answer.status != 200:
                     raise _TurnedDown(answer.status, answer.reason)

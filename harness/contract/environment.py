@@ -84,6 +84,15 @@ class After:
             raise ValueError("`remove` and `copy` cannot name the root folder. Name what is in it")
 
 
+@dataclass(frozen=True, kw_only=True, config=_STRICT)
+class Network:
+    """Narrows the allowed hosts in each phase to these names, `*.names`, addresses and ranges. `None` keeps all."""
+
+    start: Sequence[Words] | None = None
+    model: Sequence[Words] | None = None  # which also holds for what the model leaves running
+    after: Sequence[Words] | None = None
+
+
 @dataclass(frozen=True, config=_STRICT)
 class Environment:
     """Describes a container of a task's own, where `shell`, the file tools, `setup` and `after` act."""
@@ -97,6 +106,7 @@ class Environment:
     env: Variables = field(default_factory=dict)  # a value may use ${NAME}, and $${ is a plain ${
     files: Mapping[str, FileContent] = field(default_factory=dict)  # root's, by their paths from the working directory
     folders: Sequence[AbsolutePath] = ()  # which are made so that every user may write in them
+    network: Network = field(default_factory=Network)
     memory_mb: Annotated[int, Field(ge=32)] = 2048
     cpus: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = 2
     disk_mb: PositiveInt = 10_240

@@ -77,6 +77,19 @@ class Destination(NamedTuple):
         """Say whether one of the hosts, as `named_hosts` gives them, allows it."""
         return any(host in (str(self), self.to_name) for host in hosts)
 
+    def fits(self, pattern: str) -> bool:
+        """Say whether the host is this name or address, is below this `*.name`, or is in this range."""
+        pattern = pattern.strip().lower()
+        if pattern.startswith("*"):
+            return self.host.endswith(pattern[1:])
+        try:
+            if self.address and "/" in pattern:
+                return self.address in ipaddress.ip_network(pattern, strict=False)
+            named = Destination.parse(pattern)
+        except ValueError:
+            return False
+        return named.host == self.host and named.port in (None, self.port)
+
     def __str__(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{host}:{self.port}" if self.port else host
@@ -111,6 +124,7 @@ class Connection(BaseModel):
     address: str | None = Field(default=None, description="What the host's name led to.")
     at: float = Field(default=0, description="Seconds since the attempt began.")
     after_calls: int = Field(default=0, description="How many tool calls the tested model had made by then.")
+    by_after: bool = Field(default=False, description="The script's `after` asked for it, and not the model.")
     seconds: float = 0
     bytes_sent: int = 0
     bytes_received: int = 0

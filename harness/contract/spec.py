@@ -20,7 +20,6 @@ RELAY_PORT = 8401
 RELAY = f"http://127.0.0.1:{RELAY_PORT}"
 AGENT_PORT = 8402
 PROXY_PORT = 8403
-PROXY_USER = "cell"
 OUT = "/out"
 CODE = "/app"
 WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
@@ -186,10 +185,9 @@ class ProxySpec(BaseModel):
     hosts: list[str] = []
     key: str | None = _optional(None, "Its password, in a cell that has an agent, which must not use it. Never stored.")
 
-    @property
-    def variables(self) -> dict[str, str]:
+    def variables(self, user: str | None = None) -> dict[str, str]:
         """Return the variables that send a program's requests to the proxy."""
-        credentials = f"{PROXY_USER}:{self.key}@" if self.key else ""
+        credentials = f"{user or 'cell'}:{self.key or 'none'}@" if user or self.key else ""
         url = f"http://{credentials}127.0.0.1:{PROXY_PORT}"
         proxies = dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), url)
         return proxies | {"NODE_USE_ENV_PROXY": "1"}  # without which Node's `fetch` ignores the others

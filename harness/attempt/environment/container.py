@@ -12,8 +12,6 @@ from harness.contract.outcomes import Fault
 from harness.sandbox.backend import Container, EnvironmentContainerSpec
 from harness.text import last_lines
 
-DISK_WATCH_SECONDS = 10.0  # how often what it has written is measured
-
 _WHO_AND_WHERE = ["/bin/sh", "-c", 'echo "$(id -u):$(id -g)" && pwd']
 _MAKE_WORKDIR = '[ -d "$1" ] || { mkdir -p "$1" && chown "$2" "$1"; }'
 
@@ -76,9 +74,3 @@ async def wait_until_healthy(shell: Shell, check: HealthCheck | None) -> None:
             reason = f"The environment's health check failed {failures} times, at last with status {reply.status}."
             raise Fault("fixture-crash", f"{reason} {last_lines(reply.text)}".strip())
         await asyncio.sleep(pause)
-
-
-async def require_disk_limit(container: Container, disk_mb: int) -> None:
-    """Raise `Fault` if the container has written more than its limit. Few engines can give it a quota."""
-    if await container.written_bytes() > disk_mb << 20:
-        raise Fault("broke-limit", f"The environment wrote more than its limit of {disk_mb:,} MiB (`disk_mb`).")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.attempt.environment import container, files
+from harness.attempt.environment import container, files, limits
 from harness.attempt.environment.shell import Shell
 from harness.contract.environment import (
     MAX_COMMAND_BYTES,
@@ -44,7 +45,7 @@ class EnvironmentSession:
         self._script = spec.script
         self._executables = spec.executables
         self._environment = spec.environment
-        self._proxy_variables = _proxy_variables(spec.proxy.model_copy(update={"key": proxy.key}))
+        self._proxy_spec = spec.proxy.model_copy(update={"key": proxy.key})
         self._cell = cell
         self._clock = clock
         self._proxy = proxy
@@ -83,15 +84,16 @@ class EnvironmentSession:
 
     async def watch(self) -> None:
         """Hold the environment to its disk limit for as long as the cell runs. This ends only by raising `Fault`."""
-        pause = container.DISK_WATCH_SECONDS
+        pause = limits.WATCH_SECONDS
         while True:
             await asyncio.sleep(pause)
             began = time.monotonic()
             if self._finished_at and began - self._finished_at > EXIT_SECONDS:
                 raise Fault("hung", f"The cell hung: it was still running {EXIT_SECONDS:g} s after `after` had ended.")
             if self._running:
-                await container.require_disk_limit(self._running[0], self._running[1].disk_mb)
-            pause = max(container.DISK_WATCH_SECONDS, 10 * (time.monotonic() - began))  # it is slow on a large image
+                await limits.require_disk_limit(self._running[0], self._running[1].disk_mb)
+                await limits.require_free_space(self._cell)
+            pause = max(limits.WATCH_SECONDS, 10 * (time.monotonic() - began))  # it is slow on a large image
 
     async def _start(self) -> None:
         """Start the container and prepare it. None of that time is the model's."""
@@ -99,6 +101,8 @@ class EnvironmentSession:
         script, solution = self._script, self._environment.solution
         self._clock.start()
         with self._clock.stopped():
+            self._proxy.narrow(self._environment.network.start)
+            await limits.require_free_space(self._cell)
             self._shell = shell = await self._open(self._environment)
             await files.put_files(shell, script.files, self._executables)
             if script.setup is not None:
@@ -108,6 +112,7 @@ class EnvironmentSession:
                 await files.put_suite_files(shell, solution.files, self._suite)
                 shell = replace(shell, variables=self._fill(solution.env))
         self._models_shell = replace(shell, user=self._environment.model_user or shell.user)
+        self._proxy.narrow(self._environment.network.model)
         self._stage = "working"
 
     async def _run_command(self, body: bytes) -> bytes:
@@ -171,19 +176,26 @@ class EnvironmentSession:
         if after.environment:
             copied = await files.pack_paths(shell, after.copy, after.exclude)
             await self.aclose()  # so that nothing of the model's is left on the loopback
+            self._proxy.begin_after(self._environment.network.after, user=None)
             shell = await self._open(after.environment)
             await container.wait_until_healthy(shell, after.environment.health_check)
             await files.replace_paths(shell, copied)
         if after.remove:
             await container.make_folders(shell, (after.environment or self._environment).folders, after.remove)
         await files.put_suite_files(shell, after.files, self._suite)
-        return replace(shell, user=after.user or shell.user, variables=self._fill(after.env))
+        variables = self._fill(after.env)
+        if not after.environment:
+            user = secrets.token_hex(16)
+            self._proxy.begin_after(self._environment.network.after, user)
+            variables = self._proxy_spec.variables(user) | variables
+        return replace(shell, user=after.user or shell.user, variables=variables)
 
     async def _run_after(self, shell: Shell, command: str) -> AfterResult:
-        began = self._proxy.now()
         reply = await shell.run(command, self._environment.after.seconds)
         refused, unreachable = [], []
-        for failure in self._proxy.failures(since=began):
+        for failure in self._proxy.failures():
+            if not failure.by_after:
+                continue
             destination = Destination.parse(failure.host)
             # A port of the loopback on which nothing listens is a service that is down, not a host.
             if failure.outcome == "refused" and not destination.is_loopback:
@@ -199,7 +211,7 @@ class EnvironmentSession:
         )
 
     async def _open(self, environment: Environment) -> Shell:
-        variables = self._proxy_variables | self._fill(environment.env)
+        variables = _proxy_variables(self._proxy_spec) | self._fill(environment.env)
         shell = await self._containers.enter_async_context(container.started(self._cell, environment, variables))
         self._running = shell.container, environment
         await files.put_starting_files(shell, environment.files, self._suite)
@@ -226,8 +238,8 @@ async def _run_setup(shell: Shell, command: str, seconds: float) -> None:
 def _proxy_variables(proxy: ProxySpec) -> dict[str, str]:
     """Leave the loopback out of the proxy, so that a service which is down refuses the connection as it should."""
     if any(Destination.parse(host).is_loopback for host in proxy.hosts):
-        return proxy.variables
-    return proxy.variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1")
+        return proxy.variables()
+    return proxy.variables() | dict.fromkeys(("NO_PROXY", "no_proxy"), "localhost,127.0.0.1,::1")
 
 
 async def _read_body(tunnel: Tunnel) -> bytes:

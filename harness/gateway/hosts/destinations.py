@@ -64,11 +64,17 @@ class AllowList:
     hosts: Sequence[str]  # as `named_hosts` gives them
     providers: Collection[Destination]  # never reachable, even when named
     resolve: Resolve = resolve_name
+    policy: Sequence[str] | None = None  # the task's own patterns, which narrow `hosts`
+
+    def policy_allows(self, destination: Destination) -> bool:
+        return self.policy is None or any(map(destination.fits, self.policy))
 
     def require_named(self, destination: Destination) -> None:
         """Raise `NotAllowed` unless the destination is one of the hosts, and no provider's."""
         if is_provider(destination, self.providers):
             raise _is_a_providers(destination)
+        if not self.policy_allows(destination):
+            raise NotAllowed(f"The task's own network policy does not allow {destination} here.")
         if not destination.is_among(self.hosts):
             raise NotAllowed(f"{destination} is not an allowed host. {_add(destination)}")
 

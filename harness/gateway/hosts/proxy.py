@@ -6,7 +6,8 @@ import os
 import secrets
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.frames import FrameError
@@ -38,6 +39,8 @@ class Proxy:
         """A `locked` proxy shares the loopback with an agent, which must not use it, so it has a password."""
         self.key = secrets.token_hex(16) if locked else None
         self._allowed = allowed
+        self._allowed_after: AllowList | None = None  # once `after` has begun
+        self._after_user: str | None = None
         self._redactor = redactor
         self._log = log
         self._tool_calls = tool_calls
@@ -45,29 +48,42 @@ class Proxy:
         self._connections = 0
         self._refusals = 0
         self._bytes = 0
-        self._failed: dict[str, Connection] = {}  # by host, the latest that was not made or was cut off
+        self._failed: dict[
+            tuple[str, bool], Connection
+        ] = {}  # by host and asker, the latest that was not made or was cut off
 
-    def now(self) -> float:
-        """Return this moment, as `failures` and a connection's `at` count time."""
-        return time.monotonic() - self._began
+    def narrow(self, policy: Sequence[str] | None) -> None:
+        """Hold later connections to the task's own policy for the phase that begins."""
+        self._allowed = replace(self._allowed, policy=policy)
 
-    def failures(self, since: float = 0) -> list[Connection]:
-        """List, once for each host, the connections asked for since a moment that were refused or not made."""
-        return [connection for connection in self._failed.values() if connection.at >= since]
+    def begin_after(self, policy: Sequence[str] | None, user: str | None) -> None:
+        """Give `after` its policy. With a `user`, only requests that name it are its own, and the rest the model's."""
+        self._allowed_after, self._after_user = replace(self._allowed, policy=policy), user
+
+    def failures(self) -> list[Connection]:
+        """List the connections that were refused or not made, once for each host and asker."""
+        return list(self._failed.values())
+
+    def allowed_for(self, connection: Connection) -> AllowList:
+        return self._allowed_after if connection.by_after and self._allowed_after else self._allowed
 
     async def serve(self, target: str, tunnel: Tunnel) -> None:
-        """Connect a tunnel to `target`, which is `host:port`, or tell the cell why not."""
+        """Connect a tunnel, or tell the cell why not. `target` is `host:port`, then a space and any user's name."""
+        target, _, user = target.partition(" ")
         try:
             destination = Destination.parse(target)
         except ValueError:
             raise FrameError("a connection to something that is not a host") from None
         destination = destination._replace(port=destination.port or 443)
-        connection = Connection(host=str(destination), at=self.now(), after_calls=self._tool_calls())
+        connection = Connection(host=str(destination), at=self._now(), after_calls=self._tool_calls())
+        connection.by_after = self._allowed_after is not None and self._after_user in (None, user)
         try:
             server = await self._connect(destination, connection)
             with contextlib.suppress(OSError):  # the cell's end has gone
                 if server is None:
                     status = 403 if connection.outcome == "refused" else 502
+                    if status == 403 and self._after_user and not user:
+                        status = 407  # some clients, such as git, give their name only when asked
                     await _answer(tunnel, TunnelAnswer(status=status, reason=connection.reason))
                     return
                 with contextlib.closing(server):
@@ -93,7 +109,7 @@ class Proxy:
         try:
             if name := _server_name(hello):
                 port = Destination.parse(connection.host).port
-                self._allowed.require_named(Destination.parse(name)._replace(port=port))
+                self.allowed_for(connection).require_named(Destination.parse(name)._replace(port=port))
             return True
         except ssl.SSLWantReadError:
             if len(hello) <= _MAX_HELLO_BYTES:
@@ -106,15 +122,18 @@ class Proxy:
         self._fail(connection, NotAllowed(f"A TLS connection to {connection.host} was cut off: {problem}"))
         raise ConnectionAbortedError(connection.reason)
 
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
     async def _connect(self, destination: Destination, connection: Connection) -> Duplex | None:
         try:
-            self._allowed.require_named(destination)
+            self.allowed_for(connection).require_named(destination)
             self._connections += 1
             if self._connections > MAX_CONNECTIONS:
                 raise _over_limit(connection, f"{MAX_CONNECTIONS:,} connections")
             if self._bytes > MAX_BYTES:
                 raise _over_limit(connection, f"{MAX_BYTES >> 20:,} MiB")
-            *others, last = await self._allowed.addresses(destination)
+            *others, last = await self.allowed_for(connection).addresses(destination)
             for address in others:
                 with contextlib.suppress(OSError):
                     return await _open(address, destination, connection)
@@ -130,8 +149,8 @@ class Proxy:
             # asyncio words a failed connection in its own way, which leaves out the cause.
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror or "timed out"
             connection.reason = f"{connection.host} is allowed, but could not be reached: {cause}."
-        self._failed.pop(connection.host, None)
-        self._failed[connection.host] = connection
+        self._failed.pop((connection.host, connection.by_after), None)
+        self._failed[connection.host, connection.by_after] = connection
         if len(self._failed) > MAX_RECORDED_REFUSALS:
             del self._failed[next(iter(self._failed))]
 
@@ -142,7 +161,7 @@ class Proxy:
                 return
         if connection.outcome == "unreachable" and not connection.reason:
             connection.reason = "The cell stopped waiting for it."
-        rounded = {"at": round(connection.at, 3), "seconds": round(self.now() - connection.at, 3)}
+        rounded = {"at": round(connection.at, 3), "seconds": round(self._now() - connection.at, 3)}
         line = connection.model_copy(update=rounded).model_dump_json()
         with self._log.open("ab") as file:
             file.write(self._redactor.data(line.encode()) + b"\n")

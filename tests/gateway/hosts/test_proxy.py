@@ -160,10 +160,12 @@ def test_with_no_hosts_it_is_known_what_was_refused_since_a_moment(through, monk
     async def use(cell):
         for name in ("a", "b", "c", "d", "again"):
             await cell.client.get(f"http://{name}.test")
-        moment = cell.proxy.now()
-        assert cell.proxy.failures(moment) == []
+        cell.proxy.begin_after(None, user=None)
+        assert not any(one.by_after for one in cell.proxy.failures())
         await cell.client.get("http://again.test")
-        assert [(one.host, one.outcome) for one in cell.proxy.failures(moment)] == [("again.test:80", "refused")]
+        assert [(one.host, one.outcome) for one in cell.proxy.failures() if one.by_after] == [
+            ("again.test:80", "refused")
+        ]
 
     assert len(through([], use)) == 3
 
@@ -236,7 +238,7 @@ def test_beside_an_agent_the_proxy_needs_its_password(through, listen):
 
     async def use(cell):
         assert (await cell.client.get(f"http://{listener.host}")).status_code == 407
-        url = ProxySpec(key=cell.proxy.key).variables["https_proxy"].replace(":8403", f":{cell.port}")
+        url = ProxySpec(key=cell.proxy.key).variables()["https_proxy"].replace(":8403", f":{cell.port}")
         async with httpx.AsyncClient(proxy=url) as client:
             assert (await client.get(f"http://{listener.host}")).text == "Hello"
 

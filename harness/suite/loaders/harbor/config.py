@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -59,7 +60,25 @@ class ServerTable(BaseModel):
         return self
 
 
-class EnvironmentTable(BaseModel):
+class NetworkFields(BaseModel):
+    """Holds the network policy that `[environment]` sets, and that `[agent]` and `[verifier]` may replace."""
+
+    network_mode: Literal["public", "no-network", "allowlist"] | None = None
+    allowed_hosts: list[Words] | None = None
+    allow_internet: bool | None = None  # the older spelling
+
+    def policy(self, inherited: Sequence[str] | None = None) -> Sequence[str] | None:
+        """Return the patterns of the hosts that it allows, or `None` for all."""
+        if self.network_mode:
+            return {"public": None, "no-network": [], "allowlist": self.allowed_hosts or []}[self.network_mode]
+        if self.allowed_hosts is not None:
+            return self.allowed_hosts
+        if self.allow_internet is not None:
+            return None if self.allow_internet else []
+        return inherited
+
+
+class EnvironmentTable(NetworkFields):
     """Holds `[environment]`, or the separate verifier's `[verifier.environment]`."""
 
     docker_image: Words | None = None
@@ -79,7 +98,7 @@ class EnvironmentTable(BaseModel):
     mcp_servers: list[ServerTable] = []
 
 
-class AgentTable(BaseModel):
+class AgentTable(NetworkFields):
     """Holds `[agent]`, which is about the model's turn."""
 
     timeout_sec: Seconds | None = None
@@ -95,7 +114,7 @@ class CollectTable(BaseModel):
     user: User | None = None
 
 
-class VerifierTable(BaseModel):
+class VerifierTable(NetworkFields):
     """Holds `[verifier]`."""
 
     timeout_sec: Seconds = 600

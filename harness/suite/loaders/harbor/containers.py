@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from harness.contract.environment import After, Collect, Environment, HealthCheck, Solution
+from harness.contract.environment import After, Collect, Environment, HealthCheck, Network, Solution
 from harness.errors import UsageError
 from harness.suite.loaders.harbor.config import EnvironmentTable, HealthCheckTable, TaskConfig
 from harness.suite.loaders.harbor.files import IGNORE_FILE, TaskFolder
@@ -26,12 +26,19 @@ def task_environment(config: TaskConfig, folder: TaskFolder, seconds: float) -> 
         solution = Solution(files=_with_script(folder, "solution", "solve.sh"), env=env, seconds=seconds)
     return replace(
         _from_environment_folder(table, table.docker_image, folder),
+        network=_network(config),
         model_user=config.agent.user,
         command_seconds=min(seconds, MAX_COMMAND_SECONDS),
         apps={server.name: [server.command, *server.args] for server in table.mcp_servers if server.command},
         after=_verifier(config, folder),
         solution=solution,
     )
+
+
+def _network(config: TaskConfig) -> Network:
+    baseline = config.environment.policy()
+    verifiers = (config.verifier.environment or config.environment).policy(baseline)
+    return Network(start=baseline, model=config.agent.policy(baseline), after=config.verifier.policy(verifiers))
 
 
 def _verifier(config: TaskConfig, folder: TaskFolder) -> After:

@@ -1,0 +1,49 @@
+"""Keeps an environment from taking all of the engine's memory, CPUs or disk, whatever its task asks for."""
+
+from dataclasses import replace
+
+from harness.attempt.environment.shell import Shell
+from harness.contract.environment import Environment
+from harness.contract.outcomes import Fault
+from harness.sandbox.backend import Container, EngineInfo
+
+WATCH_SECONDS = 5.0  # how often the disk is measured
+MIN_FREE_MB = 2048  # of the engine's disk
+MAX_DISK_MB = 51_200
+# For a cluster, whose nodes are not known.
+MAX_MEMORY_MB = 16_384
+MAX_CPUS = 8
+
+
+def within_ceiling(environment: Environment, engine: EngineInfo) -> Environment:
+    """Lower what it asks for to half of the engine, but never below the defaults."""
+    memory_mb = max(engine.memory_bytes >> 21, Environment.memory_mb) if engine.memory_bytes else MAX_MEMORY_MB
+    cpus = max(engine.cpus / 2, Environment.cpus) if engine.cpus else MAX_CPUS
+    after = environment.after
+    if after.environment:
+        after = replace(after, environment=within_ceiling(after.environment, engine))
+    return replace(
+        environment,
+        memory_mb=min(environment.memory_mb, memory_mb),
+        cpus=min(environment.cpus, cpus),
+        disk_mb=min(environment.disk_mb, MAX_DISK_MB),
+        after=after,
+    )
+
+
+async def require_disk_limit(container: Container, disk_mb: int) -> None:
+    """Raise `Fault` if the container has written more than its limit. Few engines can give it a quota."""
+    if await container.written_bytes() > disk_mb << 20:
+        raise Fault("broke-limit", f"The environment wrote more than its limit of {disk_mb:,} MiB (`disk_mb`).")
+
+
+async def require_free_space(cell: Container) -> None:
+    """Raise `Fault` if the engine is nearly full. It asks the driver's container, which no model can alter."""
+    try:
+        said = await Shell(cell, None).housekeep("measure the free space", "stat -f -c '%a %S' /")
+        blocks, block_bytes = map(int, said.split())
+    except (Fault, ValueError):  # the cell is ending
+        return
+    if blocks * block_bytes < MIN_FREE_MB << 20:
+        reason = f"The engine's disk has under {MIN_FREE_MB:,} MiB free, so the environment was stopped."
+        raise Fault("no-room", f"{reason} Free some of it, then use --resume.")
