@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.attempt.environment.images import EnvironmentImages
+from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.records import store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
@@ -33,6 +34,7 @@ from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
+from harness.grants.folders import is_data
 from harness.paths import BUNDLED
 from harness.sandbox.backend import Backend, Container
 from harness.store.layout import SPEC
@@ -83,6 +85,8 @@ async def run_cell(
     """
     # Prepare: a gateway for this cell alone, with a grant for each model that takes part.
     spec = setup.spec
+    if spec.environment and is_data(context.suite_folder):
+        spec.environment = within_ceiling(spec.environment, context.backend.info)
     secrets = context.secrets_of(spec)
     redactor = context.redactor.including(secrets)
     grants = grants_for(setup, secrets)
