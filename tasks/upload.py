@@ -24,7 +24,7 @@ def check(record: Record) -> None:
     path, sent = record.expected["path"], record.sent("POST /expenses")
     if not sent or not isinstance(file := sent[-1].get("receipt"), dict):
         raise Miss(f"Wanted {path} submitted, but the site received no file.")
-    if file["sha256"] != hashlib.sha256(record.script.files[path].encode()).hexdigest():
+    if file["sha256"] != hashlib.sha256(str(record.script.files[path]).encode()).hexdigest():
         raise Miss(f"Wanted the bytes of {path}, got {file['size']} other bytes named {file['name']!r}.")
     expect_equal("the number of different files submitted", len({str(form) for form in sent}), 1)
 

@@ -5,7 +5,7 @@ import itertools
 
 from rich.console import Console
 
-from harness.analysis.regressions.reruns import wanted_reruns
+from harness.analysis.regressions.reruns import RerunChooser
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.events import EVENTS
@@ -64,6 +64,10 @@ def make_run(results, cell=None, **fields):
     tasks = [TaskInfo(id=task, digest="one") for task in dict.fromkeys(cell.task for cell in cells)]
     defaults = {"id": f"run-{next(_numbers):06}", "image": "sha256:" + "a" * 64, "models": models, "tasks": tasks}
     return Run(**{**defaults, "trials": max(cell.trial for cell in cells), "cells": cells, **fields})
+
+
+def wanted_reruns(run, baseline):
+    return RerunChooser(run, baseline).wanted(run)
 
 
 def finish(run, baseline=None, reruns="", rules=None, **options):

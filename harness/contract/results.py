@@ -34,6 +34,13 @@ def _safe_name(name: str) -> str:
     return safe
 
 
+def has_changed(before: str | None, now: str | None) -> bool:
+    """Say whether two digests show an edit. One that is missing, or of another scheme (the `3:`), shows nothing."""
+    if not before or not now:
+        return False
+    return before != now and before.rpartition(":")[0] == now.rpartition(":")[0]
+
+
 def _unused(value: object) -> bool:
     return not value
 
@@ -213,14 +220,14 @@ class TaskInfo(BaseModel):
     summary: str = ""
     digest: str = Field(default="", description="Changes when the task's file does.")
     source: Source | None = Field(default=None, description="Where an experiment's item came from.")
-    earlier_digests: list[str] = Field(default=[], description="Digests under which it meant the same.")
+    earlier_digests: list[str] | None = Field(default=None, exclude_if=lambda old: old is None)  # only 0.1 wrote it
     tags: list[str] = []
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
     idle_passes: bool = Field(default=False, exclude_if=lambda value: not value, description="It only forbids.")
 
     def matches(self, digest: str) -> bool:
-        """Say whether a stored digest stands for this task as it is now."""
-        return digest == self.digest or digest in self.earlier_digests
+        """Say whether a stored digest may stand for this task as it is now."""
+        return not has_changed(digest, self.digest)
 
 
 class ExperimentInfo(BaseModel):
@@ -251,6 +258,7 @@ class Run(BaseModel):
     started: datetime | None = None
     finished: datetime | None = None
     partial: str | None = Field(default=None, description="Why the run stopped before its plan was done.")
+    interrupted: bool = Field(default=False, exclude_if=_unused, description="A signal stopped it.")
     image: str | None = None
     pushed_image: str | None = Field(default=None, description="Where `image` can be pulled, as NAME@DIGEST.")
     pushed_images: dict[str, str] = Field(

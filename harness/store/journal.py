@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.frames import PROTOCOL
 from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
@@ -13,6 +14,7 @@ from harness.locks import LOCK, is_held
 from harness.paths import BUNDLED
 from harness.store.files import append_line, each_line, read_lines, read_model, write_atomically
 from harness.store.layout import Output, load_run
+from harness.store.migrations import migrate_for_resume
 from harness.store.private import LOCAL, local_folder
 
 PLAN = "start.json"
@@ -24,6 +26,7 @@ class StoredPlan(BaseModel):
 
     run: Run  # with no cells
     images: dict[str, str]  # by program or agent
+    protocol: int = 1  # that the images speak
     suite: str | None = None  # the folder, unless it is the default suite
     local: str | None = None  # the folder of private records, if the run has any
     cells: int | None = None  # how many can be run, reruns apart. Earlier releases did not note it.
@@ -40,7 +43,7 @@ class Journal:
 
     def save_plan(self, plan: StoredPlan) -> None:
         """Store the plan that `--resume` will read."""
-        write_atomically(self.folder / PLAN, plan.model_dump_json())
+        write_atomically(self.folder / PLAN, plan.model_copy(update={"protocol": PROTOCOL}).model_dump_json())
 
     def recover(self) -> dict[str, Cell]:
         """Return each cell as it was after its latest attempt, by id, and get ready to add more."""
@@ -85,7 +88,7 @@ def last_unfinished(output: Output, suite: str) -> StoredPlan:
             continue
         plan = read_model(path, StoredPlan, "a run's plan")
         if plan.run.suite == suite:
-            return plan
+            return migrate_for_resume(plan)
     of_suite = "" if suite == "tasks" else f" of {suite}"
     raise UsageError(f"No unfinished run{of_suite} is in {output.root}. Leave out --resume to start a new one.")
 

@@ -16,6 +16,7 @@ from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
 from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, replacing
+from harness.store.migrations import migrate_run
 from harness.store.run_file import read_run, write_run
 from harness.text import one_line
 
@@ -132,7 +133,7 @@ def load_run(path: str | Path) -> Run:
     for field in ("format", "models", "tasks", "cells"):  # they have defaults, but every version writes them
         if field not in run.model_fields_set:
             raise UsageError(f'{path} is not a run file: it has no "{field}".')
-    return run
+    return migrate_run(run)
 
 
 def _refuse_later_format(path: Path) -> None:

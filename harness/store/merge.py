@@ -54,6 +54,7 @@ def join_shards(shards: Shards) -> Run:
             "started": min((run.started for run in runs if run.started), default=None),
             "finished": max((run.finished for run in runs if run.finished), default=None),
             "partial": "; ".join(stopped) or None,
+            "interrupted": any(run.interrupted for run in runs),
             "image": next((run.image for run in runs if run.image), None),
             "pushed_images": {image: place for run in runs for image, place in run.pushed_images.items()},
             "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N

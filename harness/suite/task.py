@@ -25,7 +25,6 @@ class Origin:
     """Holds what a loader knows of a task, and its author does not write."""
 
     digest: str = ""  # changes when the task does
-    earlier_digests: Sequence[str] = ()  # under which it meant the same
     source: Source | None = None  # of an experiment's item
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
     check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
@@ -139,7 +138,6 @@ class Task:
             id=self.id,
             summary=self.summary,
             digest=self.digest,
-            earlier_digests=list(self.origin.earlier_digests),
             source=self.origin.source,
             tags=list(self.tags),
             idle_passes=self.idle_passes,

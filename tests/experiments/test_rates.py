@@ -141,10 +141,10 @@ def test_compare_gives_the_verdict(tmp_path):
     assert "The mode changed from adaptive to quick." in said
 
 
-def test_an_item_is_compared_under_a_digest_that_still_stands_for_it():
+def test_an_item_is_compared_when_its_older_digest_is_unknown():
     before, after = emission_run({"a": ALL * 10}), emission_run({"a": NONE * 10})
     for task in after.tasks:
-        task.digest, task.earlier_digests = "by a new recipe", ["one"]
+        task.digest = "3:of another scheme"
     assert review(after, before, Rules()).rate_changes[0].verdict == "worse"
 
 

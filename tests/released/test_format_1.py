@@ -15,13 +15,12 @@ import harness
 from harness import load_run, load_suite
 from tests.in_process import run_in_process
 from tests.released.stored import command, is_within
-from tests.support import COMMAND, ROOT, command_environment, conch_eval, latest
+from tests.support import ROOT, command_environment, conch_eval, latest
 
 RELEASE = "5435724"
 FORMAT_1 = Path(__file__).parent / "format-1"
 SUITE = FORMAT_1 / "suite"
 FOLDERS = sorted(path.name for path in (FORMAT_1 / "runs").iterdir())
-RECORDED_IMAGE = load_run(FORMAT_1 / "runs/finished/latest.json").image
 
 
 def copy_of(name, cwd):
@@ -71,13 +70,6 @@ def test_merge(tmp_path):
     assert "Wanted" in command("show", "idle.switch.1", "--out", tmp_path / ".evals")
 
 
-def test_every_released_digest_stands_for_todays_task():
-    released = load_run(FORMAT_1 / "runs/shard-1/latest.json").tasks
-    suite = load_suite()
-    assert len(released) == 11
-    assert [task.id for task in released if not suite.task(task.id).info.matches(task.digest)] == []
-
-
 def test_a_released_run_is_the_baseline_of_the_next(tmp_path):
     out = copy_of("own", tmp_path)
     before = load_run(out / "latest.json")
@@ -85,6 +77,7 @@ def test_a_released_run_is_the_baseline_of_the_next(tmp_path):
     assert [cell.status for cell in run.cells] == ["pass", "fail"]
     assert run.review.baseline == before.id
     assert not run.review.failed
+    assert [change for change in run.review.changes if change.task == "locker"] == []
 
 
 def test_the_released_suite_and_program_use_every_name_of_the_release():
@@ -106,41 +99,7 @@ def test_the_released_program_prints_the_same(tmp_path):
     assert done.stdout == (FORMAT_1 / "printed.txt").read_text()
 
 
-@pytest.fixture(scope="module")
-def released_image(image, tmp_path_factory):
-    """An image that the release's own code builds."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=False)
-    if archive.returncode:
-        pytest.skip(f"This checkout does not hold the commit {RELEASE}.")
-    subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
-    environment = command_environment({"PYTHONPATH": str(folder)})
-    built = subprocess.run([*COMMAND, "build"], cwd=folder, env=environment, capture_output=True, text=True, check=True)
-    released = built.stdout.split()[-1]
-    assert released != image
-    return released
-
-
-def on_image(name, cwd, image):
-    """A copy of a stored run that names `image`, since no two builds have the same id."""
-    out = copy_of(name, cwd)
-    for path in [*out.rglob("*.json"), *out.rglob("journal.jsonl")]:
-        path.write_text(path.read_text().replace(RECORDED_IMAGE, image))
-    return out
-
-
 @pytest.mark.container
-@pytest.mark.xdist_group("released")
-def test_repro_runs_in_the_released_image(tmp_path, released_image):
-    on_image("finished", tmp_path, released_image)
-    done = conch_eval("repro", "reference.app-tool.1", cwd=tmp_path)
-    assert done.returncode == 0, done.said
-    assert released_image in done.stdout
-    assert "No departure" in done.stdout
-
-
-@pytest.mark.container
-@pytest.mark.xdist_group("released")
 @pytest.mark.parametrize(
     ("name", "start"),
     [
@@ -149,11 +108,12 @@ def test_repro_runs_in_the_released_image(tmp_path, released_image):
         ("experiment-interrupted", ["experiment", "plain", "--suite", SUITE]),
     ],
 )
-def test_resume_finishes_in_the_released_image(tmp_path, released_image, name, start):
-    on_image(name, tmp_path, released_image)
+def test_resume_finishes_on_todays_image(tmp_path, name, start):
+    copy_of(name, tmp_path)
     before = latest(tmp_path)
     done = conch_eval(*start, "--resume", cwd=tmp_path)
     after = latest(tmp_path)
     assert done.returncode == 0, done.said
+    assert "today's image" in done.said
     assert (after.id, after.partial, after.cells[0]) == (before.id, None, before.cells[0])
-    assert [(cell.status, cell.image) for cell in after.cells] == [("pass", released_image)] * 2
+    assert (after.cells[1].status, after.cells[1].image != before.image) == ("pass", True)

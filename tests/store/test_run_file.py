@@ -13,6 +13,7 @@ from harness.errors import UsageError
 from harness.report.comparison import EarlierRun
 from harness.store import json_stream, run_file
 from harness.store.layout import load_run
+from harness.store.migrations import migrate_run
 from tests.runs import finish, make_run, night
 from tests.support import ROOT
 
@@ -51,7 +52,9 @@ def test_it_reads_the_same_wherever_a_chunk_ends(stored, tmp_path, monkeypatch, 
 
 def test_every_released_run_reads_as_it_does_in_one_piece(streamed):
     paths = list((ROOT / "tests/released").glob("**/latest.json"))
-    assert paths and all(streamed(path) == Run.model_validate_json(path.read_bytes()) for path in paths)
+    assert paths
+    for path in paths:
+        assert streamed(path) == migrate_run(Run.model_validate_json(path.read_bytes()))
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from harness.analysis.regressions.assessment import Assessment, Assessor, Standi
 from harness.analysis.regressions.pools import Changes, describe_fall
 from harness.analysis.regressions.verdicts import REGRESSED, marks_of
 from harness.analysis.regressions.verdicts import Pair as Pair
-from harness.contract.results import Cell, Run
+from harness.contract.results import Cell, Run, has_changed
 from harness.contract.review import Change, HistoryEntry, PooledFall, Review, Track, Verdict
 
 KEPT_HEALTHY = 20
@@ -114,37 +114,15 @@ def history_before(run: Run, baseline: Run | None) -> History:
     return History(tracks, falls, known.changes)
 
 
-def tracks_before(run: Run, baseline: Run | None) -> Tracks:
-    """Return each pair's part of `history_before`."""
-    return history_before(run, baseline).tracks
-
-
 def _stored_history(run: Run) -> History:
     review = run.review or Review()
-    return History(_tracks_with_seeds(run), review.falls, review.changes)
+    return History(stored_tracks(run), review.falls, review.changes)
 
 
 def _history_after(run: Run) -> History:
     """Return the history up to and including a stored run."""
     history = _stored_history(run)
     return history if run.review and is_whole(run) else add_run(history, run)[0]
-
-
-def _tracks_with_seeds(run: Run) -> Tracks:
-    """Return a run's stored history. Where an older version noted no seed, take it to be this run's."""
-    tracks = stored_tracks(run)
-    for pair, track in tracks.items():
-        if any(entry.seed is None for entry in track.history):
-            history = [_with_seed(entry, run.seed) for entry in track.history]
-            tracks[pair] = track.model_copy(update={"history": history})
-    return tracks
-
-
-def _with_seed(entry: HistoryEntry, seed: int) -> HistoryEntry:
-    if entry.seed is not None:
-        return entry
-    passed_trials = [trial for trial, mark in enumerate(entry.marks, 1) if mark in "Pp"]
-    return entry.model_copy(update={"seed": seed, "passed_trials": passed_trials})
 
 
 def with_standing_regressions(baseline: Run, latest: Run) -> Run:
@@ -248,11 +226,11 @@ def _changes_in(run: Run, before: Tracks, images: Mapping[Pair, str | None]) -> 
             continue
         if model and old.model_id and model.model_id and old.model_id != model.model_id:
             of_models[name, model_id_changed(name, old.model_id, model.model_id)] = True
-        if model and old.variant_digest and model.variant_digest and old.variant_digest != model.variant_digest:
+        if model and has_changed(old.variant_digest, model.variant_digest):
             of_models[name, f"The variant of {name} changed."] = True
         if old.image and image and old.image != image:
             of_images[name, image_changed(old.image, image)] = True
-        if old.digest and task in tasks and tasks[task].digest and not tasks[task].matches(old.digest):
+        if task in tasks and has_changed(old.digest, tasks[task].digest):
             edited[task] = True
     changes = [Change(run=run.id, model=name, text=text) for name, text in of_models | of_images]
     return changes + [Change(run=run.id, task=task, text=f"The task {task} changed.") for task in edited]

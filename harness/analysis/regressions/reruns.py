@@ -41,11 +41,6 @@ class RerunChooser:
         return wanted
 
 
-def wanted_reruns(run: Run, baseline: Run | None) -> list[WantedRerun]:
-    """Return the reruns that are needed now, as a new `RerunChooser` would."""
-    return RerunChooser(run, baseline).wanted(run)
-
-
 def _can_run_again(reruns: list[Cell]) -> bool:
     """A rerun that adds no evidence counts as an error, or the same one would be asked for without end."""
     skipped = any(cell.status == "skipped" for cell in reruns)

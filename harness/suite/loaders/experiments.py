@@ -9,7 +9,7 @@ from typing import ClassVar
 from harness.contract.chat_setup import Mode
 from harness.contract.results import ExperimentInfo, Run
 from harness.errors import UsageError
-from harness.suite.digests import digest_of, first_recipe_digest
+from harness.suite.digests import digest_of
 from harness.suite.experiment import Experiment
 from harness.suite.load import Suite
 from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, read_dataset
@@ -99,7 +99,7 @@ def _item_task(experiment: Experiment, entry: DatasetEntry, mode: Mode, *, smoke
         summary="" if private else f"{item.kind}: {item.query}",
         script=lambda _: script,
         smoke=smoke,
-        origin=Origin(digest_of(content, experiment.digest), [first_recipe_digest([content.encode()])], entry.source),
+        origin=Origin(digest_of(content, experiment.digest), entry.source),
     )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError, unknown
-from harness.suite.digests import as_released, digest_of, first_recipe_digest
+from harness.suite.digests import digest_of
 from harness.suite.experiment import Experiment
 from harness.suite.guest import time_limit, where_it_broke
 from harness.suite.listing import TaskListing
@@ -33,16 +33,14 @@ def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
         raise UsageError(f"{path} has a listing as `TASK`. Name it `TASKS`.")
     if not _is_list_of(tasks, Task):
         raise UsageError(f"{path} has no `TASK = Task(...)` or `TASKS = [...]`. Add one, or start its name with _.")
-    digests: dict[tuple[Path, ...], tuple[str, str]] = {}  # the tasks of one file mostly have the same sources
+    digests: dict[tuple[Path, ...], str] = {}  # the tasks of one file mostly have the same sources
     loaded = []
     for task in tasks:
         sources = _sources(path, task.check)
         if sources not in digests:
             files = [*sources, *_shared_files(path.parent)]
-            today = digest_of(*(file.read_bytes() for file in files))
-            digests[sources] = today, first_recipe_digest([as_released(file) for file in files])
-        today, released = digests[sources]
-        loaded.append(task.with_origin(digest=today, earlier_digests=[released]))
+            digests[sources] = digest_of(*(file.read_bytes() for file in files))
+        loaded.append(task.with_origin(digest=digests[sources]))
     return loaded
 
 

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 from harness.analysis.regressions.evidence import evidence_of_fall
 from harness.analysis.regressions.history import KEPT_HEALTHY, KEPT_OLDER, KEPT_REGRESSED
-from harness.analysis.regressions.reruns import wanted_reruns
 from harness.analysis.regressions.verdicts import MAX_RERUNS
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.analysis.stats import Tally, chance_of_fall, interval, pass_hat_k
 from harness.contract.results import Run
 from harness.report.summary import Summary
-from tests.runs import finish, kinds, make_cell, make_run, night
+from harness.store.migrations import migrate_run
+from tests.runs import finish, kinds, make_cell, make_run, night, wanted_reruns
 
 ALWAYS = "F" * 30
 
@@ -270,8 +270,8 @@ def test_a_history_stored_by_the_first_release_carries_on(good):
     for entry in stored["review"]["tracks"][0]["history"]:
         del entry["seed"], entry["passed_trials"]
     run = make_run({"a": "F"})
-    run.tasks[0].digest, run.tasks[0].earlier_digests = "by a new recipe", ["one"]
-    finish(run, Run.model_validate(stored), ALWAYS)
+    run.tasks[0].digest = "3:of another scheme"
+    finish(run, migrate_run(Run.model_validate(stored)), ALWAYS)
     assert (kinds(run), run.review.notes, run.reruns[0].values_trial) == (["regression"], [], 1)
 
 

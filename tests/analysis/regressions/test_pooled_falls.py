@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from harness.analysis.regressions.pools import MANY_TASKS, MAX_ROUNDS
-from harness.analysis.regressions.reruns import RerunChooser, wanted_reruns
+from harness.analysis.regressions.reruns import RerunChooser
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.contract.results import Run
@@ -18,7 +18,7 @@ from harness.store.merge import join_shards, shared_baseline
 from harness.suite.rules import load_rules
 from scripts import simulate_nights, slipping_model
 from tests.in_process import run_in_process
-from tests.runs import every_report, finish, kinds, make_cell, make_run, night
+from tests.runs import every_report, finish, kinds, make_cell, make_run, night, wanted_reruns
 
 TASKS = [f"t{number}" for number in range(10)]
 OF_A = ("regression", "a", "every task")
