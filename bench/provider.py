@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 from harness.suite.solving import Solve
 
 PAUSE_SECONDS = 1.0

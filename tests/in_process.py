@@ -14,7 +14,6 @@ from harness.contract.events import EVENTS, Event
 from harness.contract.frames import Frame, FrameKind, FrameReader, RequestHead, ResponseHead
 from harness.contract.outcomes import Fault
 from harness.contract.spec import Spec
-from harness.gateway.controls.chat import join_events
 from harness.locks import holding
 from harness.plan.settings import Settings
 from harness.run.runner import run_suite
@@ -118,8 +117,20 @@ class InProcessContainer:
 
 
 def _message(stream):
-    events = [json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data: {")]
-    return join_events(events)["choices"][0]["message"]
+    message = {"role": "assistant", "content": ""}
+    for chunk in (json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data: {")):
+        for delta in (choice["delta"] for choice in chunk["choices"]):
+            for name in ("content", "reasoning", "reasoning_content"):
+                if isinstance(delta.get(name), str):
+                    message[name] = message.get(name, "") + delta[name]
+            if "reasoning_details" in delta:
+                message["reasoning_details"] = delta["reasoning_details"]
+            for piece in delta.get("tool_calls", ()):
+                if "id" in piece:
+                    message.setdefault("tool_calls", []).append({key: piece[key] for key in ("id", "type", "function")})
+                else:
+                    message["tool_calls"][-1]["function"]["arguments"] += piece["function"]["arguments"]
+    return message
 
 
 class InProcessBackend:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import httpx
 
-from harness.gateway.controls.control import Control, idle
+from harness.gateway.model.control import Control, idle
 from harness.gateway.model.providers import PROVIDERS
 from harness.store.layout import Output
 from harness.suite.load import load_suite
@@ -102,8 +102,7 @@ class FakeProvider:
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         provider = PROVIDERS[name]
-        version = "" if provider.local or provider.wire.name in ("anthropic", "gemini") else "/v1"
-        self.url = f"http://127.0.0.1:{self._server.server_port}{version}"
+        self.url = f"http://127.0.0.1:{self._server.server_port}{provider.url_path}"
         self.env = {provider.url_variable: self.url} | ({} if provider.local else {provider.key_variable: self.key})
 
     @property

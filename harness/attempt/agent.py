@@ -5,18 +5,8 @@ from collections.abc import Callable
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AGENT_PORT, RELAY, WORKSPACE, AgentSpec, CellModel, agent_path
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.wires.chat import CHAT
 from harness.sandbox.backend import MEMORY_BYTES, Container, ContainerSpec
 from harness.text import last_lines
-
-# What other libraries read for a base URL, beside the provider's own SDK: each name, with the path that it includes.
-_OTHER_URL_VARIABLES = {
-    "deepseek": {"DEEPSEEK_API_BASE": "/v1"},
-    "gemini": {"GEMINI_API_BASE": "/v1beta"},
-    "mistral": {"MISTRAL_API_BASE": "/v1", "MISTRAL_AZURE_API_BASE": "/v1"},  # LiteLLM's chat reads the second
-    "ollama": {"OLLAMA_BASE_URL": "/v1"},
-    "openrouter": {"OPENROUTER_API_BASE": "/v1"},
-}
 
 
 def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:
@@ -29,14 +19,7 @@ def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_envi
 
 def agent_environment(model: CellModel, key: str) -> dict[str, str]:
     """Return the variables by which an agent finds its model, its turns and its workspace."""
-    provider = PROVIDERS[model.provider]
-    variables = {name: RELAY + path for name, path in _OTHER_URL_VARIABLES.get(model.provider, {}).items()}
-    if provider.wire is CHAT:
-        # Most frameworks reach any Chat Completions server through OpenAI's two variables.
-        variables |= {"OPENAI_BASE_URL": f"{RELAY}/v1", "OPENAI_API_KEY": key}
-    return variables | {
-        provider.url_variable: RELAY + provider.url_path,
-        provider.key_variable: key,
+    return PROVIDERS[model.provider].agent_variables(RELAY, key) | {
         "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",
         "CONCH_MODEL": model.model,
         "CONCH_WORKSPACE": WORKSPACE,

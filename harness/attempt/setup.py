@@ -16,7 +16,6 @@ from harness.gateway.mcp.sessions import RemoteUpstream
 from harness.gateway.model.grants import Grant, Upstream
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.redact import MIN_TOKEN_LENGTH
-from harness.gateway.wires.agents import FOR_AGENTS
 from harness.plan.images import agent_image_name, image_name
 from harness.plan.plan import PlannedCell
 from harness.plan.resolver import ResolvedModel
@@ -104,7 +103,7 @@ def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Gran
     for role, model in setup.spec.models.items():
         wire = PROVIDERS[model.provider].wire
         if setup.spec.agent and role == "tested":
-            wire = FOR_AGENTS[wire.name]
+            wire = wire.for_agents()
         grants[role] = Grant(role, wire, model.model, setup.upstreams[role], allow_fields=model.allow_fields)
         # A shorter value may be a word such as a time zone, which must not change what the model said.
         grants[role].secrets = [secret for secret in secrets if len(secret) >= MIN_TOKEN_LENGTH]

@@ -23,7 +23,7 @@ from harness.contract.remote import remote_app
 from harness.contract.results import Cell
 from harness.contract.spec import ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
-from harness.gateway.model.providers import real_keys
+from harness.gateway.model.sign_in import real_keys
 from harness.gateway.redact import MIN_KEY_LENGTH, Redactor
 from harness.locks import LOCK
 from harness.plan.plan import new_run_id

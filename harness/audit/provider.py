@@ -8,7 +8,8 @@ import httpx
 
 from harness.gateway.model.forward import Forwarder
 from harness.gateway.model.money import Tariff
-from harness.gateway.model.providers import PROVIDERS, Endpoint
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.redact import Redactor
 from harness.plan.resolver import ResolvedModel
 from harness.suite.model import Model

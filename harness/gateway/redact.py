@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from harness.gateway.model.sse import ServerEvent
+from harness.gateway.sse import ServerEvent
 from harness.suite.keys import MIN_KEY_LENGTH as MIN_KEY_LENGTH
 from harness.suite.keys import MIN_TOKEN_LENGTH as MIN_TOKEN_LENGTH
 

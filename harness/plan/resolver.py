@@ -16,32 +16,32 @@ from harness.contract.outcomes import Outcome
 from harness.contract.results import ModelInfo
 from harness.contract.spec import CellModel, Role
 from harness.errors import UsageError
-from harness.gateway.controls.control import Control, idle
 from harness.gateway.hosts.destinations import destinations_of
 from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_context
 from harness.gateway.model.clients import Clients
+from harness.gateway.model.control import Control, idle
 from harness.gateway.model.forward import Forwarder
 from harness.gateway.model.grants import Upstream
 from harness.gateway.model.money import NO_PRICE_ADVICE, Tariff
-from harness.gateway.model.providers import (
-    PROVIDERS,
+from harness.gateway.model.providers import PROVIDERS, Provider
+from harness.gateway.model.reuse import Unreachable
+from harness.gateway.model.sign_in import (
     Endpoint,
     MissingVariable,
-    Provider,
     endpoint_for,
     header_secrets,
     provider_urls,
     real_keys,
 )
-from harness.gateway.model.reuse import Unreachable
 from harness.gateway.model.throttle import Throttle
 from harness.gateway.redact import Redactor
-from harness.gateway.wires.wire import Usage
+from harness.gateway.wires.usage import Usage
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
 from harness.suite.keys import MIN_TOKEN_LENGTH, Keys, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
+from harness.suite.request_fields import FORBIDDEN
 from harness.suite.solving import Solve
 from harness.suite.variant import Variant
 
@@ -235,6 +235,8 @@ class ModelResolver:
         return None
 
     async def _resolve_row(self, row: Model) -> ResolvedModel:
+        for path in filter(PROVIDERS[row.provider].wire.forbids, row.allow_fields):
+            raise UsageError(f"{row.place}: the allow_fields of {row.name!r} has {path!r}, which {FORBIDDEN}.")
         unsupported = unsupported_setting(row)
         if unsupported:
             return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
@@ -255,8 +257,8 @@ class ModelResolver:
             return ResolvedModel(row, skipped=str(missing))
         provider = endpoint.provider
         self.provider_hosts |= destinations_of([endpoint.url])
-        if provider.key_variable and not endpoint.key and not provider.local:
-            return ResolvedModel(row, skipped=f"{provider.key_variable} is not set.")
+        if endpoint.missing:
+            return ResolvedModel(row, skipped=endpoint.missing)
         list_error = None
         try:
             model_id = await self._choose_id(row, endpoint)
@@ -283,7 +285,7 @@ class ModelResolver:
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:
             return row.ids[0]  # named outright, perhaps by an alias that no list shows
-        account = (endpoint.url, *sorted(endpoint.added_headers.items()))
+        account = (endpoint.url, endpoint.key, *sorted(endpoint.headers.items()))
         if account not in self._catalogues:
             self._catalogues[account] = asyncio.create_task(listed_models(self._client(endpoint.provider), endpoint))
         listed = await self._catalogues[account]

@@ -7,11 +7,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from harness.contract.exchange import Exchange
-
-# Anthropic, OpenAI's Responses, and Gemini in its two spellings. Chat Completions puts it among the messages.
-_SYSTEM_FIELDS = ("system", "instructions", "systemInstruction", "system_instruction")
-_CONVERSATION_FIELDS = ("messages", "input", "contents")
-_SYSTEM_ROLES = ("system", "developer")
+from harness.gateway.wires import wire_for
 
 
 class RequestSetup(NamedTuple):
@@ -24,49 +20,33 @@ class RequestSetup(NamedTuple):
 
 def request_setup(exchange: Exchange) -> RequestSetup | None:
     """Return what a request told the model beside the conversation, or `None` if it held no conversation."""
-    body = exchange.request
-    if not isinstance(body, dict) or not any(name in body for name in _CONVERSATION_FIELDS):
+    body, wire = exchange.request, wire_for(exchange.target)
+    if wire is None or not isinstance(body, dict) or wire.conversation_field not in body:
         return None
-    prompts = [body.get(name) for name in _SYSTEM_FIELDS]
-    for name in _CONVERSATION_FIELDS:
-        messages = body.get(name)
-        for message in messages if isinstance(messages, list) else []:
-            if isinstance(message, dict) and message.get("role") in _SYSTEM_ROLES:
-                prompts.append(message.get("content"))
-    shown_elsewhere = (*_SYSTEM_FIELDS, *_CONVERSATION_FIELDS, "tools")
+    shown_elsewhere = (*wire.system_fields, wire.conversation_field, "tools")
     settings = [f"{name}: {_json(value)}" for name, value in body.items() if name not in shown_elsewhere]
-    tools = body.get("tools")
     return RequestSetup(
-        system="\n\n".join(_text(prompt) for prompt in prompts if prompt),
-        tools=_tool_lines(to_json(tools)) if tools else "",
+        system="\n\n".join(map(_text, wire.system_prompts(body))),
+        tools=_tool_lines(to_json(wire.tools(body))),
         settings="\n".join([f"POST {exchange.target}", *settings]),  # Gemini names the model in the path
     )
 
 
 def _text(content: Any) -> str:
-    """Return the text of a string, of a block, of a list of blocks, or of Gemini's `parts`."""
+    """Return the text of a string, of a block, or of a list of blocks."""
     if isinstance(content, str):
         return content
     if isinstance(content, list):
         return "\n\n".join(map(_text, content))
-    if isinstance(content, dict) and ("text" in content or "parts" in content):
-        return _text(content.get("text", content.get("parts")))
+    if isinstance(content, dict) and "text" in content:
+        return _text(content["text"])
     return _json(content)
 
 
 @lru_cache(maxsize=64)
 def _tool_lines(tools: bytes) -> str:
     """Write one tool a line. Every request repeats the same tools, and writing them anew doubles a report's time."""
-    return "\n".join(map(_json, _each_tool(json.loads(tools))))
-
-
-def _each_tool(tools: Any) -> list[Any]:
-    """List the tools one by one. Gemini sends them all inside one entry."""
-    found = []
-    for tool in tools if isinstance(tools, list) else [tools]:
-        declarations = tool.get("functionDeclarations") if isinstance(tool, dict) and len(tool) == 1 else None
-        found += declarations if isinstance(declarations, list) else [tool]
-    return found
+    return "\n".join(map(_json, json.loads(tools)))
 
 
 def _json(value: Any) -> str:

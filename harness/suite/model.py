@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from harness.paths import BUNDLED
-from harness.suite.request_fields import is_forbidden
+from harness.suite.request_fields import FORBIDDEN, is_forbidden
 from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
@@ -127,11 +127,8 @@ class Model:
                     f"the allow_fields of {self.name!r} has {path!r}; "
                     'write one field\'s path in each entry, with dots, such as "reasoning.context"'
                 )
-            if is_forbidden(path, PROVIDER_TABLES[self.provider]["wire"]):
-                raise ValueError(
-                    f"the allow_fields of {self.name!r} has {path!r}, which can make the provider reach the network, "
-                    "use stored state or run another model; remove it"
-                )
+            if is_forbidden(path):
+                raise ValueError(f"the allow_fields of {self.name!r} has {path!r}, which {FORBIDDEN}")
 
     def _check_headers(self) -> None:
         # No message quotes a value or a malformed name, since either may hold a key.

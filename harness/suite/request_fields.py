@@ -7,6 +7,8 @@ They are matched without regard to case or underscores, because Gemini takes bot
 import fnmatch
 import re
 
+FORBIDDEN = "can make the provider reach the network, use stored state or run another model; remove it"
+
 
 def normalize(path: str) -> str:
     """Return the one spelling in which paths are compared."""
@@ -41,16 +43,12 @@ _COSTLY = _globs(
 )
 
 
-def is_forbidden(path: str, wire: str) -> bool:
-    """Say whether a field is known to make a provider reach outside the request, in the named wire format."""
+def is_forbidden(path: str) -> bool:
+    """Say whether a field is known to make a provider reach outside the request."""
     names = normalize(path).split(".")
     if _FORBIDDEN_AT_THE_TOP.match(names[0]) or any(_FORBIDDEN_ANYWHERE.match(name) for name in names):
         return True
-    if names[:2] == ["headers", "anthropic-beta"]:
-        return bool(_FORBIDDEN_BETAS.match(names[-1]))
-    # Gemini tells its tools apart by field, and it runs every kind but this one itself.
-    is_gemini_tool = wire == "gemini" and names[0] == "tools" and len(names) > 1
-    return is_gemini_tool and names[1] != "functiondeclarations"
+    return names[:2] == ["headers", "anthropic-beta"] and bool(_FORBIDDEN_BETAS.match(names[-1]))
 
 
 def is_costly(path: str) -> bool:

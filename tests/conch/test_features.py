@@ -7,7 +7,7 @@ import pytest
 from conch.prompt import ADAPTIVE
 from harness import Say, Script
 from harness.contract.chat_setup import ChatSetup
-from harness.gateway.controls.control import idle
+from harness.gateway.model.control import idle
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.shapes import violation
 from tests.experiments.play import RESULT, items_of, play

@@ -20,7 +20,7 @@ from harness.cell.approver import DenyByDefault
 from harness.cell.forms import filled_form
 from harness.cell.person import ScriptedPerson
 from harness.contract.spec import Say, Script
-from harness.gateway.controls.common import subschemas
+from harness.gateway.wires.controls import subschemas
 from harness.report.transcript import read_transcript
 from tests.conch.test_turns import WIRES, converse, engine, results
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness.contract.frames import RequestHead
 from harness.contract.outcomes import Fault
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.providers import PROVIDERS
 from harness.store.layout import load_record

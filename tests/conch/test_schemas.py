@@ -7,7 +7,7 @@ from conch.engines.dialects import DIALECTS
 from conch.repair import repair
 from conch.schemas import SchemaDialect, rewrite, tidied
 from fixtures.ledger.entries import SCHEMA as AWKWARD
-from harness.gateway.controls.common import subschemas
+from harness.gateway.wires.controls import subschemas
 
 NODE = {
     "type": "object",

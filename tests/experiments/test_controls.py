@@ -6,7 +6,7 @@ import pytest
 
 from conch import prompt
 from harness.contract.results import Score
-from harness.gateway.controls.control import idle
+from harness.gateway.model.control import idle
 from tests.experiments.play import EXPERIMENTS, items_of, play
 
 RUNS = [(name, mode) for name in ("related-questions", "source-cards") for mode in ("adaptive", "quick")]

@@ -10,7 +10,7 @@ from conch.engines import engine_for
 from conch.history import Result, UserMessage
 from conch.model import EngineModel
 from conch.tools.base import TEXT, tool
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 
 
 def solve(chat):

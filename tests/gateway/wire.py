@@ -12,7 +12,8 @@ from harness.gateway.clock import Clock
 from harness.gateway.model.forward import Forwarder
 from harness.gateway.model.grants import Granted
 from harness.gateway.model.money import Budget
-from harness.gateway.model.providers import PROVIDERS, Endpoint
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.redact import Redactor
 from tests.support import sse, streamed
 

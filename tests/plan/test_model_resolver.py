@@ -6,7 +6,8 @@ import httpx
 import pytest
 
 from harness.errors import UsageError
-from harness.gateway.model.providers import PROVIDERS, endpoint_of
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.model.sign_in import endpoint_of
 from harness.plan.resolver import ModelResolver
 from harness.suite.load import load_suite
 from tests.support import logged, write_suite

@@ -20,7 +20,7 @@ from harness.gateway.model.grants import Grant
 from harness.gateway.model.money import Budget
 from harness.gateway.model.reuse import Reuse, Unreachable, reusable_replies
 from harness.gateway.redact import MARK, Redactor
-from harness.gateway.wires.agents import FOR_AGENTS
+from harness.gateway.wires import WIRES
 from harness.plan.settings import ExperimentSettings, Settings
 from harness.report.summary import Summary
 from harness.run.runner import planning
@@ -217,7 +217,7 @@ class Client:
         grants = []
         for role in ("tested", "partner", "describer"):
             upstream = Reuse([reusable_replies(recorded, role, redactor)], NO_KEY, redactor)
-            grants.append(Grant(role, FOR_AGENTS["chat"], "m", upstream, key=role))
+            grants.append(Grant(role, WIRES["chat"].for_agents(), "m", upstream, key=role))
         self.gateway = Gateway(grants, Clock(100), Budget(0), redactor, folder / EXCHANGES)
         self.data = self.received.append
         self.head = self.end = lambda *_: None

@@ -8,7 +8,7 @@ import pytest
 
 from harness.attempt.agent import agent_environment
 from harness.contract.spec import CellModel
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 from tests import in_process
 from tests.in_process import LOCKER, InProcessBackend, Listener, run_in_process, solve_locker
 from tests.support import conch_eval, streamed, write_suite

@@ -9,11 +9,12 @@ import harness
 from harness.contract.frames import RequestHead
 from harness.contract.outcomes import Fault
 from harness.errors import UsageError
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.wires.agents import FOR_AGENTS
-from harness.gateway.wires.wire import Reading, Usage
+from harness.gateway.wires import WIRES
+from harness.gateway.wires.usage import Usage
+from harness.gateway.wires.wire import Reading
 from harness.suite.load import load_suite
 from tests.support import TASKS, conch_eval, latest, write_suite
 
@@ -88,9 +89,9 @@ TASKS = [task("plain"), task("app", apps=["own"]), task("site", site=["serve"]),
 
 def screen(wire, body):
     data = json.dumps(body if wire == "gemini" else {"model": "m"} | body).encode()
-    target = FOR_AGENTS[wire].targets[-1].format(model="m")
+    target = WIRES[wire].for_agents().targets[-1].format(model="m")
     head = RequestHead(method="POST", target=target, headers={}, length=len(data))
-    return Grant("tested", FOR_AGENTS[wire], "m", upstream=None).screen(head, data)
+    return Grant("tested", WIRES[wire].for_agents(), "m", upstream=None).screen(head, data)
 
 
 @pytest.mark.parametrize(

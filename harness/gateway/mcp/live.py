@@ -18,8 +18,8 @@ from harness.contract.remote import Message, is_request, is_response
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.mcp.headers import SESSION_HEADER, SessionHeaders
 from harness.gateway.mcp.sessions import MAX_MESSAGE_BYTES, SERVER_FAILED, Deliver, is_message, redact_json
-from harness.gateway.model.sse import ServerEvent, server_events
 from harness.gateway.redact import Redactor
+from harness.gateway.sse import ServerEvent, server_events
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.text import one_line
 

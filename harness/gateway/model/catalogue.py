@@ -6,7 +6,7 @@ from typing import Any
 import httpx
 
 from harness.gateway.model.faults import ProviderFailure, classify
-from harness.gateway.model.providers import Endpoint
+from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.redact import Redactor
 
 MAX_PAGES = 100
@@ -37,17 +37,13 @@ async def listed_models(client: httpx.AsyncClient, endpoint: Endpoint) -> set[st
     for _ in range(MAX_PAGES):
         page = await _ask(client, endpoint, "GET", url, params=query)
         try:
-            for entry in page.get("data") or page.get("models") or ():
-                name = entry.get("id") or entry["name"].removeprefix("models/")
-                names |= {name, name.removesuffix(":latest"), *(entry.get("aliases") or ())}
-            if page.get("has_more"):
-                query = {"after_id": page.get("last_id") or page["data"][-1]["id"]}
-            elif page.get("nextPageToken"):
-                query = {"pageToken": page["nextPageToken"]}
-            else:
-                return names
+            on_page, next_query = wire.read_listing(page)
         except (AttributeError, LookupError, TypeError):
             raise NoCatalogue("its reply is not a list of models") from None
+        names |= on_page
+        if next_query is None:
+            return names
+        query = next_query
     raise NoCatalogue(f"its list has more than {MAX_PAGES} pages")
 
 
@@ -73,9 +69,9 @@ async def ollama_context(client: httpx.AsyncClient, endpoint: Endpoint, model: s
 async def _ask(
     client: httpx.AsyncClient, endpoint: Endpoint, method: str, url: str, timeout: float = 30, **options: Any
 ) -> dict[str, Any]:
-    headers = {**endpoint.provider.wire.listing_headers, **endpoint.added_headers}
+    headers = endpoint.provider.wire.listing_headers
     try:
-        response = await client.request(method, url, headers=headers, timeout=timeout, **options)
+        response = await client.request(method, url, headers=headers, auth=endpoint, timeout=timeout, **options)
     except httpx.HTTPError as error:
         raise NoCatalogue(type(error).__name__) from None
     if not response.is_success:

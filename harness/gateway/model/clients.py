@@ -1,8 +1,9 @@
 """Keeps the connections to the providers, at a cost for each request that does not grow with the number of cells."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import httpx
 
@@ -20,9 +21,7 @@ class Clients:
         self._idle: dict[str, list[httpx.AsyncClient]] = defaultdict(list)  # by the host that each is connected to
 
     @asynccontextmanager
-    async def stream(
-        self, method: str, url: str, *, content: bytes, headers: Mapping[str, str], timeout: httpx.Timeout
-    ) -> AsyncIterator[httpx.Response]:
+    async def stream(self, method: str, url: str, **options: Any) -> AsyncIterator[httpx.Response]:
         """Send a request as `httpx.AsyncClient.stream` does."""
         idle = self._idle[httpx.URL(url).host]
         if not idle:
@@ -30,7 +29,7 @@ class Clients:
             idle.append(self._made[-1])
         client = idle.pop()  # the last one used is the likeliest to be still connected
         try:
-            async with client.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
+            async with client.stream(method, url, **options) as response:
                 yield response
         finally:
             idle.append(client)

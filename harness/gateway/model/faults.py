@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
-from harness.gateway.model.providers import WORKSPACE_HEADER, WORKSPACE_VARIABLE
 from harness.text import one_line
 
 _ADVICE = {
@@ -25,7 +24,7 @@ _ADVICE = {
     "outage": "The provider is failing; use --resume later",
     "rejected-request": "The provider rejected the request",
 }
-_WORKSPACE_ADVICE = f"The provider wants to be told the key's workspace; set {WORKSPACE_VARIABLE} to its id"
+_WORKSPACE_ADVICE = "The provider wants to be told the key's workspace; set ANTHROPIC_WORKSPACE_ID to its id"
 _ROOM_ADVICE = "The room kept for the reply does not fit; give the row its true context, or a lower max_output_tokens"
 
 # An error inside a 200 has a name in place of a status.
@@ -121,7 +120,7 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
     else:
         cause = _cause(status, [str(code) for code in codes], message[:4000], fields, wait)
     advice = _ADVICE[cause].format(key=key_variable or "the row's key_variable")
-    if WORKSPACE_HEADER in message.lower() and 400 <= status < 429:
+    if "anthropic-workspace-id" in message.lower() and 400 <= status < 429:
         cause, advice = "account-fault", _WORKSPACE_ADVICE
     elif cause == "unexplained-refusal" and _lacks_room_for_reply(message[:4000]):
         advice = _ROOM_ADVICE

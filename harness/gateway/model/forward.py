@@ -7,7 +7,7 @@ import logging
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -18,11 +18,11 @@ from harness.gateway.model.clients import Clients
 from harness.gateway.model.faults import ProviderFailure
 from harness.gateway.model.grants import Granted, Responder
 from harness.gateway.model.money import Budget, Tariff
-from harness.gateway.model.providers import Endpoint
 from harness.gateway.model.reply import ProviderReply, send_error
-from harness.gateway.model.rewrite import minimal_request, replaceable_field, without_fields
+from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.model.throttle import Throttle
 from harness.gateway.redact import Redactor
+from harness.gateway.wires.shapes import Json
 
 log = logging.getLogger(__name__)
 
@@ -86,7 +86,7 @@ class Forwarder:
                 record(Exchange(role=request.role, target=request.target, cause="over-budget", reason=reason))
                 send_error(to, "over-budget", reason)
                 return
-            reply = self._reply_to(without_fields(request, self._refused_fields), to)
+            reply = self._reply_to(request, self.endpoint.provider.wire.without(request.body, self._refused_fields), to)
             again = False
             probes: list[Exchange] = []
             try:
@@ -113,8 +113,8 @@ class Forwarder:
     def _is_over(self, budget: Budget) -> bool:
         return budget.exhausted and not self.free
 
-    def _reply_to(self, request: Granted, to: Responder | None) -> ProviderReply:
-        return ProviderReply(request, self.endpoint, self.redactor.including(request.secrets), to)
+    def _reply_to(self, request: Granted, body: Json, to: Responder | None) -> ProviderReply:
+        return ProviderReply(replace(request, body=body), self.endpoint, self.redactor.including(request.secrets), to)
 
     async def _send(self, reply: ProviderReply) -> None:
         request, local = reply.request, self.endpoint.provider.local
@@ -125,7 +125,8 @@ class Forwarder:
                 self.endpoint.url + request.path,
                 # Written afresh, so that the provider cannot read the bytes otherwise than the screening did.
                 content=json.dumps(request.body, ensure_ascii=False).encode(),
-                headers={"content-type": "application/json", **request.headers, **self.endpoint.added_headers},
+                headers={"content-type": "application/json", **request.headers},
+                auth=self.endpoint,
                 timeout=httpx.Timeout(None if local else NO_BYTE_SECONDS, connect=30),
             ) as response:
                 await reply.receive(response, self.key_accepted.set, None if local else KEEP_ALIVE_SECONDS)
@@ -140,7 +141,7 @@ class Forwarder:
         if failure is None:
             self.throttle.note_answer()
             return False
-        refused_field = replaceable_field(self.endpoint.provider.wire.name, reply.request, failure)
+        refused_field = self._spare_field(reply.request.body, failure)
         if refused_field and not reply.reached_cell:
             self._refused_fields.add(refused_field)
             return True
@@ -163,6 +164,15 @@ class Forwarder:
             self.throttle.pause(wait)
         return again
 
+    def _spare_field(self, body: Json, failure: ProviderFailure) -> str | None:
+        """Return the field of the request that the provider refused, if the gateway can do without it."""
+        for name, other_name in self.endpoint.provider.wire.spare_fields.items():
+            # A message about `max_tokens` that does not name the other spelling is about its value.
+            is_named = name in failure.fields or (other_name or name) in failure.message
+            if failure.cause == "unexplained-refusal" and name in body and is_named:
+                return name
+        return None
+
     async def _probe(
         self, refused: Granted, record: Callable[[Exchange], None], budget: Budget
     ) -> ProviderFailure | None:
@@ -170,7 +180,7 @@ class Forwarder:
         async with self._probing:
             if self._probed or self._is_over(budget):
                 return self._account_fault
-            reply = self._reply_to(minimal_request(self.endpoint.provider.wire.name, refused), to=None)
+            reply = self._reply_to(refused, self.endpoint.provider.wire.probe(refused.body), to=None)
             try:
                 await self._send(reply)
             finally:

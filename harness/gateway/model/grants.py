@@ -12,8 +12,8 @@ from harness.contract.spec import Role
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.clock import Clock
 from harness.gateway.model.money import Budget
-from harness.gateway.wires.shapes import Violation, violation
-from harness.gateway.wires.wire import Json, Wire
+from harness.gateway.wires.shapes import Json, Violation, violation
+from harness.gateway.wires.wire import Wire
 
 
 class Responder(Protocol):
@@ -110,7 +110,7 @@ class Grant:
     def _violations(self, body: Json, headers: dict[str, str]) -> list[Violation]:
         violations = []
         for value, shape, place in ((body, self.wire.shape, ""), (headers, self.wire.headers, "headers")):
-            if found := violation(value, shape, place=place, wire=self.wire.name, allow_fields=self.allow_fields):
+            if found := violation(value, shape, place=place, forbids=self.wire.forbids, allow_fields=self.allow_fields):
                 violations.append(found)
         return violations
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from harness.gateway.wires.wire import Usage
+from harness.gateway.wires.usage import Usage
 from harness.suite.model import Price
 
 _MAX_REPORTED_USD = 1000  # no one request costs more, so a higher figure is in some other unit

@@ -9,15 +9,15 @@ import httpx
 
 from harness.contract.exchange import Exchange, Tokens
 from harness.contract.outcomes import RULES
-from harness.gateway.model.estimate import OutputCounter, estimated_usage
 from harness.gateway.model.faults import ProviderFailure, classify
 from harness.gateway.model.grants import Granted, Responder
 from harness.gateway.model.money import Tariff, assumed_cost
-from harness.gateway.model.providers import Endpoint
-from harness.gateway.model.sse import ServerEvent, server_events
-from harness.gateway.model.streams import DamagedEvent, mend_usage, readable_events
+from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.redact import Redactor, StreamRedactor
-from harness.gateway.wires.wire import Reading, Usage
+from harness.gateway.sse import ServerEvent, server_events
+from harness.gateway.wires.streams import DamagedEvent, readable_events
+from harness.gateway.wires.usage import Usage, estimated_usage
+from harness.gateway.wires.wire import Reading
 from harness.text import one_line
 
 MAX_REPLY_CHARACTERS = 32 << 20
@@ -39,7 +39,6 @@ class ProviderReply:
         self._to = to
         self._began = self._last_written = time.monotonic()
         self._reading = Reading()
-        self._written = OutputCounter()
         self._unserved = False  # the provider said so, or was never reached
         self._abandoned = False
         self._status = 0
@@ -153,7 +152,7 @@ class ProviderReply:
         if not response.is_success or body.lstrip().startswith("<"):
             self._parts.append(self._without_headers(body))
             self._classify(response, body)
-        elif self.request.body.get("stream") or "alt=sse" in self.request.path:
+        elif self._wire.wants_stream(self.request.path, self.request.body):
             # It is a whole reply, or a stream under the wrong content type. Either way the cell wants a stream.
             self._content_type = _STREAM
             data = ServerEvent.parse(body).data
@@ -162,14 +161,14 @@ class ProviderReply:
             self._parts.append(body)
             data = ServerEvent.parse(body).data
             self._read(data)
-            if mend_usage(self._wire.name, data):
+            if isinstance(data, dict) and self._wire.mend_usage(data):
                 self._parts = [json.dumps(data)]
 
     async def _receive_stream(self, texts: AsyncIterator[str], on_answer: Callable[[], None]) -> None:
         redactor = StreamRedactor(self._redactor)
         try:
             async for received in server_events(texts):
-                for event in readable_events(self._wire.name, received):
+                for event in readable_events(self._wire, received):
                     self._read_event(event)
                     for redacted in redactor.feed(event):
                         self._parts.append(redacted.raw)
@@ -185,20 +184,19 @@ class ProviderReply:
                 self._parts += [redacted.raw for redacted in redactor.flush()]
 
     def _read_event(self, event: ServerEvent) -> None:
-        if event.data is None:  # Chat's `[DONE]`
+        if event.data is None:  # the format's `stream_end`
             return
         self._read(event.data)
-        if mend_usage(self._wire.name, event.data):
+        if self._wire.mend_usage(event.data):
             event.rewrite()
         if event.name == "error" and not self._reading.error:
             self._reading.error = event.data
 
     def _read(self, data: Any) -> None:
-        size_before = self._written.size
-        self._written.add(data)
-        if self._written.size > size_before:
-            self._last_written = time.monotonic()
+        written_before = self._reading.written
         self._wire.read(self._reading, data)
+        if self._reading.written > written_before:
+            self._last_written = time.monotonic()
 
     def _cost(self, tariff: Tariff, reported: Usage) -> tuple[float | None, bool, float]:
         """Return what this try cost, whether that is an estimate, and what it counts as if it is unknown."""
@@ -208,7 +206,7 @@ class ProviderReply:
             return tariff.cost(reported), False, 0.0
         # A reply that was cut short, or never came, may still have been served and charged for.
         whole = self._reading.finished
-        usage = estimated_usage(reported, self.request.body, self._written, whole=whole)
+        usage = estimated_usage(reported, self.request.body, self._reading.written, whole=whole)
         cost = tariff.cost(usage)
         return cost, bool(cost) and (usage != reported or not whole), assumed_cost(usage) if cost is None else 0.0
 

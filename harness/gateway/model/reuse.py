@@ -13,12 +13,9 @@ from harness.gateway.model.grants import Granted, Responder, Upstream
 from harness.gateway.model.money import Budget
 from harness.gateway.model.replay import exchanges_sent_on, send_recorded
 from harness.gateway.model.reply import send_error
-from harness.gateway.model.rewrite import in_one_spelling
 from harness.gateway.redact import MARK, Redactor
-from harness.gateway.wires.wire import Json
-
-# A client labels its session with these. They are new in each cell, and the model never sees them.
-_LABELS = ("metadata", "client_metadata", "prompt_cache_key", "safety_identifier", "user")
+from harness.gateway.wires import wire_for
+from harness.gateway.wires.shapes import Json
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,10 @@ def reusable_replies(exchanges: Iterable[Exchange], role: Role, redactor: Redact
 
 def _request_digest(target: str, body: Json, redactor: Redactor) -> str:
     """Digest all that the model is asked. Only the order of the top-level fields is taken to mean nothing."""
-    fields = sorted((name, value) for name, value in in_one_spelling(body).items() if name not in _LABELS)
-    text = redactor.text(json.dumps([target, fields], ensure_ascii=False))  # as the recorded request was
+    if wire := wire_for(target):
+        body = wire.without(body, wire.spare_fields)  # so that it is the same whichever a server had refused by then
+        body = {name: value for name, value in body.items() if name not in wire.label_fields}
+    text = redactor.text(json.dumps([target, sorted(body.items())], ensure_ascii=False))  # as the recorded request was
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 

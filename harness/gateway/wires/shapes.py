@@ -14,18 +14,22 @@ A shape is one of:
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from harness.suite.request_fields import is_costly, is_forbidden, normalize
 
+Json = dict[str, Any]
 Shape = Any
 Fields = dict[str, Shape]
 ANY = object
 NUMBER = int | float
 EMPTY_LIST: Shape = [set()]
 INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
+SAMPLING: Fields = dict.fromkeys(
+    ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"), NUMBER
+)
 
 _MAX_QUOTED = 60  # characters of a name or a value in a message
 
@@ -63,14 +67,19 @@ class Violation:
 
 
 def violation(
-    value: Any, shape: Shape, *, place: str = "", wire: str = "", allow_fields: Sequence[str] = ()
+    value: Any,
+    shape: Shape,
+    *,
+    place: str = "",
+    forbids: Callable[[str], bool] = is_forbidden,
+    allow_fields: Sequence[str] = (),
 ) -> Violation | None:
     """Return the first thing in `value` that is refused on purpose, or else the first unknown field.
 
     An unknown field comes last so that it cannot hide a forbidden one.
     """
     first_unknown = None
-    for found in _Checker(wire, allow_fields).check(value, shape, place):
+    for found in _Checker(forbids, allow_fields).check(value, shape, place):
         if not found.unknown:
             return found
         first_unknown = first_unknown or found
@@ -80,8 +89,8 @@ def violation(
 class _Checker:
     """Walks a value and its shape together. A place is a path with list positions, such as `tools[1].name`."""
 
-    def __init__(self, wire: str, allow_fields: Sequence[str]) -> None:
-        self._wire = wire
+    def __init__(self, forbids: Callable[[str], bool], allow_fields: Sequence[str]) -> None:
+        self._forbids = forbids
         self._allowed = {normalize(path) for path in allow_fields}
 
     def check(self, value: Any, shape: Shape, place: str) -> Iterator[Violation]:
@@ -125,7 +134,7 @@ class _Checker:
         place = _join(parent, name[:_MAX_QUOTED])
         path = _path_of(place)
         description = f"the field {place}"
-        if is_forbidden(path, self._wire) or _is_respelling(name, fields):
+        if self._forbids(path) or _is_respelling(name, fields):
             yield Violation(description)
         elif normalize(path) in self._allowed:
             yield from self._forbidden_within(value, place)
@@ -146,7 +155,7 @@ class _Checker:
         elif isinstance(value, dict):
             for name, inner in value.items():
                 inner_place = _join(place, name[:_MAX_QUOTED])
-                if inner is not None and is_forbidden(_path_of(inner_place), self._wire):
+                if inner is not None and self._forbids(_path_of(inner_place)):
                     yield Violation(f"the field {inner_place}")
                 yield from self._forbidden_within(inner, inner_place)
 

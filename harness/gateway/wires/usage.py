@@ -1,9 +1,20 @@
-"""Reads token counts and costs from a provider's usage fields, however oddly a server fills them."""
+"""Reads token counts and costs from a provider's usage fields, however oddly a server fills them.
 
+What is missing is estimated, so that the budget holds without it.
+"""
+
+import json
+import math
 import sys
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 MAX_TOKENS = 100_000_000  # far above any model's context, so a higher figure is not a count
+# English has about four characters in a token, and JSON and code have fewer. Too high is the safer way to be wrong.
+BYTES_PER_TOKEN = 3
+IMAGE_TOKENS = 1600
+_MAX_BYTES_PER_TOKEN = 24  # more than any text has, even when a stream carries it twice
+_MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 
 
 class Usage(NamedTuple):
@@ -78,3 +89,66 @@ def _as_count(value: Any) -> int:
     except (ValueError, OverflowError):
         return 0
     return int(number) if 0 <= number <= MAX_TOKENS and number.is_integer() else 0
+
+
+def mend_counts(holder: dict[str, Any], name: str, required: Collection[str] = ()) -> bool:
+    """Make each count under `name` a whole number or null, and each required one a number. Say if any changed."""
+    usage = holder.get(name)
+    if usage is None and not required:
+        return False
+    mended: dict[str, Any] = dict.fromkeys(required, 0)
+    for field, value in usage.items() if isinstance(usage, dict) else ():
+        is_count = field.endswith(("_tokens", "TokenCount"))
+        if not is_count or type(value) is int:
+            mended[field] = value
+        elif field not in required:
+            mended[field] = None
+    holder[name] = mended
+    return bool(mended != usage)
+
+
+def estimated_usage(reported: Usage, request: Any, written: int, *, whole: bool) -> Usage:
+    """Fill in the counts that are missing, or that cover only the start of the reply."""
+    input_tokens = reported.input or _request_tokens(request)
+    output = reported.output
+    if not whole or output * _MAX_BYTES_PER_TOKEN < written:
+        output = max(output, math.ceil(written / BYTES_PER_TOKEN))
+    return reported._replace(input=input_tokens, output=output)
+
+
+def _request_tokens(request: Any) -> int:
+    size = len(json.dumps(request, ensure_ascii=False).encode())
+    images = _image_sizes(request)
+    return math.ceil((size - sum(images)) / BYTES_PER_TOKEN) + len(images) * IMAGE_TOKENS
+
+
+def _image_sizes(node: Any) -> list[int]:
+    """Return the length of each inline image, which is priced by its pixels and not by its base64."""
+    if isinstance(node, str):
+        return [len(node)] if node.startswith("data:image/") else []
+    if isinstance(node, dict):
+        if node.keys() & _MEDIA_TYPE_FIELDS and isinstance(node.get("data"), str):
+            return [len(node["data"])]
+        node = list(node.values())
+    sizes = []
+    if isinstance(node, list):
+        for child in node:
+            sizes += _image_sizes(child)
+    return sizes
+
+
+def written_bytes(node: Any, fields: Collection[str]) -> int:
+    """Count the bytes of text under these names, at any depth. An object under one is a call's arguments."""
+    if isinstance(node, list):
+        return sum(written_bytes(item, fields) for item in node)
+    if not isinstance(node, dict):
+        return 0
+    size = 0
+    for name, value in node.items():
+        if name in fields and isinstance(value, str):
+            size += len(value.encode(errors="replace"))
+        elif name in fields and isinstance(value, dict) and value:
+            size += len(json.dumps(value))
+        elif isinstance(value, dict | list):
+            size += written_bytes(value, fields)
+    return size

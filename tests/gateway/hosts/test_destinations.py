@@ -7,7 +7,7 @@ import pytest
 from harness import Model
 from harness.contract.hosts import Destination, named_hosts
 from harness.gateway.hosts.destinations import AllowList, NotAllowed, destinations_of
-from harness.gateway.model.providers import provider_urls
+from harness.gateway.model.sign_in import provider_urls
 
 PUBLIC = "93.184.215.14"
 ROWS = [Model("own", "openai", ["m"], base_url="http://gpu.test:8000/v1")]

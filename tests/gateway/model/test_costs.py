@@ -7,9 +7,8 @@ import httpx
 import pytest
 
 from harness import Price
-from harness.gateway.model.estimate import IMAGE_TOKENS
 from harness.gateway.model.money import Budget, Tariff
-from harness.gateway.wires.wire import Usage
+from harness.gateway.wires.usage import IMAGE_TOKENS, Usage
 from tests.gateway.wire import STOP, Received, ask, forward, forwarder, in_turn, run, words
 from tests.support import sse, streamed
 

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from harness import Price
-from harness.gateway.controls.control import Control
+from harness.gateway.model.control import Control
 from harness.gateway.model.money import Budget
-from harness.gateway.model.sse import ServerEvent
+from harness.gateway.sse import ServerEvent
 from tests.gateway.cell import WIRES, relayed, run_cell, solve
 from tests.gateway.wire import forwarder, in_pieces, run
 from tests.support import streamed

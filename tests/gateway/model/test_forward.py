@@ -9,13 +9,12 @@ from hypothesis import strategies as st
 
 from harness import Price
 from harness.gateway.clock import Clock
-from harness.gateway.controls.common import named_events
 from harness.gateway.model.forward import TRIES
 from harness.gateway.model.money import Tariff
-from harness.gateway.model.sse import ServerEvent
 from harness.gateway.redact import Redactor
-from harness.gateway.wires import chat
-from harness.gateway.wires.wire import Usage
+from harness.gateway.sse import ServerEvent
+from harness.gateway.wires import WIRES
+from harness.gateway.wires.usage import Usage
 from tests.gateway.wire import GOOD, KEY, STOP, Received, answer, ask, error, forward, forwarder, in_pieces, words
 from tests.support import sse, streamed
 
@@ -50,7 +49,7 @@ def test_anthropics_overload_inside_a_200_is_retried():
     overloaded = sse(start, {"type": "ping"}, {"type": "error", "error": {"type": "overloaded_error"}})
     whole = sse(start, {"type": "message_stop"})
     received = forward("anthropic", lambda: streamed(overloaded), lambda: streamed(whole))
-    assert received.text == named_events([start, {"type": "message_stop"}])
+    assert received.text == "".join(ServerEvent.of(one, one["type"]).raw for one in (start, {"type": "message_stop"}))
 
 
 @pytest.mark.parametrize(
@@ -182,5 +181,5 @@ def test_cost_comes_from_the_provider_then_the_row_then_the_list():
 
 def test_a_key_of_ones_own_at_openrouter_is_not_free():
     counts = {"prompt_tokens": 1, "cost": 0, "is_byok": True}
-    assert chat.usage(counts | {"cost_details": {"upstream_inference_cost": 0.25}}).cost_usd == 0.25
-    assert chat.usage(counts).cost_usd is None
+    assert WIRES["chat"].usage(counts | {"cost_details": {"upstream_inference_cost": 0.25}}).cost_usd == 0.25
+    assert WIRES["chat"].usage(counts).cost_usd is None

@@ -9,10 +9,9 @@ import pytest
 from harness import Model, Price
 from harness.contract.outcomes import RULES, Rule
 from harness.errors import UsageError
-from harness.gateway.controls.control import Control, idle
-from harness.gateway.model.grants import Granted
-from harness.gateway.model.providers import PROVIDERS, MissingVariable, endpoint_for, header_secrets
-from harness.gateway.model.rewrite import minimal_request
+from harness.gateway.model.control import Control, idle
+from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.model.sign_in import MissingVariable, endpoint_for, header_secrets
 from tests.gateway.wire import answer, ask, error, forward, forwarder, in_turn, run
 
 BODY = {"model": "m", "messages": [{"role": "user", "content": "Secret plan"}], "tools": [], "stream": True}
@@ -65,10 +64,14 @@ def test_a_probe_that_meets_an_outage_blames_nobody():
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai", "gemini", "mistral"])
 def test_the_probe_is_a_valid_request_on_every_wire(provider):
-    wire = PROVIDERS[provider].wire.name
-    body = {"model": "m", "max_tokens": 9, "tools": ["not a tool"], "system": 1, "systemInstruction": 1}
-    probe = minimal_request(wire, Granted("tested", "/", "/", {}, body))
-    assert Control(provider, idle)(httpx.Request("POST", "http://mock", json=probe.body)).status_code == 200
+    body = {
+        "model": "m",
+        "max_tokens": 9,
+        "tools": ["not a tool"],
+        **dict.fromkeys(PROVIDERS[provider].wire.system_fields, 1),
+    }
+    probe = PROVIDERS[provider].wire.probe(body)
+    assert Control(provider, idle)(httpx.Request("POST", "http://mock", json=probe)).status_code == 200
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
-from harness.gateway.wires.agents import FOR_AGENTS
-from harness.suite.request_fields import is_costly, is_forbidden
+from harness.gateway.wires import WIRES
+from harness.suite.request_fields import is_costly
 from tests.gateway.wires.test_screen import IMAGES, SOUND, URL, refusal, screen
 
 ONE_HOUR = {"type": "ephemeral", "ttl": "1h"}
@@ -66,12 +66,12 @@ def test_vercels_path_header_and_tool_field_pass():
     ],
 )
 def test_every_field_of_an_sdks_request_is_decided(wire, fields, left_to_the_row):
-    unlisted = set(fields) - set(FOR_AGENTS[wire].shape)
-    assert {name for name in unlisted if not is_forbidden(name, wire) and not is_costly(name)} == left_to_the_row
+    unlisted = set(fields) - set(WIRES[wire].for_agents().shape)
+    assert {name for name in unlisted if not WIRES[wire].forbids(name) and not is_costly(name)} == left_to_the_row
 
 
 def test_every_tool_of_geminis_sdk_but_functions_is_forbidden():
-    allowed = [name for name in gemini_types.Tool.model_fields if not is_forbidden(f"tools.{name}", "gemini")]
+    allowed = [name for name in gemini_types.Tool.model_fields if not WIRES["gemini"].forbids(f"tools.{name}")]
     assert allowed == ["function_declarations"]
 
 
@@ -166,7 +166,7 @@ def test_an_unknown_field_is_the_cells_error_whatever_the_agent_does_next(tmp_pa
         async def answer(self, request, to, clock, record, budget):
             record(Exchange(role=request.role, target=request.target))
 
-    grant = Grant("tested", FOR_AGENTS["chat"], "m", Upstream())
+    grant = Grant("tested", WIRES["chat"].for_agents(), "m", Upstream())
     gateway = Gateway([grant], Clock(60), Budget(1), Redactor([]), tmp_path / "log")
     target, sound = SOUND["openrouter"]
 

@@ -8,7 +8,6 @@ from harness.contract.frames import MAX_REQUEST_BYTES, RequestHead
 from harness.contract.outcomes import Fault
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.wires.agents import FOR_AGENTS
 
 URL = "https://example.invalid/a"
 INLINE = "data:image/png;base64,AAAA"
@@ -25,7 +24,7 @@ def screen(provider, fields=None, *, target=None, method="POST", headers=None, d
     path, body = SOUND[provider]
     data = data or json.dumps(body | (fields or {})).encode()
     head = RequestHead(method=method, target=target or path, headers=headers or {}, length=len(data))
-    wire = FOR_AGENTS[PROVIDERS[provider].wire.name] if agent else PROVIDERS[provider].wire
+    wire = PROVIDERS[provider].wire.for_agents() if agent else PROVIDERS[provider].wire
     return Grant("tested", wire, "m", None, allow_fields=allow).screen(head, data)
 
 

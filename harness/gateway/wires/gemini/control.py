@@ -4,18 +4,16 @@ import base64
 import json
 from typing import Any
 
-from pydantic.alias_generators import to_camel
-
-from harness.gateway.controls.common import THOUGHT, ControlReply, digest, halves, require, require_valid_tool
-from harness.gateway.wires.wire import Json
+from harness.gateway.wires.controls import THOUGHT, ControlReply, digest, require, require_valid_tool
+from harness.gateway.wires.gemini.fields import either
+from harness.gateway.wires.shapes import Json
 from harness.suite.solving import Chat, Seen
 
 _FOREIGN_SIGNATURE = b"skip_thought_signature_validator"  # what Gemini documents for another model's call
 
 
 def read_request(body: Json, provider: str) -> Chat:
-    """Return the chat that a request holds, or raise `RejectedRequest` as Gemini would."""
-    system = _field(body, "system_instruction") or {}
+    system = either(body, "system_instruction") or {}
     chat = Chat(system=_read_parts(system.get("parts", [])).text, tools=_read_tools(body))
     unanswered: list[str] = []
     for content in body["contents"]:
@@ -40,8 +38,8 @@ def read_request(body: Json, provider: str) -> Chat:
 def _read_tools(body: Json) -> dict[str, Json]:
     tools = {}
     for tool in body.get("tools", ()):
-        for function in _field(tool, "function_declarations"):
-            schema = _field(function, "parameters_json_schema")
+        for function in either(tool, "function_declarations"):
+            schema = either(function, "parameters_json_schema")
             if schema is None:  # the older field takes its types in either case
                 schema = function.get("parameters") or {"type": "object"}
                 schema = schema | {"type": str(schema.get("type")).lower()}
@@ -51,8 +49,8 @@ def _read_tools(body: Json) -> dict[str, Json]:
 
 
 def _require_signature(parts: list[Json], first_call_name: str) -> None:
-    first_call = next(part for part in parts if _field(part, "function_call"))
-    signature = base64.urlsafe_b64decode(_field(first_call, "thought_signature") or "")
+    first_call = next(part for part in parts if either(part, "function_call"))
+    signature = base64.urlsafe_b64decode(either(first_call, "thought_signature") or "")
     is_signed = signature in (_FOREIGN_SIGNATURE, digest(first_call_name).encode())
     require(is_signed, "Function call is missing a thought_signature in functionCall parts.")
 
@@ -74,13 +72,8 @@ def _is_content_block(item: Any) -> bool:
     return isinstance(item, dict) and item.get("type") in ("text", "image")
 
 
-def _field(node: Json, name: str) -> Any:
-    """Return a field's value in either of its spellings, or `None`."""
-    return node.get(to_camel(name), node.get(name))
-
-
 def _fields(parts: list[Json], name: str) -> list[Json]:
-    return [_field(part, name) for part in parts if _field(part, name)]
+    return [either(part, name) for part in parts if either(part, name)]
 
 
 def _read_parts(parts: list[Json]) -> Seen:
@@ -89,27 +82,17 @@ def _read_parts(parts: list[Json]) -> Seen:
     return Seen(text, images)
 
 
-def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
-    """Return the chunks of a streamed reply: a thought, then the text or the calls."""
+def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
+    """Return a thought, then the text or the calls."""
     parts: list[Json] = [{"text": THOUGHT, "thought": True}]
-    parts += [{"text": half} for half in halves(reply.text) if half]
+    if reply.text:
+        parts.append({"text": reply.text})
     # Calls have no ids, and only the first is signed.
     for index, (name, arguments) in enumerate(reply.calls):
         parts.append({"functionCall": {"name": name, "args": arguments}})
         if index == 0:
             parts[-1]["thoughtSignature"] = base64.b64encode(digest(name).encode()).decode()
-    candidates: list[Json] = [{"content": {"role": "model", "parts": [part]}} for part in parts]
-    candidates.append({"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"})
     usage = {"promptTokenCount": reply.input_tokens, "candidatesTokenCount": reply.output_tokens}
     usage["totalTokenCount"] = reply.input_tokens + reply.output_tokens
-    return [{"candidates": [candidate], "usageMetadata": usage} for candidate in candidates]
-
-
-def join_events(events: list[Json]) -> Json:
-    """Return the whole reply that these chunks stream."""
-    *earlier, last = events
-    parts = []
-    for event in earlier:
-        parts += event["candidates"][0]["content"]["parts"]
-    last["candidates"][0]["content"]["parts"] = parts
-    return last
+    candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+    return {"candidates": [candidate], "usageMetadata": usage}

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from harness.gateway.controls.common import (
+from harness.gateway.wires.controls import (
     THOUGHT,
     ControlReply,
     digest,
@@ -13,12 +13,11 @@ from harness.gateway.controls.common import (
     require_array_items,
     require_valid_tool,
 )
-from harness.gateway.wires.wire import Json
+from harness.gateway.wires.shapes import Json
 from harness.suite.solving import Chat, Seen
 
 
 def read_request(body: Json, provider: str) -> Chat:
-    """Return the chat that a request holds, or raise `RejectedRequest` as OpenAI would."""
     items = _input_items(body)
     chat = Chat(system=body.get("instructions", ""))
     for tool in _offered_tools(body):
@@ -96,24 +95,19 @@ def _read_content(content: Any) -> Seen:
     return Seen(text, images)
 
 
-def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
-    """Return the events of a streamed reply: encrypted reasoning, then the message or the calls."""
+def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
+    """Return encrypted reasoning, then the message or the calls."""
     turn = digest(len(_input_items(body)))
-    items = _reply_items(reply, turn)
-    response: Json = {"id": f"resp_{turn}", "object": "response", "model": body["model"], "created_at": 0}
-    events: list[Json] = [{"type": "response.created", "response": response | {"status": "in_progress", "output": []}}]
-    for index, item in enumerate(items):
-        opening = {name: value for name, value in item.items() if name != "encrypted_content"}
-        events.append({"type": "response.output_item.added", "output_index": index, "item": opening})
-        events.append({"type": "response.output_item.done", "output_index": index, "item": item})
-    usage = {
-        "input_tokens": reply.input_tokens,
-        "output_tokens": reply.output_tokens,
-        "total_tokens": reply.input_tokens + reply.output_tokens,
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
+    return {
+        "id": f"resp_{turn}",
+        "object": "response",
+        "model": body["model"],
+        "created_at": 0,
+        "status": "completed",
+        "output": _reply_items(reply, turn),
+        "usage": usage | {"total_tokens": sum(usage.values())},
     }
-    whole = response | {"status": "completed", "output": items, "usage": usage}
-    events.append({"type": "response.completed", "response": whole})
-    return [event | {"sequence_number": number} for number, event in enumerate(events)]
 
 
 def _reply_items(reply: ControlReply, turn: str) -> list[Json]:
@@ -144,8 +138,3 @@ def _reply_items(reply: ControlReply, turn: str) -> list[Json]:
             }
         )
     return items
-
-
-def join_events(events: list[Json]) -> Json:
-    """Return the whole response, which the last event holds."""
-    return dict(events[-1]["response"])

@@ -6,10 +6,10 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
-from harness.gateway.wires.wire import Json
-from harness.suite.solving import ToolCall
+from harness.gateway.wires.shapes import Json
+from harness.suite.solving import Chat, ToolCall
 
 THOUGHT = "I will work from what is on the wire."
 CHARACTERS_PER_TOKEN = 4
@@ -35,6 +35,15 @@ class ControlReply:
     def output_tokens(self) -> int:
         """Count the reply's tokens from its length."""
         return len(self.text + json.dumps(self.calls)) // CHARACTERS_PER_TOKEN + 1
+
+
+class ControlFormat(Protocol):
+    """What each format's control.py has."""
+
+    def read_request(self, body: Json, provider: str) -> Chat:
+        """Return the chat that a request holds, or raise `RejectedRequest` as the provider would."""
+
+    def whole_reply(self, reply: ControlReply, body: Json, provider: str) -> Json: ...
 
 
 def require(condition: object, message: str, status: int = 400) -> None:
@@ -74,17 +83,6 @@ def digest(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def halves(text: str) -> tuple[str, str]:
-    """Split text in two, because real streams split text and arguments anywhere."""
-    middle = len(text) // 2
-    return text[:middle], text[middle:]
-
-
 def image_bytes(data_url: str) -> bytes:
     """Decode the image in a `data:` URL."""
     return base64.urlsafe_b64decode(data_url.rpartition(",")[2])
-
-
-def named_events(events: list[Json]) -> str:
-    """Write events as a stream in which each is named by its type."""
-    return "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)

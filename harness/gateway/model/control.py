@@ -5,14 +5,13 @@ import json
 import httpx
 
 from harness.contract.outcomes import Fault
-from harness.gateway.controls import anthropic, chat, gemini, responses
-from harness.gateway.controls.common import CHARACTERS_PER_TOKEN, ControlReply, RejectedRequest, named_events
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.wires.wire import Json
+from harness.gateway.wires.controls import CHARACTERS_PER_TOKEN, ControlReply, RejectedRequest
+from harness.gateway.wires.shapes import Json
+from harness.gateway.wires.streams import stream_of
 from harness.suite.guest import where_it_broke
 from harness.suite.solving import Calling, Chat, Solve
 
-_FORMATS = {"anthropic": anthropic, "chat": chat, "gemini": gemini, "responses": responses}
 _PROGRAM_PREFIX = "mcp__conch__"  # what Claude Code puts before the names of Conch's tools
 
 
@@ -26,24 +25,24 @@ class Control:
 
     def __init__(self, provider: str, solve: Solve) -> None:
         self._provider = provider
-        self._wire = PROVIDERS[provider].wire.name
+        self._wire = PROVIDERS[provider].wire
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
         """Answer one request as the provider would."""
-        wire_format = _FORMATS[self._wire]
         body = _without_nulls(json.loads(request.content))
         try:
-            received = wire_format.read_request(body, self._provider)
+            received = self._wire.control.read_request(body, self._provider)
         except RejectedRequest as error:
             return _error(error.status, str(error))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             return _error(400, f"The request is malformed: {type(error).__name__} {error}")
         reply = self._run_solution(received, len(request.content) // CHARACTERS_PER_TOKEN)
-        events = wire_format.reply_events(reply, body, self._provider)
-        if body.get("stream") or ":streamGenerateContent" in request.url.path:
-            return httpx.Response(200, headers={"content-type": "text/event-stream"}, text=self._as_stream(events))
-        return httpx.Response(200, json=wire_format.join_events(events))
+        whole = self._wire.control.whole_reply(reply, body, self._provider)
+        if not self._wire.wants_stream(request.url.path, body):
+            return httpx.Response(200, json=whole)
+        stream = "".join(event.raw for event in stream_of(self._wire, whole))
+        return httpx.Response(200, headers={"content-type": "text/event-stream"}, text=stream)
 
     def _run_solution(self, received: Chat, input_tokens: int) -> ControlReply:
         offered_names = {name.removeprefix(_PROGRAM_PREFIX): name for name in received.tools}
@@ -57,13 +56,6 @@ class Control:
             raise
         except Exception as error:  # like a model, it says that it is lost, and the check fails it
             return ControlReply(f"I am stuck at {where_it_broke(error, self._solve)}", [], input_tokens)
-
-    def _as_stream(self, events: list[Json]) -> str:
-        if self._wire == "gemini":
-            return "".join(f"data: {json.dumps(event)}\r\n\r\n" for event in events)
-        if self._wire == "chat":
-            return "".join(f"data: {json.dumps(event)}\n\n" for event in events) + "data: [DONE]\n\n"
-        return named_events(events)
 
 
 def _without_nulls(body: Json) -> Json:

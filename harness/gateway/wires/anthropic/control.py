@@ -1,25 +1,22 @@
 """Lets a control speak Anthropic Messages."""
 
 import base64
-import json
 import re
 from typing import Any
 
-from harness.gateway.controls.common import (
+from harness.gateway.wires.controls import (
     THOUGHT,
     ControlReply,
     digest,
-    halves,
     require,
     require_valid_tool,
     subschemas,
 )
-from harness.gateway.wires.wire import Json
+from harness.gateway.wires.shapes import Json
 from harness.suite.solving import Chat, Seen
 
 
 def read_request(body: Json, provider: str) -> Chat:
-    """Return the chat that a request holds, or raise `RejectedRequest` as Anthropic would."""
     require("max_tokens" in body, "max_tokens: Field required")
     cache_marks = sum("cache_control" in node for node in subschemas(body))
     require(cache_marks <= 4, "At most 4 blocks may have cache_control.")
@@ -73,61 +70,21 @@ def _read_content(content: Any) -> Seen:
     return Seen(text, images)
 
 
-def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
-    """Return the events of a streamed reply: signed thinking, then the text or the calls."""
-    message = {
+def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
+    """Return signed thinking, then the text or the calls."""
+    position = len(body["messages"])
+    content: list[Json] = [{"type": "thinking", "thinking": THOUGHT, "signature": _signature(body, position)}]
+    if reply.text:
+        content.append({"type": "text", "text": reply.text})
+    for index, (name, arguments) in enumerate(reply.calls):
+        content.append({"type": "tool_use", "id": f"toolu_{digest(position, index)}", "name": name, "input": arguments})
+    return {
         "id": f"msg_{digest(body)}",
         "type": "message",
         "role": "assistant",
         "model": body["model"],
-        "content": [],
-        "stop_reason": None,
-        "usage": {"input_tokens": reply.input_tokens, "output_tokens": 1},
+        "content": content,
+        "stop_reason": "tool_use" if reply.calls else "end_turn",
+        "stop_sequence": None,
+        "usage": {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens},
     }
-    events: list[Json] = [{"type": "message_start", "message": message}]
-    for index, (empty_block, deltas) in enumerate(_reply_blocks(reply, body)):
-        events.append({"type": "content_block_start", "index": index, "content_block": empty_block})
-        events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
-        events.append({"type": "content_block_stop", "index": index})
-    stop = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
-    events.append({"type": "message_delta", "delta": stop, "usage": {"output_tokens": reply.output_tokens}})
-    events.append({"type": "message_stop"})
-    return events
-
-
-def _reply_blocks(reply: ControlReply, body: Json) -> list[tuple[Json, list[Json]]]:
-    """Return each block of the reply as it starts, with the deltas that fill it."""
-    position = len(body["messages"])
-    deltas: list[Json] = [
-        {"type": "thinking_delta", "thinking": THOUGHT},
-        {"type": "signature_delta", "signature": _signature(body, position)},
-    ]
-    blocks: list[tuple[Json, list[Json]]] = [({"type": "thinking", "thinking": "", "signature": ""}, deltas)]
-    if reply.text:
-        deltas = [{"type": "text_delta", "text": half} for half in halves(reply.text)]
-        blocks.append(({"type": "text", "text": ""}, deltas))
-    for index, (name, arguments) in enumerate(reply.calls):
-        deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves(json.dumps(arguments))]
-        blocks.append(
-            ({"type": "tool_use", "id": f"toolu_{digest(position, index)}", "name": name, "input": {}}, deltas)
-        )
-    return blocks
-
-
-def join_events(events: list[Json]) -> Json:
-    """Return the whole message that these events stream."""
-    message: Json = events[0]["message"]
-    for event in events:
-        if event["type"] == "content_block_start":
-            message["content"].append(event["content_block"])
-        elif event["type"] == "content_block_delta":
-            block = message["content"][-1]
-            for name, text in event["delta"].items():
-                if name != "type":
-                    block[name] = block.get(name, "") + text
-        elif event["type"] == "message_delta":
-            message |= event["delta"]
-            message["usage"] |= event["usage"]
-    for call in _of_type(message["content"], "tool_use"):
-        call["input"] = json.loads(call.pop("partial_json"))
-    return message

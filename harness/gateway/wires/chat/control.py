@@ -4,26 +4,24 @@ import json
 import re
 from typing import Any
 
-from harness.gateway.controls.common import (
+from harness.gateway.wires.controls import (
     THOUGHT,
     ControlReply,
     digest,
-    halves,
     image_bytes,
     require,
     require_array_items,
     require_valid_tool,
     subschemas,
 )
-from harness.gateway.wires.wire import Json
+from harness.gateway.wires.shapes import Json
 from harness.suite.solving import Chat, Seen
 
 _OWN_ID_PREFIX = "R"  # of the control's own calls; Conch gives other models' calls hexadecimal ids
-_REASONING_DETAIL = {"type": "reasoning.text", "index": 0}
+_SIGNED_REASONING = {"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": digest(THOUGHT)}
 
 
 def read_request(body: Json, provider: str) -> Chat:
-    """Return the chat that a request holds, or raise `RejectedRequest` as the provider would."""
     if provider == "mistral":
         require("stream_options" not in body, "stream_options: Extra inputs are not permitted", 422)
     chat = Chat(tools=_read_tools(body, provider))
@@ -81,8 +79,8 @@ def _read_call_ids(message: Json, provider: str) -> list[str]:
     # OpenRouter also takes reasoning back as plain text, which is how LiteLLM sends it.
     is_plain = "reasoning_details" not in message and message.get("reasoning_content") == THOUGHT
     if provider == "openrouter" and is_own and not is_plain:
-        signed = [_REASONING_DETAIL | {"text": THOUGHT, "signature": digest(THOUGHT)}]
-        require(message.get("reasoning_details") == signed, "The `reasoning_details` must be passed back unchanged.")
+        is_unchanged = message.get("reasoning_details") == [_SIGNED_REASONING]
+        require(is_unchanged, "The `reasoning_details` must be passed back unchanged.")
     return ids
 
 
@@ -94,58 +92,23 @@ def _read_content(content: Any) -> Seen:
     return Seen(text, images)
 
 
-def reply_events(reply: ControlReply, body: Json, provider: str) -> list[Json]:
-    """Return the chunks of a streamed reply: reasoning, then the text or the calls, then the usage if it is due."""
-    deltas: list[Json] = [{"role": "assistant", "content": ""}, *_reasoning_deltas(provider)]
-    deltas += [{"content": half} for half in halves(reply.text) if half]
+def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
+    """Return reasoning as the provider spells it, the text or the calls, and the usage if it is due."""
+    message: Json = {"role": "assistant", "content": reply.text}
+    if provider != "mistral":
+        message["reasoning_content" if provider == "deepseek" else "reasoning"] = THOUGHT
+    elif body.get("stream"):
+        message["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}, reply.text]
+    if provider == "openrouter":
+        message["reasoning_details"] = [_SIGNED_REASONING]
     id_length = 8 if provider == "mistral" else 20
     for index, (name, arguments) in enumerate(reply.calls):
-        first, rest = halves(json.dumps(arguments))
         call_id = _OWN_ID_PREFIX + digest(len(body["messages"]), index)[:id_length]
-        opening = {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": first}}
-        deltas.append({"tool_calls": [opening]})
-        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": rest}}]})
-    chunks: list[Json] = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
-    chunks.append({"choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if reply.calls else "stop"}]})
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        message.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+    choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if reply.calls else "stop"}
+    completion: Json = {"id": "chatcmpl-control", "object": "chat.completion", "created": 0, "model": body["model"]}
     if provider == "mistral" or not body.get("stream") or body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": reply.input_tokens, "completion_tokens": reply.output_tokens}
-        chunks.append({"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}})
-    head = {"id": "chatcmpl-control", "object": "chat.completion.chunk", "created": 0, "model": body["model"]}
-    return [head | chunk for chunk in chunks]
-
-
-def _reasoning_deltas(provider: str) -> list[Json]:
-    if provider == "mistral":
-        return [{"content": [{"type": "thinking", "thinking": [{"type": "text", "text": THOUGHT}]}]}]
-    if provider == "openrouter":
-        deltas: list[Json] = []
-        for half in halves(THOUGHT):
-            deltas.append({"reasoning": half, "reasoning_details": [_REASONING_DETAIL | {"text": half}]})
-        return [*deltas, {"reasoning_details": [_REASONING_DETAIL | {"signature": digest(THOUGHT)}]}]
-    field = "reasoning_content" if provider == "deepseek" else "reasoning"
-    return [{field: half} for half in halves(THOUGHT)]
-
-
-def join_events(events: list[Json]) -> Json:
-    """Return the whole completion that these chunks stream."""
-    message: Json = {"role": "assistant", "content": ""}
-    finish_reason = None
-    for event in events:
-        for choice in event["choices"]:
-            _apply_delta(message, choice["delta"])
-            finish_reason = choice["finish_reason"]
-    whole_choice = {"index": 0, "message": message, "finish_reason": finish_reason}
-    return events[-1] | {"object": "chat.completion", "choices": [whole_choice]}
-
-
-def _apply_delta(message: Json, delta: Json) -> None:
-    for name in ("content", "reasoning", "reasoning_content"):
-        if isinstance(delta.get(name), str):
-            message[name] = message.get(name, "") + delta[name]
-    for detail in delta.get("reasoning_details", ()):
-        message["reasoning_details"] = [detail | {"text": message["reasoning"]}]
-    for piece in delta.get("tool_calls", ()):
-        if "id" in piece:
-            message.setdefault("tool_calls", []).append({name: piece[name] for name in ("id", "type", "function")})
-        else:
-            message["tool_calls"][-1]["function"]["arguments"] += piece["function"]["arguments"]
+        completion["usage"] = usage | {"total_tokens": sum(usage.values())}
+    return completion | {"choices": [choice]}

@@ -1,0 +1,162 @@
+"""The ways to sign in to a provider. Each is a subclass of `Endpoint` with a line in `SIGN_INS`.
+
+A provider's table in conch/providers.toml names its way in `sign_in`.
+"""
+
+import re
+from collections.abc import Generator, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import httpx
+
+from harness.errors import UsageError
+from harness.gateway.model.providers import PROVIDERS, Provider
+from harness.suite.model import Model
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}")
+_SECRET_LENGTH = 20  # a shorter header that is written out may be a word, which must stay in a model's answer
+
+
+class MissingVariable(Exception):
+    """Says that a row needs a variable that is not set, so that it cannot be run."""
+
+
+@dataclass(frozen=True)
+class Endpoint(httpx.Auth):
+    """Says where a row's requests go, and signs each with an API key.
+
+    Every request to a provider passes through `auth_flow` last, so a subclass can also route it or refresh a token.
+    """
+
+    provider: Provider
+    url: str
+    key: str = field(repr=False)  # empty when there is none
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)  # with names in lower case
+
+    @classmethod
+    def find(cls, provider: Provider, variables: Mapping[str, str]) -> Self:
+        """Read the address and the credentials. Raises `UsageError`, which quotes neither, if one cannot be used."""
+        key = variables.get(provider.key_variable, "").strip()
+        if not re.fullmatch(r"[!-~]*", key):
+            problem = "has a space, a line break or a non-ASCII character"
+            raise UsageError(f"{provider.key_variable} {problem}. Paste it again.")
+        return cls(provider, cls.address(provider, variables), key)
+
+    @classmethod
+    def address(cls, provider: Provider, variables: Mapping[str, str]) -> str:
+        return variables.get(provider.url_variable, "").strip().rstrip("/") or provider.default_url
+
+    @property
+    def missing(self) -> str | None:
+        """Return why it cannot sign in, if it cannot."""
+        return f"{self.provider.key_variable} is not set." if self.provider.key_variable and not self.key else None
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        if self.key:
+            name = self.provider.wire.key_header
+            request.headers[name] = f"Bearer {self.key}" if name == "authorization" else self.key
+        request.headers.update(self.headers)  # a row's own may replace the key's
+        if request.url.userinfo:
+            yield from httpx.BasicAuth(request.url.username, request.url.password).auth_flow(request)
+        else:
+            yield request
+
+
+class Ollama(Endpoint):
+    """Takes no key, and an address from which the scheme, the host or the port may be left out."""
+
+    @classmethod
+    def find(cls, provider: Provider, variables: Mapping[str, str]) -> Self:
+        return cls(provider, cls.address(provider, variables), "")
+
+    @classmethod
+    def address(cls, provider: Provider, variables: Mapping[str, str]) -> str:
+        host = super().address(provider, variables).removesuffix("/v1")
+        if "://" in host:
+            return f"{host}/v1"
+        host = "127.0.0.1" + host if host.startswith(":") else host
+        return f"http://{host}/v1" if re.search(r":\d+$", host) else f"http://{host}:11434/v1"
+
+    @property
+    def missing(self) -> str | None:
+        return None
+
+
+SIGN_INS: dict[str, type[Endpoint]] = {"key": Endpoint, "ollama": Ollama}
+
+
+def endpoint_for(row: Model, environment: Mapping[str, str]) -> Endpoint:
+    """Return a row's endpoint. A row with its own server is sent the key that it names, never the provider's.
+
+    Raises `MissingVariable`, and `UsageError` for a value that cannot be used.
+    """
+    provider = PROVIDERS[row.provider]
+    if row.base_url:
+        provider = replace(provider, key_variable=row.key_variable or "", url_variable=f"the base_url of {row.name}")
+        environment = {**environment, provider.url_variable: row.base_url}
+    endpoint = endpoint_of(provider, environment)
+    headers = {}
+    for name, variable in provider.header_variables.items():
+        if not row.base_url and environment.get(variable, "").strip():
+            headers[name] = _header_variable(variable, environment)
+    for name, template in row.headers.items():
+        headers[name.lower()] = _header_value(row, name, template, environment)
+    return replace(endpoint, headers=headers)
+
+
+def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:
+    endpoint = SIGN_INS[provider.sign_in].find(provider, environment)
+    try:
+        parsed = httpx.URL(endpoint.url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise UsageError(f"{provider.url_variable} is not a URL. Write it as in {provider.default_url}")
+    return endpoint
+
+
+def real_keys(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+    """Return the value of every provider's key variable, and of those that the rows name."""
+    variables = [provider.key_variable for provider in PROVIDERS.values() if not provider.local]
+    variables += [row.key_variable for row in rows if row.key_variable]
+    return [environment.get(name, "").strip() for name in variables]
+
+
+def provider_urls(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+    """Return every provider's own address, any that the environment gives it, and those that the rows name."""
+    urls = [row.base_url for row in rows if row.base_url]
+    for provider in PROVIDERS.values():
+        if environment.get(provider.url_variable, "").strip():
+            urls.append(SIGN_INS[provider.sign_in].address(provider, environment))
+        # Any other default on this computer is only a guess at a port, which a user's own API may well have.
+        if provider.local or provider.default_url.startswith("https:"):
+            urls.append(provider.default_url)
+    return urls
+
+
+def header_secrets(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+    """Return what the rows' headers hold that may be a key: each variable's value, and any long word."""
+    secrets = []
+    for row in rows:
+        for template in row.headers.values():
+            secrets += [environment.get(variable, "").strip() for variable in _VARIABLE.findall(template)]
+            words = _VARIABLE.sub(" ", template).split()
+            secrets += [word for word in words if len(word) >= _SECRET_LENGTH]
+    return secrets
+
+
+def _header_value(row: Model, name: str, template: str, environment: Mapping[str, str]) -> str:
+    if "${" in _VARIABLE.sub("", template):
+        raise UsageError(f"The header {name} of {row.name} has a malformed variable. Write it as in ${{MY_TOKEN}}.")
+    for variable in _VARIABLE.findall(template):
+        if not environment.get(variable, "").strip():
+            raise MissingVariable(f"{variable} is not set, and the header {name} needs it.")
+    return _VARIABLE.sub(lambda match: _header_variable(match[1], environment), template).strip()
+
+
+def _header_variable(variable: str, environment: Mapping[str, str]) -> str:
+    value = environment[variable].strip()
+    if not re.fullmatch(r"[\t -~]*", value):
+        raise UsageError(f"{variable} goes in a header, and has a line break or a non-ASCII character. Paste it again.")
+    return value
