@@ -95,7 +95,7 @@ def store_events(output, run, cell, events):
     return folder
 
 
-def store_requests(folder, *bodies, target="/v1/chat/completions", **fields):
+def store_requests(folder, *bodies, target="/v1/messages", **fields):
     for body in bodies:
         append_line(folder / EXCHANGES, Exchange(target=target, request=body, **fields))
 

@@ -7,6 +7,7 @@ import pytest
 from harness.contract.events import Event
 from harness.contract.exchange import EXCHANGES
 from harness.contract.workspace import WORKSPACE_RESULT
+from harness.gateway.wires import WIRES
 from harness.report.publish import write_reports
 from harness.report.transcript import print_transcript, read_transcript
 from tests.runs import HOSTILE, night, printed, store_events, store_requests
@@ -36,10 +37,11 @@ def texts(folder):
 
 @pytest.mark.parametrize("wire", REQUESTS)
 def test_the_prompt_the_tools_and_the_settings_are_read_from_each_wire(tmp_path, wire):
-    store_requests(tmp_path, REQUESTS[wire] | {"temperature": 0.25}, target="/the/path")
+    target = WIRES[wire.partition(",")[0]].targets[0].format(model="m")
+    store_requests(tmp_path, REQUESTS[wire] | {"temperature": 0.25}, target=target)
     shown = texts(tmp_path)
     assert shown["System prompt, as sent"] == PROMPT and json.dumps(TOOL) in shown["Tools, as sent"]
-    assert shown["Settings, as sent"] == "POST /the/path\ntemperature: 0.25"
+    assert shown["Settings, as sent"] == f"POST {target}\ntemperature: 0.25"
 
 
 def test_a_part_is_shown_again_only_when_it_changes_and_a_helpers_is_named(tmp_path):

@@ -72,7 +72,7 @@ def odd_usage(served, change):
         event = ServerEvent.parse(raw)
         if isinstance(event.data, dict):
             for holder in (event.data, event.data.get("message") or {}, event.data.get("response") or {}):
-                for name in {"usage", "usageMetadata"} & holder.keys():
+                for name in filter(holder.get, ("usage", "usageMetadata")):
                     change(holder, name)
             event.rewrite()
             served.events[index] = event.raw

@@ -13,6 +13,7 @@ from openai.types.responses import response_create_params
 from harness import Model
 from harness.contract.exchange import Exchange
 from harness.contract.frames import RequestHead
+from harness.errors import UsageError
 from harness.gateway.clock import Clock
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.grants import Grant
@@ -21,6 +22,8 @@ from harness.gateway.redact import Redactor
 from harness.gateway.wires import WIRES
 from harness.suite.request_fields import is_costly
 from tests.gateway.wires.test_screen import IMAGES, SOUND, URL, refusal, screen
+from tests.in_process import LOCKER, run_in_process
+from tests.support import write_suite
 
 ONE_HOUR = {"type": "ephemeral", "ttl": "1h"}
 IMAGE_RESULT = {"functionResponse": {"name": "f", "response": {"return_value": [1]}, "parts": [IMAGES["gemini"]]}}
@@ -146,13 +149,18 @@ def test_an_unknown_or_admitted_field_hides_no_forbidden_one(fields, allow):
         ("openrouter", "models"),
         ("openrouter", "Web_Search_Options"),
         ("gemini", "tools.googleSearch"),
-        ("gemini", "tools.aNewOne"),
         ("gemini", "contents.parts.fileData"),
     ],
 )
 def test_a_row_cannot_admit_a_field_that_reaches_the_network(provider, path):
     with pytest.raises(ValueError, match=f"{path}', which can make the provider reach the network"):
         Model("a", provider, ["m"], allow_fields=[path])
+
+
+def test_nor_one_that_does_so_only_in_its_format(tmp_path):
+    suite = write_suite(tmp_path, 'Model("a", "gemini", ["m"], allow_fields=["tools.aNewOne"])', {"locker": LOCKER})
+    with pytest.raises(UsageError, match=r"models\.py:\d.*'tools\.aNewOne', which can make the provider reach"):
+        run_in_process(tmp_path / "out", suite=suite, models=("a",))
 
 
 def test_a_stored_spec_cannot_admit_one_either():

@@ -215,8 +215,8 @@ def test_a_body_past_the_limits(provider):
 
 
 @pytest.mark.parametrize("version", ["v1", "v1beta"])
-def test_gemini_is_asked_on_v1beta_whichever_version_the_cell_names(version):
-    assert screen("gemini", target=f"/{version}/models/m:generateContent").path == GEMINI_PATH
+def test_gemini_is_asked_on_v1beta_whichever_version_an_agent_names(version):
+    assert screen("gemini", agent=True, target=f"/{version}/models/m:generateContent").path == GEMINI_PATH
 
 
 @pytest.mark.parametrize(
