@@ -11,7 +11,7 @@ from harness.analysis.rates import MIN_ITEMS, ItemScores, describe, difference, 
 from harness.analysis.regressions.history import by_model, is_whole
 from harness.analysis.rules import Rules
 from harness.contract.results import COMPLETION, Better, Run
-from harness.contract.review import RateChange, RateVerdict, Review
+from harness.contract.review import RateChange, RateConclusion, Review
 
 MAX_EARLIER = 20  # runs that are read
 RUNS_TO_SUGGEST = 3  # a threshold
@@ -59,13 +59,12 @@ def _rate_changes(run: Run, baseline: Run) -> Iterator[RateChange]:
                 continue
             before = {item: before[item] for item in shared}
             after = {item: after[item] for item in shared}
-            verdict, detail = _judge_change(before, after, better)
-            yield RateChange(
-                model=model, rate=rate, verdict=verdict, detail=detail, before=describe(before), after=describe(after)
-            )
+            conclusion, detail = _conclude(before, after, better)
+            old, new = describe(before), describe(after)
+            yield RateChange(model=model, rate=rate, verdict=conclusion, detail=detail, before=old, after=new)
 
 
-def _judge_change(before: ItemScores, after: ItemScores, better: Better) -> tuple[RateVerdict, str]:
+def _conclude(before: ItemScores, after: ItemScores, better: Better) -> tuple[RateConclusion, str]:
     change, noise = difference(before, after)
     points, items = f"{change * 100:+.0f} points", plural(len(before), "item")
     if noise is None:

@@ -9,7 +9,7 @@ from harness.analysis.formatting import percent_within
 from harness.analysis.stats import Tally, Z, wilson
 from harness.contract.results import Cell, Score
 
-MIN_ITEMS = 5  # for a verdict on a difference
+MIN_ITEMS = 5  # for a conclusion on a difference
 
 ItemScores = Mapping[str, Score]  # by the item's id
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from harness.analysis.regressions.history import by_model
 from harness.contract.results import COMPLETION, Better, Cell, ModelInfo, Run
-from harness.contract.review import FlippedCase, PairedDifference, Unit, VariantComparison, VariantVerdict
+from harness.contract.review import FlippedCase, PairedDifference, Unit, VariantComparison, VariantConclusion
 
 BASE = "base"
 STANDARD_ERRORS = 2.0  # a little over 1.96, so that the approximation stays within 5%
@@ -155,10 +155,10 @@ def _difference(pairs: Sequence[CellPair], measure: Measure) -> PairedDifference
     is_rate = measure.unit == "rate"
     mean, low, high = mean_difference(changes, is_rate=is_rate)
     base, variant = fmean(base_means), fmean(variant_means)
-    verdict: VariantVerdict = "cannot tell"
+    conclusion: VariantConclusion = "cannot tell"
     more_cases = detectable = None
     if low > 0 or high < 0:
-        verdict = "better" if (mean > 0) == (measure.better == "higher") else "worse"
+        conclusion = "better" if (mean > 0) == (measure.better == "higher") else "worse"
     elif is_rate or any(changes):
         scale = 1 if is_rate else max(base, variant)
         more_cases, detectable = _cases_to_tell(changes, max(abs(mean), SMALL_DIFFERENCE * scale))
@@ -171,7 +171,7 @@ def _difference(pairs: Sequence[CellPair], measure: Measure) -> PairedDifference
         change=mean,
         low=low,
         high=high,
-        verdict=verdict,
+        verdict=conclusion,
         more_cases=more_cases,
         detectable=detectable,
         estimated=measure is COST and any(pair.base.cost_estimated or pair.variant.cost_estimated for pair in pairs),

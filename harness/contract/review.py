@@ -4,13 +4,14 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+# These three are stored in fields named `verdict`, a word that is otherwise for cells alone.
 # steady: every trial passed.  failing: it has no pass on record.  The rest are explained in docs/regressions.md.
-Verdict = Literal["steady", "failing", "regression", "accepted", "unconfirmed", "flaky", "fixed"]
+Health = Literal["steady", "failing", "regression", "accepted", "unconfirmed", "flaky", "fixed"]
 # The most urgent first. `open` is a confirmed regression that this run did not measure.
 FindingKind = Literal["regression", "open", "costlier", "slower", "fixed", "unconfirmed", "flaky", "accepted"]
 FINDING_KINDS = get_args(FindingKind)
-RateVerdict = Literal["better", "worse", "noise", "unknown"]
-VariantVerdict = Literal["better", "worse", "cannot tell"]
+RateConclusion = Literal["better", "worse", "noise", "unknown"]
+VariantConclusion = Literal["better", "worse", "cannot tell"]
 GateState = Literal["passed", "failed", "not enforced"]
 Unit = Literal["rate", "usd", "steps"]
 EVERY = "*"  # in place of a model or a task, where a fall is pooled over them all
@@ -26,7 +27,7 @@ class HistoryEntry(BaseModel):
 
     run: str
     marks: str = Field(pattern="^[PFpf]+$", description="P or F for each measured trial, then p or f for each rerun.")
-    verdict: Verdict
+    verdict: Health
     seed: int | None = Field(default=None, description="The run's. Older versions did not note it.")
     passed_trials: list[int] = Field(default=[], description="The trials whose values passed, with that seed.")
     fall: str | None = Field(
@@ -94,7 +95,7 @@ class RateChange(BaseModel):
 
     model: str
     rate: str
-    verdict: RateVerdict
+    verdict: RateConclusion
     before: str
     after: str
     detail: str
@@ -111,7 +112,7 @@ class PairedDifference(BaseModel):
     change: float = Field(description="The variant's figure less the base's.")
     low: float = Field(description="The lower end of the change's 95% interval.")
     high: float
-    verdict: VariantVerdict
+    verdict: VariantConclusion
     more_cases: int | None = Field(default=None, description="About how many more would show `detectable`.")
     detectable: float | None = None
     estimated: bool = Field(default=False, description="Some of the costs are estimates.")
@@ -170,7 +171,7 @@ class Review(BaseModel):
 
     @property
     def shifts(self) -> list[RateChange]:
-        """Return `rate_changes` under its stored name, which programs written for the first release use."""
+        """Return `rate_changes` under its stored name, which the manual shows."""
         return self.rate_changes
 
     @property

@@ -5,8 +5,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.analysis.regressions import pools
+from harness.analysis.regressions.pairs import REGRESSED, Diagnosis, Pair, count_reruns, diagnose, past_of
 from harness.analysis.regressions.pools import Member, Pool, Scope, recovery_of, scopes_of, suspect_pools
-from harness.analysis.regressions.verdicts import REGRESSED, Judgement, Pair, count_reruns, judge, past_of
 from harness.contract.review import PooledFall, Track
 
 
@@ -40,7 +40,7 @@ class StandingFalls:
 class Assessment(NamedTuple):
     """Holds what a run's marks say so far."""
 
-    judgements: dict[Pair, Judgement]
+    diagnoses: dict[Pair, Diagnosis]
     fallen: list[Pool]  # the pools that this run confirms
     recovered: set[int]  # the places of the standing falls that it ends
     to_rerun: list[Pair]
@@ -54,13 +54,13 @@ class Assessor:
         self._falls = falls
         self._controls = controls
         self._standing = StandingFalls(falls, controls)
-        self._weighed: dict[Pair, tuple[Member, Judgement]] = {}
+        self._weighed: dict[Pair, tuple[Member, Diagnosis]] = {}
 
     def assess(self, marks: Mapping[Pair, str]) -> Assessment:
-        """Judge every measured pair and every pool, and say which pairs need one more cell."""
-        judgements, members = {}, {}
+        """Diagnose every measured pair and every pool, and say which pairs need one more cell."""
+        diagnoses, members = {}, {}
         for pair, own_marks in marks.items():
-            member, judgements[pair] = self._weigh(pair, own_marks)
+            member, diagnoses[pair] = self._weigh(pair, own_marks)
             if member.past.well.measured and member.past.last not in REGRESSED and pair[0] not in self._controls:
                 members[pair] = member
         fallen, explained, in_doubt = [], set[Pair](), set[Pair]()
@@ -78,17 +78,17 @@ class Assessor:
             elif evidence > 1:
                 in_doubt.update(pairs)
         to_rerun = []
-        for pair, judgement in judgements.items():
+        for pair, diagnosis in diagnoses.items():
             for_its_pool = pair in in_doubt and count_reruns(marks[pair]) < pools.MAX_ROUNDS
-            if for_its_pool or (judgement.wants_rerun and pair not in explained):
+            if for_its_pool or (diagnosis.wants_rerun and pair not in explained):
                 to_rerun.append(pair)
-        return Assessment(judgements, fallen, recovered, to_rerun)
+        return Assessment(diagnoses, fallen, recovered, to_rerun)
 
-    def _weigh(self, pair: Pair, marks: str) -> tuple[Member, Judgement]:
+    def _weigh(self, pair: Pair, marks: str) -> tuple[Member, Diagnosis]:
         known = self._weighed.get(pair)
         if known is None or known[0].marks != marks:
             past = known[0].past if known else past_of(self._tracks.get(pair), self._standing.level(pair))
-            known = self._weighed[pair] = Member.of(past, marks), judge(past, marks)
+            known = self._weighed[pair] = Member.of(past, marks), diagnose(past, marks)
         return known
 
     def _measured_in_falls(self, measured: Iterable[Pair]) -> dict[int, list[Pair]]:

@@ -15,7 +15,7 @@ from harness.analysis.regressions.history import (
     marks_by_pair,
     spelt_as_in,
 )
-from harness.analysis.regressions.verdicts import ENOUGH_HISTORY, REGRESSED, Judgement, count, count_reruns
+from harness.analysis.regressions.pairs import ENOUGH_HISTORY, REGRESSED, Diagnosis, count, count_reruns
 from harness.analysis.rules import Rules
 from harness.contract.results import Run
 from harness.contract.review import EVERY, EVERY_MODEL, EVERY_TASK, FINDING_KINDS, Change, Finding, Review, Track
@@ -27,7 +27,7 @@ GET_HISTORY = f"One run with --trials {ENOUGH_HISTORY} gives it."
 
 
 def review_tasks(run: Run, baseline: Run | None, rules: Rules) -> Review:
-    """Judge each model and task against its history, and return the findings with the history to hand on."""
+    """Diagnose each model and task against its history, and return the findings with the history to hand on."""
     before = history_before(run, baseline)
     accepted = spelt_as_in(run, rules.accepted)
     after, assessment = add_run(before, run, accepted)
@@ -61,39 +61,39 @@ def _findings(
     """Report each pair on its own, but for what a pooled fall already says of it."""
     controls = run.controls
     for pair, track in after.items():
-        verdict, judgement = track.history[-1].verdict, assessment.judgements.get(pair)
-        if judgement is None:
-            if verdict in REGRESSED and pair not in accepted and not pooled.explains(pair):
+        health, diagnosis = track.history[-1].verdict, assessment.diagnoses.get(pair)
+        if diagnosis is None:
+            if health in REGRESSED and pair not in accepted and not pooled.explains(pair):
                 detail = f"Confirmed in run {track.since}, and not measured in this one."
                 yield Finding(kind="open", model=track.model, task=track.task, detail=detail)
             continue
-        if verdict not in ("steady", "failing") and not pooled.explains(pair):
-            detail = _explain(judgement, track, run.id)
-            if verdict == "accepted":
+        if health not in ("steady", "failing") and not pooled.explains(pair):
+            detail = _explain(diagnosis, track, run.id)
+            if health == "accepted":
                 detail += f" Accepted: {accepted[pair]}"
-            yield Finding(kind=verdict, model=track.model, task=track.task, detail=detail)
+            yield Finding(kind=health, model=track.model, task=track.task, detail=detail)
         if pair in before and track.model not in controls:  # a control's time is the machine's
             yield from _growth_findings(before[pair], track)
 
 
-def _explain(judgement: Judgement, track: Track, run_id: str) -> str:
-    verdict, before, now = judgement.verdict, judgement.before, judgement.now
+def _explain(diagnosis: Diagnosis, track: Track, run_id: str) -> str:
+    health, before, now = diagnosis.health, diagnosis.before, diagnosis.now
     text = f"Passed {now}"
-    if judgement.runs_back:
-        text += f" in its last {judgement.runs_back + 1} runs"
+    if diagnosis.runs_back:
+        text += f" in its last {diagnosis.runs_back + 1} runs"
     if reruns := count_reruns(track.history[-1].marks):
         text += f" ({plural(reruns, 'rerun')})"
-    if verdict == "fixed":
+    if health == "fixed":
         return f"{text}, after missing in run {track.history[-2].run}."
     if before.measured:
         text += f", against {before} before"
-    if verdict == "regression" and track.since != run_id:
+    if health == "regression" and track.since != run_id:
         return f"{text}. It has stood since run {track.since}."
-    if verdict == "regression":
-        return f"{text} (evidence {odds(judgement.evidence)})."
-    if verdict != "unconfirmed":
+    if health == "regression":
+        return f"{text} (evidence {odds(diagnosis.evidence)})."
+    if health != "unconfirmed":
         return f"{text}."
-    if judgement.confirmable and judgement.wants_rerun:
+    if diagnosis.confirmable and diagnosis.wants_rerun:
         return f"{text}. More reruns would settle it, but they were off, out of budget or ending in errors."
     if before.measured < ENOUGH_HISTORY:
         return f"{text}: too little history to confirm it. {GET_HISTORY}"

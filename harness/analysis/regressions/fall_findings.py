@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from harness.analysis.formatting import listed, odds, percent, plural
 from harness.analysis.regressions.assessment import StandingFalls
 from harness.analysis.regressions.history import History
+from harness.analysis.regressions.pairs import REGRESSED, Pair, count
 from harness.analysis.regressions.pools import MIN_PAIRS
-from harness.analysis.regressions.verdicts import REGRESSED, Pair, count
 from harness.analysis.stats import Tally
 from harness.contract.results import Run
 from harness.contract.review import EVERY, EVERY_MODEL, EVERY_TASK, Finding, FindingKind, PooledFall
@@ -36,7 +36,7 @@ class FallFindings:
                     self._regressed[place].append(pair)
 
     def explains(self, pair: Pair) -> bool:
-        """Say whether a pooled fall accounts for a pair's verdict. A regression from another time is its own."""
+        """Say whether a pooled fall accounts for a pair's health. A regression from another time is its own."""
         track = self._history.tracks[pair]
         falls = [self._history.falls[place] for place in self._falls.places_over(pair)]
         if track.history[-1].verdict in REGRESSED:

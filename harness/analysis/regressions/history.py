@@ -8,11 +8,11 @@ from typing import NamedTuple, TypeVar
 from harness.analysis.compact import Compactor, lean
 from harness.analysis.formatting import image_changed, model_id_changed
 from harness.analysis.regressions.assessment import Assessment, Assessor, StandingFalls
+from harness.analysis.regressions.pairs import REGRESSED, marks_of
+from harness.analysis.regressions.pairs import Pair as Pair
 from harness.analysis.regressions.pools import Changes, describe_fall
-from harness.analysis.regressions.verdicts import REGRESSED, marks_of
-from harness.analysis.regressions.verdicts import Pair as Pair
 from harness.contract.results import Cell, Run, has_changed
-from harness.contract.review import Change, HistoryEntry, PooledFall, Review, Track, Verdict
+from harness.contract.review import Change, Health, HistoryEntry, PooledFall, Review, Track
 
 KEPT_HEALTHY = 20
 KEPT_OLDER = 40  # healthy runs before those, of which only the marks are kept
@@ -172,22 +172,22 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
     standing = StandingFalls([fall for fall in falls if not fall.ended], run.controls)
 
     tracks, compactor = dict(before.tracks), Compactor()
-    for pair, judgement in assessment.judgements.items():
+    for pair, diagnosis in assessment.diagnoses.items():
         model, task = pair
         old = before.tracks.get(pair)
-        verdict: Verdict = "accepted" if judgement.verdict == "regression" and pair in accepted else judgement.verdict
+        health: Health = "accepted" if diagnosis.health == "regression" and pair in accepted else diagnosis.health
         passes = [cell for cell in trials[pair] if cell.status == "pass"]
         passed_reruns = [cell for cell in reruns.get(pair, []) if cell.status == "pass"]
         entry = HistoryEntry(
             run=run.id,
             marks=marks[pair],
-            verdict=verdict,
+            verdict=health,
             seed=run.seed,
             passed_trials=sorted({cell.values_trial or cell.trial for cell in passes + passed_reruns}),
             fall=standing.level(pair),
         )
         history = list(old.history) if old else []
-        runs_back = max(runs_in_fall.get(pair, 0), judgement.runs_back if verdict in REGRESSED else 0)
+        runs_back = max(runs_in_fall.get(pair, 0), diagnosis.runs_back if health in REGRESSED else 0)
         for place in range(len(history) - runs_back, len(history)):
             history[place] = _in_fall(history[place], run.id)
         history, older = _bounded([*history, compactor.shared(entry)], old.older if old else "", standing.levels(pair))
@@ -196,7 +196,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             task=task,
             history=history,
             older=older,
-            since=((old and old.since) or run.id) if verdict in REGRESSED else None,
+            since=((old and old.since) or run.id) if health in REGRESSED else None,
             model_id=models[model].model_id if model in models else None,
             image=images[pair],
             digest=digests.get(task, ""),

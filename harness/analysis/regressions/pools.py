@@ -21,7 +21,7 @@ from harness.analysis.regressions.evidence import (
     log_ratios,
     smoothed,
 )
-from harness.analysis.regressions.verdicts import WINDOW, Pair, Past, Split, count, splits_of
+from harness.analysis.regressions.pairs import WINDOW, Pair, Past, Split, count, splits_of
 from harness.analysis.stats import Tally
 from harness.contract.review import EVERY, Change, PooledFall, Track
 

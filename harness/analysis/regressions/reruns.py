@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from harness.analysis.regressions.assessment import Assessor
 from harness.analysis.regressions.history import by_pair, history_before, history_of, marks_by_pair
-from harness.analysis.regressions.verdicts import REGRESSED
+from harness.analysis.regressions.pairs import REGRESSED
 from harness.contract.results import Cell, Run
 from harness.contract.review import HistoryEntry
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness.analysis.regressions.evidence import evidence_of_fall
 from harness.analysis.regressions.history import KEPT_HEALTHY, KEPT_OLDER, KEPT_REGRESSED
-from harness.analysis.regressions.verdicts import MAX_RERUNS
+from harness.analysis.regressions.pairs import MAX_RERUNS
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.analysis.stats import Tally, chance_of_fall, interval, pass_hat_k

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from harness.analysis.regressions.evidence import evidence_of_fall, evidence_of_recovery, smoothed
 from harness.analysis.stats import Tally, chance_of_fall
 from harness.contract.results import Cell
-from harness.contract.review import HistoryEntry, Track, Verdict
+from harness.contract.review import Health, HistoryEntry, Track
 
 WINDOW = 7  # runs, this one among them, in which a fall may have begun
 SUSPECT = 2  # the evidence of a fall above which a pair is rerun
@@ -33,7 +33,7 @@ class Past(NamedTuple):
 
     well: Tally = Tally()  # what it does when it is well
     recent: Sequence[HistoryEntry] = ()  # the last of those runs, newest first, in which a fall may have begun
-    last: Verdict | None = None
+    last: Health | None = None
     fallen: Tally = Tally()  # what it has done in a regression that stands
 
 
@@ -44,10 +44,10 @@ class Split(NamedTuple):
     after: Tally
 
 
-class Judgement(NamedTuple):
-    """Gives a pair's verdict, with the two counts that were compared."""
+class Diagnosis(NamedTuple):
+    """Gives a pair's health, with the two counts that were compared."""
 
-    verdict: Verdict
+    health: Health
     before: Tally
     now: Tally
     confirmable: bool = False  # it is suspect, and more reruns could confirm it
@@ -126,10 +126,10 @@ def splits_of(past: Past, marks: str) -> list[Split]:
     return splits
 
 
-def judge(past: Past, marks: str) -> Judgement:
-    """Give the verdict on this run's `marks`, which hold at least one measured trial."""
+def diagnose(past: Past, marks: str) -> Diagnosis:
+    """Diagnose this run's `marks`, which hold at least one measured trial."""
     if past.last in REGRESSED:
-        return _judge_standing(past, marks)
+        return _diagnose_standing(past, marks)
     now, reruns = count(marks), count_reruns(marks)
     splits = splits_of(past, marks)
     weights = [evidence_of_fall(*split) for split in splits]
@@ -137,29 +137,29 @@ def judge(past: Past, marks: str) -> Judgement:
     runs_back = weights.index(evidence)
     before, after = splits[runs_back]
     if now.missed and after.missed >= MIN_MISSES and evidence >= CONFIRMED:
-        return Judgement("regression", before, after, evidence=evidence, runs_back=runs_back)
+        return Diagnosis("regression", before, after, evidence=evidence, runs_back=runs_back)
 
     suspect = evidence > SUSPECT and (before.rate or 0) - (after.rate or 0) > MIN_DROP
     # A pair with little history, or few passes in it, cannot be confirmed by any reruns that a run can afford.
     confirmable = suspect and evidence_of_fall(before, after.plus(Tally(0, MAX_RERUNS))) >= CONFIRMED
     flipped = not now.passed and any(count(entry.marks).passed for entry in past.recent[:1])
     wants_rerun = (confirmable and reruns < MAX_RERUNS) or (flipped and reruns < CLEARING_RERUNS)
-    verdict: Verdict
+    health: Health
     if not now.missed:
-        verdict = "fixed" if past.last in ("failing", "unconfirmed") else "steady"
+        health = "fixed" if past.last in ("failing", "unconfirmed") else "steady"
     elif now.passed:
-        verdict = "flaky"
+        health = "flaky"
     elif not past.well.passed:
-        verdict = "failing"
+        health = "failing"
     else:
         ordinary = before.missed and not confirmable and chance_of_fall(before, after) > ORDINARY
-        verdict = "flaky" if ordinary else "unconfirmed"
-    if verdict != "unconfirmed":
+        health = "flaky" if ordinary else "unconfirmed"
+    if health != "unconfirmed":
         before, after, runs_back = past.well, now, 0
-    return Judgement(verdict, before, after, confirmable, wants_rerun, evidence, runs_back)
+    return Diagnosis(health, before, after, confirmable, wants_rerun, evidence, runs_back)
 
 
-def _judge_standing(past: Past, marks: str) -> Judgement:
+def _diagnose_standing(past: Past, marks: str) -> Diagnosis:
     """Say whether a confirmed regression has recovered. One pass does not end a fall that left some passes."""
     now, reruns = count(marks), count_reruns(marks)
     well, fallen = past.well, past.fallen
@@ -174,4 +174,4 @@ def _judge_standing(past: Past, marks: str) -> Judgement:
         wants_rerun = 1 / RECOVERED < back < RECOVERED and reruns < MAX_RERUNS
     else:  # an uneven pair may have been confirmed by bad luck, and one more miss must not keep the gate red
         wants_rerun = well.missed > 0 and reruns < CLEARING_RERUNS
-    return Judgement("fixed" if recovered else "regression", well, now, wants_rerun=wants_rerun)
+    return Diagnosis("fixed" if recovered else "regression", well, now, wants_rerun=wants_rerun)
