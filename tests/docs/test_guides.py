@@ -42,7 +42,7 @@ def installed(tmp_path_factory):
 @pytest.mark.xdist_group("wheel")
 class TestTheWheel:
     def test_it_is_small_and_runs_the_default_suite_from_an_empty_folder(self, installed, tmp_path, image):
-        assert not installed.packages & {"anthropic", "openai", "google", "mcp", "playwright", "conch", "tasks"}
+        assert not installed.packages & {"anthropic", "openai", "google", "playwright", "conch", "tasks"}
         installed("conch-eval run --models reference --tasks app-tool,form --strict", tmp_path)
         assert [(cell.status, cell.image) for cell in latest(tmp_path).cells] == [("pass", image)] * 2
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gzip
 import json
 import socket
 import sys
 import tempfile
 import threading
+import time
 from typing import Annotated
 
 import mcp
@@ -57,9 +59,8 @@ def shop():
 
 
 @pytest.fixture
-def start(monkeypatch):
+def start():
     """Serves an ASGI app on loopback, behind the token, and returns its root. `start.requests` is what it got."""
-    monkeypatch.setattr("harness.gateway.mcp.live.GOODBYE_SECONDS", 60)  # for a busy machine
     with contextlib.ExitStack() as stack:
 
         def start(app, lifespan="on"):
@@ -208,10 +209,11 @@ def events(text):
         (Response(status_code=503), "answered with HTTP 503"),
         (Response(status_code=404), "HTTP 404, and not as an MCP server"),
         (PlainTextResponse(f"<html>{TOKEN}"), f"sent '<html>{MARK}', which is not MCP"),
+        (events(f"data: {TOKEN}\n\n"), f"sent '{MARK}', which is not MCP"),
         (events(": nothing\n\n"), "ended its reply to initialize with no answer"),
         (PlainTextResponse("x" * (17 << 20)), "over the limit of 16 MiB"),
     ],
-    ids=["503", "404", "html", "cut", "large"],
+    ids=["503", "404", "html", "event", "cut", "large"],
 )
 def test_a_server_that_does_not_speak_mcp(start, tmp_path, response, said):
     assert said in failure(live(start(response, "off")), tmp_path)
@@ -234,24 +236,52 @@ def test_the_headers_do_not_follow_a_server_elsewhere(start, listen, tmp_path, s
     assert listener.connections == 0
 
 
-def test_a_reply_that_ends_early_is_taken_up_again(start, monkeypatch):
-    monkeypatch.setattr("harness.gateway.mcp.live.RECONNECT_SECONDS", 0)
-    answer = {"jsonrpc": "2.0", "id": 7, "result": {}}
-
-    async def app(scope, receive, send):
-        resumed = (b"last-event-id", b"first") in scope["headers"]
-        await events(f"data: {json.dumps(answer)}\n\n" if resumed else "id: first\ndata:\n\n")(scope, receive, send)
+def ping(url):
+    """Returns the first message that answers a ping."""
 
     async def main():
-        delivered = asyncio.Queue()
+        delivered, got = asyncio.Queue(), []
 
         async def messages():
             yield {"jsonrpc": "2.0", "id": 7, "method": "ping"}
-            assert await delivered.get() == answer
+            got.append(await delivered.get())
 
-        await asyncio.wait_for(live(start(app, "off")).run_session(1, messages(), delivered.put), 60)
+        await asyncio.wait_for(live(url).run_session(1, messages(), delivered.put), 60)
+        return got[0]
 
-    asyncio.run(main())
+    return asyncio.run(main())
+
+
+PONG = {"jsonrpc": "2.0", "id": 7, "result": {}}
+REJECTION = {"jsonrpc": "2.0", "id": 7, "error": {"code": -32600, "message": "HTTP 400"}}
+
+
+@pytest.mark.parametrize(("first", "wait"), [("id: first\ndata:\n\n", 0), ("id: first\ndata:\n\nretry: 1500\n\n", 1.5)])
+def test_a_reply_that_ends_early_is_taken_up_again_when_the_server_says(start, first, wait):
+    times = []
+
+    async def app(scope, receive, send):
+        times.append(time.monotonic())
+        resumed = (b"last-event-id", b"first") in scope["headers"]
+        await events(f"data: {json.dumps(PONG)}\n\n" if resumed else first)(scope, receive, send)
+
+    assert ping(start(app, "off")) == PONG
+    assert times[1] - times[0] >= wait
+
+
+@pytest.mark.parametrize(
+    ("response", "answer"),
+    [
+        (JSONResponse([PONG]), PONG),
+        (events(f"data: {json.dumps([PONG])}\n\n"), PONG),
+        (Response(gzip.compress(json.dumps(PONG).encode()), headers={"content-encoding": "gzip"}), PONG),
+        (Response(status_code=400), REJECTION),
+        (JSONResponse(REJECTION | {"id": None}, 422), REJECTION),
+    ],
+    ids=["batch", "streamed-batch", "gzip", "400", "422"],
+)
+def test_a_reply_in_another_form_reaches_the_cell(start, response, answer):
+    assert ping(start(response, "off")) == answer
 
 
 @pytest.mark.parametrize(
