@@ -25,7 +25,6 @@ SLOW_PARTS = ["controller", "reports", "waiting", "scale"]
 
 
 def main() -> None:
-    """Print a table for each part that was asked for."""
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument("--only", nargs="+", choices=[*DEFAULT_PARTS, *SLOW_PARTS], default=DEFAULT_PARTS)
     parser.add_argument(

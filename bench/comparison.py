@@ -63,8 +63,6 @@ def ours_over_bare(
 
 
 class Side(ABC):
-    """Runs the agent in one of the three ways."""
-
     @abstractmethod
     def seconds(self, samples: int, jobs: int) -> float:
         """Return the time for all of the samples. Raises `SetupError` unless each gave the right answer."""

@@ -26,8 +26,6 @@ TARGET = 2  # Harbor's seconds a trial over ours, at least
 
 @dataclass
 class Trials:
-    """Adds up one side's runs."""
-
     seconds: float = 0
     removal_seconds: float = 0  # of those, how many came after a trial's verifier had ended
     rewards: dict[tuple[str, str], float | None] = field(default_factory=dict)  # by our control and the task

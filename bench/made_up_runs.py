@@ -28,7 +28,6 @@ STEPS = 5
 
 
 def task_id(number: int) -> str:
-    """Name a made-up task."""
     return f"invoice-total-{number}"
 
 

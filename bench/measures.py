@@ -56,7 +56,6 @@ def start(repeats: int) -> Iterator[Measurement]:
 
 
 def image_size(engine: DockerEngine, image: str) -> Iterator[Measurement]:
-    """Measure the default image."""
     yield Measurement("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
 
 

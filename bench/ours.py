@@ -20,8 +20,6 @@ GUESTS = Path(__file__).with_name("guests")
 
 @dataclass(frozen=True)
 class Timed:
-    """Says how long a command took, the most memory that it held, and how long it kept a core busy."""
-
     seconds: float
     peak_mb: float
     cpu_seconds: float
@@ -29,8 +27,6 @@ class Timed:
 
 @dataclass(frozen=True)
 class TimedRun(Timed):
-    """Adds the run that a timed `conch-eval run` made, and its output folder."""
-
     run: Run
     output: Output
 
@@ -81,7 +77,6 @@ def temporary_suite(task_source: str, base_url: str, agent: str = "None") -> Ite
 
 
 def guest_source(name: str) -> str:
-    """Return the source of a program in bench/guests."""
     return (GUESTS / f"{name}.py").read_text(encoding="utf-8")
 
 

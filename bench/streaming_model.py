@@ -22,7 +22,6 @@ _STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-
 
 
 async def serve(tokens_an_event: int) -> None:
-    """Answer requests until the process is ended."""
     words = _event({"content": " word" * tokens_an_event})
 
     async def serve_connection(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

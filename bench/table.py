@@ -7,8 +7,6 @@ from statistics import median
 
 @dataclass(frozen=True)
 class Measurement:
-    """Holds one measure's readings, and its target."""
-
     name: str
     readings: Sequence[float]  # one for each repeat
     at_most: float | None  # `None` for a figure that only explains the others
@@ -33,19 +31,16 @@ def spread(readings: Sequence[float]) -> str:
 
 
 def print_header(*titles: str) -> None:
-    """Begin a table."""
     print()
     print_row(*titles)
     print("|---" * len(titles) + "|", flush=True)
 
 
 def print_row(*cells: str) -> None:
-    """Print one row of a table."""
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def print_measure(measure: Measurement) -> None:
-    """Print a measure's row, which says whether its median meets the target."""
     target = ""
     if measure.at_most is not None:
         verdict = "met" if median(measure.readings) <= measure.at_most else "MISSED"

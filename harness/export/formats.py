@@ -18,8 +18,6 @@ Warn = Callable[[str], None]
 
 
 class ExportFormat(NamedTuple):
-    """Says where a format goes and how it is written."""
-
     place: str  # in the output folder, unless --to is given; `{run}` is the run's id
     write: Callable[[Run, Output, Path, Warn], str]  # says what it wrote
 

@@ -12,7 +12,6 @@ _TAGS = {"fail": "failure", "error": "error", "skipped": "skipped", "failed": "f
 
 
 def render_junit(summary: Summary, output: Output) -> str:
-    """Return the text of `junit.xml`."""
     run = summary.run
     root = Element("testsuites", name=f"conch-evals {run.id} (partial)" if run.partial else f"conch-evals {run.id}")
     for model in summary.models:

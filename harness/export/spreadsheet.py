@@ -33,7 +33,6 @@ _BEFORE_A_FORMULA = re.compile(
 
 
 def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> None:
-    """Write a header, and then a row for each planned cell."""
     rates, controls = list(run.rates), run.controls
     tags = {task.id: " ".join(task.tags) for task in run.tasks}
     rate_columns = [f"{rate}_{count}" for rate in rates for count in ("hits", "samples")]

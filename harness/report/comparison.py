@@ -33,7 +33,6 @@ class EarlierRun(NamedTuple):
 
 
 def require_comparable(before: Run, after: Run) -> None:
-    """Raise `UsageError` unless these are two runs of one suite."""
     if before.id == after.id:
         raise UsageError(f"A and B are both the run {after.id}. Give two different runs.")
     if before.suite != after.suite:

@@ -13,8 +13,6 @@ from harness.contract.results import Cell
 
 
 class UsageTotals(NamedTuple):
-    """Gives what some cells used, as text."""
-
     steps: str = "-"
     tokens: str = "-"
     cost: str = "-"
@@ -23,18 +21,14 @@ class UsageTotals(NamedTuple):
 
 @dataclass
 class Group:
-    """Holds some cells, and writes their figures."""
-
     cells: list[Cell]
 
     @cached_property
     def tally(self) -> Tally:
-        """Count the passes and misses."""
         return Tally.of(self.cells)
 
     @cached_property
     def started(self) -> list[Cell]:
-        """Return the cells that were not skipped."""
         return [cell for cell in self.cells if cell.status != "skipped"]
 
     @property
@@ -100,7 +94,6 @@ class Group:
 
     @property
     def usage(self) -> UsageTotals:
-        """Add up the steps, tokens, cost and time of the cells that were started."""
         if not self.started:
             return UsageTotals()
         costs = [cell.cost_usd for cell in self.started]

@@ -28,7 +28,6 @@ def code(text: str) -> str:
 
 
 def render_markdown(summary: Summary, output: Output) -> str:
-    """Return the text of `report.md`."""
     review = summary.review
     blocks = [
         f"# {ICONS[summary.tone]} {plain(summary.headline)}",

@@ -15,8 +15,6 @@ MAX_LISTED = 200  # of one list; the matrix always holds every cell
 
 
 class Assets(NamedTuple):
-    """Holds what a page embeds, and its content security policy."""
-
     style: str
     script: str
     policy: str

@@ -24,8 +24,6 @@ class Point(NamedTuple):
 
 
 class Plot(NamedTuple):
-    """Holds the points, the labels of both axes with their places, and the models that could not be placed."""
-
     points: list[Point]
     costs: list[tuple[float, str]]
     rates: list[tuple[float, str]]

@@ -22,8 +22,6 @@ class TaskList(NamedTuple):
 
 
 class RankingSection(NamedTuple):
-    """Holds the ranking as text."""
-
     verdicts: list[str]
     table: list[list[str]]  # headings, then the evidence for each pair
     note: str  # on how to read the table

@@ -59,7 +59,6 @@ class Summary:
             self.noun, self._introduction, self.shows_pass_rate = "Task", [], True
 
     def group(self, model: str, task: str) -> Group:
-        """Return the trials of one model and task."""
         return Group(self.cells_by_pair.get((model, task), []))
 
     @cached_property
@@ -82,7 +81,6 @@ class Summary:
         return f"{model} (control)" if model in self.controls else model
 
     def gate_line(self, gate: Gate) -> str:
-        """Write a gate's name, its model and its figures."""
         subject = f"{gate.name} for {self.label(gate.model)}" if gate.model else gate.name
         return f"{subject}: {gate.detail}"
 
@@ -167,7 +165,6 @@ class Summary:
 
     @property
     def facts(self) -> str:
-        """Write the run's id, image, seed, size and cost on one line."""
         run, attempts = self.run, self.run.attempts
         parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
         if run.reruns:
@@ -183,7 +180,6 @@ class Summary:
 
     @property
     def totals_table(self) -> Table:
-        """Return a row for each model that ran."""
         trials = self.run.trials
         with_pass_hat = self.shows_pass_rate and trials > 1
         rate_headings = ["Rate (95%)"] if self.shows_pass_rate else []
@@ -243,7 +239,6 @@ class Summary:
         return rows
 
     def over_tasks(self, model: str, tasks: list[str]) -> Group:
-        """Return one model's trials of some tasks."""
         return Group([cell for task in tasks for cell in self.group(model, task).cells])
 
     @cached_property
@@ -253,7 +248,6 @@ class Summary:
 
     @cached_property
     def variants(self) -> list[VariantSection]:
-        """Return each comparison of a variant with its base, ready to show."""
         return [variant_section(comparison) for comparison in self.review.variants]
 
     @property
@@ -275,7 +269,6 @@ class Summary:
 
     @cached_property
     def skipped(self) -> list[tuple[str, str]]:
-        """Return what was not run, and why."""
         skipped_models = {model.name: model.skipped for model in self.models if model.skipped}
         skipped_tasks = defaultdict(list)
         for cell in self.run.all_cells:
@@ -311,6 +304,5 @@ def cell_command(verb: str, cell: Cell, run: Run, output: Output) -> str:
 
 
 def run_flags(run: Run, output: Output) -> str:
-    """Write the flags with which a command finds this run."""
     out_flag = [] if output.root == DEFAULT_OUT else ["--out", str(output.root)]
     return shlex.join(["--run", run.id, *out_flag])

@@ -24,7 +24,6 @@ GAP = 2  # between columns
 
 
 def print_summary(run: Run, console: Console) -> None:
-    """Print the matrix, the totals, the misses, the ranking and the review."""
     summary = Summary(run)
     if summary.columns:
         _print_matrix(summary, console)
@@ -43,7 +42,6 @@ def print_summary(run: Run, console: Console) -> None:
 
 
 def print_comparison(run: Run, earlier: EarlierRun, console: Console) -> None:
-    """Print each model's score in both runs, the later run's rates, and then the review."""
     summary = Summary(run)
     if summary.shows_pass_rate:
         _print_plain_table(console, scores_in_both(earlier, summary))
@@ -52,7 +50,6 @@ def print_comparison(run: Run, earlier: EarlierRun, console: Console) -> None:
 
 
 def print_rates(run: Run, console: Console) -> None:
-    """Print the table of the run's rates, if it has any."""
     _print_plain_table(console, Summary(run).rates_table)
 
 

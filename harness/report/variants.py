@@ -14,8 +14,6 @@ MAX_VERDICTS = 5  # under a report's headline
 
 
 class VariantSection(NamedTuple):
-    """Holds one comparison as text."""
-
     title: str
     tone: str
     table: list[list[str]]  # headings, then a measure, its two figures, their difference and the verdict
@@ -23,7 +21,6 @@ class VariantSection(NamedTuple):
 
 
 def variant_section(comparison: VariantComparison) -> VariantSection:
-    """Write the title, the table and the flipped cases of one comparison."""
     pass_rate = comparison.differences[0]
     title = f"{_subject(comparison)}: {pass_rate.verdict} ({plural(pass_rate.cases, 'case')})"
     table = [["Measure", comparison.against, comparison.variant, "Difference (95%)", "Verdict"]]

@@ -20,13 +20,11 @@ class NotAllowed(Exception):
 
 
 async def resolve_name(name: str) -> list[str]:
-    """Ask the system for a name's addresses."""
     found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_STREAM)
     return list(dict.fromkeys(str(address[0]).partition("%")[0] for *_, address in found))
 
 
 def destinations_of(urls: Iterable[str]) -> set[Destination]:
-    """Return the host and port of each URL that has them."""
     destinations = set()
     for url in urls:
         with contextlib.suppress(ValueError):
@@ -59,8 +57,6 @@ def is_provider(destination: Destination, providers: Collection[Destination]) ->
 
 @dataclass(frozen=True)
 class AllowList:
-    """Holds the hosts that one cell may reach."""
-
     hosts: Sequence[str]  # as `named_hosts` gives them
     providers: Collection[Destination]  # never reachable, even when named
     resolve: Resolve = resolve_name

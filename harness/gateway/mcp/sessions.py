@@ -88,7 +88,6 @@ def redact_json(value: Any, redactor: Redactor) -> Any:
 
 
 def is_message(value: Any) -> bool:
-    """Say whether parsed JSON has the shape of a JSON-RPC message."""
     if not isinstance(value, dict) or value.get("jsonrpc") != "2.0" or isinstance(value.get("id"), list | dict):
         return False
     if "method" in value:

@@ -23,8 +23,6 @@ MAX_SIBLINGS = 60  # the trials of the same model and task that are linked
 
 
 class ShownCell(NamedTuple):
-    """Holds one cell, ready to show."""
-
     shown: ShownRun
     cell: Cell
     status: str
@@ -62,7 +60,6 @@ def shown_cell(runs: Runs, run_id: str, cell_id: str) -> ShownCell:
 
 
 def cell_figures(shown: ShownRun, cell: Cell) -> str:
-    """Write what a cell used, or has used so far."""
     return _figures_so_far(shown.open_cells[cell.id]) if cell.id in shown.open_cells else Group([cell]).figures
 
 

@@ -48,7 +48,6 @@ class ReasonGroup(NamedTuple):
 
 
 def matching_cells(shown: ShownRun, filters: Filters) -> list[Cell]:
-    """Return the cells that match every filter."""
     cells = list(shown.cells.values())
     if filters.model:
         cells = [cell for cell in cells if cell.model == filters.model]

@@ -10,12 +10,10 @@ Query = Mapping[str, str]
 
 
 def run_url(run_id: str, **query: str) -> str:
-    """Return the address of a run's cells."""
     return f"/runs/{quote(run_id, safe='')}{_query_string(query)}"
 
 
 def figures_url(run_id: str) -> str:
-    """Return the address of the rest of a run's report."""
     return f"{run_url(run_id)}/figures"
 
 
@@ -25,7 +23,6 @@ def cell_url(run_id: str, cell_id: str, beside: str = "", of: str = "") -> str:
 
 
 def compare_url(before: str, after: str) -> str:
-    """Return the address of two runs compared."""
     return f"/compare{_query_string({'a': before, 'b': after})}"
 
 
@@ -35,8 +32,6 @@ def first_miss(cells: Sequence[Cell]) -> Cell:
 
 
 class Page(NamedTuple):
-    """Holds one page of a list, and the addresses of the pages on either side."""
-
     shown: Sequence[Any]
     start: int
     total: int

@@ -45,12 +45,10 @@ class ShownRun:
 
     @cached_property
     def cells_by_pair(self) -> dict[Pair, list[Cell]]:
-        """Return all those cells by their model and task."""
         return by_pair(self.cells.values())
 
     @cached_property
     def tracks(self) -> Tracks:
-        """Return the history that the run stored."""
         return stored_tracks(self.run)
 
     def status(self, cell: Cell) -> str:
@@ -61,7 +59,6 @@ class ShownRun:
 
     @property
     def tone(self) -> str:
-        """Return the style of the headline."""
         return {"running": "running", "stopped": "mixed"}.get(self.state) or self.summary.tone
 
     @property
@@ -89,13 +86,10 @@ class ShownRun:
 
     @property
     def started(self) -> str:
-        """Write when the run began, if that is known."""
         return f"{self.run.started.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if self.run.started else ""
 
 
 class ListedRun(NamedTuple):
-    """Holds one line of the list of runs."""
-
     id: str
     tone: str
     headline: str

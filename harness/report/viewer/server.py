@@ -42,7 +42,6 @@ class Viewer(socketserver.ThreadingTCPServer):
 
     @property
     def url(self) -> str:
-        """Return the address of the first page."""
         return f"http://{ADDRESS}:{self.server_address[1]}/"
 
     def respond(self, target: str) -> Response:

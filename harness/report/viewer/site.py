@@ -29,8 +29,6 @@ REASONS_A_PAGE = 10
 
 
 class Response(NamedTuple):
-    """Holds an HTTP status and a page."""
-
     status: int
     page: str
 
@@ -57,7 +55,6 @@ class Site:
             return self.problem(500, "This cannot be read", f"{error.filename or 'A file'}: {error.strerror}.")
 
     def problem(self, status: int, title: str, message: str) -> Response:
-        """Return a page that explains an error."""
         return Response(status, self._render("problem", title=title, message=message))
 
     def _page(self, parts: list[str], query: Query) -> str:
