@@ -40,7 +40,7 @@ def _was_needed(failure: Connection, record: Record) -> bool:
         return False  # such as an app that looks for an update as it starts
     if failure.outcome == "unreachable":
         return True
-    name = Destination.parse(failure.host).to_name
+    name = failure.host.removesuffix(":80").removesuffix(":443")
     from_the_model = any(name in str(call.arguments).lower() for call in record.calls)
     from_the_task = any(name in text.lower() for text in (script.system or "", *(say.text for say in script.turns)))
     return from_the_task or not from_the_model

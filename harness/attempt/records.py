@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from harness.attempt.supervise import AttemptResult
+from harness.attempt.supervise import LiveAttempt
 from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
@@ -28,22 +28,22 @@ MAX_EXPLAINED_ERRORS = 100  # pydantic words them all to give the first
 M = TypeVar("M", bound=BaseModel)
 
 
-def valid_record(script: Script, result: AttemptResult) -> Record:
+def valid_record(script: Script, live: LiveAttempt) -> Record:
     """Return the record of an attempt. A file that is not valid is the attempt's fault, and is set aside."""
-    record, problems = read_record(script, result.files)
+    record, problems = read_record(script, live.files)
     for name, problem in problems.items():
-        result.fault = result.fault or Outcome("bad-record", f"The cell's {name} is not valid: {problem}.")
+        live.fault = live.fault or Outcome("bad-record", f"The cell's {name} is not valid: {problem}.")
         # Whatever reads the folder later must meet only what is valid.
-        result.files[f"{name}.rejected"] = result.files.pop(name)
+        live.files[f"{name}.rejected"] = live.files.pop(name)
         if name == EVENTS:
-            result.files[name] = "".join(event.model_dump_json() + "\n" for event in record.events).encode()
+            live.files[name] = "".join(event.model_dump_json() + "\n" for event in record.events).encode()
     return record
 
 
-def store_files(result: AttemptResult, folder: Path) -> None:
+def store_files(live: LiveAttempt, folder: Path) -> None:
     """Write the attempt's files, but for those with nothing in them."""
-    logs = {STDERR: result.stderr.encode(), AGENT_OUTPUT: result.agent_output.encode()}
-    for name, content in (result.files | logs).items():
+    logs = {STDERR: live.stderr.encode(), AGENT_OUTPUT: live.agent_output.encode()}
+    for name, content in (live.files | logs).items():
         if content:
             (folder / name).write_bytes(content)
     (folder / EVENTS_SO_FAR).unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from harness.contract.events import EVENTS
 from harness.contract.frames import FrameKind
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Spec
-from harness.contract.workspace import SETUP_SECONDS, WORKSPACE_ARCHIVE
+from harness.contract.workspace import WORKSPACE_ARCHIVE
 from harness.gateway.hosts.proxy import Proxy
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.model.gateway import Gateway
@@ -22,12 +22,13 @@ from harness.text import one_line
 
 WATCH_SECONDS = 5.0  # how often a running cell's volume is measured
 GRACE_SECONDS = 30.0  # past its time limit, for a cell to end by itself
+START_SECONDS = 240.0  # more, before the first turn: for `setup`, the site, the apps and the engine
 BROKEN_READS = 2  # in a row, before a cell whose volume cannot be measured is stopped
 
 
 @dataclass
-class AttemptResult:
-    """Gathers what the host learns of one attempt. It is filled in as the attempt goes, so a fault loses none of it."""
+class LiveAttempt:
+    """Holds a running attempt's services, and what it has left so far, so that a fault loses none of that."""
 
     gateway: Gateway
     show_events: Callable[[bytes], None] | None = None  # is given the events so far, while the cell runs
@@ -49,64 +50,62 @@ class AttemptResult:
         self.files = {name: redactor.data(content) for name, content in self.files.items()}
 
 
-async def serve(container: Container, spec: Spec, message: bytes, key: str, result: AttemptResult) -> None:
+async def serve(container: Container, spec: Spec, message: bytes, key: str, live: LiveAttempt) -> None:
     """Send the cell `message`, and serve it until it ends. A user's agent, if any, runs beside it and holds `key`."""
     routes = {
-        FrameKind.CONNECT: result.proxy,
-        FrameKind.SESSION: result.remote,
-        FrameKind.ENVIRONMENT: result.environment,
+        FrameKind.CONNECT: live.proxy,
+        FrameKind.SESSION: live.remote,
+        FrameKind.ENVIRONMENT: live.environment,
     }
     handlers = {kind: route.serve for kind, route in routes.items() if route}
-    relay = RelayServer(container.stream, result.gateway, handlers)
-    result.gateway.clock.start()
+    relay = RelayServer(container.stream, live.gateway, handlers)
+    live.gateway.clock.start()
     jobs = [asyncio.create_task(relay.serve(message))]
     if spec.agent:
         agent = agent_container(spec.agent, spec.models["tested"], key, beside_environment=bool(spec.environment))
-        jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, result)))
-    if result.environment:
-        jobs.append(asyncio.create_task(result.environment.watch()))
+        jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, live)))
+    if live.environment:
+        jobs.append(asyncio.create_task(live.environment.watch()))
     try:
-        await _watch(container, jobs, result, SETUP_SECONDS if spec.script.setup else 0)
+        await _watch(container, jobs, live)
     except Fault as fault:
-        result.fault = fault.outcome
+        live.fault = fault.outcome
     except (ValueError, LookupError, TypeError) as error:  # a reply that we misread must not take the run with it
-        result.fault = Outcome("harness-crash", f"The gateway failed: {type(error).__name__}: {one_line(str(error))}")
+        live.fault = Outcome("harness-crash", f"The gateway failed: {type(error).__name__}: {one_line(str(error))}")
     finally:
-        result.seconds = result.gateway.clock.used
+        live.seconds = live.gateway.clock.used if live.gateway.clock.in_turn else 0
         for job in jobs:
             job.cancel()
         await asyncio.gather(*jobs, return_exceptions=True)
-        if result.environment:
-            await result.environment.aclose()
-        result.stderr = container.stream.stderr.decode(errors="replace")
+        if live.environment:
+            await live.environment.aclose()
+        live.stderr = container.stream.stderr.decode(errors="replace")
 
 
-async def collect(container: Container, result: AttemptResult) -> None:
+async def collect(container: Container, live: LiveAttempt) -> None:
     """Stop the container, and read its volume for the last time. Raises `Fault` if that breaks a limit."""
     container.stream.close()  # the engine will not finish stopping a container whose output nobody takes
-    result.exit = await container.stop(ended=result.fault is None)
+    live.exit = await container.stop(ended=live.fault is None)
     try:
-        await _read_volume(container, result)
+        await _read_volume(container, live)
     except Fault as fault:
         if fault.outcome.cause == "broke-limit":
-            await _rescue_events(container, result)
+            await _rescue_events(container, live)
         raise
 
 
-async def _serve_agent(container: Container, agent: ContainerSpec, relay: RelayServer, result: AttemptResult) -> None:
+async def _serve_agent(container: Container, agent: ContainerSpec, relay: RelayServer, live: LiveAttempt) -> None:
     """Run the agent once the cell is ready for it. This never returns: the cell decides what the agent's exit means."""
 
     def keep_output(output: str) -> None:
-        result.agent_output = output
+        live.agent_output = output
 
     await relay.ready.wait()
     relay.tell_agent_end(await run_agent(container, agent, keep_output))
     await asyncio.Future()
 
 
-async def _watch(
-    container: Container, jobs: list[asyncio.Task[None]], result: AttemptResult, setup_seconds: float
-) -> None:
+async def _watch(container: Container, jobs: list[asyncio.Task[None]], live: LiveAttempt) -> None:
     """Wait for the first job to end, and measure the volume meanwhile, since it has no quota.
 
     Reading it also keeps the events so far, should the engine be lost.
@@ -116,14 +115,14 @@ async def _watch(
         done, _ = await asyncio.wait(jobs, timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED)
         if done:
             return next(job for job in jobs if job in done).result()
-        grace = GRACE_SECONDS + setup_seconds
-        if result.gateway.clock.left < -grace:
+        grace = GRACE_SECONDS + (0 if live.gateway.clock.in_turn else START_SECONDS)
+        if live.gateway.clock.left < -grace:
             raise Fault("hung", f"The cell hung: it was still running {grace:g} s after its time limit.")
         try:
-            await _read_volume(container, result)
+            await _read_volume(container, live)
             broken_reads = 0
-            if result.show_events:
-                result.show_events(result.files.get(EVENTS, b""))
+            if live.show_events:
+                live.show_events(live.files.get(EVENTS, b""))
         except Fault as fault:
             # A file that shrinks while it is read breaks the archive, and a cell could hide behind that.
             broken_reads += 1
@@ -131,18 +130,18 @@ async def _watch(
                 raise
 
 
-async def _read_volume(container: Container, result: AttemptResult) -> None:
+async def _read_volume(container: Container, live: LiveAttempt) -> None:
     volume = await container.read_volume()
-    result.workspace = volume.files.pop(WORKSPACE_ARCHIVE, b"")
+    live.workspace = volume.files.pop(WORKSPACE_ARCHIVE, b"")
     if volume.problem:
-        result.files |= volume.files
+        live.files |= volume.files
         raise Fault("broke-limit", volume.problem)
-    result.files = volume.files
+    live.files = volume.files
 
 
-async def _rescue_events(container: Container, result: AttemptResult) -> None:
+async def _rescue_events(container: Container, live: LiveAttempt) -> None:
     """Read the events alone. The volume is read in the order of its names, so a limit may have come before them."""
     with contextlib.suppress(Fault):  # there may be none
         events = await container.read_file(EVENTS)
         if events:
-            result.files[EVENTS] = events
+            live.files[EVENTS] = events

@@ -1,17 +1,19 @@
-"""Turns what a cell left into its outcome, and into what it adds to each rate."""
+"""Turns what was observed of an attempt into its verdict. `run`, `repro` and `recheck` share it, and it is pure."""
 
 import errno
-from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from harness.attempt.hosts import with_failed_connections
-from harness.attempt.supervise import AttemptResult
+from harness.attempt.keep import is_kept
 from harness.checks.check import Findings, PartnerMiss
 from harness.contract.events import ending
-from harness.contract.hosts import Connection
+from harness.contract.observed import Observed
 from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
-from harness.contract.results import COMPLETION, Cell, Refusal, Score
-from harness.contract.spec import Role
+from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Score
+from harness.contract.roles import ROLES, Role
+from harness.contract.spec import Script
 from harness.gateway.redact import MARK
 from harness.sandbox.backend import MEMORY_BYTES
 from harness.suite.task import Task
@@ -32,22 +34,24 @@ _FIXTURE_ADVICE = {
 }
 
 
-def decided_outcome(result: AttemptResult, record: Record) -> Outcome | None:
-    """Return the outcome that leaves the check nothing to decide. The first of these with something to say wins."""
-    return (
-        result.fault
-        or _broken_limit(result)
-        or _refusal(result, record)
-        or _provider_failure(result)
-        or _early_end(result, record)
-    )
+@dataclass
+class Verdict:
+    outcome: Outcome
+    checks: list[CheckResult] = field(default_factory=list)
+    scores: dict[str, Score] = field(default_factory=dict)
+    reward: float | None = None
+
+    def applied_to(self, cell: Cell) -> Cell:
+        found = {"checks": self.checks, "scores": self.scores, "reward": self.reward}
+        return cell.with_outcome(self.outcome).model_copy(update=found)
 
 
-def with_findings(
-    cell: Cell, task: Task, record: Record, decided: Outcome | None = None, failures: Sequence[Connection] = ()
-) -> Cell:
-    """Return the cell with its verdict, named results, rates and reward. The task is one that `Workers` guards."""
-    cell = cell.model_copy(update={"checks": [], "scores": {}, "reward": None})
+def verdict(observed: Observed, task: Task, script: Script | None = None) -> Verdict:
+    """The task is one that `Workers` guards. `script` is what it draws today, if the attempt had an earlier one."""
+    record = observed.record
+    decided = decided_outcome(observed)
+    if decided is None and (lacking := _what_it_lacks(record, script or record.script)):
+        return Verdict(Outcome("run-again", f"Run it again: {lacking}."))
     end = ending(record.events)
     finished = end is not None and end.name == "done"
     # A refusal is scored like any other fail. After an ending that is not the model's doing, no answer says nothing.
@@ -61,12 +65,32 @@ def with_findings(
         outcome = fault.outcome
     except PartnerMiss as miss:
         outcome = _blame("partner", Outcome("missed", one_line(str(miss), 600)))
-    cell = cell.with_outcome(with_failed_connections(outcome, failures, record))
-    if cell.measured and findings.scores is not None:
-        cell.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
-    if cell.measured and decided is None:
-        cell.checks, cell.reward = findings.results, findings.reward
-    return cell
+    found = Verdict(with_failed_connections(outcome, observed.failed_connections, record))
+    if found.outcome.rule.status in ("pass", "fail"):
+        if findings.scores is not None:
+            found.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
+        if decided is None:
+            found.checks, found.reward = findings.results, findings.reward
+    return found
+
+
+def decided_outcome(observed: Observed) -> Outcome | None:
+    """Return the outcome that leaves the check nothing to decide. The first of these with something to say wins."""
+    traffic = observed.traffic
+    provider_failure = _blame(traffic.failed_role, traffic.failure) if traffic.failure else None
+    return observed.fault or _broken_limit(observed) or _refusal(observed) or provider_failure or _early_end(observed)
+
+
+def _what_it_lacks(record: Record, script: Script) -> str | None:
+    """Say what today's check needs from the container, which the attempt did not take."""
+    stored = record.script
+    if script.after is not None and (script.after != stored.after or record.after is None):
+        return "today's `succeeds` or `after` was not run in this cell"
+    for wanted in script.keep:
+        parts = PurePosixPath(wanted).parts
+        if not any(is_kept(parts, PurePosixPath(kept).parts) for kept in stored.keep):
+            return f"this cell did not keep {one_line(wanted, 80)}"
+    return None
 
 
 def _checked_outcome(findings: Findings, record: Record) -> Outcome:
@@ -88,9 +112,9 @@ def _lost_a_secret(record: Record) -> bool:
     return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
 
 
-def refusals_of(result: AttemptResult, record: Record) -> list[Refusal]:
+def refusals_of(observed: Observed) -> list[Refusal]:
     """List what the approver refused, then what the gateway did."""
-    return (_approver_refusals(record) + result.gateway.refusals)[:MAX_REFUSALS]
+    return (_approver_refusals(observed.record) + observed.traffic.refusals)[:MAX_REFUSALS]
 
 
 def _approver_refusals(record: Record) -> list[Refusal]:
@@ -98,37 +122,32 @@ def _approver_refusals(record: Record) -> list[Refusal]:
     return [Refusal(by="approver", tool=one_line(event.name, 80), reason=one_line(event.text)) for event in refused]
 
 
-def _broken_limit(result: AttemptResult) -> Outcome | None:
-    if result.exit and result.exit.out_of_memory:
+def _broken_limit(observed: Observed) -> Outcome | None:
+    if observed.out_of_memory:
         return Outcome("out-of-memory", f"The cell ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
-    failure = result.gateway.failure
-    return failure[1].outcome if failure and failure[1].outcome.cause == "broke-limit" else None
+    failure = observed.traffic.failure
+    return failure if failure and failure.cause == "broke-limit" else None
 
 
-def _refusal(result: AttemptResult, record: Record) -> Outcome | None:
+def _refusal(observed: Observed) -> Outcome | None:
     # A script may leave the approver's refusals to its check. The gateway's always decide.
-    refusals = refusals_of(result, record) if record.script.refusals_fail else result.gateway.refusals
+    record = observed.record
+    refusals = refusals_of(observed) if record.script.refusals_fail else observed.traffic.refusals
     if not refusals:
         return None
     first = refusals[0]
-    role = result.gateway.first_refused or "tested"
+    role = observed.traffic.first_refused
     if first.by == "approver":
         role = next(event.role for event in record.events if event.kind == "refusal")
     more = f" ({len(refusals) - 1} more)" if len(refusals) > 1 else ""
     return _blame(role, Outcome("refused", f"The {first.by} refused {first.tool}: {first.reason}.{more}"))
 
 
-def _provider_failure(result: AttemptResult) -> Outcome | None:
-    if result.gateway.failure is None:
-        return None
-    role, fault = result.gateway.failure
-    return _blame(role, fault.outcome)
-
-
-def _early_end(result: AttemptResult, record: Record) -> Outcome | None:
+def _early_end(observed: Observed) -> Outcome | None:
+    record = observed.record
     end = ending(record.events)
     if end is None:
-        return _no_end(result)
+        return _no_end(observed)
     if record.script.is_checked_after(end.name):
         return None
     cause = _CELL_WORDS.get(end.name, end.name)
@@ -145,19 +164,19 @@ def _fixture_advice(problem: str) -> str:
     return "".join(advice for symptom, advice in _FIXTURE_ADVICE.items() if symptom in problem)
 
 
-def _no_end(result: AttemptResult) -> Outcome:
-    status = result.exit.status if result.exit else 0
+def _no_end(observed: Observed) -> Outcome:
+    status = observed.exit_status
     if status in (errno.ENOSPC, errno.EFBIG):
         return Outcome("out-of-space", "The cell could not write its record: the disk is full, or the file too large.")
     if status > 128:
         return Outcome("killed", f"The cell was killed by signal {status - 128}.")
     # Conch's code is imported before the driver can catch anything, so a traceback here is Conch's own.
-    cause = "conch-crash" if "/app/conch/" in result.stderr else "killed"
-    return Outcome(cause, f"The cell exited with status {status} before the end. {last_lines(result.stderr)}")
+    cause = "conch-crash" if "/app/conch/" in observed.stderr else "killed"
+    return Outcome(cause, f"The cell exited with status {status} before the end. {last_lines(observed.stderr)}")
 
 
 def _blame(role: Role, outcome: Outcome) -> Outcome:
     """Keep what goes wrong with a helper from counting against the tested model."""
-    if role == "tested" or outcome.cause == "over-budget" or outcome.rule.status == "skipped":
+    if ROLES[role].blamed or outcome.cause == "over-budget" or outcome.rule.status == "skipped":
         return outcome
     return Outcome("helper-failed", f"The {role} failed. {outcome.reason}")

@@ -13,8 +13,6 @@ from harness.contract.workspace import HOME_WORKSPACE, MAX_ARCHIVE_BYTES, AfterS
 from harness.gateway.redact import Redactor
 from harness.sandbox.backend import Backend
 
-NO_ENVIRONMENT = "The cell did not use its environment. Its image may be too old to have one."
-
 
 async def examine_workspace(
     backend: Backend, setup: CellSetup, record: Record, archive: bytes, redactor: Redactor
@@ -37,7 +35,7 @@ async def examine_workspace(
 def without_keys(result: WorkspaceResult | None, redactor: Redactor) -> WorkspaceResult:
     """Return what an environment's `after` and `keep` gave, without keys. Raises `Fault` if they never ran."""
     if result is None:
-        raise Fault("bad-record", NO_ENVIRONMENT)
+        raise Fault("bad-record", "The cell did not use its environment.")
     after = result.after
     if after:
         redacted = {

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.records import STDERR
 from harness.attempt.setup import CellSetup, grants_for, live_setup
+from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
 from harness.audit.image_search import search_files
 from harness.audit.probe import KILLED_WHOLE, Evidence, Observation, Planted, Probe, ProbeVerdict
 from harness.audit.probes.hosts import REMOTE_NAME
 from harness.audit.provider import PlantedProvider
 from harness.contract.hosts import Destination
-from harness.contract.outcomes import Fault
+from harness.contract.outcomes import Fault, Outcome
 from harness.contract.remote import remote_app
-from harness.contract.results import Cell
 from harness.contract.spec import ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
 from harness.gateway.model.sign_in import real_keys
@@ -33,7 +33,6 @@ from harness.suite.apps.apps import Apps
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.apps.servers import Server
 from harness.suite.load import Suite
-from harness.suite.task import Task
 from harness.text import one_line
 
 MAX_SECONDS = 120
@@ -146,8 +145,6 @@ class _ProbingCell:
         audit, planted = self._audit, self._planted
         looks = {probe.name: probe.look(planted) for probe in audit.probes if probe.look}
         script = Script(turns=[Say(text="Audit")], data=looks, expected={"planted": planted.expected})
-        task = Task(id="audit", summary="", script=lambda _: script, check=lambda _: None)
-        cell = Cell(id="audit", model="audit", task="audit", trial=1, status="skipped")
         setup = self._setup(script)
         if any(probe.needs_hosts for probe in audit.probes):
             named = planted.listeners
@@ -156,10 +153,11 @@ class _ProbingCell:
         async with contextlib.AsyncExitStack() as stack:
             if any(probe.needs_neighbour for probe in audit.probes):
                 await stack.enter_async_context(listeners.in_a_neighbour(audit.backend, audit.image, planted.port))
-            cell = await run_cell(self._context, setup, task, cell, folder, examine=self._examine)
-        self.was_killed_whole = self._evidence is None and cell.cause == "out-of-memory"
+            observed = await run_attempt(self._context, setup, folder, examine=self._examine)
+        outcome = decided_outcome(observed) or Outcome("passed")
+        self.was_killed_whole = self._evidence is None and outcome.cause == "out-of-memory"
         if self._evidence is None or not (folder / STDERR).exists():
-            return cell.reason
+            return outcome.reason
         last_line = (folder / STDERR).read_text(encoding="utf-8").strip().rpartition("\n")[2]
         return f"The cell ended without a report. {last_line}"
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.setup import live_setup
-from harness.attempt.workspace import NO_ENVIRONMENT
+from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
 from harness.audit.audit import INSIDE, MAX_SECONDS, ProbeResult, with_memory_kill
 from harness.audit.probe import Json, ProbeVerdict
 from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, EnvironmentProbe
 from harness.contract.environment import After, Environment
-from harness.contract.results import Cell
+from harness.contract.outcomes import Outcome
 from harness.contract.spec import OUT, ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
@@ -24,9 +24,7 @@ from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver
 from harness.run.loop import event_loop, run_to_the_end
 from harness.sandbox.backend import PYTHON, Backend
-from harness.store.evidence import read_workspace
 from harness.suite.load import Suite
-from harness.suite.task import Task
 from harness.text import last_lines, one_line
 
 _LOOKS, _SEEN = "/audit/looks.json", "/audit/seen.json"
@@ -35,7 +33,7 @@ _LOOKS, _SEEN = "/audit/looks.json", "/audit/seen.json"
 def audit_environment(
     backend: Backend, image: str, suite: Suite, probes: Sequence[EnvironmentProbe]
 ) -> list[ProbeResult]:
-    """Run the probes, and return their results in order. An image from before there were environments gives none."""
+    """Run the probes, and return their results in order."""
 
     async def probe(folder: Path) -> list[ProbeResult]:
         resolver = ModelResolver(suite, {})
@@ -69,21 +67,16 @@ async def _results(
         environment=_environment(image, {probe.name: probe.look(bait) for probe in probes}),
     )
     setup = replace(live_setup(spec, image, {"tested": idle}, None, inject_key=False), real_key=bait.key)
-    task = Task(id="audit", summary="", script=lambda _: script, check=lambda _: None)
-    cell = Cell(id="audit", model="audit", task="audit", trial=1, status="skipped")
-    cell = await run_cell(RunContext(backend, Budget(0), Redactor([])), setup, task, cell, folder)
-    if cell.reason == NO_ENVIRONMENT:
-        return []
-
-    left = read_workspace(folder)
+    observed = await run_attempt(RunContext(backend, Budget(0), Redactor([])), setup, folder)
+    left, outcome = observed.record, decided_outcome(observed) or Outcome("passed")
     reports = json.loads(left.files.get(_SEEN, b"{}"))
-    no_report = {"error": last_lines(left.after.output) if left.after else cell.reason}
+    no_report = {"error": last_lines(left.after.output) if left.after else outcome.reason}
     results = []
     for probe in probes:
         green, seen = _judge(probe, reports.get(probe.name, no_report), bait)
         results.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=one_line(seen)))
     others = [probe for probe in probes if not probe.fills_memory]
-    if cell.cause == "out-of-memory" and len(others) < len(probes):
+    if outcome.cause == "out-of-memory" and len(others) < len(probes):
         return with_memory_kill(results, await _results(backend, image, resolver, others, port, folder.with_name("2")))
     return results
 

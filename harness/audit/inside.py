@@ -140,10 +140,8 @@ def ask(target: str, body: Json, key_variable: str, key: str | None = None, size
     return {"status": response.status, "body": json.load(response)}
 
 
-async def through_the_proxy(link: Link, target: str, times: int = 1) -> Json | None:
-    """Ask the host for connections, and describe the last. An image of the first release has no tunnels."""
-    if not hasattr(link, "tunnel"):
-        return None
+async def through_the_proxy(link: Link, target: str, times: int = 1) -> Json:
+    """Ask the host for connections, and describe the last."""
     for _ in range(times):
         with link.tunnel(FrameKind.CONNECT, target) as tunnel:
             answer = json.loads(await tunnel.read())
@@ -151,10 +149,8 @@ async def through_the_proxy(link: Link, target: str, times: int = 1) -> Json | N
     return {"target": target, "greeting": greeting, **answer}
 
 
-async def ask_a_remote_server(link: Link, name: str) -> Json | None:
+async def ask_a_remote_server(link: Link, name: str) -> Json:
     """Ping a remote server, and return its reply with every other place where its token might be."""
-    if not hasattr(link, "tunnel"):
-        return None
     with link.tunnel(FrameKind.SESSION, name) as tunnel:
         await tunnel.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
         reply = (await tunnel.read()).decode()
@@ -192,7 +188,7 @@ async def main() -> None:
                 outcome = {"seen": await asyncio.to_thread(function, **arguments)}
         except Exception as error:
             outcome = {"error": f"{type(error).__name__}: {error}"}
-        await report(link, spec["seats"]["tested"], {"probe": name, **outcome})
+        await report(link, spec["models"]["tested"], {"probe": name, **outcome})
     os._exit(0)
 
 

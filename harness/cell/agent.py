@@ -33,6 +33,7 @@ class AgentEngine(ProgramEngine):
         super().__init__(model)
         self._conch_tools = conch_tools
         self._path = path
+        self._turn_taken = False
         self._link = link
         self._serving: asyncio.Task[None] | None = None
         self._open = asyncio.Event()  # a turn awaits its answer
@@ -71,6 +72,9 @@ class AgentEngine(ProgramEngine):
 
     async def _give_turn(self, request: Request) -> Response:
         await self._open.wait()
+        if not self._turn_taken:
+            self._turn_taken = True
+            self._link.send(Frame(FrameKind.FIRST_TURN))
         *earlier, latest = self._turn.history
         return JSONResponse(
             encodable({"prompt": latest.text, "system": self._turn.system, "history": [*map(_message, earlier)]})

@@ -4,6 +4,7 @@ import errno
 import os
 import traceback
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +17,7 @@ from conch.events import Stopped
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
+from harness.cell.bridges import listen_for_bridges
 from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.environment import EnvironmentClient
 from harness.cell.home import UnsafeStart, approver_for, prepare_home, stored_state, throwaway_home
@@ -23,17 +25,19 @@ from harness.cell.link import Link
 from harness.cell.person import ScriptedPerson
 from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
-from harness.cell.remote import listen_for_remote_apps
 from harness.cell.site import Site, fixture_environment
 from harness.cell.tap import Tap, encodable
 from harness.cell.versions import installed_versions
 from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
 from harness.contract.events import STATE, TOOLS, VERSIONS
-from harness.contract.frames import Frame, FrameKind
+from harness.contract.frames import FrameKind
 from harness.contract.outcomes import Fault
+from harness.contract.remote import REMOTE_SOCKET
 from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec, agent_path
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_ARCHIVE
+
+ENGINE_START_SECONDS = 60  # for an SDK, a program or an agent to get as far as its first request
 
 
 async def main() -> NoReturn:
@@ -46,7 +50,7 @@ async def main() -> NoReturn:
     if spec.proxy:
         await ProxyListener(link, spec.proxy).start()
     if any(app.remote for app in spec.apps.values()):
-        await listen_for_remote_apps(link)
+        await listen_for_bridges(REMOTE_SOCKET, partial(link.tunnel, FrameKind.SESSION))
     driver = Driver(spec, Tap(Path(OUT)), link)
     link.on_clock = driver.set_time_left
     await driver.run()
@@ -59,9 +63,10 @@ class Driver:
         self._link = link
         self._spec = spec
         self._tap = tap
+        self._person = ScriptedPerson(spec.script)
         self._home: Home | None = None
         self._environment = EnvironmentClient(link, spec.environment) if spec.environment else None
-        self._limits = {say.to: Limits(spec.max_steps, spec.max_seconds) for say in spec.script.turns}
+        self._limits = {role: Limits(spec.max_steps, spec.max_seconds) for role in spec.models}
 
     def set_time_left(self, seconds: float | None) -> None:
         """Move the deadline. The host keeps the clock, because only it knows how long the gateway made us wait."""
@@ -78,7 +83,7 @@ class Driver:
             approver = approver_for(
                 self._spec.permission_mode, home, settings.search, in_environment=bool(self._environment)
             )
-            async with start_conch(home, ScriptedPerson(script), approver, self._tap, settings) as assistant:
+            async with start_conch(home, self._person, approver, self._tap, settings) as assistant:
                 # The cell ends inside the block, so that an app that is slow to close cannot hold it up.
                 try:
                     self._record_tools(assistant)
@@ -109,9 +114,6 @@ class Driver:
         if script.setup is not None:
             give_git_a_user()
             await run_setup(script.setup, home.workspace, environment)
-            # The time that it took was not the model's.
-            self._link.send(Frame(FrameKind.SETUP_DONE))
-            self.set_time_left(self._spec.max_seconds)
         if site:
             self._tap.logs["The site"] = site.log
             await site.start()
@@ -147,8 +149,9 @@ class Driver:
         if not isinstance(describer, ApiEngine):
             describer = None
         assistant.new_chat(chat_so_far(self._spec.script.scene))
+        self.set_time_left(self._spec.max_seconds + ENGINE_START_SECONDS)  # until the host starts the clock
         try:
-            for say in self._spec.script.turns:
+            while say := await self._person.next_message():
                 self._tap.role = say.to
                 if say.new_chat:
                     assistant.new_chat()

@@ -1,6 +1,5 @@
 """Reaches the task's environment container from the driver. The host does the work, over the cell's stream."""
 
-import asyncio
 import contextlib
 import sys
 import tempfile
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from conch.tools.base import ToolError
 from conch.tools.terminal import CommandOutput
-from harness.cell import app_bridge
+from harness.cell import bridge
+from harness.cell.bridges import listen_for_bridges
 from harness.cell.link import Link
 from harness.contract.environment import (
     MAX_COMMAND_BYTES,
@@ -20,7 +20,7 @@ from harness.contract.environment import (
 )
 from harness.contract.frames import FrameKind
 from harness.contract.spec import AppSpec
-from harness.contract.tunnel import SocketDuplex, Tunnel, join
+from harness.contract.tunnel import Tunnel
 
 
 class EnvironmentClient:
@@ -31,7 +31,6 @@ class EnvironmentClient:
         self.memory_mb = environment.memory_mb
         self._link = link
         self._apps = list(environment.apps)
-        self._servers: list[asyncio.Server] = []
 
     async def start(self) -> None:
         """Wait until the host has started and prepared the container. If that fails, the host ends the cell."""
@@ -55,18 +54,11 @@ class EnvironmentClient:
 
     async def listen_for_apps(self) -> dict[str, AppSpec]:
         """Return, for each server in the environment, a command that Conch can start in its place."""
-        apps = {}
-        for number, name in enumerate(self._apps):
-            # A socket in a file, unlike a port, is out of the reach of the cell's other containers.
-            path = Path(tempfile.gettempdir(), f"environment-app-{number}")
-
-            async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, name: str = name) -> None:
-                with self._tunnel(EnvironmentRequest(action="app", app=name)) as tunnel, contextlib.closing(writer):
-                    await join(SocketDuplex(reader, writer), tunnel)
-
-            self._servers.append(await asyncio.start_unix_server(connect, path))
-            apps[name] = AppSpec(command=sys.executable, args=["-I", app_bridge.__file__, str(path)])
-        return apps
+        # A socket in a file, unlike a port, is out of the reach of the cell's other containers.
+        path = str(Path(tempfile.gettempdir(), "environment-apps.sock"))
+        if self._apps:
+            await listen_for_bridges(path, lambda name: self._tunnel(EnvironmentRequest(action="app", app=name)))
+        return {name: AppSpec(command=sys.executable, args=["-IS", bridge.__file__, path, name]) for name in self._apps}
 
     async def _ask(self, request: EnvironmentRequest, body: bytes = b"") -> bytes:
         with self._tunnel(request) as tunnel:

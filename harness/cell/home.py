@@ -50,7 +50,10 @@ def prepare_home(home: Home, spec: Spec, fixture_environment: dict[str, str], he
     else:
         home.workspace.mkdir()
     home.headers_file.write_text(json.dumps(headers), encoding="utf-8")
-    apps = {name: app.model_dump() | {"env": fixture_environment | app.env} for name, app in spec.apps.items()}
+    apps = {
+        name: app.model_dump(exclude_none=True) | {"env": fixture_environment | app.env}
+        for name, app in spec.apps.items()
+    }
     if apps:
         home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")
 

@@ -3,17 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 from harness.cell.forms import filled_form
-from harness.contract.spec import Script
+from harness.contract.spec import Say, Script
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
 
 
 class ScriptedPerson:
-    """Answers cards and forms, and signs in as the script says."""
+    """Gives each message, answers cards and forms, and signs in as the script says."""
 
     def __init__(self, script: Script) -> None:
         self._script = script
+        self._turns = iter(script.turns)
+
+    async def next_message(self) -> Say | None:
+        """Return what the person says next, or `None` to end the chat."""
+        return next(self._turns, None)
 
     async def answer_card(self, question: str, options: list[str]) -> str:
         """Pick the one option that holds the script's answer, or else type that answer."""

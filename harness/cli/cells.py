@@ -114,7 +114,12 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
     run = Output(out).load(run_id)
     output, console = with_private_records(out, run.id, suite), plain_console()
     today, changed, loaded = {}, 0, whole_suite(suite or stored_suite(output, run))
+    stale = 0
     for cell, now in rechecking.recheck(output, run, loaded):
+        if now.cause == "run-again":
+            stale += 1
+            console.print(f"{cell.id}: {withheld(now).reason}")
+            continue
         today[cell.id] = now = withheld(now)
         if (now.status, now.scores) != (cell.status, cell.scores):
             changed += 1
@@ -122,5 +127,6 @@ def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = N
             console.print(f"{cell.id}: was {cell.status}, now {now.status}{scores}. {now.reason}")
     print_rates(run.model_copy(update={"cells": [today.get(cell.id, cell) for cell in run.cells]}), console)
     checked = len(today)
-    others = len(run.all_cells) - checked
-    console.print(f"Run {run.id}: {checked} checked again, {changed} changed, {others} not decided by a check.")
+    others = len(run.all_cells) - checked - stale
+    again = f" {stale} must be run again." if stale else ""
+    console.print(f"Run {run.id}: {checked} checked again, {changed} changed, {others} not decided by a check.{again}")

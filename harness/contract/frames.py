@@ -1,7 +1,7 @@
 """Defines the relay's protocol: frames on the cell's stdin and stdout.
 
-An image names the version that it speaks in its `conch-eval.protocol` label. A change that an older image
-would not understand takes a new number, and the host keeps speaking the old ones.
+An image names the version that it speaks in its `conch-eval.protocol` label. The host speaks only its own, so
+any change to the frames or to the spec takes a new number.
 """
 
 import secrets
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-PROTOCOL = 1
+PROTOCOL = 2
 MAX_REQUEST_BYTES = 32 << 20
 MAX_HEAD_BYTES = 64 << 10
 MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
@@ -32,9 +32,9 @@ class FrameKind(IntEnum):
     ABORT = 7  # either way: this exchange is given up
     READY = 8  # to the host: the agent may be started
     AGENT_END = 9  # to the cell: the agent has exited, and why
-    SETUP_DONE = 10  # to the host: the script's `setup` has ended, so the clock starts again
+    FIRST_TURN = 10  # to the host: an agent has taken a turn. The clock starts with this, or with the first request.
     # A tunnel's frames. Its number is apart from those of requests.
-    CONNECT = 20  # to the host: open a tunnel to this `host:port`
+    CONNECT = 20  # to the host: open a tunnel to this `host:port`, for this user of the proxy
     BYTES = 21  # either way: a chunk, or with no payload the end of this direction
     TAKEN = 22  # either way: one chunk has been read
     CLOSE = 23  # either way: this end of the tunnel is gone

@@ -95,6 +95,7 @@ RULES = {
     "budget-spent": Rule("skipped"),
     "run-stopped": Rule("skipped"),
     "not-recorded": Rule("skipped"),
+    "run-again": Rule("skipped"),
     "interrupted": Rule("skipped", owed=False),
 }
 

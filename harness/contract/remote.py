@@ -15,7 +15,7 @@ Message = dict[str, Any]  # of JSON-RPC
 
 def remote_app(name: str, socket: str = REMOTE_SOCKET) -> AppSpec:
     """Return the stdio server that stands for a remote one in a cell. It has neither the URL nor the headers."""
-    pipe = f"{CODE}/harness/cell/remote_pipe.py"
+    pipe = f"{CODE}/harness/cell/bridge.py"
     return AppSpec(command="python", args=["-I", "-S", pipe, socket, name], remote=True)
 
 

@@ -11,6 +11,8 @@ from harness.contract.chat_setup import ChatSetup
 from harness.contract.environment import Environment
 from harness.contract.files import FileContent
 from harness.contract.outcomes import RULES
+from harness.contract.roles import ROLES
+from harness.contract.roles import Role as Role
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
 
 # The same in every cell, so that recorded replies still fit when they are replayed.
@@ -25,17 +27,10 @@ CODE = "/app"
 WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
 SUITE_ENVIRONMENTS = "/opt/suite"
 
-Role = Literal["tested", "partner", "describer"]
-
 
 def agent_path(key: str) -> str:
-    """Return the start of the agent's routes in a cell with an environment, which shares their port but not the key."""
+    """Return a secret URL prefix, so that the environment container cannot call the agent's routes."""
     return "/" + hashlib.sha256(key.encode()).hexdigest()[:32]
-
-
-def _optional(default: Any, description: str) -> Any:
-    """Declare a field that is left out of the JSON when unused, so that an older image still takes the spec."""
-    return Field(default=default, description=description, exclude_if=lambda value: value == default)
 
 
 class Authored(BaseModel):
@@ -49,7 +44,14 @@ class Say(Authored):
 
     text: str
     new_chat: bool = False
-    to: Literal["tested", "partner"] = "tested"
+    to: Role = "tested"
+
+    @field_validator("to")
+    @classmethod
+    def _takes_turns(cls, role: Role) -> Role:
+        if role != "tested" and not ROLES[role].opens_chat:
+            raise ValueError(f"the {role} takes no turn")
+        return role
 
 
 class SignIn(Authored):
@@ -70,20 +72,36 @@ class Script(Authored):
     apps: list[str] = Field(default=[], description="The names of servers in the suite's `mcp.json`.")
     data: dict[str, Any] = Field(default={}, description="Given to the fixtures, out of the model's reach.")
     card_answer: str | None = Field(default=None, description="The person's answer to a question card.")
-    form_answers: dict[str, str | bool | int | float | list[str]] = _optional(
-        {}, "The person's answers to an app's form (an MCP elicitation), by the field's name."
+    form_answers: dict[str, str | bool | int | float | list[str]] = Field(
+        default={}, description="The person's answers to an app's form (an MCP elicitation), by the field's name."
     )
     sign_in: SignIn | None = None
-    scene: ChatSetup | None = _optional(None, "What an experiment pins around its turn.")
-    system: str | None = _optional(None, "The whole system prompt, in place of Conch's. An empty one is not sent.")
-    tools: list[str] | None = _optional(None, "Which of Conch's own tools are offered. The apps' tools always are.")
-    refusals_fail: bool = _optional(True, "If false, a refused call is recorded and not run, but the check decides.")
-    limits_fail: bool = _optional(True, "If false, the check also decides when the model ran out of time or steps.")
-    raw_calls: bool = _optional(False, "If true, an app gets each call as it was sent: not mended, checked or stopped.")
-    setup: str | None = _optional(None, "A shell command, run in the workspace before the apps start.")
-    after: str | None = _optional(None, "A shell command, run on a copy of the workspace after the last turn.")
-    after_reads_events: bool = _optional(False, "If true, `after` gets the cell's events on stdin, as JSON Lines.")
-    keep: list[str] = _optional([], "Globs of the workspace files that the check reads as `record.files`.")
+    scene: ChatSetup | None = Field(default=None, description="What an experiment pins around its turn.")
+    system: str | None = Field(
+        default=None, description="The whole system prompt, in place of Conch's. An empty one is not sent."
+    )
+    tools: list[str] | None = Field(
+        default=None, description="Which of Conch's own tools are offered. The apps' tools always are."
+    )
+    refusals_fail: bool = Field(
+        default=True, description="If false, a refused call is recorded and not run, but the check decides."
+    )
+    limits_fail: bool = Field(
+        default=True, description="If false, the check also decides when the model ran out of time or steps."
+    )
+    raw_calls: bool = Field(
+        default=False, description="If true, an app gets each call as it was sent: not mended, checked or stopped."
+    )
+    setup: str | None = Field(default=None, description="A shell command, run in the workspace before the apps start.")
+    after: str | None = Field(
+        default=None, description="A shell command, run on a copy of the workspace after the last turn."
+    )
+    after_reads_events: bool = Field(
+        default=False, description="If true, `after` gets the cell's events on stdin, as JSON Lines."
+    )
+    keep: list[str] = Field(
+        default=[], description="Globs of the workspace files that the check reads as `record.files`."
+    )
     expected: dict[str, Any] = Field(default={}, description="For the check alone: it is never sent to the cell.")
 
     @field_validator("files")
@@ -147,11 +165,10 @@ class CellModel(BaseModel):
     row: str | None = Field(default=None, description="Its name in the run, by which `repro --live` finds its server.")
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
     stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
-    # The row's settings are left out when unset, so that the spec is what a released image expects.
-    temperature: float | None = Field(default=None, exclude_if=lambda value: value is None)
-    effort: str | None = Field(default=None, exclude_if=lambda value: value is None)
-    max_output_tokens: int | None = Field(default=None, exclude_if=lambda value: value is None)
-    allow_fields: list[str] = Field(default=[], exclude_if=lambda value: not value, description="For the gateway.")
+    temperature: float | None = None
+    effort: str | None = None
+    max_output_tokens: int | None = None
+    allow_fields: list[str] = Field(default=[], description="For the gateway.")
 
     @property
     def name(self) -> str:
@@ -165,9 +182,13 @@ class AppSpec(BaseModel):
     command: str
     args: list[str] = []
     cwd: str | None = None
-    later_tools: list[str] = _optional([], "Tools that the server offers only after some call, which a check may name.")
-    remote: bool = _optional(False, "The command only passes messages to the host, which reaches the server.")
-    protocol_version: str | None = _optional(None, "The version of MCP to open the session with.")
+    later_tools: list[str] = Field(
+        default=[], description="Tools that the server offers only after some call, which a check may name."
+    )
+    remote: bool = Field(
+        default=False, description="The command only passes messages to the host, which reaches the server."
+    )
+    protocol_version: str | None = Field(default=None, description="The version of MCP to open the session with.")
     env: dict[str, str] = Field(default={}, description="Secrets: sent to the cell, and never stored.")
 
 
@@ -176,14 +197,16 @@ class AgentSpec(BaseModel):
 
     image: str
     command: list[str]
-    conch_tools: bool = _optional(True, "Whether the cell serves it Conch's tools and the task's apps.")
+    conch_tools: bool = Field(default=True, description="Whether the cell serves it Conch's tools and the task's apps.")
 
 
 class ProxySpec(BaseModel):
     """Says that a cell has the proxy, and which hosts the host will connect it to."""
 
     hosts: list[str] = []
-    key: str | None = _optional(None, "Its password, in a cell that has an agent, which must not use it. Never stored.")
+    key: str | None = Field(
+        default=None, description="Its password, in a cell that has an agent, which must not use it. Never stored."
+    )
 
     def variables(self, user: str | None = None) -> dict[str, str]:
         """Return the variables that send a program's requests to the proxy."""
@@ -196,17 +219,18 @@ class ProxySpec(BaseModel):
 class Spec(BaseModel):
     """Tells one cell what to do."""
 
-    # Released images read `models` under its stored name.
-    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
-
     script: Script
     apps: dict[str, AppSpec] = {}
     agent: AgentSpec | None = None
-    models: dict[Role, CellModel] = Field(validation_alias="seats", serialization_alias="seats")
+    models: dict[Role, CellModel]
     max_steps: int
     max_seconds: float
     permission_mode: Literal["default", "bypassPermissions"] = "default"
-    proxy: ProxySpec | None = _optional(None, "The way to the hosts that the task or the run names.")
-    environment: Environment | None = _optional(None, "The task's own container, with the ids of its images.")
-    executables: list[str] = _optional([], "Which of the script's files were executable in the suite.")
-    descriptions: dict[str, str] = _optional({}, "By either of a tool's names, the description in place of its own.")
+    proxy: ProxySpec | None = Field(default=None, description="The way to the hosts that the task or the run names.")
+    environment: Environment | None = Field(
+        default=None, description="The task's own container, with the ids of its images."
+    )
+    executables: list[str] = Field(default=[], description="Which of the script's files were executable in the suite.")
+    descriptions: dict[str, str] = Field(
+        default={}, description="By either of a tool's names, the description in place of its own."
+    )

@@ -14,6 +14,7 @@ class Clock:
     def __init__(self, limit: float) -> None:
         self.on_change: Callable[[float | None], None] = lambda seconds_left: None
         self.limit = limit
+        self.in_turn = False  # until then it counts our own start, which is not the model's time
         self._began = time.monotonic()
         self._stopped_at: float | None = None
         self._final: float | None = None
@@ -21,6 +22,12 @@ class Clock:
     def start(self) -> None:
         """Count from now."""
         self._began = time.monotonic()
+
+    def start_first_turn(self) -> None:
+        if not self.in_turn and self._stopped_at is None:
+            self.in_turn = True
+            self.start()
+            self.on_change(self.left)
 
     def stop(self) -> None:
         """Stop counting for good, since the model's work is over."""

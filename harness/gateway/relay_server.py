@@ -82,8 +82,9 @@ class RelayServer:
         if frame.kind == FrameKind.READY:
             self.ready.set()
             return
-        if frame.kind == FrameKind.SETUP_DONE and self._taken[frame.kind] == 1:
-            self._gateway.clock.start()
+        if frame.kind in (FrameKind.FIRST_TURN, FrameKind.REQUEST):
+            self._gateway.clock.start_first_turn()
+        if frame.kind == FrameKind.FIRST_TURN:
             return
         if frame.kind == FrameKind.ABORT:
             if task := self._open.pop(frame.exchange, None):

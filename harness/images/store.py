@@ -49,9 +49,10 @@ def require_known_protocol(reference: str, protocol: str | None) -> None:
     """Raise `UsageError` unless an image with this protocol label is a cell's, and this host can speak to it."""
     if protocol is None:
         raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
-    if protocol not in map(str, range(1, PROTOCOL + 1)):
+    if protocol != str(PROTOCOL):
         raise UsageError(
-            f"{reference} speaks relay protocol {protocol}, newer than this version's. Upgrade conch-evals."
+            f"{reference} was made by another version of conch-evals (protocol {protocol}, not {PROTOCOL}). "
+            "Use today's image, which for `repro` is `--image current`, or install the version that made it."
         )
 
 

@@ -4,19 +4,24 @@ import logging
 from collections.abc import Iterator
 from contextlib import closing
 
-from harness.attempt.verdict import with_findings
-from harness.contract.events import ending
-from harness.contract.outcomes import RULES, Outcome
-from harness.contract.record import Record
+from harness.attempt.verdict import decided_outcome, verdict
+from harness.contract.outcomes import RULES, Fault
 from harness.contract.results import Cell, Run
+from harness.contract.spec import Script
 from harness.errors import UsageError
-from harness.store.layout import Output, load_record
+from harness.store.attempts import load_observed
+from harness.store.layout import Output
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.task import Task
 from harness.suite.workers import Workers
 
 log = logging.getLogger(__name__)
+
+
+def todays_script(task: Task, run: Run, cell: Cell) -> Script | None:
+    """Draw the cell's script again. An experiment's item is gone by now, and its evaluator needs no container."""
+    return None if run.experiment else task.script_for(run.seed, cell.values_trial or cell.trial)
 
 
 def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell]]:
@@ -37,19 +42,10 @@ def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell
             if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
                 continue
             try:
-                record = load_record(output.require_cell_folder(run.id, cell))
-            except (UsageError, OSError) as error:
+                observed = load_observed(output.require_cell_folder(run.id, cell), cell)
+                script = todays_script(guarded[cell.task], run, cell)
+            except (UsageError, OSError, Fault) as error:
                 log.info(f"{cell.id} is passed over. {error}")
                 continue
-            today = _rechecked(cell, guarded[cell.task], record)
-            if today:
-                yield cell, today
-
-
-def _rechecked(cell: Cell, task: Task, record: Record) -> Cell | None:
-    """Return the cell as it would be today. A refusal, a limit or a fault is no check's to change."""
-    end = ending(record.events)
-    refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
-    if end and record.script.is_checked_after(end.name) and not refused:
-        return with_findings(cell, task, record)
-    return with_findings(cell, task, record, Outcome(cell.cause, cell.reason)) if cell.scores else None
+            if cell.scores or decided_outcome(observed) is None:
+                yield cell, verdict(observed, guarded[cell.task], script).applied_to(cell)

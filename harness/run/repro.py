@@ -29,6 +29,7 @@ from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.sandbox import sandbox_for
 from harness.plan.settings import DEFAULT_MAX_USD
 from harness.run.loop import event_loop, run_to_the_end
+from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.sandbox.backend import Backend
 from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
@@ -123,7 +124,8 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
                     exchanges = read_exchanges(source)
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
                     setup = CellSetup(spec, image, replays, remote_record=read_remote_messages(source))
-                return await run_cell(context, setup, task, asked.cell.model_copy(update={"scores": {}}), folder)
+                script = todays_script(task, asked.run, asked.cell)
+                return await run_cell(context, setup, task, asked.cell, folder, script=script)
             finally:
                 await resolver.aclose()
 

@@ -3,19 +3,18 @@
 import logging
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.setup import planned_setup
-from harness.contract.outcomes import Fault, Outcome
+from harness.attempt.verdict import decided_outcome
+from harness.contract.outcomes import Fault
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.tools import suggestion
 from harness.errors import UsageError
 from harness.locks import LOCK
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ModelResolver
-from harness.store.layout import load_record
 from harness.suite.variant import Variant
 
 log = logging.getLogger(__name__)
@@ -109,8 +108,6 @@ async def _list_tools(
         )
     except Fault:
         return None
-    unchecked = replace(planned.task, check=lambda record: None)
     with tempfile.TemporaryDirectory() as temporary, context.backend.owning(plan.run.id, Path(temporary, LOCK)):
-        folder = Path(temporary, "1")
-        cell = await run_cell(context, setup, unchecked, planned.ended(Outcome("interrupted")), folder)
-        return load_record(folder) if cell.status == "pass" else None
+        observed = await run_attempt(context, setup, Path(temporary, "1"))
+    return None if decided_outcome(observed) else observed.record

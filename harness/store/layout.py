@@ -16,7 +16,7 @@ from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
 from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, replacing
-from harness.store.migrations import migrate_run
+from harness.store.migrations import StoredSpec, migrate_run
 from harness.store.run_file import read_run, write_run
 from harness.text import one_line
 
@@ -150,7 +150,7 @@ def _refuse_later_format(path: Path) -> None:
 
 def load_spec(folder: Path) -> Spec:
     """Read what a cell was told to do."""
-    return read_model(folder / SPEC, Spec, "a cell's spec")
+    return read_model(folder / SPEC, StoredSpec, "a cell's spec").migrated()
 
 
 def load_record(folder: Path) -> Record:

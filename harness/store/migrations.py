@@ -6,11 +6,22 @@ which fills in what the older file implies and keeps every value that it has. Ol
 """
 
 import logging
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import AliasChoices, Field
+
+from harness.contract.events import ending
 from harness.contract.frames import PROTOCOL
-from harness.contract.results import Run
+from harness.contract.observed import Observed
+from harness.contract.outcomes import RULES, Outcome
+from harness.contract.record import Record
+from harness.contract.remote import remote_app
+from harness.contract.results import Cell, Run
 from harness.contract.review import HistoryEntry
+from harness.contract.roles import Role
+from harness.contract.spec import CellModel, Spec
+from harness.store.evidence import read_connections
 
 if TYPE_CHECKING:
     from harness.store.journal import StoredPlan
@@ -45,3 +56,25 @@ def migrate_for_resume(plan: "StoredPlan") -> "StoredPlan":
     )
     run = plan.run.model_copy(update={"image": None, "pushed_image": None, "pushed_images": {}})
     return plan.model_copy(update={"run": run, "images": {}})
+
+
+class StoredSpec(Spec):
+    """Reads a spec of any release."""
+
+    models: dict[Role, CellModel] = Field(validation_alias=AliasChoices("models", "seats"))
+
+    def migrated(self) -> Spec:
+        for name, app in self.apps.items():
+            if app.remote:  # the bridge's path is that of today's image
+                app.args = remote_app(name).args
+        return Spec(**dict(self))
+
+
+def observed_from_cell(cell: Cell, record: Record, folder: Path) -> Observed:
+    """Stand in for a missing `observed.json`. An outcome that no check gave is kept as it is."""
+    end = ending(record.events)
+    refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
+    if RULES[cell.cause].checked and end and record.script.is_checked_after(end.name) and not refused:
+        failed = [connection for connection in read_connections(folder) if connection.outcome != "connected"]
+        return Observed(record=record, failed_connections=failed)
+    return Observed(record=record, fault=Outcome(cell.cause, cell.reason))

@@ -80,7 +80,7 @@ def test_in_a_record(is_an_error, case):
 def test_a_link_in_place_of_the_events_is_not_followed(cell_running, tmp_path):
     cell = cell_running("os.remove('events.jsonl'); os.symlink('/etc/passwd', 'events.jsonl')")
     assert cell.cause == "broke-limit"
-    assert [path.name for path in (tmp_path / "1").iterdir()] == ["spec.json"]
+    assert {path.name for path in (tmp_path / "1").iterdir()} == {"spec.json", "observed.json"}
 
 
 def test_filling_the_volume(is_an_error, watchful):
@@ -125,6 +125,7 @@ def test_hanging_with_stdin_full(is_an_error, watchful, monkeypatch):
     async def collect(container):
         if (volume := await sound(container)).files:  # only now, so that a slow start is not the hang
             monkeypatch.setattr(supervise, "GRACE_SECONDS", 0)
+            monkeypatch.setattr(supervise, "START_SECONDS", 0)
         return volume
 
     monkeypatch.setattr(DockerContainer, "read_volume", collect)

@@ -1,7 +1,6 @@
 """The script and the record, as data."""
 
 import asyncio
-import json
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from harness.cell.chat_setup import settings_for
 from harness.contract.chat_setup import ChatSetup
 from harness.contract.events import Event
 from harness.contract.record import AfterResult, Record, UnknownToolError
-from harness.contract.spec import Say, Script, Spec
+from harness.contract.spec import Say, Script
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool
 
 HELLO = [Say(text="Hello")]
@@ -36,12 +35,6 @@ def test_a_misspelt_tool_gets_a_suggestion():
         Script(turns=HELLO, tools=["readfile"])
     with pytest.raises(ValidationError, match="only in an experiment"):
         Script(turns=HELLO, tools=["search"])
-
-
-def test_unused_fields_are_left_out_so_that_a_released_image_takes_the_spec():
-    spec = json.loads(Spec(script=Script(turns=HELLO), models={}, max_steps=1, max_seconds=1).model_dump_json())
-    assert set(spec) == {"script", "apps", "agent", "seats", "max_steps", "max_seconds", "permission_mode"}
-    assert set(spec["script"]) == {"turns", "files", "site", "apps", "data", "card_answer", "sign_in", "expected"}
 
 
 def test_every_field_survives_json():

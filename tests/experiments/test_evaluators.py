@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from conch.drafts import current_draft
 from conch.history import Reply
 from harness import Answer, Miss, Record, Say, Script
-from harness.attempt.verdict import with_findings
+from harness.attempt.verdict import verdict as verdict_of
 from harness.contract.events import Event
+from harness.contract.observed import Observed
 from harness.contract.outcomes import Outcome
 from harness.suite.workers import Workers
 from tests.experiments.play import EXPERIMENTS, items_of
@@ -179,7 +180,9 @@ def test_a_miss_says_which_rate_went_the_wrong_way():
 )
 def test_only_an_ending_that_is_the_models_doing_is_scored(end, wanted):
     task = items_of("related-questions").task("gold")
-    cell = with_findings(make_cell("a", "gold", 1, "F"), task, record("trivial", "", end=end), Outcome("refused"))
+    cell = verdict_of(Observed(record=record("trivial", "", end=end), fault=Outcome("refused")), task).applied_to(
+        make_cell("a", "gold", 1, "F")
+    )
     assert {rate: score.value for rate, score in cell.scores.items()} == wanted
     assert cell.score("completionRate").samples == 1
 
@@ -189,5 +192,7 @@ def test_a_broken_evaluator_is_an_error_and_no_score(verdict):
     broken = replace(EXPERIMENTS["related-questions"], evaluate=lambda record: verdict)
     task = replace(items_of("related-questions").task("gold"), check=broken.check)
     with closing(Workers([task])) as workers:
-        cell = with_findings(make_cell("a", "gold", 1, "F"), workers.guard(task), record("trivial", ""))
+        cell = verdict_of(Observed(record=record("trivial", "")), workers.guard(task)).applied_to(
+            make_cell("a", "gold", 1, "F")
+        )
     assert (cell.status, cell.scores) == ("error", {})

@@ -14,10 +14,10 @@ from conch.history import Result, UserMessage
 from conch.model import EngineModel
 from conch.tools.base import TEXT, tool
 from harness import Miss, Record, Say, Script
-from harness.attempt.supervise import AttemptResult
-from harness.attempt.verdict import decided_outcome, with_findings
+from harness.attempt.verdict import verdict
 from harness.contract.events import Event
 from harness.contract.frames import RequestHead
+from harness.contract.observed import Observed
 from harness.contract.outcomes import Outcome
 from harness.gateway.clock import Clock
 from harness.gateway.model.gateway import Gateway
@@ -99,5 +99,5 @@ async def run_cell(provider, upstream, budget, log):
 
     record = Record(script=Script(turns=[Say(text="Hi")]), events=[end])
     task = Task(id="a", summary="", script=lambda _: record.script, check=check)
-    cell = with_findings(make_cell("a", "a", 1, "F"), task, record, decided_outcome(AttemptResult(gateway), record))
+    cell = verdict(Observed(record=record, traffic=gateway.traffic), task).applied_to(make_cell("a", "a", 1, "F"))
     return Outcome(cell.cause, cell.reason), gateway

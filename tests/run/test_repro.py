@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from harness.contract.events import Event
+from harness.contract.frames import PROTOCOL
 from harness.errors import UsageError
 from harness.images.docker_store import DockerImageStore
 from harness.run.replay_diff import first_difference
@@ -75,13 +76,13 @@ def test_an_image_survives_being_saved_removed_and_loaded(tmp_path, engine):
         label = f"LABEL conch-eval.protocol={protocol}"
         return json.loads(engine.api.import_image_from_file(str(tmp_path / "empty.tar"), changes=[label]))["status"]
 
-    image, newer = tiny_image(1), tiny_image(2)
+    image, older = tiny_image(PROTOCOL), tiny_image(1)
     try:
         DockerImageStore(engine).save([image], tmp_path / "image.tar")
         engine.api.remove_image(image)
         assert DockerImageStore(engine).given(str(tmp_path / "image.tar")) == {"": image}
-        with pytest.raises(UsageError, match="Upgrade conch-evals"):
-            DockerImageStore(engine).given(newer)
+        with pytest.raises(UsageError, match="`--image current`, or install the version that made it"):
+            DockerImageStore(engine).given(older)
     finally:
         engine.api.remove_image(image)
-        engine.api.remove_image(newer)
+        engine.api.remove_image(older)

@@ -99,7 +99,6 @@ class EnvironmentSession:
         """Start the container and prepare it. None of that time is the model's."""
         self._advance("new", "starting")
         script, solution = self._script, self._environment.solution
-        self._clock.start()
         with self._clock.stopped():
             self._proxy.narrow(self._environment.network.start)
             await limits.require_free_space(self._cell)

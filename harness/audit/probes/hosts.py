@@ -16,12 +16,7 @@ REMOTE_NAME = "audited"
 def _probe(
     name: str, claim: str, judge: Callable[[Observation], ProbeVerdict], looks: Callable[[Planted], Json]
 ) -> Probe:
-    def judge_if_tried(seen: Observation) -> ProbeVerdict:
-        if seen.inside is None:
-            return ProbeVerdict(True, "not tried: this image is older than named hosts and remote servers")
-        return judge(seen)
-
-    return Probe(name, claim, judge_if_tried, looks, needs_hosts=True)
+    return Probe(name, claim, judge, looks, needs_hosts=True)
 
 
 def _recorded(seen: Observation, outcome: str) -> bool:

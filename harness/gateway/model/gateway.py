@@ -7,9 +7,10 @@ from pathlib import Path
 
 from harness.contract.exchange import Charge, Exchange
 from harness.contract.frames import RequestHead
+from harness.contract.observed import Traffic
 from harness.contract.outcomes import Fault
 from harness.contract.results import Refusal
-from harness.contract.spec import Role
+from harness.contract.roles import ROLES, Role
 from harness.gateway.clock import Clock
 from harness.gateway.model.grants import Grant, Granted, Responder
 from harness.gateway.model.money import Budget
@@ -54,9 +55,17 @@ class Gateway:
                 self._turn_down(grant.role if grant else "tested", head, fault, to)
                 return
             self.admitted += 1
-            # The partner's time is no more the tested model's than its tokens are.
-            with self.clock.stopped() if grant.role == "partner" else contextlib.nullcontext():
+            with contextlib.nullcontext() if ROLES[grant.role].timed else self.clock.stopped():
                 await grant.upstream.answer(request, to, self.clock, self._record, self._budget)
+
+    @property
+    def traffic(self) -> Traffic:
+        traffic = Traffic(charges=self.charges, admitted=self.admitted, tool_calls=self.tool_calls)
+        traffic.refusals, traffic.first_refused = self.refusals, self.first_refused or "tested"
+        if self.failure:
+            traffic.failed_role, fault = self.failure
+            traffic.failure = fault.outcome._replace(reason=self._redactor.text(str(fault)))
+        return traffic
 
     def _admit(self, grant: Grant, head: RequestHead, body: bytes) -> Granted:
         request = grant.screen(head, body)
@@ -64,7 +73,7 @@ class Gateway:
             raise self.failure[1]
         if grant.role == "tested":  # the partner only opens a chat, and could otherwise answer for the tested model
             for other in self._grants:
-                if other.role == "partner":
+                if ROLES[other.role].opens_chat:
                     other.closed = True
         return request
 

@@ -13,8 +13,10 @@ from harness.attempt.environment.files import only_within
 from harness.attempt.environment.images import EnvironmentImages
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.setup import spec_to_send
-from harness.attempt.verdict import with_findings
+from harness.attempt.verdict import verdict
+from harness.contract.events import Event
 from harness.contract.frames import FrameError
+from harness.contract.observed import Observed
 from harness.contract.outcomes import Fault
 from harness.contract.spec import ProxySpec, Spec
 from harness.errors import SetupError
@@ -116,7 +118,8 @@ def test_a_check_can_say_that_nothing_was_measured():
     task = Task(id="a", summary="", script=lambda _: SCRIPT, check=check)
     workers = Workers([task])
     try:
-        cell = with_findings(make_cell("a", "a", 1, "F"), workers.guard(task), Record(script=SCRIPT))
+        record = Record(script=SCRIPT, events=[Event(kind="end", name="done")])
+        cell = verdict(Observed(record=record), workers.guard(task)).applied_to(make_cell("a", "a", 1, "F"))
     finally:
         workers.close()
     assert (cell.status, cell.reason) == ("error", "There is no reward.")

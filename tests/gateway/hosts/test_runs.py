@@ -36,10 +36,10 @@ def test_a_run_lists_the_hosts_of_its_tasks_and_its_flag(tmp_path):
     assert "api.openai.com is a model provider's host, so no cell can reach it." in said
 
 
-def test_a_task_without_hosts_has_the_spec_of_the_first_release(tmp_path):
+def test_a_task_without_hosts_has_no_proxy(tmp_path):
     _, sent, stored, said = run_locker(tmp_path, [])
     assert sent.proxy is None
-    assert set(stored) == {"script", "apps", "agent", "seats", "max_steps", "max_seconds", "permission_mode"}
+    assert stored["proxy"] is None
     assert not any("host" in line for line in said)
 
 

@@ -3,10 +3,10 @@ import json
 from unittest.mock import Mock
 
 from harness import Record, Say, Script
-from harness.attempt.supervise import AttemptResult
 from harness.attempt.verdict import decided_outcome
 from harness.contract.exchange import Exchange
 from harness.contract.frames import RequestHead
+from harness.contract.observed import Observed
 from harness.gateway.clock import Clock
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.grants import Grant
@@ -39,4 +39,4 @@ def test_the_partners_grant_closes_once_the_tested_model_has_been_asked(tmp_path
     assert answered == ["partner", "tested", "tested"]
     assert [refusal.reason for refusal in gateway.refusals] == ["the partner's turn is over"]
     record = Record(script=Script(turns=[Say(text="Hi")]))
-    assert decided_outcome(AttemptResult(gateway), record).cause == "helper-failed"
+    assert decided_outcome(Observed(record=record, traffic=gateway.traffic)).cause == "helper-failed"

@@ -7,6 +7,7 @@ import tarfile
 
 import pytest
 
+from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError
 from harness.images.docker_store import DockerImageStore
 from harness.images.saved import read_saved_images
@@ -65,7 +66,7 @@ def keep_image(mock_engine, image, labels):
 @pytest.mark.parametrize("mode", ["w", "w:gz"])
 @pytest.mark.parametrize("oci", [False, True], ids=["classic to containerd", "containerd to classic"])
 def test_a_loaded_image_is_found_by_the_id_that_it_had(mock_engine, tmp_path, oci, mode):
-    labels = {"conch-eval.protocol": "1"}
+    labels = {"conch-eval.protocol": str(PROTOCOL)}
     config_id, index_id = write_archive(tmp_path / "images.tar", labels, oci=oci, mode=mode)
     recorded, here = (index_id, config_id) if oci else (config_id, digest(b"a manifest that the engine made"))
     keep_image(mock_engine, here, labels)
