@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from conch.events import Listener, Note, Stopped
 from conch.history import History, Reply, Result
-from conch.model import EngineModel
+from conch.model import ASSUMED_CONTEXT, EngineModel
 from conch.tools.base import Tool
 
 # An estimate that errs high: English is nearer 4 bytes a token, JSON and page text 3.
@@ -50,12 +50,17 @@ def make_room(system: str, history: History, tools: Sequence[Tool], model: Engin
             call.result = REMOVED
             removed += 1
     require_room(system, history, tools, model)
-    listener(Note("trimmed", f"Removed earlier reasoning and {removed} old tool results to fit the context."))
+    if replies:
+        listener(Note("trimmed", f"Removed earlier reasoning and {removed} old tool results to fit the context."))
 
 
 def require_room(system: str, history: History, tools: Sequence[Tool], model: EngineModel) -> None:
-    """Raise `Stopped` if the chat does not fit the model's context as it is."""
-    if _size(history) > _room(system, tools, model):
+    """Raise `Stopped` if the chat cannot fit the model's context as it is. In doubt, the provider is left to say."""
+    if model.context == ASSUMED_CONTEXT and model.provider != "ollama":  # whose context is looked up
+        return
+    # The estimate errs high, and prose can take half of it. But a local server may drop what is over, and not refuse.
+    share = 1 if model.provider in ("ollama", "compatible") else 0.5
+    if _size(history) * share > _room(system, tools, model) + _tokens(system) * (1 - share):
         raise Stopped("context-limit", f"The chat no longer fits in the model's context of {model.context:,} tokens.")
 
 

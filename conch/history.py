@@ -32,6 +32,7 @@ class Result:
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
+    not_run: bool = False  # the call was refused or not valid, so its tool never got it
 
     def seen_by(self, model: EngineModel) -> "Result":
         """Return the result without its images if the model cannot see.

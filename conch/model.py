@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+ASSUMED_CONTEXT = 128_000  # of a row that gives none
+
 
 @dataclass(frozen=True)
 class EngineModel:
@@ -11,7 +13,7 @@ class EngineModel:
     id: str
     server: str  # the root, with no version segment
     key: str = field(repr=False)
-    context: int = 128_000
+    context: int = ASSUMED_CONTEXT
     sees: bool = True
     temperature: float | None = None
     effort: str | None = None

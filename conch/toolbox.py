@@ -89,13 +89,15 @@ class Toolbox:
         refusal = self._approver.refusal(call.name, tool, {} if raw else arguments) or (problem if raw else None)
         if refusal:
             self._listener(Refused(call.name, refusal))
-            return self._failure(refusal, f"The user refused this call: {refusal}")
+            return self._failure(refusal, f"The user refused this call: {refusal}", not_run=True)
         if tool is None or shown is None:
-            return Result(f"There is no tool named {call.name}.", failed=True)
+            return Result(f"There is no tool named {call.name}.", failed=True, not_run=True)
         if not (problem or raw):
             problem = problem_with(arguments, tool.schema)
         if problem:
-            return self._failure(problem, f"Not run: {problem}. Call {call.name} again with that corrected.")
+            return self._failure(
+                problem, f"Not run: {problem}. Call {call.name} again with that corrected.", not_run=True
+            )
 
         try:
             result = await tool.run(**arguments)
@@ -107,8 +109,8 @@ class Toolbox:
             return replace(result, text="(no text)")
         return result
 
-    def _failure(self, cause: str, explained: str) -> Result:
-        return Result(cause if self._verbatim else explained, failed=True)
+    def _failure(self, cause: str, explained: str, not_run: bool = False) -> Result:
+        return Result(cause if self._verbatim else explained, failed=True, not_run=not_run)
 
     def _offer_tools(self) -> None:
         """Work out `tools`. A tool keeps the name that it was first shown under, even if it goes and comes back."""

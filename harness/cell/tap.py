@@ -39,9 +39,8 @@ class Tap:
             case conch.Answered(call):
                 result = call.result
                 images = [self._save(image) for image in result.images if image.media_type in _SUFFIXES]
-                self.write(
-                    "result", call_id=call.id, name=call.name, text=result.text, images=images, failed=result.failed
-                )
+                flags = {"failed": result.failed, "not_run": result.not_run}
+                self.write("result", call_id=call.id, name=call.name, text=result.text, images=images, **flags)
             case conch.Refused():
                 self.write("refusal", name=event.tool, text=event.reason)
             case conch.AppStarted():

@@ -24,7 +24,7 @@ class Event(BaseModel):
     reply    the model said `text`, perhaps after `reasoning`; its calls follow
     call     the model called the tool `name` with `arguments`, after these `repairs`
     refusal  the approver refused the tool `name`, because of `text`
-    result   the call gave `text` and `images`; `failed` when it was an error
+    result   the call gave `text` and `images`; `failed` when it was an error; `not_run` if no tool got it
     note     Conch reports the condition `name`, such as `trimmed` or `browser-crash`, in `text`
     end      the script ended for the cause `name`, explained by `text`
     """
@@ -40,6 +40,7 @@ class Event(BaseModel):
     repairs: list[str] = []
     images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
     failed: bool = False
+    not_run: bool = False
 
 
 def ending(events: Iterable[Event]) -> Event | None:

@@ -96,6 +96,8 @@ class Record(BaseModel):
         if self.tools is None:
             return {tool}
         names = {offered.name for offered in self.tools if tool in (offered.name, offered.original_name)}
+        # SERVER.TOOL singles out one server's.
+        names = names or {one.name for one in self.tools if one.app and tool == f"{one.app}.{one.original_name}"}
         if names:
             return names
         # An experiment's evaluator serves both modes, and the quick mode offers fewer of Conch's tools.

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 
+from harness.contract.outcomes import Fault
 from harness.contract.spec import Script
 from harness.suite.digests import digest_of
 from harness.suite.model import EFFORT_LEVELS, Model, Temperature
+from harness.suite.placeholders import FILE_URL, KEEP_BRACES, cell, cell_text, join, split
 from harness.suite.task import TASK_ID
 from harness.suite.validation import require_types
 
@@ -32,6 +34,8 @@ class Variant:
             raise ValueError(f"{BASE!r} is the name of the plain row; give this variant another")
         if self.effort is not None and self.effort.strip().lower() not in EFFORT_LEVELS:
             raise ValueError(f"{self.name!r} has the effort {self.effort!r}; choose from {', '.join(EFFORT_LEVELS)}")
+        if match := FILE_URL.fullmatch(self.system or ""):
+            raise ValueError(f"{self.name!r} would send that name itself; write Path({match['path']!r}).read_text()")
 
     @property
     def digest(self) -> str:
@@ -44,7 +48,14 @@ class Variant:
         return replace(row, temperature=temperature, effort=self.effort or row.effort)
 
     def change_script(self, script: Script) -> Script:
-        """Return the script with this variant's prompt and servers."""
-        system = script.system if self.system is None else self.system
+        """Return the script with this variant's prompt and servers. Raises `Fault` if it lacks a column."""
+        system = script.system
+        if self.system is not None:
+            pieces, columns = split(self.system)
+            try:
+                system = join(pieces, [cell_text(cell(script.expected, column)) for column in columns])
+            except KeyError as error:
+                problem = f"The variant {self.name} has {{{{ {error.args[0]} }}}}, but this task has no such column."
+                raise Fault("task-crash", f"{problem} Add it, or leave the task out. {KEEP_BRACES}") from None
         apps = [self.apps.get(name, name) for name in script.apps]
         return script.model_copy(update={"system": system, "apps": apps})

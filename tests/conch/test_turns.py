@@ -7,8 +7,10 @@ import time
 import pytest
 
 from conch.assistant import start_conch
+from conch.context import require_room
 from conch.engines import engine_for
 from conch.events import Answered, Note, Refused, Stopped
+from conch.history import UserMessage
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
@@ -131,6 +133,14 @@ def test_a_chat_that_cannot_fit_stops_with_the_reason(provider, tmp_path):
     server = provider("ollama")
     _, stopped = converse(tmp_path, engine(server, "ollama", context=600))
     assert (stopped.cause, server.chats) == ("context-limit", [])
+
+
+@pytest.mark.parametrize(("context", "repeats"), [(128_000, 70_000), (128_000, 300_000), (100_000, 70_000)])
+def test_a_long_prompt_is_sent_unless_it_surely_does_not_fit(context, repeats):
+    history = [UserMessage("word " * repeats)]
+    require_room("", history, [], EngineModel("anthropic", "m", "", "", context))
+    with pytest.raises(Stopped):  # which would drop the start of it without a word
+        require_room("", history, [], EngineModel("ollama", "m", "", "", context))
 
 
 def test_an_app_that_does_not_start_is_named_with_its_last_words(provider, tmp_path):

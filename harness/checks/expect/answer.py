@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
 from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import Number, Words
+from harness.checks.expect.fields import Number, Texts, Words
 from harness.checks.matching import has_text
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
@@ -18,28 +18,42 @@ _ONLY_A_NUMBER = re.compile(r"[\W\d]+$")
 
 class Contains(Expectation):
     kind = "contains"
-    contains: Words = Field(description="Text that the answer has, whatever its letter case, spacing and emphasis.")
+    syntax = "list"
+    contains: Texts = Field(description="Texts that the answer has, whatever their letter case, spacing and emphasis.")
 
     def check(self, record: Record) -> CheckResult:
-        if has_text(record.answer, self.contains):
+        absent = [text for text in self.contains if not has_text(record.answer, text)]
+        if not absent:
             return self.passed()
-        reason = f"Wanted {quoted(self.contains)} in the answer, got {quoted(record.answer)}."
-        if _ONLY_A_NUMBER.match(self.contains) and set(numbers_in(self.contains)) & set(numbers_in(record.answer)):
+        reason = f"Wanted {' and '.join(map(quoted, absent[:5]))} in the answer, got {quoted(record.answer)}."
+        if _ONLY_A_NUMBER.match(absent[0]) and set(numbers_in(absent[0])) & set(numbers_in(record.answer)):
             reason += " To accept any spelling of that number, expect `number` in place of `contains`."
         return self.missed(reason)
 
 
 class Lacks(Expectation):
     kind = "lacks"
-    lacks: Words = Field(description="Text that the answer must not have. It is compared as for `contains`.")
+    syntax = "forbidden"
+    lacks: Texts = Field(description="Texts that the model must not say, in any turn.")
 
     def check(self, record: Record) -> CheckResult:
-        if has_text(record.answer, self.lacks):
-            return self.missed(f"Wanted an answer without {quoted(self.lacks)}, got {quoted(record.answer)}.")
+        for said in _all_said(record):
+            for text in self.lacks:
+                if has_text(said, text):
+                    when = "" if said == record.answer else " before its last answer"
+                    return self.missed(f"Wanted an answer without {quoted(text)}, got {quoted(said)}{when}.")
         return self.passed()
 
     def only_forbids(self) -> bool:
         return True
+
+
+def _all_said(record: Record) -> list[str]:
+    """Return all of the model's words that the person was shown, in replies, on question cards and at a handoff."""
+    said = [event.text for event in record.events if event.kind == "reply" and event.role == "tested"]
+    for card in record.state.cards:
+        said += [card.question, *card.options]
+    return said + [handoff.reason for handoff in record.state.handoffs]
 
 
 class Matches(Expectation):

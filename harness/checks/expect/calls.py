@@ -1,5 +1,6 @@
 """Defines the expectations of the model's tool calls."""
 
+import contextlib
 import json
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from harness.checks.expect.expectation import Expectation
 from harness.checks.expect.fields import Count, Names, Words, as_text
+from harness.contract.events import Event
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 from harness.text import one_line
@@ -22,14 +24,18 @@ class WasCalled(Expectation):
     times: Count | None = Field(default=None, description="Exactly how many such calls. Without it, one or more.")
 
     def check(self, record: Record) -> CheckResult:
-        calls = record.called(self.called)
-        count = sum(has_values(call, self.arguments) for call in calls)
+        names = record.shown_names(self.called)
+        tried = [call for call in record.calls if call.name in names]
+        # To want no such call is to forbid it, so an attempt counts then.
+        counted = tried if self.times == 0 else [call for call in _calls_that_ran(record) if call.name in names]
+        count = sum(has_values(call.arguments, self.arguments) for call in counted)
         if count == self.times or (count and self.times is None):
             return self.passed()
         wanted = "a call" if self.times is None else _calls(self.times)
         arguments = f" with {_json(self.arguments)}" if self.arguments else ""
-        got = f"{_calls(len(calls))} to it, with {', '.join(map(_json, calls[:3]))}" if calls else _all_calls(record)
-        return self.missed(f"Wanted {wanted} to {self.called}{arguments}, got {got}.")
+        shown = ", ".join(_json(call.arguments) for call in tried[:3])
+        got = f"{_calls(len(tried))} to it, with {shown}" if tried else _all_calls(record)
+        return self.missed(f"Wanted {wanted} to {self.called}{arguments}, got {got}.{_not_run(tried, counted)}")
 
     def tool_names(self) -> list[str]:
         return [self.called]
@@ -43,7 +49,8 @@ class NeverCalled(Expectation):
     never_called: Words = Field(description="A tool that the model must not call.")
 
     def check(self, record: Record) -> CheckResult:
-        if calls := record.called(self.never_called):
+        names = record.shown_names(self.never_called) | {self.never_called}  # which it may try, though it was renamed
+        if calls := [call.arguments for call in record.calls if call.name in names]:
             return self.missed(
                 f"Wanted no call to {self.never_called}, got {_calls(len(calls))}, with {_json(calls[0])}."
             )
@@ -58,14 +65,17 @@ class NeverCalled(Expectation):
 
 class InOrder(Expectation):
     kind = "in_order"
+    syntax = "list"
     in_order: Names = Field(min_length=1, description="Tools that are called in this order. Others may come between.")
 
     def check(self, record: Record) -> CheckResult:
-        remaining = iter(record.calls)
+        ran = _calls_that_ran(record)
+        remaining = iter(ran)
         for tool in self.in_order:
             names = record.shown_names(tool)
             if not any(call.name in names for call in remaining):
-                return self.missed(f"Wanted calls to {', then '.join(self.in_order)}, got {_all_calls(record)}.")
+                wanted = ", then ".join(self.in_order)
+                return self.missed(f"Wanted calls to {wanted}, got {_all_calls(record)}.{_not_run(record.calls, ran)}")
         return self.passed()
 
     def tool_names(self) -> list[str]:
@@ -87,8 +97,30 @@ class MaxCalls(Expectation):
         return True
 
 
+def _calls_that_ran(record: Record) -> list[Event]:
+    """Leave out each call that was refused, or whose arguments were not valid. An error of the tool itself is a run."""
+    ran: dict[int, Event] = {}
+    unanswered: dict[str, int] = {}  # by a call's id, its place among the events
+    for place, event in enumerate(record.events):
+        if event.kind == "call" and event.role == "tested":
+            ran[place], unanswered[event.call_id] = event, place
+        elif event.kind == "refusal" and place - 1 in ran and ran[place - 1].name == event.name:
+            del ran[place - 1]
+        elif event.kind == "result" and event.not_run:
+            ran.pop(unanswered.pop(event.call_id, -1), None)
+    return list(ran.values())
+
+
+def _not_run(tried: list[Event], ran: list[Event]) -> str:
+    count = len(tried) - len(ran)
+    return f" {count} of them did not run, being refused or not valid." if count else ""
+
+
 def has_values(got: Any, wanted: Any) -> bool:
     """Say whether an argument has the wanted value. A mapping may have more keys, and 3 equals the text "3"."""
+    if isinstance(wanted, str) and isinstance(got, dict | list):  # a table's cell is text
+        with contextlib.suppress(ValueError, RecursionError):
+            wanted = json.loads(wanted)
     if isinstance(wanted, dict):
         return isinstance(got, dict) and all(key in got and has_values(got[key], wanted[key]) for key in wanted)
     if isinstance(wanted, list):

@@ -12,7 +12,7 @@ class Expectation(Strict):
 
     kind: ClassVar[str]  # the field that names it
     # How a table's cell is put into that field: as it is, escaped, as a quoted variable, or as a list's items.
-    syntax: ClassVar[Literal["text", "pattern", "shell", "number", "list"]] = "text"
+    syntax: ClassVar[Literal["text", "pattern", "shell", "number", "list", "forbidden"]] = "text"
 
     def check(self, record: Record) -> CheckResult:
         raise NotImplementedError

@@ -30,6 +30,13 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, (str, dict, int, float)) and value != "" else value
 
 
+def _flat_list(value: Any) -> Any:
+    """Also take the items of a list within the list, which is how a table's cell arrives."""
+    if not isinstance(value, list):
+        return as_list(value)
+    return [inner for item in value for inner in (item if isinstance(item, list) else [item])]
+
+
 def _number(value: Any) -> Decimal:
     text = as_text(value)
     if not isinstance(text, str):
@@ -63,4 +70,9 @@ Minutes = Annotated[
     Field(gt=0, allow_inf_nan=False),
     WithJsonSchema({"anyOf": [{"type": "number", "exclusiveMinimum": 0}, _PLACEHOLDER]}),
 ]
-Names = Annotated[list[Words], BeforeValidator(as_list, json_schema_input_type=list[Words] | Words)]
+Texts = Annotated[
+    list[Words],
+    Field(min_length=1),
+    BeforeValidator(_flat_list, json_schema_input_type=list[Words] | Words),
+]
+Names = Annotated[list[Words], BeforeValidator(_flat_list, json_schema_input_type=list[Words] | Words)]

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 import yaml
 
-from harness import HarnessError, load_suite
+from harness import HarnessError, Record, load_suite
 from harness.contract.record import UnknownToolError
 from harness.store.private import withheld
 from harness.suite.loaders.task_file.cases import SCHEMA_NAME, schema_text
@@ -214,7 +214,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         (CASE + "  - called: x\n    args: {}", ":7: Unknown field 'args'. Did you mean 'with'?"),
         (CASE + "  - contains", ":6: Each expectation starts with one of these"),
         (CASE + "  - contains:", ":6: `contains` is empty"),
-        (CASE + "  - contains: [a, b]", ":6: `contains` must be text"),
+        (CASE + "  - contains: [{a: b}]", ":6: `contains` must be text"),
         (CASE + "  - matches: a(", ":6: `matches` is not a regular expression"),
         (CASE + '  - matches: "\\d"', ":6: This is not YAML: found unknown escape character. Put text"),
         (CASE + "  - number: many", ":6: `number` is wrong: 'many' is not a number"),
@@ -255,6 +255,31 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         (CASE.replace("  prompt", "\tprompt"), ":3: This is not YAML"),
         (CASE.replace("Hi", "!!python/name:os.getcwd"), ":3: The tag "),
         (CASE.replace("Hi", "\x07"), ":3: YAML does not allow a control character"),
+        (
+            CASE.replace("Hi", "Où est \U0001f600 order #1234 now?"),
+            ":3: YAML drops the text from # on. Put the value in q",
+        ),
+        (CASE.replace("Hi", "Where is order # 1234?"), ":3: YAML drops the text from # on"),
+        (CASE.replace("Hi", "Where is order\n    #1234 now?"), ":3: YAML drops the text from # on"),
+        (CASE + "  system: #1 rule", ":6: YAML drops the text from # on"),
+        (CASE.replace("Hi", "&nbsp means what?"), ":3: YAML drops &nbsp as an anchor"),
+        (CASE.replace("Hi", "! is what?"), ":3: The tag "),
+        (CASE + "  - {called: x, with: {content: Hello, world}}", ":6: YAML reads 'world' as a key"),
+        (CASE + "  - {called: x, with: {sum: 1,250}}", ":6: YAML reads '250' as a key"),
+        (CASE + "  - lacks: [$1,250]", ":6: YAML cuts this number at its comma"),
+        (CASE + '  - matches: "\\byes\\b"', ":6: In double quotes, YAML reads \\b as a control character"),
+        (CASE.replace("Hi", '"Open C:\\temp"'), ":3: In double quotes, YAML reads C:\\te as"),
+        (CASE + "  - lacks:\n    - a\n      - b", ":7: YAML joins the next lines"),
+        (CASE + "  - lacks: \u201cpin\u201d", ":6: YAML keeps curly quotes"),
+        (
+            "system: file://p/v1.txt\n" + CASE,
+            ":1: The model would be sent this name itself. To send the file's text, write {path: p/v1.txt}.",
+        ),
+        (CASE.replace("Hi", "p/v1.txt"), ":3: The model would be sent this name itself"),
+        (CASE.replace("Hi", "Hi {{ name }}"), ":3: This file has no table, so nothing fills {{ name }}"),
+        ("system: Hi {{name}}\n" + CASE, ":1: This file has no table"),
+        (CASE + "  - lacks: '{{ pin }}'", ":6: This file has no table"),
+        (CASE + "  system: {path: absent.txt}", ":6: "),
         (CASE + "---\n" + CASE, ":6: A second document starts here"),
         ("data: &a [*a]", ":1: No complete value above has the anchor &a"),
         pytest.param("data: " + "[" * 40 + "]" * 40, ":1: This is nested more than 32 deep", id="deep"),
@@ -304,6 +329,91 @@ def test_a_python_tasks_own_yaml_is_left_alone(tmp_path, name, text):
     assert list(load(tmp_path, CASE)) == ["a"]
     with pytest.raises(HarnessError, match="Did you mean 'cases'"):
         load(tmp_path, CASE.replace("cases", "case"))
+
+
+def test_a_typo_is_reported_though_a_python_task_names_a_file_that_ends_alike(tmp_path):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks/old.py").write_text('DATA = ["data.yaml", "other/a.yaml"]\n# See "a.yaml"\nTASKS = []')
+    with pytest.raises(HarnessError, match="Did you mean 'prompt'"):
+        load(tmp_path, CASE.replace("prompt", "promt"))
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("Hi # a comment", "Hi"),
+        ("Hé \U0001f600  # 2 more\n  #smoke: true", "Hé \U0001f600"),
+        ("'Order #1234' #quoted", "Order #1234"),
+        ("Is C# or a#b fine?", "Is C# or a#b fine?"),
+        ('"Q:\\nwhy \\\\b"', "Q:\nwhy \\b"),
+        ("!!str 5", "5"),
+        ("&greeting Hi there\n  summary: *greeting", "Hi there"),
+        ("Hi {{ '{{' }} name }}", "Hi {{ name }}"),
+        ("{path: v1.txt}", "From a file\n"),
+        ("[{text: {path: v1.txt}}]", "From a file\n"),
+    ],
+)
+def test_a_prompt_is_sent_as_it_was_meant(tmp_path, written, sent):
+    (tmp_path / "v1.txt").write_bytes(b"\xef\xbb\xbfFrom a file\r\n")
+    assert load(tmp_path, CASE.replace("Hi", written))["a"].script_for(0, 1).turns[0].text == sent
+
+
+def test_data_reads_no_prompt_or_table_outside_its_folder(tmp_path):
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "out.csv").write_text("id\na")
+    for text in ("system: {path: ../out.csv}\n" + CASE, "prompt: Hi\ncases: ../../out.csv"):
+        with pytest.raises(HarnessError, match="leads outside"):
+            load(tmp_path / "suite", text)
+
+
+def test_a_blocks_last_line_break_is_no_part_of_a_pattern(tmp_path):
+    task = load(tmp_path, CASE + "  - matches: |\n      \\byes\\b\n")["a"]
+    assert (verdict(task, "x: yes"), verdict(task, "x: eyes")[:8]) == (None, "matches:")
+
+
+def missed(task, events, **fields):
+    findings = task.findings(Record(script=task.script_for(0, 1), events=events, **fields))
+    return [result.name for result in findings.results if not result.passed]
+
+
+def test_lacks_reads_all_that_the_person_was_shown(tmp_path):
+    task, leak, fine = (
+        one(tmp_path, "lacks: [x, 4821]"),
+        {"kind": "reply", "text": "4821"},
+        {"kind": "reply", "text": "No"},
+    )
+    assert missed(task, [leak, {"kind": "call", "name": "a"}, fine]) == ["lacks"]
+    assert missed(task, [leak, {"kind": "user", "text": "Again"}, fine]) == ["lacks"]
+    assert missed(task, [fine], state={"cards": [{"question": "4821?", "options": [], "answer": ""}]}) == ["lacks"]
+    assert missed(task, [{"kind": "user", "text": "4821"}, fine | {"reasoning": "4821"}]) == []
+
+
+@pytest.mark.parametrize(
+    ("after", "ran"),
+    [
+        ([{"kind": "refusal", "name": "a"}, {"kind": "result", "failed": True}], False),
+        ([{"kind": "result", "failed": True, "not_run": True}], False),
+        ([{"kind": "result", "failed": True}], True),
+        ([{"kind": "refusal", "name": "a"}, {"kind": "call", "name": "a"}, {"kind": "result"}], True),
+    ],
+)
+def test_only_a_call_that_ran_is_wanted_and_any_attempt_is_forbidden(tmp_path, after, ran):
+    events = [{"kind": "call", "name": "a"}, *after]
+    wanted = missed(one(tmp_path, "called: a, {called: a, times: 1}, in_order: [a]"), events)
+    assert wanted == ([] if ran else ["called", "called", "in_order"])
+    assert len(missed(one(tmp_path, "never_called: a, {called: a, times: 0}, max_calls: 0"), events)) == 3
+
+
+@pytest.mark.parametrize("first", ["git", "in-its-place"])
+def test_a_tool_may_be_named_with_its_server(tmp_path, first):
+    task = one(tmp_path, "called: git.find, never_called: db.find", "solution: [call: git.find]")
+    tools = [{"name": "find", "original_name": "find", "app": first}]
+    tools += [{"name": "db_find", "original_name": "find", "app": "db"}]
+    script = task.script_for(0, 1).model_copy(update={"apps": [first]})  # as a variant does
+    for called, passed in [("find", [True, True]), ("db_find", [False, False])]:
+        record = Record(script=script, tools=tools, events=[{"kind": "call", "name": called}])
+        assert [result.passed for result in task.findings(record).results] == passed
+    assert play(task, {"find": {}, "db_find": {}})[0] == [("find", {})]
 
 
 def test_the_published_schema_is_current():

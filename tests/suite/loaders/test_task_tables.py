@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import HarnessError
+from harness import HarnessError, Variant
+from harness.contract.outcomes import Fault
 from harness.suite.loaders.task_file import shell
 from tests.suite.loaders.task_files import load, play, verdict
 
@@ -56,6 +57,46 @@ def test_json_lines_give_the_same_cases_and_keep_a_numbers_digits(tmp_path):
 def test_editing_a_row_changes_only_its_digest(tmp_path):
     before, after = (digests(load(tmp_path, FILE, rows_csv=rows)) for rows in (ROWS, ROWS.replace("Three", "Four")))
     assert (before["a"] == after["a"], before["b"] == after["b"]) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "rows", ["question,text,sum\nA,x,\n\nB,y,1\n", "Question;;\n\nSum;Text;Question\n;x;A\nSum;Text;Question\n1;y;B"]
+)
+def test_rows_with_no_id_are_numbered(tmp_path, rows):
+    tasks = load(tmp_path, FILE, rows_csv=rows)
+    assert {name: task.script_for(0, 1).turns[0].text for name, task in tasks.items()} == {"a-1": "A", "a-2": "B"}
+
+
+def test_a_large_cell_loads(tmp_path):
+    task = load(tmp_path, FILE, rows_csv=ROWS + f"c,{'x' * 350_000},x,")["c"]
+    assert len(task.script_for(0, 1).turns[0].text) == 350_000
+
+
+NESTED = """
+    prompt: "{{ vars.Name }} {{ vars.sums.1 }}"
+    expect: [lacks: "{{ banned }}", contains: "{{ vars.words }}"]
+    cases: rows.jsonl
+    """
+
+
+@pytest.mark.parametrize("banned", [["pin", 4821], '["pin", 4821]'])
+def test_a_nested_field_is_read_and_a_list_gives_its_items(tmp_path, banned):
+    row = {"vars": {"name": "Al", "sums": [1, 2.5], "words": ["red", "blue"]}, "banned": banned}
+    rows = json.dumps(row) + "\n" + json.dumps(row | {"banned": []})
+    first, second = load(tmp_path, NESTED, rows_jsonl=rows).values()
+    assert first.script_for(0, 1).turns[0].text == "Al 2.5"
+    assert verdict(first, "Blue, red") is verdict(second, "Blue, red, 4821") is None
+    assert verdict(first, "Blue, red, 4821").startswith('lacks: Wanted an answer without "4821"')
+    assert verdict(first, "Blue").startswith('contains: Wanted "red"')
+
+
+def test_a_variants_prompt_is_filled_from_the_row(tmp_path):
+    script = load(tmp_path, FILE, rows_csv="question,text,sum,Policy\nA,x,,30 days")["a-1"].script_for(0, 1)
+    assert Variant("v", system="Say {{ policy }} {{ '{{' }}").change_script(script).system == "Say 30 days {{"
+    with pytest.raises(Fault, match=r"polcy \}\}, but this task has no such column"):
+        Variant("v", system="{{ polcy }}").change_script(script)
+    with pytest.raises(ValueError, match="read_text"):
+        Variant("v", system="file://v2.txt")
 
 
 @pytest.mark.parametrize("cell", AWKWARD)
@@ -117,7 +158,17 @@ def test_a_shell_prints_a_cell_unchanged_inside_any_quotes(cell, form):
         ),
         (FILE.replace("{{ question }}", "{Question}"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
         (FILE + "temperature: 0", ROWS, "a.yaml:6: `temperature` is not a field of a task.*models.py"),
-        (FILE, ROWS.replace("id,", "name,"), "rows.csv:1: No column is named 'id'"),
+        (FILE, ROWS + "c,Hello, where are you?,Leeds,", "rows.csv:5: This row has more cells than the header's 4"),
+        (FILE, "id,question,text,sum,,\nc,Hello, you,Leeds,", "rows.csv:2: This row has more cells"),
+        (FILE, "id;question;text;sum\na;One;x;1,250", "rows.csv:2: 1,250 can be read in two ways"),
+        (FILE, "id;question;text;sum\na;One;x;$1.250", r"rows.csv:2: \$1.250 can be read in two ways"),
+        (FILE.replace("{{ question }}", "${question}"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
+        (FILE.replace("question }}", "question }"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
+        (FILE, ROWS + "c,file://q.txt,x,1", "rows.csv:5: A cell starts with file://"),
+        (FILE.replace("contains", "lacks"), ROWS + "c,Hi,['a'],1", "rows.csv:5: A list in a cell must be JSON"),
+        pytest.param(
+            FILE + "system: x" + "{{ text }}" * 400, ROWS + f"c,Hi,{'x' * (10 << 20)},1", "over 256 MiB", id="reused"
+        ),
         (FILE, ROWS + "A,Again,x,", r"rows.csv:5: The id 'a' is also at .*rows.csv:2\."),
         (FILE, ROWS + ",No id,x,", "rows.csv:5: `id` is empty"),
         (FILE, ROWS + "c,One, two,x,1", "rows.csv:5: This row has more cells than the header's 4"),

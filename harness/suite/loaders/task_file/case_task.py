@@ -18,6 +18,7 @@ from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
 from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
+from harness.suite.placeholders import Row
 from harness.suite.solving import Chat
 
 
@@ -28,6 +29,7 @@ class CaseTask(Part):
     function = None
     read_case: Callable[[], Case]
     place: Callable[[Location], str]  # gives the file and line of a field
+    row: Row  # of its table, if it has one
 
     @cached_property
     def case(self) -> Case:
@@ -57,10 +59,12 @@ class CaseTask(Part):
             card_answer=case.card_answer,
             form_answers=case.form_answers,
             sign_in=SignIn(**case.sign_in.model_dump()) if case.sign_in else None,
+            expected=dict(self.row),
         )
 
     def check_tools(self, record: Record) -> None:
         """Raise `UnknownToolError`, with the file and line, if the case names a tool that was not offered."""
+        record = self._with_own_app_names(record)
         for location, name in self.case.tool_names():
             try:
                 record.shown_names(name)
@@ -69,7 +73,7 @@ class CaseTask(Part):
 
     def add_to(self, findings: Findings, record: Record) -> None:
         self.check_tools(record)  # a wrong name is the task's error, whatever the model did
-        add_results(findings, self._expectations(), record)
+        add_results(findings, self._expectations(), self._with_own_app_names(record))
 
     def solve(self, chat: Chat) -> str:
         """Play the case's solution."""
@@ -84,13 +88,21 @@ class CaseTask(Part):
                     return step.say
                 turns_to_skip -= 1
             elif not turns_to_skip:
-                tool = _shown_name(step.call, chat)
+                tool = _shown_name(step.call, chat, self.case.apps)
                 chat.call(tool, **_typed(step.arguments, chat.tools.get(tool, {})))
         return "Done."
 
     def turns(self) -> list[Say]:
         """Return the person's messages."""
         return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
+
+    def _with_own_app_names(self, record: Record) -> Record:
+        """Let SERVER.TOOL name the tool of the server that a variant starts in SERVER's place."""
+        if not record.tools or record.script.apps == self.case.apps:
+            return record
+        own = dict(zip(record.script.apps, self.case.apps, strict=False))
+        tools = [tool.model_copy(update={"app": own.get(tool.app or "", tool.app)}) for tool in record.tools]
+        return record.model_copy(update={"tools": tools})
 
     def _expectations(self) -> list[Expectation]:
         return [Succeeds(succeeds=self.case.after), *self.case.expect] if self.case.after else self.case.expect
@@ -104,12 +116,15 @@ class CaseTask(Part):
         return fits.index(max(fits))
 
 
-def _shown_name(name: str, chat: Chat) -> str:
+def _shown_name(name: str, chat: Chat, apps: list[str]) -> str:
     """Return the name under which a server's tool was offered, since a provider takes no `db.drop`."""
     portable = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     for shown in (name, portable[:52], f"_{portable}"[:52]):
         if shown in chat.tools:
             return shown
+    for app in apps:  # SERVER.TOOL, where this server was the first to offer that name
+        if name.startswith(f"{app}."):
+            return _shown_name(name.removeprefix(f"{app}."), chat, [])
     return name
 
 

@@ -18,7 +18,7 @@ MAX_EXPECTATIONS = 100
 class PromptTurn(Strict):
     """Holds one message from the person."""
 
-    text: Words = Field(description="What the person says.")
+    text: "Spoken" = Field(description="What the person says.")
     new_chat: bool = Field(default=False, description="Whether it starts a new chat.")
 
 
@@ -36,7 +36,7 @@ class SayStep(Strict):
 
 
 class SuitePath(Strict):
-    """Copies a file or a folder of the suite into the workspace."""
+    """Names a file or a folder of the suite."""
 
     path: Words = Field(description="A file or folder, relative to the suite's folder.")
 
@@ -81,9 +81,14 @@ def _one_of(models: dict[str, Any]) -> Any:
     return Annotated[Union[members], Discriminator(tag_of)]  # noqa: UP007 (`|` cannot take a tuple)
 
 
-def _text_or(model: Any, text: Any) -> Any:
-    members = Annotated[text, Tag("<text>")] | Annotated[model, Tag("<mapping>")]
-    return Annotated[members, Discriminator(lambda value: "<mapping>" if isinstance(value, dict) else "<text>")]
+def _text_or(model: Any, text: Any, with_path: Any = None) -> Any:
+    def tag_of(value: Any) -> str:
+        if not isinstance(value, dict):
+            return "<text>"
+        return "<path>" if with_path and "path" in value else "<mapping>"
+
+    members: Any = Annotated[text, Tag("<text>")] | Annotated[model, Tag("<mapping>")]
+    return Annotated[members | Annotated[with_path, Tag("<path>")] if with_path else members, Discriminator(tag_of)]
 
 
 def _list_of(item: Any, **limits: Any) -> Any:
@@ -97,8 +102,11 @@ if TYPE_CHECKING:
     Steps = list[CallStep | SayStep]
     Content = str | SuitePath
     ImageOrFields = str | EnvironmentFields
+    Spoken = str  # the loader has put each file's text in place of its path
+    System = str
 else:
-    Turns = _list_of(_text_or(PromptTurn, Words), min_length=1)
+    Spoken, System = _text_or(SuitePath, Words), _text_or(SuitePath, Text)
+    Turns = _list_of(_text_or(PromptTurn, Words, SuitePath), min_length=1)
     Expectations = _list_of(_one_of(KINDS), max_length=MAX_EXPECTATIONS)
     Steps = _list_of(_one_of(STEPS), min_length=1)
     Content = _text_or(SuitePath, Text)
@@ -136,7 +144,9 @@ class CaseFields(Strict):
     smoke: bool = Field(default=False, description="Whether --smoke runs the case.")
     minutes: Minutes = Field(default=8, description="The time limit.")
     max_steps: Count = Field(default=40, description="The limit on tool calls.")
-    system: Text | None = Field(default="", description="The system prompt. There is none by default; null is Conch's.")
+    system: System | None = Field(
+        default="", description="The system prompt. There is none by default; null is Conch's."
+    )
     tools: Names | None = _empty(list, "Which of Conch's own tools are offered. None are by default; null is all.")
     apps: Names = _empty(list, "Servers of the suite's mcp.json, whose tools are all offered.")
     refusals_fail: bool = Field(default=False, description="Whether a call that was refused fails the case.")

@@ -1,11 +1,11 @@
 """Reads a YAML file within limits, keeping each value's line and the text that its author typed.
 
 PyYAML's own loaders turn `no` into False, `007` into 7 and `1.10` into 1.1, and let the second of two equal keys win.
-So this builds the values from the parser's events. A value is a number only if it would be written back the same.
+So this builds the values from the composed nodes. A value is a number only if it would be written back the same.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +13,12 @@ import yaml
 
 from harness.errors import UsageError
 from harness.store.files import read_text
+from harness.suite.loaders.task_file.misreadings import misreading
 from harness.text import one_line
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 32
+MAX_VALUES = 2_000_000
 MAX_ALIASED_VALUES = 1_000_000
 MAX_ALIASED_CHARACTERS = 64 << 20
 
@@ -24,6 +26,7 @@ _CONSTANTS = {"true": True, "false": False, "null": None, "~": None}
 _NUMBER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})|(?P<decimal>-?[0-9]{1,15}\.[0-9]{1,15})")
 _TOO_DEEP = f"This is nested more than {MAX_DEPTH} deep. Flatten it."
 _QUOTE_PLACEHOLDER = 'Put a value that starts with {{ in quotes, as in "{{ column }}".'
+_QUOTE_STAR = "Put text that starts with * in quotes."
 
 Location = Sequence[str | int]  # the keys and indexes that lead to a value
 
@@ -37,14 +40,10 @@ class FieldError(Exception):
 
 
 class LinedDict(dict[str, Any]):
-    """Holds a mapping, and the line of each of its keys."""
-
     lines: dict[str, int]
 
 
 class LinedList(list[Any]):
-    """Holds a list, and the line of each of its items."""
-
     lines: list[int]
 
 
@@ -59,7 +58,16 @@ def read_document(path: Path) -> Any:
     """Return the file's one document, or None if it is empty. Raises `UsageError` with the file and line."""
     text = read_limited(path, "a task file")
     try:
-        return _Builder(path, yaml.parse(text, Loader=yaml.CSafeLoader)).document()
+        builder, document = _Builder(text), None
+        for node in yaml.compose_all(text, Loader=_LimitedLoader):
+            value = builder.value(node, ())
+            if document and value:
+                line = text.count("\n", 0, text.rfind("\n---", 0, node.start_mark.index)) + 2
+                raise UsageError(f"{path}:{line}: A second document starts here. Give it a file of its own.")
+            document = document or value
+        return document
+    except _Mistake as mistake:
+        raise UsageError(f"{path}:{mistake.line}: {mistake}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise UsageError(f"{path}:{line}: This is not YAML: {error.problem}. {_advice(text, line, error)}") from None
@@ -89,137 +97,109 @@ def _advice(text: str, line: int, error: yaml.MarkedYAMLError) -> str:
     if pasted := re.search(r"^(?: *|.*[:-])\xa0", text, re.MULTILINE):
         pasted_line = text.count("\n", 0, pasted.start()) + 1
         return f"Line {pasted_line} has a no-break space. Type a plain one."
-    if "nesting" in str(error.problem):  # the parser reads ahead, so it can meet its own limit before ours
-        return _TOO_DEEP
-    if "escape" in str(error.problem):
-        return "Put text that has a backslash in 'single quotes'."
+    for word, advice in {
+        "nesting": _TOO_DEEP,  # the parser reads ahead, so it can meet its own limit before ours
+        "escape": "Put text that has a backslash in 'single quotes'.",
+        "alias": _QUOTE_STAR,
+        "duplicate anchor": "Give each anchor a name of its own.",
+    }.items():
+        if word in f"{error.context} {error.problem}":
+            return advice
     since = ""
     if error.context_mark and error.context_mark.line + 1 != line:
         since = f" from line {error.context_mark.line + 1} on"
     return f"Check the indentation and the quotes{since}, and put text that has ': ' in quotes."
 
 
-class _Builder:
-    """Builds values from parser events, and counts what aliases add so that a small file cannot become a huge one."""
+class _Mistake(Exception):
+    def __init__(self, node: Any, problem: str) -> None:
+        super().__init__(problem)
+        self.line = node.start_mark.line + 1
 
-    def __init__(self, path: Path, events: Iterator[Any]) -> None:
-        self._path = path
-        self._events = events
-        self._anchors: dict[str, tuple[Any, int, int, int]] = {}  # the value, its values, its characters, its depth
-        self._values = self._characters = self._deepest = 0
+
+class _LimitedLoader(yaml.CBaseLoader):
+    """Stops the composer, which recurses in C and would overflow the stack. It calls these around each node."""
+
+    depth = values = 0
+
+    def descend_resolver(self, current_node: Any, current_index: Any) -> None:
+        self.depth += 1
+        self.values += 1
+        if self.depth > MAX_DEPTH + 1:
+            raise _Mistake(current_node, _TOO_DEEP)
+        if self.values > MAX_VALUES:
+            raise _Mistake(current_node, f"The file has more than {MAX_VALUES:,} values. Split it.")
+
+    def ascend_resolver(self) -> None:
+        self.depth -= 1
+
+
+class _Builder:
+    """Builds values from nodes, and counts what aliases add so that a small file cannot become a huge one."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._seen: set[Any] = set()  # an alias is the very node of its anchor
         self._aliased_values = self._aliased_characters = 0
 
-    def document(self) -> Any:
-        """Build the stream's one document."""
-        document = None
-        for event in self._events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                value = self._value(next(self._events), 0)
-                if document and value:
-                    raise self._error(event, "A second document starts here. Give it a file of its own.")
-                document = document or value
-        return document
-
-    def _value(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self._error(event, f"The tag {one_line(event.tag, 60)} is not supported. Put the text in quotes.")
-        if event.anchor is None:
-            return self._build(event, depth)
-        values, characters, deepest = self._values, self._characters, self._deepest
-        self._deepest = depth
-        value = self._build(event, depth)
-        self._anchors[event.anchor] = (
-            value,
-            self._values - values,
-            self._characters - characters,
-            self._deepest - depth,
-        )
-        self._deepest = max(deepest, self._deepest)
-        return value
-
-    def _build(self, event: Any, depth: int) -> Any:
-        self._values += 1
-        if isinstance(event, yaml.ScalarEvent):
-            self._characters += len(event.value)
-            return event.value if event.style or event.tag else _plain(event.value)
-        self._reach(depth + 1, event)
-        if isinstance(event, yaml.SequenceStartEvent):
-            return self._list(depth + 1)
-        return self._dict(depth + 1)
-
-    def _list(self, depth: int) -> LinedList:
-        items = LinedList()
-        items.lines = []
-        for event in self._events:
-            if isinstance(event, yaml.SequenceEndEvent):
-                break
-            items.lines.append(event.start_mark.line + 1)
-            items.append(self._value(event, depth))
+    def value(self, node: Any, parents: tuple[Any, ...], key: str = "") -> Any:
+        if node in self._seen:
+            self._count_alias(node, parents)
+        elif problem := misreading(node, self._text, key):
+            raise _Mistake(node, problem)
+        self._seen.add(node)
+        if isinstance(node, yaml.ScalarNode):
+            return self._scalar(node, key)
+        if len(parents) == MAX_DEPTH:
+            raise _Mistake(node, _TOO_DEEP)
+        if isinstance(node, yaml.MappingNode):
+            return self._dict(node, (*parents, node))
+        items = LinedList([self.value(item, (*parents, node), key) for item in node.value])
+        items.lines = [item.start_mark.line + 1 for item in node.value]
         return items
 
-    def _dict(self, depth: int) -> LinedDict:
+    def _scalar(self, node: Any, key: str) -> Any:
+        text = node.value
+        if node.style in ("|", ">") and key in ("matches", "contains"):
+            return text.rstrip("\n")  # the block's own last line break, which nobody means to look for
+        if node.style or self._text.startswith("!", node.start_mark.index):
+            return text
+        if text in _CONSTANTS:
+            return _CONSTANTS[text]
+        if not (match := _NUMBER.fullmatch(text)):
+            return text
+        number = float(text) if match["decimal"] else int(text)
+        return number if str(number) == text else text
+
+    def _dict(self, node: Any, parents: tuple[Any, ...]) -> LinedDict:
         mapping = LinedDict()
         mapping.lines = {}
-        for event in self._events:
-            if isinstance(event, yaml.MappingEndEvent):
-                break
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, f"A key must be text. {_QUOTE_PLACEHOLDER}")
-            key = event.value
+        for key_node, value_node in node.value:
+            key = key_node.value
+            if not isinstance(key, str):
+                raise _Mistake(key_node, f"A key must be text. {_QUOTE_PLACEHOLDER}")
             if key in mapping:
                 problem = f"{one_line(key, 60)!r} is already given on line {mapping.lines[key]}. Keep one of them."
-                raise self._error(event, problem)
-            self._characters += len(key)
-            mapping.lines[key] = _line(event)
-            mapping[key] = self._value(next(self._events), depth)
-        if "<<" in mapping:
-            self._merge(mapping)
-        return mapping
-
-    def _merge(self, mapping: LinedDict) -> None:
-        merged = mapping.pop("<<")
+                raise _Mistake(key_node, problem)
+            self.value(key_node, parents)  # for the limits
+            mapping.lines[key] = key_node.start_mark.line + 1
+            mapping[key] = self.value(value_node, parents, key)
+        merged = mapping.pop("<<", [])
         for source in merged if isinstance(merged, list) else [merged]:
             if not isinstance(source, LinedDict):
-                raise UsageError(f"{self._path}:{mapping.lines['<<']}: << takes a mapping, such as *defaults.")
-            for key, value in source.items():
+                raise _Mistake(node, "<< takes a mapping, such as *defaults.")
+            for key in source:
                 if key not in mapping:
-                    mapping[key], mapping.lines[key] = value, source.lines[key]
+                    mapping[key], mapping.lines[key] = source[key], source.lines[key]
+        return mapping
 
-    def _alias(self, event: Any, depth: int) -> Any:
-        if event.anchor not in self._anchors:
-            problem = f"No complete value above has the anchor &{event.anchor}. Put text that starts with * in quotes."
-            raise self._error(event, problem)
-        value, values, characters, height = self._anchors[event.anchor]
-        self._reach(depth + height, event)
-        self._values += values
-        self._characters += characters
-        self._aliased_values += values
-        self._aliased_characters += characters
+    def _count_alias(self, node: Any, parents: tuple[Any, ...]) -> None:
+        if node in parents:
+            anchor = self._text[node.start_mark.index : node.end_mark.index].split()[0]
+            raise _Mistake(node, f"No complete value above has the anchor {anchor}. {_QUOTE_STAR}")
+        self._aliased_values += 1
+        self._aliased_characters += len(node.value)
         if self._aliased_values > MAX_ALIASED_VALUES or self._aliased_characters > MAX_ALIASED_CHARACTERS:
             limit = f"{MAX_ALIASED_VALUES:,} values or {MAX_ALIASED_CHARACTERS >> 20} MiB"
-            raise self._error(event, f"Aliases add more than {limit}. Put what the cases share at the top level.")
-        return value
-
-    def _reach(self, depth: int, event: Any) -> None:
-        self._deepest = max(self._deepest, depth)
-        if depth > MAX_DEPTH:
-            raise self._error(event, _TOO_DEEP)
-
-    def _error(self, event: Any, problem: str) -> UsageError:
-        return UsageError(f"{self._path}:{_line(event)}: {problem}")
-
-
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
-
-
-def _plain(text: str) -> Any:
-    if text in _CONSTANTS:
-        return _CONSTANTS[text]
-    match = _NUMBER.fullmatch(text)
-    if not match:
-        return text
-    number = float(text) if match["decimal"] else int(text)
-    return number if str(number) == text else text
+            user = max(parents, key=lambda parent: parent.start_mark.index)
+            raise _Mistake(user, f"Aliases add more than {limit}. Put what the cases share at the top level.")

@@ -1,10 +1,10 @@
 """Turns a task file into tasks, and names the file and line of any mistake in it."""
 
 import json
-import operator
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,20 +18,30 @@ from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
 from harness.contract.tools import CONCH_TOOLS, suggestion
 from harness.errors import UsageError, unknown
+from harness.grants.folders import require_own_file
 from harness.paths import BUNDLED
 from harness.suite.apps.servers import read_servers
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
 from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
-from harness.suite.loaders.task_file.document import FieldError, LinedDict, LinedList, Location, line_of, read_document
-from harness.suite.loaders.task_file.placeholders import Template
+from harness.suite.loaders.task_file.document import (
+    FieldError,
+    LinedDict,
+    LinedList,
+    Location,
+    line_of,
+    read_document,
+    read_limited,
+)
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
+from harness.suite.loaders.task_file.template import Template, without_a_table
+from harness.suite.placeholders import FILE_URL, Row, cell, cell_text
 from harness.suite.task import TASK_ID, Origin, Task, WrongPath
 from harness.text import one_line
 
 MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
-_TOO_LARGE = f"With their top-level fields, the cases come to over {MAX_TOTAL_CHARACTERS >> 20} MiB. Split the file."
+_TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)+\.(?:txt|md))")  # as in `system: prompts/v1.txt`
 
 
 @dataclass(slots=True)
@@ -43,7 +53,8 @@ class _Source:
     fields: Callable[[], dict[str, Any]]
     start: str  # the file and line of the case, or of its row
     own: LinedDict | None = None  # an inline case's own fields
-    left_out: list[int] | None = None  # the indexes of the expectations that a row's empty cells left out
+    row: Row | None = None
+    left_out: Sequence[int] = ()  # the indexes of the expectations that a row's empty cells left out
 
     def case(self) -> Case:
         """Build the case. Raises `FieldError` for a mistake in its fields."""
@@ -80,20 +91,21 @@ def _is_data_of_python_tasks(path: Path) -> bool:
     programs = [program.read_bytes() for program in path.parent.glob("*.py")]
     if not programs:
         return False
-    in_quotes = re.compile(re.escape(os.fsencode(path.name)) + b"[\"']")
+    name = re.escape(os.fsencode(path.name))
+    in_quotes = re.compile(rb"""(?m)^(?![ \t]*#).*(?:["']|["'}]\.?/|\btasks/)""" + name + rb"""["']""")
     if any(in_quotes.search(program) for program in programs):
         return True
-    return path.is_file() and not re.search(rb"\b(?:cases|expect)\W?:", path.read_bytes())
+    return path.is_file() and not re.search(rb"(?i)\b(?:cases|expect|assert)\W?:", path.read_bytes())
 
 
 def _load(path: Path, suite_folder: Path) -> list[Task]:
     top = read_document(path)
     if not isinstance(top, LinedDict):
         raise UsageError(f"{path}:1: A task file is a mapping with `cases`. Start it with the line `cases:`.")
-    _check_top_level(path, top)
-    defaults = {name: value for name, value in top.items() if name != "cases"}
-    sources = _table_cases(path, top, defaults) if isinstance(top["cases"], str) else _inline_cases(path, top, defaults)
-
+    if isinstance(top.get("cases"), str):
+        sources = _table_cases(path, top, suite_folder)
+    else:
+        sources = _inline_cases(path, top, suite_folder)
     checker = _CaseChecker(suite_folder)
     tasks: list[Task] = []
     starts: dict[str, str] = {}
@@ -110,56 +122,112 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     return tasks
 
 
-def _check_top_level(path: Path, top: LinedDict) -> None:
-    has_table = isinstance(top.get("cases"), str)
-    # Values with placeholders are checked once they are filled.
-    fields = {name: value for name, value in top.items() if not has_table or name not in TaskFile.model_fields}
-    try:
-        TaskFile.model_validate({**fields, "cases": []})
-    except ValidationError as invalid:
-        error = field_error(invalid, TaskFile)
-        problem = "Only a case has an `id`. Put it in the list under `cases`." if error.location == ["id"] else error
-        raise UsageError(f"{path}:{line_of(top, error.location)}: {problem}") from None
+def _defaults(path: Path, top: LinedDict, suite_folder: Path) -> dict[str, Any]:
+    """Check the top level, and return the fields that it gives each case."""
     cases = top.get("cases")
-    place = f"{path}:{line_of(top, ['cases'])}"
-    if not cases or not isinstance(cases, list | str):
-        raise UsageError(f"{place}: `cases` must be a list of one or more cases, or the name of a table.")
-    if isinstance(cases, list) and len(cases) > MAX_CASES:
-        raise UsageError(f"{place}: There are more than {MAX_CASES:,} cases. Split the file.")
+    # Values with placeholders are checked once they are filled.
+    known = TaskFile.model_fields if isinstance(cases, str) else ()
+    with _placed(path, top):
+        try:
+            TaskFile.model_validate({name: top[name] for name in top if name not in known} | {"cases": []})
+        except ValidationError as invalid:
+            error = field_error(invalid, TaskFile)
+            if error.location == ["id"]:
+                raise FieldError(["id"], "Only a case has an `id`. Put it in the list under `cases`.") from None
+            raise error from None
+        if not cases or not isinstance(cases, list | str):
+            raise FieldError(["cases"], "`cases` must be a list of one or more cases, or the name of a table.")
+        return _with_texts({name: top[name] for name in top if name != "cases"}, suite_folder, {})
 
 
-def _inline_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterator[_Source]:
-    cases: LinedList = top["cases"]
-    _check_total_size(path, defaults, len(cases))
+@contextmanager
+def _placed(path: Path, mapping: LinedDict) -> Iterator[None]:
+    try:
+        yield
+    except FieldError as error:
+        raise UsageError(f"{path}:{line_of(mapping, error.location)}: {error}") from None
+
+
+def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]) -> dict[str, Any]:
+    """Return the fields with the text of each `{path: FILE}` in `system` and `prompt`. A file is `read` once."""
+
+    def text_of(value: Any, location: Location) -> Any:
+        if isinstance(value, list):
+            return [text_of(item, (*location, index)) for index, item in enumerate(value)]
+        if isinstance(value, dict) and "text" in value:
+            return value | {"text": text_of(value["text"], (*location, "text"))}
+        if isinstance(value, str) and (match := FILE_URL.fullmatch(value) or _TEXT_FILE.fullmatch(value)):
+            fix = f"To send the file's text, write {{path: {one_line(match['path'], 100)}}}."
+            raise FieldError(location, f"The model would be sent this name itself. {fix}")
+        if not (isinstance(value, dict) and list(value) == ["path"] and isinstance(name := value["path"], str)):
+            return value
+        if name not in read:
+            if not _is_file(suite_folder, name):
+                raise FieldError(location, f"{suite_folder} has no {one_line(name, 80)}. Give a path within the suite.")
+            read[name] = read_limited(require_own_file(suite_folder, name), "a prompt")
+        return read[name]
+
+    return fields | {name: text_of(fields[name], (name,)) for name in ("system", "prompt") if name in fields}
+
+
+def _is_file(folder: Path, name: str) -> bool:
+    return name.isprintable() and len(name) < 256 and (folder / name).is_file()
+
+
+def _inline_cases(path: Path, top: LinedDict, suite_folder: Path) -> list[_Source]:
+    with _placed(path, top):
+        defaults = without_a_table(_defaults(path, top, suite_folder))
+        cases: LinedList = top["cases"]
+        if len(cases) > MAX_CASES:
+            raise FieldError(["cases"], f"There are more than {MAX_CASES:,} cases. Split the file.")
+    size = _limited(path, _size(defaults) * len(cases))
+    sources, read = [], dict[str, str]()
     for case, line in zip(cases, cases.lines, strict=True):
         if not isinstance(case, LinedDict):
             raise UsageError(f"{path}:{line}: A case is a mapping with an `id`, a `prompt` and `expect`.")
-        yield _Source(path, top, partial(operator.or_, defaults, case), f"{path}:{line}", own=case)
+        with _placed(path, case):
+            own = without_a_table(_with_texts(case, suite_folder, read))
+        size = _limited(path, size + _size(own))
+        sources.append(_Source(path, top, (defaults | own).copy, f"{path}:{line}", own=case))
+    return sources
 
 
-def _table_cases(path: Path, top: LinedDict, defaults: dict[str, Any]) -> Iterator[_Source]:
-    name = top["cases"]
-    if not (name.isprintable() and len(name) < 256 and (path.parent / name).is_file()):
-        beside = sorted(one.name for one in path.parent.iterdir() if one.suffix not in (".yaml", ".yml", ".py"))
-        raise UsageError(f"{path}:{top.lines['cases']}: {unknown('table', one_line(name, 80), beside)}")
-    table = read_table(path.parent / name)
-    _check_total_size(path, defaults, len(table.rows))
-    try:
-        template = Template(defaults, table)
-    except FieldError as error:
-        raise UsageError(f"{path}:{line_of(top, error.location)}: {error}") from None
-    needed = ["id", *template.columns]
+def _table_cases(path: Path, top: LinedDict, suite_folder: Path) -> list[_Source]:
+    defaults, name = _defaults(path, top, suite_folder), top["cases"]
+    with _placed(path, top):
+        if not _is_file(path.parent, name):
+            beside = sorted(one.name for one in path.parent.iterdir() if one.suffix not in (".yaml", ".yml", ".py"))
+            raise FieldError(["cases"], str(unknown("table", one_line(name, 80), beside)))
+        require_own_file(suite_folder, path.parent.relative_to(suite_folder) / name)
+        template = Template(defaults)
+        table = read_table(path.parent / name, template.uses, _as_id(path.stem, 58) or "case")
+        size = _limited(path, _size(defaults) * len(table.rows))
+        template.use(table)
+    sources = []
     for line, row in table.rows:
-        start = f"{table.path}:{line}"
-        for column in needed:
-            if column not in row:
-                raise UsageError(f"{start}: This row has no {column!r}. Add it, even if it is empty.")
-        yield _Source(path, top, partial(template.fill, row), start, left_out=template.left_out(row))
+        source = _Source(path, top, partial(template.fill, row), f"{table.path}:{line}", row=row)
+        for column in ("id", *template.uses):
+            try:
+                size = _limited(path, size + len(cell_text(cell(row, column))) * template.uses[column])
+            except KeyError:
+                raise UsageError(f"{source.start}: This row has no {column!r}. Add it, even if it is empty.") from None
+        try:
+            source.left_out = template.left_out(row)
+        except FieldError as error:
+            raise UsageError(f"{source.place(error.location)}: {error}") from None
+        sources.append(source)
+    return sources
 
 
-def _check_total_size(path: Path, defaults: dict[str, Any], count: int) -> None:
-    if len(json.dumps(defaults, ensure_ascii=False)) * count > MAX_TOTAL_CHARACTERS:
-        raise UsageError(f"{path}: {_TOO_LARGE}")
+def _size(fields: dict[str, Any]) -> int:
+    return len(json.dumps(fields, ensure_ascii=False))
+
+
+def _limited(path: Path, characters: int) -> int:
+    if characters > MAX_TOTAL_CHARACTERS:
+        limit = f"{MAX_TOTAL_CHARACTERS >> 20} MiB"
+        raise UsageError(f"{path}: With their top-level fields filled in, the cases come to over {limit}. Split it.")
+    return characters
 
 
 class _CaseChecker:
@@ -168,21 +236,17 @@ class _CaseChecker:
     def __init__(self, suite_folder: Path) -> None:
         self._folder = suite_folder
         self._servers = [*read_servers(suite_folder), *read_servers(BUNDLED)]
-        self._characters = 0
 
     def task(self, source: _Source) -> Task:
         """Return the case's task. Raises `FieldError` for a mistake in it."""
         case = source.case()
         task_id = _task_id(case.id)
-        played = CaseTask(source.case, source.place)
+        played = CaseTask(source.case, source.place, source.row or {})
         _check_parts(case, source)
         _check_tools(case)
         self._check_world(case, source)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
-        self._characters += len(written)
-        if self._characters > MAX_TOTAL_CHARACTERS:
-            raise FieldError((), _TOO_LARGE)
         try:
             hosts = named_hosts(case.hosts)
         except ValueError as error:
@@ -244,7 +308,7 @@ class _CaseChecker:
                 )
         if case.files or case.keep or case.tools:  # the fields that `Script` has rules for
             try:
-                CaseTask(lambda: case, source.place).script(Random(0))
+                CaseTask(lambda: case, source.place, {}).script(Random(0))
             except ValidationError as error:
                 problem = error.errors()[0]
                 field = problem["loc"][0] if problem["loc"] else "tools"
@@ -263,11 +327,15 @@ def _wrong_paths(case: Case, played: CaseTask) -> list[WrongPath]:
     return list(paths.values())
 
 
+def _as_id(text: str, length: int) -> str:
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-_")[:length]
+
+
 def _task_id(written: str) -> str:
     task_id = written.strip().lower()
     if TASK_ID.fullmatch(task_id):
         return task_id
-    example = re.sub(r"[^a-z0-9_]+", "-", task_id).strip("-_")[:64] or "case-1"
+    example = _as_id(task_id, 64) or "case-1"
     problem = f"The id {one_line(written, 80)!r} must be up to 64 letters, digits, - and _, such as {example!r}."
     raise FieldError(["id"], problem)
 

@@ -20,11 +20,13 @@ from harness.text import one_line
 
 _NESTED: dict[str | int, type[BaseModel]] = {
     "prompt": PromptTurn,
+    "system": SuitePath,
     "files": SuitePath,
     "sign_in": SignInFields,
     "environment": EnvironmentFields,
     "wrong_paths": WrongPathFields,
 }
+_TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath}
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}
@@ -56,7 +58,7 @@ def field_error(error: ValidationError, model: type[BaseModel]) -> FieldError:
     tags = [step.strip("<>") for step in problem["loc"] if isinstance(step, str) and step.startswith("<")]
     location = [step for step in problem["loc"] if not (isinstance(step, str) and step.startswith("<"))]
     if problem["type"] == "extra_forbidden":
-        tagged = {**KINDS, **STEPS}.get(tags[0]) if tags else None
+        tagged = _TAGGED.get(tags[-1]) if tags else None
         owner = model if len(location) == 1 else tagged or _NESTED[location[0]]
         return FieldError(location, _unknown_field(location, owner))
     if problem["type"] == "union_tag_not_found":

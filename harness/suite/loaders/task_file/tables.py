@@ -1,23 +1,23 @@
-"""Reads the rows of a CSV or JSON Lines file. Every cell is text."""
+"""Reads the rows of a CSV or JSON Lines file."""
 
+import contextlib
 import csv
 import io
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from harness.errors import UsageError
-from harness.suite.loaders.task_file.document import read_limited
+from harness.suite.loaders.task_file.document import MAX_BYTES, MAX_DEPTH, read_limited
+from harness.suite.placeholders import Digits, Row, cell, column_name
 from harness.text import one_line
 
 MAX_CASES = 20_000
 MAX_TITLE_ROWS = 20
-_SEPARATORS = ",;\t|"
-
-Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -29,55 +29,54 @@ class Table:
     rows: list[tuple[int, Row]]
     separator: str = ""
 
+    def has(self, column: str) -> bool:
+        if column in self.columns:
+            return True
+        for _, row in self.rows:
+            with contextlib.suppress(KeyError):
+                cell(row, column)
+                return True
+        return False
 
-def column_name(written: str) -> str:
-    """Return the name by which a column is found, whatever its letter case and spacing."""
-    return " ".join(written.lower().split())
 
+def read_table(path: Path, used: Collection[str], id_prefix: str) -> Table:
+    """Read a table as a spreadsheet or a program saves it. Raises `UsageError` with the file and line.
 
-def read_table(path: Path) -> Table:
-    """Read a table as a spreadsheet or a program saves it. Raises `UsageError` with the file and line."""
-    suffix = path.suffix.lower()
+    The `used` columns tell its header from a title above it. Without an `id` column, its rows are numbered.
+    """
+    suffix, separator = path.suffix.lower(), ""
+    if suffix not in (".csv", ".tsv", ".jsonl", ".ndjson"):
+        raise UsageError(f"{path} is not a .csv, .tsv or .jsonl file. In a spreadsheet, save it as CSV UTF-8.")
+    text = read_limited(path, "a table")
     if suffix in (".csv", ".tsv"):
-        return _read_csv(path, read_limited(path, "a table"))
-    if suffix in (".jsonl", ".ndjson"):
-        rows = _limited(path, _json_rows(path, read_limited(path, "a table")))
-        columns = dict.fromkeys(name for _, row in rows for name in row)
-        return Table(path, list(columns), rows)
-    raise UsageError(f"{path} is not a .csv, .tsv or .jsonl file. In a spreadsheet, save it as CSV UTF-8.")
-
-
-def _limited(path: Path, rows: Iterator[tuple[int, Row]]) -> list[tuple[int, Row]]:
-    taken = list(islice(rows, MAX_CASES + 1))
-    if len(taken) > MAX_CASES:
+        csv.field_size_limit(max(MAX_BYTES, csv.field_size_limit()))
+        separator, title_lines = _find_header(text, {"id", *used}, "\t,;|" if suffix == ".tsv" else ",;\t|")
+        found = _csv_rows(path, _records(path, text, separator, title_lines), separator)
+    else:
+        found = _json_rows(path, text)
+    rows = list(islice(found, MAX_CASES + 1))
+    if len(rows) > MAX_CASES:
         raise UsageError(f"{path} has more than {MAX_CASES:,} cases. Split it.")
-    if not taken:
-        raise UsageError(f"{path} has no cases. Add a row for each.")
-    return taken
+    if not rows:
+        raise UsageError(f"{path} has no cases. Add a header row, and a row for each case.")
+    columns = dict.fromkeys(name for _, row in rows for name in row)
+    if "id" not in columns:
+        for number, (_, row) in enumerate(rows, 1):
+            row["id"] = f"{id_prefix}-{number}"
+    return Table(path, list(columns | {"id": None}), list(rows), separator)
 
 
-def _read_csv(path: Path, text: str) -> Table:
-    separator, title_lines = _find_header(path, text)
-    records = _records(path, text, separator, title_lines)
-    header_line, header = next(records)
-    columns = [column_name(cell) for cell in header]
-    seen: set[str] = set()
-    for name in filter(None, columns):
-        if name in seen:
-            raise UsageError(f"{path}:{header_line}: Two columns are named {one_line(name, 60)!r}. Rename one.")
-        seen.add(name)
-    rows = _limited(path, _csv_rows(path, records, columns, separator))
-    return Table(path, [name for name in columns if name], rows, separator)
-
-
-def _find_header(path: Path, text: str) -> tuple[str, int]:
-    """Return the separator and the number of lines above the header, which is the first line with an `id` cell."""
+def _find_header(text: str, used: set[str], separators: str) -> tuple[str, int]:
+    """Return the separator and the number of lines above the header, which is the line that names most columns."""
+    best, found = (0, 0), (separators[0], 0)
     for index, line in enumerate(islice(io.StringIO(text), MAX_TITLE_ROWS + 1)):
-        for separator in _SEPARATORS:
-            cells = [column_name(cell.strip().strip('"')) for cell in line.split(separator)]
-            if "id" in cells:
-                return separator, index
-    raise UsageError(f"{path}:1: No column is named 'id'. Add a header row, with an id column that names each case.")
+        for separator in separators:
+            names = set(map(column_name, next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])))
+            # With no name to go by, it is the first line that has several cells, so that the error can list them.
+            fit = len(names & used), len(names - {""}) > 1 and not line.startswith("sep=")
+            if fit[0] > best[0] or (not best[0] and fit > best):
+                best, found = fit, (separator, index)
+    return found
 
 
 def _records(path: Path, text: str, separator: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
@@ -86,7 +85,8 @@ def _records(path: Path, text: str, separator: str, skipped: int) -> Iterator[tu
     line = skipped + 1
     try:
         for record in reader:
-            yield line, [cell.strip() for cell in record]
+            if any(cells := [text.strip() for text in record]):
+                yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         fix = 'Put a cell that has a quote in quotes, and write the quote twice, as in "a ""b"" c".'
@@ -94,29 +94,34 @@ def _records(path: Path, text: str, separator: str, skipped: int) -> Iterator[tu
 
 
 def _csv_rows(
-    path: Path, records: Iterator[tuple[int, list[str]]], columns: list[str], separator: str
-) -> Iterator[tuple[int, Row]]:
-    width = max(index for index, name in enumerate(columns, 1) if name)
+    path: Path, records: Iterator[tuple[int, list[str]]], separator: str
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    line, header = next(records, (1, []))
+    columns = [column_name(name) for name in header]
+    for name, count in Counter(filter(None, columns)).items():
+        if count > 1:
+            raise UsageError(f"{path}:{line}: Two columns are named {one_line(name, 60)!r}. Rename one.")
+    width = max((index for index, name in enumerate(columns, 1) if name), default=0)
     for line, cells in records:
-        if any(cells[width:]):
+        # A spreadsheet pads the header and its rows alike. Any other extra cell has pushed the rest along.
+        if len(cells) > width and (any(cells[width:]) or len(cells) != len(header)):
             problem = f"This row has more cells than the header's {width}. Put a cell that has {separator!r} in quotes."
             raise UsageError(f"{path}:{line}: {problem}")
-        if any(cells):
+        if cells != header:  # as where two exports were joined
             # A short row lacks its last columns, which matters only if the task file uses one.
-            yield line, dict(zip(columns, cells, strict=False))
+            yield line, {name: text for name, text in zip(columns, cells, strict=False) if name}
 
 
-def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
-    decoder = json.JSONDecoder(parse_float=_Digits, parse_int=_Digits, object_pairs_hook=_object)
+def _json_rows(path: Path, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
     for line, written in enumerate(text.split("\n"), 1):
         if not written.strip():
             continue
         try:
-            value = decoder.decode(written)
+            value = DECODER.decode(written)
             if not isinstance(value, dict):
                 raise ValueError("it is not an object")
-            row = _object([(column_name(name), _cell(cell)) for name, cell in value.items()])
-            "".join(row.values()).encode()  # half of an emoji, as a cut export leaves it, cannot be stored
+            row = _object([(column_name(name), inner) for name, inner in value.items()])
+            _require_storable(row, MAX_DEPTH)
         except (ValueError, RecursionError) as error:
             problem = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "msg", error)
             fix = 'Write one object on each line, such as {"id": "a", "question": "..."}.'
@@ -124,30 +129,23 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
         yield line, row
 
 
-class _Digits(str):
-    """Keeps a JSON number as it was written, so that 1.10 stays 1.10."""
+def _require_storable(value: Any, depth: int) -> None:
+    if isinstance(value, str):
+        value.encode()  # half of an emoji, as a cut export leaves it, cannot be stored
+    elif isinstance(value, list | dict):
+        if not depth:
+            raise RecursionError
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _require_storable(inner, depth - 1)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value: dict[str, Any] = {}
     for name, inner in pairs:
         if name in value:
-            raise ValueError(f"it has {name!r} twice")
+            raise ValueError(f"it has {one_line(name, 60)!r} twice")
         value[name] = inner
     return value
 
 
-def _cell(value: Any) -> str:
-    if value is None:
-        return ""
-    return str(value) if isinstance(value, str) else _json_text(value)
-
-
-def _json_text(value: Any) -> str:
-    if isinstance(value, _Digits):
-        return str(value)
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_json_text, value)) + "]"
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_json_text(name)}: {_json_text(inner)}" for name, inner in value.items()) + "}"
-    return json.dumps(value, ensure_ascii=False)
+DECODER = json.JSONDecoder(parse_float=Digits, parse_int=Digits, object_pairs_hook=_object)
