@@ -28,6 +28,9 @@ def run_suite(
     max_usd: float | None = None,
     out: str | Path = DEFAULT_OUT,
     variants: Sequence[str] = (),
+    models_file: str | Path | None = None,
+    allow_env: Sequence[str] = (),
+    allow_hosts: Sequence[str] = (),
 ) -> Run:
     """Do what `conch-eval run` does, print nothing, and return the run.
 
@@ -43,6 +46,9 @@ def run_suite(
         jobs=jobs,
         max_usd=max_usd,
         out=Path(out),
+        models_file=Path(models_file) if models_file else None,
+        allow_env=_names(allow_env),
+        allow_hosts=_names(allow_hosts),
     )
     return outside_any_loop(lambda: runner.run_suite(settings, os.environ, _Silent()))
 

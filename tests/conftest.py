@@ -36,13 +36,14 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_real_provider():
+def no_real_provider(tmp_path_factory):
     """No key and no base URL, and an Ollama address on which nothing listens."""
     with pytest.MonkeyPatch.context() as patch, socket.socket() as silent:
         for name in filter(PROVIDER_SETTING.match, list(os.environ)):
             patch.delenv(name)
         silent.bind(("127.0.0.1", 0))
         patch.setenv("OLLAMA_HOST", f"127.0.0.1:{silent.getsockname()[1]}")
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))  # the record of the user's own runs
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
         yield
 

@@ -1,26 +1,13 @@
-"""Says which hosts a run may reach, and what a connection that failed means for a cell's verdict."""
+"""Says what a connection that failed means for a cell's verdict."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from harness.contract.hosts import Connection, Destination
+from harness.contract.hosts import Connection
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
-from harness.gateway.hosts.destinations import is_provider
-from harness.plan.plan import Plan
 
 _EXPLAINED = ("missed", "step-limit", "time-limit")  # a host that was out of reach may be why
 _ADDED_TO = ("fixture-crash", "task-crash")
-
-
-def hosts_notice(plan: Plan, providers: Collection[Destination]) -> list[str]:
-    """Return the lines that tell the user, before a run starts, what its cells may reach."""
-    hosts = list(dict.fromkeys([*(host for task in plan.tasks for host in task.hosts), *plan.run.allow_hosts]))
-    barred = [host for host in hosts if is_provider(Destination.parse(host), providers)]
-    reachable = [host for host in hosts if host not in barred]
-    lines = [f"Cells of this run may reach these hosts: {', '.join(reachable)}."] if reachable else []
-    if reachable and plan.run.reuse:
-        lines.append("--reuse serves only the models' replies, so those hosts will be called again.")
-    return lines + [f"{host} is a model provider's host, so no cell can reach it." for host in barred]
 
 
 def with_failed_connections(outcome: Outcome, failures: Sequence[Connection], record: Record) -> Outcome:

@@ -5,7 +5,16 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from harness.cli.options import EnvFile, Namespace, Registry, Runtime, Sandbox, SuiteFolder, environment_with
+from harness.cli.options import (
+    EnvFile,
+    ModelsFile,
+    Namespace,
+    Registry,
+    Runtime,
+    Sandbox,
+    SuiteFolder,
+    environment_with,
+)
 from harness.sandbox.choice import choose_sandbox
 
 log = logging.getLogger(__name__)
@@ -16,6 +25,7 @@ def audit(
     image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Audit this image, not today's.")] = None,
     runtime: Runtime = None,
     suite: SuiteFolder = None,
+    models_file: ModelsFile = None,
     env_file: EnvFile = None,
     sandbox: Sandbox = None,
     namespace: Namespace = None,
@@ -34,7 +44,7 @@ def audit(
     from harness.images.store import DEFAULT_IMAGE
     from harness.suite.load import load_suite
 
-    environment, loaded = environment_with(env_file), load_suite(suite)
+    environment, loaded = environment_with(env_file), load_suite(suite, models_file)
     backend, store = connect(runtime, choose_sandbox(sandbox, namespace, registry))
     digest = store.given(image)[DEFAULT_IMAGE] if image else store.build(loaded)
     engine = backend.info

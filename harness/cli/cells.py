@@ -7,7 +7,10 @@ from typer import Argument, Exit, Option
 
 from harness.cli import completion
 from harness.cli.options import (
+    AllowEnv,
+    AllowHosts,
     EnvFile,
+    ModelsFile,
     Namespace,
     Out,
     Registry,
@@ -16,8 +19,10 @@ from harness.cli.options import (
     Sandbox,
     SuiteFolder,
     environment_with,
+    names,
 )
 from harness.paths import DEFAULT_OUT
+from harness.plan.settings import Settings
 from harness.sandbox.choice import choose_sandbox
 
 CellId = Annotated[
@@ -31,8 +36,8 @@ def show(
 ) -> None:
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
+    from harness.grants.runs import with_private_records
     from harness.report.transcript import print_transcript, read_transcript
-    from harness.store.journal import with_private_records
     from harness.store.layout import Output
     from harness.store.private import revealed
 
@@ -62,24 +67,30 @@ def repro(
     namespace: Namespace = None,
     registry: Registry = None,
     runtime: Runtime = None,
+    allow_env: AllowEnv = None,
+    allow_hosts: AllowHosts = None,
+    models_file: ModelsFile = None,
+    inject_key: Annotated[bool, Option("--inject-key", help="With --live, put the real key in the cell.")] = False,
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
-    from harness.backends import connect
     from harness.cli.progress import plain_console
-    from harness.plan.sandbox import sandbox_for
     from harness.run.repro import ReproRequest, reproduce
-    from harness.run.suites import whole_suite
-    from harness.store.journal import stored_suite, with_private_records
-    from harness.store.layout import Output
     from harness.store.private import withheld
     from harness.text import one_line
 
-    chosen = choose_sandbox(sandbox, namespace, registry)
-    run, before = Output(out).find_cell(name, run_id)
-    chosen = sandbox_for(run, chosen, by_default_the_same=False)
-    output, console = with_private_records(out, run.id, suite), plain_console()
-    loaded = whole_suite(suite or stored_suite(output, run), lambda: connect(runtime, chosen), image)
-    asked = ReproRequest(output, run, before, loaded, live, image, load, chosen, runtime)
+    settings = Settings(
+        out=out,
+        suite=suite,
+        image=image,
+        runtime=runtime,
+        sandbox=choose_sandbox(sandbox, namespace, registry),
+        allow_env=names("--allow-env", allow_env),
+        allow_hosts=names("--allow-hosts", allow_hosts),
+        models_file=models_file,
+        inject_key=inject_key,
+    )
+    asked, console = ReproRequest.find(name, run_id, settings, live, load), plain_console()
+    run, before = asked.run, asked.cell
     again = reproduce(asked, environment_with(env_file))
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
@@ -104,10 +115,10 @@ def repro(
 def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = None) -> None:
     """Apply today's checks to a stored run, with no container. The run is left as it is."""
     from harness.cli.progress import plain_console
+    from harness.grants.runs import stored_suite, with_private_records
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
     from harness.run.suites import whole_suite
-    from harness.store.journal import stored_suite, with_private_records
     from harness.store.layout import Output
     from harness.store.private import withheld
 

@@ -27,7 +27,8 @@ def _offering(names: Callable[[Context], Iterable[str]]) -> Callable[[Context, s
 def _suite(ctx: Context) -> "Suite":
     from harness.suite.load import load_suite
 
-    return load_suite(Path(folder) if (folder := ctx.params.get("suite")) else None)
+    models_file = ctx.params.get("models_file")
+    return load_suite(ctx.params.get("suite"), Path(models_file) if models_file else None)
 
 
 @_offering

@@ -74,8 +74,8 @@ def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str
     """Upload a stored experiment to Langfuse, and say how much went."""
     from harness.cli.progress import name_damaged_cells
     from harness.export import langfuse
+    from harness.grants.runs import with_private_records
     from harness.langfuse_client import ENVIRONMENT, NO_KEYS, has_keys
-    from harness.store.journal import with_private_records
 
     if run.experiment is None:
         raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")

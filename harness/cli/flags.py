@@ -11,9 +11,11 @@ from typing import Annotated
 from typer import Option
 
 from harness.cli.options import (
+    AllowEnv,
     AllowHosts,
     EnvFile,
     Jobs,
+    ModelsFile,
     Namespace,
     Out,
     Registry,
@@ -54,6 +56,8 @@ class RunFlags:
     env_file: EnvFile = None
     inject_key: Annotated[bool, Option("--inject-key", help="Put the real key in the cell.")] = False
     allow_hosts: AllowHosts = None
+    allow_env: AllowEnv = None
+    models_file: ModelsFile = None
     runtime: Runtime = None
     sandbox: Sandbox = None
     namespace: Namespace = None
@@ -77,6 +81,8 @@ class RunFlags:
             suite=self.suite,
             inject_key=self.inject_key,
             allow_hosts=names("--allow-hosts", self.allow_hosts),
+            allow_env=names("--allow-env", self.allow_env),
+            models_file=self.models_file,
             runtime=self.runtime,
             sandbox=choose_sandbox(self.sandbox, self.namespace, self.registry),
         )

@@ -39,6 +39,7 @@ FLAGS_BY_JOB = {
     "Choose what to run": (
         "--suite",
         "--models",
+        "--models-file",
         "--engines",
         "--variants",
         "--tasks",
@@ -53,7 +54,7 @@ FLAGS_BY_JOB = {
     "Save time and money": ("--dry-run", "--max-usd", "--reuse", "--failed", "--resume", "--jobs", "--shard"),
     "Catch regressions": ("--baseline", "--require", "--strict", "--no-confirm"),
     "Keep the results": ("--out", "--langfuse"),
-    "Give keys and access": ("--env-file", "--allow-hosts", "--inject-key"),
+    "Give keys and access": ("--env-file", "--allow-env", "--allow-hosts", "--inject-key"),
     "Choose where cells run": ("--sandbox", "--namespace", "--registry", "--image", "--runtime"),
 }
 

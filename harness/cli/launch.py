@@ -55,7 +55,7 @@ def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     skipped: Counter[tuple[str, str]] = Counter()
     for cell in cells:
         if cell.unavailable:
-            task = f"{cell.task.id}: " if cell.task.skip else ""
+            task = f"{cell.task.id}: " if cell.task.skip or cell.unavailable.cause == "not-granted" else ""
             skipped[cell.model.name, task + cell.unavailable.reason] += 1
     for (model, reason), count in skipped.items():
         console.print(f"{model}: {count} skipped. {reason}")

@@ -11,6 +11,7 @@ from typer import Exit, Option, confirm, echo
 from harness.cli.options import (
     EnvFile,
     Models,
+    ModelsFile,
     Namespace,
     Out,
     Registry,
@@ -27,13 +28,13 @@ from harness.sandbox.choice import choose_registry, choose_sandbox
 log = logging.getLogger(__name__)
 
 
-def list_suite(suite: SuiteFolder = None) -> None:
+def list_suite(suite: SuiteFolder = None, models_file: ModelsFile = None) -> None:
     """List the tasks, the experiments, the models and the controls."""
     from harness.analysis.formatting import plural
     from harness.run.suites import whole_suite
     from harness.text import one_line
 
-    loaded = whole_suite(suite)
+    loaded = whole_suite(suite, models_file=models_file)
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
@@ -60,6 +61,7 @@ def build(
     run_id: Annotated[str | None, Option("--run", metavar="ID|latest", help="Take a stored run's images.")] = None,
     out: Out = DEFAULT_OUT,
     suite: SuiteFolder = None,
+    models_file: ModelsFile = None,
     registry: Annotated[str | None, Option(metavar="HOST/PREFIX", help="Also push them, for a cluster.")] = None,
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
@@ -71,7 +73,7 @@ def build(
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
-    loaded = load_suite(suite)
+    loaded = load_suite(suite, models_file)
     registry = choose_registry(registry)
     rows = [row_for(name, loaded) for name in expand_all(names("--models", models), loaded)]
     stored = Output(out).load(run_id) if run_id else None
@@ -98,6 +100,7 @@ def build(
 
 def doctor(
     suite: SuiteFolder = None,
+    models_file: ModelsFile = None,
     env_file: EnvFile = None,
     sandbox: Sandbox = None,
     namespace: Namespace = None,
@@ -114,7 +117,7 @@ def doctor(
     from harness.text import printable
 
     chosen = choose_sandbox(sandbox, namespace, registry)
-    loaded = load_suite(suite)
+    loaded = load_suite(suite, models_file)
 
     async def resolve_rows() -> list[ResolvedModel]:
         resolver = ModelResolver(loaded, environment_with(env_file))

@@ -38,6 +38,8 @@ SuiteFolder = Annotated[
 ]
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 EnvFile = Annotated[Path | None, Option(metavar="FILE", help="Read keys and base URLs from this file too.")]
+ModelsFile = Annotated[Path | None, Option(metavar="FILE", help="Rows and variants for any suite, as in models.py.")]
+AllowEnv = Annotated[list[str] | None, Option(metavar="A,B", help="Give these variables to data that asks for them.")]
 AllowHosts = Annotated[
     list[str] | None, Option(metavar="A,B", help="Let every task's apps and site reach these, as NAME or NAME:PORT.")
 ]

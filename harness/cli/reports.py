@@ -137,7 +137,7 @@ def _find_run(name: str, out: Path) -> "Run":
 
 
 def _rules_of(run: "Run", suite: Path | None, out: Path) -> "Rules":
-    from harness.store.journal import stored_suite
+    from harness.grants.runs import stored_suite
     from harness.store.layout import Output
     from harness.suite.rules import load_rules
 

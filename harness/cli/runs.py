@@ -8,10 +8,12 @@ from typer import Exit, Option
 from harness.cli.flags import RunFlags, with_run_flags
 from harness.cli.launch import exit_status, make, make_and_print, show_plan
 from harness.cli.options import (
+    AllowEnv,
     AllowHosts,
     EnvFile,
     Jobs,
     Models,
+    ModelsFile,
     Namespace,
     Out,
     Registry,
@@ -74,6 +76,8 @@ def verify(
     out: Out = DEFAULT_OUT,
     env_file: EnvFile = None,
     allow_hosts: AllowHosts = None,
+    allow_env: AllowEnv = None,
+    models_file: ModelsFile = None,
     image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Run on this image; build none.")] = None,
     runtime: Runtime = None,
     sandbox: Sandbox = None,
@@ -101,6 +105,8 @@ def verify(
         suite=suite,
         out=folder,
         allow_hosts=names("--allow-hosts", allow_hosts),
+        allow_env=names("--allow-env", allow_env),
+        models_file=models_file,
         confirm=False,
         image=image.strip() if image else None,
         runtime=runtime,

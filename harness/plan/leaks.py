@@ -41,9 +41,9 @@ def refuse_leaks(plan: Plan, suite: Suite, apps: Apps, keys: Keys) -> None:
     for name in sorted(servers & suite.servers.keys()):
         server = suite.servers[name]
         refuse_keys(keys, f"The server {name}", [server.app, server.remote, {"env": apps.env(name)}])
-    refuse_keys(keys, f"The folder {suite.folder / 'fixtures'}", folder_files(suite.folder / "fixtures"))
+    refuse_keys(keys, f"The folder {suite.image_folder / 'fixtures'}", folder_files(suite.image_folder / "fixtures"))
     refuse_keys(keys, "The image's list of packages", requirement_files(suite))
-    _refuse_in_build(keys, suite.folder / "image/fragment.Dockerfile")
+    _refuse_in_build(keys, suite.image_folder / "image/fragment.Dockerfile")
 
 
 def refuse_leaks_of_environment(keys: Keys, owner: str, environment: Environment | None, suite_folder: Path) -> None:

@@ -2,9 +2,9 @@
 
 import logging
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from harness.analysis.formatting import listed, plural
@@ -14,6 +14,7 @@ from harness.errors import NothingToRun, UsageError, unknown
 from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant
 from harness.plan.failed import Misses
 from harness.plan.resolver import ModelResolver, ResolvedModel
+from harness.plan.resume import started_otherwise
 from harness.plan.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
 from harness.suite.load import Suite
 from harness.suite.task import Task
@@ -39,6 +40,7 @@ class PlannedCell:
     values_trial: int | None = None  # the trial whose values it draws, if not its own
     after_miss: bool = False  # `--failed` chose it
     needs_conch_tools: bool = False  # its task has an app, a site or an environment
+    not_granted: str | None = None  # what it needs that the user has not granted
 
     @property
     def id(self) -> str:
@@ -58,7 +60,9 @@ class PlannedCell:
         if self.needs_conch_tools and self.model.row.agent and not self.model.row.agent.conch_tools:
             reason = "With conch_tools=False, an agent cannot reach a task's apps, site or environment."
             return Outcome("unavailable", reason)
-        return Outcome("unavailable", self.model.skipped) if self.model.skipped else None
+        if self.model.skipped:
+            return Outcome("unavailable", self.model.skipped)
+        return Outcome("not-granted", self.not_granted) if self.not_granted else None
 
     def ended(self, outcome: Outcome) -> Cell:
         """Return the result of this cell if it ends that way without an attempt."""
@@ -85,6 +89,7 @@ class Plan:
     models: list[ResolvedModel]
     tasks: list[Task]
     needing_conch_tools: frozenset[str] = frozenset()  # ids of tasks, which the preflight finds
+    not_granted: Mapping[tuple[str, str], str] = field(default_factory=dict)  # the reason, by column and task
 
     def cells(self) -> Iterator[PlannedCell]:
         """Yield the cells trial by trial and task by task, so that a budget which runs out treats the models alike."""
@@ -99,7 +104,10 @@ class Plan:
         for trial in range(1, self.run.trials + 1):
             for model, task in pairs:
                 needs_tools = task.id in self.needing_conch_tools
-                planned = PlannedCell(model, task, trial, after_miss=bool(chosen), needs_conch_tools=needs_tools)
+                refusal = self.not_granted.get((model.name, task.id))
+                planned = PlannedCell(
+                    model, task, trial, after_miss=bool(chosen), needs_conch_tools=needs_tools, not_granted=refusal
+                )
                 if not chosen or planned.id in chosen:
                     yield planned
 
@@ -209,7 +217,8 @@ async def resumed_plan(stored: Run, asked: PlanSettings, suite: Suite, resolver:
         if model.skipped and not was.skipped:
             raise UsageError(f"Cannot resume run {stored.id} without {model.name}: {model.skipped}")
     max_usd = stored.max_usd if asked.max_usd is None else asked.max_usd
-    run = stored.model_copy(update={"max_usd": max_usd, "models": [model.info for model in models]})
+    granted = {"runtime": asked.runtime, "inject_key": asked.inject_key, "allow_hosts": list(asked.allow_hosts)}
+    run = stored.model_copy(update={"max_usd": max_usd, "models": [model.info for model in models], **granted})
     return Plan(run, models, tasks)
 
 
@@ -227,11 +236,6 @@ def experiment_options(asked: ExperimentSettings, resumed: Run | None = None) ->
     return stored
 
 
-def started_otherwise(stored: Run, flag: str) -> UsageError:
-    """Make the error for a flag that `--resume` cannot change."""
-    return UsageError(f"Run {stored.id} was started with another {flag}. Leave {flag} out to resume it.")
-
-
 def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
     rows = {(model.row or model.name).lower() for model in stored.models}
     variants = {(model.variant or "base").lower() for model in stored.models}
@@ -246,9 +250,6 @@ def _require_same_flags(stored: Run, asked: PlanSettings, suite: Suite) -> None:
         "--trials": (asked.trials, stored.trials),
         "--seed": (asked.seed, stored.seed),
         "--shard": (asked.shard, stored.shard),
-        "--runtime": (asked.runtime, stored.runtime),
-        "--inject-key": (asked.inject_key or None, stored.inject_key),
-        "--allow-hosts": (set(asked.allow_hosts) or None, set(stored.allow_hosts)),
     }
     for flag, (given, before) in given_and_stored.items():
         if given is not None and given != before:

@@ -2,18 +2,22 @@
 
 import contextlib
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.environment import Environment
 from harness.contract.files import FileContent
+from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
 from harness.contract.results import TaskInfo
 from harness.contract.spec import Script
 from harness.errors import UsageError
+from harness.gateway.hosts.destinations import is_provider
+from harness.grants.access import Request
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan, changed_since
+from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.suite.apps.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
 from harness.suite.files import MAX_COPY_BYTES, read_files
@@ -23,13 +27,14 @@ from harness.suite.task import Task
 log = logging.getLogger(__name__)
 
 
-def preflight(plan: Plan, suite: Suite, apps: Apps, *, resumed: bool) -> Plan:
+def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: bool) -> Plan:
     """Return the plan with each task's final digest, which covers the suite's files that its script names.
 
     Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
     since a `resumed` run began.
     """
-    used_apps: set[str] = set()
+    apps = resolver.apps
+    apps_by_task: dict[str, list[str]] = {}
     needing_conch_tools: set[str] = set()
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
@@ -46,7 +51,7 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, *, resumed: bool) -> Plan:
                 f"The task {task.id} has an environment, where `after` cannot read the events. "
                 "Take out after_reads_events, and read `record.events` in the check."
             )
-        used_apps.update(script.apps)
+        apps_by_task[task.id] = script.apps
         if script.apps or script.site or task.environment:
             needing_conch_tools.add(task.id)
         digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
@@ -54,12 +59,52 @@ def preflight(plan: Plan, suite: Suite, apps: Apps, *, resumed: bool) -> Plan:
         if resumed and not today.matches(planned.digest):
             raise changed_since(plan.run, f"{suite.noun} {task.id}")
         infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
-    _require_apps(plan, used_apps, apps)
-    if notice := apps.variables_notice(task.environment for task in plan.tasks if task.environment and not task.skip):
-        log.info(notice)
+    _require_apps(plan, {name for names in apps_by_task.values() for name in names}, apps)
+    not_granted = _not_granted(plan, apps_by_task, resolver)
     tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
     run = plan.run.model_copy(update={"tasks": infos})
-    return replace(plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools))
+    return replace(
+        plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools), not_granted=not_granted
+    )
+
+
+def _not_granted(
+    plan: Plan, apps_by_task: Mapping[str, Sequence[str]], resolver: ModelResolver
+) -> dict[tuple[str, str], str]:
+    """Say what the run gives and withholds. Return why a column cannot run a task, if it lacks a grant."""
+    access, reasons, requests = resolver.apps.access, {}, []
+    for task in plan.tasks:
+        if task.skip or not (apps_by_task[task.id] or task.environment or task.hosts):
+            continue
+        for model in plan.models:
+            requests.append(_request(task, apps_by_task[task.id], model, resolver.apps))
+            if refusal := access.refusal(requests[-1]):
+                reasons[model.name, task.id] = refusal
+    variables = {variable for request in requests for variable in request.variables}
+    hosts = {host for request in requests for host in request.hosts}
+    reached = [host for task in plan.tasks for host in task.hosts if access.grants.allows_host(host)]
+    for line in access.notices(Request(list(variables), list(hosts))):
+        log.info(line)
+    _say_hosts(list(dict.fromkeys([*reached, *plan.run.allow_hosts])), resolver.provider_hosts, bool(plan.run.reuse))
+    return reasons
+
+
+def _request(task: Task, app_names: Sequence[str], model: ResolvedModel, apps: Apps) -> Request:
+    swaps = model.variant.apps if model.variant else {}
+    environment = task.environment
+    if environment and model.control != "reference":
+        environment = replace(environment, solution=None)
+    return apps.request([swaps.get(name, name) for name in app_names], environment, task.hosts)
+
+
+def _say_hosts(hosts: Sequence[str], providers: Collection[Destination], reusing: bool) -> None:
+    barred = [host for host in hosts if is_provider(Destination.parse(host), providers)]
+    if reachable := [host for host in hosts if host not in barred]:
+        log.info(f"Cells of this run may reach these hosts: {', '.join(reachable)}.")
+        if reusing:
+            log.info("--reuse serves only the models' replies, so those hosts will be called again.")
+    for host in barred:
+        log.info(f"{host} is a model provider's host, so no cell can reach it.")
 
 
 def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:
@@ -67,7 +112,8 @@ def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:
         try:
             apps.require_variables(replace(task.environment, solution=None))  # only `reference` needs the solution's
         except Fault as fault:
-            return replace(task, skip=str(fault))
+            if fault.outcome.cause == "unavailable":
+                return replace(task, skip=str(fault))
     return task
 
 
@@ -117,6 +163,8 @@ def _require_apps(plan: Plan, used: set[str], apps: Apps) -> None:
             else:
                 log.info(f"The variant {variant.name} replaces the server {name!r}, which no task of this run uses.")
     for name in sorted(used | swapped_in):
+        if apps.access.refusal(apps.request([name])):
+            continue  # its cells are skipped
         apps.app(name)
         if remote := apps.remote(name):
             log.info(

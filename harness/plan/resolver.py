@@ -36,9 +36,10 @@ from harness.gateway.model.sign_in import (
 from harness.gateway.model.throttle import Throttle
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.usage import Usage
+from harness.grants.access import Grants
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
-from harness.suite.keys import MIN_TOKEN_LENGTH, Keys, model_keys, other_keys
+from harness.suite.keys import MIN_TOKEN_LENGTH, Keys, key_variables, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
 from harness.suite.request_fields import FORBIDDEN
@@ -158,12 +159,18 @@ class ModelResolver:
     `recorded` holds each `provider:model-id` whose replies can be reused. Such a model takes part even with no key.
     """
 
-    def __init__(self, suite: Suite, environment: Mapping[str, str], recorded: Collection[str] = ()) -> None:
+    def __init__(
+        self, suite: Suite, environment: Mapping[str, str], recorded: Collection[str] = (), grants: Grants | None = None
+    ) -> None:
         keys = real_keys(environment, suite.models.values())
         for server in suite.servers.values():
             if server.env_file:
                 keys += real_keys(server.env_file, suite.models.values())
-        self.apps = Apps(suite.servers, environment, model_keys=set(filter(None, keys)))
+        keys += model_keys(environment, suite.models.values())
+        grants = grants or Grants(trusted=not suite.is_data)
+        self.apps = Apps(
+            suite.servers, environment, set(filter(None, keys)), key_variables(suite.models.values()), grants
+        )
         self.keys = _known_keys(suite, environment, self.apps)
         keys = [*self.keys, *header_secrets(environment, suite.models.values())]
         self.redactor = Redactor([*keys, *self.apps.secrets])

@@ -3,15 +3,7 @@
 from harness import backends
 from harness.contract.results import Cluster, Run
 from harness.images.store import ImageStore
-from harness.sandbox.choice import DOCKER, KUBERNETES, SandboxChoice
-
-
-def sandbox_for(run: Run, asked: SandboxChoice, *, by_default_the_same: bool) -> SandboxChoice:
-    """Return the flags as they were given, and on a cluster, the run's own for those that were not."""
-    name = asked.name or (KUBERNETES if run.cluster and by_default_the_same else DOCKER)
-    if name == DOCKER or run.cluster is None:
-        return asked
-    return SandboxChoice(name, asked.namespace or run.cluster.namespace, asked.registry or run.cluster.registry)
+from harness.sandbox.choice import SandboxChoice
 
 
 def note_sandbox(run: Run, sandbox: SandboxChoice, store: ImageStore) -> None:

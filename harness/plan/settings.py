@@ -1,6 +1,7 @@
 """Holds what the user asked for. `None` and empty mean "not given", which `--resume` tells from a default."""
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 from harness.errors import UsageError
 from harness.paths import DEFAULT_OUT
 from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
+from harness.variables import NAME
 
 if TYPE_CHECKING:
     from harness.contract.chat_setup import Mode
@@ -40,6 +42,7 @@ class PlanSettings:
     runtime: str | None = None
     inject_key: bool = False
     allow_hosts: tuple[str, ...] = ()
+    allow_env: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     failed: bool = False
 
@@ -52,6 +55,7 @@ class Settings(PlanSettings):
     jobs: int | None = None
     out: Path = DEFAULT_OUT
     suite: Path | None = None
+    models_file: Path | None = None
     image: str | None = None
     sandbox: SandboxChoice = NOT_CHOSEN
     resume: bool = False
@@ -66,6 +70,8 @@ class Settings(PlanSettings):
         if self.max_usd is not None and not 0 <= self.max_usd < math.inf:
             raise UsageError("--max-usd takes a number of dollars, such as 10.")
         self.sandbox.refuse_injected_key(self.inject_key)
+        if not all(re.fullmatch(NAME, name) for name in self.allow_env):  # not quoted: it may be a value
+            raise UsageError("--allow-env takes whole names, such as GITHUB_TOKEN. Values go in the environment.")
         if self.allow_hosts:
             self._spell_hosts()
 

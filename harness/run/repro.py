@@ -11,7 +11,7 @@ from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.setup import CellSetup, live_setup
 from harness.contract.environment import Environment
 from harness.contract.events import ending
-from harness.contract.hosts import Connection
+from harness.contract.hosts import Connection, named_hosts
 from harness.contract.outcomes import Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
@@ -19,6 +19,8 @@ from harness.errors import SetupError, UsageError, unknown
 from harness.gateway.model.money import Budget
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.model.replay import Replay
+from harness.grants import runs
+from harness.grants.access import Grants, Request
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.columns import row_for, split_variant
@@ -26,13 +28,12 @@ from harness.plan.images import agent_image_name, images_for
 from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
-from harness.plan.sandbox import sandbox_for
-from harness.plan.settings import DEFAULT_MAX_USD
+from harness.plan.resume import sandbox_for
+from harness.plan.settings import DEFAULT_MAX_USD, Settings
 from harness.run.loop import event_loop, run_to_the_end
 from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
-from harness.sandbox.backend import Backend
-from harness.sandbox.choice import NOT_CHOSEN, SandboxChoice
+from harness.run.suites import whole_suite
 from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
@@ -41,6 +42,7 @@ from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.workers import Workers
 from harness.text import one_line
+from harness.variables import Reference
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +57,32 @@ class ReproRequest:
     run: Run
     cell: Cell
     suite: Suite
+    settings: Settings  # today's flags, and for the sandbox, what the user chose for a run of their own
+    granted: runs.RunGrants
     live: bool = False
-    image: str | None = None  # in place of the recorded one
     load: Path | None = None  # an archive of images to load first
-    sandbox: SandboxChoice = NOT_CHOSEN
-    runtime: str | None = None  # in place of the recorded one
+
+    @classmethod
+    def find(cls, name: str, run_id: str | None, settings: Settings, live: bool, load: Path | None) -> "ReproRequest":
+        """Find the cell and its suite. The back end is Docker unless asked, even for a cell that ran on a cluster."""
+        run, cell = Output(settings.out).find_cell(name, run_id)
+        output = runs.with_private_records(settings.out, run.id, settings.suite)
+        granted = runs.granted_to(output, run.id)
+        sandbox = sandbox_for(granted.cluster, settings.sandbox, by_default_the_same=False)
+        # A RuntimeClass means nothing to Docker, nor Docker's runtime to a cluster.
+        runtime = settings.runtime or (granted.runtime if sandbox.is_kubernetes == bool(granted.cluster) else None)
+        suite = whole_suite(
+            settings.suite or runs.stored_suite(output, run),
+            lambda: backends.connect(runtime, sandbox),
+            settings.image,
+            settings.models_file or granted.models_file,
+        )
+        return cls(output, run, cell, suite, replace(settings, sandbox=sandbox, runtime=runtime), granted, live, load)
+
+    @property
+    def image(self) -> str | None:
+        """Return the image to use in place of the recorded one."""
+        return self.settings.image
 
 
 @dataclass(frozen=True)
@@ -75,18 +98,19 @@ class ReproResult:
 def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResult:
     """Run the cell again. The stored run is left as it is."""
     source = asked.output.require_cell_folder(asked.run.id, asked.cell)
+    runs.require_own_files(asked.output, source)
     spec, recorded = load_spec(source), read_events(source)
     end = ending(recorded)
     timed_out = end is not None and end.name == "time-limit"
     tasks = stored_tasks(asked.suite, asked.run)
     if asked.cell.task not in tasks:
         raise unknown("task", asked.cell.task, tasks)
+    resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task].environment, environment)
     if spec.proxy:
         log.info(_hosts_notice(spec.proxy.hosts, read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
-    resolver = ModelResolver(asked.suite, environment)
     keys, owner = resolver.keys, f"The cell {asked.cell.id}"
     refuse_keys(keys, owner, [spec, {name: resolver.apps.env(name) for name in spec.apps}])
     refuse_leaks_of_environment(keys, owner, spec.environment, asked.suite.folder)
@@ -100,8 +124,10 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
 
     with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
         task = workers.guard(tasks[asked.cell.task])
-        backend, store = _connect(asked)
-        image = _cell_image(asked, store, PROVIDERS[spec.models["tested"].provider].program)
+        settings = asked.settings
+        pushed = runs.pushed_images(asked.run, asked.granted, settings.sandbox.registry, settings.allow_hosts)
+        backend, store = backends.connect(settings.runtime, settings.sandbox, pushed)
+        image = _cell_image(asked, store, pushed, PROVIDERS[spec.models["tested"].provider].program)
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)
         context = RunContext(
@@ -119,7 +145,9 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
                     spec.environment = await _environment(asked, store, spec.environment, task.environment)
                 if asked.live:
                     models = await _recorded_models(spec, resolver)
-                    setup = live_setup(spec, image, models, task.solve, inject_key=asked.run.inject_key)
+                    for role, model in models.items():  # what the gateway forwards is not the record's to say
+                        spec.models[role].allow_fields = list(model.row.allow_fields)
+                    setup = live_setup(spec, image, models, task.solve, inject_key=settings.inject_key)
                 else:
                     exchanges = read_exchanges(source)
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
@@ -136,13 +164,58 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
     return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
 
 
-def _connect(asked: ReproRequest) -> tuple[Backend, ImageStore]:
-    """Connect to the back end that was asked for, which is Docker even for a cell that ran on a cluster."""
-    sandbox = sandbox_for(asked.run, asked.sandbox, by_default_the_same=False)
-    sandbox.refuse_injected_key(asked.live and asked.run.inject_key)
-    # A RuntimeClass means nothing to Docker, nor Docker's runtime to a cluster.
-    recorded_runtime = asked.run.runtime if sandbox.is_kubernetes == bool(asked.run.cluster) else None
-    return backends.connect(asked.runtime or recorded_runtime, sandbox, asked.run.pushed_images)
+def _resolver_for(
+    asked: ReproRequest, spec: Spec, source: Path, todays: Environment | None, variables: Mapping[str, str]
+) -> ModelResolver:
+    """Give a stored spec what it had if it is the user's own, and otherwise only what today's flags grant."""
+    suite, settings, granted = asked.suite, asked.settings, asked.granted
+    grants, in_env_files = Grants(settings.allow_env, settings.allow_hosts), []
+    if granted.is_own and runs.is_own_cell(asked.run.id, asked.cell, source):
+        trusted = granted.suite_had_python and not suite.is_data
+        grants = Grants(settings.allow_env + granted.allow_env, settings.allow_hosts + granted.allow_hosts, trusted)
+    else:
+        for path in _suite_files(spec.script.files, spec.environment) - _suite_files({}, todays):
+            raise UsageError(f"{asked.cell.id} names the suite's file {path}, which its task does not use today.")
+        servers = dict(suite.servers)
+        for name in spec.apps.keys() & servers.keys():
+            in_env_files += [Reference(key, "") for key in servers[name].env_file]
+            given = {key: value for key, value in servers[name].env_file.items() if grants.allows_variable(key)}
+            servers[name] = replace(servers[name], env_file=given)
+        suite = replace(suite, servers=servers)
+    containers = [one.image for one in _containers(spec.environment)]
+    runs.require_image_ids(
+        asked.run.id,
+        [asked.cell.image, asked.cell.agent_image, spec.agent.image if spec.agent else None, *map(str, containers)],
+    )
+
+    resolver = ModelResolver(suite, variables, grants=grants)
+    try:
+        hosts = named_hosts(spec.proxy.hosts if spec.proxy else ())
+    except ValueError as error:
+        raise UsageError(f"The spec of {asked.cell.id} is damaged: {error}.") from None
+    remote = resolver.apps.request(name for name, app in spec.apps.items() if app.remote and asked.live)
+    stored = resolver.apps.stored_variables(spec.apps, spec.environment)
+    request = Request([*stored, *in_env_files, *remote.variables], [*hosts, *remote.hosts])
+    if refusal := resolver.apps.access.refusal(request):
+        raise UsageError(f"{asked.cell.id} cannot run again, since a stored run grants nothing. {refusal}")
+    for line in resolver.apps.access.notices(request):
+        log.info(line)
+    return resolver
+
+
+def _containers(environment: Environment | None) -> list[Environment]:
+    return [environment, *_containers(environment.after.environment)] if environment else []
+
+
+def _suite_files(files: Mapping[str, object], environment: Environment | None) -> set[Path]:
+    contents = list(files.values())
+    for one in _containers(environment):
+        contents += [
+            *one.files.values(),
+            *one.after.files.values(),
+            *(one.solution.files.values() if one.solution else ()),
+        ]
+    return {content for content in contents if isinstance(content, Path)}
 
 
 def _hosts_notice(allowed: Sequence[str], recorded: Sequence[Connection]) -> str:
@@ -168,7 +241,7 @@ def _remote_notice(name: str, apps: Apps, *, live: bool) -> str:
     return f"The remote server {name} is asked again, at {server.origin}."
 
 
-def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None) -> str:
+def _cell_image(asked: ReproRequest, store: ImageStore, pushed_images: Mapping[str, str], program: str | None) -> str:
     if asked.load:
         log.info(f"Loading {asked.load}")
         store.load(asked.load)
@@ -178,7 +251,7 @@ def _cell_image(asked: ReproRequest, store: ImageStore, program: str | None) -> 
         images = store.given(asked.image)
         return images.get(program or DEFAULT_IMAGE, images[DEFAULT_IMAGE])
     wanted = asked.cell.image or ""
-    pushed = asked.run.pushed_image
+    pushed = pushed_images.get(wanted)
     if not pushed or wanted != asked.run.image or store.has(wanted):
         return store.find_cell_image(wanted)
     pulled = store.find_cell_image(pushed)

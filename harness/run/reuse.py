@@ -16,11 +16,12 @@ from harness.contract.spec import Role
 from harness.errors import UsageError
 from harness.gateway.model.reuse import RecordedReply, Reuse, reusable_replies
 from harness.gateway.redact import Redactor
-from harness.plan.plan import Plan, PlannedCell, started_otherwise
+from harness.grants.runs import with_private_records
+from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
+from harness.plan.resume import Resumed, started_otherwise
 from harness.plan.settings import Settings
 from harness.store.evidence import read_exchanges
-from harness.store.journal import StoredPlan, with_private_records
 from harness.store.last_run import last_run
 from harness.store.layout import Output, load_run
 
@@ -143,7 +144,7 @@ def _matching_columns(new: ModelInfo, recorded: list[ModelInfo]) -> list[ModelIn
     return sorted(columns, key=lambda old: old.name.lower() != new.name.lower())
 
 
-def find_reused_run(settings: Settings, resumed: StoredPlan | None, suite_name: str | None) -> ReusedRun | None:
+def find_reused_run(settings: Settings, resumed: Resumed | None, suite_name: str | None) -> ReusedRun | None:
     """Open the run that `--reuse` names, or the one that a resumed run was reusing. Raises `UsageError`."""
     if resumed:
         found = _reused_before(settings, resumed)
@@ -176,16 +177,18 @@ def _named_run(name: str, settings: Settings, suite_name: str | None) -> tuple[R
     return Output(settings.out).load(name), Output(settings.out).run_file(name)
 
 
-def _reused_before(settings: Settings, resumed: StoredPlan) -> tuple[Run, Path] | None:
-    stored, name = resumed.run, settings.reuse
-    if stored.reuse is None or resumed.reuse_file is None:
+def _reused_before(settings: Settings, resumed: Resumed) -> tuple[Run, Path] | None:
+    stored, name = resumed.stored.run, settings.reuse
+    if stored.reuse is None:
         if name:
             raise started_otherwise(stored, "--reuse")
         return None
     # By now `latest` means another run, so only an id is compared.
     if name and name != stored.reuse and name in Output(settings.out).run_ids():
         raise started_otherwise(stored, "--reuse")
-    file = Path(resumed.reuse_file)
+    file = resumed.granted.reuse_file or Output(settings.out).run_file(stored.reuse)
+    if name and not file.exists():  # the run was made elsewhere, or that file has moved
+        file = _named_run(name, settings, stored.suite_name)[1]
     if not file.exists() or (run := load_run(file)).id != stored.reuse:
         raise UsageError(f"Run {stored.id} reuses run {stored.reuse}, which is no longer at {file}. Start a new run.")
     return run, file

@@ -16,10 +16,11 @@ from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.attempt.attempt import RunContext
 from harness.attempt.environment.images import EnvironmentImages
-from harness.attempt.hosts import hosts_notice
 from harness.contract.results import Run
 from harness.errors import SetupError, UsageError
 from harness.gateway.model.money import Budget
+from harness.grants.access import Grants
+from harness.grants.runs import RunGrants, record_run
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.failed import find_misses
@@ -28,7 +29,8 @@ from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
 from harness.plan.preflight import preflight
 from harness.plan.resolver import ModelResolver
-from harness.plan.sandbox import note_sandbox, sandbox_for
+from harness.plan.resume import find_resumed
+from harness.plan.sandbox import note_sandbox
 from harness.plan.settings import Settings
 from harness.report.publish import write_reports
 from harness.run.loop import event_loop, interruptible, run_to_the_end
@@ -40,7 +42,7 @@ from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.sandbox.choice import SandboxChoice
 from harness.store.baseline import earlier_runs, find_baseline
-from harness.store.journal import Journal, StoredPlan, last_unfinished
+from harness.store.journal import Journal, StoredPlan
 from harness.store.layout import Output
 from harness.store.private import local_folder, prepare_local_folder
 from harness.suite.load import Suite
@@ -59,6 +61,7 @@ class ReadyRun:
     """Holds all that can be loaded and checked without an engine."""
 
     loop: asyncio.Runner
+    settings: Settings
     plan: Plan
     suite: Suite
     resolver: ModelResolver
@@ -107,6 +110,7 @@ def run_suite(
             stored = StoredPlan(run=plan.run, images=images, suite=suite_folder, local=local, cells=cells)
             stored.reuse_file = str(ready.recording.file) if ready.recording else None
             journal.save_plan(stored)
+            _record(plan.run, stored, ready)
 
             jobs = settings.jobs or default_jobs(backend.info)
             keys = ready.resolver.keys
@@ -119,6 +123,7 @@ def run_suite(
                 run.finished = datetime.now(UTC)
                 run.partial = INTERRUPTED if interrupted else scheduler.stopped
                 note_sandbox(run, ready.sandbox, store)  # an environment's image is pushed when a cell first needs it
+                _record(run, stored, ready)
                 _publish(run, ready, settings)
     return run
 
@@ -130,17 +135,19 @@ def planning(
     connect: backends.Connect | None = None,
 ) -> Iterator[ReadyRun]:
     """Load the suite and make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
-    output, experiment = Output(settings.out), settings.experiment
-    resumed = last_unfinished(output, settings.kind) if settings.resume else None
-    sandbox = sandbox_for(resumed.run, settings.sandbox, by_default_the_same=True) if resumed else settings.sandbox
+    found = find_resumed(settings) if settings.resume else None
+    settings, resumed = (found.settings, found.stored) if found else (settings, None)
+    output, experiment, sandbox = Output(settings.out), settings.experiment, settings.sandbox
     sandbox.refuse_unused_flags()
-    pushed = resumed.run.pushed_images if resumed else None
+    pushed = found.pushed_images if found else {}
     connect = connect or partial(backends.connect, sandbox=sandbox, pushed=pushed)
-    suite = _load(settings, resumed, connect)
+    # A suite with a listing gets its tasks from the back end and the image that the run will use.
+    image = settings.image or (resumed.images.get(DEFAULT_IMAGE) if resumed else None)
+    suite = whole_suite(settings.suite, partial(connect, settings.runtime), image, settings.models_file)
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
         log.info("This is the default suite. For the one in this folder, add: --suite .")
-    local = Path(resumed.local) if resumed and resumed.local else local_folder(settings.suite)
-    reused = find_reused_run(settings, resumed, suite.name)
+    local = (found and found.granted.local) or local_folder(settings.suite)
+    reused = find_reused_run(settings, found, suite.name)
     misses = find_misses(settings, suite.name) if settings.failed and not resumed else None
     # A task draws the same values only from the same seed.
     if settings.seed is None and not resumed and (earlier := misses or reused):
@@ -152,28 +159,29 @@ def planning(
         suite = load_items(suite, experiment.name, options, local, environment)
     rules = load_rules(suite.folder)
 
-    resolver = ModelResolver(suite, environment, reused.model_ids if reused else ())
+    grants = Grants(settings.allow_env, settings.allow_hosts, trusted=not suite.is_data)
+    resolver = ModelResolver(suite, environment, reused.model_ids if reused else (), grants)
     # The workers end first, since the loop waits for the threads that wait for them.
     with event_loop() as loop, closing(Workers(suite.playable.values())) as workers:
         try:
             if resumed:
                 plan = loop.run(resumed_plan(resumed.run, settings, suite, resolver))
+                plan.run.pushed_images, plan.run.pushed_image = pushed, pushed.get(plan.run.image or "")
             elif misses:
                 plan = loop.run(plan_of_misses(misses, settings, suite, resolver))
             else:
                 plan = loop.run(new_plan(settings, suite, resolver))
-            sandbox.refuse_injected_key(plan.run.inject_key)
             plan.run.reuse = reused.run.id if reused else None
             plan = replace(plan, tasks=[workers.guard(task) for task in plan.tasks])
-            plan = preflight(plan, suite, resolver.apps, resumed=resumed is not None)
+            plan = preflight(plan, suite, resolver, resumed=resumed is not None)
             refuse_leaks(plan, suite, resolver.apps, resolver.keys)
-            for line in hosts_notice(plan, resolver.provider_hosts):
-                log.info(line)
             recording = Recording(reused, plan, settings.suite) if reused else None
             if recording:
                 log.info(recording.notice(plan.cells()))
             baseline = find_baseline(output, settings.baseline, plan.run)
-            yield ReadyRun(loop, plan, suite, resolver, resumed, local, baseline, rules, sandbox, connect, recording)
+            yield ReadyRun(
+                loop, settings, plan, suite, resolver, resumed, local, baseline, rules, sandbox, connect, recording
+            )
         finally:
             loop.run(resolver.aclose())
 
@@ -183,12 +191,22 @@ def default_jobs(engine: EngineInfo) -> int:
     return engine.jobs or max(1, min(2 * engine.cpus, engine.memory_bytes // MEMORY_BYTES - 1, MAX_DEFAULT_JOBS))
 
 
-def _load(settings: Settings, resumed: StoredPlan | None, connect: backends.Connect) -> Suite:
-    """Load the suite. One with a listing gets its tasks from the back end and the image that the run will use."""
-    if resumed is None:
-        return whole_suite(settings.suite, partial(connect, settings.runtime), settings.image)
-    image = settings.image or resumed.images.get(DEFAULT_IMAGE)
-    return whole_suite(settings.suite or resumed.suite, partial(connect, resumed.run.runtime), image)
+def _record(run: Run, stored: StoredPlan, ready: ReadyRun) -> None:
+    settings = ready.settings
+    grants = RunGrants(
+        suite=ready.suite.folder.resolve(),
+        suite_had_python=not ready.suite.is_data,
+        models_file=settings.models_file and settings.models_file.resolve(),
+        local=Path(stored.local) if stored.local else None,
+        reuse_file=ready.recording.file if ready.recording else None,
+        allow_env=settings.allow_env,
+        allow_hosts=settings.allow_hosts,
+        inject_key=settings.inject_key,
+        runtime=settings.runtime,
+        cluster=run.cluster,
+        pushed_images=run.pushed_images | ({run.image: run.pushed_image} if run.image and run.pushed_image else {}),
+    )
+    record_run(Output(settings.out), run.id, grants)
 
 
 def _has_a_suite(folder: Path) -> bool:

@@ -12,6 +12,7 @@ from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
+from harness.grants.runs import record_cell
 from harness.plan.plan import PlannedCell
 from harness.run.reuse import Recording
 from harness.store.journal import Journal
@@ -175,6 +176,8 @@ class Scheduler:
             cell = await run_cell(
                 self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
             )
+            if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
+                record_cell(self._run.id, cell, folder)
         except Fault as fault:
             cell = blank.with_outcome(fault.outcome._replace(reason=self._context.redactor.text(str(fault))))
         except UsageError as error:

@@ -21,9 +21,10 @@ def whole_suite(
     folder: str | Path | None,
     connect: "Callable[[], tuple[Backend, ImageStore]] | None" = None,
     image: str | None = None,
+    models_file: Path | None = None,
 ) -> Suite:
     """Load a suite, and run its listings on `image` or on its own image. The engine is Docker unless `connect` says."""
-    suite = load.load_suite(folder)
+    suite = load.load_suite(folder, models_file)
     if not suite.listings:
         return suite
     # Other suites need not wait for these imports.

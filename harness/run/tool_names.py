@@ -59,10 +59,11 @@ async def _offered_with(
     """List tools until all that the variant describes are found. Return `None` if a task's could not be listed."""
     offered: set[str] = set()
     listed = set()
+    to_run = {cell.task.id for cell in plan.cells() if cell.model.variant is variant and not cell.unavailable}
     for task in plan.tasks:
         if offered >= variant.descriptions.keys():
             break
-        if task.skip:
+        if task.id not in to_run:
             continue
         try:
             script = task.script_for(plan.run.seed, 1)

@@ -11,11 +11,10 @@ from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
 from harness.locks import LOCK, is_held
-from harness.paths import BUNDLED
 from harness.store.files import append_line, each_line, read_lines, read_model, write_atomically
 from harness.store.layout import Output, load_run
 from harness.store.migrations import migrate_for_resume
-from harness.store.private import LOCAL, local_folder
+from harness.store.private import LOCAL
 
 PLAN = "start.json"
 JOURNAL = "journal.jsonl"
@@ -91,29 +90,6 @@ def last_unfinished(output: Output, suite: str) -> StoredPlan:
             return migrate_for_resume(plan)
     of_suite = "" if suite == "tasks" else f" of {suite}"
     raise UsageError(f"No unfinished run{of_suite} is in {output.root}. Leave out --resume to start a new one.")
-
-
-def stored_suite(output: Output, run: Run) -> Path:
-    """Return the folder of the suite that a run used. The default suite never stands in for another."""
-    if not run.own_suite:
-        return BUNDLED
-    plan = _stored_plan(output, run.id)
-    if plan and plan.suite and Path(plan.suite).is_dir():
-        return Path(plan.suite)
-    raise UsageError(f"Run {run.id} was made with a suite of its own. Give that folder with --suite.")
-
-
-def with_private_records(out: Path, run_id: str, suite: Path | None) -> Output:
-    """Return the output folder with the `_local/` that the run used, for commands that may read a private cell."""
-    plan = _stored_plan(Output(out), run_id)
-    if plan and plan.local and Path(plan.local).is_dir():
-        return Output(out, Path(plan.local))
-    return Output(out, local_folder(suite))
-
-
-def _stored_plan(output: Output, run_id: str) -> StoredPlan | None:
-    path = output.run_folder(run_id) / PLAN
-    return read_model(path, StoredPlan, "a run's plan") if path.exists() else None
 
 
 def is_unfinished(run: Run) -> bool:

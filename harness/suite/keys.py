@@ -9,17 +9,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from harness.errors import UsageError
+from harness.grants.access import MIN_KEY_LENGTH as MIN_KEY_LENGTH
+from harness.grants.access import PROVIDERS_SECRET
 from harness.suite.model import PROVIDER_TABLES, Model
+from harness.variables import references, without_references
 
-MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, which any text might happen to hold
 MIN_TOKEN_LENGTH = 20  # a shorter value that is not known to be a key may be an ordinary word
-# A provider's credential may also be under a name that we do not read ourselves.
-PROVIDERS_SECRET = re.compile(
-    r"(ANTHROPIC|CLAUDE|(AZURE_)?OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA)_(\w+_)?(KEY|TOKEN)",
-    re.IGNORECASE,
-)
 _NAMES_A_SECRET = re.compile(r"(?!.*public).*(authorization|key|token|secret|password|cookie)", re.IGNORECASE)
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 
 Keys = Mapping[str, str]  # by a key, where it came from
 
@@ -32,13 +28,22 @@ def model_keys(variables: Mapping[str, str], rows: Iterable[Model] = ()) -> dict
     for row in rows:
         names.append(row.key_variable or "")
         for header, template in row.headers.items():
-            words = dict.fromkeys(_VARIABLE.sub(" ", template).split(), f"the header {header} of {row.name}")
-            words |= {variables.get(name, "").strip(): name for name in _VARIABLE.findall(template)}
+            words = dict.fromkeys(without_references(template).split(), f"the header {header} of {row.name}")
+            words |= {variables.get(name, "").strip(): name for name, _ in references(template)}
             for word, source in words.items():
                 if len(word) >= MIN_TOKEN_LENGTH or _NAMES_A_SECRET.match(f"{header} {source}"):
                     keys[word] = source
     keys |= {variables.get(name, "").strip(): name for name in names}
     return {key: source for key, source in keys.items() if len(key) >= MIN_KEY_LENGTH}
+
+
+def key_variables(rows: Iterable[Model]) -> set[str]:
+    """Return the variables that the rows name, for a key or in a header."""
+    names: set[str] = set()
+    for row in rows:
+        names.update(found.name for template in row.headers.values() for found in references(template))
+        names.update([row.key_variable] if row.key_variable else [])
+    return names
 
 
 def other_keys(variables: Mapping[str, str]) -> dict[str, str]:

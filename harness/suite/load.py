@@ -181,17 +181,17 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
 
     own = BUNDLED if is_harbor else folder
     models, variants = python_files.load_models(own / "models.py")
-    added, added_variants = _load_models_file(models_file) if models_file else ({}, {})
+    added, added_variants = _load_models_file(models_file, models) if models_file else ({}, {})
     servers = read_servers(BUNDLED) | read_servers(own)
     suite = Suite(folder, models | added, {}, {}, servers, variants | added_variants, listings=listings)
     matrix = list((added or models).values())
     return replace(suite, is_data=is_data, is_harbor=is_harbor, matrix=matrix).with_tasks(tasks)
 
 
-def _load_models_file(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
+def _load_models_file(path: Path, known: Collection[str]) -> tuple[dict[str, Model], dict[str, Variant]]:
     if not path.is_file():
         raise UsageError(f"--models-file {str(path)!r} is not a file. Give a Python file with `MODELS = [...]`.")
-    rows, variants = python_files.load_models(path)
+    rows, variants = python_files.load_models(path, known)
     for name, row in rows.items():
         if row.agent and isinstance(row.agent.image, Path):  # which is beside that file, and not in the suite
             rows[name] = replace(row, agent=replace(row.agent, image=path.absolute().parent / row.agent.image))

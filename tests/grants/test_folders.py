@@ -39,11 +39,14 @@ def test_a_harbor_set_adds_nothing_to_the_drivers_image(tmp_path):
 
 
 ELSEWHERE = {"cases.csv": "id,q\na,b\n", "Dockerfile": "FROM x\n", "a.yaml": CASE, "x.json": "{}", "keys": "A=b\n"}
+TABLE = "prompt: '{{ q }}'\nexpect: [contains: x]\ncases: %s\n"
 
 
 @pytest.mark.parametrize(
     ("files", "links"),
     [
+        ({"tasks/b.yaml": TABLE % "../../elsewhere/cases.csv"}, {}),
+        ({"tasks/b.yaml": TABLE % "../data/cases.csv"}, {"data": "."}),
         ({"tasks/a.yaml": "environment: {path: ../elsewhere}\n" + CASE}, {}),
         ({"tasks/a.yaml": "environment: {path: box}\n" + CASE}, {"box": "."}),
         ({"tasks/a.yaml": "environment: {path: box}\n" + CASE}, {"box/Dockerfile": "Dockerfile"}),
@@ -77,7 +80,7 @@ def test_only_a_suite_with_python_may_have_an_env_file_elsewhere(tmp_path):
 def test_a_models_file_gives_rows_and_variants_to_any_suite(tmp_path):
     rows = """from pathlib import Path
 from harness import *
-MODELS = [Model("mine", "openai", ["x"], agent=Agent(Path("agent"), ["run"]))]
+MODELS = [Model("mine", "openai", ["x"], partner="claude", agent=Agent(Path("agent"), ["run"]))]
 VARIANTS = [Variant("brief", system="Be brief.")]
 """
     write(tmp_path, {"rows.py": rows})

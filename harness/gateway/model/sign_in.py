@@ -13,8 +13,8 @@ import httpx
 from harness.errors import UsageError
 from harness.gateway.model.providers import PROVIDERS, Provider
 from harness.suite.model import Model
+from harness.variables import fill, references, without_references
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_]\w*)\}")
 _SECRET_LENGTH = 20  # a shorter header that is written out may be a word, which must stay in a model's answer
 
 
@@ -140,23 +140,23 @@ def header_secrets(environment: Mapping[str, str], rows: Iterable[Model]) -> lis
     secrets = []
     for row in rows:
         for template in row.headers.values():
-            secrets += [environment.get(variable, "").strip() for variable in _VARIABLE.findall(template)]
-            words = _VARIABLE.sub(" ", template).split()
+            secrets += [environment.get(found.name, "").strip() for found in references(template)]
+            words = without_references(template).split()
             secrets += [word for word in words if len(word) >= _SECRET_LENGTH]
     return secrets
 
 
 def _header_value(row: Model, name: str, template: str, environment: Mapping[str, str]) -> str:
-    if "${" in _VARIABLE.sub("", template):
+    if "${" in without_references(template):
         raise UsageError(f"The header {name} of {row.name} has a malformed variable. Write it as in ${{MY_TOKEN}}.")
-    for variable in _VARIABLE.findall(template):
-        if not environment.get(variable, "").strip():
+    for variable, default in references(template):
+        if default is None and not environment.get(variable, "").strip():
             raise MissingVariable(f"{variable} is not set, and the header {name} needs it.")
-    return _VARIABLE.sub(lambda match: _header_variable(match[1], environment), template).strip()
+    return fill(template, lambda variable: _header_variable(variable, environment)).strip()
 
 
 def _header_variable(variable: str, environment: Mapping[str, str]) -> str:
-    value = environment[variable].strip()
+    value = environment.get(variable, "").strip()
     if not re.fullmatch(r"[\t -~]*", value):
         raise UsageError(f"{variable} goes in a header, and has a line break or a non-ASCII character. Paste it again.")
     return value

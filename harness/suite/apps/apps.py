@@ -1,40 +1,58 @@
 """Holds a suite's servers in one run, and the secrets that they are given."""
 
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
+from harness.grants.access import Access, Grants, ModelKeys, Request
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.apps.servers import Server
+from harness.variables import Reference, fill, references
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
-_ENV_VARIABLE = re.compile(r"\$\{env:(\w+)(?::-([^}]*))?\}")
-# In an environment's `env`, `$${` is a plain `${`, and a default may hold a pair of braces.
-_ESCAPE_OR_VARIABLE = re.compile(r"\$\$\{|\$\{(?:env:)?(\w+)(?::-((?:[^{}]|\{[^{}]*\})*))?\}")
-# A stranger's task may ask for a provider's credential under a name that we do not read ourselves.
-_PROVIDERS_SECRET = re.compile(
-    r"(ANTHROPIC|CLAUDE|(AZURE_)?OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA)_(\w+_)?(KEY|TOKEN)",
-    re.IGNORECASE,
-)
-_MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, which any value might happen to hold
 _SHELLS = ("sh", "bash", "dash")
+_TRUSTED = Grants(trusted=True)
 
 
 class Apps:
-    """Holds a suite's servers, and takes their `${VARIABLES}` from the run's environment."""
+    """Fills in the `${VARIABLES}` of a suite's servers and environments, as far as they are granted."""
 
     def __init__(
-        self, servers: Mapping[str, Server], environment: Mapping[str, str], model_keys: Collection[str] = ()
+        self,
+        servers: Mapping[str, Server],
+        variables: Mapping[str, str],
+        model_keys: Collection[str] = (),
+        key_variables: Collection[str] = (),
+        grants: Grants = _TRUSTED,
     ) -> None:
-        """A model's key stays on the host, so no server is given one of `model_keys`, by a variable or an `envFile`."""
         self._servers = servers
-        self._model_keys = model_keys
-        self._environment = self._without_model_keys(environment)
-        self._withheld = {name for name, value in environment.items() if self._holds_a_key(value)}
+        self.access = Access(variables, ModelKeys(model_keys, key_variables), grants)
+        self.value = self.access.value
+
+    def request(
+        self, apps: Iterable[str], environment: Environment | None = None, hosts: Sequence[str] = ()
+    ) -> Request:
+        """Return all that a cell with these servers, environment and hosts asks of the host."""
+        variables, hosts = _variables_in(environment), list(hosts)
+        for name in apps:
+            variables += self._variables(name)
+            # A URL that is not one, perhaps for want of a variable, reaches nothing, and `app` refuses it.
+            with suppress(ValueError):
+                if remote := self.remote(name):
+                    hosts.append(remote.destination.to_name)
+        return Request(variables, hosts)
+
+    def stored_variables(self, apps: Mapping[str, AppSpec], environment: Environment | None) -> list[Reference]:
+        """Return what a stored spec asks for: by its own words, and by the `env` of today's servers of those names."""
+        variables = _variables_in(environment)
+        for name, app in apps.items():
+            variables += _variables_of(app)
+            if server := self._servers.get(name):
+                variables += [found for value in server.env.values() for found in references(value)]
+        return variables
 
     def app(self, name: str) -> AppSpec:
         """Return a server without its secrets, so that it can be stored. Raises `UsageError` if it cannot start."""
@@ -43,9 +61,10 @@ class Apps:
         server = self._servers[name]
         if server.app is None:
             raise UsageError(server.problem)
-        for variable in self._variables(name):
-            if variable[2] is None and not self._environment.get(variable[1]):
-                raise UsageError(f"The server {name!r} needs {variable[1]}. Set it, but not to a model's key.")
+        if refusal := self.access.refusal(self.request([name])):
+            raise UsageError(f"The server {name!r} cannot start. {refusal}")
+        if unset := self._first_unset(self._variables(name)):
+            raise UsageError(f"The server {name!r} needs {unset}. Set it, but not to a model's key.")
         remote = self.remote(name)
         if remote and (problem := remote.problem()):
             raise UsageError(f"The server {name!r} cannot be reached: {problem}")
@@ -57,15 +76,15 @@ class Apps:
         if written is None:
             return None
         headers = {header: self._filled_tightly(value) for header, value in written.headers.items()}
-        given = [self._environment.get(variable[1], "").strip() for variable in self._variables(name)]
+        given = [self.value(variable.name).strip() for variable in self._variables(name)]
         return RemoteServer(self._filled_tightly(written.url), headers, written.sse, given)
 
     def with_secrets(self, name: str, app: AppSpec) -> AppSpec:
         """Return a stored server as the cell is sent it: with its `env`, and its variables filled in."""
         filled = {
-            "command": self._filled(app.command),
-            "args": [_variable_in_args(app).sub(self._value_of, arg) for arg in app.args],
-            "cwd": app.cwd and self._filled(app.cwd),
+            "command": fill(app.command, self.value),
+            "args": [fill(arg, self.value, in_shell=_is_shell(app)) for arg in app.args],
+            "cwd": app.cwd and fill(app.cwd, self.value),
             "env": self.env(name),
         }
         return app.model_copy(update=filled)
@@ -75,16 +94,13 @@ class Apps:
         server = self._servers.get(name)
         if server is None:
             return {}
-        written = {key: self._filled(value) for key, value in server.env.items()}
-        return self._without_model_keys(server.env_file) | written
+        from_file = {key: value for key, value in server.env_file.items() if not self.access.holds_a_key(value)}
+        return from_file | self.fill(server.env)
 
     @property
     def secrets(self) -> list[str]:
-        """List what the run's environment gave to any server. These are secrets in every cell."""
-        given = []
-        for name in self._servers:
-            given += [self._environment.get(variable[1], "") for variable in self._variables(name)]
-        return given
+        """List what the run's variables gave to any server. These are secrets in every cell."""
+        return [self.value(variable.name) for name in self._servers for variable in self._variables(name)]
 
     def secrets_of(self, names: Iterable[str]) -> list[str]:
         """List these servers' `env` values, and each variable's part of one such as `Bearer ${TOKEN}`.
@@ -94,77 +110,57 @@ class Apps:
         values: list[str] = []
         for name in names:
             values += self.env(name).values()
-            remote = self.remote(name)
-            values += remote.secrets if remote else map(self._value_of, self._variables(name))
+            if remote := self.remote(name):
+                values += remote.secrets
+            else:
+                values += [self.value(one.name) or one.default or "" for one in self._variables(name)]
         return values
 
     def fill(self, env: Mapping[str, str]) -> dict[str, str]:
-        """Return an environment's `env` with its variables filled in."""
-
-        def value_of(found: re.Match[str]) -> str:
-            return (self._for_a_task(found[1]) or found[2] or "") if found[1] else "${"
-
-        return {name: _ESCAPE_OR_VARIABLE.sub(value_of, value) for name, value in env.items()}
+        return {name: fill(value, self.value) for name, value in env.items()}
 
     def secrets_in(self, environment: Environment | None) -> list[str]:
         """List what the run's variables give to a task's environment."""
-        return [self._for_a_task(variable[1]) for variable in _variables_in(environment)]
+        return [self.value(variable.name) for variable in _variables_in(environment)]
 
     def require_variables(self, environment: Environment) -> None:
-        """Raise `Fault` if an environment uses a variable that is not set and has no default."""
-        for variable in _variables_in(environment):
-            name = variable[1]
-            if variable[2] is None and not self._for_a_task(name):
-                fix = f", which is a model's key, and no task gets one. Give it a default, as in ${{{name}:-none}}."
-                raise Fault("unavailable", f"Its environment needs {name}{fix if self._is_key(name) else '. Set it.'}")
+        """Raise `Fault` if an environment uses a variable that is not given and has no default."""
+        if refusal := self.access.refusal(self.request((), environment)):
+            raise Fault("not-granted", refusal)
+        if name := self._first_unset(_variables_in(environment)):
+            fix = f", which is a model's key, and no task gets one. Give it a default, as in ${{{name}:-none}}."
+            raise Fault(
+                "unavailable", f"Its environment needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
+            )
 
-    def variables_notice(self, environments: Iterable[Environment]) -> str | None:
-        """Return the line that says which of the run's variables some environments ask for, if any."""
-        states = []
-        for name in sorted({variable[1] for one in environments for variable in _variables_in(one)}):
-            state = "given" if self._for_a_task(name) else "not set"
-            states.append(f"{name} (a model's key, so never given)" if self._is_key(name) else f"{name} ({state})")
-        return f"The tasks ask for these variables of this computer: {', '.join(states)}." if states else None
+    def _first_unset(self, variables: Iterable[Reference]) -> str | None:
+        return next((name for name, default in variables if default is None and not self.value(name)), None)
 
-    def _for_a_task(self, name: str) -> str:
-        return "" if self._is_key(name) else self._environment.get(name, "")
-
-    def _is_key(self, name: str) -> bool:
-        return name in self._withheld or bool(_PROVIDERS_SECRET.fullmatch(name))
-
-    def _holds_a_key(self, value: str) -> bool:
-        return any(key == value.strip() or (len(key) >= _MIN_KEY_LENGTH and key in value) for key in self._model_keys)
-
-    def _variables(self, name: str) -> Iterator[re.Match[str]]:
+    def _variables(self, name: str) -> list[Reference]:
         server = self._servers.get(name)
         if server is None or server.app is None:
-            return
+            return []
         remote = (server.remote.url, *server.remote.headers.values()) if server.remote else ()
-        for text in (server.app.command, server.app.cwd or "", *server.env.values(), *remote):
-            yield from _VARIABLE.finditer(text)
-        for arg in server.app.args:
-            yield from _variable_in_args(server.app).finditer(arg)
-
-    def _filled(self, text: str) -> str:
-        return _VARIABLE.sub(self._value_of, text)
+        texts = (*server.env.values(), *remote)
+        return _variables_of(server.app) + [found for text in texts for found in references(text)]
 
     def _filled_tightly(self, text: str) -> str:
         """Fill in the variables without the space or line break that often comes with a pasted token."""
-        return _VARIABLE.sub(lambda variable: self._value_of(variable).strip(), text).strip()
-
-    def _value_of(self, variable: re.Match[str]) -> str:
-        return self._environment.get(variable[1]) or variable[2] or ""
-
-    def _without_model_keys(self, variables: Mapping[str, str]) -> dict[str, str]:
-        return {name: value for name, value in variables.items() if value.strip() not in self._model_keys}
+        return fill(text, lambda name: self.value(name).strip()).strip()
 
 
-def _variables_in(environment: Environment | None) -> Iterator[re.Match[str]]:
+def _variables_in(environment: Environment | None) -> list[Reference]:
+    variables = []
     for env in environment.variables if environment else ():
         for value in env.values():
-            yield from (found for found in _ESCAPE_OR_VARIABLE.finditer(value) if found[1])
+            variables += references(value)
+    return variables
 
 
-def _variable_in_args(app: AppSpec) -> re.Pattern[str]:
-    """In a shell's script, a plain `${NAME}` is the shell's own, and only `${env:NAME}` is the run's."""
-    return _ENV_VARIABLE if PurePosixPath(app.command).name in _SHELLS else _VARIABLE
+def _variables_of(app: AppSpec) -> list[Reference]:
+    in_args = [found for arg in app.args for found in references(arg, in_shell=_is_shell(app))]
+    return references(app.command) + references(app.cwd or "") + in_args
+
+
+def _is_shell(app: AppSpec) -> bool:
+    return PurePosixPath(app.command).name in _SHELLS

@@ -3,7 +3,7 @@
 import inspect
 import runpy
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -53,8 +53,8 @@ def load_experiment(path: Path, suite_folder: Path) -> Experiment:
     return replace(experiment, digest=digest_of(*(file.read_bytes() for file in files)))
 
 
-def load_models(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
-    """Load `MODELS` and `VARIANTS`, each by its name in lower case."""
+def load_models(path: Path, known: Collection[str] = ()) -> tuple[dict[str, Model], dict[str, Variant]]:
+    """Load `MODELS` and `VARIANTS`, each by its name in lower case. A row's helper may be a `known` one."""
     if not path.exists():
         return {}, {}
     names = _run_file(path, path.parent)
@@ -64,10 +64,10 @@ def load_models(path: Path) -> tuple[dict[str, Model], dict[str, Variant]]:
     rows: Any = names.get("MODELS", [] if "VARIANTS" in names else None)
     if not _is_list_of(rows, Model):
         raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
-    return _rows_by_name(rows, path), _variants_by_name(names.get("VARIANTS", []), path)
+    return _rows_by_name(rows, path, known), _variants_by_name(names.get("VARIANTS", []), path)
 
 
-def _rows_by_name(rows: list[Model], path: Path) -> dict[str, Model]:
+def _rows_by_name(rows: list[Model], path: Path, known: Collection[str]) -> dict[str, Model]:
     models: dict[str, Model] = {}
     for row in rows:
         first = models.setdefault(row.name.lower(), row)
@@ -75,7 +75,7 @@ def _rows_by_name(rows: list[Model], path: Path) -> dict[str, Model]:
             raise UsageError(f"The name {row.name!r} is in both {first.place} and {row.place}. Rename one.")
     for row in rows:
         for role, helper in (("partner", row.partner), ("describer", row.describer)):
-            if helper and helper.lower() not in models:
+            if helper and helper.lower() not in (*models, *known):
                 fix = f"Add that row, or give {row.name!r} {role}=None"
                 raise UsageError(f"{path}, the {role} of {row.name!r}: {unknown('row', helper, models)} {fix}.")
     return models

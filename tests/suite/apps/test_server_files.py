@@ -5,6 +5,7 @@ import json
 import pytest
 
 from harness.errors import UsageError
+from harness.grants.access import Grants
 from harness.images.contents import requirement_files
 from harness.images.servers import npx_files
 from harness.plan.resolver import ModelResolver
@@ -43,11 +44,11 @@ def suite_with(folder, files):
 def test_an_editors_file_is_read_as_the_editor_reads_it(tmp_path, name):
     env_file = "\ufeffBOTH=file\r\nexport OWN='a ${B}'\r\nOPENAI_API_KEY=sk-in-the-file\r\nCOPY=sk-of-the-run\r\n"
     suite = suite_with(tmp_path, {name: VS_CODE, ".env": env_file})
-    apps = ModelResolver(suite, {"TOKEN": SECRET, "MISTRAL_API_KEY": "sk-of-the-run"}).apps
+    apps = ModelResolver(suite, {"TOKEN": SECRET, "MISTRAL_API_KEY": "sk-of-the-run"}, grants=Grants(["TOKEN"])).apps
     stored = apps.app("depots")
     assert SECRET not in stored.model_dump_json()
     assert SECRET in apps.secrets
-    assert apps.with_secrets("depots", stored).model_dump() == {
+    assert apps.with_secrets("depots", stored).model_dump(exclude_defaults=True) == {
         "command": "python",
         "args": ["/app/fixtures/a.py", "--db=/app/fixtures/b", SECRET, "a//b,]"],
         "cwd": "/app",

@@ -1,6 +1,5 @@
 """Describes a Harbor task's container, its verifier and its solution as one `Environment`."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,11 +9,11 @@ from harness.errors import UsageError
 from harness.suite.loaders.harbor.config import EnvironmentTable, HealthCheckTable, TaskConfig
 from harness.suite.loaders.harbor.files import IGNORE_FILE, TaskFolder
 from harness.suite.loaders.harbor.reward import REWARD_JSON, REWARD_TEXT
+from harness.variables import escaped, is_reference
 
 ARTIFACTS = "/logs/artifacts"  # which a separate verifier always gets
 LOG_FOLDERS = ("/logs/agent", "/logs/verifier", ARTIFACTS)
 MAX_COMMAND_SECONDS = 600  # so that a command which waits for ever does not take all of a long task's time
-_WHOLLY_A_VARIABLE = re.compile(r"\$\{\w+(:-([^{}]|\{[^{}]*\})*)?\}")
 
 
 def task_environment(config: TaskConfig, folder: TaskFolder, seconds: float) -> Environment:
@@ -113,7 +112,4 @@ def _with_script(folder: TaskFolder, name: str, script: str) -> dict[str, Path]:
 
 def _variables(env: Mapping[str, str]) -> dict[str, str]:
     """Escape each value but one that is wholly `${NAME}` or `${NAME:-default}`, since Harbor fills in no other."""
-    return {
-        name: value if _WHOLLY_A_VARIABLE.fullmatch(value) else value.replace("${", "$${")
-        for name, value in env.items()
-    }
+    return {name: value if is_reference(value) else escaped(value) for name, value in env.items()}

@@ -87,7 +87,19 @@ def test_a_set_runs_and_is_reported_rechecked_replayed_and_resumed(tmp_path, loc
     for name, changes in cases(local_image).items():
         write_task(suite / name, changes)
     env = {"OPENAI_API_KEY": KEY, "GIVEN_WORD": "given"}
-    done = conch_eval("run", "--suite", suite, "--models", "reference", "--jobs", 2, cwd=tmp_path, env=env)
+    done = conch_eval(
+        "run",
+        "--suite",
+        suite,
+        "--models",
+        "reference",
+        "--jobs",
+        2,
+        "--allow-env",
+        "GIVEN_WORD",
+        cwd=tmp_path,
+        env=env,
+    )
     cells = {cell.task: cell for cell in latest(tmp_path).cells}
 
     printed = {

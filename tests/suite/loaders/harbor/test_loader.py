@@ -10,6 +10,7 @@ from harness.contract.results import SAFE_NAME, cell_id
 from harness.errors import UsageError
 from harness.plan.settings import Settings
 from harness.run.runner import planning
+from harness.run.suites import whole_suite
 from harness.suite.apps.apps import Apps
 from harness.suite.solving import Seen
 from tests.suite.loaders.harbor.folders import DOCKERFILE, FILES, write_task
@@ -44,9 +45,9 @@ def load(folder, changes=None):
     return task
 
 
-def planned(suite, variables=None):
+def planned(suite, variables=None, **flags):
     """Return the digest that a run would give each task, and what it would say first."""
-    settings = Settings(models=("idle",), suite=suite, out=suite.parent / "out")
+    settings = Settings(models=("idle",), suite=suite, out=suite.parent / "out", **flags)
     with logged() as said, planning(settings, variables or {}) as ready:
         return [task.digest for task in ready.plan.run.tasks], said
 
@@ -119,7 +120,7 @@ def test_only_a_value_that_is_wholly_a_variable_is_filled_in(tmp_path):
     given = {"A": "mine", "OPENAI_API_KEY": "sk-real-0123"}
     filled = Apps({}, given, ["sk-real-0123"]).fill(load(tmp_path / "a", {"task.toml": toml}).environment.env)
     assert filled == env | {"A": "mine", "B": '{"b": 1}', "E": "none"}
-    assert planned(tmp_path / "a", given)[1] == [
+    assert planned(tmp_path / "a", given, allow_env=("A", "B"))[1] == [
         "The tasks ask for these variables of this computer: "
         "A (given), B (not set), OPENAI_API_KEY (a model's key, so never given)."
     ]
@@ -149,7 +150,9 @@ def test_a_task_that_needs_more_is_skipped_and_the_rest_is_not(tmp_path, changes
 def test_a_dry_run_names_each_task_that_would_be_skipped(tmp_path):
     write_task(tmp_path / "windows", {"tests/test.sh": b"#!/bin/bash\r\ntrue\r\n"})
     write_task(tmp_path / "unset", {"task.toml": 'verifier.env = {A = "${NOT_SET_HERE}"}'})
-    done = conch_eval("run", "--suite", tmp_path, "--models", "idle", "--dry-run", cwd=tmp_path)
+    done = conch_eval(
+        "run", "--suite", tmp_path, "--models", "idle", "--dry-run", "--allow-env", "NOT_SET_HERE", cwd=tmp_path
+    )
     said = " ".join(done.stdout.split())
     assert "idle: 1 skipped. windows: Its tests/test.sh has CRLF line endings" in said
     assert "idle: 1 skipped. unset: Its environment needs NOT_SET_HERE" in said
@@ -230,7 +233,7 @@ def test_a_set_has_the_default_rows_and_those_of_a_models_file(tmp_path):
     write_task(tmp_path / "tasks/one")
     assert load_suite(tmp_path).models.keys() == load_suite().models.keys()
     (tmp_path / "models.py").write_text("from harness import Model\nMODELS = [Model('mine', 'deepseek', ['a'])]\n")
-    assert [row.name for row in load_suite(tmp_path, tmp_path / "models.py").matrix] == ["mine"]
+    assert [row.name for row in whole_suite(tmp_path, models_file=tmp_path / "models.py").matrix] == ["mine"]
 
 
 def test_a_change_to_any_file_changes_the_digest(tmp_path):
