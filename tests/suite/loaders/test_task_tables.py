@@ -164,6 +164,7 @@ def test_a_shell_prints_a_cell_unchanged_inside_any_quotes(cell, form):
         (FILE, "id;question;text;sum\na;One;x;$1.250", r"rows.csv:2: \$1.250 can be read in two ways"),
         (FILE.replace("{{ question }}", "${question}"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
         (FILE.replace("question }}", "question }"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
+        (FILE, "question,text,sum\nA,x,1\nTotal,,1", "rows.csv:3: This looks like a row of totals"),
         (FILE, ROWS + "c,file://q.txt,x,1", "rows.csv:5: A cell starts with file://"),
         (FILE.replace("contains", "lacks"), ROWS + "c,Hi,['a'],1", "rows.csv:5: A list in a cell must be JSON"),
         pytest.param(

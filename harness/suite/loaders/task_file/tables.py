@@ -107,6 +107,8 @@ def _csv_rows(
         if len(cells) > width and (any(cells[width:]) or len(cells) != len(header)):
             problem = f"This row has more cells than the header's {width}. Put a cell that has {separator!r} in quotes."
             raise UsageError(f"{path}:{line}: {problem}")
+        if cells[0].lower() in ("total", "grand total") and "" in cells[:width] and "id" not in columns:
+            raise UsageError(f"{path}:{line}: This looks like a row of totals. Delete it, or add an id column.")
         if cells != header:  # as where two exports were joined
             # A short row lacks its last columns, which matters only if the task file uses one.
             yield line, {name: text for name, text in zip(columns, cells, strict=False) if name}
