@@ -51,11 +51,6 @@ class Toolbox:
         self._raw_calls = raw_calls
         self._offer_tools()
 
-    @property
-    def original_names(self) -> dict[str, str]:
-        """Return the name that each tool was given by its app or by Conch, by the name that the model is shown."""
-        return {name: tool.name for name, tool in self.originals.items()}
-
     def describe(self, descriptions: Mapping[str, str]) -> None:
         """Replace the descriptions of tools, each given by either of its names. Any other name is passed over."""
         self._descriptions = descriptions
