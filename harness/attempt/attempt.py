@@ -18,7 +18,7 @@ from harness.attempt.records import store_events_so_far, store_files, valid_reco
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import verdict
-from harness.attempt.workspace import examine_workspace, without_keys
+from harness.attempt.workspace import examine_workspace, without_secrets
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES
@@ -33,6 +33,7 @@ from harness.contract.workspace import WORKSPACE_RESULT
 from harness.gateway.clock import Clock
 from harness.gateway.hosts.destinations import AllowList
 from harness.gateway.hosts.proxy import Proxy
+from harness.gateway.markers import Markers, markers_for
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.money import Budget
@@ -59,12 +60,8 @@ class RunContext:
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
     environment_images: EnvironmentImages | None = None
 
-    def secrets_of(self, spec: Spec) -> list[str]:
-        """Return the secrets that a cell's servers and environment are given."""
-        return self.apps.secrets_of(spec.apps) + self.apps.secrets_in(spec.environment)
-
-    def redactor_for(self, spec: Spec) -> Redactor:
-        return self.redactor.including(self.secrets_of(spec))
+    def markers_for(self, spec: Spec) -> Markers:
+        return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
 
     async def environment_of(self, task: Task) -> Environment | None:
         """Return a task's environment with the ids of its images, which may be built now. Raises `Fault`."""
@@ -86,11 +83,7 @@ async def run_cell(
 ) -> Cell:
     """Run one attempt, and return the cell with its verdict and figures. `in_thread` runs the suite's own code."""
     observed = await run_attempt(context, setup, folder, removals=removals)
-    cell = (await in_thread(verdict, observed, task, script)).applied_to(cell)
-    redactor = context.redactor_for(setup.spec)
-    cell.reason = redactor.text(cell.reason)
-    for checked in cell.checks:
-        checked.reason = redactor.text(checked.reason)
+    cell = (await in_thread(verdict, observed, task, script, context.markers_for(setup.spec))).applied_to(cell)
     cell = with_figures(cell, setup, observed, number=int(folder.name))
     save_verdict(cell, folder)  # the caller journals the cell, but a private one's reasons stay here
     return cell
@@ -113,21 +106,22 @@ async def run_attempt(
     spec = setup.spec
     if spec.environment and is_data(context.suite_folder):
         spec.environment = within_ceiling(spec.environment, context.backend.info)
-    redactor = context.redactor_for(spec)
-    grants = grants_for(setup, context.secrets_of(spec))
-    gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, redactor, folder / EXCHANGES)
-    live = LiveAttempt(gateway, show_events=partial(store_events_so_far, folder, redactor))
+    markers = context.markers_for(spec)
+    grants = grants_for(setup)
+    gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, markers, folder / EXCHANGES)
+    live = LiveAttempt(gateway, show_events=partial(store_events_so_far, folder, markers))
     # The host reaches the hosts and the remote servers that the task names, on the cell's behalf.
     if spec.proxy:
         allowed = AllowList(spec.proxy.hosts, context.provider_hosts)
-        live.proxy = Proxy(allowed, redactor, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent))
+        live.proxy = Proxy(allowed, markers, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent))
     if upstreams := remote_upstreams(setup, context.apps):
-        live.remote = RemoteRoutes(upstreams, redactor, folder / REMOTE_MESSAGES)
+        live.remote = RemoteRoutes(upstreams, markers, folder / REMOTE_MESSAGES)
     message = spec_to_send(spec, grants, context.apps, live.proxy.key if live.proxy else None)
-    record = Record(script=spec.script)
+    record = Record(script=markers.hide_script(spec.script))
     try:
         folder.mkdir(parents=True)
-        (folder / SPEC).write_text(spec.model_dump_json(indent=1), encoding="utf-8")
+        stored = spec.model_copy(update={"script": record.script})
+        (folder / SPEC).write_text(stored.model_dump_json(indent=1), encoding="utf-8")
         try:
             # Start the container. It is removed however the block ends.
             async with AsyncExitStack() as removal:
@@ -147,16 +141,16 @@ async def run_attempt(
                     removals.push_async_exit(removal.pop_all())
         except Fault as fault:
             live.fault = live.fault or fault.outcome
-        # The files are untrusted. Keys are removed from them before anything reads or stores them.
-        live.remove_keys(redactor)
-        record = valid_record(spec.script, live)
+        # The files are untrusted. Keys and secrets are taken out of them before anything reads or stores them.
+        live.hide_secrets(markers)
+        record = valid_record(record.script, live)
         store_files(live, folder)
         # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
         if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(live, record):
             if live.environment:
-                workspace = without_keys(live.environment.result, redactor)
+                workspace = without_secrets(live.environment.result, markers)
             else:
-                workspace = await examine_workspace(context.backend, setup, record, live.workspace, redactor)
+                workspace = await examine_workspace(context.backend, setup, record, live.workspace, markers)
             record.after, record.files = workspace.after, workspace.files
             (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
     except Fault as fault:
@@ -164,7 +158,7 @@ async def run_attempt(
     except OSError as error:
         live.fault = _cannot_write(folder, error)
 
-    observed = _observed(live, record, redactor)
+    observed = _observed(live, record, markers)
     with contextlib.suppress(OSError):  # a full disk has already been reported, or the journal will meet it
         save_observed(observed, folder)
     return observed

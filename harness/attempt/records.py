@@ -15,7 +15,7 @@ from harness.contract.record import Record
 from harness.contract.spec import Script
 from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
-from harness.gateway.redact import Redactor
+from harness.gateway.markers import Markers
 from harness.store.evidence import EVENTS_SO_FAR
 from harness.store.files import first_problem
 from harness.text import one_line
@@ -49,10 +49,10 @@ def store_files(live: LiveAttempt, folder: Path) -> None:
     (folder / EVENTS_SO_FAR).unlink(missing_ok=True)
 
 
-def store_events_so_far(folder: Path, redactor: Redactor, events: bytes) -> None:
+def store_events_so_far(folder: Path, markers: Markers, events: bytes) -> None:
     """Write a running cell's events for `view` to show. They are not validated yet, and no verdict rests on them."""
     # Whole lines only: a line that is still being written could end in half of a key, which would not be removed.
-    lines = redactor.data(events[: events.rfind(b"\n", 0, MAX_BYTES_SO_FAR) + 1])
+    lines = markers.hide_json(events[: events.rfind(b"\n", 0, MAX_BYTES_SO_FAR) + 1])
     path, draft = folder / EVENTS_SO_FAR, folder / f".{EVENTS_SO_FAR}"
     with contextlib.suppress(OSError):  # a full disk is reported when the cell's files are stored
         if len(lines) != (path.stat().st_size if path.exists() else 0):

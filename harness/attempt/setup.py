@@ -15,7 +15,6 @@ from harness.gateway.mcp.replay import RecordedServer
 from harness.gateway.mcp.sessions import RemoteUpstream
 from harness.gateway.model.grants import Grant, Upstream
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.redact import MIN_TOKEN_LENGTH
 from harness.plan.images import agent_image_name, image_name
 from harness.plan.plan import PlannedCell
 from harness.plan.resolver import ResolvedModel
@@ -97,16 +96,14 @@ def live_setup(
     return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
 
 
-def grants_for(setup: CellSetup, secrets: Sequence[str] = ()) -> dict[Role, Grant]:
-    """Make a grant, with a new stand-in key, for each model that takes part. `secrets` are its servers'."""
+def grants_for(setup: CellSetup) -> dict[Role, Grant]:
+    """Make a grant, with a new stand-in key, for each model that takes part."""
     grants: dict[Role, Grant] = {}
     for role, model in setup.spec.models.items():
         wire = PROVIDERS[model.provider].wire
         if setup.spec.agent and role == "tested":
             wire = wire.for_agents()
         grants[role] = Grant(role, wire, model.model, setup.upstreams[role], allow_fields=model.allow_fields)
-        # A shorter value may be a word such as a time zone, which must not change what the model said.
-        grants[role].secrets = [secret for secret in secrets if len(secret) >= MIN_TOKEN_LENGTH]
     if setup.real_key:
         grants["tested"].key = setup.real_key
     return grants

@@ -13,9 +13,9 @@ from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Spec
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 from harness.gateway.hosts.proxy import Proxy
+from harness.gateway.markers import Markers
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.model.gateway import Gateway
-from harness.gateway.redact import Redactor
 from harness.gateway.relay_server import RelayServer
 from harness.sandbox.backend import Container, ContainerSpec, Exit
 from harness.text import one_line
@@ -43,11 +43,12 @@ class LiveAttempt:
     fault: Outcome | None = None  # the host had to end it, or could not run it
     seconds: float = 0
 
-    def remove_keys(self, redactor: Redactor) -> None:
-        """Remove every key from what the cell wrote."""
-        self.stderr = redactor.text(self.stderr)
-        self.agent_output = redactor.text(self.agent_output)
-        self.files = {name: redactor.data(content) for name, content in self.files.items()}
+    def hide_secrets(self, markers: Markers) -> None:
+        self.stderr = markers.text(self.stderr)
+        self.agent_output = markers.text(self.agent_output)
+        for name, content in self.files.items():
+            is_json = name.endswith((".json", ".jsonl"))
+            self.files[name] = markers.hide_json(content) if is_json else markers.data(content)
 
 
 async def serve(container: Container, spec: Spec, message: bytes, key: str, live: LiveAttempt) -> None:

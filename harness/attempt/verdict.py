@@ -14,7 +14,8 @@ from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Score
 from harness.contract.roles import ROLES, Role
 from harness.contract.spec import Script
-from harness.gateway.redact import MARK
+from harness.gateway.markers import Markers
+from harness.gateway.redact import Redactor
 from harness.sandbox.backend import MEMORY_BYTES
 from harness.suite.task import Task
 from harness.text import last_lines, one_line
@@ -23,10 +24,6 @@ MAX_REFUSALS = 100
 # Endings that a cell words in its own way. With `provider-failed`, the gateway has seen no failure.
 _CELL_WORDS = {"app-failed": "fixture-crash", "provider-failed": "unreadable-reply"}
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
-_SECRET_REMOVED = (
-    f"A key or a value of a server's `env` was replaced by {MARK} before the check. "
-    "If it is no secret, move it to the server's `args`."
-)
 _FIXTURE_ADVICE = {
     "No module named": " Add its package to image/requirements.txt.",
     "can't open file": " Only what is in the suite's fixtures/ enters the image.",
@@ -46,11 +43,23 @@ class Verdict:
         return cell.with_outcome(self.outcome).model_copy(update=found)
 
 
-def verdict(observed: Observed, task: Task, script: Script | None = None) -> Verdict:
-    """The task is one that `Workers` guards. `script` is what it draws today, if the attempt had an earlier one."""
-    record = observed.record
+def verdict(observed: Observed, task: Task, script: Script | None = None, markers: Markers | None = None) -> Verdict:
+    """The task is one that `Workers` guards. `script` is what it draws today, if the attempt had an earlier one.
+
+    The check reads the record with today's secrets back in it, and they are taken out of what it says.
+    """
+    markers = markers or Markers(Redactor([]), {})
+    record, missing = markers.restored(observed.record)
+    found = _verdict(observed, record, task, script, missing)
+    found.outcome = found.outcome._replace(reason=markers.clean(found.outcome.reason))
+    for checked in found.checks:
+        checked.name, checked.reason = markers.clean(checked.name), markers.clean(checked.reason)
+    return found
+
+
+def _verdict(observed: Observed, record: Record, task: Task, script: Script | None, missing: set[str]) -> Verdict:
     decided = decided_outcome(observed)
-    if decided is None and (lacking := _what_it_lacks(record, script or record.script)):
+    if decided is None and (lacking := _what_it_lacks(record, script or record.script, missing)):
         return Verdict(Outcome("run-again", f"Run it again: {lacking}."))
     end = ending(record.events)
     finished = end is not None and end.name == "done"
@@ -81,8 +90,11 @@ def decided_outcome(observed: Observed) -> Outcome | None:
     return observed.fault or _broken_limit(observed) or _refusal(observed) or provider_failure or _early_end(observed)
 
 
-def _what_it_lacks(record: Record, script: Script) -> str | None:
-    """Say what today's check needs from the container, which the attempt did not take."""
+def _what_it_lacks(record: Record, script: Script, missing: set[str]) -> str | None:
+    """Say what today's check needs, which the attempt did not take or store."""
+    if missing:
+        sources = one_line(", ".join(sorted(missing)), 200)
+        return f"its record held the secret {sources}, which today's suite and variables do not give"
     stored = record.script
     if script.after is not None and (script.after != stored.after or record.after is None):
         return "today's `succeeds` or `after` was not run in this cell"
@@ -103,13 +115,7 @@ def _checked_outcome(findings: Findings, record: Record) -> Outcome:
             return Outcome(cause, one_line(notes[note], 600) + _fixture_advice(notes[note]))
     end = ending(record.events)  # which has a text only if a limit ended the turn
     reason = one_line(f"{findings.reason} {notes.get('blind', '')} {end.text if end else ''}", 600)
-    return Outcome("missed", f"{reason} {_SECRET_REMOVED}" if _lost_a_secret(record) else reason)
-
-
-def _lost_a_secret(record: Record) -> bool:
-    """Say whether a secret was removed from something that the model wrote, or from what `after` printed."""
-    texts = [record.said, record.after.output if record.after else "", *(str(call.arguments) for call in record.calls)]
-    return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
+    return Outcome("missed", reason)
 
 
 def refusals_of(observed: Observed) -> list[Refusal]:

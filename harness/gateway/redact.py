@@ -2,16 +2,22 @@
 
 import json
 import re
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar, cast
 from urllib.parse import quote
+
+from pydantic import BaseModel
 
 from harness.gateway.sse import ServerEvent
 from harness.suite.keys import MIN_KEY_LENGTH as MIN_KEY_LENGTH
 from harness.suite.keys import MIN_TOKEN_LENGTH as MIN_TOKEN_LENGTH
+
+T = TypeVar("T")
 
 MARK = "[key removed]"
 _HOLD_FROM = 4  # characters of a key's start that make a stream wait for its next event
@@ -21,12 +27,10 @@ class Redactor:
     """Replaces each key with a mark, as it is and as a URL, JSON or Python would spell it."""
 
     def __init__(self, keys: Iterable[str]) -> None:
-        self._given = list(keys)
-        spellings: set[str] = set()
-        for key in self._given:
-            if len(key) >= MIN_KEY_LENGTH:
-                spellings |= _spellings(key)
+        self.given = list(keys)
+        spellings = {one for key in self.given if len(key) >= MIN_KEY_LENGTH for one in spellings_of(key)}
         self.keys = sorted(spellings, key=len, reverse=True)
+        self.marks = dict.fromkeys(self.keys, MARK)
 
     @cached_property
     def beginnings(self) -> re.Pattern[str]:
@@ -38,15 +42,21 @@ class Redactor:
         """Return each start of a key that is long enough to make a stream wait."""
         return tuple(key[:length] for key in self.keys for length in range(_HOLD_FROM, len(key)))
 
-    def including(self, keys: Sequence[str]) -> "Redactor":
-        """Return a redactor that removes these keys too."""
-        return Redactor([*self._given, *keys]) if keys else self
-
     def text(self, text: str) -> str:
-        """Return the text without the keys."""
-        for key in self.keys:
-            text = text.replace(key, MARK)
+        for key, mark in self.marks.items():
+            text = text.replace(key, mark)
         return text
+
+    def finds_any(self, text: str) -> bool:
+        return any(key in text for key in self.keys)
+
+    def hide(self, value: T) -> T:
+        """Return a copy of text, bytes, parsed JSON or a model that is fit to store."""
+        return each_value(value, lambda one: self.text(one) if isinstance(one, str) else one)
+
+    def joined(self, stream: str) -> str:
+        """Return a reply's stream as `hide` needs it. A key has been removed before the cell got the reply."""
+        return stream
 
     def document(self, text: str) -> str:
         """Return a reply's body without the keys, even if its JSON spells one with needless escapes."""
@@ -57,19 +67,36 @@ class Redactor:
         return redacted if redacted != unescaped else self.text(text)
 
     def data(self, data: bytes) -> bytes:
-        """Return the bytes without the keys."""
-        for key in self.keys:
-            data = data.replace(key.encode(), MARK.encode())
+        for key, mark in self.marks.items():
+            data = data.replace(key.encode(), mark.encode())
         return data
 
 
-def _spellings(key: str) -> set[str]:
-    spellings = {key, key.replace("/", "\\/"), quote(key, safe=""), repr(key)[1:-1]}
+def spellings_of(key: str) -> list[str]:
+    """List the key and then its other spellings. A stored marker holds a place in this list, so add only at its end."""
+    spellings = [key, key.replace("/", "\\/"), quote(key, safe=""), repr(key)[1:-1]]
     for _ in range(3):  # JSON in a tool's result, in a request, in the record of that
-        for spelling in list(spellings):
-            spellings.add(json.dumps(spelling)[1:-1])
-            spellings.add(json.dumps(spelling, ensure_ascii=False)[1:-1])
-    return spellings
+        for spelling in dict.fromkeys(spellings):
+            spellings += [json.dumps(spelling)[1:-1], json.dumps(spelling, ensure_ascii=False)[1:-1]]
+    return list(dict.fromkeys(spellings))
+
+
+def each_value(value: T, change: Callable[[str | int], str | int]) -> T:
+    """Return a copy with `change` applied to each text and whole number within."""
+    result: Any = value
+    if type(value) in (str, int):
+        result = change(cast("str | int", value))
+    elif isinstance(value, bytes):
+        result = str(change(value.decode(errors="surrogateescape"))).encode(errors="surrogateescape")
+    elif isinstance(value, Mapping):
+        result = {each_value(name, change): each_value(inner, change) for name, inner in value.items()}
+    elif type(value) in (list, tuple):
+        result = type(result)(each_value(inner, change) for inner in result)
+    elif isinstance(value, BaseModel):
+        # A model's own numbers are counts and limits, which must stay numbers.
+        fields = {name: each_value(inner, change) for name, inner in value if not isinstance(inner, int)}
+        result = value.model_copy(update=fields)
+    return cast("T", result)
 
 
 class _Piece(NamedTuple):
@@ -99,10 +126,7 @@ class StreamRedactor:
         if not self._held and self._lets_through(event):
             return [event]
         self._held.append(event)
-        pieces_by_path = defaultdict(list)
-        for held in self._held:
-            for path, parent, name in _texts(held.data, ""):
-                pieces_by_path[path].append(_Piece(held, parent, name))
+        pieces_by_path = _pieces_by_path(self._held)
         texts = {path: self._redact(self._passed[path], pieces) for path, pieces in pieces_by_path.items()}
         if any(text.endswith(self._redactor.unfinished_keys) for text in texts.values()):
             return []
@@ -130,12 +154,35 @@ class StreamRedactor:
         joined = passed + "".join(piece.parent[piece.name] for piece in pieces)
         redacted = self._redactor.text(joined)
         if redacted != joined:
-            rest = redacted[min(len(passed), redacted.index(MARK)) :]
-            for piece in pieces:
-                piece.parent[piece.name] = rest
-                piece.event.rewrite()
-                rest = ""
+            _put_in_first(pieces, redacted[min(len(passed), redacted.index(MARK)) :])
         return redacted
+
+
+def with_whole_keys(stream: str, keys: Iterable[str]) -> str:
+    """Return a stream that says the same, but in which no key is spread over several events."""
+    events = [ServerEvent.parse(raw) for raw in re.split(r"(?<=\n\n)|(?<=\n\r\n)", stream)]
+    for pieces in _pieces_by_path(events).values():
+        whole = "".join(piece.parent[piece.name] for piece in pieces)
+        for found in re.finditer("|".join(map(re.escape, keys)), whole):
+            ends = list(accumulate(len(piece.parent[piece.name]) for piece in pieces))
+            spread = pieces[bisect_right(ends, found.start()) : bisect_left(ends, found.end()) + 1]
+            if len(spread) > 1:
+                _put_in_first(spread, "".join(piece.parent[piece.name] for piece in spread))
+    return "".join(event.raw for event in events)
+
+
+def _pieces_by_path(events: Iterable[ServerEvent]) -> dict[str, list[_Piece]]:
+    pieces = defaultdict(list)
+    for event in events:
+        for path, parent, name in _texts(event.data, ""):
+            pieces[path].append(_Piece(event, parent, name))
+    return pieces
+
+
+def _put_in_first(pieces: list[_Piece], text: str) -> None:
+    for piece in pieces:
+        piece.parent[piece.name], text = text, ""
+        piece.event.rewrite()
 
 
 def _join_texts(node: Any, path: str, texts: dict[str, str], passed: dict[str, str]) -> None:

@@ -39,7 +39,7 @@ from harness.gateway.wires.usage import Usage
 from harness.grants.access import Grants
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
-from harness.suite.keys import MIN_TOKEN_LENGTH, Keys, key_variables, model_keys, other_keys
+from harness.suite.keys import Keys, key_variables, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
 from harness.suite.request_fields import FORBIDDEN
@@ -142,9 +142,9 @@ class ResolvedModel:
 
 def _known_keys(suite: Suite, variables: Mapping[str, str], apps: Apps) -> Keys:
     """Return every key at hand, but for the tokens that the suite's own servers and environments are given."""
-    given = set(apps.secrets_of(suite.servers))
+    given = set(apps.secrets_of(suite.servers).values())
     for task in suite.tasks.values():
-        given.update(apps.secrets_in(task.environment))
+        given.update(apps.secrets_of((), task.environment).values())
     keys: dict[str, str] = {}
     for source in (os.environ, variables):  # a key that `--env-file` overrides is still one
         keys |= {key: name for key, name in other_keys(source).items() if key not in given}
@@ -173,9 +173,8 @@ class ModelResolver:
         )
         self.keys = _known_keys(suite, environment, self.apps)
         keys = [*self.keys, *header_secrets(environment, suite.models.values())]
-        self.redactor = Redactor([*keys, *self.apps.secrets])
-        # An app's shorter value may be a word such as a time zone, which must not change what the model said.
-        self._from_replies = Redactor([*keys, *(one for one in self.apps.secrets if len(one) >= MIN_TOKEN_LENGTH)])
+        self.redactor = Redactor([*keys, *self.apps.secrets.values()])
+        self._from_replies = Redactor(keys)  # a server's secret is taken out of a reply only as that is stored
         self.provider_hosts = destinations_of(provider_urls(environment, suite.models.values()))
         self._suite = suite
         self._environment = environment

@@ -1,14 +1,20 @@
 """Applies today's checks to a stored run."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import closing
 
 from harness.attempt.verdict import decided_outcome, verdict
-from harness.contract.outcomes import RULES, Fault
+from harness.contract.observed import OBSERVED
+from harness.contract.outcomes import RULES, Fault, Outcome
+from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Script
 from harness.errors import UsageError
+from harness.gateway.markers import markers_for
+from harness.gateway.redact import MARK
+from harness.plan.resolver import ModelResolver
 from harness.store.attempts import load_observed
 from harness.store.layout import Output
 from harness.suite.load import Suite
@@ -24,11 +30,15 @@ def todays_script(task: Task, run: Run, cell: Cell) -> Script | None:
     return None if run.experiment else task.script_for(run.seed, cell.values_trial or cell.trial)
 
 
-def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell]]:
+def recheck(
+    output: Output, run: Run, suite: Suite, resolver: ModelResolver | None = None
+) -> Iterator[tuple[Cell, Cell]]:
     """Yield each cell that a check decided or an evaluator scored, with the same cell as it would be today.
 
-    A cell whose task is gone, or whose files are missing or damaged, is named and passed over.
+    A cell whose task is gone, or whose files are missing or damaged, is named and passed over. The `resolver` has
+    today's secrets.
     """
+    resolver = resolver or ModelResolver(suite, os.environ)
     tasks = stored_tasks(suite, run)
     gone = sorted({cell.task for cell in run.cells} - tasks.keys())
     if gone:
@@ -42,10 +52,22 @@ def recheck(output: Output, run: Run, suite: Suite) -> Iterator[tuple[Cell, Cell
             if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
                 continue
             try:
-                observed = load_observed(output.require_cell_folder(run.id, cell), cell)
+                folder = output.require_cell_folder(run.id, cell)
+                observed = load_observed(folder, cell)
                 script = todays_script(guarded[cell.task], run, cell)
             except (UsageError, OSError, Fault) as error:
                 log.info(f"{cell.id} is passed over. {error}")
                 continue
-            if cell.scores or decided_outcome(observed) is None:
-                yield cell, verdict(observed, guarded[cell.task], script).applied_to(cell)
+            decided, task = decided_outcome(observed), guarded[cell.task]
+            if decided is None and not (folder / OBSERVED).exists() and _lost_a_secret(observed.record):
+                reason = f"Run it again: an earlier release stored {MARK} in place of what the check reads."
+                yield cell, cell.with_outcome(Outcome("run-again", reason))
+            elif cell.scores or decided is None:
+                markers = markers_for(resolver.redactor, resolver.apps, observed.record.script.apps, task.environment)
+                yield cell, verdict(observed, task, script, markers).applied_to(cell)
+
+
+def _lost_a_secret(record: Record) -> bool:
+    texts = [event.model_dump_json() for event in record.events if event.kind in ("reply", "call")]
+    texts.append(record.after.output if record.after else "")
+    return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())

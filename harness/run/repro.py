@@ -16,6 +16,7 @@ from harness.contract.outcomes import Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role, Spec
 from harness.errors import SetupError, UsageError, unknown
+from harness.gateway.markers import markers_for
 from harness.gateway.model.money import Budget
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.model.replay import Replay
@@ -111,6 +112,13 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = root / "repro" / run_id / "1"
+    markers = markers_for(resolver.redactor, resolver.apps, spec.apps, spec.environment)
+    spec.script, missing = markers.restored(spec.script)
+    if missing:
+        raise UsageError(
+            f"{asked.cell.id} cannot run again, since a secret is never stored. "
+            f"Its script needs {one_line(', '.join(sorted(missing)))}, which today's suite and variables do not give."
+        )
     keys, owner = resolver.keys, f"The cell {asked.cell.id}"
     refuse_keys(keys, owner, [spec, {name: resolver.apps.env(name) for name in spec.apps}])
     refuse_leaks_of_environment(keys, owner, spec.environment, asked.suite.folder)
@@ -149,9 +157,9 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
                         spec.models[role].allow_fields = list(model.row.allow_fields)
                     setup = live_setup(spec, image, models, task.solve, inject_key=settings.inject_key)
                 else:
-                    exchanges = read_exchanges(source)
+                    exchanges = markers.restore(read_exchanges(source))
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
-                    setup = CellSetup(spec, image, replays, remote_record=read_remote_messages(source))
+                    setup = CellSetup(spec, image, replays, remote_record=markers.restore(read_remote_messages(source)))
                 script = todays_script(task, asked.run, asked.cell)
                 return await run_cell(context, setup, task, asked.cell, folder, script=script)
             finally:

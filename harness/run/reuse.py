@@ -14,6 +14,7 @@ from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.spec import Role
 from harness.errors import UsageError
+from harness.gateway.markers import Markers
 from harness.gateway.model.reuse import RecordedReply, Reuse, reusable_replies
 from harness.gateway.redact import Redactor
 from harness.grants.runs import with_private_records
@@ -85,13 +86,14 @@ class Recording:
         return folders
 
     async def serving(
-        self, planned: PlannedCell, setup: CellSetup, redactor: Redactor, reason_to_skip: Callable[[], Outcome | None]
+        self, planned: PlannedCell, setup: CellSetup, markers: Markers, reason_to_skip: Callable[[], Outcome | None]
     ) -> CellSetup:
         """Return the cell's setup with the recorded replies in front of each of its models."""
         folders = self.folders_for(planned)
         if not folders:
             return setup
-        records = await asyncio.to_thread(self._read_records, folders, list(setup.upstreams), redactor)
+        records = await asyncio.to_thread(self._read_records, folders, list(setup.upstreams), markers)
+        redactor = Redactor(markers.given)
         upstreams: dict[Role, Reuse] = {}
         for role, model in setup.upstreams.items():
             if role == "tested":
@@ -115,17 +117,21 @@ class Recording:
         return self._columns[model.name]
 
     def _read_records(
-        self, folders: list[Path], roles: list[Role], redactor: Redactor
+        self, folders: list[Path], roles: list[Role], markers: Markers
     ) -> dict[Role, list[list[RecordedReply]]]:
         records: dict[Role, list[list[RecordedReply]]] = {role: [] for role in roles}
         for folder in folders:
             exchanges: list[Exchange] = []
             try:
-                exchanges = read_exchanges(folder)
+                for stored in read_exchanges(folder):
+                    exchange, missing = markers.restored(stored)
+                    if missing:
+                        break
+                    exchanges.append(exchange)
             except (UsageError, OSError):
                 log.warning(f"The replies in {folder} cannot be read, so they are not reused.")
             for role in roles:
-                records[role].append(reusable_replies(exchanges, role, redactor))
+                records[role].append(reusable_replies(exchanges, role, Redactor(markers.given)))
         return records
 
 

@@ -11,10 +11,13 @@ from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
+from harness.contract.spec import Script
 from harness.errors import UsageError
+from harness.gateway.markers import Markers
 from harness.grants.runs import record_cell
 from harness.plan.plan import PlannedCell
 from harness.run.reuse import Recording
+from harness.run.turns import Turns
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.guest import where_it_broke
@@ -89,6 +92,7 @@ class Scheduler:
         self._images = images
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
+        self._turns = Turns()
         self._progress = progress
         self._recording = recording
         self._keys = keys or {}
@@ -156,28 +160,14 @@ class Scheduler:
         try:
             trial = planned.values_trial or planned.trial
             script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
-            apps, suite = self._context.apps, self._context.suite_folder
-            setup = planned_setup(
-                planned,
-                script,
-                self._images,
-                apps,
-                suite,
-                inject_key=self._run.inject_key,
-                allow_hosts=self._run.allow_hosts,
-                environment=await self._context.environment_of(planned.task),
-            )
-            refuse_keys(self._keys, f"The task {planned.task.id}", setup.spec)  # each trial has a script of its own
-            if self._recording:
-                redactor = self._context.redactor.including(self._context.secrets_of(setup.spec))
-                setup = await self._recording.serving(planned, setup, redactor, partial(self._reason_to_skip, planned))
-            await slot.take()  # a slow script gave its place up
-            folder = self._journal.next_attempt_folder(blank)
-            cell = await run_cell(
-                self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
-            )
-            if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
-                record_cell(self._run.id, cell, folder)
+            servers = planned.model.variant.change_script(script).apps if planned.model.variant else script.apps
+            async with self._turns.of(
+                filter(None, map(self._context.apps.remote, servers)), slot.give_up
+            ) as took_turns:
+                late = self._reason_not_to_start(planned) or (self.stopped and Outcome("run-stopped", NOT_REACHED))
+                if took_turns and late:
+                    raise Fault(*late)
+                cell = await self._run_cell(planned, script, blank, slot)
         except Fault as fault:
             cell = blank.with_outcome(fault.outcome._replace(reason=self._context.redactor.text(str(fault))))
         except UsageError as error:
@@ -186,6 +176,33 @@ class Scheduler:
             reason = self._context.redactor.text(f"conch-eval failed at {where_it_broke(error)}")
             cell = blank.with_outcome(Outcome("harness-crash", reason))
         return self._keep(cell)
+
+    async def _run_cell(self, planned: PlannedCell, script: Script, blank: Cell, slot: _Slot) -> Cell:
+        apps, suite = self._context.apps, self._context.suite_folder
+        setup = planned_setup(
+            planned,
+            script,
+            self._images,
+            apps,
+            suite,
+            inject_key=self._run.inject_key,
+            allow_hosts=self._run.allow_hosts,
+            environment=await self._context.environment_of(planned.task),
+        )
+        refuse_keys(self._keys, f"The task {planned.task.id}", setup.spec)  # each trial has a script of its own
+        if self._recording:
+            # A record is data, so its markers bring in only what this cell is sent anyway.
+            local = [name for name, app in setup.spec.apps.items() if not app.remote]
+            markers = Markers(self._context.redactor, apps.secrets_of(local, setup.spec.environment))
+            setup = await self._recording.serving(planned, setup, markers, partial(self._reason_to_skip, planned))
+        await slot.take()  # it gave its place up for a slow script, or to wait for its turn
+        folder = self._journal.next_attempt_folder(blank)
+        cell = await run_cell(
+            self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
+        )
+        if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
+            record_cell(self._run.id, cell, folder)
+        return cell
 
     def _blank(self, planned: PlannedCell) -> Cell:
         """Return the cell with no figures. Its earlier attempts stay, since they were paid for."""

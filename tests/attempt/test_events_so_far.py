@@ -5,6 +5,7 @@ import time
 from harness.attempt import supervise
 from harness.attempt.records import store_events_so_far
 from harness.contract.events import Event
+from harness.gateway.markers import Markers
 from harness.gateway.redact import Redactor
 from harness.store.evidence import EVENTS_SO_FAR, read_events_so_far
 from tests.in_process import LOCKER, run_in_process, solve_locker
@@ -30,6 +31,6 @@ def test_the_events_are_there_while_the_model_thinks_and_gone_once_the_cell_is_s
 def test_no_key_is_written_whole_or_in_part(tmp_path):
     key = "sk-0123456789abcdefghijklmnop"
     line = Event(kind="reply", text=f"It is {key}").model_dump_json() + "\n"
-    store_events_so_far(tmp_path, Redactor([key]), (line + line[: line.index(key) + 20]).encode())
+    store_events_so_far(tmp_path, Markers(Redactor([key]), {}), (line + line[: line.index(key) + 20]).encode())
     [event] = read_events_so_far(tmp_path)
     assert event.text.startswith("It is ") and key[:8] not in (tmp_path / EVENTS_SO_FAR).read_text()

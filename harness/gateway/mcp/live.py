@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from harness.contract.remote import Message
-from harness.gateway.mcp.sessions import Deliver, redact_json
+from harness.gateway.mcp.sessions import Deliver
 from harness.gateway.redact import Redactor
 from harness.suite.apps.remote_servers import RemoteServer
 
@@ -24,7 +24,7 @@ class LiveServer:
     async def run_session(self, number: int, messages: AsyncIterator[Message], deliver: Deliver) -> None:
         redactor = Redactor(self.server.secrets)
         session_class = await asyncio.to_thread(_import_session)
-        session = session_class(self.name, self.server, lambda message: deliver(redact_json(message, redactor)))
+        session = session_class(self.name, self.server, lambda message: deliver(redactor.hide(message)))
         running = asyncio.create_task(session.run(messages))
         try:
             await asyncio.shield(running)

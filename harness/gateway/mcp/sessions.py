@@ -68,7 +68,7 @@ class RemoteRoutes:
     def _record(
         self, name: str, session: int, sender: Literal["cell", "server"], message: Message, failure: str | None = None
     ) -> None:
-        message = redact_json(message, self._redactor)
+        message = self._redactor.hide(message)
         line = RemoteMessage(server=name, session=session, sender=sender, message=message, failure=failure)
         with self._log.open("ab") as file:
             self._logged += file.write(line.model_dump_json().encode() + b"\n")
@@ -76,15 +76,6 @@ class RemoteRoutes:
         if self._messages > MAX_MESSAGES or self._logged > MAX_LOG_BYTES:
             limit = f"{MAX_MESSAGES:,} messages or {MAX_LOG_BYTES >> 20} MiB"
             raise Fault("broke-limit", f"The traffic with the remote server {name} passed the limit of {limit}.")
-
-
-def redact_json(value: Any, redactor: Redactor) -> Any:
-    """Return parsed JSON with the keys removed from each text, so that it is still valid whatever a key looks like."""
-    if isinstance(value, dict):
-        return {redactor.text(name): redact_json(inner, redactor) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [redact_json(item, redactor) for item in value]
-    return redactor.text(value) if isinstance(value, str) else value
 
 
 def is_message(value: Any) -> bool:

@@ -114,7 +114,7 @@ class Forwarder:
         return budget.exhausted and not self.free
 
     def _reply_to(self, request: Granted, body: Json, to: Responder | None) -> ProviderReply:
-        return ProviderReply(replace(request, body=body), self.endpoint, self.redactor.including(request.secrets), to)
+        return ProviderReply(replace(request, body=body), self.endpoint, self.redactor, to)
 
     async def _send(self, reply: ProviderReply) -> None:
         request, local = reply.request, self.endpoint.provider.local

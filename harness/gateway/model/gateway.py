@@ -92,9 +92,12 @@ class Gateway:
         self._budget.charge(exchange.cost_usd, exchange.assumed_usd)
         if not exchange.probe:
             self._note_result(exchange)
-        line = self._redactor.data(exchange.model_dump_json().encode()) + b"\n"
+        stored = exchange.model_copy(update={"body": self._redactor.joined(exchange.body)})
+        line = stored.model_dump_json()
+        if self._redactor.finds_any(line):
+            line = self._redactor.hide(stored).model_dump_json()
         with self._log.open("ab") as file:
-            self._logged += file.write(line)
+            self._logged += file.write(line.encode() + b"\n")
         if self._logged > MAX_LOG_BYTES:
             raise Fault("broke-limit", f"The cell's model traffic passed the limit of {MAX_LOG_BYTES >> 20} MiB.")
 

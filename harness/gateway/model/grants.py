@@ -41,7 +41,6 @@ class Granted:
     path: str  # below the provider's base URL
     headers: dict[str, str]
     body: Json
-    secrets: Sequence[str] = field(default=(), repr=False)  # its grant's
 
 
 class Upstream(Protocol):
@@ -68,7 +67,6 @@ class Grant:
     key: str = field(default_factory=lambda: f"stand-in-{secrets.token_hex(16)}", repr=False)
     closed: bool = False
     allow_fields: Sequence[str] = ()  # the row's additions to the wire's allow-list
-    secrets: Sequence[str] = field(default=(), repr=False)  # what to remove from the replies, besides the keys
 
     def is_held_by(self, head: RequestHead) -> bool:
         """Say whether a request carries this grant's key."""
@@ -105,7 +103,7 @@ class Grant:
                 f"The gateway does not know {violations[0].description}. If it is safe to send, give the model's row "
                 f"allow_fields=[{violations[0].allow_field!r}] in models.py.",
             )
-        return Granted(self.role, head.target, path, headers, body, self.secrets)
+        return Granted(self.role, head.target, path, headers, body)
 
     def _violations(self, body: Json, headers: dict[str, str]) -> list[Violation]:
         violations = []

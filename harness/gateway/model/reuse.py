@@ -30,7 +30,7 @@ def reusable_replies(exchanges: Iterable[Exchange], role: Role, redactor: Redact
     """Return one role's answers in order, as far as the first exchange that failed or cannot be played as it was."""
     replies = []
     for exchange in exchanges_sent_on(exchanges, role):
-        # The cell may have been sent a server's short secret that the stored reply lacks.
+        # The cell may have been sent a secret that the stored reply lacks.
         if exchange.cause or exchange.abandoned or MARK in exchange.body or not isinstance(exchange.request, dict):
             break
         digest = _request_digest(exchange.target, exchange.request, redactor)

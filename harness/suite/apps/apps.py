@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from harness.contract.environment import Environment
@@ -77,7 +78,7 @@ class Apps:
             return None
         headers = {header: self._filled_tightly(value) for header, value in written.headers.items()}
         given = [self.value(variable.name).strip() for variable in self._variables(name)]
-        return RemoteServer(self._filled_tightly(written.url), headers, written.sse, given)
+        return replace(written, url=self._filled_tightly(written.url), headers=headers, variable_values=given)
 
     def with_secrets(self, name: str, app: AppSpec) -> AppSpec:
         """Return a stored server as the cell is sent it: with its `env`, and its variables filled in."""
@@ -98,30 +99,30 @@ class Apps:
         return from_file | self.fill(server.env)
 
     @property
-    def secrets(self) -> list[str]:
-        """List what the run's variables gave to any server. These are secrets in every cell."""
-        return [self.value(variable.name) for name in self._servers for variable in self._variables(name)]
+    def secrets(self) -> dict[str, str]:
+        """Return what the run's variables gave to any server, by source. These are secrets in every cell."""
+        return self._given(variable for name in self._servers for variable in self._variables(name))
 
-    def secrets_of(self, names: Iterable[str]) -> list[str]:
-        """List these servers' `env` values, and each variable's part of one such as `Bearer ${TOKEN}`.
+    def secrets_of(self, names: Iterable[str], environment: Environment | None = None) -> dict[str, str]:
+        """Return all that these servers and this environment are given, by source, such as `shop/CITY` or `$TOKEN`.
 
-        These are secrets only in a cell that starts the server. In any other, "production" is just a word.
+        What is written out is a secret only in a cell that starts the server. In any other, "production" is a word.
         """
-        values: list[str] = []
-        for name in names:
-            values += self.env(name).values()
-            if remote := self.remote(name):
-                values += remote.secrets
-            else:
-                values += [self.value(one.name) or one.default or "" for one in self._variables(name)]
-        return values
+        secrets: dict[str, str] = {}
+        variables = _variables_in(environment)
+        for name in filter(self._servers.__contains__, names):
+            own = self._variables(name)
+            variables += own
+            secrets |= {f"{name}/${one.name}": one.default for one in own if one.default}
+            if (remote := self.remote(name)) and not self._first_unset(own):
+                secrets |= {f"{name}/{number}": value for number, value in enumerate(remote.secrets)}
+            for key, value in self.env(name).items():
+                if not self._first_unset(references(self._servers[name].env.get(key, ""))):  # or it is not whole
+                    secrets[f"{name}/{key}"] = value
+        return secrets | self._given(variables)
 
     def fill(self, env: Mapping[str, str]) -> dict[str, str]:
         return {name: fill(value, self.value) for name, value in env.items()}
-
-    def secrets_in(self, environment: Environment | None) -> list[str]:
-        """List what the run's variables give to a task's environment."""
-        return [self.value(variable.name) for variable in _variables_in(environment)]
 
     def require_variables(self, environment: Environment) -> None:
         """Raise `Fault` if an environment uses a variable that is not given and has no default."""
@@ -132,6 +133,9 @@ class Apps:
             raise Fault(
                 "unavailable", f"Its environment needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
             )
+
+    def _given(self, variables: Iterable[Reference]) -> dict[str, str]:
+        return {f"${variable.name}": self.value(variable.name) for variable in variables}
 
     def _first_unset(self, variables: Iterable[Reference]) -> str | None:
         return next((name for name, default in variables if default is None and not self.value(name)), None)

@@ -20,6 +20,7 @@ class RemoteServer:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sse: bool = False  # the entry says that it speaks the older transport
     variable_values: Sequence[str] = field(default=(), repr=False)  # what the run's environment put in it
+    parallel: bool = False  # its cells need not take turns
 
     @property
     def destination(self) -> Destination:

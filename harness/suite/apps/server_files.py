@@ -32,6 +32,7 @@ class ServerEntry(BaseModel):
     url: str = Field(default="", validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[str, str] | None = None
     type: Any = Field(default=None, validation_alias=AliasChoices("type", "transport"))
+    parallel: bool = False
     disabled: bool = False
     enabled: bool = True
 

@@ -69,7 +69,9 @@ def _remote_server(name: str, entry: ServerEntry, folder: Path) -> Server:
     sse = str(entry.type).strip().lower() == "sse"
     app = remote_app(name)
     app.protocol_version, app.later_tools = entry.protocol_version, entry.later_tools
-    return Server(app, remote=RemoteServer(with_editor_variables(entry.url, folder), headers, sse))
+    return Server(
+        app, remote=RemoteServer(with_editor_variables(entry.url, folder), headers, sse, parallel=entry.parallel)
+    )
 
 
 def _local_server(entry: ServerEntry, folder: Path) -> Server:

@@ -132,7 +132,7 @@ def test_the_tools_act_in_the_environment(tmp_path):
     results = [event.text for event in record.events if event.kind == "result"]
     start, background, slow, alive, long, binary, memory, signals, stray, wrote, read, missing, listed, where = results
 
-    assert start == "hello [key removed] root /app\na note\nmade\n[exit status 1]"
+    assert start == "hello [secret:$GIVEN_TOKEN] root /app\na note\nmade\n[exit status 1]"
     assert background.endswith("[exit status 0]")
     assert slow == "begun\n[stopped at the time limit of 8 s]"
     assert alive == "[exit status 0]"

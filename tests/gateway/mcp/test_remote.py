@@ -20,8 +20,8 @@ from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, PlainTextResponse, RedirectResponse, Response
 
 from conch.tools.app_process import AppProcess
-from harness.cell import remote_pipe
-from harness.cell.remote import listen_for_remote_apps
+from harness.cell import bridge
+from harness.cell.bridges import listen_for_bridges
 from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.remote import REMOTE_MESSAGES
@@ -94,7 +94,7 @@ def converse(upstream, folder, calls=(("stock", {"item": "pôts"}),), mode="lega
     routes = RemoteRoutes({"shop": upstream}, Redactor([]), folder / REMOTE_MESSAGES)
 
     async def use(path):
-        entry = {"command": sys.executable, "args": ["-I", "-S", remote_pipe.__file__, path, "shop"]}
+        entry = {"command": sys.executable, "args": ["-I", "-S", bridge.__file__, path, "shop"]}
         transport = AppProcess("shop", entry, folder).transport()
         async with mcp.Client(transport, mode=mode, cache=None, elicitation_callback=choose_a_size) as client:
             await client.list_tools()
@@ -102,7 +102,7 @@ def converse(upstream, folder, calls=(("stock", {"item": "pôts"}),), mode="lega
 
     async def main(path):
         async with joined({FrameKind.SESSION: routes.serve}) as link:
-            listening = await listen_for_remote_apps(link, path)
+            listening = await listen_for_bridges(path, lambda name: link.tunnel(FrameKind.SESSION, name))
             using = asyncio.create_task(use(path))
             await asyncio.wait([using, link.serving], return_when=asyncio.FIRST_COMPLETED)
             using.cancel()
@@ -315,7 +315,7 @@ def test_an_entry_keeps_its_url_and_headers_on_the_host(tmp_path, field):
     assert (remote.url, remote.origin, remote.sse) == (url, "https://shop.test", True)
     assert remote.headers["Authorization"] == HEADERS["Authorization"]
     secrets = {TOKEN, "pass-word", "a-long-secret-in-the-path", "in-the-query", "written-out"}
-    assert {secret for secret in apps.secrets_of(["shop"]) if len(secret) > 6} == secrets
+    assert {secret for secret in apps.secrets_of(["shop"]).values() if len(secret) > 6} == secrets
     sent = apps.with_secrets("shop", apps.app("shop")).model_dump_json()
     assert not any(word in sent + repr(remote) for word in (*secrets, "shop.test"))
 

@@ -47,7 +47,7 @@ def test_an_editors_file_is_read_as_the_editor_reads_it(tmp_path, name):
     apps = ModelResolver(suite, {"TOKEN": SECRET, "MISTRAL_API_KEY": "sk-of-the-run"}, grants=Grants(["TOKEN"])).apps
     stored = apps.app("depots")
     assert SECRET not in stored.model_dump_json()
-    assert SECRET in apps.secrets
+    assert SECRET in apps.secrets.values()
     assert apps.with_secrets("depots", stored).model_dump(exclude_defaults=True) == {
         "command": "python",
         "args": ["/app/fixtures/a.py", "--db=/app/fixtures/b", SECRET, "a//b,]"],

@@ -73,7 +73,7 @@ def test_what_no_cell_can_start_says_what_to_do(tmp_path, entry, advice):
 def test_env_values_are_secrets(tmp_path):
     apps = apps_of(tmp_path, {"command": "x", "env": {"A": "Bearer ${T}", "B": "${U:-5}", "C": True}}, {"T": SECRET})
     assert (apps.app("s").env, apps.env("s")) == ({}, {"A": f"Bearer {SECRET}", "B": "5", "C": "true"})
-    assert SECRET in apps.secrets
+    assert SECRET in apps.secrets.values()
 
 
 def test_no_server_gets_a_models_key_and_a_mistyped_one_is_named(suite):
