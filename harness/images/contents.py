@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.errors import UsageError
 from harness.images.servers import packages_to_install
-from harness.paths import BUNDLED, PACKAGE
+from harness.paths import BUNDLED, PACKAGE, inside, is_private
 from harness.store.files import read_text
 from harness.suite.load import Suite
 
@@ -51,10 +51,11 @@ def folder_files(folder: Path) -> Files:
     """Read a folder's files. A link is followed only within the folder, so it cannot bring in a private file."""
     files, size, root = {}, 0, folder.resolve()
     for parent, inner, names in os.walk(root):
-        inner[:] = [name for name in inner if not _is_private(name)]
-        for path in (Path(parent, name) for name in names if not _is_private(name)):
-            if not (real := path.resolve()).is_relative_to(root) or any(map(_is_private, real.relative_to(root).parts)):
-                raise UsageError(f"{path} is a link to {real}, which must not enter the image. Copy it, or remove it.")
+        inner[:] = [name for name in inner if not _is_left_out(name)]
+        for path in (Path(parent, name) for name in names if not _is_left_out(name)):
+            real = inside(root, path)
+            if real is None or any(map(_is_left_out, real.relative_to(root).parts)):
+                raise UsageError(f"{path} is a link to what must not enter the image. Copy that, or remove the link.")
             if real.is_file():
                 if (size := size + real.stat().st_size) > MAX_FOLDER_BYTES:
                     raise UsageError(f"{folder} holds over {MAX_FOLDER_BYTES >> 20} MiB. Keep only what a cell needs.")
@@ -62,8 +63,8 @@ def folder_files(folder: Path) -> Files:
     return files
 
 
-def _is_private(name: str) -> bool:
-    return name.startswith(".") or name.lower().endswith(".env") or name in ("__pycache__", "_local")
+def _is_left_out(name: str) -> bool:
+    return is_private(name) or name.startswith(".") or name == "__pycache__"
 
 
 def _module(name: str) -> str:
