@@ -18,7 +18,7 @@ from harness.attempt.records import store_events_so_far, store_files, valid_reco
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import verdict
-from harness.attempt.workspace import examine_workspace, without_secrets
+from harness.attempt.workspace import examine_workspace
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES
@@ -148,9 +148,12 @@ async def run_attempt(
         # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
         if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(live, record):
             if live.environment:
-                workspace = without_secrets(live.environment.result, markers)
+                left = live.environment.result
             else:
-                workspace = await examine_workspace(context.backend, setup, record, live.workspace, markers)
+                left = await examine_workspace(context.backend, setup, markers.restore(record), live.workspace)
+            if left is None:
+                raise Fault("bad-record", "The cell did not use its environment.")
+            workspace = markers.hide(left)
             record.after, record.files = workspace.after, workspace.files
             (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
     except Fault as fault:

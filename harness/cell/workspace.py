@@ -18,10 +18,8 @@ from conch.process_log import ProcessLog
 from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
 from harness.contract.spec import SUITE_ENVIRONMENTS
-from harness.contract.workspace import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES, SETUP_SECONDS
+from harness.contract.workspace import GIT_CONFIG, MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES, SETUP_SECONDS
 
-# git refuses to commit for a user with no name. A repository's own settings come before these.
-_GIT_CONFIG = "[user]\n\tname = Test User\n\temail = user@example.com\n"
 # With a fixed date, the commits of `setup` have the same hashes in every cell, which replay relies on.
 _GIT_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T12:00:00Z")
 _ADVICE = {
@@ -40,7 +38,7 @@ def command_environment() -> dict[str, str]:
 def give_git_a_user() -> None:
     """Let git commit, unless the image has settings of its own for it."""
     with contextlib.suppress(FileExistsError), (Path.home() / ".gitconfig").open("x", encoding="utf-8") as file:
-        file.write(_GIT_CONFIG)
+        file.write(GIT_CONFIG)
 
 
 def write_files(workspace: Path, files: Mapping[str, FileContent], executables: Collection[str] = ()) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from harness.attempt.apart import run_apart
+from harness.attempt.apart import shell_apart
+from harness.contract.environment import CommandReply
 from harness.contract.outcomes import Fault
-from harness.contract.workspace import HOME_WORKSPACE, TIMED_OUT, AfterSpec
 from harness.errors import SetupError, UsageError
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
@@ -40,25 +40,24 @@ def with_listed_tasks(suite: Suite, backend: Backend, store: ImageStore, image: 
 def _print(backend: Backend, image: str, command: str, path: Path) -> str:
     """Return what the command prints in a sealed container."""
     name = f"the listing of {path}"
-    spec = AfterSpec(
-        command=command,
-        folder=HOME_WORKSPACE,
-        max_seconds=LISTING_SECONDS,
-        max_output_bytes=MAX_LISTING_BYTES,
-        stderr_apart=True,
-    )
+
+    async def run() -> tuple[CommandReply, CommandReply]:
+        async with shell_apart(backend, image) as shell:
+            printed = await shell.run(f"exec 2>/tmp/stderr\n{command}", LISTING_SECONDS, MAX_LISTING_BYTES)
+            return printed, await shell.run("cat /tmp/stderr", LISTING_SECONDS)
+
     run_id = f"listing-{uuid.uuid4().hex[:8]}"
     try:
         with tempfile.TemporaryDirectory() as folder, backend.owning(run_id, Path(folder, LOCK)), event_loop() as loop:
-            ended = run_to_the_end(loop, run_apart(backend, image, spec, name))
+            ended, stderr = run_to_the_end(loop, run())
     except Fault as fault:
         raise SetupError(str(fault)) from None
-    if ended.status == TIMED_OUT:
+    if ended.timed_out:
         raise UsageError(f"The command of {name} took over {LISTING_SECONDS} s. Do slow work when the image is built.")
     if ended.status != 0:
-        raise UsageError(f"The command of {name} exited with status {ended.status}. {last_lines(ended.stderr)}")
-    if len(ended.output.encode()) > MAX_LISTING_BYTES:
+        raise UsageError(f"The command of {name} exited with status {ended.status}. {last_lines(stderr.text)}")
+    if ended.left_out:
         raise UsageError(
             f"The command of {name} printed over {MAX_LISTING_BYTES >> 20} MiB. Leave large data in the image."
         )
-    return ended.output
+    return ended.text

@@ -43,6 +43,7 @@ class ContainerSpec:
     command: Sequence[str] = DRIVER
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     shared_workspace: bool = False  # whether a sidecar will share its workspace
+    executes_files: bool = False  # whether a file in /tmp or the workspace may be run, as `after` needs
     # What may be started beside it. A pod cannot gain a container once it exists.
     sidecar_image: str | None = None
     environments: Sequence["EnvironmentContainerSpec"] = ()  # in the order in which they will start

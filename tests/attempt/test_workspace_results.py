@@ -136,7 +136,8 @@ def task(name, check=check, **fields):
     script = Script(turns=[Say(text="Go")], system="Be brief.", tools=["read_file", "write_file"], **fields)
     return Task(id=name, summary="", script=lambda random: script, check=check, solve=solve)
 
-AFTER = "python out/sum.py; [ -z $(ls /out) ] && ! grep -q KEY /proc/$PPID/environ && echo no records, no key; exit 7"
+AFTER = "python out/sum.py; [ -z $(ls /out) ] && " \
+    "! grep -qz ^[A-Z_]*KEY /proc/[0-9]*/environ && echo no records, no key; exit 7"
 TASKS = [
     task(
         "whole",

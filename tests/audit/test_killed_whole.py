@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.attempt.environment.session import EnvironmentSession
+from harness.attempt.after import run_after
 from harness.audit import environment
 from harness.audit.audit import Audit
 from harness.audit.probe import KILLED_WHOLE
@@ -32,15 +32,13 @@ def test_the_cells_other_probes_get_a_second_cell(engine, image, monkeypatch):
 
 
 def test_the_environments_other_probes_do_too(engine, image, monkeypatch):
-    run_after = EnvironmentSession._run_after
-
-    async def run_after_as_in_a_pod(session, shell, command):
-        result = await run_after(session, shell, command)
+    async def run_after_as_in_a_pod(shell, *how):
+        result = await run_after(shell, *how)
         if (await shell.run("grep -q '\"status\": -9' /audit/seen.json", 60)).status == 0:
             raise Fault("out-of-memory", "It is gone.")
         return result
 
-    monkeypatch.setattr(EnvironmentSession, "_run_after", run_after_as_in_a_pod)
+    monkeypatch.setattr("harness.attempt.environment.session.run_after", run_after_as_in_a_pod)
     probes = [probe for probe in ENVIRONMENT_PROBES if probe.name in ("env-interfaces", "env-memory")]
     results = environment.audit_environment(DockerBackend(engine), image, load_suite(), probes)
     assert [(result.green, result.seen) for result in results] == [(True, "up: lo"), (True, KILLED_WHOLE)]

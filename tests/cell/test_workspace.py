@@ -2,19 +2,24 @@
 
 import asyncio
 import os
+import subprocess
 
 import pytest
 
 from conch.history import Call
 from conch.home import Home
 from conch.toolbox import Toolbox
+from harness.attempt.after import run_after
+from harness.attempt.apart import shell_apart
 from harness.cell import workspace
-from harness.cell.after import run_command, unpack
 from harness.cell.driver import cause_of
 from harness.cell.tap import Tap
 from harness.cell.workspace import pack, run_setup, write_files
 from harness.contract.outcomes import Fault
-from harness.contract.workspace import MAX_OUTPUT_BYTES, AfterSpec
+from harness.contract.spec import Say, Script
+from harness.contract.workspace import MAX_OUTPUT_BYTES
+from harness.plan.plan import new_run_id
+from harness.sandbox.docker.backend import DockerBackend
 
 
 @pytest.mark.parametrize("files", [{"a": "", "a/b": ""}, {"a/b": "", "a": ""}, {"a" * 300: ""}, {"a\0": ""}])
@@ -72,7 +77,8 @@ def test_a_copy_has_the_bytes_modes_links_and_empty_folders(tmp_path):
     (before / "empty").mkdir(mode=0o700)
     os.mkfifo(before / "pipe")
     archive = pack(before)
-    unpack(archive, after)
+    after.mkdir()
+    subprocess.run(["tar", "-xpf", "-", "-C", after], input=archive, check=True)
     assert sorted(path.name for path in after.iterdir()) == [".git", "empty", "link", "run.sh", "up", "é"]
     assert ((after / "é/a.bin").read_bytes(), (after / "link").readlink()) == (b"\xff\0", tmp_path / "outside")
     assert [(after / name).stat().st_mode & 0o777 for name in ("run.sh", "empty")] == [0o755, 0o700]
@@ -87,19 +93,23 @@ def test_a_workspace_past_its_limits_is_not_packed(tmp_path, monkeypatch, limit)
         pack(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("command", "status", "output"),
-    [
-        ("echo out; echo err >&2; exit 3", 3, b"out\nerr\n"),
-        ("kill -9 $$", 137, b""),
-        ("echo begun; sleep 600", 124, b"begun\n\n[Stopped at the limit of 1 s.]"),
-    ],
-)
-def test_after_gives_its_status_and_output(tmp_path, command, status, output):
-    assert asyncio.run(run_command(AfterSpec(command=command, folder=str(tmp_path), max_seconds=1))) == (status, output)
+@pytest.mark.container
+def test_after_gives_its_status_and_the_start_and_end_of_its_output(tmp_path, engine, image):
+    write_files(tmp_path / "work", {"check.sh": "#!/bin/sh\necho ran"}, executables=["check.sh"])
+    wanted = {
+        "echo out; echo err >&2; exit 3": (3, "out\nerr\n"),
+        "echo begun; sleep 600": (124, "begun\n"),
+        "[[ -f check.sh ]] && ./check.sh && grep -o Test.User ~/.gitconfig && node -p 1": (0, "ran\nTest User\n1\n"),
+    }
+    backend = DockerBackend(engine)
 
+    async def run_all():
+        async with shell_apart(backend, image, archive=pack(tmp_path / "work")) as shell:
+            scripts = [Script(turns=[Say(text="Go.")], after=command) for command in [*wanted, "seq 100000"]]
+            return [await run_after(shell, script, 5, b"") for script in scripts]
 
-def test_long_output_keeps_its_start_and_its_end(tmp_path):
-    _, output = asyncio.run(run_command(AfterSpec(command="seq 100000", folder=str(tmp_path))))
-    assert (output[:4], output[-7:], b"523,359 bytes are left out" in output) == (b"1\n2\n", b"100000\n", True)
-    assert len(output) < MAX_OUTPUT_BYTES + 100
+    with backend.owning(new_run_id(), tmp_path / "lock"):
+        *results, long = asyncio.run(run_all())
+    assert [(result.status, result.output) for result in results] == list(wanted.values())
+    assert (long.output[:4], long.output[-7:]) == ("1\n2\n", "100000\n")
+    assert "523,359 bytes are left out" in long.output and len(long.output) < MAX_OUTPUT_BYTES + 100

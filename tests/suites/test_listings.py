@@ -126,7 +126,7 @@ def test_a_listing_runs_once_for_an_image_and_a_failed_one_says_why(tmp_path, mo
     suite = listed_suite(tmp_path / "suite", command)
     (task,) = load_suite(suite).tasks
     assert re.fullmatch(r"[1-9]\d*-lo", task)  # not root, and no network
-    monkeypatch.delattr(listings, "run_apart")
+    monkeypatch.delattr(listings, "shell_apart")
     assert list(load_suite(suite).tasks) == [task]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from harness.attempt.after import note_hosts, run_after
 from harness.attempt.environment import container, files, limits
 from harness.attempt.environment.shell import Shell
 from harness.contract.environment import (
@@ -20,10 +21,10 @@ from harness.contract.environment import (
     Environment,
     EnvironmentRequest,
 )
+from harness.contract.events import EVENTS
 from harness.contract.frames import FrameError
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
-from harness.contract.record import AfterResult
 from harness.contract.spec import ProxySpec, Spec
 from harness.contract.tunnel import Tunnel
 from harness.contract.workspace import SETUP_SECONDS, WorkspaceResult
@@ -161,7 +162,9 @@ class EnvironmentSession:
         result = WorkspaceResult(files=kept)
         if self._script.after is not None:
             shell = await self._prepare_after(shell)
-            result.after = await self._run_after(shell, self._script.after)
+            events = await self._cell.read_file(EVENTS) if self._script.after_reads_events else None
+            result.after = await run_after(shell, self._script, self._environment.after.seconds, events or b"")
+            note_hosts(result.after, self._proxy.failures())
             globs = [path.lstrip("/") for path in self._environment.after.keep]
             for name, content in (await files.keep_files(shell, globs, "/")).items():
                 result.files[f"/{name}"] = content
@@ -188,26 +191,6 @@ class EnvironmentSession:
             self._proxy.begin_after(self._environment.network.after, user)
             variables = self._proxy_spec.variables(user) | variables
         return replace(shell, user=after.user or shell.user, variables=variables)
-
-    async def _run_after(self, shell: Shell, command: str) -> AfterResult:
-        reply = await shell.run(command, self._environment.after.seconds)
-        refused, unreachable = [], []
-        for failure in self._proxy.failures():
-            if not failure.by_after:
-                continue
-            destination = Destination.parse(failure.host)
-            # A port of the loopback on which nothing listens is a service that is down, not a host.
-            if failure.outcome == "refused" and not destination.is_loopback:
-                refused.append(destination.to_name)
-            elif failure.outcome == "unreachable":
-                unreachable.append(destination.to_name)
-        return AfterResult(
-            status=reply.status,
-            output=reply.text,
-            timed_out=reply.timed_out,
-            refused_hosts=list(dict.fromkeys(refused)),
-            unreachable_hosts=list(dict.fromkeys(unreachable)),
-        )
 
     async def _open(self, environment: Environment) -> Shell:
         variables = _proxy_variables(self._proxy_spec) | self._fill(environment.env)

@@ -51,13 +51,13 @@ class Succeeds(Expectation):
 
 
 def after_command(commands: Sequence[str]) -> str | None:
-    """Join commands into one `after`. With several, it exits with the number of the first that fails."""
+    """Join commands into one `after`, which exits with the number of the first that fails. `$0` is its own shell."""
     if len(commands) < 2:
         return commands[0] if commands else None
     lines = []
     for number, command in enumerate(commands, 1):
         report = f"""printf '%s\\nexit status %s' "$output" $?; exit {number}"""
-        lines.append(f"output=$(sh -c {shlex.quote(command)} 2>&1) || {{ {report}; }}")
+        lines.append(f'output=$("$0" -c {shlex.quote(command)} 2>&1) || {{ {report}; }}')
     return "\n".join(lines)
 
 

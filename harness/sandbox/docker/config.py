@@ -78,7 +78,7 @@ class Seal:
                 "NanoCpus": min(MAX_CPUS, self.engine_cpus) * 10**9 if self.limits_cpu else 0,
                 "PidsLimit": MAX_PROCESSES,
                 "Ulimits": [_ulimit("fsize", MAX_FILE_BYTES), _ulimit("nofile", 4096), _ulimit("core", 0)],
-                "Tmpfs": {"/tmp": "rw,nosuid,nodev,noexec,size=512m"},
+                "Tmpfs": {"/tmp": f"rw,nosuid,nodev,{_exec_option(spec)},size=512m"},
                 "Mounts": self._mounts(spec),
                 "LogConfig": {"Type": "none"},  # or the engine would store all model traffic
                 "Runtime": self.runtime or "",
@@ -120,11 +120,15 @@ class Seal:
         mounts = [{"Type": "volume", "Target": OUT, "VolumeOptions": {"Labels": dict(self.labels)}}]
         if spec.shared_workspace:
             # It is in memory, which gives it a quota.
-            options = f"nosuid,nodev,noexec,uid=10001,size={MAX_WORKSPACE_BYTES},nr_inodes=10000"
+            options = f"nosuid,nodev,{_exec_option(spec)},uid=10001,size={MAX_WORKSPACE_BYTES},nr_inodes=10000"
             driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": options}}
             volume: Config = {"Labels": dict(self.labels), "DriverConfig": driver, "NoCopy": True}
             mounts.append({"Type": "volume", "Target": WORKSPACE, "VolumeOptions": volume})
         return mounts
+
+
+def _exec_option(spec: ContainerSpec) -> str:
+    return "exec" if spec.executes_files else "noexec"
 
 
 def _ulimit(name: str, value: int) -> Config:
