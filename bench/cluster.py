@@ -33,7 +33,7 @@ class BarePodSide(Side):
     def __init__(self, registry: str, image: str) -> None:
         store = registry_images(registry)
         self._spec = ContainerSpec(store.find(image))
-        self._backend = KubernetesBackend(None, None, store.locate)
+        self._backend = KubernetesBackend(None, None, store.locate, store.push_seal_image)
 
     def seconds(self, samples: int, jobs: int) -> float:
         """Time the pods, from the first one's creation to the last one's deletion."""

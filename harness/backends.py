@@ -39,7 +39,7 @@ def connect(
             "Install the extra: pip install 'conch-evals[kubernetes]', or in a checkout, pip install -e '.[kubernetes]'"
         ) from None
     store = RegistryImageStore(sandbox.registry, pushed)
-    backend = KubernetesBackend(sandbox.namespace, runtime, store.locate)
+    backend = KubernetesBackend(sandbox.namespace, runtime, store.locate, store.push_seal_image)
     if to_run_cells:
         backend.require_sealed_pods()
     return backend, store

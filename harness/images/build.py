@@ -55,8 +55,7 @@ class Builder:
         """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
         code, requirements = code_files(suite), requirement_files(suite)
         with engine_step("build the image"):
-            image = base_image(self._engine)
-            image = self._stage("runtime", _input("Dockerfile"), image, {"cell.txt": _input("cell.txt")})
+            image = self._runtime()
             if program:
                 image = self._stage(
                     program, _input("program.Dockerfile"), image, {"program.txt": _input(f"{program}.txt")}
@@ -70,6 +69,11 @@ class Builder:
                 image = self._users_stage("fragment", fragment, dockerfile, image)
             return self._code_layer(image, code, program)
 
+    def build_seal_image(self) -> str:
+        """Build the image of the init container that seals a pod."""
+        with engine_step("build the image"):
+            return self._stage("seal", _input("seal.Dockerfile"), self._runtime(), {"seal.py": _input("seal.py")})
+
     def build_folder(self, kind: str, folder: Path, *, plain: bool = False) -> str:
         """Build an agent's or an environment's Dockerfile, which may start from our Debian base as `${BASE}`.
 
@@ -81,6 +85,9 @@ class Builder:
         with engine_step(f"build the {kind}'s image"):
             base = base_image(self._engine)
             return self._users_stage(kind, dockerfile, read_text(dockerfile), base, plain=plain)
+
+    def _runtime(self) -> str:
+        return self._stage("runtime", _input("Dockerfile"), base_image(self._engine), {"cell.txt": _input("cell.txt")})
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""

@@ -38,6 +38,9 @@ class DockerImageStore:
         """Build a suite's cell image, with a program such as `codex` if one is named."""
         return self._builder.build(suite, program)
 
+    def build_seal_image(self) -> str:
+        return self._builder.build_seal_image()
+
     def agent_image(self, source: str | Path) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
         return self._users_image("agent", source)

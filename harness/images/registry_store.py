@@ -48,6 +48,15 @@ class RegistryImageStore:
         """Build and push a suite's cell image, with a program such as `codex` if one is named."""
         return self._push(self._builder("The cell's image").build(suite, program))
 
+    def push_seal_image(self) -> str:
+        """Build and push the image of the init container that seals a pod, and return it as NAME@DIGEST."""
+        if not self._repository or isinstance(self._engine_store(), SetupError):
+            raise SetupError(
+                "The namespace names no image to seal a pod with, and making one needs --registry and a Docker "
+                "engine. Apply deploy/role.yaml, and run `conch-eval doctor --sandbox kubernetes` where there are both."
+            )
+        return self.locate(self._push(self._builder("A pod").build_seal_image())).reference
+
     def agent_image(self, source: str | Path) -> str:
         """Build and push an agent's image from its folder, or find the one with that name."""
         if isinstance(source, str):

@@ -1,6 +1,7 @@
 """Runs cells as pods, and removes what runs leave behind."""
 
 import contextlib
+import json
 import math
 import os
 import socket
@@ -14,9 +15,10 @@ from harness.errors import SetupError, UsageError
 from harness.locks import holding, is_held
 from harness.sandbox.backend import RUN_LABEL, Container, ContainerSpec, EngineInfo
 from harness.sandbox.kubernetes.api import Api, ApiError, Json
-from harness.sandbox.kubernetes.container import ASK_THE_ADMINISTRATOR, running
+from harness.sandbox.kubernetes.container import running
 from harness.sandbox.kubernetes.manifest import PodSeal
 from harness.sandbox.kubernetes.pod import AT_ONCE, WAIT_VARIABLE, Pod, Queue, is_full_quota
+from harness.sandbox.kubernetes.status import ASK_THE_ADMINISTRATOR
 from harness.sandbox.pushed import PushedImage
 
 DEFAULT_JOBS = 8
@@ -25,16 +27,20 @@ DEFAULT_WAIT_SECONDS = 900
 RIGHTS = {"pods": ("create", "get", "list", "delete"), "pods/exec": ("get", "create")}
 AUDIT_RIGHTS = {"pods/log": ("get",)}
 LIMITS_THAT_PODS_LACK = (
-    "A pod cannot limit its processes. Only the kubelet's podPidsLimit does, for all of a pod's containers together.",
+    "A pod cannot limit its processes. Only the kubelet's podPidsLimit does, and a task with a shell needs it.",
     "A pod cannot mount /tmp or the workspace noexec, nor limit their number of files.",
     "A pod's containers share System V IPC. Only the kubelet limits an environment's disk, by evicting the pod.",
 )
+CONFIG_MAP = "conch-eval"  # in which the administrator names the init container's image
 _HOST = "conch-eval.host"
 _LOCK = "conch-eval.lock"
 
 
 class KubernetesBackend:
-    """Implements `Backend` in one namespace of a cluster. `locate` finds an image in its registry, by its id."""
+    """Implements `Backend` in one namespace of a cluster.
+
+    `locate` finds an image in its registry, by its id. `push_seal_image` builds and pushes the init container's.
+    """
 
     seal: PodSeal  # the settings of the run that it is owning
 
@@ -43,11 +49,13 @@ class KubernetesBackend:
         namespace: str | None,
         runtime: str | None,
         locate: Callable[[str], PushedImage],
+        push_seal_image: Callable[[], str],
     ) -> None:
         self._wait_seconds = _wait_seconds()
         self.api = Api(namespace)
         self._runtime = runtime
         self._locate = locate
+        self._push_seal_image = push_seal_image
         credentials = self.api.credentials
         try:
             self._version = str(self.api.call("GET", "/version", patient=False).json()["gitVersion"])
@@ -79,7 +87,8 @@ class KubernetesBackend:
     def owning(self, run_id: str, lock: Path) -> Iterator[None]:
         """Hold the run's lock. Its pods name that lock, so a later run can tell whether they are abandoned."""
         owner = {_HOST: socket.gethostname(), _LOCK: str(lock.resolve())}
-        self.seal = PodSeal({RUN_LABEL: run_id}, owner, self._runtime, self._deletes_interfaces, self._locate)
+        image = self._pinned_seal_image or self._push_seal_image()
+        self.seal = PodSeal({RUN_LABEL: run_id}, owner, self._runtime, self._deletes_interfaces, image, self._locate)
         self._queue = Queue(self._wait_seconds)
         with holding(lock):
             try:
@@ -121,6 +130,25 @@ class KubernetesBackend:
         return removed
 
     @cached_property
+    def _pinned_seal_image(self) -> str | None:
+        """Return the only image that the namespace's policy admits for the init container, if it has that policy."""
+        namespace = self.api.namespace
+        with _cluster_step(f"read the ConfigMap {CONFIG_MAP}"):
+            try:
+                settings = self.api.call("GET", f"/api/v1/namespaces/{namespace}/configmaps/{CONFIG_MAP}").json()
+            except ApiError as error:
+                if error.status in (403, 404):
+                    return None
+                raise
+        if image := settings.get("data", {}).get("sealImage"):
+            return str(image)
+        patch = json.dumps({"data": {"sealImage": self._push_seal_image()}})
+        raise SetupError(
+            f"The namespace {namespace} admits no pod until it is told which image may seal one. Ask the cluster's "
+            f"administrator to run: kubectl patch configmap {CONFIG_MAP} -n {namespace} -p '{patch}'"
+        )
+
+    @cached_property
     def _deletes_interfaces(self) -> bool:
         """Find out which way of sealing the namespace admits, by dry runs that make no pod."""
         namespace = self.api.namespace
@@ -130,7 +158,8 @@ class KubernetesBackend:
                 "--namespace, or ask the cluster's administrator for the Role in deploy/role.yaml."
             )
         image = PushedImage(f"conch-eval@sha256:{'0' * 64}", "", "amd64")
-        seal = PodSeal({RUN_LABEL: "dry-run"}, {}, self._runtime, True, lambda _: image)
+        seal_image = self._pinned_seal_image or image.reference
+        seal = PodSeal({RUN_LABEL: "dry-run"}, {}, self._runtime, True, seal_image, lambda _: image)
         refusal = self._refusal(seal)
         if refusal is None:
             return True

@@ -15,7 +15,6 @@ from harness.contract.spec import OUT
 from harness.sandbox.archive import Volume, read_one_file, read_volume
 from harness.sandbox.backend import (
     MAX_FILE_BYTES,
-    PYTHON,
     Container,
     ContainerSpec,
     EnvironmentContainerSpec,
@@ -25,21 +24,16 @@ from harness.sandbox.backend import (
 )
 from harness.sandbox.kubernetes import scripts
 from harness.sandbox.kubernetes.api import ApiError, Json
-from harness.sandbox.kubernetes.lifeline import ANSWER_SECONDS, Lifeline
+from harness.sandbox.kubernetes.lifeline import Lifeline
 from harness.sandbox.kubernetes.manifest import AGENT, CELL, TERMINATION_FILE, environment_name
 from harness.sandbox.kubernetes.pod import Pod
 from harness.sandbox.kubernetes.stream import KILLED, BlockingReader, ExecStream
 from harness.sandbox.pushed import PushedImage
-from harness.text import last_lines, one_line
+from harness.text import one_line
 
 T = TypeVar("T")
 READ_SECONDS = 600  # for one archive
 REREAD_SECONDS = 14  # a running cell's volume has a quota, and each read costs the API server a stream
-
-ASK_THE_ADMINISTRATOR = (
-    "Ask the cluster's administrator for a namespace where an init container may run as root with NET_ADMIN, or for "
-    "a RuntimeClass that gives pods no network, to name with --runtime. A NetworkPolicy is not enough."
-)
 
 
 @dataclass(frozen=True)
@@ -68,25 +62,6 @@ class PodContainer:
         self._environments_started = 0
         self._volume, self._read_at = Volume(), time.monotonic()
         self._stopped = False
-
-    async def require_no_network(self) -> None:
-        """Raise `Fault` unless the pod has only a loopback. No container in it has the right to change that."""
-        said = b""
-        stream = await self._exec([PYTHON, "-I", "-S", "-c", scripts.LIST_NETWORKS])
-        with contextlib.closing(stream), contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(ANSWER_SECONDS):
-                while data := await stream.read():
-                    said += data
-        found = said.decode(errors="replace").split()
-        if found[-1:] != ["checked"]:
-            reason = f"The pod's network could not be checked. {last_lines(stream.stderr.decode(errors='replace'))}"
-            raise Fault("docker-fault", reason)
-        if found != ["checked"]:
-            raise Fault(
-                "network-on",
-                f"The cell's pod has a network ({one_line(', '.join(found[:-1]), 80)}), so nothing was run in it. "
-                f"{ASK_THE_ADMINISTRATOR}",
-            )
 
     async def start_main(self, spec: ContainerSpec, *, quiet: bool = False) -> None:
         """Start the container's own command, whose stdin and stdout are then its `stream`."""
@@ -226,7 +201,7 @@ class PodContainer:
 async def running(
     pod: Pod, containers: Sequence[str], spec: ContainerSpec, locate: Callable[[str], PushedImage]
 ) -> AsyncIterator[Container]:
-    """Start a pod, and the cell's command once the pod is known to be sealed. Delete it however the block ends."""
+    """Start a pod and the cell's command. Delete the pod however the block ends."""
     lifelines = {name: Lifeline(pod, name) for name in containers}
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(pod.delete)
@@ -234,7 +209,7 @@ async def running(
         for lifeline in lifelines.values():
             stack.callback(lifeline.close)
         cell = PodContainer(RunningPod(pod, lifelines, locate), CELL, spec.image)
-        steps = [cell.require_no_network(), *(lifeline.open() for lifeline in lifelines.values())]
+        steps = [lifeline.open() for lifeline in lifelines.values()]
         for outcome in await asyncio.gather(*steps, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome

@@ -1,4 +1,4 @@
-"""Gives every setting of a cell's pod. docs/security.md names the probe that shows each."""
+"""Gives every setting of a cell's pod. The policy in deploy/role.yaml admits these settings and no others."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ from harness.sandbox.backend import (
     MAX_CPUS,
     MAX_WORKSPACE_BYTES,
     MEMORY_BYTES,
-    PYTHON,
     ContainerSpec,
     EnvironmentContainerSpec,
 )
@@ -22,6 +21,7 @@ Json = dict[str, Any]
 
 CELL = "cell"
 AGENT = "agent"
+SEAL = "seal"
 USER = 10001
 DEADLINE_SECONDS = 24 * 3600  # ends a pod whose own code keeps it alive after its controller has died
 # The kubelet mounts a file of the node's disk here, which anyone may write. The cell's user cannot enter this folder.
@@ -43,12 +43,13 @@ class PodSeal:
     annotations: Mapping[str, str]
     runtime: str | None  # a RuntimeClass
     deletes_interfaces: bool  # if not, the RuntimeClass has to leave the pod without a network
+    seal_image: str  # NAME@DIGEST of the image with images/seal.py
     locate: Callable[[str], PushedImage]  # finds an image by its id
 
     def manifest(self, name: str, spec: ContainerSpec) -> Json:
         """Return the pod, with every container that the cell may need. It holds no command or variable of the cell."""
         image = self.locate(spec.image)
-        cell = _sealed(CELL, image, cpu_request="250m")
+        cell = _sealed(CELL, image.reference, cpu_request="250m")
         cell["workingDir"] = "/tmp"
         containers, volumes = [cell], []
 
@@ -59,7 +60,7 @@ class PodSeal:
 
         mount(cell, OUT, 2 * MAX_BYTES)  # larger than the host's limit, so that the host can say that it was passed
         if spec.sidecar_image:
-            containers.append(_sealed(AGENT, self.locate(spec.sidecar_image), cpu_request="100m"))
+            containers.append(_sealed(AGENT, self.locate(spec.sidecar_image).reference, cpu_request="100m"))
         for container in containers:
             mount(container, "/tmp", _TMP_BYTES)
             if spec.shared_workspace:
@@ -86,7 +87,7 @@ class PodSeal:
             "activeDeadlineSeconds": DEADLINE_SECONDS,
             "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": image.architecture},
             "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
-            "initContainers": self._preparation(image, makes_workspace=spec.shared_workspace),
+            "initContainers": [self._seal_step(spec)],
             "containers": containers,
             "volumes": volumes,
         }
@@ -103,31 +104,31 @@ class PodSeal:
         metadata = {"name": name, "labels": dict(self.labels), "annotations": annotations}
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod}
 
-    def _preparation(self, image: PushedImage, *, makes_workspace: bool) -> list[Json]:
-        """Return the init container, if one is needed. It has ended before any code of the cell's starts."""
-        container = _sealed("prepare", image, cpu_request="250m")
-        program, capabilities = "", []
-        if self.deletes_interfaces:
-            program += scripts.DELETE_INTERFACES
-            capabilities.append("NET_ADMIN")
-        if makes_workspace:
-            program += scripts.MAKE_WORKSPACE
+    def _seal_step(self, spec: ContainerSpec) -> Json:
+        """Return the init container. It has an image of its own, since a suite can replace anything in the cell's."""
+        container = _sealed(SEAL, self.seal_image, cpu_request="250m")
+        steps, capabilities = [], ["NET_ADMIN"]
+        if spec.shared_workspace:
+            steps.append("make-workspace")
             capabilities.append("CHOWN")
             container["volumeMounts"].append({"name": "workspace", "mountPath": "/volume"})
+        if spec.environments or spec.shared_workspace:  # a shell, an agent or `after` runs what the model wrote
+            steps.append("require-process-limit")
         if self.deletes_interfaces:
+            steps.append("delete-interfaces")
             as_root = {"runAsUser": 0, "runAsNonRoot": False, "capabilities": {"drop": ["ALL"], "add": capabilities}}
             container["securityContext"] |= as_root
-        container |= {
-            "command": [PYTHON, "-I", "-S", "-c", program],
+        return container | {
+            "command": ["/usr/bin/python3", "-I", "-S", "/seal.py"],
+            "args": steps,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
-        return [container] if program else []
 
 
-def _sealed(name: str, image: PushedImage, cpu_request: str) -> Json:
+def _sealed(name: str, image: str, cpu_request: str) -> Json:
     return {
         "name": name,
-        "image": image.reference,
+        "image": image,
         "imagePullPolicy": "IfNotPresent",
         # The kubelet reads `$$` as `$`, and `$(NAME)` as a variable.
         "command": ["/bin/sh", "-c", scripts.WAIT.replace("$", "$$")],
@@ -165,7 +166,7 @@ def _environment(name: str, image: PushedImage, spec: EnvironmentContainerSpec) 
             "limits": {"cpu": f"{millicores}m", "memory": memory, "ephemeral-storage": _quantity(spec.max_file_bytes)},
         },
     }
-    return _sealed(name, image, cpu_request="100m") | loosened
+    return _sealed(name, image.reference, cpu_request="100m") | loosened
 
 
 def _in_memory(name: str, size: int) -> Json:

@@ -1,4 +1,4 @@
-"""Holds the small programs that run in a pod. Only the Python ones need the cell's image.
+"""Holds the shell scripts that run in a pod.
 
 A container's first process only waits, and all work arrives by `exec`. The node keeps a log of whatever the first
 process prints, and none of an `exec`.
@@ -47,39 +47,6 @@ kill -USR2 1
 
 # Runs a script that arrives as the first line of stdin, so that no command or variable is in a URL or a pod's settings.
 FROM_STDIN = ["/bin/sh", "-c", "_newline='\n'; IFS= read -r _line && eval \"$_line\"", "sh"]
-
-# Prints each interface but the loopback that is up or has a route, and then a mark. It sends no packet.
-LIST_NETWORKS = """
-import _socket, fcntl, os
-handle, found = _socket.socket(), set()
-for _, name in _socket.if_nameindex():
-    if fcntl.ioctl(handle, 0x8913, name.encode().ljust(40, b"\\0"))[16] & 1:  # SIOCGIFFLAGS, IFF_UP
-        found.add(name)
-found.update(line.split()[0] for line in open("/proc/net/route").readlines()[1:])
-if os.path.exists("/proc/net/ipv6_route"):
-    found.update(line.split()[-1] for line in open("/proc/net/ipv6_route"))
-print(*sorted(found - {"lo"}), "checked")
-"""
-
-# Asks the kernel to delete every interface but the loopback. Idle tunnel devices cannot be, and do no harm.
-DELETE_INTERFACES = """
-import socket, struct
-if socket.gethostname() != "cell":
-    raise SystemExit("This pod is on its node's network, whose interfaces must not be deleted.")
-with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
-    for index, name in socket.if_nameindex():
-        if name != "lo":
-            # RTM_DELLINK, as a request that wants an answer
-            kernel.send(struct.pack("=IHHII4xiII", 32, 17, 5, index, 0, index, 0, 0))
-            kernel.recv(4096)
-"""
-
-# A volume's own folder belongs to root, and programs such as git refuse a workspace that is another user's.
-MAKE_WORKSPACE = """
-import os
-os.makedirs("/volume/workspace", exist_ok=True)
-os.chown("/volume/workspace", 10001, 10001)
-"""
 
 # Puts in "$@" what changes to the user in $user. An `exec` has no setting for that, so the image's own tools do it.
 # The names start with an underscore, so that none is one of the image's own variables.

@@ -4,9 +4,14 @@ import re
 
 from harness.contract.outcomes import Fault
 from harness.sandbox.kubernetes.api import Json
-from harness.sandbox.kubernetes.manifest import AGENT, CELL
+from harness.sandbox.kubernetes.manifest import AGENT, CELL, SEAL
 from harness.text import one_line
 
+ASK_THE_ADMINISTRATOR = (
+    "Ask the cluster's administrator for a namespace where an init container may run as root with NET_ADMIN, or for "
+    "a RuntimeClass that gives pods no network, to name with --runtime. A NetworkPolicy is not enough."
+)
+_HAS_A_NETWORK, _HAS_NO_PROCESS_LIMIT = 70, 71  # exit statuses of images/seal.py
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "ImageInspectError")
 _DISRUPTIONS = {
     "PreemptionByScheduler": "preempted",
@@ -79,15 +84,37 @@ def loss(pod: Json | None) -> Fault | None:
 
 
 def failed_start(pod: Json) -> Fault | None:
-    """Return the fault of a container that ended before it was used, if there is one."""
+    """Return the fault of a pod that is not sealed, or of a container that ended before it was used."""
+    seal = _ending(pod, SEAL) or {}
+    if seal.get("exitCode"):
+        return _failed_seal(seal)
+    if has_started(pod) and not seal:
+        return Fault("network-on", f"The cluster left out the pod's init container. {ASK_THE_ADMINISTRATOR}")
     preparing = _status(pod).get("initContainerStatuses") or []
     for status in _containers(pod):
         ended = status.get("state", {}).get("terminated")
         if ended and (ended.get("exitCode") or status not in preparing):
-            said = _sentence(ended.get("message") or f"status {ended.get('exitCode')}")
-            reason = f"The container {status['name']} ended as its pod started: {said}."
+            reason = f"The container {status['name']} ended as its pod started: {_last_words(ended)}."
             return Fault("docker-fault", f"{reason} An image needs /bin/sh and sleep to run in a pod.")
     return None
+
+
+def _failed_seal(ended: Json) -> Fault:
+    said = _last_words(ended)
+    if ended["exitCode"] == _HAS_A_NETWORK:
+        reason = f"The cell's pod has a network ({said}), so nothing was run in it."
+        return Fault("network-on", f"{reason} {ASK_THE_ADMINISTRATOR}")
+    if ended["exitCode"] == _HAS_NO_PROCESS_LIMIT:
+        return Fault(
+            "pod-refused",
+            f"This task runs the model's commands, and its node lets a pod start over {said} processes. "
+            "Ask the cluster's administrator to set the kubelet's podPidsLimit, then use --resume.",
+        )
+    return Fault("docker-fault", f"The init container could not seal the cell's pod: {said}.")
+
+
+def _last_words(ended: Json) -> str:
+    return _sentence(ended.get("message") or f"status {ended.get('exitCode')}")
 
 
 def has_ended(pod: Json, container: str) -> bool:

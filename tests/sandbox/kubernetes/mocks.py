@@ -8,6 +8,8 @@ from urllib.parse import parse_qs, urlsplit
 
 from harness.contract.frames import PROTOCOL
 
+SEAL_IMAGE = f"registry.test/pinned@sha256:{'c' * 64}"
+
 
 class Server:
     """Answers each request with `answer(method, path, query, headers, body)`: a status, JSON or bytes, and headers."""
@@ -53,6 +55,7 @@ class ApiServer(Server):
     def __init__(self):
         super().__init__()
         self.pods, self.created, self.denied = {}, [], set()
+        self.settings = {"data": {"sealImage": SEAL_IMAGE}}  # the ConfigMap
         self.becomes = lambda pod: None
         self.refuses = lambda method, path, query, headers, body: None
 
@@ -73,6 +76,8 @@ class ApiServer(Server):
         if path.endswith("/selfsubjectaccessreviews"):
             asked = body["spec"]["resourceAttributes"]
             return 201, {"status": {"allowed": (asked["verb"], asked["subresource"]) not in self.denied}}
+        if path.endswith("/configmaps/conch-eval"):
+            return (404, {}) if self.settings is None else (200, self.settings)
         if path.endswith("/exec"):
             return 500, {"message": "container not found"}
         name = path.partition("/pods")[2].strip("/")

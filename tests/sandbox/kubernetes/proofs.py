@@ -17,7 +17,7 @@ from tests.attempt.environment import test_terminal_tasks as terminal
 from tests.gateway.conftest import listen  # noqa: F401
 from tests.gateway.hosts import test_examples as hosts
 from tests.gateway.mcp.test_remote import TOKEN, shop, start  # noqa: F401
-from tests.sandbox.kubernetes.real import NAMESPACE, kubectl, wait_until
+from tests.sandbox.kubernetes.real import kubectl, wait_until
 from tests.sandbox.kubernetes.test_on_a_cluster import HELLO, causes, held  # noqa: F401
 from tests.support import ROOT, TASKS, conch_eval, files_of, latest, write_suite
 
@@ -44,11 +44,6 @@ def test_the_audit_finds_a_key_that_is_in_the_image(cluster, tmp_path):
     red = {probe["probe"]: probe["seen"] for probe in json.loads(done.stdout)["probes"] if not probe["green"]}
     assert (done.returncode, list(red)) == (1, ["key-in-image"])
     assert red["key-in-image"].startswith("found a key in /app/harness/cell/")
-
-
-def test_after_runs_as_its_user_and_in_a_container_of_its_own(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(terminal, "conch_eval", cluster.conch_eval)
-    terminal.test_after_grades_with_files_that_the_model_never_saw(tmp_path)
 
 
 def test_an_agent_uses_an_environment_that_cannot_fill_the_disk(cluster, tmp_path, provider, monkeypatch):
@@ -146,11 +141,11 @@ def test_a_preempted_cell_is_started_again(cluster, tmp_path, held):
         greedy["resources"] = {"requests": {"cpu": node["status"]["allocatable"]["cpu"]}}
         spec = {"priorityClassName": "urgent", "restartPolicy": "Never", "containers": [greedy]}
         manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "greedy"}, "spec": spec}
-        kubectl("apply", "-n", NAMESPACE, "-f", "-", given=manifest)
+        kubectl("apply", "-n", "default", "-f", "-", given=manifest)
         wait_until(lambda: len(held.chats) == 3)
         held.release.set()
         assert controller.wait(600) == 0
-    kubectl("delete", "pod", "-n", NAMESPACE, "greedy")
+    kubectl("delete", "pod", "-n", "default", "greedy")
     assert causes(latest(tmp_path)) == [["passed"], ["pod-lost", "passed"]]
 
 

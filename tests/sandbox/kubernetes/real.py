@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import re
+import shlex
 import socket
 import subprocess
 import threading
@@ -39,6 +41,18 @@ class Cluster:
         self.server = self._settings["cluster"]["server"]
         self.env = self.env_for(self.server)
         self.flags = ["--sandbox", "kubernetes", "--registry", self.registry]
+        # As the guide says: `doctor` pushes the seal's image, and prints the command that pins it.
+        said = self.conch_eval("doctor", cwd=folder).said
+        if command := re.search(r"kubectl (patch .*}')", " ".join(said.split())):  # unless an earlier session ran it
+            kubectl(*shlex.split(command[1]))
+        self.seal_image = kubectl("get", "configmap/conch-eval", "-n", NAMESPACE, "-o=jsonpath={.data.sealImage}")
+        assert self.seal_image, said
+
+    def as_account(self, *arguments, given=None):
+        """Runs kubectl with only the Role's rights, and returns what it said if it failed."""
+        command = ["kubectl", "--kubeconfig", self.env["KUBECONFIG"], *arguments]
+        done = subprocess.run(command, input=json.dumps(given), capture_output=True, text=True)
+        return done.stderr if done.returncode else None
 
     def env_for(self, server):
         """Returns the variable that leads to `server` as the Role's account."""
@@ -77,6 +91,7 @@ class Cluster:
         """Makes a namespace that enforces a Pod Security Standard, and in which the account has the Role."""
         manifest = (ROOT / "deploy/role.yaml").read_text().replace(NAMESPACE, name)
         kubectl("apply", "-f", "-", given=manifest.replace("enforce: privileged", f"enforce: {standard}"))
+        kubectl("patch", "configmap/conch-eval", "-n", name, "-p", json.dumps({"data": {"sealImage": self.seal_image}}))
         wait_until(lambda: "default" in kubectl("get", "serviceaccounts", "-n", name))
         yield name
         assert self.pods(name) == []

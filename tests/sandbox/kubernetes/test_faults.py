@@ -18,14 +18,24 @@ from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContain
 from harness.sandbox.choice import SandboxChoice, choose_sandbox
 from harness.sandbox.kubernetes.backend import AUDIT_RIGHTS, RIGHTS, KubernetesBackend
 from harness.sandbox.pushed import PushedImage
+from tests.sandbox.kubernetes.mocks import SEAL_IMAGE
 from tests.support import ROOT, conch_eval, latest
 
 IMAGE = PushedImage(f"registry.test/conch-eval@sha256:{'a' * 64}", "sha256:b", "amd64")
-RUNNING = {"containerStatuses": [{"name": "cell", "state": {"running": {}}}]}
+OWN_SEAL_IMAGE = f"registry.test/conch-eval@sha256:{'d' * 64}"
+UNSEALED = {"containerStatuses": [{"name": "cell", "state": {"running": {}}}]}
+
+
+def sealing(status, message=""):
+    ended = {"exitCode": status, "message": message}
+    return {"initContainerStatuses": [{"name": "seal", "state": {"terminated": ended}}]}
+
+
+RUNNING = UNSEALED | sealing(0)
 
 
 def connect(runtime=None):
-    backend = KubernetesBackend(None, runtime, lambda _: IMAGE)
+    backend = KubernetesBackend(None, runtime, lambda _: IMAGE, lambda: OWN_SEAL_IMAGE)
     backend.require_sealed_pods()
     return backend
 
@@ -69,6 +79,10 @@ FAULTS = {
     "stuck": ([state(waiting={"reason": "ContainerCreating"})], "no-room", "resume", "ContainerCreating"),
     "pull": ([state(waiting={"reason": "ErrImagePull", "message": "denied"})], "no-image", "resume", "image: denied"),
     "no-shell": ([state(terminated={"exitCode": 128, "message": "no sh"})], "docker-fault", "cell", "no sh. An image"),
+    "network": ([sealing(70, "eth0\n")], "network-on", "stop-run", "has a network (eth0)"),
+    "not-sealed": ([UNSEALED], "network-on", "stop-run", "left out the pod's init container"),
+    "processes": ([sealing(71, "4096\n")], "pod-refused", "resume", "over 4096 processes. Ask"),
+    "seal-failed": ([sealing(1, "no python")], "docker-fault", "cell", "could not seal the cell's pod: no python"),
     "rejected": ([{"phase": "Failed", "reason": "OutOfcpu"}], "pod-lost", "cell", "(OutOfcpu)"),
     "evicted": ([RUNNING, RUNNING, EVICTED], "pod-lost", "cell", "evicted: The node was low on resource: memory."),
     "preempted": ([RUNNING, disrupted("PreemptionByScheduler")], "pod-lost", "cell", "was preempted: Make way."),
@@ -154,7 +168,7 @@ def test_a_pod_that_is_lost_twice_is_an_error_that_resume_takes_up(api, registry
 
 
 def refusing_init_containers(method, path, query, headers, body):
-    return (403, "violates PodSecurity") if body.get("spec", {}).get("initContainers") else None
+    return (403, "violates PodSecurity") if "NET_ADMIN" in json.dumps(body) else None
 
 
 def test_where_the_init_container_is_refused_only_a_runtime_class_will_do(api, tmp_path):
@@ -164,7 +178,30 @@ def test_where_the_init_container_is_refused_only_a_runtime_class_will_do(api, t
     backend = connect("no-network")
     with backend.owning("run", tmp_path / "lock"):
         pod = backend.seal.manifest("pod", ContainerSpec("image"))["spec"]
-    assert (pod["runtimeClassName"], pod["initContainers"], api.created) == ("no-network", [], [])
+    (check,) = pod["initContainers"]
+    assert (pod["runtimeClassName"], check["securityContext"]["runAsNonRoot"], api.created) == ("no-network", True, [])
+
+
+def seal_step(tmp_path, spec):
+    backend = connect()
+    with backend.owning("run", tmp_path / "lock"):
+        return backend.seal.manifest("pod", spec)["spec"]["initContainers"][0]
+
+
+def test_the_seals_image_is_the_administrators_or_our_own_and_never_the_suites(api, tmp_path):
+    assert seal_step(tmp_path, ContainerSpec("image"))["image"] == SEAL_IMAGE
+    api.settings = None
+    assert seal_step(tmp_path, ContainerSpec("image"))["image"] == OWN_SEAL_IMAGE
+    api.settings = {}
+    with pytest.raises(SetupError, match=f"kubectl patch configmap conch-eval -n evals -p .*{OWN_SEAL_IMAGE}"):
+        connect()
+
+
+def test_only_a_pod_that_runs_the_models_commands_needs_a_limit_on_processes(api, tmp_path):
+    environment = EnvironmentContainerSpec("image", {}, 64 << 20, 1, 1 << 20)
+    for settings in ({}, {"environments": [environment]}, {"shared_workspace": True}):
+        steps = seal_step(tmp_path, ContainerSpec("image", **settings))["args"]
+        assert ("require-process-limit" in steps) == bool(settings)
 
 
 def test_doctor_names_the_rights_that_are_missing(api, tmp_path):
@@ -176,7 +213,8 @@ def test_doctor_names_the_rights_that_are_missing(api, tmp_path):
 
 def test_the_role_gives_the_rights_that_are_checked_and_no_more():
     (role,) = (one for one in yaml.safe_load_all((ROOT / "deploy/role.yaml").read_text()) if one["kind"] == "Role")
-    assert {rule["resources"][0]: tuple(rule["verbs"]) for rule in role["rules"]} == RIGHTS | AUDIT_RIGHTS
+    given = {rule["resources"][0]: tuple(rule["verbs"]) for rule in role["rules"]}
+    assert given == RIGHTS | AUDIT_RIGHTS | {"configmaps": ("get",)}
 
 
 def test_clean_removes_only_what_dead_runs_left(api, tmp_path):

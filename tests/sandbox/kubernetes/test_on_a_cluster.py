@@ -11,12 +11,18 @@ from pathlib import Path
 
 import pytest
 
+from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContainerSpec
+from harness.sandbox.kubernetes.api import Api, ApiError
+from harness.sandbox.kubernetes.manifest import PodSeal
+from harness.sandbox.pushed import PushedImage
 from harness.store.layout import load_record
 from tests.attempt import test_agents
 from tests.attempt.environment import test_terminal_tasks
+from tests.sandbox.kubernetes.other_pods import OTHER_PODS, changed
 from tests.sandbox.kubernetes.real import NAMESPACE, Cable, kubectl, wait_until
 from tests.support import ROOT, command_environment, conch_eval, files_of, latest, write_suite
 
+ANOTHER_ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "another"}}
 HELLO = """
 from harness import *
 script = lambda random: Script(turns=[Say(text="Hi")], tools=[])
@@ -153,3 +159,83 @@ def test_an_environment_behaves_as_on_docker(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(test_terminal_tasks, "conch_eval", cluster.conch_eval)
     test_terminal_tasks.test_the_tools_act_in_the_environment(tmp_path)
     assert latest(tmp_path).cells[0].environment_image in latest(tmp_path).pushed_images
+
+
+def test_after_runs_as_its_user_and_in_a_container_of_its_own(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(test_terminal_tasks, "conch_eval", cluster.conch_eval)
+    test_terminal_tasks.test_after_grades_with_files_that_the_model_never_saw(tmp_path)
+
+
+def test_a_suites_own_python_does_not_decide_whether_its_pod_has_a_network(cluster, tmp_path):
+    suite = write_suite(tmp_path / "suite", tasks={"hello": HELLO})
+    (suite / "image").mkdir()
+    # It would skip an isolated program such as the seal's, and say that all was well.
+    python = """'#!/bin/sh' '[ "$1" != -I ] || exec echo checked' 'ls /sys/class/net >&2; exit 9'"""
+    steps = f"rm /opt/venv/bin/python /usr/bin/python3 && printf '%s\\n' {python} > /usr/bin/python3"
+    fragment = f"RUN {steps} && chmod +x /usr/bin/python3 && ln -s /usr/bin/python3 /opt/venv/bin/python\n"
+    (suite / "image/fragment.Dockerfile").write_text(fragment)
+    done = cluster.conch_eval("run", "--suite", suite, "--models", "idle", cwd=tmp_path)
+    (cell,) = latest(tmp_path).cells
+    assert re.search(r"status 9\b.*\blo\b", cell.reason) and "eth0" not in cell.reason, done.said
+
+
+def our_pod(cluster, spec, *, deletes_interfaces=True):
+    image = PushedImage(cluster.seal_image, "", "amd64")
+    seal = PodSeal({RUN_LABEL: "policy"}, {}, None, deletes_interfaces, cluster.seal_image, lambda _: image)
+    return seal.manifest("policy", spec)
+
+
+def test_the_policy_admits_each_kind_of_our_pods_and_no_other(cluster, monkeypatch):
+    kubectl("apply", "-n", NAMESPACE, "-f", "-", given=ANOTHER_ACCOUNT)
+    monkeypatch.setenv("KUBECONFIG", cluster.env["KUBECONFIG"])
+    api = Api(None)
+    monkeypatch.undo()
+
+    def refusal(pod):
+        try:
+            api.call("POST", api.pods, pod, {"dryRun": "All"})
+        except ApiError as error:
+            return str(error)
+        return "admitted"
+
+    box = EnvironmentContainerSpec("image", {}, 64 << 20, 1, 1 << 20)
+    everything = ContainerSpec("image", shared_workspace=True, sidecar_image="image", environments=[box, box])
+    kinds = [ContainerSpec("image"), ContainerSpec("image", shared_workspace=True), everything]
+    kinds += [ContainerSpec("image", environments=[box])]
+    for spec in kinds:
+        for way in (True, False):
+            assert refusal(our_pod(cluster, spec, deletes_interfaces=way)) == "admitted"
+
+    said = {name: refusal(changed(our_pod(cluster, everything), change)) for name, change in OTHER_PODS.items()}
+    # Each is a valid pod, so the refusal is the policy's. But an API server may itself refuse `privileged: true` first.
+    expected = "Policy 'conch-eval-pods'|privileged: Forbidden: disallowed by cluster policy"
+    assert {name: text for name, text in said.items() if not re.search(expected, text)} == {}
+
+
+def test_the_account_cannot_change_a_pod_or_its_policy_nor_join_the_init_container(cluster):
+    pod = changed(our_pod(cluster, ContainerSpec("image")), {"spec/nodeSelector/nowhere": "true"})  # it never starts
+    assert cluster.as_account("create", "--validate=false", "-f", "-", given=pod) is None
+    path, dry_run = f"/api/v1/namespaces/{NAMESPACE}/pods/policy", "--dry-run=server"
+    try:
+        for container in ("container=seal&", ""):
+            said = cluster.as_account("get", "--raw", f"{path}/exec?{container}command=true&stdout=true")
+            assert "no command may join the init container" in said
+        assert "host assigned" in cluster.as_account("exec", "policy", "-c", "cell", "--", "true")  # past the policy
+
+        for arguments in [
+            ("replace", "--raw", f"{path}/ephemeralcontainers?dryRun=All", "-f", "-"),
+            ("get", "--raw", f"{path}/attach?container=seal&stdout=true"),
+            ("get", "--raw", f"{path}/portforward"),
+            ("set", "image", "pod/policy", "seal=another", dry_run),
+            ("patch", "configmap/conch-eval", "-p", '{"data": {"sealImage": "another"}}', dry_run),
+            ("delete", "configmap/conch-eval", dry_run),
+            ("delete", "validatingadmissionpolicybinding/conch-eval-pods", dry_run),
+            ("label", f"namespace/{NAMESPACE}", "conch-eval.cells-", dry_run),
+            ("create", "job", "another", "--image=another", dry_run),
+            ("run", "another", "--image=another", "-n", "conch-eval", dry_run),
+            ("get", "secrets"),
+            ("get", "secrets", "-n", "conch-eval"),
+        ]:
+            assert "cannot" in (cluster.as_account(*arguments, given=pod) or ""), arguments
+    finally:
+        kubectl("delete", "pod", "-n", NAMESPACE, "policy")
