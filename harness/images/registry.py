@@ -113,7 +113,8 @@ class _Repository:
                 raise
             self._client.base_url = self._client.base_url.copy_with(scheme="http")  # as Docker does on the loopback
             response = self._client.get(path)
-        if response.status_code == 401:
+        # Whoever a redirect leads to must not choose where the login goes.
+        if response.status_code == 401 and _origin(response.url) == _origin(self._client.base_url):
             self._log_in(response.headers.get("www-authenticate", ""))
             response = self._client.get(path)
         if response.status_code == 404:
@@ -131,16 +132,23 @@ class _Repository:
             self._client.auth = login or httpx.Auth()
             return
         fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
+        realm = httpx.URL(fields["realm"])
+        if realm.scheme != "https" and not (self._is_local and _LOOPBACK.fullmatch(realm.host)):
+            raise httpx.HTTPError("it asks for the login over plain HTTP")
         asked = {"service": fields.get("service", ""), "scope": f"repository:{self._path}:pull"}
         self._client.headers.pop("Authorization", None)
         if refresh_token := stored.get("identitytoken"):
             form = {"grant_type": "refresh_token", "refresh_token": refresh_token, "client_id": "conch-eval"}
-            response = self._client.post(fields["realm"], data=asked | form)
+            response = self._client.post(realm, data=asked | form, follow_redirects=False)  # or it is sent again
         else:
-            response = self._client.get(fields["realm"], params=asked, auth=login)
+            response = self._client.get(realm, params=asked, auth=login)
         response.raise_for_status()
         answer = response.json()
         self._client.headers["Authorization"] = f"Bearer {answer.get('token') or answer['access_token']}"
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
 
 
 def _for_this_machine(manifests: list[Json]) -> Json:

@@ -1,8 +1,10 @@
 """Finding images with no Docker engine, against a mock of a registry."""
 
 import base64
+import contextlib
 import json
 
+import httpx
 import pytest
 
 from harness.backends import check_registry
@@ -11,6 +13,7 @@ from harness.images.context import read_build_folder
 from harness.images.registry import read_image
 from harness.images.registry_store import RegistryImageStore
 from harness.suite.load import load_suite
+from tests.sandbox.kubernetes.mocks import Server
 
 
 def store_on(registry, pushed=None):
@@ -42,6 +45,54 @@ def test_a_private_registry_gets_the_credentials_of_docker_login(registry, tmp_p
         read_image(f"{registry.host}/cell")
     (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.host: {"auth": login}}}))
     assert read_image(f"{registry.host}/cell").id == image_id
+
+
+LOGINS = [{"auth": base64.b64encode(b"me:hush").decode()}, {"identitytoken": "hush"}]
+
+
+@pytest.mark.parametrize("login", LOGINS)
+@pytest.mark.parametrize("redirected", ["/v2/", "/token"])
+@pytest.mark.parametrize("scheme", ["Bearer", "Basic"])
+def test_the_login_never_goes_where_a_redirect_leads(registry, tmp_path, login, redirected, scheme):
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.host: login}}))
+    registry.login, answer, seen = "Basic another", registry.answer, []
+    with contextlib.closing(Server()) as other:
+
+        def challenge(method, path, query, headers, sent):
+            seen.append((path, headers["authorization"], sent))
+            return 401, {}, ("www-authenticate", f'{scheme} realm="http://{other.host}/realm"')
+
+        def redirect(method, path, *rest):
+            if path.startswith(redirected):
+                return 307, {}, ("location", f"http://{other.host}/moved")
+            return answer(method, path, *rest)
+
+        other.answer, registry.answer = challenge, redirect
+        with pytest.raises(SetupError, match=r"it answered (401|307)"):
+            read_image(f"{registry.host}/cell")
+    assert set(seen) <= {("/moved", None, b"")} and (seen or redirected == "/token")
+
+
+@pytest.mark.parametrize(
+    ("host", "realm", "is_asked"),
+    [
+        ("registry.test", "https://login.test", True),
+        ("registry.test", "http://registry.test", False),
+        ("registry.test", "http://127.0.0.1", False),
+        ("localhost", "http://login.test", False),
+    ],
+)
+def test_a_login_goes_over_plain_http_only_within_the_loopback(registry, monkeypatch, host, realm, is_asked):
+    asked = []
+
+    def answer(transport, request):  # in place of every connection
+        asked.append(request.url.path)
+        return httpx.Response(401, headers={"www-authenticate": f'Bearer realm="{realm}/token"'})
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", answer)
+    with pytest.raises(SetupError, match="401" if is_asked else "over plain HTTP"):
+        read_image(f"{host}/cell")
+    assert ("/token" in asked) == is_asked
 
 
 def test_a_repository_that_is_hidden_until_its_first_push_only_lacks_the_image(registry):
