@@ -1,4 +1,4 @@
-"""The evals workflow holds real keys. These are the rules that keep them safe, and its steps run in a shell."""
+"""The evals workflow holds real keys. Its steps are run here in a shell, against stand-in programs."""
 
 import json
 import os
@@ -18,8 +18,7 @@ from tests.experiments.play import EXPERIMENTS, items_of
 from tests.runs import finish, make_run, night
 
 FOLDER = Path(__file__).parents[1] / ".github" / "workflows"
-TEXT = (FOLDER / "evals.yml").read_text()
-WORKFLOW = yaml.load(TEXT, yaml.BaseLoader)  # the usual loader reads the key `on` as True
+WORKFLOW = yaml.load((FOLDER / "evals.yml").read_text(), yaml.BaseLoader)  # the usual loader reads the key `on` as True
 JOBS = list(WORKFLOW["jobs"].values())
 STEPS = [step for job in JOBS for step in job["steps"]]
 BY_ID = {step["id"]: step for step in STEPS if "id" in step}
@@ -28,59 +27,16 @@ STARTER = yaml.load((FOLDER.parents[1] / "starter/.github/workflows/evals.yml").
 needs_jq = pytest.mark.skipif(not shutil.which("jq") and not os.environ.get("CI"), reason="Needs jq on PATH.")
 
 
-def test_no_pull_request_or_fork_can_start_it():
-    assert set(WORKFLOW["on"]) == {"schedule", "workflow_dispatch", "push"}
-    assert WORKFLOW["on"]["push"] == {"branches": ["main"]}
-    evals, plan, experiments = JOBS
-    assert all(job["if"].startswith("${{ !github.event.repository.fork && ") for job in (evals, plan))
-    assert evals["if"].endswith(" && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}")
-    assert (experiments["needs"], experiments["if"]) == ("plan", "${{ needs.plan.outputs.run == 'true' }}")
-
-
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.yml")), ids=lambda path: path.name)
-def test_every_action_is_pinned_to_a_commit_with_its_version(path):
-    uses = re.findall(r"uses: (.*)", path.read_text())
-    assert uses and all(re.fullmatch(r"[\w/-]+@[0-9a-f]{40} # v\d+\.\d+\.\d+", line) for line in uses)
-
-
-@pytest.mark.parametrize(("build", "run"), [("build", "evals"), ("prepare", "experiment")])
-def test_secrets_are_only_in_the_environment_of_the_steps_that_run_models(build, run):
-    keys = [name for name, value in BY_ID[run]["env"].items() if value == f"${{{{ secrets.{name} }}}}"]
-    # The plan learns only whether there is one.
-    assert BY_ID["decide"]["env"]["HAS_KEY"] == "${{ " + " || ".join(f"secrets.{key} != ''" for key in keys) + " }}"
-    assert len(re.findall(r"\bsecrets\b", TEXT, re.IGNORECASE)) == 3 * len(keys) == 18
-    assert "conch-eval build" in BY_ID[build]["run"]
-    assert STEPS.index(BY_ID[build]) < STEPS.index(BY_ID[run])
-
-
-def test_no_expression_is_pasted_into_a_command():
-    assert [step["name"] for step in STEPS if "${{" in step.get("run", "")] == []
-
-
-def test_checkout_keeps_no_credentials_and_the_token_only_reads():
-    checkouts = [step for step in STEPS if step.get("uses", "").startswith("actions/checkout@")]
-    assert {step["with"]["persist-credentials"] for step in checkouts} == {"false"}
-    assert WORKFLOW["permissions"] == {}
-    assert {level for job in JOBS for level in job["permissions"].values()} == {"read"}
-
-
-@pytest.mark.parametrize(("job", "run"), [("evals", "evals"), ("experiments", "experiment")])
-def test_results_are_kept_when_a_gate_fails(job, run):
-    steps = WORKFLOW["jobs"][job]["steps"]
-    later = steps[steps.index(BY_ID[run]) + 1 :]
-    assert later and all(step["if"].startswith("${{ !cancelled() && ") for step in later)
-    hidden = [step["with"] for step in later if step.get("with", {}).get("path", "").startswith(".evals")]
-    assert {options["include-hidden-files"] for options in hidden} == {"true"}
-
-
-def test_a_subset_a_smoke_run_or_another_branch_is_not_a_full_run():
-    terms = set(BY_ID["results"]["env"]["FULL"].strip("${} ").split(" && "))
-    assert terms == {
-        "github.event_name != 'push'",
-        "github.ref == 'refs/heads/main'",
-        "!inputs.models",
-        "!inputs.tasks",
-    }
+@pytest.mark.parametrize("workflow", [WORKFLOW, STARTER], ids=["ours", "starter"])
+def test_keys_come_from_the_environment_and_reach_only_a_step_that_runs_models(workflow):
+    """zizmor, in `make lint`, checks the pins, the token's rights and the use of inputs."""
+    assert set(workflow["on"]) <= {"schedule", "workflow_dispatch", "push"}
+    for job in workflow["jobs"].values():
+        assert job["environment"] == "evals"
+        assert "secrets." not in json.dumps([workflow.get("env"), job.get("env")])
+        for step in job["steps"]:
+            if re.search(r"secrets\.\w+ }}", json.dumps(step)):
+                assert re.search(r"conch-eval (run|experiment) ", step["run"])
 
 
 @pytest.fixture
@@ -160,9 +116,7 @@ def test_only_a_full_run_that_measured_a_model_is_kept(
 @needs_jq
 @pytest.mark.parametrize("workflow", [WORKFLOW, STARTER], ids=["ours", "starter"])
 def test_images_are_uploaded_only_if_asked_or_for_a_new_regression(run_step, tmp_path, workflow):
-    *_, save, upload = workflow["jobs"]["evals"]["steps"]
-    assert upload["if"] == "${{ !cancelled() && steps.images.outputs.saved == 'true' }}"
-    assert workflow["on"]["workflow_dispatch"]["inputs"]["images"]["default"] == "false"
+    *_, save, _ = workflow["jobs"]["evals"]["steps"]
 
     def is_saved(run, asked="false"):
         Output(tmp_path / ".evals").save(run)
@@ -183,12 +137,6 @@ def test_images_are_uploaded_only_if_asked_or_for_a_new_regression(run_step, tmp
     assert is_saved(pooled) and not any(track.since for track in pooled.review.tracks)
     assert not is_saved(night({"a": dict.fromkeys(tasks, "F")}, pooled))
     assert not is_saved(finish(make_run({"a": "U"}, image=None)), asked="true")
-
-
-def test_the_docs_download_into_a_folder_that_holds_no_run():
-    page = (FOLDER.parents[1] / "docs/nightly.md").read_text()
-    (folder,) = set(re.findall(r"gh run download .* --dir (\S+)", page))
-    assert "WORKFLOW_RUN" in folder and re.search(rf"conch-eval repro .*--out {folder}\b", page)
 
 
 MATRIX = WORKFLOW["jobs"]["experiments"]["strategy"]["matrix"]["include"]

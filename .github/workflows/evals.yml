@@ -1,4 +1,5 @@
-# This workflow holds real keys. tests/test_workflows.py guards the rules that keep them safe.
+# This workflow holds real keys. They are secrets of the environment `evals`, which must be limited to main: whoever
+# can push a branch can edit this file there. docs/nightly.md gives the steps.
 name: evals
 
 on:
@@ -37,12 +38,13 @@ jobs:
   evals:
     name: Run the suite
     if: >-
-      ${{ !github.event.repository.fork && inputs.what != 'experiments'
+      ${{ !github.event.repository.fork && github.ref == 'refs/heads/main' && inputs.what != 'experiments'
       && (github.event_name != 'push' || vars.EVALS_SMOKE == 'true') }}
     # Full runs hand their history on, so they go one at a time. A push never displaces one that is waiting.
     concurrency:
       group: evals-${{ github.event_name == 'push' && 'smoke' || 'suite' }}
       cancel-in-progress: false
+    environment: evals
     runs-on: ubuntu-24.04
     timeout-minutes: 355
     permissions:
@@ -122,7 +124,7 @@ jobs:
         id: results
         if: ${{ !cancelled() && hashFiles('.evals/latest.json') }}
         env:
-          FULL: ${{ github.event_name != 'push' && github.ref == 'refs/heads/main' && !inputs.models && !inputs.tasks }}
+          FULL: ${{ github.event_name != 'push' && !inputs.models && !inputs.tasks }}
         run: |
           cat .evals/report.md >> "$GITHUB_STEP_SUMMARY"
           measured=$(jq '[.models[] | select(.control | not).name] as $models
@@ -181,7 +183,10 @@ jobs:
   # A `paths` filter would hold back the smoke run too, so this job looks at what the push changed.
   plan:
     name: Decide whether the experiments run
-    if: ${{ !github.event.repository.fork && (github.event_name == 'push' || inputs.what == 'experiments') }}
+    if: >-
+      ${{ !github.event.repository.fork && github.ref == 'refs/heads/main'
+      && (github.event_name == 'push' || inputs.what == 'experiments') }}
+    environment: evals
     runs-on: ubuntu-24.04
     timeout-minutes: 5
     permissions:
@@ -206,7 +211,7 @@ jobs:
           if [[ $GITHUB_EVENT_NAME == push ]] && git diff --quiet "$BEFORE" HEAD -- conch models.py experiments; then
             echo "No prompt, model or dataset changed."
           elif [[ $HAS_KEY != true ]]; then
-            echo "::warning::No provider's key is among the repository's settings, so the experiments are skipped."
+            echo "::warning::No provider's key is among the environment's settings, so the experiments are skipped."
           else
             echo "run=true" >> "$GITHUB_OUTPUT"
           fi
@@ -216,7 +221,7 @@ jobs:
     needs: plan
     if: ${{ needs.plan.outputs.run == 'true' }}
     concurrency:
-      group: experiments-${{ github.ref }}-${{ matrix.name }}-${{ matrix.mode }}
+      group: experiments-${{ matrix.name }}-${{ matrix.mode }}
       cancel-in-progress: false
     strategy:
       fail-fast: false
@@ -227,6 +232,7 @@ jobs:
           - { name: source-cards, mode: adaptive }
           - { name: source-cards, mode: quick }
           - { name: draft-edits, mode: "" } # its items carry their mode
+    environment: evals
     runs-on: ubuntu-24.04
     timeout-minutes: 355
     permissions:

@@ -1,4 +1,6 @@
 # This workflow holds real keys, so it never runs for a pull request or in a fork, and one step alone has them.
+# Under Settings, make the environment `evals`, limit it to your default branch, and keep the keys as its secrets.
+# A secret of the repository can be read from any branch.
 # Set the repository variable CONCH_EVALS to what pip should install, such as git+https://HOST/conch-evals@COMMIT.
 name: evals
 
@@ -21,7 +23,10 @@ concurrency:
 jobs:
   evals:
     name: Run the suite
-    if: ${{ !github.event.repository.fork }}
+    if: >-
+      ${{ !github.event.repository.fork && (github.event_name == 'schedule'
+      || github.ref == format('refs/heads/{0}', github.event.repository.default_branch)) }}
+    environment: evals
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     permissions:
