@@ -3,6 +3,7 @@
 import logging
 import re
 import tarfile
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import docker.errors
 
 from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY, Builder
-from harness.images.saved import SavedImage, read_saved_images
+from harness.images.saved import DAMAGE, SavedImage, copy_without_tags
 from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
 from harness.sandbox.docker.engine import SLOW_CALL_SECONDS, DockerEngine, engine_step, explain
 from harness.store.files import replacing
@@ -21,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
 _ID = re.compile(r"sha256:([0-9a-f]{64})")
-# The start of a tag that ends with the id which the image had on another kind of image store.
+# The start of a loaded image's tags. Each ends with an id that it has, here or on another kind of image store.
 _LOADED = f"{REPOSITORY}:loaded-"
 _REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
@@ -106,39 +107,40 @@ class DockerImageStore:
         api = self._engine.slow
         with replacing(archive) as file, engine_step("save the image"):
             url = f"{api.base_url}/v{api.api_version}/images/get"
-            names = []
-            for image in images:
-                tags = api.inspect_image(image).get("RepoTags") or [image]
-                names += [tags[0], *(tag for tag in tags[1:] if tag.startswith(_LOADED))]
+            names = [(api.inspect_image(image).get("RepoTags") or [image])[0] for image in images]
             with api.get(url, params={"names": names}, stream=True, timeout=SLOW_CALL_SECONDS) as response:
                 response.raise_for_status()
                 file.writelines(response.iter_content(1 << 20))
 
     def load(self, archive: Path) -> list[str]:
-        """Load an archive, and return the ids or tags of the images that were in it."""
+        """Load an archive without its tags, and return the ids of its images."""
         try:
             file = archive.open("rb")
         except OSError as error:
             raise UsageError(f"Cannot read {archive}: {error.strerror}.") from None
         not_an_archive = UsageError(f"{archive} is not an image archive. Make one with `conch-eval build --save FILE`.")
-        with file, engine_step(f"load {archive}"):
+        with file, tempfile.TemporaryFile() as copy, engine_step(f"load {archive}"):
             if not tarfile.is_tarfile(file):
                 raise not_an_archive
-            file.seek(0)
-            saved = read_saved_images(file)
-            file.seek(0)
-            messages = list(self._engine.slow.load_image(file) or ())
+            try:
+                saved = copy_without_tags(file, copy)
+            except DAMAGE:
+                raise SetupError(f"{archive} is damaged or cut short. Save or download it again.") from None
+            if not saved:
+                raise not_an_archive
+            copy.seek(0)
+            messages = list(self._engine.slow.load_image(copy) or ())
         for message in messages:
             if "errorDetail" in message:
                 reason = one_line(message["errorDetail"]["message"])
                 raise SetupError(f"Could not load {archive}: {reason}. Save or download it again.")
         output = "".join(message.get("stream", "") for message in messages)
-        loaded = re.findall(r"Loaded image(?: ID)?: (\S+)", output)
+        loaded = list(dict.fromkeys(re.findall(r"Loaded image(?: ID)?: (\S+)", output)))
         if not loaded:
             raise not_an_archive
         with engine_step(f"load {archive}"):
             for name in loaded:
-                self._keep_other_ids(name, saved)
+                self._tag_with_ids(name, saved)
         return loaded
 
     def old_images(self) -> dict[str, str]:
@@ -171,14 +173,14 @@ class DockerImageStore:
             return self._engine.image_id(_LOADED + recorded[1])
         return image
 
-    def _keep_other_ids(self, name: str, saved: Sequence[SavedImage]) -> None:
-        """Tag a loaded image with each other id that its archive gives to the same content."""
+    def _tag_with_ids(self, name: str, saved: Sequence[SavedImage]) -> None:
+        """Tag a loaded image with its id, so that `clean` finds it, and each other id that the same content has."""
         inspected = self._engine.api.inspect_image(name)
         same = [image for image in saved if inspected["Id"] in image.ids]
-        for image in same or [image for image in saved if image.is_same_as(inspected)]:
-            for other in image.ids - {inspected["Id"]}:
-                repository, tag = other.replace("sha256:", _LOADED).split(":")
-                self._engine.api.tag(inspected["Id"], repository, tag=tag)
+        same = same or [image for image in saved if image.is_same_as(inspected)]
+        for image_id in {inspected["Id"]}.union(*(image.ids for image in same)):
+            repository, tag = image_id.replace("sha256:", _LOADED).split(":")
+            self._engine.api.tag(inspected["Id"], repository, tag=tag)
 
     def _labels(self, image: str) -> dict[str, str]:
         with engine_step(f"get the image {image}"):

@@ -10,7 +10,6 @@ import pytest
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError
 from harness.images.docker_store import DockerImageStore
-from harness.images.saved import read_saved_images
 from harness.sandbox.docker.engine import DockerEngine
 
 EMPTY_LAYER = bytes(1024)
@@ -82,8 +81,3 @@ def test_an_image_with_the_same_files_and_other_settings_is_not_taken_for_it(moc
     store.load(tmp_path / "images.tar")
     with pytest.raises(SetupError, match="is not on this engine"):
         store.find(recorded)
-
-
-def test_an_archive_that_was_cut_short_is_left_for_the_engine_to_judge(tmp_path):
-    write_archive(tmp_path / "images.tar", {}, oci=True)
-    assert read_saved_images(io.BytesIO((tmp_path / "images.tar").read_bytes()[:2100])) == []
