@@ -4,7 +4,8 @@ Its arguments ask for optional steps. The check of the network is not optional, 
 harness/sandbox/kubernetes/status.py reads the exit status, and what is printed with it.
 """
 
-import _thread
+import ctypes
+import errno
 import fcntl
 import os
 import socket
@@ -50,14 +51,13 @@ def make_workspace() -> None:
 
 def processes_are_limited() -> bool:
     """Try the limit with threads, which it counts too. It is set on the pod's cgroup, which no container can read."""
-    never_released = _thread.allocate_lock()
-    never_released.acquire()
-    _thread.stack_size(1 << 16)
-    try:
-        for _ in range(HIGHEST_PROCESS_LIMIT):
-            _thread.start_new_thread(never_released.acquire, ())
-    except RuntimeError:
-        return True
+    libc = ctypes.CDLL(None)  # thousands of Python's own threads would fight over the GIL
+    settings, thread = ctypes.create_string_buffer(128), ctypes.c_ulong()
+    libc.pthread_attr_init(settings)
+    libc.pthread_attr_setstacksize(settings, ctypes.c_size_t(1 << 17))
+    for _ in range(HIGHEST_PROCESS_LIMIT):
+        if libc.pthread_create(ctypes.byref(thread), settings, libc.pause, None) == errno.EAGAIN:
+            return True
     return False
 
 
@@ -65,15 +65,15 @@ def main(steps: list[str]) -> int:
     if "delete-interfaces" in steps:
         delete_interfaces()
     if found := networks():
-        print(", ".join(sorted(found)), flush=True)
+        print(", ".join(sorted(found)))
         return HAS_A_NETWORK
     if "make-workspace" in steps:
         make_workspace()
     if "require-process-limit" in steps and not processes_are_limited():
-        print(HIGHEST_PROCESS_LIMIT, flush=True)
+        print(HIGHEST_PROCESS_LIMIT)
         return HAS_NO_PROCESS_LIMIT
     return 0
 
 
 if __name__ == "__main__":
-    os._exit(main(sys.argv[1:]))  # without waiting for the threads
+    sys.exit(main(sys.argv[1:]))
