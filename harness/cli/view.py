@@ -2,8 +2,10 @@
 
 import os
 import sys
+import tempfile
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -25,11 +27,18 @@ def view(
     from harness.store.layout import Output
     from harness.text import one_line
 
-    with Viewer(Output(out), port) as viewer, suppress(KeyboardInterrupt):  # Ctrl-C is how it is meant to end
+    with (
+        Viewer(Output(out), port) as viewer,
+        tempfile.TemporaryDirectory(prefix="conch-eval-view-") as private_folder,
+        suppress(KeyboardInterrupt),  # Ctrl-C is how it is meant to end
+    ):
         plain_console().print(f"Showing {one_line(str(out))} at {viewer.url} until you press Ctrl-C.")
         if not no_open and _has_a_browser():
+            # Other users can read a command's arguments, so the browser gets the token from a file.
+            redirect = Path(private_folder, "open.html")
+            redirect.write_text(f'<meta http-equiv="refresh" content="0; url={viewer.url}">')
             # In a thread, because some browsers' commands return only when their window closes.
-            threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(redirect.as_uri(),), daemon=True).start()
         viewer.serve_forever()
 
 

@@ -8,6 +8,8 @@ import select
 import shutil
 import signal
 import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -23,15 +25,18 @@ from tests.support import COMMAND, ROOT, command_environment, conch_eval
 SECRET = "not-to-be-served"
 
 
-def ask(port, target, method="GET", hosts=("127.0.0.1",)):
-    """Sends the target just as it is written, which a browser or httpx would tidy."""
+def ask(url, target, method="GET", hosts=("127.0.0.1",)):
+    """Sends the target just as it is written, which a browser or httpx would tidy. Links come without the token."""
+    port, token = urlsplit(url).port, urlsplit(url).path.rstrip("/")
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
-    connection.putrequest(method, target, skip_host=True)
+    connection.putrequest(method, token + target, skip_host=True)
     for host in hosts:
         connection.putheader("Host", host)
     connection.endheaders()
     response = connection.getresponse()
     response.text = response.read().decode()
+    assert not re.search(rf'(href|action)="(?!{token}/)/', response.text)
+    response.text = response.text.replace(f'="{token}/', '="/')
     connection.close()
     return response
 
@@ -39,7 +44,7 @@ def ask(port, target, method="GET", hosts=("127.0.0.1",)):
 @pytest.fixture
 def get(output):
     with serving(output) as viewer:
-        yield lambda *arguments, **options: ask(viewer.server_address[1], *arguments, **options)
+        yield lambda *arguments, **options: ask(viewer.url, *arguments, **options)
 
 
 def words(response):
@@ -70,6 +75,16 @@ def test_only_this_machines_own_names_are_answered(get, stored):
     for hosts in [*([host] for host in foreign), [], [""], ["localhost", "other.invalid"]]:
         response = get(f"/runs/{stored.id}", hosts=hosts)
         assert response.status == 403 and stored.id not in response.text and "invalid" not in response.text
+
+
+def test_nothing_is_answered_without_the_token_which_is_new_at_each_start(output, stored):
+    with serving(output) as viewer, serving(output) as another:
+        origin, token = viewer.url.removesuffix(viewer.root), viewer.root.strip("/")
+        assert stored.id in ask(viewer.url, "").text
+        for target in ("/", f"/runs/{stored.id}", another.root, f"/{token[:-1]}/", f"/{token}x/", f"/?{token}"):
+            for hosts in (["127.0.0.1"], ["other.invalid"]):
+                response = ask(origin, target, hosts=hosts)
+                assert response.status == 403 and stored.id not in response.text and token not in response.text
 
 
 def test_a_page_may_load_nothing_from_outside_and_no_other_site_may_frame_or_read_it(get, stored):
@@ -131,7 +146,7 @@ def test_no_address_names_a_file(get, stored, output):
         targets += [f"/compare?a={stored.id}&b={name}", f"/runs/{stored.id}/cells/a.form.1?beside=a.form.1&of={name}"]
     for target in targets:
         response = get(target)
-        assert response.status == 404 and SECRET not in response.text, target
+        assert response.status == (404 if target.startswith("/") else 403) and SECRET not in response.text, target
 
 
 @pytest.mark.parametrize(
@@ -165,7 +180,7 @@ def test_no_link_is_followed_out_of_the_folder(get, output, tmp_path, linked):
     with serving(output) as fresh:  # the first one has already read the journal
 
         def get(target):
-            return ask(fresh.server_address[1], target)
+            return ask(fresh.url, target)
 
         assert not served()
 
@@ -173,7 +188,7 @@ def test_no_link_is_followed_out_of_the_folder(get, output, tmp_path, linked):
 def test_the_output_folder_itself_may_be_a_link(output, stored, tmp_path):
     (tmp_path / "link").symlink_to(output.root)
     with serving(Output(tmp_path / "link")) as viewer:
-        assert "Fill in the form." in ask(viewer.server_address[1], f"/runs/{stored.id}/cells/a.form.1").text
+        assert "Fill in the form." in ask(viewer.url, f"/runs/{stored.id}/cells/a.form.1").text
 
 
 def test_what_cannot_be_read_costs_only_itself_and_says_why(get, stored, output):
@@ -196,7 +211,7 @@ def test_the_runs_of_the_first_release_open():
     assert folders
     for folder in folders:
         with serving(Output(folder)) as viewer:
-            pages = every_page(lambda target: ask(viewer.server_address[1], target))
+            pages = every_page(lambda target: ask(viewer.url, target))
         assert len(pages) > 3 and {page.status for page in pages.values()} == {200}, folder
 
 
@@ -255,9 +270,11 @@ def test_the_command_opens_a_browser_refuses_a_busy_port_and_ends_quietly(tmp_pa
     options = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*COMMAND, "view"], **options) as viewer:
         try:
-            url, port = re.search(r"http://127.0.0.1:(\d+)/", viewer.stdout.readline()).group(0, 1)
-            assert select.select([pipe], [], [], 60)[0] and os.read(pipe, 100).decode().strip() == url
-            assert "No run is in .evals yet" in words(ask(int(port), "/"))
+            url, port = re.search(r"http://127.0.0.1:(\d+)/\S+", viewer.stdout.readline()).group(0, 1)
+            assert select.select([pipe], [], [], 60)[0]
+            redirect = Path(os.read(pipe, 1000).decode().strip().removeprefix("file://"))
+            assert (url in redirect.read_text(), redirect.parent.stat().st_mode & 0o777) == (True, 0o700)
+            assert "No run is in .evals yet" in words(ask(url, "/"))
             second = conch_eval("view", "--port", port, "--no-open", cwd=tmp_path)
         finally:
             viewer.send_signal(signal.SIGTERM)

@@ -43,7 +43,7 @@ def test_a_run_is_followed_from_before_it_starts_to_its_report(page, output, tmp
 
     server = provider("deepseek", solve_locker, intercept=pause_after_the_tool_call, models=["deepseek-chat"])
     suite = write_suite(tmp_path / "suite", tasks={"locker": LOCKER})
-    page.goto("/")
+    page.goto("./")
     expect(page.locator("main")).to_contain_text("No run is in")
     with ThreadPoolExecutor(1) as thread:
         settings = {"suite": suite, "models": ["deepseek:deepseek-chat"], "trials": 2, "jobs": 1}
@@ -76,7 +76,7 @@ def test_a_refresh_keeps_what_is_being_typed_and_what_is_open(page, output):
     journal = begin(output, run)
     with at_work(output, run):
         journal.add(run.cells[0])
-        page.goto(f"/runs/{run.id}")
+        page.goto(f"runs/{run.id}")
         page.locator("#reasons summary").click()
         page.locator("#text").press_sequentially("for")
         journal.add(run.cells[1])
@@ -103,7 +103,7 @@ def test_filters_narrow_the_cells_and_stay_in_the_address(page, output):
     run = make_run({"a": {"form": "PF", "ask": "PE"}, "b": {"form": "FF", "ask": "PP"}, "idle": {"form": "FF"}})
     run.tasks[0].tags = ["browser"]
     output.save(finish(run))
-    page.goto(f"/runs/{run.id}")
+    page.goto(f"runs/{run.id}")
     count, listed = page.locator("#count"), page.locator("#cell-list a")
     page.select_option("#tag", "browser")
     expect(count).to_have_text("6 of 10 cells")
@@ -127,7 +127,7 @@ def test_misses_are_grouped_by_their_reason_whatever_their_values(page, output):
     for cell in run.cells[:-1]:
         cell.reason = "did nothing" if cell.model == "idle" else f"wanted {cell.trial}, got 'no. {cell.trial}'"
     output.save(finish(run))
-    page.goto(f"/runs/{run.id}")
+    page.goto(f"runs/{run.id}")
     groups = page.locator("#reasons summary")
     expect(groups).to_contain_text(["12 fail wanted …, got …", "1 error the provider is down", "idle (control)"])
     groups.first.click()
@@ -136,9 +136,9 @@ def test_misses_are_grouped_by_their_reason_whatever_their_values(page, output):
 
 
 def test_a_cell_has_a_link_of_its_own_with_hostile_text_inert(page, stored):
-    page.goto(f"/runs/{stored.id}")
+    page.goto(f"runs/{stored.id}")
     page.locator("#matrix a").first.click()
-    expect(page).to_have_url(f"/runs/{stored.id}/cells/a.form.1")
+    expect(page).to_have_url(f"runs/{stored.id}/cells/a.form.1")
     main = page.locator("main")
     for text in ("Refused shell", "<script>window.hacked = 1</script>", "{{ 7 * 7 }}", "conch-eval repro a.form.1"):
         expect(main).to_contain_text(text)
@@ -155,7 +155,7 @@ def test_any_two_runs_are_compared_down_to_their_transcripts(page, output):
         output.save(run)
         for cell in run.cells:
             store_events(output, run, cell, [Event(kind="reply", text=f"said in {cell.id} of {run.id}")])
-    page.goto("/")
+    page.goto("./")
     page.select_option("#a", runs[0].id)
     page.get_by_role("button", name="Compare").click()
     expect(page.locator("#scores td")).to_contain_text(["2", "2 of 4", "3 of 4"])
@@ -169,7 +169,7 @@ def test_any_two_runs_are_compared_down_to_their_transcripts(page, output):
 def test_the_figures_are_the_reports_and_a_flipped_case_opens_side_by_side(page, output):
     run = night({"a": {"refund": "FP"}, "a+terse": {"refund": "PP"}, "b": {"refund": "PP"}})
     output.save(run)
-    page.goto(f"/runs/{run.id}")
+    page.goto(f"runs/{run.id}")
     page.get_by_role("link", name="Figures").click()
     expect(page.locator("#ranking")).to_contain_text("Cannot tell a from b")
     page.locator("#variants").get_by_role("link", name="refund").click()
@@ -190,6 +190,6 @@ def test_every_page_fits_a_phone(page, stored, output):
     page.set_viewport_size({"width": 360, "height": 640})
     with at_work(output, going):
         for target in targets:
-            assert page.goto(target).ok
+            assert page.goto(f".{target}").ok
             expect(page.locator("h1").first).to_be_in_viewport()
             assert page.evaluate("document.documentElement.scrollWidth") == 360, target

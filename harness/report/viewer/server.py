@@ -1,6 +1,7 @@
-"""Serves the viewer's pages on loopback, and only to a browser that asked for this machine by name."""
+"""Serves the viewer's pages on loopback, only to a browser that has the token and asked for this machine by name."""
 
 import re
+import secrets
 import socketserver
 import sys
 import threading
@@ -15,6 +16,7 @@ ADDRESS = "127.0.0.1"
 # A web page can point a name of its own at 127.0.0.1 and read what answers, but it then sends that name as the Host.
 # Any port will do, so that the viewer works through a forwarded one.
 _OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE | re.ASCII)
+_OWN_LINK = re.compile(r'\b(href|action)="/')  # recorded text cannot match, since its quotes are escaped
 _HEADERS = {
     "Cache-Control": "no-store",
     "Cross-Origin-Opener-Policy": "same-origin",
@@ -32,6 +34,8 @@ class Viewer(socketserver.ThreadingTCPServer):
 
     def __init__(self, output: Output, port: int = 0) -> None:
         self.site = Site(output)
+        # Other users of the machine can reach the port. A cookie would not do: a browser sends it to every port.
+        self.root = f"/{secrets.token_urlsafe(24)}/"
         self._one_at_a_time = threading.Lock()
         try:
             super().__init__((ADDRESS, port), _Handler)
@@ -42,7 +46,7 @@ class Viewer(socketserver.ThreadingTCPServer):
 
     @property
     def url(self) -> str:
-        return f"http://{ADDRESS}:{self.server_address[1]}/"
+        return f"http://{ADDRESS}:{self.server_address[1]}{self.root}"
 
     def respond(self, target: str) -> Response:
         """Render one page. A fault of ours costs only that page."""
@@ -62,13 +66,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         hosts = self.headers.get_all("Host") or []
-        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]):
-            self._send(403, "text/plain", f"The viewer answers only at {self.server.url}\n")
+        root = self.server.root
+        has_token = secrets.compare_digest(f"{self.path}/"[: len(root)].encode(), root.encode())
+        if len(hosts) != 1 or not _OWN_HOST.fullmatch(hosts[0]) or not has_token:
+            self._send(403, "text/plain", "The viewer answers only at the address that `conch-eval view` printed.\n")
         elif self.command not in ("GET", "HEAD"):
             self._send(405, "text/plain", "The viewer only reads.\n")
         else:
-            status, page = self.server.respond(self.path)
-            self._send(status, "text/html", page)
+            status, page = self.server.respond("/" + self.path[len(root) :])
+            self._send(status, "text/html", _OWN_LINK.sub(rf'\1="{root}', page))
 
     do_HEAD = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_GET
 
