@@ -5,5 +5,6 @@ set whatever files it holds, and a stored run.
 
 folders.py   which suites are data, and which files they may name
 access.py    variables and hosts
+builds.py    the host's network and settings, for a build
 runs.py      a stored run's suite, runtime, key and images
 """

@@ -9,7 +9,7 @@ import tarfile
 import tempfile
 import threading
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -19,6 +19,7 @@ import docker.errors
 from harness.certificates import ca_bundle
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
+from harness.grants.builds import BUILD_NETWORK, builds_on_host_network
 from harness.images.base import OFFICIAL, base_image
 from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
 from harness.images.contents import Files, code_files, requirement_files
@@ -54,27 +55,28 @@ class Builder:
     def build(self, suite: Suite, program: str | None = None) -> str:
         """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
         code, requirements = code_files(suite), requirement_files(suite)
+        host_network = builds_on_host_network(is_data=suite.is_data)  # a package's install script is the suite's too
         with engine_step("build the image"):
             image = self._runtime()
             if program:
-                image = self._stage(
-                    program, _input("program.Dockerfile"), image, {"program.txt": _input(f"{program}.txt")}
-                )
+                locked = {"program.txt": _input(f"{program}.txt")}
+                image = self._stage(program, "program.Dockerfile", image, locked, host_network=True)
             if requirements:
-                image = self._stage("suite", _input("suite.Dockerfile"), image, requirements)
+                image = self._stage("suite", "suite.Dockerfile", image, requirements, host_network=host_network)
             if npx_inputs := npx_files(suite):
-                image = self._stage("npx", _input("npx.Dockerfile"), image, npx_inputs)
+                image = self._stage("npx", "npx.Dockerfile", image, npx_inputs, host_network=host_network)
             if (fragment := suite.image_folder / "image/fragment.Dockerfile").exists():
                 dockerfile = f"ARG BASE\nFROM ${{BASE}}\n{read_text(fragment)}"
-                image = self._users_stage("fragment", fragment, dockerfile, image)
+                image = self._users_stage("fragment", fragment, dockerfile, image, host_network=host_network)
             return self._code_layer(image, code, program)
 
     def build_seal_image(self) -> str:
         """Build the image of the init container that seals a pod."""
         with engine_step("build the image"):
-            return self._stage("seal", _input("seal.Dockerfile"), self._runtime(), {"seal.py": _input("seal.py")})
+            program = {"seal.py": _input("seal.py")}
+            return self._stage("seal", "seal.Dockerfile", self._runtime(), program, host_network=True)
 
-    def build_folder(self, kind: str, folder: Path, *, plain: bool = False) -> str:
+    def build_folder(self, kind: str, folder: Path, *, plain: bool = False, is_data: bool = True) -> str:
         """Build an agent's or an environment's Dockerfile, which may start from our Debian base as `${BASE}`.
 
         A `plain` build is for a Dockerfile that was written for `docker build`, and knows nothing of ours.
@@ -83,11 +85,13 @@ class Builder:
         if not dockerfile.is_file():
             raise UsageError(f"{folder} has no Dockerfile. Add one, or give the {kind} an image's name as text.")
         with engine_step(f"build the {kind}'s image"):
-            base = base_image(self._engine)
-            return self._users_stage(kind, dockerfile, read_text(dockerfile), base, plain=plain)
+            base, text = base_image(self._engine), read_text(dockerfile)
+            host_network = builds_on_host_network(is_data=is_data)
+            return self._users_stage(kind, dockerfile, text, base, plain=plain, host_network=host_network)
 
     def _runtime(self) -> str:
-        return self._stage("runtime", _input("Dockerfile"), base_image(self._engine), {"cell.txt": _input("cell.txt")})
+        locked = {"cell.txt": _input("cell.txt")}
+        return self._stage("runtime", "Dockerfile", base_image(self._engine), locked, host_network=True)
 
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
@@ -114,35 +118,37 @@ class Builder:
             settings = {"Entrypoint": list(DRIVER), "Labels": dict.fromkeys(owner, "") | labels}
             return str(api.commit(container, REPOSITORY, tag, conf=settings)["Id"])
 
-    def _stage(self, name: str, dockerfile: bytes, base: str, files: Files) -> str:
-        files = {**files, "Dockerfile": dockerfile}
-        tag = f"{REPOSITORY}:{name}-{_digest(base, files)}"
+    def _stage(self, name: str, dockerfile: str, base: str, files: Files, *, host_network: bool) -> str:
+        files = {**files, "Dockerfile": _input(dockerfile)}
+        tag = f"{REPOSITORY}:{name}-{_digest(base, files | _network_input(host_network))}"
         if built := self._engine.image_id(tag):
             return built
         log.info(f"Building {tag}")
         with _context({**files, HOST_CA: ca_bundle("PIP_CERT").read_bytes()}) as context:
             try:
-                build_our_dockerfile(self._engine, Build(tag, context, _arguments(base)))
+                build_our_dockerfile(self._engine, Build(tag, context, _arguments(base, host_network), host_network))
             except BuildError as error:
                 index = "npm's registry" if name == "npx" else "PyPI"
                 advice = (
                     f"The build needs Debian's packages and {index}: check the network, the proxy and the free disk."
                 )
-                raise SetupError(f"{error}{advice}") from None
+                raise SetupError(f"{error}{advice}{_network_advice(host_network)}") from None
         return self._engine.require_image(tag)
 
-    def _users_stage(self, name: str, source: Path, dockerfile: str, base: str, *, plain: bool = False) -> str:
+    def _users_stage(
+        self, name: str, source: Path, dockerfile: str, base: str, *, plain: bool = False, host_network: bool
+    ) -> str:
         """Build a Dockerfile that came from the file `source`, with that file's folder as the context."""
         try:
             folder = read_build_folder(source.parent, source.name, replaced=("Dockerfile", HOST_CA), plain=plain)
-            inputs = {"Dockerfile": dockerfile.encode(), "folder": folder.digest()}
+            inputs = {"Dockerfile": dockerfile.encode(), "folder": folder.digest()} | _network_input(host_network)
         except OSError as error:
             raise UsageError(f"Cannot read {error.filename}: {error.strerror}. Name it in .dockerignore.") from None
         if plain:
             inputs["plain"] = b""
         with self._building.setdefault(_digest(base, inputs), threading.Lock()):  # two folders may be the same
             tag = f"{name}-{_digest(base, inputs | self._parents(dockerfile))}"
-            image = self._users_build(f"{REPOSITORY}:{tag}", source, dockerfile, base, folder)
+            image = self._users_build(f"{REPOSITORY}:{tag}", source, dockerfile, base, folder, host_network)
             # The build may have pulled a parent, and the next run will look for the tag that includes it.
             next_tag = f"{name}-{_digest(base, inputs | self._parents(dockerfile))}"
             if next_tag != tag:
@@ -158,25 +164,26 @@ class Builder:
                     parents[f"FROM {name}"] = image.encode()
         return parents
 
-    def _users_build(self, tag: str, source: Path, dockerfile: str, base: str, folder: BuildFolder) -> str:
+    def _users_build(
+        self, tag: str, source: Path, dockerfile: str, base: str, folder: BuildFolder, host_network: bool
+    ) -> str:
         if built := self._engine.image_id(tag):
             return built
         log.info(f"Building {tag}")
         files = {"Dockerfile": dockerfile.encode()}
         if not folder.plain or HOST_CA in dockerfile:  # or `COPY . .` would add a file that the author never saw
             files[HOST_CA] = ca_bundle("PIP_CERT").read_bytes()
-        arguments = dict(_arguments(self._name_of(base)))
+        arguments = _arguments(self._name_of(base), host_network)
         if folder.plain and set(_DEFAULT_BASE.findall(dockerfile)) - {OFFICIAL}:
             del arguments["BASE"]  # it has its own use for that name
         with _context(files, folder) as context:
             try:
-                build_users_dockerfile(self._engine, Build(tag, context, arguments))
+                build_users_dockerfile(self._engine, Build(tag, context, arguments, host_network))
             except BuildError as error:
-                withheld = one_line(", ".join(folder.withheld))
-                note = (
-                    f" These were left out of the build, since they may hold secrets: {withheld}." if withheld else ""
-                )
-                raise SetupError(f"{error}Correct {source}, or check the network and the free disk.{note}") from None
+                advice = f"Correct {source}, or check the network and the free disk.{_network_advice(host_network)}"
+                if withheld := one_line(", ".join(folder.withheld)):
+                    advice += f" These were left out of the build, since they may hold secrets: {withheld}."
+                raise SetupError(f"{error}{advice}") from None
         return self._engine.require_image(tag)
 
     def _name_of(self, image: str) -> str:
@@ -214,7 +221,23 @@ def _context(files: Files, folder: BuildFolder | None = None) -> Iterator[IO[byt
         yield context
 
 
-def _arguments(base: str) -> Mapping[str, str]:
+def _network_input(host_network: bool) -> dict[str, bytes]:
+    """Keep the two kinds of build apart, since an image may hold whatever its build could reach."""
+    return {} if host_network else {"without the host's network": b""}
+
+
+def _network_advice(host_network: bool) -> str:
+    if host_network:
+        return ""
+    return (
+        " This suite is only data, so its build had none of the host's network, proxy and index settings. "
+        f"If you trust it with them, set {BUILD_NETWORK}=host."
+    )
+
+
+def _arguments(base: str, host_network: bool) -> dict[str, str]:
+    if not host_network:
+        return {"BASE": base}
     # Docker keeps these proxy arguments out of an image's history.
     proxies = urllib.request.getproxies()
     arguments = {f"{scheme}_proxy": proxies.get(scheme) for scheme in ("http", "https", "no")}

@@ -24,6 +24,9 @@ log = logging.getLogger(__name__)
 KEPT_LINES = 20
 _STEP = re.compile(r"Step \d|#\d+ \[(?!internal)")  # as the classic builder and BuildKit announce one
 _CLASSIC, _BUILDKIT = "1", "2"  # the engine's names for its builders
+_PROXIES = [f"{scheme}_proxy" for scheme in ("http", "https", "ftp", "all", "no")]
+# Gives `RUN --mount=type=cache` other folders than those of builds that had the host's network.
+_OWN_CACHE_MOUNTS = {"BUILDKIT_CACHE_MOUNT_NS": "conch-eval-data"}
 
 
 class BuildError(SetupError):
@@ -32,11 +35,10 @@ class BuildError(SetupError):
 
 @dataclass(frozen=True)
 class Build:
-    """Describes one build. It uses the host's network, for its resolver and its proxy."""
-
     tag: str
     context: IO[bytes]  # a tar file that holds a Dockerfile
     arguments: Mapping[str, str]
+    host_network: bool  # and with it the proxies of Docker's own settings
 
 
 def build_our_dockerfile(engine: DockerEngine, build: Build) -> None:
@@ -85,7 +87,12 @@ def _command_has_buildkit() -> bool:
 
 
 def _build_with_command(build: Build) -> None:
-    command = ["docker", "build", "--progress=plain", "--network=host", f"--tag={build.tag}"]
+    command = ["docker", "build", "--progress=plain", f"--tag={build.tag}"]
+    if build.host_network:
+        command.append("--network=host")
+    else:  # the command adds the proxies of its settings, unless they are given
+        given = dict.fromkeys([*_PROXIES, *map(str.upper, _PROXIES)], "") | _OWN_CACHE_MOUNTS
+        command += [f"--build-arg={name}={value}" for name, value in given.items()]
     # The values go by the environment, since a proxy's or an index's URL may hold a password.
     command += [f"--build-arg={name}" for name in build.arguments]
     output = _BuildLog()
@@ -108,9 +115,15 @@ def _build_with_command(build: Build) -> None:
 def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: Mapping[str, str]) -> None:
     # Not the SDK's `build`, which cannot choose the builder, and stops at a credential helper that it does not need.
     api = engine.slow
-    configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
-    arguments = {**configured.get_environment(), **build.arguments}
-    settings = {"t": build.tag, "version": builder, "networkmode": "host", "forcerm": "1"}
+    settings, arguments = {"t": build.tag, "version": builder, "forcerm": "1"}, dict(build.arguments)
+    if build.host_network:
+        settings["networkmode"] = "host"
+        configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
+        arguments = {name: str(value) for name, value in configured.get_environment().items()} | arguments
+    elif builder == _CLASSIC:  # which would reuse a step that had the host's network. BuildKit tells them apart.
+        settings["nocache"] = "1"
+    else:
+        arguments |= _OWN_CACHE_MOUNTS
     output = _BuildLog()
     build.context.seek(0)
     with api.post(

@@ -42,18 +42,18 @@ class DockerImageStore:
     def build_seal_image(self) -> str:
         return self._builder.build_seal_image()
 
-    def agent_image(self, source: str | Path) -> str:
+    def agent_image(self, source: str | Path, *, is_data: bool = True) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
-        return self._users_image("agent", source)
+        return self._users_image("agent", source, plain=False, is_data=is_data)
 
-    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
+    def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
         """Build an environment's image from its folder, or get the one with that name."""
-        return self._users_image("environment", source, plain=plain)
+        return self._users_image("environment", source, plain=plain, is_data=is_data)
 
-    def _users_image(self, kind: str, source: str | Path, *, plain: bool = False) -> str:
+    def _users_image(self, kind: str, source: str | Path, *, plain: bool, is_data: bool) -> str:
         with engine_step(f"get the {kind}'s image {source}"):
             if isinstance(source, Path):
-                image = self._builder.build_folder(kind, source, plain=plain)
+                image = self._builder.build_folder(kind, source, plain=plain, is_data=is_data)
             else:
                 image = self._engine.image_id(source) or self._engine.pull(source)
             volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())

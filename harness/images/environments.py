@@ -15,4 +15,4 @@ def environment_images_for(suite: Suite, store: ImageStore) -> list[str]:
             source = suite.folder / environment.image if isinstance(environment.image, Path) else environment.image
             sources[source, environment.plain_build] = None
             environment = environment.after.environment
-    return [store.environment_image(source, plain=plain) for source, plain in sources]
+    return [store.environment_image(source, plain=plain, is_data=suite.is_data) for source, plain in sources]

@@ -57,17 +57,19 @@ class RegistryImageStore:
             )
         return self.locate(self._push(self._builder("A pod").build_seal_image())).reference
 
-    def agent_image(self, source: str | Path) -> str:
+    def agent_image(self, source: str | Path, *, is_data: bool = True) -> str:
         """Build and push an agent's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
-        return self._folder_image(source, lambda docker: docker.agent_image(source), plain=False)
+        return self._folder_image(source, lambda docker: docker.agent_image(source, is_data=is_data), plain=False)
 
-    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
+    def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
         """Build and push an environment's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
-        return self._folder_image(source, lambda docker: docker.environment_image(source, plain=plain), plain=plain)
+        return self._folder_image(
+            source, lambda docker: docker.environment_image(source, plain=plain, is_data=is_data), plain=plain
+        )
 
     def has(self, reference: str) -> bool:
         """Say whether the image is in the registry, or on a local engine that could push it."""

@@ -20,13 +20,13 @@ class ImageStore(Protocol):
     def build(self, suite: Suite, program: str | None = None) -> str:
         """Build a suite's cell image, with a program such as `codex` if one is named."""
 
-    def agent_image(self, source: str | Path) -> str:
+    def agent_image(self, source: str | Path, *, is_data: bool = True) -> str:
         """Build an agent's image from its folder, or get the one with that name."""
 
-    def environment_image(self, source: str | Path, *, plain: bool = False) -> str:
+    def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
         """Build an environment's image from its folder, or get the one with that name. Any thread may call this.
 
-        A `plain` build gets the folder just as `docker build` would.
+        A `plain` build gets the folder just as `docker build` would. `is_data` is that of the folder's suite.
         """
 
     def has(self, reference: str) -> bool:

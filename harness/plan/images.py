@@ -34,6 +34,6 @@ def images_for(rows: Iterable[Model], suite: Suite, store: ImageStore, given: Ma
         if row.agent and agent_image_name(row) not in images:
             source = row.agent.image
             images[agent_image_name(row)] = store.agent_image(
-                suite.folder / source if isinstance(source, Path) else source
+                suite.folder / source if isinstance(source, Path) else source, is_data=suite.is_data
             )
     return images

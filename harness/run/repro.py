@@ -286,7 +286,7 @@ async def _environment(
         separate = await _environment(asked, store, separate, todays.after.environment if todays else None)
     if todays and (asked.image or "").lower() == CURRENT:
         source = asked.suite.folder / todays.image if isinstance(todays.image, Path) else todays.image
-        image = store.environment_image(source, plain=todays.plain_build)
+        image = store.environment_image(source, plain=todays.plain_build, is_data=asked.suite.is_data)
     else:
         image = store.find(str(recorded.image))
     return replace(recorded, image=image, after=replace(recorded.after, environment=separate))

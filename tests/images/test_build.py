@@ -98,7 +98,7 @@ def test_a_folder_past_the_limit_is_refused(tmp_path):
 def test_a_broken_credential_helper_stops_no_build(mock_engine, broken_helper, monkeypatch, said, build):
     monkeypatch.setenv("DOCKER_BUILDKIT", "0")
     mock_engine.replies["/build"] = (200, {"stream": "Step 1/1 : FROM base\n"})
-    build(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}))
+    build(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}, True))
     assert said[-1] == "  Step 1/1 : FROM base"
     assert any("credential helper failed" in line for line in said) == (build is build_users_dockerfile)
 
@@ -111,7 +111,7 @@ def test_a_build_that_needs_buildkit_and_cannot_have_it_names_the_plugin(mock_en
         {"errorDetail": {"message": reasons[asked.query["version"][0]]}},
     )
     with pytest.raises(SetupError, match=r"(?s)failed to read downloaded context.*buildx plugin"):
-        build_users_dockerfile(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}))
+        build_users_dockerfile(DockerEngine(), Build("tag", io.BytesIO(b"tar"), {}, True))
 
 
 def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_path, monkeypatch):
@@ -123,15 +123,19 @@ def test_the_docker_command_builds_if_it_has_buildkit(mock_engine, program, tmp_
     program("docker", f'#!/bin/sh\n[ "$2" = --help ] && exit 0\n{script}; exit 1\n')
     folder = write(tmp_path / "agent", ["Dockerfile", ".npmrc", ".babelrc"])
     with pytest.raises(SetupError, match=r"(?s)debian:12-slim, https:.*may hold secrets: \.npmrc"):
-        Builder(DockerEngine()).build_folder("agent", folder)
+        Builder(DockerEngine()).build_folder("agent", folder, is_data=False)
     assert "hunter2" not in (tmp_path / "arguments").read_text()
     with tarfile.open(tmp_path / "context") as sent:
         assert sorted(sent.getnames()) == [".babelrc", "Dockerfile", "host-ca.pem"]
     assert not mock_engine.asked("/build")
+    with pytest.raises(SetupError, match="CONCH_EVAL_BUILD_NETWORK=host"):
+        Builder(DockerEngine()).build_folder("agent", folder, is_data=True)
+    arguments = (tmp_path / "arguments").read_text().split()
+    assert "--network=host" not in arguments and "--build-arg=HTTPS_PROXY=" in arguments
 
 
 def test_the_builds_container_is_labelled_and_its_image_is_not(mock_engine, monkeypatch):
-    monkeypatch.setattr(Builder, "_stage", lambda *_: "runtime")
+    monkeypatch.setattr(Builder, "_runtime", lambda _: "runtime")
     monkeypatch.setenv("CONCH_EVAL_BASE", "base")
     monkeypatch.setattr("docker.APIClient.put_archive", lambda *_: True)
     routes = ("/images/base/json", "/containers/create", "/containers/it/start", "/containers/it/wait", "/commit")
@@ -160,7 +164,7 @@ RUN --mount=type=bind,target=/context cd /context \\
 
 
 @pytest.mark.container
-def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path):
+def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path, said):
     folder = write(tmp_path / "agent", [".env", ".git/config", ".babelrc", "notes.log", "run.sh"])
     write(folder, ["plain"], str(tmp_path))  # so that no earlier build is reused
     (folder / "plain").chmod(0o664)
@@ -172,6 +176,7 @@ def test_buildkit_gets_dotfiles_links_and_modes_but_no_secret(engine, tmp_path):
     (folder / "Dockerfile").write_text(DOCKERFILE)
     image = Builder(engine).build_folder("agent", folder)  # its last step makes the assertions
     try:
-        assert Builder(engine, pytest.fail).build_folder("agent", folder) == image
+        said.clear()
+        assert (Builder(engine).build_folder("agent", folder), said) == (image, [])
     finally:
         engine.api.remove_image(image, force=True)

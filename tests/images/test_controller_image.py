@@ -28,7 +28,7 @@ def test_no_layer_has_a_private_file_or_the_indexs_settings(engine, tmp_path):
     tag = f"conch-eval-tests:{secrets.token_hex(8)}"
     arguments = {"BASE": base_image(engine), "PIP_CERT": f"/wheel/{secret}.env"}
     with open(shutil.make_archive(tmp_path / "context", "tar", dist), "rb") as context:  # noqa: PTH123
-        build_our_dockerfile(engine, Build(tag, context, arguments))
+        build_our_dockerfile(engine, Build(tag, context, arguments, host_network=True))
     try:
         saved = b"".join(engine.slow.get_image(tag))
     finally:

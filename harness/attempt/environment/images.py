@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.errors import HarnessError
+from harness.grants.folders import is_data
 from harness.images.store import ImageStore
 
 
@@ -18,6 +19,7 @@ class EnvironmentImages:
     def __init__(self, store: ImageStore, suite_folder: Path) -> None:
         self._store = store
         self._suite_folder = suite_folder
+        self._is_data = is_data(suite_folder)
         self._images: dict[tuple[str | Path, bool], asyncio.Task[str | Fault]] = {}
 
     async def with_ids(self, environment: Environment) -> Environment:
@@ -41,7 +43,8 @@ class EnvironmentImages:
 
         def build() -> None:
             try:
-                image.set_result(self._store.environment_image(located, plain=environment.plain_build))
+                plain = environment.plain_build
+                image.set_result(self._store.environment_image(located, plain=plain, is_data=self._is_data))
             except Exception as error:
                 image.set_exception(error)
 

@@ -66,7 +66,7 @@ def test_an_image_is_got_once_however_many_cells_wait_and_so_is_a_failure():
     asked = []
 
     class Store:
-        def environment_image(self, source, plain):
+        def environment_image(self, source, plain, is_data):
             asked.append(source)
             if source == "broken":
                 raise SetupError("It did not build.")

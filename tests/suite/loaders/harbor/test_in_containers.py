@@ -147,12 +147,13 @@ def test_a_model_that_timed_out_is_still_graded(tmp_path, provider):
     assert load_record(files_of(tmp_path, cell)).events[-1].name == "time-limit"
 
 
-def test_an_image_is_built_again_when_the_local_image_that_it_is_from_changes(tmp_path, engine, local_image):
+def test_an_image_is_built_again_when_the_local_image_that_it_is_from_changes(tmp_path, engine, local_image, said):
     (tmp_path / "Dockerfile").write_text(DOCKERFILE)
     other_parent = Builder(engine).build_folder("environment", tmp_path)
     (tmp_path / "Dockerfile").write_text(f"FROM {local_image}\nLABEL made=here\n")
     first = Builder(engine).build_folder("environment", tmp_path, plain=True)
-    assert Builder(engine, pytest.fail).build_folder("environment", tmp_path, plain=True) == first
+    said.clear()
+    assert (Builder(engine).build_folder("environment", tmp_path, plain=True), said) == (first, [])
     engine.api.tag(other_parent, local_image)
     second = Builder(engine).build_folder("environment", tmp_path, plain=True)
     assert second != first
