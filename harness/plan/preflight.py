@@ -14,6 +14,7 @@ from harness.contract.results import TaskInfo
 from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import is_provider
+from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan, changed_since
@@ -58,7 +59,10 @@ def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: boo
         today = task.info.model_copy(update={"digest": digest})
         if resumed and not today.matches(planned.digest):
             raise changed_since(plan.run, f"{suite.noun} {task.id}")
-        infos.append(planned if resumed else planned.model_copy(update={"digest": digest}))
+        summary = planned.summary  # which may quote the prompt, and so a server's secret
+        if script.apps or task.environment or any(apps.secrets.values()):
+            summary = markers_for(resolver.redactor, apps, script.apps, task.environment).clean(summary)
+        infos.append(planned if resumed else planned.model_copy(update={"digest": digest, "summary": summary}))
     _require_apps(plan, {name for names in apps_by_task.values() for name in names}, apps)
     not_granted = _not_granted(plan, apps_by_task, resolver)
     tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]

@@ -1,5 +1,6 @@
 """A server's secret is stored as a marker, and the verdict is as if nothing had been removed."""
 
+import base64
 import json
 import re
 
@@ -15,7 +16,7 @@ from harness.store.evidence import read_exchanges
 from harness.store.layout import Output
 from harness.suite.load import load_suite
 from tests.in_process import run_in_process
-from tests.support import write_suite
+from tests.support import conch_eval, latest, write_suite
 
 LONG = 'https://stock.example/v1/items?a="é"&b=\\'
 TOKEN = "from-the-variables"
@@ -25,13 +26,13 @@ ENV = {"CITY": "Manchester", "URL": LONG, "T": "Bearer ${T}", "U": "${U:-fallbac
 class Suite:
     """One case, and a model that reads a file with `arguments` and then gives `answer`."""
 
-    def __init__(self, tmp_path, provider, answer, expect, apps=("stock",), arguments=None):
+    def __init__(self, tmp_path, provider, answer, expect, apps=("stock",), arguments=None, prompt="Which?"):
         def solve(chat):
             chat.call("read_file", path="a", **(arguments or {}))
             return answer
 
         self.folder, self.out = write_suite(tmp_path / "suite", tasks={"_none": ""}), tmp_path / "out"
-        case = {"id": "which", "prompt": "Which?", "expect": expect}
+        case = {"id": "which", "prompt": prompt, "expect": expect}
         (self.folder / "tasks/a.yaml").write_text(json.dumps({"apps": list(apps), "cases": [case]}))
         (self.folder / "mcp.json").write_text(json.dumps({"mcpServers": {"stock": {"command": "x", "env": ENV}}}))
         self.server = provider("deepseek", solve)
@@ -68,7 +69,9 @@ class Suite:
     ],
 )
 def test_a_check_reads_the_secret_and_nothing_stores_it(tmp_path, provider, value, apps, marker, expect, status):
-    suite = Suite(tmp_path, provider, f"I think that it is {value} today.", [{expect: value}], apps)
+    suite = Suite(
+        tmp_path, provider, f"I think that it is {value} today.", [{expect: value}], apps, prompt=f"Is it {value}?"
+    )
     assert suite.run().status == status
     assert marker in suite.stored()
     assert not [spelling for spelling in spellings_of(value) if spelling.lower() in suite.stored()]
@@ -139,3 +142,49 @@ def test_what_is_hidden_is_restored_exactly(value):
 )
 def test_a_reason_keeps_no_part_of_a_secret_that_it_cut_or_folded(said, cleaned):
     assert re.sub(r" \d+]", "]", MARKERS.clean(said)) == cleaned
+
+
+SERVER = """
+import os
+from mcp.server.mcpserver import MCPServer
+server = MCPServer("stock")
+
+@server.tool()
+def depot(city: str) -> str:
+    return f"Open with {os.environ['T']}" if city == os.environ["CITY"] else "No such depot."
+
+server.run()
+"""
+TASK = """
+import os
+from harness import *
+
+def check(record):
+    expect_equal("the answer", record.answer, "Open with Bearer " + os.environ.get("T", ""))
+    expect_equal("the output", record.after.output, record.files["city"].decode())
+    expect_equal("the file", record.files["city"], b"Manchester")
+
+script = Script(turns=[Say(text="Manchester?")], apps=["stock"], files={"city": b"Manchester"}, keep=["city"],
+                after="cat city")
+TASK = Task(id="depot", summary="", script=lambda random: script, check=check,
+            solve=lambda chat: chat.call("depot", city="Manchester").text)
+"""
+
+
+@pytest.mark.container
+def test_a_real_servers_secret_passes_through_run_repro_and_recheck(tmp_path):
+    suite = tmp_path / "suite"
+    texts = {"fixtures/stock.py": SERVER, "tasks/depot.py": TASK}
+    entry = {"command": "python", "args": ["fixtures/stock.py"], "env": ENV}
+    for name, text in (texts | {"mcp.json": json.dumps({"mcpServers": {"stock": entry}})}).items():
+        (suite / name).parent.mkdir(parents=True, exist_ok=True)
+        (suite / name).write_text(text)
+    said = conch_eval("run", "--suite", suite, "--models", "reference", cwd=tmp_path, env={"T": TOKEN}).said
+    (cell,) = latest(tmp_path).cells
+    assert cell.status == "pass", said
+    again = conch_eval("repro", cell.id, cwd=tmp_path, env={"T": TOKEN})
+    assert (again.returncode, "differ" in again.said) == (0, False), again.said
+    assert "1 checked again, 0 changed" in conch_eval("recheck", cwd=tmp_path, env={"T": TOKEN}).said
+    assert "Run it again" in conch_eval("recheck", cwd=tmp_path).said
+    stored = said + again.said + "".join(path.read_text() for path in tmp_path.glob(".evals/**/*.*") if path.is_file())
+    assert not any(text in stored for text in ("Manchester", base64.b64encode(b"Manchester").decode(), TOKEN))

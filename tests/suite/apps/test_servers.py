@@ -138,7 +138,7 @@ def test_a_secret_reaches_its_server_and_nothing_else(tmp_path, suite):
     (suite / "mcp.json").write_text(json.dumps({"mcpServers": {"stock": entry}}))
     done = conch_eval("run", "--suite", suite, "--models", "idle", cwd=tmp_path, env={"THEIRS": SECRET})
     (cell,) = latest(tmp_path).cells
-    assert (cell.status, cell.reason.endswith(f"built | {SECRET[::-1]}[key removed]")) == ("error", True)
+    assert (cell.status, cell.reason.endswith(f"built | {SECRET[::-1]}[secret:$THEIRS]")) == ("error", True)
     assert (files_of(tmp_path, cell) / "spec.json").exists()
     assert SECRET not in done.said + "".join(
         path.read_text() for path in tmp_path.glob(".evals/**/*.*") if path.is_file()
