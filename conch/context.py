@@ -74,6 +74,7 @@ def _size(history: History) -> int:
     for message in history:
         total += _tokens(message.text)
         if isinstance(message, Reply):
+            total += _tokens(message.commentary) if message.commentary else 0
             total += _tokens(message.reasoning) if message.native else 0
             total += sum(_tokens(call.name + str(call.sent)) + _result_tokens(call.result) for call in message.calls)
     return total

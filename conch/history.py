@@ -73,6 +73,11 @@ class Reply:
     author: str = ""
     # The reply in its provider's own format, with reasoning and signatures. Only its author may replay it.
     native: Any = None
+    commentary: str = ""  # what it told the person on the way, which is never the answer
+
+    @property
+    def said(self) -> str:
+        return "\n".join(filter(None, (self.commentary, self.text)))
 
 
 History = list[UserMessage | Reply]

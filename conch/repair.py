@@ -80,7 +80,9 @@ def _loads(text: str) -> Any:
         raise ValueError(f"{constant} is not a number")
 
     try:
-        return _shallow(json.loads(text, parse_constant=reject))
+        value = _shallow(json.loads(text, parse_constant=reject))
+        # An escape may spell half of a surrogate pair, which no tool could store and no SDK send back.
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
 

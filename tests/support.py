@@ -119,6 +119,8 @@ class FakeProvider:
             return response
         if request.url.path.endswith("/models"):
             return httpx.Response(200, json={"data": [{"id": model} for model in self._models]})
+        if request.url.path.endswith("/key"):
+            return httpx.Response(200, json={"data": {}})
         if request.url.path == "/api/show":
             return httpx.Response(200, json={"parameters": "num_ctx 32768"})
         return self._control(request)

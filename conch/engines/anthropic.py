@@ -31,8 +31,7 @@ class AnthropicEngine(ApiEngine):
         super().__init__(model)
         self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        """Ask for one whole reply. Raises `Stopped` for anything less."""
+    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
         request: Json = {
             "model": self.model.id,
             "cache_control": _CACHE,  # this cache point follows the chat's end
@@ -42,6 +41,9 @@ class AnthropicEngine(ApiEngine):
         if system.strip():
             # This one is after the part that all chats share.
             request["system"] = [{"type": "text", "text": system, "cache_control": _CACHE}]
+        if self.dialect.progress_updates:
+            request["thinking"] = {"type": "adaptive", "display": "updates"}
+            request["extra_headers"] = {"anthropic-beta": "thinking-display-updates-2026-08-18"}
         if tools:
             request["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": self.schema(tool)}
@@ -70,7 +72,10 @@ class AnthropicEngine(ApiEngine):
             if block.type in _REPLAYED:
                 fields = {name: getattr(block, name) for name in _REPLAYED[block.type]}
                 native.append({"type": block.type, **fields})
-        return self.reply("\n".join(texts), calls, "\n".join(thoughts), native)
+        thinking = "\n".join(filter(None, thoughts))
+        if self.dialect.progress_updates:  # reasoning then comes empty, and any text is meant for the person
+            return self.reply("\n".join(texts), calls, "", native, commentary=thinking)
+        return self.reply("\n".join(texts), calls, thinking, native)
 
     def _messages(self, history: History) -> Iterator[Json]:
         for position, message in enumerate(history):
@@ -81,7 +86,7 @@ class AnthropicEngine(ApiEngine):
             if self.is_own(message):
                 blocks = message.native
             else:
-                blocks = anthropic_content(message.text, ())
+                blocks = anthropic_content(message.said, ())
                 for call_id, call in calls.items():
                     blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments})
             if blocks:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from conch.engines.dialects import DIALECTS, Json
+from conch.engines.images import with_images_fitted
 from conch.engines.reasoning import split_reasoning
 from conch.events import Stopped
 from conch.history import Call, History, Image, Reply
@@ -22,7 +23,7 @@ class Engine(ABC):
 
     def __init__(self, model: EngineModel) -> None:
         self.model = model
-        self.dialect = DIALECTS[model.provider]
+        self.dialect = DIALECTS[model.provider].for_model(model.id)
 
     def options(self, effort: Effort) -> Json:
         """Return the model's settings as its provider spells them. Its own win over those of a low-effort mode.
@@ -51,11 +52,11 @@ class Engine(ABC):
         """Return the tool's schema in a form that the provider accepts."""
         return rewrite(tool.schema, self.dialect.schemas)
 
-    def reply(self, text: str, calls: list[Call], reasoning: str, native: Any = None) -> Reply:
+    def reply(self, text: str, calls: list[Call], reasoning: str, native: Any = None, commentary: str = "") -> Reply:
         """Return a reply by this model, with any reasoning that it wrote in its text moved out of the answer."""
         answer, inline_reasoning = split_reasoning(text)
         all_reasoning = "\n".join(part for part in (reasoning, inline_reasoning) if part)
-        return Reply(answer, calls, all_reasoning, self.model.name, native)
+        return Reply(answer, calls, all_reasoning, self.model.name, native, commentary)
 
     @abstractmethod
     async def respond(self, turn: Turn) -> None:
@@ -68,6 +69,8 @@ class Engine(ABC):
 class ApiEngine(Engine):
     """Runs the loop of replies and calls itself, for a provider that gives one reply at a time."""
 
+    goes_on_after_commentary = False  # whether a reply that holds nothing else leaves the turn open
+
     async def respond(self, turn: Turn) -> None:
         """Ask for replies and run their calls, until a reply has none."""
         while True:
@@ -76,13 +79,21 @@ class ApiEngine(Engine):
             reply = await self.complete(turn.system, turn.history, tools, turn.effort)
             turn.add(reply)
             if not reply.calls:
-                return
+                if reply.text or not reply.commentary or not self.goes_on_after_commentary:
+                    return
+                turn.limits.take_step()  # or a model could comment for ever
             for call in reply.calls:  # in order: a click depends on the typing before it
                 await turn.use(call)
 
-    @abstractmethod
     async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
         """Ask for one whole reply, and raise `Stopped` for anything less. An empty `system` or `tools` is not sent."""
+        if self.model.sees:
+            history = with_images_fitted(history, self.dialect.max_images)
+        return await self.ask(system, history, tools, effort)
+
+    @abstractmethod
+    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+        """Do what `complete` says, with a chat that the provider can take."""
 
     def is_own(self, reply: Reply) -> bool:
         """Return whether this model wrote the reply, and so may be sent it back in its provider's own format."""

@@ -7,7 +7,7 @@ import httpx2
 import openai
 
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
-from conch.engines.chat_reply import read_reply
+from conch.engines.chat_reply import ChatReply, read_reply
 from conch.engines.dialects import Json
 from conch.history import History, Image, Reply, UserMessage
 from conch.model import EngineModel
@@ -25,8 +25,7 @@ class ChatEngine(ApiEngine):
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        """Ask for one whole reply. Raises `Stopped` for anything less."""
+    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
         request: Json = {"model": self.model.id, "messages": self._messages(system, history), **self.dialect.options}
         if tools:
             request["tools"] = [self._tool(tool) for tool in tools]
@@ -40,8 +39,7 @@ class ChatEngine(ApiEngine):
                 body = await response.read()
             read = read_reply(body.decode("utf-8-sig", errors="replace"))
 
-        native = read.reasoning_details if self.dialect.reasoning_field == "reasoning_details" else read.reasoning
-        return self.reply(read.text, read.calls, read.reasoning, native)
+        return self.reply(read.text, read.calls, read.reasoning, read)
 
     def _tool(self, tool: Tool) -> Json:
         function = {"name": tool.name, "description": tool.description, "parameters": self.schema(tool)}
@@ -75,19 +73,22 @@ class ChatEngine(ApiEngine):
         messages.append({"role": "user", "content": content})
 
     def _assistant_message(self, reply: Reply, call_ids: list[str]) -> Json:
-        message: Json = {"role": "assistant", "content": reply.text}
-        if reply.calls:
-            message["tool_calls"] = []
-        elif not reply.text:
-            message["content"] = _NOTHING_SAID
-        for call_id, call in zip(call_ids, reply.calls, strict=True):
+        own = reply.native if self.is_own(reply) else ChatReply()
+        message: Json = {"role": "assistant", "content": reply.said or ("" if reply.calls else _NOTHING_SAID)}
+        if own.thinking_parts:
+            text_parts = [{"type": "text", "text": message["content"]}] if message["content"] else []
+            message["content"] = [*own.thinking_parts, *text_parts]
+        for index, (call_id, call) in enumerate(zip(call_ids, reply.calls, strict=True)):
             # The repaired arguments: Ollama rejects a history that holds any which are not JSON.
             function = {"name": call.name, "arguments": json.dumps(call.arguments)}
-            message["tool_calls"].append({"id": call_id, "type": "function", "function": function})
+            sent = {"id": call_id, "type": "function", "function": function, **own.call_signatures.get(index, {})}
+            message.setdefault("tool_calls", []).append(sent)
 
-        reasoning = reply.native if self.is_own(reply) else ""
-        if self.dialect.reasoning_field and (reasoning or self.dialect.reasoning_required):
-            message[self.dialect.reasoning_field] = reasoning
+        # A server that gives reasoning in one of these fields wants it back there.
+        message |= own.signed
+        field = self.dialect.reasoning_field or own.reasoning_field
+        if field and (own.reasoning or self.dialect.reasoning_required):
+            message[field] = own.reasoning
         return message
 
 

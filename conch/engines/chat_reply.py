@@ -15,6 +15,7 @@ from conch.events import Stopped
 from conch.history import Call
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text", "thinking")
+_SIGNED_FIELDS = ("reasoning_details", "thinking_blocks")  # OpenRouter's and LiteLLM's
 _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "reasoning_content")
 
 
@@ -24,8 +25,12 @@ class ChatReply:
 
     text: str = ""
     reasoning: str = ""
-    reasoning_details: list[Json] = field(default_factory=list)  # OpenRouter's signed blocks
     calls: list[Call] = field(default_factory=list)
+    # What goes back to the model
+    reasoning_field: str | None = None  # `reasoning_content`, if it came there. Some servers refuse their other fields.
+    signed: dict[str, list[Json]] = field(default_factory=dict)  # the blocks of each of `_SIGNED_FIELDS`
+    thinking_parts: list[Json] = field(default_factory=list)  # Mistral's, in the content
+    call_signatures: dict[int, Json] = field(default_factory=dict)  # Gemini's, by the call's position
     _calls_by_index: dict[int, Call] = field(default_factory=dict)
 
     def add(self, delta: Json) -> None:
@@ -33,10 +38,12 @@ class ChatReply:
         for name in _REASONING_FIELDS:
             if delta.get(name):
                 self.reasoning += _text_of(delta[name])
+                self.reasoning_field = name if name == "reasoning_content" else None
                 break  # some servers send the same words in two of the fields
         self._add_content(delta.get("content") or delta.get("refusal"))
-        for detail in delta.get("reasoning_details") or ():
-            self._add_detail(detail)
+        for name in _SIGNED_FIELDS:
+            for piece in delta.get(name) or ():
+                _add_to_blocks(self.signed.setdefault(name, []), piece)
 
         pieces = delta.get("tool_calls") or []
         if not pieces and delta.get("function_call"):  # the format's older spelling
@@ -49,20 +56,17 @@ class ChatReply:
         for part in parts:
             if isinstance(part, dict) and (part.get("type") in _REASONING_PARTS or part.get("thought")):
                 self.reasoning += _text_of(part)
+                if part.get("type") == "thinking" and isinstance(part.get("thinking"), list):
+                    self._add_thinking_part(part)
             else:
                 self.text += _text_of(part)
 
-    def _add_detail(self, detail: Json) -> None:
-        # A block of reasoning arrives in pieces, and its signature holds only for the whole.
-        last = self.reasoning_details[-1] if self.reasoning_details else None
-        if last is None or "data" in detail or any(detail.get(key) != last.get(key) for key in ("type", "index")):
-            self.reasoning_details.append(dict(detail))
-            return
-        for key, value in detail.items():
-            if value and key in ("text", "summary"):
-                last[key] = (last.get(key) or "") + value
-            elif value:
-                last[key] = value
+    def _add_thinking_part(self, part: Json) -> None:
+        if not self.thinking_parts:
+            self.thinking_parts.append({"type": "thinking", "thinking": [{"type": "text", "text": ""}]})
+        self.thinking_parts[0]["thinking"][0]["text"] += _text_of(part)
+        if part.get("signature"):
+            self.thinking_parts[0]["signature"] = part["signature"]
 
     def _add_call(self, piece: Json) -> None:
         function = piece.get("function") or {}
@@ -82,6 +86,9 @@ class ChatReply:
         if index is not None:
             self._calls_by_index[index] = call
 
+        if signature := ((piece.get("extra_content") or {}).get("google") or {}).get("thought_signature"):
+            position = next(place for place, one in enumerate(self.calls) if one is call)
+            self.call_signatures[position] = {"extra_content": {"google": {"thought_signature": signature}}}
         call.id = call.id or call_id
         if name != call.name:
             call.name += name
@@ -122,13 +129,31 @@ def read_reply(body: str) -> ChatReply:
         reply = ChatReply() if message else reply
         reply.add(message)
     reply.calls = [call for call in reply.calls if call.name or call.sent]
-    reply.reasoning = reply.reasoning or _text_of(reply.reasoning_details)
+    reply.reasoning = reply.reasoning or _text_of(next(iter(reply.signed.values()), None))
 
     # A few servers give no finish reason, and only close the stream in the proper way.
     closed_properly = re.search(r"^data: ?\[DONE\]", body, re.MULTILINE)
     if finish_reason or not (closed_properly and (reply.text or reply.calls)):
         require_finish(finish_reason)
     return reply
+
+
+def _add_to_blocks(blocks: list[Json], piece: Json) -> None:
+    """A block of reasoning arrives in pieces, and its signature holds only for the whole."""
+    last = blocks[-1] if blocks else None
+    if (
+        last is None
+        or "data" in piece
+        or any(piece.get(key) != last.get(key) for key in ("type", "index"))
+        or (last.get("signature") and piece.get("thinking"))
+    ):
+        blocks.append(dict(piece))
+    else:
+        for key, value in piece.items():
+            if value and key in ("text", "summary", "thinking"):
+                last[key] = (last.get(key) or "") + value
+            elif value:
+                last[key] = value
 
 
 def _chunks(body: str) -> Iterator[Json]:

@@ -171,7 +171,7 @@ def _messages(turn: Turn) -> Iterator[tuple[str, list[Json]]]:
         if isinstance(message, UserMessage):
             yield "user", anthropic_content(message.text, message.images)
             continue
-        blocks = anthropic_content(message.text, ())
+        blocks = anthropic_content(message.said, ())
         for call in message.calls:
             blocks.append({"type": "tool_use", "id": call.id, "name": PREFIX + call.name, "input": call.arguments})
         if blocks:

@@ -102,16 +102,18 @@ class _Replies:
 
     async def _take(self) -> None:
         items, self._items = self._items, []
-        texts, thoughts, calls, problems = [], [], [], []
+        texts, commentary, thoughts, calls, problems = [], [], [], [], []
         for item in items:
-            if item["type"] == "message":
+            if item["type"] == "message" and item.get("phase") == "commentary":
+                commentary += [part["text"] for part in item["content"]]
+            elif item["type"] == "message":
                 texts += [part["text"] for part in item["content"]]
             elif item["type"] == "reasoning":
                 thoughts += [part["text"] for part in item["summary"]]
             else:
                 calls.append(_call(item))
                 problems.append(_problem(item))
-        self._turn.add(self._engine.reply("\n".join(texts), calls, "\n".join(thoughts)))
+        self._turn.add(self._engine.reply("\n".join(texts), calls, "\n".join(thoughts), None, "\n".join(commentary)))
         for call, problem in zip(calls, problems, strict=True):
             self._results[call.id] = await self._turn.use(call, problem)
 
@@ -148,8 +150,8 @@ def _items(turn: Turn) -> Iterator[Json]:
         if isinstance(message, UserMessage):
             yield {"type": "message", "role": "user", "content": responses_content(message.text, message.images)}
             continue
-        if message.text:
-            yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.text}]}
+        if message.said:
+            yield {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": message.said}]}
         for call in message.calls:
             arguments, output = json.dumps(call.arguments), responses_content(call.result.text, call.result.images)
             yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}

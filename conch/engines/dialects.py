@@ -1,7 +1,8 @@
 """Reads how Conch speaks to each provider from conch/providers.toml."""
 
+import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,22 @@ class Dialect:
     schemas: SchemaDialect
     settings: dict[str, Json]  # for each setting that the provider takes, its `field` and its bounds
     low_effort: Json = field(default_factory=dict)  # the settings of quick mode
+    models: dict[str, Json] = field(default_factory=dict)  # by a pattern for the start of an id, the fields that differ
+    max_images: int | None = None  # in one request
+    images_in_results: bool = True  # Gemini: whether a tool's result may hold one
+    progress_updates: bool = False  # Anthropic: whether the words between calls must be asked for
     # The rest is for Chat Completions.
     options: Json = field(default_factory=lambda: {"stream_options": {"include_usage": True}})
     reasoning_field: str | None = None  # where a model's own reasoning is sent back
     reasoning_required: bool = False  # on every assistant message, if only as ""
     user_after_tool: bool = True  # whether a user message may follow a tool's directly
+
+    def for_model(self, model_id: str) -> "Dialect":
+        dialect = self
+        for pattern, fields in self.models.items():
+            if re.match(pattern, model_id):
+                dialect = replace(dialect, **fields)
+        return dialect
 
 
 def _load_dialects() -> dict[str, Dialect]:

@@ -33,6 +33,7 @@ _MALFORMED = {
     "malformed_response",
     "missing_thought_signature",
     "repetition",
+    "schema_enforcement_failed",
     "too_many_tool_calls",
     "unexpected_tool_call",
 }

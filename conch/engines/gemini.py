@@ -8,7 +8,7 @@ from google.genai import errors, types
 
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.finish import require_finish
-from conch.history import Call, History, Reply, UserMessage
+from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import EngineModel
 from conch.modes import Effort
 from conch.tools.base import Tool
@@ -25,8 +25,7 @@ class GeminiEngine(ApiEngine):
         options = types.HttpOptions(base_url=model.server, api_version="v1beta")
         self._client = genai.Client(api_key=model.key, http_options=options)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        """Ask for one whole reply. Raises `Stopped` for anything less."""
+    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
         functions = [
             types.FunctionDeclaration(
                 name=tool.name, description=tool.description, parameters_json_schema=self.schema(tool)
@@ -73,20 +72,25 @@ class GeminiEngine(ApiEngine):
     def _contents(self, history: History) -> Iterator[types.Content]:
         for message in history:
             if isinstance(message, UserMessage):
-                images = [types.Part.from_bytes(data=one.data, mime_type=one.media_type) for one in message.images]
-                yield types.Content(role="user", parts=[types.Part(text=message.text), *images])
+                yield types.Content(
+                    role="user", parts=[types.Part(text=message.text), *map(_image_part, message.images)]
+                )
                 continue
             own = self.is_own(message)
             parts = message.native if own else _foreign_parts(message)
             if parts:
                 yield types.Content(role="model", parts=parts)
             if message.calls:
-                yield types.Content(role="user", parts=[self._result(call, own) for call in message.calls])
+                results = [self._result(call, own) for call in message.calls]
+                if not self.dialect.images_in_results:
+                    results += [_image_part(image) for call in message.calls for image in self.images(call)]
+                yield types.Content(role="user", parts=results)
 
     def _result(self, call: Call, own: bool) -> types.Part:
         images = [
             types.FunctionResponsePart.from_bytes(data=image.data, mime_type=image.media_type)
             for image in self.images(call)
+            if self.dialect.images_in_results
         ]
         response = types.FunctionResponse(
             id=call.id if own and call.id else None,
@@ -98,8 +102,12 @@ class GeminiEngine(ApiEngine):
         return types.Part(function_response=response)
 
 
+def _image_part(image: Image) -> types.Part:
+    return types.Part.from_bytes(data=image.data, mime_type=image.media_type)
+
+
 def _foreign_parts(reply: Reply) -> list[types.Part]:
     calls = [types.Part.from_function_call(name=call.name, args=call.arguments) for call in reply.calls]
     if calls:
         calls[0].thought_signature = _FOREIGN_SIGNATURE
-    return [types.Part(text=reply.text), *calls] if reply.text else calls
+    return [types.Part(text=reply.said), *calls] if reply.said else calls

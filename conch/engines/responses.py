@@ -27,12 +27,13 @@ _REPLAYED = {
 class ResponsesEngine(ApiEngine):
     """Asks for each reply through the OpenAI SDK, and sends the model's encrypted reasoning back to it."""
 
+    goes_on_after_commentary = True
+
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
-        """Ask for one whole reply. Raises `Stopped` for anything less."""
+    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
         request: Json = {
             "model": self.model.id,
             "input": list(self._items(history)),
@@ -64,15 +65,17 @@ class ResponsesEngine(ApiEngine):
             return self._read(items)
 
     def _read(self, items: list[Json]) -> Reply:
-        texts, thoughts, calls = [], [], []
+        texts, commentary, thoughts, calls = [], [], [], []
         for item in items:
-            if item["type"] == "message":
+            if item["type"] == "message" and item.get("phase") == "commentary":
+                commentary += _texts(item.get("content"))
+            elif item["type"] == "message":
                 texts += _texts(item.get("content"))
             elif item["type"] == "reasoning":
                 thoughts += _texts(item.get("summary")) + _texts(item.get("content"))
             elif item["type"] == "function_call":
                 calls.append(Call(item["call_id"], item["name"], item.get("arguments") or ""))
-        return self.reply("\n".join(texts), calls, "\n".join(thoughts), _replayable(items))
+        return self.reply("\n".join(texts), calls, "\n".join(thoughts), _replayable(items), "\n".join(commentary))
 
     def _function(self, tool: Tool) -> Json:
         # Strict mode would make every optional field required.
@@ -88,8 +91,8 @@ class ResponsesEngine(ApiEngine):
             if self.is_own(message):
                 yield from message.native
             else:
-                if message.text:
-                    yield {"type": "message", "role": "assistant", "content": message.text}
+                if message.said:
+                    yield {"type": "message", "role": "assistant", "content": message.said}
                 for call_id, call in calls.items():
                     arguments = json.dumps(call.arguments)
                     yield {"type": "function_call", "call_id": call_id, "name": call.name, "arguments": arguments}

@@ -10,7 +10,7 @@ from typing import Any
 from conch import events as conch
 from conch.history import Image, Reply, UserMessage
 from conch.process_log import ProcessLog
-from harness.contract.events import EVENTS, LOGS, Event, EventKind
+from harness.contract.events import COMMENTARY, EVENTS, LOGS, Event, EventKind
 from harness.contract.spec import Role
 
 MAX_LOG_BYTES = 64 << 10  # of each program
@@ -23,6 +23,7 @@ class Tap:
     def __init__(self, folder: Path) -> None:
         self.role: Role = "tested"
         self.logs: dict[str, ProcessLog] = {}  # by a title, such as "The site"
+        self.written = 0  # events
         self._folder = folder
         self._began = time.monotonic()
         self._image_numbers = itertools.count(1)
@@ -33,6 +34,8 @@ class Tap:
             case UserMessage():
                 self.write("user", text=event.text)
             case Reply():
+                if event.commentary:
+                    self.write("reply", name=COMMENTARY, text=event.commentary)
                 self.write("reply", text=event.text, reasoning=event.reasoning)
             case conch.Called(call):
                 self.write("call", call_id=call.id, name=call.name, arguments=call.arguments, repairs=call.repairs)
@@ -53,6 +56,7 @@ class Tap:
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
         with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+        self.written += 1
 
     def save_logs(self) -> None:
         """Write the end of each log that has anything in it."""

@@ -14,6 +14,7 @@ LOGS = "logs.txt"  # what the site and the apps printed
 VERSIONS = "versions.txt"  # of the packages that were installed for the apps
 RECEIVED = "received.jsonl"
 
+COMMENTARY = "commentary"
 EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
 
 
@@ -21,7 +22,8 @@ class Event(BaseModel):
     """Holds one line of `events.jsonl`. Fields that a kind does not use keep their defaults.
 
     user     the person said `text`
-    reply    the model said `text`, perhaps after `reasoning`; its calls follow
+    reply    the model said `text`, perhaps after `reasoning`; its calls follow. If `name` is `commentary`, it was
+             said on the way, and is not the answer
     call     the model called the tool `name` with `arguments`, after these `repairs`
     refusal  the approver refused the tool `name`, because of `text`
     result   the call gave `text` and `images`; `failed` when it was an error; `not_run` if no tool got it
@@ -41,6 +43,9 @@ class Event(BaseModel):
     images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
     failed: bool = False
     not_run: bool = False
+    from_gateway: bool = Field(
+        default=False, exclude_if=lambda value: not value, description="Read from an agent's requests and replies."
+    )
 
 
 def ending(events: Iterable[Event]) -> Event | None:

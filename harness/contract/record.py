@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from harness.contract.events import Event, Received, State
+from harness.contract.events import COMMENTARY, Event, Received, State
 from harness.contract.spec import Script
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool, suggestion
 
@@ -58,7 +58,7 @@ class Record(BaseModel):
         for event in reversed(self.events):
             if event.kind == "user":
                 break
-            if event.kind == "reply" and event.text.strip():
+            if event.kind == "reply" and event.name != COMMENTARY and event.text.strip():
                 return event.text
         return ""
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.contract.events import COMMENTARY
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.store.evidence import read_events
@@ -70,7 +71,7 @@ def _answer(run: Run, cell: Cell, output: Output, warn: Callable[[str], None]) -
     for event in reversed(events):
         if event.kind == "user":
             break
-        if event.kind == "reply" and event.role == "tested" and event.text.strip():
+        if event.kind == "reply" and event.role == "tested" and event.name != COMMENTARY and event.text.strip():
             return event.text
     return ""
 

@@ -30,11 +30,15 @@ def _caller() -> str:
 
 @dataclass(frozen=True)
 class Price:
-    """Gives a model's price in dollars for a million tokens. Without `cached`, cached input costs the same as input."""
+    """Gives a model's price in dollars for a million tokens.
+
+    Without `cached`, a cache read costs the same as input. Without `cache_write`, a write costs a quarter more.
+    """
 
     input: NonNegativeFloat
     output: NonNegativeFloat
     cached: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
 
     def __post_init__(self) -> None:
         require_types(self)
@@ -158,10 +162,12 @@ def unsupported_setting(row: Model) -> str | None:
             return f"{row.provider} does not take {name}; remove the setting to run this model"
         bounds = supported[name]
         for model_id in row.ids:
-            if model_id.startswith(tuple(bounds.get("not_for", ()))):
+            if "not_for" in bounds and re.match(bounds["not_for"], model_id):
                 return f"{row.provider} does not take {name} for {model_id}; remove the setting to run this model"
-        if "levels" in bounds and value not in bounds["levels"]:
-            return f"{row.provider} does not take the {name} {value!r}; choose from {', '.join(bounds['levels'])}"
+            own_levels = (levels for ids, levels in bounds.get("levels_for", {}).items() if re.match(ids, model_id))
+            levels = next(own_levels, bounds.get("levels"))
+            if levels and value not in levels:
+                return f"{row.provider} does not take the {name} {value!r}; choose from {', '.join(levels)}"
         if "min" in bounds and value < bounds["min"]:
             return f"{row.provider} does not take a {name} of {value}; the least is {bounds['min']}"
         if "max" in bounds and value > bounds["max"]:

@@ -58,8 +58,8 @@ def test_a_recorded_stream_plays_through_its_engine(provider, name, index, wante
     exchange = exchanges(name)[index]
     reply, _ = complete(provider, provider_of(exchange), exchange["body"])
     assert calls(reply) == wanted_calls
-    assert (reply.text[: len(start)], reply.text[len(reply.text) - len(end) :]) == (start, end)
-    assert bool(reply.text) == bool(start)
+    assert (reply.said[: len(start)], reply.said[len(reply.said) - len(end) :]) == (start, end)
+    assert bool(reply.said) == bool(start)
     assert bool(reply.reasoning) == reasons
 
 

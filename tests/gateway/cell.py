@@ -40,7 +40,7 @@ async def look(at): ...
 
 
 @functools.cache  # an SDK's client takes a while to make
-def _engine(provider):
+def engine_of(provider):
     return engine_for(EngineModel(provider, "m", "http://relay.invalid", "stand-in"))
 
 
@@ -74,17 +74,22 @@ async def _converse(engine):
             call.result = Result("6831" if call.arguments == {"at": "b"} else "nothing")
 
 
+def gateway_for(upstream, budget, log):
+    """Start a cell's gateway, to which this task's `relayed` requests then go."""
+    grant = Grant("tested", upstream.endpoint.provider.wire, "m", upstream, key="stand-in")
+    _gateway.set(Gateway([grant], Clock(TIME_LIMIT), budget, Redactor([]), log))
+    return _gateway.get()
+
+
 async def run_cell(provider, upstream, budget, log):
     """Return the cell's outcome and its gateway. With `solve` as the model, and no damage, it passes."""
-    clock, answer = Clock(TIME_LIMIT), ""
-    grant = Grant("tested", upstream.endpoint.provider.wire, "m", upstream, key="stand-in")
-    gateway = Gateway([grant], clock, budget, Redactor([]), log)
-    _gateway.set(gateway)
+    gateway, answer = gateway_for(upstream, budget, log), ""
+    clock = gateway.clock
     try:
         async with asyncio.timeout(TIME_LIMIT) as limit:
             now = asyncio.get_running_loop().time
             clock.on_change = lambda left: limit.expired() or limit.reschedule(None if left is None else now() + left)
-            answer = await _converse(_engine(provider))
+            answer = await _converse(engine_of(provider))
         end = Event(kind="end", name="done")
     except Stopped as stopped:
         end = Event(kind="end", name=stopped.cause, text=str(stopped))

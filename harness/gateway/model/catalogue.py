@@ -30,6 +30,12 @@ class NoCatalogue(Exception):
 
 async def listed_models(client: httpx.AsyncClient, endpoint: Endpoint) -> set[str]:
     """Return the id and the aliases of every model, from every page of the list. Raises `NoCatalogue`."""
+    if endpoint.provider.key_path:
+        try:
+            await _ask(client, endpoint, "GET", endpoint.url + endpoint.provider.key_path)
+        except NoCatalogue as error:
+            if error.account_fault:  # a proxy may lack the path
+                raise
     wire = endpoint.provider.wire
     url = endpoint.url + wire.listing_path.removeprefix(wire.base_path)
     names: set[str] = set()

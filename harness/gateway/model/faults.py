@@ -1,6 +1,6 @@
 """Says what a provider's error means, and whose fault it is.
 
-It goes by the status and the fields, and by wording only where a provider gives nothing else. A refusal counts against
+It goes by codes, then by the status, and by wording only where a provider gives nothing else. A refusal counts against
 the model only if it shows that the conversation or the tools were at fault. Any other is left unexplained.
 """
 
@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from harness.gateway.wires.signs import CODES, PHRASES, STATUSES
 from harness.text import one_line
 
 _ADVICE = {
@@ -23,60 +24,28 @@ _ADVICE = {
     "rate-limit": "The provider's rate limit did not lift; use --resume later",
     "outage": "The provider is failing; use --resume later",
     "rejected-request": "The provider rejected the request",
+    "blocked": "The provider's safety policy blocked the conversation",
+    "no-workspace": "The provider wants to be told the key's workspace; set ANTHROPIC_WORKSPACE_ID to its id",
+    "server-setup": "The server was started without something that the request needs; restart it as it says",
 }
-_WORKSPACE_ADVICE = "The provider wants to be told the key's workspace; set ANTHROPIC_WORKSPACE_ID to its id"
+# A meaning that is not itself a key of `RULES` has advice of its own, and one of these causes.
+_CAUSES = {"blocked": "rejected-request", "no-workspace": "account-fault", "server-setup": "account-fault"}
 _ROOM_ADVICE = "The room kept for the reply does not fit; give the row its true context, or a lower max_output_tokens"
 
-# An error inside a 200 has a name in place of a status.
-_STATUS_OF = {
-    "authentication_error": 401,
-    "invalid_api_key": 401,
-    "permission_error": 403,
-    "billing_error": 402,
-    "not_found_error": 404,
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "slow_down": 429,
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
-    "context_length_exceeded": 400,
-}
-_CODE_FIELDS = ("type", "code", "error_code", "reason", "quotaId")
+_CODE_FIELDS = ("type", "code", "error_code", "error_type", "reason", "quotaId", "limit_source")
 _PASSING_STATUSES = (408, 409, 423, 424, 425, 498, 499)  # the 4xx that say nothing of the request or the account
-
-_NO_CREDIT_CODE = re.compile(r"insufficient_quota|credit_balance_exhausted|.*spend_limit_(exceeded|reached)|.*PerDay.*")
-# These come as a plain 400 or 404. Knowing them only saves a probe, and gives better advice.
-_WORDING = {
-    "no-credit": re.compile(r"credit balance is too low|reached your specified .*usage limits"),
-    "unknown-model": re.compile(r"is not a valid model ID|Model Not Exist"),
-    "bad-key": re.compile(r"location is not supported|organization has been disabled"),
-}
 
 # What shows that a request was refused for what the model or Conch put in it.
 _CONTENT_FIELDS = "tools|functions|messages|input|contents"
 _CONTENT_PATH = re.compile(rf"\b({_CONTENT_FIELDS})(\[\d|\.\d|\.parts)")  # as in `tools[0].name` or `messages.2`
-_EVIDENCE = re.compile(
-    "|".join(
-        [
-            # The conversation is too long.
-            r"context[ _](length|window|size|limit)|(prompt|input) is too long|input token count|too large for model",
-            # A tool's schema, a call or its result is not in order.
-            r"\bschema\b|function_parameters|tool[ _](call|result|output|message|name)|tool_use",
-            r"function (call|response)",
-            r"reasoning_(content|details)|thought_signature|`thinking` block|unexpected role|roles must alternate",
-            # The model lacks what the task needs.
-            r"support (tool|function|image|vision)|not a multimodal model",
-        ]
-    ),
-    re.IGNORECASE,
-)
 # A refusal with both of these counts the room that the row keeps for the reply, which the model has no say in.
 _CONTEXT_LIMIT = re.compile(r"context[ _](length|window|size|limit)|must be <=", re.IGNORECASE)
 _ROOM_FOR_REPLY = re.compile(r"max_(\w+_)?tokens|[1-9]\d* (in the (completion|output)|output tokens)", re.IGNORECASE)
 # Unless it gives such a path, an error that speaks of these may be the fault of the account or the server.
 _DOUBT = re.compile(
     r"organi[sz]ation|account|workspace|subscription|billing|\b(plan|tier|policy|quota|region|admin\w*)\b"
-    r"|content.?filter|guardrail|per minute| --[a-z]",
+    r"|content.?filter|guardrail|per minute| --[a-z]|deployment|licen[cs]e|permission|temporar"
+    r"|unavailable|disabled|turned off|not (currently |yet )?(available|enabled|configured)",
     re.IGNORECASE,
 )
 
@@ -113,41 +82,48 @@ def classify(status: int, headers: Mapping[str, str], body: str, key_variable: s
     wait = _wait_in_fields(headers, error)
     fields = _named_fields(error)
     if error is None and body.lstrip().startswith("<"):  # from a proxy or a firewall, so its status means nothing
-        cause = "rate-limit" if status == 429 else "outage"
+        meaning = "rate-limit" if status == 429 else "outage"
         message = "an HTML page: " + re.sub(r"<[^>]*>", " ", body[:4000])
-    elif _values(error, "flagged_input"):  # OpenRouter's moderation, whose 403 is not about the key
-        cause = "unexplained-refusal"
+    elif _nodes(error, "flagged_input"):  # OpenRouter's moderation
+        meaning = "blocked"
     else:
-        cause = _cause(status, [str(code) for code in codes], message[:4000], fields, wait)
-    advice = _ADVICE[cause].format(key=key_variable or "the row's key_variable")
-    if "anthropic-workspace-id" in message.lower() and 400 <= status < 429:
-        cause, advice = "account-fault", _WORKSPACE_ADVICE
-    elif cause == "unexplained-refusal" and _lacks_room_for_reply(message[:4000]):
+        meaning = _meaning(status, [str(code) for code in codes], message[:4000], fields, wait)
+    advice = _ADVICE[meaning].format(key=key_variable or "the row's key_variable")
+    if meaning == "unexplained-refusal" and _lacks_room_for_reply(message[:4000]):
         advice = _ROOM_ADVICE
-    elif "support image" in message:
+    elif re.search("support image|image input", message):
         advice += "; if the model cannot see, give its row sees=False"
     if wait is None:
         wait = _wait_in_words(message[:4000])
     quoted = f"HTTP {status}: {one_line(message)}"
-    return ProviderFailure(cause, f"{advice}. {quoted}", wait, quoted, fields)
+    return ProviderFailure(_CAUSES.get(meaning, meaning), f"{advice}. {quoted}", wait, quoted, fields)
 
 
-def _cause(status: int, codes: list[str], message: str, fields: tuple[str, ...], wait: float | None) -> str:
-    if any(_NO_CREDIT_CODE.fullmatch(code) for code in codes):
-        return "no-credit"
+def _meaning(status: int, codes: list[str], message: str, fields: tuple[str, ...], wait: float | None) -> str:
+    """Return a key of `_ADVICE`."""
+
+    def coded(*meanings: str) -> str | None:
+        return next((meaning for meaning in meanings if any(map(CODES[meaning].fullmatch, codes))), None)
+
+    def worded(*meanings: str) -> str | None:
+        return next((meaning for meaning in meanings if PHRASES[meaning].search(message)), None)
+
+    if meaning := coded("no-credit", "blocked", "bad-key", "unknown-model"):
+        return meaning
     if status == 429:
         return "rate-limit"
     if status == 402:
         return "no-credit" if wait is None else "rate-limit"
-    if status in (401, 403) or "API_KEY_INVALID" in codes:
-        return "bad-key"
+    if coded("rejected-request"):
+        return "unexplained-refusal" if _lacks_room_for_reply(message) else "rejected-request"
     if not 400 <= status < 500 or status in _PASSING_STATUSES:
-        return "outage"
-    if "model_not_found" in codes or "invalid_model" in codes:
-        return "unknown-model"
-    for cause, wording in _WORDING.items():
-        if wording.search(message):
-            return cause
+        return worded("server-setup") or "outage"
+    if meaning := worded("no-workspace", "no-credit", "blocked", "server-setup"):
+        return meaning
+    if status in (401, 403):
+        return "bad-key"
+    if not _CONTENT_PATH.search(message) and (meaning := worded("bad-key", "unknown-model")):
+        return meaning
     if _lacks_room_for_reply(message):
         return "unexplained-refusal"
     if _blames_the_content(" ".join([message, *codes]), fields):
@@ -164,7 +140,9 @@ def _blames_the_content(text: str, fields: tuple[str, ...]) -> bool:
         return True
     if _DOUBT.search(re.sub(r"'\w+'", "", text)):  # a name in quotes is a tool's, or a parameter's
         return False
-    return bool(_EVIDENCE.search(text)) or any(re.fullmatch(_CONTENT_FIELDS, field) for field in fields)
+    return bool(PHRASES["rejected-request"].search(text)) or any(
+        re.fullmatch(_CONTENT_FIELDS, field) for field in fields
+    )
 
 
 def _error_in(body: str) -> Any:
@@ -175,7 +153,10 @@ def _error_in(body: str) -> Any:
     if isinstance(error, list) and error:
         error = error[0]
     if isinstance(error, dict):
-        return error.get("error") or error  # Mistral has no wrapper
+        inner = error.get("error")
+        if isinstance(inner, str):  # the message, with its code beside it
+            return error | {"message": error.get("message") or inner}
+        return inner or error  # Mistral has no wrapper
     return error
 
 
@@ -189,7 +170,7 @@ def _message_of(error: Any) -> str:
 
 def _status_named_by(codes: list[str | int]) -> int:
     for code in codes:
-        status = code if isinstance(code, int) else _STATUS_OF.get(code, 0)
+        status = code if isinstance(code, int) else STATUSES.get(code, 0)
         if 400 <= status < 600:
             return status
     return 500

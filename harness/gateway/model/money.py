@@ -1,5 +1,6 @@
 """Prices a request, and keeps a run's spending within its budget."""
 
+import contextlib
 import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -8,6 +9,8 @@ from harness.gateway.wires.usage import Usage
 from harness.suite.model import Price
 
 _MAX_REPORTED_USD = 1000  # no one request costs more, so a higher figure is in some other unit
+# What a cache write costs, as a multiple of input. Anthropic and OpenAI, who charge for writes, agree on the first.
+_WRITE_RATIO, _HOUR_WRITE_RATIO = 1.25, 2.0
 # No ordinary model costs more, so the cap holds for one whose price is unknown.
 _ASSUMED_PRICE = Price(15, 75)
 NO_PRICE_ADVICE = (
@@ -23,6 +26,7 @@ class Tariff:
     model: str
     price_list: str | None  # `None` is free: a control or a local model
     override: Price | None = None
+    listed_as: str | None = None  # the id to look up, where the price list is behind on what an alias means
 
     @property
     def free(self) -> bool:
@@ -59,26 +63,39 @@ class Tariff:
             output_tokens=usage.output,
             cache_read_tokens=usage.cached,
             cache_write_tokens=usage.cache_written,
+            cache_write_1h_tokens=usage.cache_written_1h,
         )
-        try:
-            now = datetime.now(UTC)
-            priced = genai_prices.calc_price(
-                counted, self.model, provider_id=self.price_list, genai_request_timestamp=now
-            )
-        except (LookupError, ValueError):
-            return None
-        return float(priced.total_price)
+        # An alias moves to newer models, and the reply may say which it means today.
+        answered = usage.model if self.model.endswith("-latest") and usage.model != self.model else None
+        for model in filter(None, (answered, self.listed_as or self.model)):
+            with contextlib.suppress(LookupError, ValueError):
+                priced = genai_prices.calc_price(
+                    counted,
+                    model,
+                    provider_id=self.price_list,
+                    genai_request_timestamp=datetime.now(UTC),
+                    price_context=dict(usage.tiers),
+                )
+                return float(priced.total_price)
+        return None
 
 
 def assumed_cost(usage: Usage) -> float:
     """Return what a request whose cost is unknown counts as toward the cap."""
-    return _price_of(usage, _ASSUMED_PRICE)
+    return (usage.input * _ASSUMED_PRICE.input + usage.output * _ASSUMED_PRICE.output) / 1e6
 
 
 def _price_of(usage: Usage, price: Price) -> float:
-    cached_price = price.input if price.cached is None else price.cached
-    uncached = usage.input - usage.cached
-    return (uncached * price.input + usage.cached * cached_price + usage.output * price.output) / 1e6
+    read = price.input if price.cached is None else price.cached
+    write = price.input * _WRITE_RATIO if price.cache_write is None else price.cache_write
+    dollars_a_million = (
+        (usage.input - usage.cached - usage.cache_written) * price.input
+        + usage.cached * read
+        + (usage.cache_written - usage.cache_written_1h) * write
+        + usage.cache_written_1h * write * _HOUR_WRITE_RATIO / _WRITE_RATIO
+        + usage.output * price.output
+    )
+    return dollars_a_million / 1e6
 
 
 @dataclass

@@ -19,6 +19,8 @@ class Provider:
     url_variable: str
     default_url: str
     price_list: str = "none"  # its name in genai-prices; without one, a cost is unknown
+    priced_as: Mapping[str, str] = field(default_factory=dict)  # aliases that the price list has wrong
+    key_path: str | None = None  # where a key is checked, if the list of models is given without one
     sign_in: str = "key"  # a key of `SIGN_INS`
     header_variables: Mapping[str, str] = field(default_factory=dict)  # each header is sent if its variable is set
     # What agents' libraries read for a base URL, beside `url_variable`: each name, with the path that it includes.
@@ -40,7 +42,7 @@ class Provider:
 
     def tariff(self, model_id: str, price: Price | None = None) -> Tariff:
         """Return how one of this provider's models is priced. `price` replaces the list price."""
-        return Tariff(model_id, None if self.local else self.price_list, price)
+        return Tariff(model_id, None if self.local else self.price_list, price, self.priced_as.get(model_id))
 
 
 def _provider(table: Mapping[str, Any]) -> Provider:

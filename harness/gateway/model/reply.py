@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import AsyncIterator, Callable
-from typing import Any
 
 import httpx
 
@@ -15,7 +14,7 @@ from harness.gateway.model.money import Tariff, assumed_cost
 from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.redact import Redactor, StreamRedactor
 from harness.gateway.sse import ServerEvent, server_events
-from harness.gateway.wires.streams import DamagedEvent, readable_events
+from harness.gateway.wires.streams import DamagedEvent, SurrogateMender, readable_events
 from harness.gateway.wires.usage import Usage, estimated_usage
 from harness.gateway.wires.wire import Reading
 from harness.text import one_line
@@ -39,6 +38,7 @@ class ProviderReply:
         self._to = to
         self._began = self._last_written = time.monotonic()
         self._reading = Reading()
+        self._surrogates = SurrogateMender()
         self._unserved = False  # the provider said so, or was never reached
         self._abandoned = False
         self._status = 0
@@ -158,18 +158,21 @@ class ProviderReply:
             data = ServerEvent.parse(body).data
             await self._receive_stream(_once(body if data is None else json.dumps(data)), on_answer)
         else:
+            whole = ServerEvent.parse(body)
             self._parts.append(body)
-            data = ServerEvent.parse(body).data
-            self._read(data)
-            if isinstance(data, dict) and self._wire.mend_usage(data):
-                self._parts = [json.dumps(data)]
+            if self._read_and_mend(whole):
+                self._parts = [json.dumps(whole.data)]
 
     async def _receive_stream(self, texts: AsyncIterator[str], on_answer: Callable[[], None]) -> None:
         redactor = StreamRedactor(self._redactor)
         try:
             async for received in server_events(texts):
                 for event in readable_events(self._wire, received):
+                    was_cut_off = self._reading.cut_off
                     self._read_event(event)
+                    if was_cut_off and self._reading.error:
+                        self._reading.error = None
+                        continue
                     for redacted in redactor.feed(event):
                         self._parts.append(redacted.raw)
                 if self._reading.error:
@@ -184,19 +187,24 @@ class ProviderReply:
                 self._parts += [redacted.raw for redacted in redactor.flush()]
 
     def _read_event(self, event: ServerEvent) -> None:
-        if event.data is None:  # the format's `stream_end`
+        if event.data is None:  # the format's `stream_end`, which is all that some servers end a reply with
+            self._reading.finished |= self._reading.began
             return
-        self._read(event.data)
-        if self._wire.mend_usage(event.data):
+        if self._read_and_mend(event):
             event.rewrite()
         if event.name == "error" and not self._reading.error:
             self._reading.error = event.data
 
-    def _read(self, data: Any) -> None:
+    def _read_and_mend(self, event: ServerEvent) -> bool:
+        """Take in an event or a whole reply, and say if its data had to be changed for the cell."""
+        if not isinstance(event.data, dict):
+            return False
+        changed = self._surrogates.mend(event)
         written_before = self._reading.written
-        self._wire.read(self._reading, data)
+        self._wire.read(self._reading, event.data)
         if self._reading.written > written_before:
             self._last_written = time.monotonic()
+        return self._wire.mend(event.data) or changed
 
     def _cost(self, tariff: Tariff, reported: Usage) -> tuple[float | None, bool, float]:
         """Return what this try cost, whether that is an estimate, and what it counts as if it is unknown."""

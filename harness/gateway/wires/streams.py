@@ -4,9 +4,10 @@ import re
 from typing import Any
 
 from harness.gateway.sse import ServerEvent
-from harness.gateway.wires.wire import Wire
+from harness.gateway.wires.wire import Reading, Wire
 
 _KEEP_ALIVE = re.compile(r"[\s\"'\[\]:.!-]*((ping|pong|keep[-_ ]?alive|heartbeat)\W*)?", re.IGNORECASE)
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class DamagedEvent(Exception):
@@ -19,6 +20,14 @@ def stream_of(wire: Wire, reply: Any) -> list[ServerEvent]:
         return [ServerEvent.of(reply)]
     events = [ServerEvent.of(data, data["type"] if wire.event_types else "") for data in wire.split_reply(reply)]
     return [*events, ServerEvent.parse(f"data: {wire.stream_end}\n\n")] if wire.stream_end else events
+
+
+def read_stored(wire: Wire, body: str) -> Reading:
+    """Read a reply as the gateway stored it: events, or one document."""
+    reading = Reading()
+    for raw in [body] if body.lstrip().startswith("{") else re.split(r"\n\r?\n", body):
+        wire.read(reading, ServerEvent.parse(raw).data)
+    return reading
 
 
 def readable_events(wire: Wire, event: ServerEvent) -> list[ServerEvent]:
@@ -53,3 +62,35 @@ def _is_padding(wire: Wire, event: ServerEvent) -> bool:
         return bool(_KEEP_ALIVE.fullmatch(event.text))
     is_own = event.name == "error" or (wire.event_types is not None and wire.event_types.fullmatch(event.name))
     return event.name == "ping" or not is_own
+
+
+class SurrogateMender:
+    """Leaves only whole characters in the events of one reply, since no SDK can send half of one back.
+
+    JSON spells an emoji as a pair of escapes, and a stream may split the pair. Its first half then moves to the event
+    that has the second. A half that has no other is replaced, or left out if it ends a text.
+    """
+
+    def __init__(self) -> None:
+        self._first_half = self._next_first_half = ""
+
+    def mend(self, event: ServerEvent) -> bool:
+        """Change the event's data, and say if there was need."""
+        if not _SURROGATE_ESCAPE.search(event.raw):
+            return False
+        before, event.data = event.data, self._whole(event.data)
+        self._first_half = self._next_first_half
+        return bool(event.data != before)
+
+    def _whole(self, node: Any) -> Any:
+        if isinstance(node, dict):
+            return {self._whole(name): self._whole(value) for name, value in node.items()}
+        if isinstance(node, list):
+            return [self._whole(item) for item in node]
+        if not isinstance(node, str):
+            return node
+        if "\udc00" <= node[:1] <= "\udfff":
+            node = self._first_half + node
+        if "\ud800" <= node[-1:] <= "\udbff":
+            node, self._next_first_half = node[:-1], node[-1]
+        return node.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

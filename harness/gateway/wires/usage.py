@@ -25,13 +25,19 @@ class Usage(NamedTuple):
     cached: int = 0
     cache_written: int = 0
     cost_usd: float | None = None  # the provider's own figure
+    cache_written_1h: int = 0  # the part of `cache_written` that is kept for an hour, at a higher price
+    model: str = ""  # that answered, which may be more exact than the id that was asked for
+    tiers: tuple[tuple[str, str], ...] = ()  # what else sets the price, such as ("service_tier", "priority")
 
 
-def usage_from(input_tokens: int, output: int, cached: int, written: int, cost_usd: float | None = None) -> Usage:
-    """Make a `Usage`. If the cache's share exceeds the input, it is dropped and the input is priced in full."""
-    if cached + written > input_tokens:
-        cached = written = 0
-    return Usage(input_tokens, output, cached, written, cost_usd)
+def usage_from(counts: dict[str, Any], input_tokens: int, output: int, cached: int, written: int) -> Usage:
+    """Make a `Usage` whose parts fit in its input. A token that was both written and read counts as read."""
+    if cached > input_tokens:  # the server left the cache's share out, as Grok on Azure does
+        input_tokens += cached if input_tokens else 0
+        cached = min(cached, input_tokens)
+    tiers = tuple((name, counts[name]) for name in ("service_tier", "speed") if isinstance(counts.get(name), str))
+    written = min(written, input_tokens - cached)
+    return Usage(input_tokens, output, cached, written, model=str(counts.get("model", "")), tiers=tiers)
 
 
 def token_count(counts: dict[str, Any], *paths: str) -> int:

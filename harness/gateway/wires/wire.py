@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from harness.gateway.wires.controls import ControlFormat
 from harness.gateway.wires.shapes import Fields, Json
@@ -14,16 +14,43 @@ from harness.suite.request_fields import is_forbidden
 
 
 @dataclass
+class ModelCall:
+    id: str  # empty if the provider gives none
+    name: str
+    arguments: Any = ""  # JSON text, or a value
+
+
+class ToolResult(NamedTuple):
+    """Holds a result that a client sent to the model. It has its call's id, or its tool's name, or both."""
+
+    id: str
+    name: str
+    text: str
+    failed: bool = False
+
+
+@dataclass
 class Reading:
     """Holds what a reply has shown so far."""
 
     counts: Json = field(default_factory=dict)  # the provider's usage fields
     written: int = 0  # bytes of the model's own, from which missing counts are estimated
-    tools_called: list[str] = field(default_factory=list)
-    streamed_calls: set[str] = field(default_factory=set)  # the ids and positions of the calls counted
+    words: list[Any] = field(default_factory=list)  # the pieces of what the model said, without its reasoning
+    thoughts: list[str] = field(default_factory=list)  # only where a request can make them words for the person
+    calls: list[ModelCall] = field(default_factory=list)
+    open_calls: dict[Any, ModelCall] = field(default_factory=dict)  # by what a later event knows each by
     began: bool = False  # some of the answer has come, so it is too late to try again
     finished: bool = False
+    cut_off: bool = False  # at the output limit, which is the model's miss whatever the server reports after it
     error: Json | None = None
+
+    @property
+    def tools_called(self) -> list[str]:
+        return [call.name for call in self.calls]
+
+    def add_call(self, call: ModelCall, key: Any = None) -> None:
+        self.calls.append(call)
+        self.open_calls[key] = call
 
     def count(self, usage: Any) -> None:
         """Take in the usage fields of one event, if it has any."""
@@ -123,7 +150,18 @@ class Wire(ABC):
         """Return the definition of each tool that a request offers."""
         return objects(body.get("tools"))
 
+    def tool_names(self, body: Json) -> list[str]:
+        return [tool["name"] for tool in self.tools(body) if tool.get("name")]
+
+    @abstractmethod
+    def results(self, body: Json) -> list[ToolResult]:
+        """Return every tool's result in a request that passed the screening, in order."""
+
     # Replies
+
+    def said(self, reading: Reading, body: Json) -> str:
+        """Return the words for the person in the reply to this request."""
+        return "".join(word for word in reading.words if isinstance(word, str))
 
     def read(self, reading: Reading, event: Any) -> None:
         """Update `reading` from one streamed event, or from a whole reply. A proxy's own event is skipped."""
@@ -141,8 +179,8 @@ class Wire(ABC):
     def usage(self, counts: Json) -> Usage:
         """Read `Reading.counts`. It never raises."""
 
-    def mend_usage(self, event: Json) -> bool:
-        """Put the usage of an event or a whole reply in a form that the SDKs accept, and say if that changed it."""
+    def mend(self, event: Json) -> bool:
+        """Put an event or a whole reply in a form that the SDKs accept, and say if that changed it."""
         return mend_counts(event, "usage")
 
     @abstractmethod
@@ -161,6 +199,14 @@ class Wire(ABC):
 def objects(value: Any) -> list[Json]:
     """Return the objects in a list from a request, which may be anything else."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text_in(content: Any) -> str:
+    """Return the text of a string, or of a list of parts."""
+    if isinstance(content, str):
+        return content
+    texts = (part.get("text") or part.get("refusal") for part in objects(content))
+    return "\n".join(text for text in texts if isinstance(text, str))
 
 
 def halves(text: str) -> list[str]:

@@ -47,13 +47,16 @@ def test_any_finish_reason_ends_a_reply(reason):
     [
         stop("abort"),
         stop("error"),
-        stop(""),
         {"object": "error", "message": "The engine is dead.", "code": 500},
         stop(x_groq={"error": "over_capacity"}),
     ],
 )
 def test_a_server_that_gives_up_has_not_answered(ending):
     assert play(words("Hi"), ending).cause == "cut-stream"
+
+
+def test_an_empty_finish_reason_does_not_end_a_reply():
+    assert not read("compatible", stop(""))[0].finished
 
 
 @pytest.mark.parametrize(
@@ -107,7 +110,6 @@ def test_a_call_is_counted_once_though_its_name_is_repeated():
             usage=COUNTS
             | {"completion_tokens": 40, "total_tokens": 1100, "completion_tokens_details": {"reasoning_tokens": 60}}
         ),
-        stop(usage=COUNTS | {"prompt_tokens_details": {"cached_tokens": 5000}}),
         stop(usage=COUNTS | {"prompt_tokens_details": {"cached_tokens": -5}}),
         stop(usage=COUNTS | {"prompt_tokens_details": [1], "total_tokens": "many"}),
         *(stop(usage=COUNTS | {"cost": cost}) for cost in ("0.01", math.inf, math.nan, -1, 0, True, {}, 10**400)),
@@ -118,6 +120,11 @@ def test_odd_usage_keeps_the_counts_and_takes_the_rows_price(ending):
     exchange = play(words("Hi"), ending)
     assert (exchange.cause, exchange.tokens.input, exchange.tokens.output) == (None, 1000, 100)
     assert (exchange.cost_usd, exchange.cost_estimated) == (pytest.approx(COST), False)
+
+
+def test_more_cached_tokens_than_input_were_left_out_of_it():
+    _, usage = read("compatible", stop(usage=COUNTS | {"prompt_tokens_details": {"cached_tokens": 5000}}))
+    assert (usage.input, usage.cached) == (6000, 5000)
 
 
 def test_cached_tokens_that_the_total_shows_to_be_apart_are_added():

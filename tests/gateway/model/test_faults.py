@@ -20,7 +20,7 @@ CASES = [
     (
         403,
         {"error": {"code": 403, "message": "flagged", "metadata": {"reasons": ["x"], "flagged_input": "y"}}},
-        "unexplained-refusal",
+        "rejected-request",
     ),
     (400, {"error": {"type": "invalid_request_error", "message": "Your credit balance is too low"}}, "no-credit"),
     (400, {"error": {"message": "You have reached your specified workspace API usage limits."}}, "no-credit"),

@@ -19,7 +19,6 @@ FAULTS = {
     "gemini-error-404-0": "unknown-model",
     "openai-error-400-orphan-reasoning-1": "rejected-request",
     "openai-error-400-unknown-model-0": "unknown-model",
-    "openrouter-stream-error-in-200-0": "account-fault",
 } | {f"openrouter-error-429-{index}": "rate-limit" for index in range(3)}
 
 
@@ -46,7 +45,8 @@ def test_a_recorded_reply(exchange, request):
         assert (received.status, received.ending) != (200, "end")
         assert re.findall(r'"message": ?"([^"]*)', body)[-1][:40] in received.last.reason
         return
-    without_comments = re.sub(r"(?m)^:.*\n\n", "", body)
+    # The one error in a stream comes after the output limit was reached, and is left out.
+    without_comments = re.sub(r'(?m)^(:.*|data: .*"error":\{.*)\n\n', "", body)
     assert (received.status, received.text.strip(), received.ending) == (200, without_comments.strip(), "end")
     tokens = received.last.tokens
     if provider_of(exchange) == "anthropic":

@@ -200,6 +200,10 @@ def test_another_path_or_method(provider):
 @pytest.mark.parametrize("provider", SOUND)
 def test_other_headers_are_dropped(provider):
     headers = dict.fromkeys(["anthropic-beta", "host", "openai-project", "x-goog-user-project", "x-api-key"], "x")
+    if provider == "anthropic":  # Conch asks for one beta, so any other is refused
+        assert "anthropic-beta.x" in refusal(
+            provider, headers={"anthropic-beta": headers.pop("anthropic-beta")}, cause="unknown-field"
+        )
     assert screen(provider, headers=headers).headers == {}
 
 

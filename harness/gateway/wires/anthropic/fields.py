@@ -27,7 +27,7 @@ SHAPE: Fields = {
     "stream": bool,
     **CACHE,
 }
-HEADERS: Fields = {"anthropic-version": str}
+HEADERS: Fields = {"anthropic-version": str, "anthropic-beta": CommaList("thinking-display-updates-2026-08-18")}
 
 # What Claude Code sends, in the version that images/ locks
 

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Self
 from harness.gateway.wires.anthropic import control, fields
 from harness.gateway.wires.controls import ControlFormat
 from harness.gateway.wires.shapes import Json
-from harness.gateway.wires.usage import Usage, mend_counts, token_count, value_at
-from harness.gateway.wires.wire import Reading, Wire, halves
+from harness.gateway.wires.usage import Usage, mend_counts, token_count, usage_from, value_at
+from harness.gateway.wires.wire import ModelCall, Reading, ToolResult, Wire, halves, objects, text_in
 
 
 class Anthropic(Wire):
@@ -40,6 +40,8 @@ class Anthropic(Wire):
                 reading.count(opening | {"output_tokens": None})
         elif kind == "content_block_start":
             blocks = [event["content_block"]]
+        elif kind == "content_block_delta":
+            _read_delta(reading, event)
         elif kind == "message":
             blocks = event.get("content") or []
             reading.finished = bool(event.get("stop_reason"))
@@ -51,16 +53,39 @@ class Anthropic(Wire):
         for block in blocks:
             reading.began = True
             if block["type"] == "tool_use":
-                reading.tools_called.append(block["name"])
+                call = ModelCall(block.get("id") or "", block["name"], block.get("input") or "")
+                reading.add_call(call, event.get("index"))
+            elif block["type"] == "text":
+                reading.words.append(block.get("text"))
+            elif block["type"] == "thinking":
+                reading.thoughts.append(block.get("thinking") or "")
+
+    def said(self, reading: Reading, body: Json) -> str:
+        has_updates = (
+            value_at(body, "thinking.display") == "updates" or value_at(body, "thinking.type") == "between_tools"
+        )
+        updates = "".join(map(str, reading.thoughts)) if has_updates else ""
+        return "\n".join(filter(None, (updates, super().said(reading, body))))
+
+    def results(self, body: Json) -> list[ToolResult]:
+        results = []
+        for message in objects(body.get("messages")):
+            for block in objects(message.get("content")):
+                if block.get("type") == "tool_result":
+                    text, failed = text_in(block.get("content")), bool(block.get("is_error"))
+                    results.append(ToolResult(block.get("tool_use_id") or "", "", text, failed))
+        return results
 
     def usage(self, counts: Json) -> Usage:
         """Read Anthropic's counts, whose `input_tokens` leaves out what was read from or written to the cache."""
         uncached = token_count(counts, "input_tokens")
         cached = token_count(counts, "cache_read_input_tokens")
         written = token_count(counts, "cache_creation_input_tokens")
-        return Usage(uncached + cached + written, token_count(counts, "output_tokens"), cached, written)
+        usage = usage_from(counts, uncached + cached + written, token_count(counts, "output_tokens"), cached, written)
+        for_an_hour = token_count(counts, "cache_creation.ephemeral_1h_input_tokens")
+        return usage._replace(cache_written_1h=min(for_an_hour, written))
 
-    def mend_usage(self, event: Json) -> bool:
+    def mend(self, event: Json) -> bool:
         """The SDK raises an error if a count is missing."""
         holder = event["message"] if isinstance(event.get("message"), dict) else event
         if event.get("type") in ("message", "message_start"):
@@ -78,6 +103,16 @@ class Anthropic(Wire):
             events.append({"type": "content_block_stop", "index": index})
         stop = {"stop_reason": reply["stop_reason"], "stop_sequence": reply.get("stop_sequence")}
         return [*events, {"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}]
+
+
+def _read_delta(reading: Reading, event: Json) -> None:
+    delta = event.get("delta") or {}
+    if delta.get("type") == "text_delta":
+        reading.words.append(delta["text"])
+    elif delta.get("type") == "thinking_delta":
+        reading.thoughts.append(delta["thinking"])
+    elif delta.get("partial_json") and (call := reading.open_calls.get(event.get("index"))):
+        call.arguments = (call.arguments if isinstance(call.arguments, str) else "") + delta["partial_json"]
 
 
 def _split_block(block: Json) -> tuple[Json, list[Json]]:

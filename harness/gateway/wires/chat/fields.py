@@ -18,16 +18,25 @@ from harness.gateway.wires.shared_fields import (
 )
 
 PART = Tagged("type", text={"text": str}, image_url={"image_url": {"url": INLINE_IMAGE, "detail": str}})
-CALL = Tagged("type", "function", function={"id": str, "index": int, "function": {"name": str, "arguments": str}})
+_SIGNATURE: Fields = {"extra_content": {"google": {"thought_signature": str}}}
+CALL = Tagged(
+    "type", "function", function={"id": str, "index": int, "function": {"name": str, "arguments": str}, **_SIGNATURE}
+)
+_SAID = PART.plus(thinking={"thinking": [PART], "closed": bool, "signature": str})  # Mistral's
 TOOL = Tagged("type", function={"function": {"name": str, "description": str, "parameters": ANY, "strict": bool}})
 _CONTENT: Fields = {"content": (str, [PART])}
-_REASONING: Fields = {"reasoning": str, "reasoning_content": str, "reasoning_details": ANY}
+_REASONING: Fields = {
+    "reasoning": str,
+    "reasoning_content": str,
+    "reasoning_details": ANY,
+    "thinking_blocks": [anthropic.BLOCK],
+}
 MESSAGE = Tagged(
     "role",
     system=_CONTENT,
     developer=_CONTENT,
     user=_CONTENT,
-    assistant={**_CONTENT, **_REASONING, "tool_calls": [CALL]},
+    assistant={"content": (str, [_SAID]), **_REASONING, "tool_calls": [CALL]},
     tool={**_CONTENT, "tool_call_id": str, "name": str},
 )
 
@@ -49,17 +58,16 @@ SHAPE: Fields = {
 
 # What agents' libraries send
 
-_AGENT_PART = PART.plus(
+_AGENT_PART = _SAID.plus(
     text=BREAKPOINT | anthropic.CACHE,
     image_url=BREAKPOINT | anthropic.CACHE,
     file={"file": INLINE_FILE, **BREAKPOINT},
     refusal={"refusal": str},
-    thinking={"thinking": [PART], "closed": bool},  # Mistral's
 )
 _AGENT_CONTENT: Fields = {"content": (str, [_AGENT_PART]), "name": str, **anthropic.CACHE}
 _LITELLM_NOTES: Fields = {"provider_specific_fields": ANY}  # it sends a reply back with what it noted on it
 _AGENT_CALL = CALL.plus(
-    function={**_LITELLM_NOTES, "extra_content": {"google": {"thought_signature": str}}},
+    function=_LITELLM_NOTES,
     custom={"id": str, "custom": {"name": str, "input": str}},
 )
 _AGENT_MESSAGE = MESSAGE.plus(
@@ -75,7 +83,6 @@ _AGENT_MESSAGE = MESSAGE.plus(
         "refusal": str,
         "annotations": EMPTY_LIST,
         "images": EMPTY_LIST,
-        "thinking_blocks": [anthropic.BLOCK],
         "prefix": bool,
     },
     function={"name": str, "content": str},

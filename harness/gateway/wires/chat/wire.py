@@ -7,7 +7,7 @@ from harness.gateway.wires.chat import control, fields
 from harness.gateway.wires.controls import ControlFormat
 from harness.gateway.wires.shapes import Json
 from harness.gateway.wires.usage import Usage, dollars, token_count, usage_from, value_at
-from harness.gateway.wires.wire import Reading, Wire, halves
+from harness.gateway.wires.wire import ModelCall, Reading, ToolResult, Wire, halves, objects, text_in
 
 # Any other finish reason ends a whole reply: servers have many words for that, such as `eos` and `eos_token`.
 _SERVER_FAILURES = ("error", "abort", "network_error", "insufficient_system_resource")
@@ -29,7 +29,19 @@ class ChatCompletions(Wire):
     def agent_variables(self, server: str, key: str) -> dict[str, str]:
         return {"OPENAI_BASE_URL": f"{server}/v1", "OPENAI_API_KEY": key}
 
+    def tool_names(self, body: Json) -> list[str]:
+        tools = [tool.get("function") or tool.get("custom") for tool in self.tools(body)]
+        return [tool["name"] for tool in objects(tools) + objects(body.get("functions")) if tool.get("name")]
+
+    def results(self, body: Json) -> list[ToolResult]:
+        return [
+            ToolResult(message.get("tool_call_id") or "", message.get("name") or "", text_in(message.get("content")))
+            for message in objects(body.get("messages"))
+            if message.get("role") in ("tool", "function")
+        ]
+
     def read_event(self, reading: Reading, event: Json) -> None:
+        reading.count({"model": event.get("model"), "service_tier": event.get("service_tier")})
         groq = event.get("x_groq")
         if groq:
             reading.count(value_at(groq, "usage"))
@@ -41,7 +53,7 @@ class ChatCompletions(Wire):
         for choice in event.get("choices") or ():
             if choice is not None:
                 _read_choice(reading, choice)
-        if event.get("error"):
+        if event.get("error") and not _is_cut_off(event):
             reading.error = event
         elif event.get("object") == "error":  # as vLLM and Mistral write one
             reading.error = {"error": event}
@@ -62,15 +74,20 @@ class ChatCompletions(Wire):
         total = token_count(counts, "total_tokens")
         if prompt and output:
             left_out = total - prompt - output
-            if left_out == token_count(counts, "completion_tokens_details.reasoning_tokens"):
-                output += left_out
-            elif left_out == cached + written:
+            if left_out == cached + written != token_count(counts, "completion_tokens_details.reasoning_tokens"):
                 prompt += left_out
+            elif left_out > 0:  # thinking, which Gemini's compatible endpoint counts nowhere else
+                output += left_out
         elif prompt and total >= prompt:
             output = total - prompt
         elif output and total > output:
             prompt = total - output
-        return usage_from(prompt, output, cached, written, _cost(counts))
+        return usage_from(counts, prompt, output, cached, written)._replace(cost_usd=_cost(counts))
+
+    def mend(self, event: Json) -> bool:
+        """OpenRouter reports the output limit as an error too, which the SDK would raise."""
+        had_error = "error" in event and _is_cut_off(event) and bool(event.pop("error"))
+        return super().mend(event) or had_error
 
     def split_reply(self, reply: Any) -> list[Json]:
         head = {name: value for name, value in reply.items() if name not in ("choices", "usage")}
@@ -78,7 +95,7 @@ class ChatCompletions(Wire):
         chunks = []
         for choice in reply["choices"]:
             place = {"index": choice.get("index", 0)}
-            for delta in _deltas(choice.get("message") or choice["delta"]):
+            for delta in _deltas(choice.get("message") or choice.get("delta") or _withheld(choice)):
                 chunks.append(head | {"choices": [place | {"delta": delta, "finish_reason": None}]})
             others = {name: value for name, value in choice.items() if name != "message"}
             # A reply that is whole has finished, whether or not it says why.
@@ -87,6 +104,17 @@ class ChatCompletions(Wire):
         if reply.get("usage"):
             chunks.append(head | {"choices": [], "usage": reply["usage"]})
         return chunks
+
+
+def _is_cut_off(event: Json) -> bool:
+    return any(choice.get("finish_reason") == "length" for choice in objects(event.get("choices")))
+
+
+def _withheld(choice: Json) -> Json:
+    """Return the message of a choice that has none, which a filter leaves. It must say why it ended."""
+    if not choice.get("finish_reason"):
+        raise LookupError("a choice is empty")
+    return {"role": "assistant"}
 
 
 def _deltas(message: Json) -> list[Json]:
@@ -113,27 +141,38 @@ def _read_choice(reading: Reading, choice: Json) -> None:
         reading.count(choice["usage"])
     is_whole = "delta" not in choice and bool(choice.get("message"))
     message = choice.get("delta") or choice.get("message") or {}
-    for call in message.get("tool_calls") or ():
-        name = value_at(call, "function.name")
-        if name and (is_whole or _is_new_call(reading, call)):
-            reading.tools_called.append(name)
+    content = message.get("content") or message.get("refusal")
+    if is_whole and reading.began:  # the total so far, which some servers send after the deltas
+        message = {}
+    elif content:
+        reading.words.append(text_in(content))
+    for piece in message.get("tool_calls") or (
+        [{"function": message["function_call"]}] if message.get("function_call") else ()
+    ):
+        _read_call(reading, piece, is_whole)
     if not reading.began and any(value for name, value in message.items() if name != "role"):
         reading.began = True
     # Until the end, Ollama and SGLang have sent "" where others send null.
     finish_reason = choice.get("finish_reason")
     if finish_reason or is_whole:
         reading.finished = True
+    reading.cut_off |= finish_reason == "length"
     if choice.get("error") or finish_reason in _SERVER_FAILURES:
         reading.error = {"error": choice.get("error") or f"the reply ended with {finish_reason}"}
 
 
-def _is_new_call(reading: Reading, call: Json) -> bool:
-    """Tell a call's first piece from a later one that repeats its name. Parallel calls may share an index or an id."""
-    position = f"index {call.get('index')}"
-    identity = f"{position} id {call['id']}" if call.get("id") else position
-    is_new = identity not in reading.streamed_calls
-    reading.streamed_calls |= {position, identity}
-    return is_new
+def _read_call(reading: Reading, piece: Any, is_whole: bool) -> None:
+    """Add a call, or more of one. A later piece may repeat the name, and parallel calls may share an index or an id."""
+    index, call_id = value_at(piece, "index"), str(value_at(piece, "id") or "")
+    name = value_at(piece, "function.name") or value_at(piece, "custom.name")
+    arguments = value_at(piece, "function.arguments") or value_at(piece, "custom.input") or ""
+    call = reading.open_calls.get(index)
+    if name and (is_whole or call is None or (call_id and call_id != call.id) or name != call.name):
+        reading.add_call(ModelCall(call_id, name, arguments), index)
+    elif call and arguments and call.arguments in ("", "{}"):  # which was a placeholder
+        call.arguments = arguments
+    elif call and arguments and not (name and arguments == call.arguments):  # a last piece may repeat the whole call
+        call.arguments += arguments
 
 
 def _cost(counts: Json) -> float | None:

@@ -26,7 +26,7 @@ def read_request(body: Json, provider: str) -> Chat:
         if unanswered:
             _require_signature(parts, unanswered[0])
         for result in results:
-            chat.results.append(Seen(_result_text(result["response"]), _read_parts(result.get("parts") or []).images))
+            chat.results.append(Seen(result_text(result["response"]), _read_parts(result.get("parts") or []).images))
         if results:
             chat.results[-1].images += _read_parts(parts).images  # LangChain puts a tool's images beside its result
         elif content.get("role", "user") == "user":
@@ -55,7 +55,7 @@ def _require_signature(parts: list[Json], first_call_name: str) -> None:
     require(is_signed, "Function call is missing a thought_signature in functionCall parts.")
 
 
-def _result_text(response: Any) -> str:
+def result_text(response: Any) -> str:
     """Return a tool's result as text. It has to be an object, so each client wraps it under a key of its own."""
     if isinstance(response, str):
         return response
@@ -64,7 +64,7 @@ def _result_text(response: Any) -> str:
     if isinstance(response, dict) and len(response) == 1:
         ((key, wrapped),) = response.items()
         if key in ("output", "error", "result", "content", "return_value"):
-            return _result_text(wrapped)
+            return result_text(wrapped)
     return json.dumps(response)
 
 

@@ -7,7 +7,7 @@ from harness.gateway.wires.controls import ControlFormat
 from harness.gateway.wires.gemini import control, fields
 from harness.gateway.wires.shapes import Json
 from harness.gateway.wires.usage import Usage, mend_counts, token_count, usage_from, value_at
-from harness.gateway.wires.wire import Reading, Wire, halves, objects
+from harness.gateway.wires.wire import ModelCall, Reading, ToolResult, Wire, halves, objects
 from harness.suite.request_fields import normalize
 
 # The model is pinned by the path, not the body.
@@ -50,17 +50,31 @@ class Gemini(Wire):
             tools += objects(fields.either(holder, "function_declarations")) or [holder]
         return tools
 
+    def results(self, body: Json) -> list[ToolResult]:
+        results = []
+        for content in objects(body.get("contents")):
+            for part in objects(content.get("parts")):
+                if result := fields.either(part, "function_response"):
+                    response = result.get("response")
+                    text, failed = control.result_text(response), bool(value_at(response, "error"))
+                    results.append(ToolResult(result.get("id") or "", result.get("name") or "", text, failed))
+        return results
+
     def read_event(self, reading: Reading, event: Json) -> None:
         reading.count(event.get("usageMetadata"))
+        reading.count({"model": event.get("modelVersion")})
         if value_at(event, "promptFeedback.blockReason"):
             reading.finished = True
         for candidate in event.get("candidates") or ():
             for part in value_at(candidate, "content.parts") or ():
                 reading.began = True
-                if part.get("functionCall"):
-                    reading.tools_called.append(part["functionCall"]["name"])
+                if call := part.get("functionCall"):
+                    reading.add_call(ModelCall(call.get("id") or "", call["name"], call.get("args") or {}))
+                elif not part.get("thought"):
+                    reading.words.append(part.get("text"))
             if value_at(candidate, "finishReason"):
                 reading.finished = True
+                reading.cut_off = candidate["finishReason"] == "MAX_TOKENS"
         if event.get("error"):
             reading.error = event
 
@@ -71,9 +85,9 @@ class Gemini(Wire):
         output = answer + token_count(counts, "thoughtsTokenCount")
         if prompt and not answer:
             output = max(output, token_count(counts, "totalTokenCount") - prompt)
-        return usage_from(prompt, output, token_count(counts, "cachedContentTokenCount"), 0)
+        return usage_from(counts, prompt, output, token_count(counts, "cachedContentTokenCount"), 0)
 
-    def mend_usage(self, event: Json) -> bool:
+    def mend(self, event: Json) -> bool:
         return mend_counts(event, "usageMetadata")
 
     def split_reply(self, reply: Any) -> list[Json]:

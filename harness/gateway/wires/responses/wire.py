@@ -8,7 +8,7 @@ from harness.gateway.wires.controls import ControlFormat
 from harness.gateway.wires.responses import control, fields
 from harness.gateway.wires.shapes import Json
 from harness.gateway.wires.usage import Usage, mend_counts, token_count, usage_from, written_bytes
-from harness.gateway.wires.wire import Reading, Wire, halves, objects
+from harness.gateway.wires.wire import ModelCall, Reading, ToolResult, Wire, halves, objects, text_in
 
 
 class Responses(Wire):
@@ -31,6 +31,21 @@ class Responses(Wire):
             return "an input with no type and no role is a reference to a stored item"
         return None
 
+    def tool_names(self, body: Json) -> list[str]:
+        """Tools may also come as an item, and in a namespace."""
+        tools = []
+        for holder in (body, *objects(body.get("input"))):
+            for tool in objects(holder.get("tools")):
+                tools += objects(tool.get("tools")) or [tool]
+        return super().tool_names({"tools": tools})
+
+    def results(self, body: Json) -> list[ToolResult]:
+        return [
+            ToolResult(item.get("call_id") or "", item.get("name") or "", text_in(item.get("output")))
+            for item in objects(body.get("input"))
+            if item.get("type") in ("function_call_output", "custom_tool_call_output")
+        ]
+
     def read_event(self, reading: Reading, event: Json) -> None:
         kind = event.get("type")
         response: Json = {}
@@ -38,14 +53,23 @@ class Responses(Wire):
         if event.get("object") == "response":
             response, items = event, event.get("output") or []
         elif kind == "response.output_item.added":
+            reading.began = True
+        elif kind == "response.output_item.done":
             items = [event["item"]]
         elif isinstance(kind, str) and kind.startswith("response."):
             response = event.get("response") or {}
+            if not (reading.calls or reading.words):  # some proxies send the items only here
+                items = objects(response.get("output"))
         reading.count(response.get("usage"))
+        reading.count({"model": response.get("model"), "service_tier": response.get("service_tier")})
+        reading.cut_off |= response.get("status") == "incomplete"
         for item in items:
             reading.began = True
             if item.get("name"):
-                reading.tools_called.append(item["name"])
+                arguments = item.get("arguments") or item.get("input") or ""
+                reading.add_call(ModelCall(item.get("call_id") or "", item["name"], arguments))
+            elif item.get("type") == "message":
+                reading.words += ["\n" if reading.words else "", text_in(item.get("content"))]
         if response.get("status") in ("completed", "incomplete") or kind in (
             "response.completed",
             "response.incomplete",
@@ -56,11 +80,13 @@ class Responses(Wire):
 
     def usage(self, counts: Json) -> Usage:
         """Read the counts of a response, whose input includes the cached tokens."""
+        prompt = token_count(counts, "input_tokens", "prompt_tokens")
+        output = token_count(counts, "output_tokens", "completion_tokens")
+        if prompt:  # some servers count thinking only in the total
+            output = max(output, token_count(counts, "total_tokens") - prompt)
+        cached = token_count(counts, "input_tokens_details.cached_tokens")
         return usage_from(
-            token_count(counts, "input_tokens", "prompt_tokens"),
-            token_count(counts, "output_tokens", "completion_tokens"),
-            token_count(counts, "input_tokens_details.cached_tokens"),
-            token_count(counts, "input_tokens_details.cache_write_tokens"),
+            counts, prompt, output, cached, token_count(counts, "input_tokens_details.cache_write_tokens")
         )
 
     def count_written(self, reading: Reading, event: Json) -> None:
@@ -71,7 +97,7 @@ class Responses(Wire):
         elif not str(event.get("type")).endswith(".done"):
             super().count_written(reading, event)
 
-    def mend_usage(self, event: Json) -> bool:
+    def mend(self, event: Json) -> bool:
         return mend_counts(event["response"] if isinstance(event.get("response"), dict) else event, "usage")
 
     def split_reply(self, reply: Any) -> list[Json]:
