@@ -14,7 +14,7 @@ from harness.attempt.environment.images import EnvironmentImages
 from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
-from harness.attempt.records import store_events_so_far, store_files, valid_record
+from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import verdict
@@ -144,6 +144,8 @@ async def run_attempt(
         # The files are untrusted. Keys and secrets are taken out of them before anything reads or stores them.
         live.hide_secrets(markers)
         record = valid_record(record.script, live)
+        if spec.agent:
+            await asyncio.to_thread(complete_agents_record, record, live, folder / EXCHANGES, spec.agent)
         store_files(live, folder)
         # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
         if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(live, record):

@@ -8,11 +8,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from harness.attempt.agent_calls import add_agents_calls
 from harness.attempt.supervise import LiveAttempt
 from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
+from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
-from harness.contract.spec import Script
+from harness.contract.spec import AgentSpec, Script
 from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
 from harness.gateway.markers import Markers
@@ -36,8 +38,23 @@ def valid_record(script: Script, live: LiveAttempt) -> Record:
         # Whatever reads the folder later must meet only what is valid.
         live.files[f"{name}.rejected"] = live.files.pop(name)
         if name == EVENTS:
-            live.files[name] = "".join(event.model_dump_json() + "\n" for event in record.events).encode()
+            live.files[name] = _as_lines(record.events)
     return record
+
+
+def complete_agents_record(record: Record, live: LiveAttempt, log: Path, agent: AgentSpec) -> None:
+    """Add what the gateway saw of an agent to the record, and to the files that every later reader is given."""
+    if not log.exists():
+        return
+    with log.open("rb") as lines:
+        exchanges = (Exchange.model_validate_json(line) for line in lines if line.endswith(b"\n"))
+        add_agents_calls(record, exchanges, conch_tools=agent.conch_tools)
+    live.files[EVENTS] = _as_lines(record.events)
+    live.files[TOOLS] = OfferedTools(record.tools or []).model_dump_json().encode()
+
+
+def _as_lines(events: Iterable[Event]) -> bytes:
+    return "".join(event.model_dump_json(exclude_defaults=True) + "\n" for event in events).encode()
 
 
 def store_files(live: LiveAttempt, folder: Path) -> None:

@@ -46,12 +46,13 @@ async def main() -> NoReturn:
     spec = Spec.model_validate_json(await link.spec)
     # Programs that the task brings use the loopback for the proxy, and their stray requests are not the model's.
     keys = [_engine_model(model).key for model in spec.models.values()] if spec.proxy else []
-    await Relay(link, keys).start()
+    tap = Tap(Path(OUT))
+    await Relay(link, keys, lambda: tap.written).start()
     if spec.proxy:
         await ProxyListener(link, spec.proxy).start()
     if any(app.remote for app in spec.apps.values()):
         await listen_for_bridges(REMOTE_SOCKET, partial(link.tunnel, FrameKind.SESSION))
-    driver = Driver(spec, Tap(Path(OUT)), link)
+    driver = Driver(spec, tap, link)
     link.on_clock = driver.set_time_left
     await driver.run()
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import h11
 
@@ -17,10 +17,11 @@ _NO_KEY = b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\nconnection: close\
 class Relay:
     """Turns each HTTP request into a frame, and the frames that answer it into a response."""
 
-    def __init__(self, link: Link, keys: Collection[str] = ()) -> None:
+    def __init__(self, link: Link, keys: Collection[str] = (), count_events: Callable[[], int] = lambda: 0) -> None:
         """With `keys`, a request that has none of them ends here, so it uses up no limit and changes no verdict."""
         self._link = link
         self._keys = keys
+        self._count_events = count_events
         self._numbers = itertools.count(1)
 
     async def start(self, port: int = RELAY_PORT) -> asyncio.Server:
@@ -35,7 +36,9 @@ class Relay:
         with contextlib.closing(writer), contextlib.suppress(h11.ProtocolError, ConnectionError):
             request = await _read_request(http, reader, writer, self._keys)
             if request:
-                self._link.send(Frame(FrameKind.REQUEST, number, request))
+                head, body = request
+                head.after_events = self._count_events()
+                self._link.send(Frame(FrameKind.REQUEST, number, head.model_dump_json().encode() + b"\n" + body))
                 hung_up = asyncio.create_task(self._abort_on_close(number, reader))
                 try:
                     await _write_response(http, writer, frames)
@@ -54,7 +57,7 @@ class Relay:
 
 async def _read_request(
     http: h11.Connection, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, keys: Collection[str]
-) -> bytes | None:
+) -> tuple[RequestHead, bytes] | None:
     head, body = None, bytearray()
     while True:
         event = http.next_event()
@@ -70,7 +73,7 @@ async def _read_request(
             head.length += len(event.data)
             body += event.data if head.length <= MAX_REQUEST_BYTES else b""
         elif isinstance(event, h11.EndOfMessage) and head:
-            return head.model_dump_json().encode() + b"\n" + (body if head.length <= MAX_REQUEST_BYTES else b"")
+            return head, bytes(body) if head.length <= MAX_REQUEST_BYTES else b""
         else:
             return None
 

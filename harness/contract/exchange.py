@@ -42,6 +42,7 @@ class Exchange(Charge):
     """Records one try of one request."""
 
     target: str
+    after_events: int = Field(default=0, description="How many events the cell had recorded when it asked.")
     request: Any = None
     status: int = Field(default=0, description="0 when no reply began.")
     content_type: str = ""

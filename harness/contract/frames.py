@@ -64,6 +64,7 @@ class RequestHead(BaseModel):
     target: str
     headers: dict[str, str]
     length: int  # as declared; the relay leaves out a body that is over the limit
+    after_events: int = 0  # how many events the cell had recorded
 
     def carries(self, key: str) -> bool:
         """Say whether the request has this key, in any provider's header."""

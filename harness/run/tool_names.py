@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver) -> None:
     """Start each set of servers once, with `idle`, and raise `UsageError` if a task names a tool that it lacks."""
     to_run = {cell.task.id for cell in plan.cells() if not cell.unavailable}
+    # An agent's own tools are known only from its requests, so its cells report a misspelt name.
+    to_run -= {cell.task.id for cell in plan.cells() if cell.model.row.agent and not cell.unavailable}
     listings: dict[str, Record | None] = {}  # by the servers and tools that a task offers
     for task in plan.tasks:
         if task.origin.check_tools is None or task.id not in to_run:

@@ -40,12 +40,14 @@ class Gateway:
         self._redactor = redactor
         self._log = log
         self._logged = 0
+        self._after_events = 0  # of the request that is being served
         # One request at a time, so that a cell can overshoot the budget by one at most.
         self._turn = asyncio.Lock()
 
     async def handle(self, head: RequestHead, body: bytes, to: Responder) -> None:
         """Answer or refuse one request. Raises `Fault` when the cell has to be stopped."""
         async with self._turn:
+            self._after_events = head.after_events
             grant = next((grant for grant in self._grants if grant.is_held_by(head)), None)
             try:
                 if grant is None:
@@ -92,7 +94,9 @@ class Gateway:
         self._budget.charge(exchange.cost_usd, exchange.assumed_usd)
         if not exchange.probe:
             self._note_result(exchange)
-        stored = exchange.model_copy(update={"body": self._redactor.joined(exchange.body)})
+        stored = exchange.model_copy(
+            update={"body": self._redactor.joined(exchange.body), "after_events": self._after_events}
+        )
         line = stored.model_dump_json()
         if self._redactor.finds_any(line):
             line = self._redactor.hide(stored).model_dump_json()
