@@ -1,6 +1,6 @@
 """Compares the time to load 10,000 cases with the time to parse their file, in each format.
 
-The target is twice the parse, plus a second. Each figure is the least processor time of three tries.
+Each figure is the least processor time of three tries.
 """
 
 import csv
@@ -69,11 +69,11 @@ def measure(name: str, write: Callable[[Path], Callable[[], object]]) -> None:
         parse = seconds(write(tasks))
         assert len(load_suite(folder).tasks) == CASES
         load = seconds(lambda: load_suite(folder))
-    print(f"| {name} | {parse:.2f} | {load:.2f} | {2 * parse + 1:.2f} |")
+    print(f"| {name} | {parse:.2f} | {load:.2f} |")
 
 
 if __name__ == "__main__":
-    print("| Format | Parse, s | Load, s | Target, s |\n|---|---|---|---|")
+    print("| Format | Parse, s | Load, s |\n|---|---|---|")
     measure("YAML", write_yaml)
     measure("CSV", write_csv)
     measure("JSON Lines", write_json_lines)

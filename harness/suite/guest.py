@@ -1,4 +1,4 @@
-"""Treats a suite's code as a guest: gives it a time limit, and says where it broke."""
+"""Gives a suite's code a time limit, and says where it broke."""
 
 import inspect
 import math

@@ -27,6 +27,7 @@ class Origin:
     digest: str = ""  # changes when the task does
     source: Source | None = None  # of an experiment's item
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
+    fixed_script: bool = False  # it is data, the same in every trial, which `digest` already covers
     check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
 
 
@@ -133,7 +134,6 @@ class Task:
 
     @property
     def info(self) -> TaskInfo:
-        """Describe the task for a run file."""
         return TaskInfo(
             id=self.id,
             summary=self.summary,

@@ -39,11 +39,9 @@ class Variant:
 
     @property
     def digest(self) -> str:
-        """Return a value that changes when the variant does."""
         return digest_of(repr(self))
 
     def change_row(self, row: Model) -> Model:
-        """Return the row with this variant's settings."""
         temperature = row.temperature if self.temperature is None else self.temperature
         return replace(row, temperature=temperature, effort=self.effort or row.effort)
 

@@ -99,7 +99,7 @@ def _item_task(experiment: Experiment, entry: DatasetEntry, mode: Mode, *, smoke
         summary="" if private else f"{item.kind}: {item.query}",
         script=lambda _: script,
         smoke=smoke,
-        origin=Origin(digest_of(content, experiment.digest), entry.source),
+        origin=Origin(digest_of(content, experiment.digest), entry.source, fixed_script=True),
     )
 
 

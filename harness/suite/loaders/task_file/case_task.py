@@ -33,11 +33,10 @@ class CaseTask(Part):
 
     @cached_property
     def case(self) -> Case:
-        """Return the case. It is built on first use, since a run often takes only a few of a large table's."""
+        """It is built on first use, since a run often takes only a few of a large table's."""
         return self.read_case()
 
     def script(self, random: Random) -> Script:
-        """Return the case's script, which is the same in every trial."""
         case = self.case
         files: dict[str, str | bytes | Path] = {}
         for name, content in case.files.items():
@@ -76,7 +75,6 @@ class CaseTask(Part):
         add_results(findings, self._expectations(), self._with_own_app_names(record))
 
     def solve(self, chat: Chat) -> str:
-        """Play the case's solution."""
         return self.play(self.case.solution, chat)
 
     def play(self, steps: Steps, chat: Chat) -> str:
@@ -93,7 +91,6 @@ class CaseTask(Part):
         return "Done."
 
     def turns(self) -> list[Say]:
-        """Return the person's messages."""
         return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
 
     def _with_own_app_names(self, record: Record) -> Record:

@@ -16,8 +16,6 @@ MAX_EXPECTATIONS = 100
 
 
 class PromptTurn(Strict):
-    """Holds one message from the person."""
-
     text: "Spoken" = Field(description="What the person says.")
     new_chat: bool = Field(default=False, description="Whether it starts a new chat.")
 
@@ -91,8 +89,12 @@ def _text_or(model: Any, text: Any, with_path: Any = None) -> Any:
     return Annotated[members | Annotated[with_path, Tag("<path>")] if with_path else members, Discriminator(tag_of)]
 
 
+def _one_or_more(item: Any) -> BeforeValidator:
+    return BeforeValidator(as_list, json_schema_input_type=list[item] | item)
+
+
 def _list_of(item: Any, **limits: Any) -> Any:
-    return Annotated[list[item], Field(**limits), BeforeValidator(as_list, json_schema_input_type=list[item] | item)]
+    return Annotated[list[item], Field(**limits), _one_or_more(item)]
 
 
 # A type checker cannot follow the functions above, so it is given the plain types.
@@ -121,11 +123,6 @@ class WrongPathFields(Strict):
     reason: Words = Field(description="Some words of the miss that it must cause, such as an expectation's name.")
 
 
-WrongPaths = Annotated[
-    list[WrongPathFields], BeforeValidator(as_list, json_schema_input_type=list[WrongPathFields] | WrongPathFields)
-]
-
-
 def _empty(kind: type, description: str) -> Any:
     """Declare a field that starts empty. A factory is much quicker than the copy that pydantic makes of a default."""
     return Field(default_factory=kind, description=description)
@@ -137,7 +134,9 @@ class CaseFields(Strict):
     prompt: Turns = _empty(list, "What the person says: one message, or a list of turns.")
     expect: Expectations = _empty(list, "What must hold for the case to pass.")
     solution: Steps = _empty(list, "What `reference` does, so that `verify` can prove the case.")
-    wrong_paths: WrongPaths = _empty(list, "Tempting mistakes, each of which `verify` needs the case to fail.")
+    wrong_paths: Annotated[list[WrongPathFields], _one_or_more(WrongPathFields)] = _empty(
+        list, "Tempting mistakes, each of which `verify` needs the case to fail."
+    )
     summary: Text = Field(default="", description="One line for the reports. Without it, the prompt is shown.")
     tags: Names = _empty(list, "Names for --tasks and for the reports' groups.")
     hosts: Names = _empty(list, "What the apps and the site may reach, as NAME or NAME:PORT.")
@@ -168,8 +167,6 @@ class CaseFields(Strict):
 
 
 class Case(CaseFields):
-    """Describes one task."""
-
     id: Words = Field(description="The task's id: up to 64 letters, digits, - and _.")
 
     def tool_names(self) -> Iterator[tuple[Location, str]]:
@@ -197,6 +194,5 @@ class TaskFile(CaseFields):
 
 
 def schema_text() -> str:
-    """Return the JSON Schema of a task file, as it is published."""
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **TaskFile.model_json_schema()}
     return json.dumps(schema, indent=2) + "\n"

@@ -1,5 +1,6 @@
 """Turns a task file into tasks, and names the file and line of any mistake in it."""
 
+import gc
 import json
 import os
 import re
@@ -57,7 +58,6 @@ class _Source:
     left_out: Sequence[int] = ()  # the indexes of the expectations that a row's empty cells left out
 
     def case(self) -> Case:
-        """Build the case. Raises `FieldError` for a mistake in its fields."""
         try:
             return Case.model_validate(self.fields())
         except ValidationError as error:
@@ -78,12 +78,17 @@ class _Source:
 
 def load_task_file(path: Path, suite_folder: Path) -> list[Task]:
     """Return a task for each case of a YAML file. Raises `UsageError` at the first mistake."""
+    was_collecting = gc.isenabled()
+    gc.disable()  # a large file makes millions of objects and no garbage, and scanning them would double the time
     try:
         return _load(path, suite_folder)
     except UsageError:
         if _is_data_of_python_tasks(path):
             return []
         raise
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _is_data_of_python_tasks(path: Path) -> bool:
@@ -238,7 +243,6 @@ class _CaseChecker:
         self._servers = [*read_servers(suite_folder), *read_servers(BUNDLED)]
 
     def task(self, source: _Source) -> Task:
-        """Return the case's task. Raises `FieldError` for a mistake in it."""
         case = source.case()
         task_id = _task_id(case.id)
         played = CaseTask(source.case, source.place, source.row or {})
@@ -267,7 +271,7 @@ class _CaseChecker:
                 tags=tuple(case.tags),
                 environment=self._environment(case),
                 hosts=hosts,
-                origin=Origin(digest_of(written), check_tools=check_tools),
+                origin=Origin(digest_of(written), fixed_script=True, check_tools=check_tools),
                 idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
             )
         except ValueError as error:
@@ -298,21 +302,18 @@ class _CaseChecker:
     def _check_world(self, case: Case, source: _Source) -> None:
         for index, app in enumerate(case.apps):
             if app not in self._servers:
-                raise FieldError(
-                    ["apps", index], f"`apps` names servers of mcp.json. {unknown('server', app, self._servers)}"
-                )
+                problem = f"`apps` names servers of mcp.json. {unknown('server', app, self._servers)}"
+                raise FieldError(["apps", index], problem)
         for name, content in case.files.items():
             if isinstance(content, SuitePath) and not (self._folder / content.path).exists():
-                raise FieldError(
-                    ["files", name], f"{self._folder} has no {content.path}. Give a path within the suite."
-                )
+                raise FieldError(["files", name], f"{self._folder} has no {content.path}. Give a path within it.")
         if case.files or case.keep or case.tools:  # the fields that `Script` has rules for
             try:
                 CaseTask(lambda: case, source.place, {}).script(Random(0))
             except ValidationError as error:
-                problem = error.errors()[0]
-                field = problem["loc"][0] if problem["loc"] else "tools"
-                said = problem["msg"].removeprefix("Value error, ")
+                first = error.errors()[0]
+                field = first["loc"][0] if first["loc"] else "tools"
+                said = first["msg"].removeprefix("Value error, ")
                 raise FieldError([field], f"`{field}` is wrong: {one_line(said)}.") from None
 
 
