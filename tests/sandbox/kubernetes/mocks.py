@@ -19,6 +19,7 @@ class Server:
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
 
             def handle(self):
                 if self.rfile.peek(1)[:1] != b"\x16":  # the start of TLS, which this server does not speak
