@@ -19,7 +19,6 @@ _FIX = "Set CONCH_EVAL_BASE to a Debian 12 image that this engine has or can pul
 
 
 def base_image(engine: DockerEngine) -> str:
-    """Return the id of the base image."""
     choice = os.environ.get("CONCH_EVAL_BASE", "").strip()
     if choice.lower() == "bootstrap":
         return engine.image_id(BOOTSTRAPPED) or _bootstrap(engine)

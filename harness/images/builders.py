@@ -12,11 +12,9 @@ from dataclasses import dataclass
 from typing import IO
 
 import docker.auth
-from docker.utils.config import load_general_config
-from docker.utils.proxy import ProxyConfig
 
 from harness.errors import SetupError
-from harness.sandbox.docker.engine import CALL_SECONDS, CREDENTIAL_ERRORS, DockerEngine, explain
+from harness.sandbox.docker.engine import CALL_SECONDS, CREDENTIAL_ERRORS, DockerEngine, docker_settings, explain
 from harness.text import one_line, printable
 
 log = logging.getLogger(__name__)
@@ -24,7 +22,9 @@ log = logging.getLogger(__name__)
 KEPT_LINES = 20
 _STEP = re.compile(r"Step \d|#\d+ \[(?!internal)")  # as the classic builder and BuildKit announce one
 _CLASSIC, _BUILDKIT = "1", "2"  # the engine's names for its builders
-_PROXIES = [f"{scheme}_proxy" for scheme in ("http", "https", "ftp", "all", "no")]
+_SCHEMES = ("http", "https", "ftp", "all", "no")
+# By each build argument, its key in Docker's settings.
+_PROXIES = {spell(f"{scheme}_proxy"): f"{scheme}Proxy" for scheme in _SCHEMES for spell in (str.lower, str.upper)}
 # Gives `RUN --mount=type=cache` other folders than those of builds that had the host's network.
 _OWN_CACHE_MOUNTS = {"BUILDKIT_CACHE_MOUNT_NS": "conch-eval-data"}
 
@@ -91,7 +91,7 @@ def _build_with_command(build: Build) -> None:
     if build.host_network:
         command.append("--network=host")
     else:  # the command adds the proxies of its settings, unless they are given
-        given = dict.fromkeys([*_PROXIES, *map(str.upper, _PROXIES)], "") | _OWN_CACHE_MOUNTS
+        given = dict.fromkeys(_PROXIES, "") | _OWN_CACHE_MOUNTS
         command += [f"--build-arg={name}={value}" for name, value in given.items()]
     # The values go by the environment, since a proxy's or an index's URL may hold a password.
     command += [f"--build-arg={name}" for name in build.arguments]
@@ -118,8 +118,8 @@ def _build_on_engine(engine: DockerEngine, build: Build, builder: str, headers: 
     settings, arguments = {"t": build.tag, "version": builder, "forcerm": "1"}, dict(build.arguments)
     if build.host_network:
         settings["networkmode"] = "host"
-        configured = ProxyConfig.from_dict(load_general_config().get("proxies", {}).get("default", {}))
-        arguments = {name: str(value) for name, value in configured.get_environment().items()} | arguments
+        configured = docker_settings().get("proxies", {}).get("default", {})
+        arguments = {name: configured[key] for name, key in _PROXIES.items() if configured.get(key)} | arguments
     elif builder == _CLASSIC:  # which would reuse a step that had the host's network. BuildKit tells them apart.
         settings["nocache"] = "1"
     else:

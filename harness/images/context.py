@@ -48,7 +48,6 @@ class BuildFolder:
         return digest.digest()
 
     def add_to(self, archive: tarfile.TarFile) -> None:
-        """Add every entry to a build's context."""
         for name in self.names:
             archive.add(self.root / name, name, recursive=False, filter=self._for_any_user)
 

@@ -36,18 +36,15 @@ class DockerImageStore:
         self._builder = Builder(engine)
 
     def build(self, suite: Suite, program: str | None = None) -> str:
-        """Build a suite's cell image, with a program such as `codex` if one is named."""
         return self._builder.build(suite, program)
 
     def build_seal_image(self) -> str:
         return self._builder.build_seal_image()
 
     def agent_image(self, source: str | Path, *, is_data: bool = True) -> str:
-        """Build an agent's image from its folder, or get the one with that name."""
         return self._users_image("agent", source, plain=False, is_data=is_data)
 
     def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
-        """Build an environment's image from its folder, or get the one with that name."""
         return self._users_image("environment", source, plain=plain, is_data=is_data)
 
     def _users_image(self, kind: str, source: str | Path, *, plain: bool, is_data: bool) -> str:
@@ -61,7 +58,6 @@ class DockerImageStore:
         return image
 
     def has(self, reference: str) -> bool:
-        """Say whether the engine has the image."""
         with engine_step(f"get the image {reference}"):
             return self._local_id(reference) is not None
 
@@ -82,13 +78,11 @@ class DockerImageStore:
         return image
 
     def find_cell_image(self, reference: str) -> str:
-        """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
         image = self.find(reference)
         require_known_protocol(reference, self._labels(image).get(PROTOCOL_LABEL))
         return image
 
     def given(self, reference: str) -> dict[str, str]:
-        """Find the cell images that `--image` names, by the program in each."""
         found = self.load(Path(reference)) if Path(reference).is_file() else [reference]
         not_agents = [name for name in found if PROTOCOL_LABEL in self._labels(self.find(name))]
         images = [self.find_cell_image(name) for name in not_agents or found]
@@ -103,7 +97,6 @@ class DockerImageStore:
             self._engine.push(image, repository, tag)
 
     def save(self, images: Sequence[str], archive: Path) -> None:
-        """Write the images to one archive, as `docker save` does."""
         api = self._engine.slow
         with replacing(archive) as file, engine_step("save the image"):
             url = f"{api.base_url}/v{api.api_version}/images/get"
@@ -113,7 +106,6 @@ class DockerImageStore:
                 file.writelines(response.iter_content(1 << 20))
 
     def load(self, archive: Path) -> list[str]:
-        """Load an archive without its tags, and return the ids of its images."""
         try:
             file = archive.open("rb")
         except OSError as error:

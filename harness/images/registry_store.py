@@ -45,7 +45,6 @@ class RegistryImageStore:
         return self._images[image_id]
 
     def build(self, suite: Suite, program: str | None = None) -> str:
-        """Build and push a suite's cell image, with a program such as `codex` if one is named."""
         return self._push(self._builder("The cell's image").build(suite, program))
 
     def push_seal_image(self) -> str:
@@ -58,13 +57,11 @@ class RegistryImageStore:
         return self.locate(self._push(self._builder("A pod").build_seal_image())).reference
 
     def agent_image(self, source: str | Path, *, is_data: bool = True) -> str:
-        """Build and push an agent's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
         return self._folder_image(source, lambda docker: docker.agent_image(source, is_data=is_data), plain=False)
 
     def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
-        """Build and push an environment's image from its folder, or find the one with that name."""
         if isinstance(source, str):
             return self._named_image(source)
         return self._folder_image(
@@ -72,11 +69,9 @@ class RegistryImageStore:
         )
 
     def has(self, reference: str) -> bool:
-        """Say whether the image is in the registry, or on a local engine that could push it."""
         return self._in_a_registry(reference) is not None or self._on_the_engine(reference) is not None
 
     def find(self, reference: str) -> str:
-        """Find the image with this id, tag or pushed digest, and push it if only the local engine has it."""
         if image := self._in_a_registry(reference):
             return image
         if image := self._on_the_engine(reference):
@@ -90,13 +85,11 @@ class RegistryImageStore:
         )
 
     def find_cell_image(self, reference: str) -> str:
-        """Find an image, and require that it is a cell's and speaks a protocol that this host knows."""
         image = self.find(reference)
         require_known_protocol(reference, self._images[image].labels.get(PROTOCOL_LABEL))
         return image
 
     def given(self, reference: str) -> dict[str, str]:
-        """Find the cell images that `--image` names, by the program in each."""
         if Path(reference).is_file():
             loaded = self._builder(f"The archive {reference}").given(reference)
             return {program: self._push(image) for program, image in loaded.items()}
@@ -104,7 +97,6 @@ class RegistryImageStore:
         return {DEFAULT_IMAGE: image, self._images[image].labels.get(PROGRAM_LABEL, DEFAULT_IMAGE): image}
 
     def load(self, archive: Path) -> list[str]:
-        """Load an archive into the local engine, from which `find` pushes its images."""
         return self._builder(f"The archive {archive}").load(archive)
 
     def _folder_image(self, folder: Path, build: Callable[[DockerImageStore], str], *, plain: bool) -> str:

@@ -42,7 +42,7 @@ class ImageStore(Protocol):
         """Find the cell images that `--image` names, by the program in each."""
 
     def load(self, archive: Path) -> list[str]:
-        """Load an archive, and return the ids or tags of the images that were in it."""
+        """Load an archive without its tags, and return the ids of its images."""
 
 
 def require_known_protocol(reference: str, protocol: str | None) -> None:
@@ -57,6 +57,5 @@ def require_known_protocol(reference: str, protocol: str | None) -> None:
 
 
 def require_no_volume(source: str | Path, volumes: Sequence[str]) -> None:
-    """Raise `UsageError` if a user's image declares a volume."""
     if volumes:
         raise UsageError(f"The image of {source} has VOLUME {volumes[0]}, which has no quota. Remove that line.")

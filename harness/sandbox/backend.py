@@ -15,6 +15,9 @@ from harness.sandbox.archive import Volume
 T = TypeVar("T")
 
 RUN_LABEL = "conch-eval.run"
+# A container names its run's machine and lock, so that a later run can tell whether it is abandoned.
+HOST_LABEL = "conch-eval.host"
+LOCK_LABEL = "conch-eval.lock"
 PYTHON = "/opt/venv/bin/python"
 DRIVER = (PYTHON, "-m", "harness.cell")
 
@@ -26,6 +29,7 @@ MAX_CPUS = 2
 MAX_WORKSPACE_BYTES = 64 << 20
 MAX_STDERR_BYTES = 16 << 20
 KEPT_STDERR_BYTES = 16 << 10
+KILLED = 137  # the exit status after SIGKILL
 
 MAX_ENVIRONMENT_PROCESSES = 1024
 # What a package manager needs to own files, and a service to change its user, be stopped, use port 80 and chroot.
@@ -65,8 +69,6 @@ class EnvironmentContainerSpec:
 
 @dataclass(frozen=True)
 class Exit:
-    """Says how a container ended."""
-
     status: int
     out_of_memory: bool
 
@@ -85,8 +87,6 @@ class Inspection:
 
 @dataclass(frozen=True)
 class EngineInfo:
-    """Describes the engine to the user."""
-
     name: str
     version: str
     runtime: str | None

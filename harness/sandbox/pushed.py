@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class PushedImage:
-    """Holds where an image is, and the settings in its configuration."""
-
     reference: str  # NAME@DIGEST
     id: str  # the hash of its configuration, which is its id in Docker's classic image store
     architecture: str

@@ -76,7 +76,8 @@ def test_data_gets_the_hosts_network_and_settings_only_with_the_variable(first_b
 @pytest.mark.parametrize("source", ["environment", "requirements", "fragment"])
 def test_a_suite_with_python_needs_no_variable(first_build, source):
     query, _ = first_build(SOURCES[source] | {"models.py": "MODELS = []"})
-    assert (query["networkmode"], "hunter2" in str(query)) == (["host"], True)
+    given = json.loads(query["buildargs"][0])
+    assert query["networkmode"] == ["host"] and {*SETTINGS, "HTTP_PROXY"} <= given.keys()
 
 
 def test_another_value_is_refused(first_build, monkeypatch):

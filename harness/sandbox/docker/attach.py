@@ -1,10 +1,10 @@
-"""Carries a container's stdin, stdout and stderr over the engine's attach socket."""
+"""Carries the stdin, stdout and stderr of a container, or of an exec, over the engine's attach socket."""
 
 import asyncio
 import contextlib
 import socket
 import struct
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from harness.contract.outcomes import Fault
@@ -12,6 +12,9 @@ from harness.sandbox.backend import KEPT_STDERR_BYTES, MAX_STDERR_BYTES
 
 _HEADER = struct.Struct(">BxxxL")  # the engine's own framing: which stream, and how many bytes
 _STDOUT = 1
+# The HTTP client may swallow output that arrives together with the reply's head, so the command waits for a line.
+AFTER_A_LINE = ["/bin/sh", "-c", 'read -r _ && exec "$@"', "sh"]
+_POLL_SECONDS = 0.02
 
 
 class AttachStream:
@@ -41,7 +44,6 @@ class AttachStream:
         return b""
 
     async def write(self, data: bytes) -> None:
-        """Send bytes to stdin."""
         with contextlib.suppress(OSError):  # the cell is gone, which `read` reports
             if self._plain:
                 await asyncio.get_running_loop().sock_sendall(self._socket, data)
@@ -49,7 +51,6 @@ class AttachStream:
                 await asyncio.to_thread(self._socket.sendall, data)
 
     def close(self) -> None:
-        """Close the socket, which closes the container's stdin."""
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # wakes the threads that wait on it
         self._connection.close()
@@ -66,3 +67,17 @@ class AttachStream:
         if self._plain:
             return asyncio.get_running_loop().sock_recv(self._socket, most)
         return asyncio.to_thread(self._socket.recv, most)
+
+
+class DockerProcess:
+    """Implements `Process` on an exec."""
+
+    def __init__(self, stream: AttachStream, inspect: Callable[[], Awaitable[dict[str, Any]]]) -> None:
+        self.stream = stream
+        self._inspect = inspect
+
+    async def wait(self) -> int:
+        """Return its exit status. The engine may close the stream a moment before it knows that."""
+        while (state := await self._inspect())["ExitCode"] is None or state["Running"]:
+            await asyncio.sleep(_POLL_SECONDS)
+        return int(state["ExitCode"])

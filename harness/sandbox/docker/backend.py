@@ -8,13 +8,11 @@ from pathlib import Path
 import docker.errors
 
 from harness.locks import holding, is_held
-from harness.sandbox.backend import RUN_LABEL, Container, ContainerSpec, EngineInfo
+from harness.sandbox.backend import HOST_LABEL, LOCK_LABEL, RUN_LABEL, Container, ContainerSpec, EngineInfo
 from harness.sandbox.docker.config import Seal
 from harness.sandbox.docker.container import running
 from harness.sandbox.docker.engine import DockerEngine, engine_step
 
-_HOST_LABEL = "conch-eval.host"
-_LOCK_LABEL = "conch-eval.lock"
 # By the engine's name for each. A rootless engine has only the cgroup controllers that were delegated to its user.
 _LIMITS = {"MemoryLimit": "memory", "SwapLimit": "swap", "PidsLimit": "processes", "CpuCfsQuota": "CPU time"}
 Labels = Mapping[str, str]
@@ -32,7 +30,6 @@ class DockerBackend:
 
     @property
     def info(self) -> EngineInfo:
-        """Describe the engine."""
         info = self._engine.info
         unenforced = [name for key, name in _LIMITS.items() if not info.get(key)]
         return EngineInfo(
@@ -46,8 +43,7 @@ class DockerBackend:
 
     @contextlib.contextmanager
     def owning(self, run_id: str, lock: Path) -> Iterator[None]:
-        """Hold the run's lock. Its containers name that lock, so a later run can tell whether they are abandoned."""
-        labels = {RUN_LABEL: run_id, _HOST_LABEL: socket.gethostname(), _LOCK_LABEL: str(lock.resolve())}
+        labels = {RUN_LABEL: run_id, HOST_LABEL: socket.gethostname(), LOCK_LABEL: str(lock.resolve())}
         limits_cpu = bool(self._engine.info.get("CpuCfsQuota"))
         self.seal = Seal(labels, self.info.cpus, self._runtime, limits_cpu)
         with holding(lock):
@@ -58,15 +54,14 @@ class DockerBackend:
                     self._remove(lambda found: labels.items() <= found.items())
 
     def start(self, spec: ContainerSpec) -> contextlib.AbstractAsyncContextManager[Container]:
-        """Start a sealed container."""
         return running(self._engine, self.seal, self.seal.config(spec))
 
     def remove_abandoned(self) -> int:
         """Remove what this host's dead runs left. Another host's lock cannot be seen, so its cells are left alone."""
 
         def is_abandoned(labels: Labels) -> bool:
-            lock = labels.get(_LOCK_LABEL)
-            return labels.get(_HOST_LABEL) == socket.gethostname() and lock is not None and not is_held(Path(lock))
+            lock = labels.get(LOCK_LABEL)
+            return labels.get(HOST_LABEL) == socket.gethostname() and lock is not None and not is_held(Path(lock))
 
         return self._remove(is_abandoned)
 

@@ -15,16 +15,22 @@ import docker.errors
 from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT, WORKSPACE
 from harness.sandbox.archive import Volume, read_one_file, read_volume
-from harness.sandbox.backend import Container, ContainerSpec, EnvironmentContainerSpec, Exit, Inspection, Process
-from harness.sandbox.docker.attach import AttachStream
+from harness.sandbox.backend import (
+    KILLED,
+    Container,
+    ContainerSpec,
+    EnvironmentContainerSpec,
+    Exit,
+    Inspection,
+    Process,
+)
+from harness.sandbox.docker.attach import AFTER_A_LINE, AttachStream, DockerProcess
 from harness.sandbox.docker.config import Config, Seal
 from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
-from harness.sandbox.docker.process import AFTER_A_LINE, DockerProcess
 
 T = TypeVar("T")
 EXIT_SECONDS = 5  # for a cell that has closed its stdout to exit by itself
 LATE_NEWS_SECONDS = 3  # after an exit, for the engine to hear that memory ran out
-_KILLED = 137  # the exit status after SIGKILL
 
 
 class DockerContainer:
@@ -52,7 +58,6 @@ class DockerContainer:
         folder: str | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Process]:
-        """Start a command in the container, and close its stdin when the block ends."""
 
         def start() -> tuple[str, AttachStream]:
             settings: Config = {"user": user or "", "workdir": folder, "environment": dict(variables or {})}
@@ -80,17 +85,14 @@ class DockerContainer:
         return await asyncio.to_thread(measure)
 
     async def read_volume(self) -> Volume:
-        """Read the files in the output volume."""
         return await self._call("read the cell's volume", lambda: self._download(self._archive, read_volume, path=OUT))
 
     async def read_file(self, name: str) -> bytes | None:
-        """Read one file of the output volume."""
         path = f"{OUT}/{name}"
         return await self._call(f"read {path}", lambda: self._download(self._archive, read_one_file, path=path))
 
     @contextlib.asynccontextmanager
     async def start_sidecar(self, spec: ContainerSpec) -> AsyncIterator[Container]:
-        """Start a container on this one's loopback, with its workspace."""
         settings = await self._call("inspect the cell", lambda: self._api.inspect_container(self.name))
         (workspace,) = (mount["Name"] for mount in settings["Mounts"] if mount["Destination"] == WORKSPACE)
         async with running(self._engine, self._seal, self._seal.sidecar_config(spec, self.name, workspace)) as sidecar:
@@ -98,18 +100,15 @@ class DockerContainer:
 
     @contextlib.asynccontextmanager
     async def start_environment(self, spec: EnvironmentContainerSpec) -> AsyncIterator[Container]:
-        """Start a task's own container on this one's loopback."""
         image = await self._call("inspect the environment's image", lambda: self._api.inspect_image(spec.image))
         config = self._seal.environment_config(spec, self.name, image["Config"].get("Entrypoint") or ())
         async with running(self._engine, self._seal, config) as environment:
             yield environment
 
     async def inspect(self) -> Inspection:
-        """Ask the engine what it knows of the container."""
         return await self._call("inspect the cell", self._inspect)
 
     async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
-        """Give `read` the files of the container's image, as a tar stream."""
         return await self._call("read the cell's image", lambda: self._download(f"containers/{self.name}/export", read))
 
     def _inspect(self) -> Inspection:
@@ -143,7 +142,7 @@ class DockerContainer:
                 self._api.kill(self.name)
             self._api.wait(self.name, timeout=CALL_SECONDS)
             state = self._api.inspect_container(self.name)["State"]
-        elif state["ExitCode"] == _KILLED and not state["OOMKilled"]:
+        elif state["ExitCode"] == KILLED and not state["OOMKilled"]:
             state["OOMKilled"] = self._ran_out_of_memory(state)
         return Exit(state["ExitCode"], state["OOMKilled"])
 

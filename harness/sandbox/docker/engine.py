@@ -1,9 +1,11 @@
 """Connects to the Docker engine. Every call on the connection has a deadline."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import docker
@@ -11,8 +13,6 @@ import docker.auth
 import docker.credentials
 import docker.errors
 import urllib3.exceptions
-from docker.context import ContextAPI
-from docker.context.config import get_current_context_name
 
 from harness.errors import SetupError
 from harness.sandbox.docker.ssh import SshTunnel
@@ -53,84 +53,83 @@ class DockerEngine:
             raise SetupError(f"No Docker engine answers at {self.endpoint}, {origin} ({reason}). {fix}") from None
 
     def image_id(self, reference: str) -> str | None:
-        """Return the id of an image, or `None` if the engine does not have it."""
         try:
             return str(self.api.inspect_image(reference)["Id"])
         except docker.errors.NotFound:
             return None
 
     def require_image(self, reference: str) -> str:
-        """Return the id of an image that the engine must have."""
         return str(self.api.inspect_image(reference)["Id"])
 
     def image_labels(self, image: str) -> dict[str, str]:
-        """Return an image's labels."""
         return dict(self.api.inspect_image(image)["Config"].get("Labels") or {})
 
     def pull(self, reference: str) -> str:
         """Pull an image, and return its id. Raises `SetupError` with the engine's reason if it cannot."""
         credentials, note = credentials_for(reference)
-        reason = ""
-        try:
-            # A failure after the first byte is a message in the stream, with the status still 200.
-            for message in self.slow.pull(reference, stream=True, decode=True, auth_config=credentials):
-                if "errorDetail" in message:
-                    reason = one_line(message["errorDetail"]["message"], 400)
-        except docker.errors.DockerException as error:
-            reason = explain(error)
-        if reason:
-            raise SetupError(f"Cannot pull {reference}: {reason.rstrip('.')}.{note}")
+        if reason := _failure(lambda: self.slow.pull(reference, stream=True, decode=True, auth_config=credentials)):
+            raise SetupError(f"Cannot pull {reference}: {reason}.{note}")
         return self.require_image(reference)
 
     def push(self, image: str, repository: str, tag: str) -> None:
         """Push an image under a new name. Raises `SetupError` with the engine's reason if it cannot."""
         credentials, note = credentials_for(repository)
-        reason = ""
         self.api.tag(image, repository, tag)
         try:
-            for message in self.slow.push(repository, tag, stream=True, decode=True, auth_config=credentials):
-                if "errorDetail" in message:
-                    reason = one_line(message["errorDetail"]["message"], 400)
-        except docker.errors.DockerException as error:
-            reason = explain(error)
+            reason = _failure(
+                lambda: self.slow.push(repository, tag, stream=True, decode=True, auth_config=credentials)
+            )
         finally:
             # The name would keep the image from `clean`. Removing an image's only name would remove the image.
             with suppress(*ENGINE_ERRORS):
                 if len(self.api.inspect_image(image)["RepoTags"]) > 1:
                     self.api.remove_image(f"{repository}:{tag}", noprune=True)
         if reason:
-            raise SetupError(
-                f"Cannot push to {repository}: {reason.rstrip('.')}.{note} Check --registry, and `docker login`."
-            )
+            raise SetupError(f"Cannot push to {repository}: {reason}.{note} Check --registry, and `docker login`.")
 
     def require_runtime(self, runtime: str | None) -> None:
-        """Raise `SetupError` unless the engine has this container runtime."""
         if runtime and runtime not in (runtimes := self.info.get("Runtimes") or {}):
             raise SetupError(
                 f"The engine has no runtime {runtime!r}. Install it, or use one of: {', '.join(runtimes)}."
             )
 
     def answers(self) -> bool:
-        """Say whether the engine still answers."""
         try:
             return bool(self.api.ping())
         except ENGINE_ERRORS:
             return False
 
 
+def _failure(transfer: Callable[[], Iterable[dict[str, Any]]]) -> str:
+    """Return why a pull or a push failed, if it did. After the first byte, that is a message in the stream."""
+    try:
+        reasons = [message["errorDetail"]["message"] for message in transfer() if "errorDetail" in message]
+    except docker.errors.DockerException as error:
+        reasons = [explain(error)]
+    return one_line(reasons[-1], 400).rstrip(".") if reasons else ""
+
+
 def _endpoint() -> tuple[str, str]:
     """Return the engine's address, and the words for what chose it."""
     if host := os.environ.get("DOCKER_HOST"):
         return host, "which DOCKER_HOST names"
-    name = os.environ.get("DOCKER_CONTEXT") or get_current_context_name()
+    name = os.environ.get("DOCKER_CONTEXT") or docker_settings().get("currentContext") or "default"
     fix = "Choose one of `docker context ls`, or set DOCKER_HOST."
     try:
-        context = ContextAPI.get_context(name)
+        context = docker.ContextAPI.get_context(name)
     except Exception as error:  # the SDK raises a bare Exception for a damaged one
         raise SetupError(f"Cannot read the Docker context {name!r}: {explain(error)}. {fix}") from None
     if context is None:  # the SDK would go on to the default engine, which the user did not ask for
         raise SetupError(f"There is no Docker context {name!r}. {fix}")
     return str(context.Host).replace("http+unix://", "unix://"), f"which the context {name!r} names"
+
+
+def docker_settings() -> dict[str, Any]:
+    """Read the `docker` command's config.json. Like that command, go on without a damaged one."""
+    folder = Path(os.environ.get("DOCKER_CONFIG") or "~/.docker").expanduser()
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    return {}
 
 
 def credentials_for(reference: str) -> tuple[dict[str, str], str]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.errors import SetupError, UsageError
 from harness.locks import holding, is_held
-from harness.sandbox.backend import RUN_LABEL, Container, ContainerSpec, EngineInfo
+from harness.sandbox.backend import HOST_LABEL, LOCK_LABEL, RUN_LABEL, Container, ContainerSpec, EngineInfo
 from harness.sandbox.kubernetes.api import Api, ApiError, Json
 from harness.sandbox.kubernetes.container import running
 from harness.sandbox.kubernetes.manifest import PodSeal
@@ -32,8 +32,6 @@ LIMITS_THAT_PODS_LACK = (
     "A pod's containers share System V IPC. Only the kubelet limits an environment's disk, by evicting the pod.",
 )
 CONFIG_MAP = "conch-eval"  # in which the administrator names the init container's image
-_HOST = "conch-eval.host"
-_LOCK = "conch-eval.lock"
 
 
 class KubernetesBackend:
@@ -85,8 +83,7 @@ class KubernetesBackend:
 
     @contextlib.contextmanager
     def owning(self, run_id: str, lock: Path) -> Iterator[None]:
-        """Hold the run's lock. Its pods name that lock, so a later run can tell whether they are abandoned."""
-        owner = {_HOST: socket.gethostname(), _LOCK: str(lock.resolve())}
+        owner = {HOST_LABEL: socket.gethostname(), LOCK_LABEL: str(lock.resolve())}
         image = self._pinned_seal_image or self._push_seal_image()
         self.seal = PodSeal({RUN_LABEL: run_id}, owner, self._runtime, self._deletes_interfaces, image, self._locate)
         self._queue = Queue(self._wait_seconds)
@@ -98,7 +95,6 @@ class KubernetesBackend:
                     self._remove(f"{RUN_LABEL}={run_id}", lambda pod: owner.items() <= _annotations(pod).items())
 
     def start(self, spec: ContainerSpec) -> contextlib.AbstractAsyncContextManager[Container]:
-        """Start a sealed pod."""
         manifest = self.seal.manifest(_new_name(), spec)
         containers = [container["name"] for container in manifest["spec"]["containers"]]
         return running(Pod(self.api, manifest, self._queue), containers, spec, self._locate)
@@ -108,10 +104,10 @@ class KubernetesBackend:
 
         def is_abandoned(pod: Json) -> bool:
             owner = _annotations(pod)
-            if _LOCK not in owner:  # it has our label, but no run made it
+            if LOCK_LABEL not in owner:  # it has our label, but no run made it
                 return False
-            if owner.get(_HOST) == socket.gethostname():
-                return not is_held(Path(owner[_LOCK]))
+            if owner.get(HOST_LABEL) == socket.gethostname():
+                return not is_held(Path(owner[LOCK_LABEL]))
             return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
         return self._remove(RUN_LABEL, is_abandoned)
@@ -189,7 +185,6 @@ class KubernetesBackend:
         return "a webhook puts it on the node's network" if admitted["spec"].get("hostNetwork") else None
 
     def _missing(self, rights: Mapping[str, tuple[str, ...]]) -> str:
-        """List those of the rights that this account lacks."""
         missing = []
         for name, verbs in rights.items():
             resource, _, subresource = name.partition("/")

@@ -14,6 +14,7 @@ from harness.contract.outcomes import Fault
 from harness.contract.spec import OUT
 from harness.sandbox.archive import Volume, read_one_file, read_volume
 from harness.sandbox.backend import (
+    KILLED,
     MAX_FILE_BYTES,
     Container,
     ContainerSpec,
@@ -27,7 +28,7 @@ from harness.sandbox.kubernetes.api import ApiError, Json
 from harness.sandbox.kubernetes.lifeline import Lifeline
 from harness.sandbox.kubernetes.manifest import AGENT, CELL, TERMINATION_FILE, environment_name
 from harness.sandbox.kubernetes.pod import Pod
-from harness.sandbox.kubernetes.stream import KILLED, BlockingReader, ExecStream
+from harness.sandbox.kubernetes.stream import BlockingReader, ExecStream
 from harness.sandbox.pushed import PushedImage
 from harness.text import one_line
 
@@ -84,7 +85,6 @@ class PodContainer:
         folder: str | None = None,
         variables: Mapping[str, str] | None = None,
     ) -> AsyncIterator[Process]:
-        """Start a command in the container, and close its stdin when the block ends."""
         with contextlib.closing(await self._launch(command, scripts.IN_PLACE, variables or {}, user, folder)) as stream:
             yield stream
 
@@ -100,12 +100,10 @@ class PodContainer:
         return Volume(dict(self._volume.files), self._volume.problem)
 
     async def read_file(self, name: str) -> bytes | None:
-        """Read one file of the output volume."""
         return await self._read_archive(["--no-recursion", "-C", OUT, "--", name], read_one_file)
 
     @contextlib.asynccontextmanager
     async def start_sidecar(self, spec: ContainerSpec) -> AsyncIterator[Container]:
-        """Start the agent in the container that the pod has for it."""
         sidecar = PodContainer(self._running, AGENT, spec.image)
         await sidecar.start_main(spec, quiet=True)
         with contextlib.closing(sidecar.stream), contextlib.closing(sidecar._lifeline):
@@ -113,7 +111,6 @@ class PodContainer:
 
     @contextlib.asynccontextmanager
     async def start_environment(self, spec: EnvironmentContainerSpec) -> AsyncIterator[Container]:
-        """Start the image's entry point in the next of the containers that the pod has for environments."""
         number = self._environments_started
         self._environments_started += 1
         if number:  # nothing of the model's may be left on the loopback
@@ -130,7 +127,6 @@ class PodContainer:
                     await environment._lifeline.ask("renew")
 
     async def inspect(self) -> Inspection:
-        """Ask the cluster what it knows of the container."""
         pod = await self._pod.read()
         if pod is None:
             raise await self._pod.explain(self._name, "its pod is gone")
@@ -144,7 +140,6 @@ class PodContainer:
         )
 
     async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
-        """Give `read` those files of the image that the container's user can read, as a tar stream."""
         options = ["--one-file-system", "--ignore-failed-read", "--transform=s,^[.]/,,"]
         return await self._read_archive([*options, "-C", "/", "."], read)
 

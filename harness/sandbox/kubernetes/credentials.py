@@ -18,8 +18,6 @@ SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 @dataclass(frozen=True)
 class Credentials:
-    """Holds where the API server is, and how to log in to it."""
-
     server: str
     origin: str  # the words for what chose it
     namespace: str
@@ -51,6 +49,7 @@ def load_credentials() -> Credentials:
 
 async def _load() -> Credentials:
     # Only its login is used. Its own session closes every open stream whenever one request is refused.
+    # Not `kr8s.asyncio.api`, which calls the server with no deadline, and leaves the key files behind if that fails.
     auth = kr8s.asyncio.Api(bypass_factory=True, serviceaccount=str(SERVICE_ACCOUNT)).auth
     try:
         await auth.reauthenticate()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from harness.contract.spec import OUT, WORKSPACE
 from harness.sandbox.archive import MAX_BYTES
@@ -15,9 +14,8 @@ from harness.sandbox.backend import (
     EnvironmentContainerSpec,
 )
 from harness.sandbox.kubernetes import scripts
+from harness.sandbox.kubernetes.api import Json
 from harness.sandbox.pushed import PushedImage
-
-Json = dict[str, Any]
 
 CELL = "cell"
 AGENT = "agent"

@@ -31,7 +31,6 @@ class Queue:
     _said: bool = False
 
     def note_progress(self) -> None:
-        """Note that a pod of the run has started."""
         self.last_moved = time.monotonic()
 
     def require_hope(self, since: float, reason: str) -> None:

@@ -23,7 +23,6 @@ _DISRUPTIONS = {
 
 
 def has_started(pod: Json) -> bool:
-    """Say whether every container is running."""
     statuses = _status(pod).get("containerStatuses")
     return bool(statuses) and all("running" in one.get("state", {}) for one in statuses or ())
 
@@ -118,7 +117,6 @@ def _last_words(ended: Json) -> str:
 
 
 def has_ended(pod: Json, container: str) -> bool:
-    """Say whether one container has ended."""
     return _ending(pod, container) is not None
 
 

@@ -11,10 +11,9 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
 from harness.contract.outcomes import Fault
-from harness.sandbox.backend import KEPT_STDERR_BYTES, MAX_STDERR_BYTES
+from harness.sandbox.backend import KEPT_STDERR_BYTES, KILLED, MAX_STDERR_BYTES
 from harness.text import one_line
 
-KILLED = 137  # the exit status after SIGKILL
 _STDIN, _STDOUT, _STDERR, _STATUS = (bytes([channel]) for channel in range(4))  # a message's first byte
 _MESSAGE_BYTES = 256 << 10
 
@@ -39,7 +38,6 @@ class ExecStream:
 
     @property
     def stream(self) -> "ExecStream":
-        """Return its stdin and stdout."""
         return self
 
     async def read(self) -> bytes:
@@ -61,19 +59,16 @@ class ExecStream:
         return b""
 
     async def write(self, data: bytes) -> None:
-        """Send bytes to stdin."""
         with contextlib.suppress(ConnectionClosed):  # the command is gone, which `read` reports
             for start in range(0, len(data), _MESSAGE_BYTES):
                 await self._connection.send(_STDIN + data[start : start + _MESSAGE_BYTES])
 
     async def wait(self) -> int:
-        """Return its exit status, and drop any output that is still unread."""
         while await self.read():
             pass
         return KILLED if self.status is None else self.status
 
     def close(self) -> None:
-        """Close the connection, which closes the command's stdin."""
         self._closed = True
         self._connection.transport.abort()
 
@@ -104,11 +99,9 @@ class BlockingReader(io.RawIOBase):
         self._unread = b""
 
     def readable(self) -> bool:
-        """Say that it can be read."""
         return True
 
     def readinto(self, buffer: Any) -> int:
-        """Fill `buffer` with the next bytes, and return how many there were."""
         if not self._unread:
             self._unread = asyncio.run_coroutine_threadsafe(self._stream.read(), self._loop).result()
         part, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]

@@ -36,6 +36,7 @@ def api(tmp_path, monkeypatch):
         (tmp_path / "kubeconfig").write_text(json.dumps(server.kubeconfig()))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
         monkeypatch.setenv("CONCH_EVAL_POD_WAIT", "0.3")
+        monkeypatch.setattr("harness.sandbox.kubernetes.pod.NEWS_SECONDS", 0.5)
         yield server
 
 
