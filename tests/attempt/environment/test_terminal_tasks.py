@@ -160,7 +160,8 @@ def test_after_grades_with_files_that_the_model_never_saw(tmp_path):
         record = load_record(files_of(tmp_path, solved))
         assert record.events[-1].name == "step-limit"
         assert "cannot access '/tests'" in record.results("shell")[0]
-        assert record.after.output == f"HTTP/1.1 403 daemon strict /app: {seen} /logs:\n"
+        refusal = 407 if task == "shared" else 403  # beside the model's processes, the proxy asks who is calling
+        assert record.after.output == f"HTTP/1.1 {refusal} daemon strict /app: {seen} /logs:\n"
         assert record.after.refused_hosts == ["packages.invalid"]
         assert json.loads((files_of(tmp_path, idle) / "spec.json").read_text())["environment"]["solution"] is None
     assert cells["idle", "unbuilt"].status == "error" and "no such luck" in cells["reference", "unbuilt"].reason

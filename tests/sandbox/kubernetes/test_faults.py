@@ -144,7 +144,8 @@ def test_a_pod_that_admission_refuses_says_why(api, tmp_path):
 def test_a_pod_holds_no_command_and_no_variable_of_the_cell(api, tmp_path):
     api.becomes = in_turn(EVICTED)
     environment = EnvironmentContainerSpec("image", {"TOKEN": "hush"}, 64 << 20, 0.05, 1 << 20)
-    outcome_of_a_start(tmp_path, ContainerSpec("image", ["hush"], {"KEY": "hush"}, True, "image", [environment]))
+    beside = {"shared_workspace": True, "sidecar_image": "image", "environments": [environment]}
+    outcome_of_a_start(tmp_path, ContainerSpec("image", ["hush"], {"KEY": "hush"}, **beside))
     (pod,) = api.created
     assert "hush" not in json.dumps(pod)
     assert [one["name"] for one in pod["spec"]["containers"]] == ["cell", "agent", "environment-0"]
