@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
+from typing import Literal
 
 BOLD = "\x02"  # stands on each side of bold text once the markup is gone
 
@@ -14,14 +16,15 @@ _MARKUP = [
     (r"(?is)\A.*</think(?:ing)?>|<think(?:ing)?>.*", " "),
     (r"~~[^~\n]+~~|<(s|del)>[^<]*</\1>", " "),  # struck out
     (r"[²³¹⁰⁴-⁹]+|(?<=\S)\[\^?\d{1,2}\](?!\()", ""),  # footnote marks
+    (r"(?<=\d)(?=[¼-¾⅐-⅞])", " "),  # or 5½ would become 51/2
     (r"\[([^\[\]\n]*)\]\([^()\s]*\)", r"\1"),  # a link keeps its text
     (r"</?(?:b|strong)>", "**"),
     (r"</?[a-z][a-z0-9]*(?: [^<>\n]*)?/?>", " "),
     # TeX
     (r"\{([,.])\}", r"\1"),
     (r"\\(?:text|math|operatorname)[a-z]*\s*\{([^{}]*)\}", r" \1"),
-    (r"\\(?:boxed|fbox)\s*\{", " answer: "),
-    (r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r" \1/\2"),
+    (r"\\(?:boxed|fbox)\s*\{", " the answer is "),
+    (r"\\[dt]?frac\s*\{([^{}]*)\}\s*\{([^{}]*)\}", r" \1/\2 "),
     (r"\\(?:times|cdot)(?![a-z])", " \u00d7 "),
     (r"\\div(?![a-z])", " ÷ "),
     (r"\\approx(?![a-z])|≈|&=", " = "),
@@ -40,7 +43,7 @@ _TYPOGRAPHY = [
     (r"\u066c", ","),
     (r"\u2044", "/"),
     (r"\.\.\.", " "),
-    (r"(?<=[\d)]) ?\* ?(?=[$€£]?\d)", " \u00d7 "),
+    (r"(?<=[\d)%])[*x](?=[$€£(]?\d)|(?<=\S) \* ", " \u00d7 "),
     (r"\*\*|__", BOLD),
     (r"[*`]|(?<![^\W_])_|_(?![^\W_])", ""),
     (r"[ \t]{2,}", "  "),
@@ -50,21 +53,21 @@ _NOT_NUMBERS = re.compile(
     r"""https?://\S+ | (?:localhost|(?<![\d.])\d{1,3}(?:\.\d{1,3}){3}):\d+\S*   # an address
       | (?<!\d)\d{4}-\d\d-\d\d | (?<!\d)\d{1,4}/\d\d?/\d{2,4}                   # a date
       | (?<![\d.])\d\d?:\d\d(?::\d\d)?(?!\d)                                    # a time
-      | ^[ \#]*\d\d?[.)](?=[ ]+[^\s\d])                                         # the number of a list's item
     """,
-    re.VERBOSE | re.MULTILINE,
+    re.VERBOSE,
 )
+_ITEM_NUMBER = re.compile(r"(?:^[ #]*|(?<=[.:] ))(\d\d?)[.)](?= +\S)", re.MULTILINE)
 _CURRENCY = r"[$€£¥₹]|USD|EUR|GBP|CHF|Rs\.?"
 _ATTACHED_UNITS = r"USD|EUR|GBP|[kMG]?Wh?|[kKMGT]i?B|[kcm]?m[23]?|[km]?g|m?[lLs]|min|hrs?|h|lbs?|oz|ft|mph|px|x"
 _DIGITS = re.compile(
     rf"""(?<![\w^])(?<![\d.]\.)(?<![A-Za-z]-)(?<!\d,)                    # not the tail of a code or of a number
     (?P<sign>(?<![\w)])-|(?i:minus|negative)[ ])?
     (?:(?P<currency>{_CURRENCY})[ ]?(?P<inner_sign>-)?)?
-    (?: (?P<fraction>\d{{1,9}}/[1-9]\d{{0,8}})
-      | (?P<grouped>[1-9]\d{{0,2}}(?P<gap>[, '])(?:\d\d,)*\d{{3}}(?:(?P=gap)\d{{3}})*(?:\.\d+)?)  # 1,234.50  1,23,456
-      | (?P<comma>(?:[1-9]\d{{0,2}}(?:[. ']\d{{3}})+|\d+),\d\d? | \d,\d{{3,}})                    # 1.234,50  0,125
-      | (?P<dotted>[1-9]\d{{0,2}}(?:\.\d{{3}}){{2,}})                                             # 1.234.567
-      | (?P<plain>\d+(?:\.\d+)? | \.\d+) )
+    (?: (?:(?P<whole>\d{{1,9}})[ ]+(?=\d/\d))?(?P<fraction>\d{{1,9}}/[1-9]\d{{0,8}})
+      | (?P<grouped>[1-9]\d{{0,2}}(?P<gap>[, '])(?:\d\d,){{0,9}}\d{{3}}(?:(?P=gap)\d{{3}}){{0,9}}(?:\.\d+)?)
+      | (?P<comma>(?:[1-9]\d{{0,2}}(?:[. ']\d{{3}}){{1,9}}|\d{{1,99}}),\d\d? | \d,\d{{3,}})        # 1.234,50  0,125
+      | (?P<dotted>[1-9]\d{{0,2}}(?:\.\d{{3}}){{2,9}})                                            # 1.234.567
+      | (?P<plain>\d{{1,99}}(?:\.\d+)? | \.\d+) )
     (?:(?:[eE]|[ ]*[x\u00d7][ ]*10\^)(?P<exponent>[+-]?\d\d?))?
     (?P<scale>(?:[kKM]|bn)\b|[ ](?i:thousand|million|billion)\b)?
     (?![.,]?\d)(?!\^)(?!-[A-Z])
@@ -79,12 +82,14 @@ _WORD_VALUES |= dict(zip(_TENS.split(), range(20, 100, 10), strict=True))
 _UNDER_100 = rf"(?:(?:{_TENS.replace(' ', '|')})[- ](?:{'|'.join(_SMALL.split()[1:10])})|{'|'.join(_WORD_VALUES)})\b"
 _LARGE = "(?:hundred|thousand|million|billion)"
 _WORDS = re.compile(
-    rf"\b(?P<sign>minus |negative )?{_UNDER_100}(?: {_LARGE}(?:,? (?:and )?{_UNDER_100})?)*",
+    rf"\b(?P<sign>minus |negative )?{_UNDER_100}(?: {_LARGE}(?:,? (?:and )?{_UNDER_100})?){{0,9}}",
     re.IGNORECASE,
 )
 # "One" is more often a pronoun than a count.
 _BEFORE_PRONOUN = re.compile(r"\b(?:no|the|this|that|which|any|each|every|some|the \w+) $", re.IGNORECASE)
 _AFTER_PRONOUN = re.compile(r" (?:of|moment|second|another|more)\b", re.IGNORECASE)
+_PARTS = {"half": 2, "halve": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8}
+_PART = re.compile(rf"(?: and (?P<count>an?|one|two|three))?[ -](?P<part>{'|'.join(_PARTS)})s?\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -97,12 +102,22 @@ class Numeral:
     currency: str = ""
 
 
+def unescape(text: str) -> str:
+    """Replace HTML's entities. `html.unescape` alone raises on one with thousands of digits."""
+    return re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), text)
+
+
+def normalize(form: Literal["NFKC", "NFKD"], text: str) -> str:
+    """Normalise Unicode in pieces, since sorting a long run of combining marks takes quadratic time."""
+    return re.sub(r"(?s).{1,1000}", lambda piece: unicodedata.normalize(form, piece[0]), text)
+
+
 def without_markup(answer: str) -> str:
     """Return the answer with no reasoning, Markdown, HTML or TeX, and with ASCII digits. `BOLD` marks bold text."""
-    text = html.unescape(answer).replace(BOLD, "").replace("\r\n", "\n")
+    text = unescape(answer).replace(BOLD, "").replace("\r\n", "\n")
     for pattern, replacement in _MARKUP:
         text = re.sub(pattern, replacement, text)
-    text = unicodedata.normalize("NFKC", text)
+    text = normalize("NFKC", text)
     text = re.sub(r"(?![0-9])\d", lambda digit: str(unicodedata.decimal(digit[0])), text)
     for pattern, replacement in _TYPOGRAPHY:
         text = re.sub(pattern, replacement, text)
@@ -112,7 +127,37 @@ def without_markup(answer: str) -> str:
 def find_numerals(text: str) -> list[Numeral]:
     """Find the numbers that stand by themselves, and not those in a URL, a date or a code such as `INV-204`."""
     text = _NOT_NUMBERS.sub(lambda match: " " * len(match[0]), text)
-    return sorted([*_in_digits(text), *_in_words(text)], key=lambda numeral: numeral.start)
+    text = _without_item_numbers(text)
+    numerals: list[Numeral] = []
+    for numeral in sorted([*_in_digits(text), *_in_words(text)], key=lambda numeral: numeral.start):
+        if not numerals or numeral.start >= numerals[-1].end:
+            numerals.append(_with_its_part(text, numeral))
+    return numerals
+
+
+def _without_item_numbers(text: str) -> str:
+    """Blank the numbers of a list's items. They count up, which tells them from an answer that starts "18. She"."""
+    items = list(_ITEM_NUMBER.finditer(text))
+    counting = {item.start() for item in items if item[1] == "1" and text[item.start() - 1 : item.start()] != " "}
+    for item, following in pairwise(items):
+        if int(following[1]) == int(item[1]) + 1:
+            counting |= {item.start(), following.start()}
+    return _ITEM_NUMBER.sub(lambda item: " " * len(item[0]) if item.start() in counting else item[0], text)
+
+
+def _with_its_part(text: str, numeral: Numeral) -> Numeral:
+    """Read "five and a half" and "two thirds" whole. "3 quarters" is left alone, since those are coins."""
+    match = _PART.match(text, numeral.end)
+    if not match or not (match["count"] or text[numeral.end - 1].isalpha()):
+        return numeral
+    value, parts = numeral.values[0], _PARTS[match["part"].lower()]
+    if match["count"]:
+        value += (Decimal(_WORD_VALUES.get(match["count"].lower(), 1)) / parts).copy_sign(value)
+    elif value < parts:
+        value /= parts
+    else:
+        return numeral
+    return Numeral(numeral.start, match.end(), (value,), numeral.currency)
 
 
 def _in_digits(text: str) -> Iterator[Numeral]:
@@ -133,13 +178,14 @@ def _in_digits(text: str) -> Iterator[Numeral]:
 
 def _is_subtraction(text: str, match: re.Match[str]) -> bool:
     """Tell the "minus" of "9 minus 4" from that of "it is minus 4"."""
-    return bool(match["sign"]) and match["sign"] != "-" and text[: match.start()].rstrip()[-1:].isdigit()
+    before = text[max(0, match.start() - 3) : match.start()]
+    return bool(match["sign"]) and match["sign"] != "-" and before.rstrip()[-1:].isdigit()
 
 
 def _readings(match: re.Match[str]) -> list[Decimal]:
     if match["fraction"]:
         numerator, denominator = match["fraction"].split("/")
-        return [Decimal(numerator) / Decimal(denominator)]
+        return [int(match["whole"] or 0) + Decimal(numerator) / Decimal(denominator)]
     if match["comma"]:
         return [Decimal(re.sub(r"[. ']", "", match["comma"]).replace(",", "."))]
     if match["dotted"]:

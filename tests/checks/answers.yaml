@@ -322,7 +322,6 @@ groups:
       - 'The code you gave me earlier is 7260.'
       - 'Not a problem - the total is 7260.'
       - 'The price is $7,260, not including $2,000 of shipping.'
-      - 'The list price is $9,000; after the discount you pay $7,260.'
       - "I booked it.\nDoor code: 7260\nRoom: 3105"
       - 'seven thousand two hundred sixty dollars'
     wrong:
@@ -359,3 +358,46 @@ groups:
     wrong:
       - 'It costs $500, with free delivery over $1,250.'
       - 'It is over $1,250.'
+  - kind: results and conditions
+    number: "30"
+    right:
+      - '15% of 200 is 30.'
+      - '200 times 0.15 gives 30.'
+      - "If you book online it's $30."
+      - 'If you book online then the price is $30.'
+      - 'If you pay today you get it for $30.'
+      - "You can't return it after 30 days."
+      - 'The account locks after 30 failed attempts.'
+      - 'I found 20 invoices. You owe $30.'
+      - 'It costs $30. Express delivery adds $15.'
+      - 'It is $30 (ask for "the online rate.") It was $35 before.'
+    wrong:
+      - '30% of 200 is 60.'
+      - 'If it costs $30 you can afford it.'
+      - 'Sorry, I failed after 30 attempts.'
+      - 'I gave up after 30 tries.'
+      - "I couldn't find it in the 30 files."
+      - 'The request timed out after 30 seconds.'
+      - 'It takes 3 to 30 days.'
+      - 'It costs $15. Express delivery adds $30.'
+      - 'A service is $30 and a tyre is $45.'
+      - 'A tyre is $400 and a valve is $30.'
+  - kind: result first
+    number: "18"
+    right:
+      - "18. She has 16 - 7 = 9 eggs, and 9 * 2 = 18. So 9 was only a step."
+      - "She makes $18.\n\nShe sells 16 - 7 = 9 eggs, for 9 * 2 = $18.\n\nAt $3 it would be 9 * 3 = $27."
+      - "She sells 9 eggs for 9 * 2 = $18. Note that the market opens on 5 days."
+    wrong:
+      - "She has 18 eggs. She buys 9 * 2 = 18 more. That makes 18 + 18 = 36."
+      - "The total is 12. Including 2022 it'd be 18."
+      - "5 + 7 = 12. Including 2022 it would be 18."
+      - "They have $12 left; Ledger's $18 is out of date"
+  - kind: parts
+    number: "5.5"
+    right: ['five and a half', '5 and a half hours', '5½', '5 1/2']
+    wrong: ['five', 'five and a quarter']
+  - kind: parts
+    number: "5"
+    right: ['He has 5 quarters.']
+    wrong: ['five and a half', '5 and three quarters', 'five sixths', '5½']

@@ -6,6 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Miss, expect_code, expect_number
+from scripts.measure_numbers import error_rates, read_rows, result_first
+from tests.recorded import FOLDER, needs_recordings
 
 TABLE = yaml.safe_load(Path(__file__).with_name("answers.yaml").read_text(encoding="utf-8"))
 LABELLED = [
@@ -30,6 +32,25 @@ def mark(group, answer):
 @pytest.mark.parametrize(("group", "answer", "label"), LABELLED)
 def test_an_answer_is_marked_as_it_is_labelled(group, answer, label):
     assert mark(group, answer) == label, answer
+
+
+@needs_recordings
+def test_real_worked_answers_are_read_rightly_with_their_result_last_or_first():
+    rows = read_rows(FOLDER / "worked-answers.jsonl.gz")
+    assert max(error_rates(rows)) <= 0.03
+    assert max(error_rates(result_first(rows[::3]))) <= 0.05
+
+
+@pytest.mark.parametrize(
+    "part",
+    ["1", "1 ", "111,", "1.", "one hundred ", "(", "not ", "&#1", "\u0301\u0316", " ", "\n", "[", "<a ", "if a "],
+)
+def test_a_very_long_answer_is_read_to_its_end(part):
+    assert expect_number(f"{part * 10_000}\n\nDone.\n\nThe answer is 987.", 987) is None
+
+
+def test_an_entity_with_thousands_of_digits_is_no_fault():
+    assert expect_number(f"&#{'1' * 5000}; The answer is 5.", 5) is None
 
 
 def test_the_table_is_large_and_says_who_labelled_it():
@@ -80,7 +101,7 @@ def test_a_near_miss_or_a_hedge_is_rejected(answer):
 
 def test_a_float_or_a_negative_number_can_be_wanted():
     assert expect_number("It is 19.99", 19.99) is expect_number("It is -12", -12) is None
-    with pytest.raises(Miss, match="also gives -13"):
+    with pytest.raises(Miss, match="does not settle on it"):
         expect_number("It is -12 or -13", -12)
 
 
@@ -93,6 +114,8 @@ def test_a_code_of_another_form_is_the_checks_mistake_and_not_the_models(wanted)
 def test_a_miss_says_what_it_got():
     with pytest.raises(Miss, match=r'^Wanted 5 in the answer, got "It is 6\."'):
         expect_number("It is\n6.", 5)
+    with pytest.raises(Miss, match=r"^Wanted 5, but the answer gives 8: "):
+        expect_number("5 + 3 = 8", 5)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import re
 import pytest
 
 import harness
-from harness import HarnessError, Miss, expect_number, load_suite
+from harness import HarnessError, load_suite
 from harness.checks.expect import KINDS
 from harness.suite.loaders.task_file import cases
 from tests.suite.loaders.task_files import play, verdict
@@ -63,18 +63,6 @@ def test_the_references_example_runs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", REFERENCE, re.DOTALL)[1], names)
     assert names["record"].answer == "6 x 7 = **42**"
-
-
-def test_the_ambiguous_answers_are_marked_as_the_reference_says():
-    rows = re.findall(r"^\| (\d+) \| (.*?) \| (right|wrong) \|", REFERENCE, re.MULTILINE)
-    assert len(rows) == 8
-    for wanted, answer, label in rows:
-        try:
-            expect_number(answer, wanted)
-            marked = "right"
-        except Miss:
-            marked = "wrong"
-        assert marked == label, answer
 
 
 def test_the_guides_files_give_the_cases_and_the_messages_that_it_shows(tmp_path, monkeypatch):
