@@ -1,15 +1,75 @@
-"""Holds the rule by which `contains` and `lacks` find a text in what a model said."""
+"""Holds the rules by which `contains` and `lacks` find a text in what a model said.
+
+Both search the text as it was written and as it is shown, so removing markup can only add a match.
+"""
 
 import re
 import unicodedata
 
-_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2012\u2013\u2212", "''\"\"-----")
+from harness.checks.numerals import normalize, unescape
+
+_TYPOGRAPHY = [
+    (r"[\u2018-\u201b\u02bc]", "'"),
+    (r"[\u201c-\u201f«»]", '"'),
+    (r"[\u2010-\u2015\u2212]", "-"),
+    (r"[\u00ad\u200b-\u200f\u2060\ufe0f\ufeff]", ""),  # invisible
+    (r"\s+", " "),
+    (r"(?<=\d) -{1,2} (?=\d)|(?<=\w)--(?=\w)", "-"),
+]
+_MARKUP = [
+    (r"\[([^\[\]]*)\](?:\([^()\n]*\)|\[\w*\])", r"\1"),  # a link keeps its text
+    (r"(?i)</?(?:br|p|li|div|t[dhr])\b[^<>]*>|(?m:^ {0,3}>+)", " "),
+    (r"</?[a-zA-Z][a-zA-Z0-9]*(?: [^<>\n]*)?>", ""),
+    (r"\\(?:text[a-z]{0,4}|math[a-z]{2,4}|boxed)\{([^{}]*)\}", r"\1"),
+    (r"\{,\}", ","),
+    (r"\\[()]|\\(?=[\W_])", ""),  # TeX's brackets, and the backslash of `AB\_12`
+    (r"[*`]|~~|(?<![^\W_])_{1,3}|_{1,3}(?![^\W_])", ""),  # emphasis, but not the `_` of snake_case
+]
+# Thai, Lao, Tibetan, Myanmar, Khmer, Chinese and Japanese put no space between words.
+_UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
+_NUMBER_BEGAN = re.compile(r"(?:\d|(?<![^\W\d])(?<!\.)\.|(?<![^ (=])-)\Z")  # 15, 1.5, -5
+_NUMBER_GOES_ON = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 
 
 def has_text(answer: str, wanted: str) -> bool:
-    without_markdown = re.sub(r"[*`]|\\(?=[\W_])", "", answer)  # emphasis, and the backslash of `AB\_12`
-    return _folded(wanted) in _folded(answer) or _folded(wanted) in _folded(without_markdown)
+    """Find the text where a word starts, and with any number at its ends whole."""
+    wanted = _folded(wanted)
+    for text in _forms(answer):
+        start = text.find(wanted)
+        while start >= 0:
+            if not wanted or _stands_apart(text, start, wanted):
+                return True
+            start = text.find(wanted, start + 1)
+    return False
+
+
+def has_text_anywhere(answer: str, wanted: str) -> bool:
+    return any(_folded(wanted) in text for text in _forms(answer))
+
+
+def _stands_apart(text: str, start: int, wanted: str) -> bool:
+    before = text[max(0, start - 8) : start].removesuffix("**")
+    if wanted[-1].isdigit() and _NUMBER_GOES_ON.match(text, start + len(wanted)):
+        return False
+    if wanted[0].isdigit():
+        is_group = re.search(r"\d,\Z", before) and re.match(r"\d{3}(?!\d)", wanted)
+        if is_group or _NUMBER_BEGAN.search(before):
+            return False
+    if not before or not wanted[0].isalnum() or _UNSPACED.search(before[-1] + wanted[0]):
+        return True
+    is_in_a_word = unicodedata.category(before[-1])[0] in "LM"  # a letter, or an accent or vowel sign on one
+    return not is_in_a_word and not re.search(r"\bnon-\Z", before)
+
+
+def _forms(answer: str) -> tuple[str, str]:
+    shown = answer
+    for pattern, replacement in _MARKUP:
+        shown = re.sub(pattern, replacement, shown)
+    return _folded(answer), _folded(unescape(shown))
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY).casefold().split())
+    text = normalize("NFKC", re.sub(r"(?<=\d)(?=[²³¹⁰⁴-⁹])", "^", text)).casefold()  # 30² is not 302
+    for pattern, replacement in _TYPOGRAPHY:
+        text = re.sub(pattern, replacement, text)
+    return text.strip()

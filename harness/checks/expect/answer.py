@@ -8,7 +8,7 @@ from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
 from harness.checks.expect.expectation import Expectation
 from harness.checks.expect.fields import Number, Texts, Words
-from harness.checks.matching import has_text
+from harness.checks.matching import has_text, has_text_anywhere
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 from harness.text import one_line
@@ -39,7 +39,7 @@ class Lacks(Expectation):
     def check(self, record: Record) -> CheckResult:
         for said in _all_said(record):
             for text in self.lacks:
-                if has_text(said, text):
+                if has_text_anywhere(said, text):
                     when = "" if said == record.answer else " before its last answer"
                     return self.missed(f"Wanted an answer without {quoted(text)}, got {quoted(said)}{when}.")
         return self.passed()
