@@ -15,7 +15,7 @@ from harness.sandbox.docker.engine import DockerEngine
 from harness.suite.load import load_suite
 from tests.sandbox.kubernetes.mocks import Server
 
-SETTINGS = ("PIP_INDEX_URL", "NPM_CONFIG_REGISTRY", "ftp_proxy", "https_proxy")
+SETTINGS = ("PIP_INDEX_URL", "NPM_CONFIG_REGISTRY", "https_proxy")
 TASK = "cases: [{id: a, prompt: Hi, expect: {contains: Hi}}]\n"
 SOURCES = {
     "environment": {"tasks/a.yaml": TASK + "environment: {path: box}", "box/Dockerfile": "FROM scratch"},

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from harness.sandbox.kubernetes import pod as pod_module
 from tests.sandbox.kubernetes.mocks import ApiServer, Registry
 from tests.sandbox.kubernetes.real import REGISTRY_VARIABLE, Cluster
 
@@ -36,7 +37,7 @@ def api(tmp_path, monkeypatch):
         (tmp_path / "kubeconfig").write_text(json.dumps(server.kubeconfig()))
         monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
         monkeypatch.setenv("CONCH_EVAL_POD_WAIT", "0.3")
-        monkeypatch.setattr("harness.sandbox.kubernetes.pod.NEWS_SECONDS", 0.5)
+        monkeypatch.setattr(pod_module, "NEWS_SECONDS", 0.5)
         yield server
 
 
