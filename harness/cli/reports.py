@@ -60,27 +60,24 @@ def merge(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on any miss.")] = False,
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
-    from harness.analysis.formatting import plural
+    from functools import partial
+
     from harness.analysis.review import review
     from harness.cli.progress import plain_console
+    from harness.grants.runs import stored_suite
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
-    from harness.store.baseline import earlier_runs
+    from harness.store.baseline import store_merged
     from harness.store.layout import Output, load_run
-    from harness.store.merge import copy_cells, join_shards, shared_baseline
+    from harness.store.merge import join_shards
+    from harness.suite.rules import load_rules
 
     shards = [(path, load_run(path)) for path in files]
     run, output = join_shards(shards), Output(out)
-    required, rules = names("--require", require), _rules_of(run, suite, out)
-    earlier = earlier_runs(output, run)
-    run.review = review(run, shared_baseline(shards), rules, require=required, strict=strict, earlier=earlier)
+    folder = suite or stored_suite(output, run)
+    reviewer = partial(review, rules=load_rules(folder), require=names("--require", require), strict=strict)
     try:
-        if absent := copy_cells(shards, run, output):
-            run.review.notes.append(
-                f"The files of {plural(absent, 'cell')} were not beside their shard's run file, so they have no "
-                "transcript and no repro. Merge again with each shard's whole output folder in place."
-            )
-        output.save(run)
+        store_merged(output, run, shards, folder, reviewer)
     except OSError as error:
         raise UsageError(f"Cannot write to {out}: {error.strerror or error}. Choose another --out.") from None
     console = plain_console()

@@ -211,6 +211,7 @@ class ModelInfo(BaseModel):
     row: str | None = Field(default=None, description="The name of its row, if it is a variant's column.")
     variant: str | None = None
     variant_digest: str | None = Field(default=None, description="Changes when the variant does.")
+    server_digest: str | None = Field(default=None, exclude_if=_unused, description="Of its URL, account and headers.")
 
 
 class TaskInfo(BaseModel):
@@ -269,6 +270,7 @@ class Run(BaseModel):
     trials: int = 1
     max_usd: float | None = None
     shard: tuple[int, int] | None = Field(default=None, description="I of N. `models` and `tasks` are the whole plan.")
+    shards: list[str] = Field(default=[], exclude_if=_unused, description="The runs that were merged into it.")
     inject_key: bool = False
     allow_hosts: list[str] = Field(default=[], description="What every cell may reach, beside its task's hosts.")
     runtime: str | None = None

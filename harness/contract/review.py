@@ -1,5 +1,6 @@
 """Describes what a run means beside the runs before it. All of this is stored in the run file."""
 
+from datetime import datetime
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -48,6 +49,7 @@ class Track(BaseModel):
         description="The marks of the healthy runs before `history`, oldest first, with a space between runs.",
     )
     since: str | None = Field(default=None, description="The run that confirmed a regression that still stands.")
+    confirmed_at: datetime | None = Field(default=None, exclude_if=_unused, description="When that run ended.")
     model_id: str | None = None
     image: str | None = None
     digest: str = ""
@@ -72,6 +74,7 @@ class PooledFall(BaseModel):
     task: str
     runs: list[str] = Field(min_length=1, description="From the run in which it began to the one that confirmed it.")
     confirmed: str = Field(description="The last of `runs`.")
+    confirmed_at: datetime | None = Field(default=None, exclude_if=_unused, description="When that run ended.")
     ended: str | None = Field(default=None, description="The run in which it recovered. The next one drops it.")
     pairs: int
     before: float = Field(gt=0, le=1, description="The pass rate that the pairs' history gives for the same cells.")

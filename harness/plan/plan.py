@@ -9,13 +9,13 @@ from datetime import UTC, datetime
 
 from harness.analysis.formatting import listed, plural
 from harness.contract.outcomes import Outcome
-from harness.contract.results import Cell, ExperimentInfo, Run, cell_id
+from harness.contract.results import Cell, ExperimentInfo, Run, cell_id, has_changed
 from harness.errors import NothingToRun, UsageError, unknown
 from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant
-from harness.plan.failed import Misses
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.resume import started_otherwise
 from harness.plan.settings import DEFAULT_MAX_USD, ExperimentSettings, PlanSettings
+from harness.store.misses import Misses
 from harness.suite.load import Suite
 from harness.suite.task import Task
 from harness.suite.variant import BASE
@@ -212,7 +212,7 @@ async def resumed_plan(stored: Run, asked: PlanSettings, suite: Suite, resolver:
     tasks = [suite.task(before.id) for before in stored.tasks]
     models = await resolver.resolve(names, {model.name: model.model_id for model in stored.models})
     for model, was in zip(models, stored.models, strict=True):
-        if model.info.variant_digest != was.variant_digest:
+        if has_changed(was.variant_digest, model.info.variant_digest):
             raise changed_since(stored, f"variant of {model.name}")
         if model.skipped and not was.skipped:
             raise UsageError(f"Cannot resume run {stored.id} without {model.name}: {model.skipped}")

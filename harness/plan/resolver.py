@@ -39,6 +39,7 @@ from harness.gateway.wires.usage import Usage
 from harness.grants.access import Grants
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
+from harness.suite.digests import digest_of
 from harness.suite.keys import Keys, key_variables, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
@@ -59,6 +60,7 @@ class ResolvedModel:
     model_id: str | None = None
     skipped: str | None = None
     forwarder: Forwarder | None = None  # a control has none
+    url: str | None = None  # where that sends its requests
     partner: "ResolvedModel | None" = None
     describer: "ResolvedModel | None" = None
     variant: Variant | None = None  # `row` already has its settings
@@ -93,6 +95,8 @@ class ResolvedModel:
     @property
     def info(self) -> ModelInfo:
         """Describe it for a run file."""
+        url = self.row.base_url or self.url
+        account = [self.row.key_variable or "", *(f"{name}: {text}" for name, text in sorted(self.row.headers.items()))]
         return ModelInfo(
             name=self.name,
             provider=self.row.provider,
@@ -102,6 +106,7 @@ class ResolvedModel:
             row=self.row.name if self.variant else None,
             variant=self.variant.name if self.variant else None,
             variant_digest=self.variant.digest if self.variant else None,
+            server_digest=digest_of(url, *account) if url else None,
         )
 
     def models_by_role(self, *, with_partner: bool) -> dict[Role, "ResolvedModel"]:
@@ -286,7 +291,7 @@ class ModelResolver:
             self._warn(f"The cost of {row.name} is unknown{unless}. {NO_PRICE_ADVICE}")
         clients = self._cells_clients[provider.local]
         forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url])
-        return ResolvedModel(row, model_id, forwarder=forwarder, list_error=list_error)
+        return ResolvedModel(row, model_id, forwarder=forwarder, url=endpoint.url, list_error=list_error)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:

@@ -25,7 +25,7 @@ class Resumed:
 
 def find_resumed(asked: Settings) -> Resumed:
     output = Output(asked.out)
-    stored = last_unfinished(output, asked.kind)
+    stored = last_unfinished(output, asked.kind, asked.suite)
     run, granted = stored.run, runs.granted_to(output, stored.run.id)
     runs.require_own_files(output, output.run_folder(run.id))
     runs.require_image_ids(run.id, [run.image, *stored.images.values()])

@@ -8,7 +8,6 @@ from harness.errors import SetupError
 from harness.report.html import write_html
 from harness.report.markdown import render_markdown
 from harness.report.summary import Summary
-from harness.store.files import replacing
 from harness.store.layout import Output
 
 
@@ -26,7 +25,7 @@ def write_reports(run: Run, output: Output) -> list[str]:
     problems = []
     for path in (output.root / "report.md", output.root / "report.html"):
         try:
-            with replacing(path) as file:
+            with output.replacing(path) as file:
                 if path.suffix == ".md":
                     file.write(render_markdown(summary, output).encode())
                 else:

@@ -11,7 +11,7 @@ from harness.analysis.formatting import plural
 from harness.attempt.setup import CellSetup
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
-from harness.contract.results import Cell, ModelInfo, Run
+from harness.contract.results import Cell, ModelInfo, Run, has_changed
 from harness.contract.spec import Role
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
@@ -22,8 +22,9 @@ from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
 from harness.plan.resume import Resumed, started_otherwise
 from harness.plan.settings import Settings
+from harness.store.baseline import last_run
 from harness.store.evidence import read_exchanges
-from harness.store.last_run import last_run
+from harness.store.history import SuiteKey
 from harness.store.layout import Output, load_run
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Recording:
         root = self.file.parent.parent if self.file.parent.name == "runs" else self.file.parent
         self._output = with_private_records(root, run.id, suite)
         digests = {task.id: task.digest for task in run.tasks}
-        self._unedited = {task.id for task in plan.run.tasks if task.matches(digests.get(task.id, ""))}
+        self._unedited = {task.id for task in plan.run.tasks if task.digest == digests.get(task.id)}
         self._cells: dict[tuple[str, str, int], Cell] = {}
         for cell in run.cells:
             if cell.attempts:
@@ -138,24 +139,27 @@ class Recording:
 def _matching_columns(new: ModelInfo, recorded: list[ModelInfo]) -> list[ModelInfo]:
     """Return the recorded columns of the same model: the column itself first, and then its row's other variants.
 
-    Two rows may give one id to different servers, so another row's columns count only if the row itself has none.
+    Two rows may give one id to different servers, so a column must be of the same server, or of the same row where
+    that is unknown. Another row's columns count only if the row itself has none.
     """
     same_model = [
         old
         for old in recorded
         if (old.provider, old.model_id, old.control) == (new.provider, new.model_id, new.control)
+        and not has_changed(old.server_digest, new.server_digest)
     ]
-    same_row = [old for old in same_model if (old.row or old.name).lower() == (new.row or new.name).lower()]
-    columns = same_row if same_row or new.control else same_model
+    columns = [old for old in same_model if (old.row or old.name).lower() == (new.row or new.name).lower()]
+    if not columns and new.server_digest:
+        columns = [old for old in same_model if old.server_digest == new.server_digest]
     return sorted(columns, key=lambda old: old.name.lower() != new.name.lower())
 
 
-def find_reused_run(settings: Settings, resumed: Resumed | None, suite_name: str | None) -> ReusedRun | None:
+def find_reused_run(settings: Settings, resumed: Resumed | None, suite: SuiteKey) -> ReusedRun | None:
     """Open the run that `--reuse` names, or the one that a resumed run was reusing. Raises `UsageError`."""
     if resumed:
-        found = _reused_before(settings, resumed)
+        found = _reused_before(settings, resumed, suite)
     else:
-        found = _named_run(settings.reuse, settings, suite_name) if settings.reuse else None
+        found = _named_run(settings.reuse, settings, suite) if settings.reuse else None
     if found is None:
         return None
     run, file = found
@@ -164,13 +168,13 @@ def find_reused_run(settings: Settings, resumed: Resumed | None, suite_name: str
     return ReusedRun(run, file)
 
 
-def _named_run(name: str, settings: Settings, suite_name: str | None) -> tuple[Run, Path]:
+def _named_run(name: str, settings: Settings, suite: SuiteKey) -> tuple[Run, Path]:
     """Load a run that is given as `latest`, an output folder, a run file or an id."""
     path = Path(name)
     if name.lower() == LATEST or (path.is_dir() and not Path(f"{path}.json").is_file()):
         output = Output(settings.out if name.lower() == LATEST else path)
         # Another shard of this very run may have ended already, and holds none of this one's cells.
-        run = last_run(output, settings.kind, suite_name, (None, settings.shard) if settings.shard else None)
+        run = last_run(output, suite, (None, settings.shard) if settings.shard else None)
         if run is None:
             raise UsageError(f"No run of this suite is in {output.root}, so none can be reused. Leave out --reuse.")
         return run, output.run_file(run.id)
@@ -183,7 +187,7 @@ def _named_run(name: str, settings: Settings, suite_name: str | None) -> tuple[R
     return Output(settings.out).load(name), Output(settings.out).run_file(name)
 
 
-def _reused_before(settings: Settings, resumed: Resumed) -> tuple[Run, Path] | None:
+def _reused_before(settings: Settings, resumed: Resumed, suite: SuiteKey) -> tuple[Run, Path] | None:
     stored, name = resumed.stored.run, settings.reuse
     if stored.reuse is None:
         if name:
@@ -194,7 +198,7 @@ def _reused_before(settings: Settings, resumed: Resumed) -> tuple[Run, Path] | N
         raise started_otherwise(stored, "--reuse")
     file = resumed.granted.reuse_file or Output(settings.out).run_file(stored.reuse)
     if name and not file.exists():  # the run was made elsewhere, or that file has moved
-        file = _named_run(name, settings, stored.suite_name)[1]
+        file = _named_run(name, settings, suite)[1]
     if not file.exists() or (run := load_run(file)).id != stored.reuse:
         raise UsageError(f"Run {stored.id} reuses run {stored.reuse}, which is no longer at {file}. Start a new run.")
     return run, file

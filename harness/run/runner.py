@@ -9,8 +9,6 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from harness import backends
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
@@ -23,7 +21,6 @@ from harness.grants.access import Grants
 from harness.grants.runs import RunGrants, record_run
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
-from harness.plan.failed import find_misses
 from harness.plan.images import images_for
 from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, experiment_options, new_plan, plan_of_misses, resumed_plan
@@ -41,7 +38,8 @@ from harness.run.suites import whole_suite
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.sandbox.choice import SandboxChoice
-from harness.store.baseline import earlier_runs, find_baseline
+from harness.store.baseline import find_baseline, find_misses, locked, store_run
+from harness.store.history import SuiteKey
 from harness.store.journal import Journal, StoredPlan
 from harness.store.layout import Output
 from harness.store.private import local_folder, prepare_local_folder
@@ -102,6 +100,7 @@ def run_suite(
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
         run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images, ready.resolver))
 
+        Output(settings.out).create()
         journal = Journal(Output(settings.out, ready.local), plan.run.id)
         with backend.owning(plan.run.id, journal.folder / LOCK):
             suite_folder = None if ready.suite.is_default else str(ready.suite.folder.resolve())
@@ -147,8 +146,9 @@ def planning(
     if not (settings.suite or resumed) and _has_a_suite(Path()) and not suite.folder.samefile("."):
         log.info("This is the default suite. For the one in this folder, add: --suite .")
     local = (found and found.granted.local) or local_folder(settings.suite)
-    reused = find_reused_run(settings, found, suite.name)
-    misses = find_misses(settings, suite.name) if settings.failed and not resumed else None
+    key = SuiteKey(settings.kind, suite.name, not suite.is_default, suite.folder)
+    reused = find_reused_run(settings, found, key)
+    misses = find_misses(output, key, for_shard=bool(settings.shard)) if settings.failed and not resumed else None
     # A task draws the same values only from the same seed.
     if settings.seed is None and not resumed and (earlier := misses or reused):
         settings = replace(settings, seed=earlier.run.seed)
@@ -178,7 +178,7 @@ def planning(
             recording = Recording(reused, plan, settings.suite) if reused else None
             if recording:
                 log.info(recording.notice(plan.cells()))
-            baseline = find_baseline(output, settings.baseline, plan.run)
+            baseline = find_baseline(output, settings.baseline, plan.run, suite.folder)
             yield ReadyRun(
                 loop, settings, plan, suite, resolver, resumed, local, baseline, rules, sandbox, connect, recording
             )
@@ -238,17 +238,13 @@ def _publish(run: Run, ready: ReadyRun, settings: Settings) -> None:
     """Review the run, store it, and write its reports."""
     output = Output(settings.out)
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
-    # Another run may have ended since this one began, and its history must be handed on too.
-    with FileLock(output.root / f".{LOCK}"):
-        baseline = ready.baseline if settings.baseline else find_baseline(output, None, run)
-        run.review = review(
-            run, baseline, ready.rules, require=required, strict=settings.strict, earlier=earlier_runs(output, run)
-        )
-        try:
-            output.save(run)
-        except OSError as error:
-            raise SetupError(
-                f"Cannot write the run file in {output.root}: {error.strerror or error}. "
-                "The cells are stored. Once that is mended, finish the run with --resume."
-            ) from None
+    reviewer = partial(review, rules=ready.rules, require=required, strict=settings.strict)
+    try:
+        store_run(output, run, ready.suite.folder, reviewer, named=ready.baseline if settings.baseline else None)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write the run file in {output.root}: {error.strerror or error}. "
+            "The cells are stored. Once that is mended, finish the run with --resume."
+        ) from None
+    with locked(output):  # so that the two reports are of one run
         write_reports(run, output)

@@ -1,58 +1,135 @@
-"""Finds the stored runs that a new one is compared with."""
+"""Finds what a run is compared with, and reviews and stores it so that its suite's history loses nothing."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import logging
+from collections.abc import Container, Iterable
 from pathlib import Path
+from typing import Protocol
 
-from harness.analysis.regressions.history import with_standing_regressions
+from filelock import FileLock
+
+from harness.analysis.formatting import plural
+from harness.analysis.regressions.history import History, Pair, history_after, history_before
+from harness.analysis.regressions.joining import counted_as, join, with_standing_regressions
 from harness.contract.results import Run
+from harness.contract.review import Review
 from harness.errors import UsageError
-from harness.store.layout import LaterFormatError, Output, load_run
+from harness.locks import LOCK
+from harness.store.history import SuiteHistory, SuiteKey, open_history
+from harness.store.layout import Output, load_run
+from harness.store.merge import Shards, copy_cells, shared_baseline
+from harness.store.misses import Misses, misses_after
+
+log = logging.getLogger(__name__)
 
 
-def find_baseline(output: Output, path: Path | None, run: Run) -> Run | None:
-    """Return the run file at `path`, or else the last run of the same suite in the output folder.
+class Reviewer(Protocol):
+    """Is `analysis.review.review`, with the suite's rules and the gates' flags already given."""
 
-    A file that is named keeps the regressions that stand in the folder, so that using it once forgets none.
+    def __call__(self, run: Run, baseline: Run | None, *, earlier: Iterable[Run]) -> Review: ...
+
+
+def find_baseline(output: Output, path: Path | None, run: Run, folder: Path | None = None) -> Run | None:
+    """Return the run file at `path`, or else the last run of the suite in `folder`, with the history to compare with.
+
+    A file that is named keeps the regressions that stand in the output folder, so that using it once forgets none.
     """
-    if path is None:
-        return _last_run(output, run)
-    baseline = load_run(path)
-    if baseline.suite != run.suite:
+    named = load_run(path) if path else None
+    if named and named.suite != run.suite:
         raise UsageError(
-            f"{path} is a run of {baseline.suite!r}, not of {run.suite!r}. Give a baseline of the same suite."
+            f"{path} is a run of {named.suite!r}, not of {run.suite!r}. Give a baseline of the same suite."
         )
-    with suppress(UsageError):  # naming a baseline is the way past a run file that cannot be read
-        if last := _last_run(output, run):
-            return with_standing_regressions(baseline, last)
-    return baseline
+    # Naming a baseline is the way past a run file that cannot be read.
+    suite = _history_for(output, run, folder, strict=not named and not run.judged_by_rates)
+    if suite.notice and not named:
+        log.warning(suite.notice)
+    return _baseline(suite, run, named)
 
 
-def earlier_runs(output: Output, run: Run) -> Iterator[Run]:
-    """Read the stored runs of the same suite as `run`, newest first and one at a time."""
-    return (stored for stored in output.runs_of(run.suite) if _same_suite(stored, run))
+def store_run(output: Output, run: Run, folder: Path | None, review: Reviewer, named: Run | None = None) -> None:
+    """Review a run and store it. `named` is what `find_baseline` gave for a file. Raises `OSError`."""
+    with locked(output):  # another run may have ended since this one began
+        suite = _history_for(output, run, folder)
+        run.review = review(run, _baseline(suite, run, named), earlier=suite.runs())
+        if named and not run.judged_by_rates:
+            in_folder = history_before(run, _carrying(named, suite.history))
+            run.review = join(in_folder, History.of(run.review), last=run.id).stored_in(run.review)
+        _save(suite, run)
 
 
-def _last_run(output: Output, run: Run) -> Run | None:
-    """Return the suite's last run that hands on a history. Shards count once they are merged."""
+def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, review: Reviewer) -> None:
+    """Review a merged run against its shards' history and the output folder's, and store it. Raises `OSError`."""
+    output.create()
+    absent = copy_cells(shards, run, output)
+    with locked(output):
+        suite = _history_for(output, run, folder)
+        carried = shared_baseline(shards)
+        baseline = carried or _baseline(suite, run, None)
+        if baseline:
+            history = join(suite.history, history_after(carried)) if carried else suite.history
+            # A shard's results are there already if it was a baseline, or was merged with other shards before.
+            aliases: dict[Pair, tuple[str, str | None]] = {}
+            for _, shard in shards:
+                names = (shard.id, suite.stored.merged.get(shard.id))
+                aliases |= {(cell.model.lower(), cell.task.lower()): names for cell in shard.cells}
+            baseline = _carrying(baseline, counted_as(history, run.id, aliases))
+        run.review = review(run, baseline, earlier=suite.runs())
+        if absent:
+            run.review.notes.append(
+                f"The files of {plural(absent, 'cell')} were not beside their shard's run file, so they have no "
+                "transcript and no repro. Merge again with each shard's whole output folder in place."
+            )
+        _save(suite, run)
+
+
+def last_run(output: Output, key: SuiteKey, shards: Container[tuple[int, int] | None] | None = None) -> Run | None:
+    """Return the suite's run that ended last. With `shards` only those count, where `None` is a whole run."""
+    return next(open_history(output, key, strict=True).runs(shards), None)
+
+
+def find_misses(output: Output, key: SuiteKey, *, for_shard: bool) -> Misses:
+    """Return what `--failed` runs. Shards must all start from one plan, so none of them counts another's results."""
+    suite = open_history(output, key, strict=True)
+    misses = suite.stored.misses
+    for head, path in () if for_shard else suite.files:
+        is_newer = suite.stored.misses is None or head.id > suite.stored.misses.run.id
+        if head.shard and is_newer and head.id not in suite.stored.merged:
+            misses = misses_after(misses, load_run(path))
+    if misses is None:
+        what = "whole run" if for_shard else "run"
+        raise UsageError(
+            f"No {what} of this suite in {output.root} has a result. Leave out --failed, or check --out and --suite."
+        )
+    return misses
+
+
+def locked(output: Output) -> FileLock:
+    """Return the lock that is held while the folder's histories change."""
+    return FileLock(output.root / f".{LOCK}")
+
+
+def _history_for(output: Output, run: Run, folder: Path | None, *, strict: bool = False) -> SuiteHistory:
+    key = SuiteKey(run.suite, run.suite_name, run.own_suite, folder)
+    return open_history(output, key, {task.id: task.digest for task in run.tasks}, strict=strict)
+
+
+def _baseline(suite: SuiteHistory, run: Run, named: Run | None) -> Run | None:
     if run.judged_by_rates:  # it has no history, and its review picks an earlier run in the same mode
-        return None
-    # `latest.json` comes first because a resumed run ends last, though its id is older.
-    for path in [output.latest, *map(output.run_file, reversed(output.run_ids()))]:
-        if not path.exists():
-            continue
-        try:
-            stored = load_run(path)
-        except LaterFormatError:
-            raise
-        except UsageError as error:  # passing over it would silently forget a standing regression
-            raise UsageError(f"{error} It would be the baseline: remove it, or pass --baseline FILE.") from None
-        if _same_suite(stored, run) and stored.shard is None:
-            return stored
-    return None
+        return named
+    if named:
+        return _carrying(named, with_standing_regressions(history_after(named), suite.history))
+    last = next(suite.runs(shards=[None]), None)
+    if last is None and suite.stored.misses:  # the history has outlived the run files
+        last = suite.stored.misses.run
+    return _carrying(last, suite.history) if last else None
 
 
-def _same_suite(stored: Run, run: Run) -> bool:
-    """A suite is known by its folder's name. A run that gives no name, as older ones do not, belongs to any."""
-    names = {stored.suite_name, run.suite_name} - {None}
-    return stored.suite == run.suite and len(names) <= 1
+def _carrying(run: Run, history: History) -> Run:
+    """Return a run that hands on this history, which includes its own results as that of a whole run does."""
+    return run.model_copy(update={"review": history.stored_in(run.review or Review()), "partial": None, "shard": None})
+
+
+def _save(suite: SuiteHistory, run: Run) -> None:
+    """The run file comes last. Until it is there `--resume` finds the run, which then replaces its own results."""
+    suite.add(run, suite.history if run.shard or run.judged_by_rates else history_after(run))
+    suite.save()
+    suite.output.save(run)

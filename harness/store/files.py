@@ -17,14 +17,16 @@ M = TypeVar("M", bound=BaseModel)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
     """Open a file that takes the place of `path` only once it is whole."""
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
-        with draft.open("wb") as file:
+        with draft.open("w+b") as file:
+            if private:
+                draft.chmod(0o600)
             yield file
             file.flush()
             os.fsync(file.fileno())

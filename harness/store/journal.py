@@ -1,5 +1,8 @@
 """Writes a run down as it goes, so that it can be resumed after any kind of death."""
 
+import os
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, Field
@@ -11,6 +14,7 @@ from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
 from harness.locks import LOCK, is_held
+from harness.paths import BUNDLED
 from harness.store.files import append_line, each_line, read_lines, read_model, write_atomically
 from harness.store.layout import Output, load_run
 from harness.store.migrations import migrate_for_resume
@@ -77,19 +81,40 @@ class Journal:
         return (self._private_folder if cell.private else self.folder) / cell.id
 
 
-def last_unfinished(output: Output, suite: str) -> StoredPlan:
-    """Find the plan of the newest run that `--resume` can continue. `suite` is `tasks` or an experiment's id."""
+def last_unfinished(output: Output, kind: str, suite: Path | None = None) -> StoredPlan:
+    """Find the plan of the newest run that `--resume` can continue. `kind` is `tasks` or an experiment's id.
+
+    With `suite`, it is a run of that folder, or else of one that may have been moved or copied there.
+    """
+    folder, moved = suite and suite.resolve(), None
+    for plan in _unfinished_plans(output):
+        if plan.run.suite != kind:
+            continue
+        was_in = Path(plan.suite) if plan.suite else BUNDLED.resolve()
+        if folder in (None, was_in):
+            return migrate_for_resume(plan)
+        if folder and plan.run.own_suite and (was_in.name == folder.name or not os.path.isdir(was_in)):  # noqa: PTH112
+            moved = moved or plan
+    if moved:
+        return migrate_for_resume(moved)
+    of_what = f" of {kind}" if kind != "tasks" else f" of {suite}" if suite else ""
+    raise UsageError(f"No unfinished run{of_what} is in {output.root}. Leave out --resume to start a new one.")
+
+
+def _unfinished_plans(output: Output) -> Iterator[StoredPlan]:
     for path in sorted(output.root.glob(f"runs/*/{PLAN}"), reverse=True):
         run_file = output.run_file(path.parent.name)
         if is_held(path.parent / LOCK, wait_seconds=0.5):
             continue
-        if run_file.exists() and not is_unfinished(load_run(run_file)):
-            continue
-        plan = read_model(path, StoredPlan, "a run's plan")
-        if plan.run.suite == suite:
-            return migrate_for_resume(plan)
-    of_suite = "" if suite == "tasks" else f" of {suite}"
-    raise UsageError(f"No unfinished run{of_suite} is in {output.root}. Leave out --resume to start a new one.")
+        if not run_file.exists() or is_unfinished(load_run(run_file)):
+            yield read_model(path, StoredPlan, "a run's plan")
+
+
+def stored_plan(output: Output, run_id: str) -> StoredPlan | None:
+    """Return a run's plan if it can be read. It is data, so it grants nothing."""
+    with suppress(UsageError):
+        return read_model(output.run_folder(run_id) / PLAN, StoredPlan, "a run's plan")
+    return None
 
 
 def is_unfinished(run: Run) -> bool:

@@ -3,10 +3,11 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import BaseModel
 
@@ -14,14 +15,18 @@ from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
+from harness.paths import inside
 from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, replacing
 from harness.store.migrations import StoredSpec, migrate_run
-from harness.store.run_file import read_run, write_run
+from harness.store.run_file import read_streamed, write_streamed
 from harness.text import one_line
 
 SPEC = "spec.json"
 RUN_FORMAT = 1
+PRIVATE = 0o700
+# What the commands write in the root, less any suffix.
+_OWN_NAMES = {"runs", "latest", "report", "lock", "cells", "junit", "atif", "labels", "repro", "verify", "audit"}
 
 
 class LaterFormatError(UsageError):
@@ -73,7 +78,7 @@ class Output:
         if not cell.attempts or root is None:
             return None
         folder = Output(root).attempt_folder(cell.shard_run or run_id, cell.id, cell.attempts[-1].number)
-        return folder if (folder / SPEC).exists() else None
+        return folder if (folder / SPEC).exists() and inside(root, (folder / SPEC).absolute()) else None
 
     def require_cell_folder(self, run_id: str, cell: Cell) -> Path:
         """Return a cell's folder, or raise `UsageError` with the reason why it has none."""
@@ -115,18 +120,41 @@ class Output:
             raise unknown("run", run_id, reversed(self.run_ids()))
         return load_run(self.run_file(run_id))
 
+    def create(self) -> None:
+        """Make the folder, for this user alone. Once it has a history, its permissions are the user's to change."""
+        if (self.root / "history").exists():
+            return
+        self.root.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
+        folders = [self.root / "runs", self.root / "history"]
+        if all(path.name.lstrip(".").partition(".")[0] in _OWN_NAMES for path in self.root.iterdir()):
+            folders.append(self.root)  # a folder with other files, such as a project's, is not ours to close
+        for folder in folders:
+            folder.mkdir(mode=PRIVATE, exist_ok=True)
+            with suppress(OSError):  # it may be another user's, or on a file system with no permissions
+                if not folder.is_symlink():
+                    folder.chmod(PRIVATE)
+
+    def replacing(self, path: Path) -> AbstractContextManager[BinaryIO]:
+        """Replace a file of the root. It is private itself if `runs/` is and the root could not be."""
+        return replacing(path, private=_is_private(self.root / "runs") and not _is_private(self.root))
+
     def save(self, run: Run) -> None:
-        """Store a run, and make it the latest."""
+        """Store a run, and make it the latest. The run file comes last, since it is what ends a run for `--resume`."""
         with replacing(self.run_file(run.id)) as file:
-            write_run(run, file)
-        with self.run_file(run.id).open("rb") as stored, replacing(self.latest) as file:
-            shutil.copyfileobj(stored, file)
+            write_streamed(run, file)
+            file.seek(0)
+            with self.replacing(self.latest) as latest:
+                shutil.copyfileobj(file, latest)
+
+
+def _is_private(folder: Path) -> bool:
+    return folder.is_dir() and folder.stat().st_mode & 0o777 == PRIVATE
 
 
 def load_run(path: str | Path) -> Run:
     """Read a run file. Raises `HarnessError` if it is missing, damaged, of a later format, or some other JSON."""
     try:
-        run = read_run(Path(path))
+        run = read_streamed(Path(path), Run, "a run file")
     except UsageError:
         _refuse_later_format(Path(path))
         raise

@@ -59,6 +59,7 @@ def join_shards(shards: Shards) -> Run:
             "pushed_images": {image: place for run in runs for image, place in run.pushed_images.items()},
             "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N
             "shard": None,
+            "shards": [run.id for run in runs],
             "reuse": max((run.reuse for run in runs if run.reuse), default=None),
             "inject_key": any(run.inject_key for run in runs),
             "allow_hosts": list(dict.fromkeys(host for run in runs for host in run.allow_hosts)),

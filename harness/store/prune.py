@@ -1,19 +1,18 @@
 """Removes old runs from an output folder, but none that a later run or an open regression still needs."""
 
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
-
-from harness.contract.results import Run
+from harness.contract.review import Review
 from harness.errors import UsageError
 from harness.locks import LOCK, is_held
-from harness.store.files import read_model
-from harness.store.journal import PLAN, StoredPlan, is_unfinished
+from harness.store.baseline import locked
+from harness.store.history import SuiteHistory, all_histories
+from harness.store.journal import PLAN, is_unfinished, stored_plan
 from harness.store.layout import Output, load_run
+from harness.store.private import LOCAL
 
 
 @dataclass
@@ -30,6 +29,7 @@ class _Survey:
 
     stored: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # which `--resume` can continue
+    with_rates: set[str] = field(default_factory=set)
     needed: dict[str, str] = field(default_factory=dict)  # however old they are, each with the reason
     private_shards: dict[str, set[str]] = field(default_factory=dict)  # whose folders have a merged run's records
 
@@ -39,8 +39,7 @@ def prune(output: Output, keep: int, warn: Callable[[str], None]) -> Pruned:
     pruned = Pruned()
     if not (output.root / "runs").is_dir():
         return pruned
-    # A run holds this lock while it takes over the history and is stored.
-    with FileLock(output.root / f".{LOCK}"):
+    with locked(output):
         survey = _survey(output)
         # A run that was killed has no run file. It takes none of the places, and stays while it is among the newest.
         newest = sorted(survey.stored, reverse=True)[:keep]
@@ -60,44 +59,50 @@ def prune(output: Output, keep: int, warn: Callable[[str], None]) -> Pruned:
 
 
 def _survey(output: Output) -> _Survey:
-    """Read the runs one at a time, from the newest."""
+    """Read the runs one at a time."""
     survey = _Survey()
-    handed_on: set[tuple[object, ...]] = set()  # each suite, and each mode of it, that a newer run holds the state of
-    run_in_full: set[tuple[object, ...]] = set()  # each suite that has a newer run made without `--failed`
-    # `latest.json` comes first because a resumed run ends last, though its id is older.
-    for path in [output.latest, *map(output.run_file, reversed(output.run_ids()))]:
+    for run_id in output.run_ids():
         try:
-            run = load_run(path)
+            run = load_run(output.run_file(run_id))
         except UsageError:
-            if path != output.latest:
-                survey.needed[path.stem] = "its file cannot be read"
+            survey.needed[run_id] = "its file cannot be read"
             continue
-        if path not in (output.latest, output.run_file(run.id)):  # a copy that someone gave a name of its own
+        if run.id != run_id:  # a copy that someone gave a name of its own
             continue
         survey.stored.add(run.id)
         survey.private_shards[run.id] = {cell.shard_run for cell in run.cells if cell.shard_run}
         if is_unfinished(run):
             survey.unfinished.add(run.id)
-        suite = (run.suite, run.suite_name)
-        if run.shard:
-            if suite not in handed_on:
-                survey.needed.setdefault(run.id, "it is a shard that has not been merged")
-            continue
-        if suite not in handed_on:
-            handed_on.add(suite)
-            survey.needed.setdefault(run.id, "it holds its suite's history")
-            for run_id in _runs_of_open_regressions(run):
-                if output.run_file(run_id).exists():
-                    survey.needed.setdefault(run_id, "an open regression points to it")
-        if not run.failed_in and suite not in run_in_full:
-            run_in_full.add(suite)
-            survey.needed.setdefault(run.id, "the runs since then repeat only its misses")
-        gives_rates = any(cell.scores for cell in run.cells) and not (run.partial or run.failed_in)
-        if gives_rates and (*suite, run.mode) not in handed_on:
-            handed_on.add((*suite, run.mode))
-            survey.needed.setdefault(run.id, "the next run's rates are compared with it")
+        if any(cell.scores for cell in run.cells) and not (run.partial or run.failed_in):
+            survey.with_rates.add(run.id)
+    for suite in all_histories(output)[0]:
+        for run_id, reason in _needed_by(suite, survey.with_rates):
+            if run_id in survey.stored:
+                survey.needed.setdefault(run_id, reason)
     _note_runs_that_have_not_ended(output, survey)
     return survey
+
+
+def _needed_by(suite: SuiteHistory, with_rates: set[str]) -> Iterator[tuple[str, str]]:
+    """Yield each run that a suite needs, with the reason. Its history first takes in all that the others hold."""
+    unread = suite.unread
+    suite.load()
+    try:
+        if unread:
+            suite.save()
+    except OSError:  # the disk may be full, which is why the user cleans
+        yield from ((head.id, "its suite's history could not take it in") for head, _ in unread if head.failed_in)
+    whole = [head for head, _ in reversed(suite.files) if not head.shard]
+    yield from ((run.id, "it is its suite's last run") for run in whole[:1])
+    for run_id in _runs_of_open_regressions(suite.stored.review):
+        yield run_id, "an open regression points to it"
+    full = [run for run in whole if not run.failed_in]
+    yield from ((run.id, "the runs since then repeat only its misses") for run in full[:1])
+    for run_id in {run.mode: run.id for run in reversed(whole) if run.id in with_rates}.values():
+        yield run_id, "the next run's rates are compared with it"
+    for head, _ in suite.files:
+        if head.shard and head.id not in suite.stored.merged:
+            yield head.id, "it is a shard that has not been merged"
 
 
 def _note_runs_that_have_not_ended(output: Output, survey: _Survey) -> None:
@@ -113,7 +118,7 @@ def _with_what_they_use(output: Output, survey: _Survey, staying: set[str]) -> d
     """Return the runs that are needed, and those whose files the runs that stay read."""
     needed = dict(survey.needed)
     for run_id in sorted(staying & survey.unfinished):
-        plan = _plan_of(output, run_id)
+        plan = stored_plan(output, run_id)
         if plan and plan.run.reuse:
             needed.setdefault(plan.run.reuse, f"the unfinished run {run_id} reuses its replies")
     for run_id in sorted(staying | needed.keys()):
@@ -122,21 +127,21 @@ def _with_what_they_use(output: Output, survey: _Survey, staying: set[str]) -> d
     return needed
 
 
-def _runs_of_open_regressions(run: Run) -> set[str]:
+def _runs_of_open_regressions(review: Review) -> set[str]:
     """Return, for each regression that stands, the last run that passed, the one that confirmed it, and the latest.
 
     For a pooled fall they are the last run before it, those from its start to its confirming, and the latest.
     """
     runs: set[str] = set()
-    for track in run.review.tracks if run.review else []:
+    for track in review.tracks:
         if track.since:
             passed = [entry.run for entry in track.history if entry.run < track.since and "P" in entry.marks]
             runs.update([*passed[-1:], track.since, track.history[-1].run])
-    falls = [fall for fall in run.review.falls if not fall.ended] if run.review else []
+    falls = [fall for fall in review.falls if not fall.ended]
     for fall in falls:
         runs.update(fall.runs)
     confirmed = {fall.confirmed for fall in falls}
-    for track in run.review.tracks if run.review and falls else []:
+    for track in review.tracks if falls else []:
         if track.history[-1].fall in confirmed:
             well = [entry.run for entry in track.history if entry.fall is None]
             runs.update([*well[-1:], track.history[-1].run])
@@ -145,8 +150,8 @@ def _runs_of_open_regressions(run: Run) -> set[str]:
 
 def _remove(output: Output, run_id: str) -> None:
     """Remove the run file last. A folder without one would look like a killed run, which `--resume` continues."""
-    plan = _plan_of(output, run_id)
-    if plan and plan.local:
+    plan = stored_plan(output, run_id)
+    if plan and plan.local and Path(plan.local).name == LOCAL:  # a plan is data, and may name any folder
         _remove_folder(Output(Path(plan.local)).run_folder(run_id))
     _remove_folder(output.run_folder(run_id))
     output.run_file(run_id).unlink(missing_ok=True)
@@ -157,9 +162,3 @@ def _remove_folder(folder: Path) -> None:
         folder.unlink()
     elif folder.exists():
         shutil.rmtree(folder)
-
-
-def _plan_of(output: Output, run_id: str) -> StoredPlan | None:
-    with suppress(UsageError):
-        return read_model(output.run_folder(run_id) / PLAN, StoredPlan, "a run's plan")
-    return None

@@ -4,7 +4,8 @@ At 100,000 cells the file is hundreds of megabytes, and parsing it in one piece 
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -25,41 +26,46 @@ _LONG_LISTS: dict[type[BaseModel], dict[str, type[BaseModel]]] = {
 }
 
 
-def read_run(path: Path) -> Run:
-    """Read a run file, or raise `UsageError` with its first problem."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            stream = JsonStream(file)
-            run = _read_object(stream, Run, Compactor())
-            if not stream.peek():
-                return run
-    except (OSError, ValueError, RecursionError):
-        pass
-    return read_model(path, Run, "a run file")  # which says what is wrong, and where
+def read_streamed(path: Path, model: type[M], what: str) -> M:
+    """Read a run file or a suite's history, or raise `UsageError` with its first problem."""
+    with suppress(OSError, ValueError, RecursionError), path.open(encoding="utf-8-sig") as file:
+        stream = JsonStream(file)
+        whole = _read_object(stream, model, Compactor())
+        if not stream.peek():
+            return whole
+    return read_model(path, model, what)  # which says what is wrong, and where
 
 
-def _read_object(stream: JsonStream, model: type[M], compactor: Compactor) -> M:
+def read_head(path: Path, model: type[M], body: Container[str]) -> M | None:
+    """Read only the fields that come before any of those in `body`, if they are valid."""
+    with suppress(OSError, ValueError, RecursionError), path.open(encoding="utf-8-sig") as file:
+        return _read_object(JsonStream(file), model, Compactor(), body)
+    return None
+
+
+def _read_object(stream: JsonStream, model: type[M], compactor: Compactor, stop_at: Container[str] = ()) -> M:
     members = []
     streamed: dict[str, object] = {}
     for key in stream.keys():  # noqa: SIM118 (it is no dict)
-        item_model = _LONG_LISTS[model].get(key)
-        if item_model:
+        if key in stop_at:
+            break
+        if item_model := _LONG_LISTS.get(model, {}).get(key):
             streamed[key] = [compactor.compact(item_model.model_validate_json(item)) for item in stream.items()]
-        elif model is Run and key == "review" and stream.peek() == "{":
+        elif model is not Review and key == "review" and stream.peek() == "{":
             streamed[key] = _read_object(stream, Review, compactor)
         else:
             members.append(f"{json.dumps(key)}:{stream.value()}")
     return model.model_validate_json("{" + ",".join(members) + "}").model_copy(update=streamed)
 
 
-def write_run(run: Run, file: BinaryIO) -> None:
-    """Write the same JSON as `run.model_dump_json(indent=1)`, with its cells and its history an item at a time."""
+def write_streamed(stored: BaseModel, file: BinaryIO) -> None:
+    """Write the same JSON as `model_dump_json(indent=1)`, with any cells and history an item at a time."""
     every_item = {"__all__"}
     left_out: dict[str, Any] = {"cells": every_item, "review": {"tracks": every_item}}
-    rest = run.model_dump_json(indent=1, exclude=left_out)
-    rest = _write_through_list(rest, "cells", run.cells, 1, file)
-    if run.review:
-        rest = _write_through_list(rest, "tracks", run.review.tracks, 2, file)
+    rest = stored.model_dump_json(indent=1, exclude=left_out)
+    rest = _write_through_list(rest, "cells", getattr(stored, "cells", []), 1, file)
+    if review := getattr(stored, "review", None):
+        rest = _write_through_list(rest, "tracks", review.tracks, 2, file)
     file.write(f"{rest}\n".encode())
 
 

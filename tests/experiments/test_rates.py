@@ -13,7 +13,6 @@ from harness.contract.results import Score
 from harness.errors import UsageError
 from harness.report.publish import write_reports
 from harness.report.terminal import print_summary
-from harness.store.baseline import earlier_runs
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.experiments.play import emission_run
@@ -124,7 +123,7 @@ def test_values_are_suggested_from_three_runs_and_the_baseline_is_of_the_same_mo
         (ALL * 10, "adaptive"),
     ]:
         run = emission_run({"a": items, "idle": NONE * 10}, mode)
-        made.append(finish(run, rules=load_rules(ROOT), earlier=earlier_runs(output, run)))
+        made.append(finish(run, rules=load_rules(ROOT), earlier=output.runs_of(run.suite)))
         output.save(made[-1])
     assert [run.review.baseline for run in made] == [None, made[0].id, None, made[1].id]
     assert "is suggested once 3 runs" in made[2].review.notes[-1]

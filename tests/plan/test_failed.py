@@ -54,7 +54,7 @@ def test_it_keeps_to_the_columns_that_are_asked_for_and_names_those_that_are_gon
     del loop.cases["c"]
     run = loop.run(failed=True)
     assert (ids(run), run.review.variants) == (["m.b.1", "m+v.b.1"], [])
-    assert "No longer in the suite, so not run again: c, n+v, n." in loop.said
+    assert "No longer in the suite, so not run again: c, n, n+v." in loop.said
     with pytest.raises(NothingToRun, match="of those that were asked for"):
         loop.run(failed=True, tasks=("a",))
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness.errors import UsageError
-from harness.store.baseline import earlier_runs, find_baseline
+from harness.store.baseline import find_baseline
 from tests.runs import finish, kinds, make_run
 
 NEW = make_run({"a": "P"})
@@ -22,8 +22,8 @@ def test_the_baseline_is_the_last_run_of_the_suite_that_is_no_shard(output):
     runs = [make_run({"a": "P"}, **fields) for fields in ({}, {}, {"shard": (1, 2)}, {"suite": "other"})]
     for run in runs:
         output.save(run)
-    assert find_baseline(output, None, NEW) == runs[1]
-    assert find_baseline(output, output.run_file(runs[0].id), NEW) == runs[0]
+    assert find_baseline(output, None, NEW).id == runs[1].id
+    assert find_baseline(output, output.run_file(runs[0].id), NEW).id == runs[0].id
 
 
 def test_a_bad_baseline_is_refused(output):
@@ -34,6 +34,8 @@ def test_a_bad_baseline_is_refused(output):
     with pytest.raises(UsageError, match="same suite"):
         find_baseline(output, output.latest, NEW)
     output.latest.write_text("{")
+    assert find_baseline(output, None, NEW).id == good.id
+    output.run_file(make_run({"a": "P"}).id).write_text("{")
     with pytest.raises(UsageError, match="remove it, or pass --baseline"):
         find_baseline(output, None, NEW)
     assert find_baseline(output, output.run_file(good.id), NEW) == good
@@ -42,7 +44,7 @@ def test_a_bad_baseline_is_refused(output):
 def test_two_suites_in_one_folder_keep_their_histories_apart(output):
     first = store_night(output, {"a": "PPPPP"}, suite_name="shop")
     other = store_night(output, {"a": "F"}, suite_name="bank")
-    assert (other.review.baseline, kinds(other), list(earlier_runs(output, other))) == (None, [], [other])
+    assert (other.review.baseline, kinds(other)) == (None, [])
     again = store_night(output, {"a": "F"}, suite_name="shop")
     assert (again.review.baseline, kinds(again)) == (first.id, ["regression"])
 
@@ -67,8 +69,8 @@ def test_an_older_baseline_keeps_the_folders_standing_regressions(output, result
 
 def test_a_later_baseline_in_which_it_was_fixed_ends_a_standing_regression(output, tmp_path):
     store_night(output, {"a": "PPPPP"})
-    fixed_elsewhere = finish(make_run({"a": "P"}), store_night(output, {"a": "F"}))
-    fixed_elsewhere.review.tracks[0].history[-1].run = "run-999999"
+    broken = store_night(output, {"a": "F"})
+    fixed_elsewhere = finish(make_run({"a": "P"}), broken)
     (tmp_path / "ci.json").write_text(fixed_elsewhere.model_dump_json())
     assert kinds(store_night(output, {"b": "P"}, tmp_path / "ci.json")) == []
 

@@ -75,7 +75,9 @@ def test_runs_that_are_live_unmerged_or_read_by_another_stay(output):
     reused, old_shard, private_shard = store(output), store(output, shard=(1, 2)), store(output, shard=(2, 2))
     scored = store(output, cell={"scores": {"polite": Score(samples=1)}})
     long_dead, live = (begin(output, make_run({"m": "P"})) for _ in range(2))
-    merged = store(output, cell={"private": True, "shard_run": private_shard.id})
+    merged = store(
+        output, cell={"private": True, "shard_run": private_shard.id}, shards=[old_shard.id, private_shard.id]
+    )
     store(output, shard=(1, 2))
     store(output, shard=(2, 2))
     begin(output, make_run({"m": "P"}, reuse=reused.id))

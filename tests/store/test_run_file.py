@@ -35,7 +35,7 @@ def test_it_is_written_as_it_would_be_in_one_piece(stored):
     stored.partial = stored.review.findings[0].detail = '\n "cells": [\n  "tracks": ['
     for run in (stored, with_rates(), make_run({"a": "P"}), finish(Run(id="empty"))):
         file = io.BytesIO()
-        run_file.write_run(run, file)
+        run_file.write_streamed(run, file)
         assert file.getvalue().decode() == run.model_dump_json(indent=1) + "\n"
 
 

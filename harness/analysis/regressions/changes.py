@@ -64,7 +64,9 @@ def _findings(
         health, diagnosis = track.history[-1].verdict, assessment.diagnoses.get(pair)
         if diagnosis is None:
             if health in REGRESSED and pair not in accepted and not pooled.explains(pair):
-                detail = f"Confirmed in run {track.since}, and not measured in this one."
+                was_measured = any(entry.run == run.id for entry in track.history)
+                why = "after this one began" if was_measured else "and not measured in this one"
+                detail = f"Confirmed in run {track.since}, {why}."
                 yield Finding(kind="open", model=track.model, task=track.task, detail=detail)
             continue
         if health not in ("steady", "failing") and not pooled.explains(pair):

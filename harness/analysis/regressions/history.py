@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from statistics import median
 from typing import NamedTuple, TypeVar
 
 from harness.analysis.compact import Compactor, lean
 from harness.analysis.formatting import image_changed, model_id_changed
 from harness.analysis.regressions.assessment import Assessment, Assessor, StandingFalls
-from harness.analysis.regressions.pairs import REGRESSED, marks_of
+from harness.analysis.regressions.pairs import REGRESSED, count, marks_of
 from harness.analysis.regressions.pairs import Pair as Pair
 from harness.analysis.regressions.pools import Changes, describe_fall
 from harness.contract.results import Cell, Run, has_changed
@@ -28,6 +29,11 @@ class History(NamedTuple):
     tracks: Tracks
     falls: list[PooledFall]
     changes: list[Change]
+
+    @classmethod
+    def of(cls, review: Review | None) -> "History":
+        review = review or Review()
+        return cls({(track.model, track.task): track for track in review.tracks}, review.falls, review.changes)
 
     def stored_in(self, review: Review) -> Review:
         """Return a copy of `review` that hands this history on."""
@@ -70,9 +76,7 @@ def is_whole(run: Run) -> bool:
 
 
 def stored_tracks(run: Run) -> Tracks:
-    """Return the history that is written in a run's file."""
-    tracks = run.review.tracks if run.review else []
-    return {(track.model, track.task): track for track in tracks}
+    return History.of(run.review).tracks
 
 
 def history_of(tracks: Tracks, pair: Pair) -> list[HistoryEntry]:
@@ -94,85 +98,68 @@ def history_before(run: Run, baseline: Run | None) -> History:
     """Return all that the baseline knows, less whatever came from `run` itself before it was resumed."""
     if baseline is None:
         return History({}, [], [])
-    known = _stored_history(baseline) if baseline.id == run.id else _history_after(baseline)
+    known = History.of(baseline.review) if baseline.id == run.id else history_after(baseline)
+    # A fall that this run confirmed is weighed again, unless a later run has been compared with it.
     falls = []
     for fall in known.falls:
-        if fall.confirmed != run.id and fall.ended in (None, run.id):
+        if (fall.confirmed != run.id or baseline.id != run.id) and fall.ended in (None, run.id):
             falls.append(fall.model_copy(update={"ended": None}))
-    standing = StandingFalls(falls, run.controls)
+    standing, marks = StandingFalls(falls, run.controls), marks_by_pair(run)
     tracks: Tracks = {}
     for (model, task), track in spelt_as_in(run, known.tracks).items():
-        history = [entry for entry in track.history if entry.run != run.id]
-        if len(history) == len(track.history):
+        history, level = [entry for entry in track.history if entry.run != run.id], standing.level((model, task))
+        if len(history) == len(track.history) or _is_superseded(track, run.id, marks.get((model, task)), level):
             tracks[model, task] = track if track.model == model else track.model_copy(update={"model": model})
         elif history:
-            level = standing.level((model, task))
             history = [_in_fall(entry, level) if entry.fall == run.id else entry for entry in history]
-            since = track.since if history[-1].verdict in REGRESSED else None
-            tracks[model, task] = Track(model=model, task=task, history=history, older=track.older, since=since)
+            tracks[model, task] = kept = Track(model=model, task=task, history=history, older=track.older)
+            if history[-1].verdict in REGRESSED:
+                kept.since, kept.confirmed_at = track.since or history[-1].run, track.confirmed_at
     # The changes of a resumed run stay, since its tracks no longer say what the pairs had before it.
     return History(tracks, falls, known.changes)
 
 
-def _stored_history(run: Run) -> History:
-    review = run.review or Review()
-    return History(stored_tracks(run), review.falls, review.changes)
+def _is_superseded(track: Track, run_id: str, marks: str | None, level: str | None) -> bool:
+    """Say whether a resumed run's results stay where they are: it adds none, and later runs have had their say."""
+    if not any(entry.run == run_id and entry.marks == marks for entry in track.history[:-1]):
+        return False
+    fails_its_gate = "F" in (marks or "").upper() and (track.since or level)
+    return not fails_its_gate
 
 
-def _history_after(run: Run) -> History:
+def history_after(run: Run) -> History:
     """Return the history up to and including a stored run."""
-    history = _stored_history(run)
+    history = History.of(run.review)
     return history if run.review and is_whole(run) else add_run(history, run)[0]
-
-
-def with_standing_regressions(baseline: Run, latest: Run) -> Run:
-    """Return `baseline` with the regressions that stand in `latest`, unless the baseline has later news of them."""
-    own, other = _history_after(baseline), _history_after(latest)
-    spelling = {(model.lower(), task): (model, task) for model, task in own.tracks}
-    falls = [fall for fall in other.falls if not fall.ended]
-    pooled = StandingFalls(falls, baseline.controls | latest.controls)
-    standing, kept_places = {}, set[int]()
-    for (model, task), track in other.tracks.items():
-        pair = spelling.get((model.lower(), task), (model, task))
-        own_history = history_of(own.tracks, pair)
-        is_later = not own_history or own_history[-1].run < track.history[-1].run  # ids sort by time
-        places = pooled.places_over(pair) if track.history[-1].fall else []
-        if is_later and (track.history[-1].verdict in REGRESSED or places):
-            standing[pair] = track
-            kept_places.update(places)
-    if not standing:
-        return baseline
-    by_name = {}
-    for fall in own.falls + [falls[place] for place in sorted(kept_places)]:
-        by_name[fall.confirmed, fall.model.lower(), fall.task.lower()] = fall
-    history = History(own.tracks | standing, [by_name[name] for name in sorted(by_name)], own.changes)
-    # The history now includes the baseline's own results, as that of a whole run does.
-    review = history.stored_in(baseline.review or Review())
-    return baseline.model_copy(update={"review": review, "partial": None, "shard": None})
 
 
 def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[History, Assessment]:
     """Return the history with this run added, and the run's assessment. A pair that it did not measure is as it was."""
     marks = marks_by_pair(run)
+    for pair in list(marks):
+        if any(entry.run == run.id for entry in history_of(before.tracks, pair)):  # see `_is_superseded`
+            del marks[pair]
     assessment = Assessor(before.tracks, before.falls, run.controls).assess(marks)
     models, digests = {model.name: model for model in run.models}, {task.id: task.digest for task in run.tasks}
     trials, reruns = by_pair(_evidence(run.cells)), by_pair(_evidence(run.reruns))
     images = {pair: next((cell.image for cell in cells if cell.image), run.image) for pair, cells in trials.items()}
+    images = {pair: images[pair] for pair in marks}
     changes = [*before.changes, *_changes_in(run, before.tracks, images)]
 
     falls = []
     for place, fall in enumerate(before.falls):
-        falls.append(fall.model_copy(update={"ended": run.id}) if place in assessment.recovered else fall)
+        ends = place in assessment.recovered and not _began_before(run, fall.confirmed, fall.confirmed_at)
+        falls.append(fall.model_copy(update={"ended": run.id}) if ends else fall)
     runs_in_fall: dict[Pair, int] = {}  # how many of a pair's earlier runs belong to a fall that this run confirms
     known_changes = Changes(changes)
     for pool in assessment.fallen:
-        falls.append(describe_fall(pool, run.id, known_changes))
+        falls.append(describe_fall(pool, run.id, known_changes).model_copy(update={"confirmed_at": run.finished}))
         for pair, member in pool.members.items():
             runs_in_fall[pair] = min(len(falls[-1].runs) - 1, len(member.past.recent))
     standing = StandingFalls([fall for fall in falls if not fall.ended], run.controls)
 
     tracks, compactor = dict(before.tracks), Compactor()
-    for pair, diagnosis in assessment.diagnoses.items():
+    for pair, diagnosis in list(assessment.diagnoses.items()):
         model, task = pair
         old = before.tracks.get(pair)
         health: Health = "accepted" if diagnosis.health == "regression" and pair in accepted else diagnosis.health
@@ -186,17 +173,22 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             passed_trials=sorted({cell.values_trial or cell.trial for cell in passes + passed_reruns}),
             fall=standing.level(pair),
         )
+        if old and old.since and health == "fixed" and _began_before(run, old.since, old.confirmed_at):
+            tracks[pair] = _with_earlier_entry(old, entry, standing.levels(pair))
+            del assessment.diagnoses[pair]
+            continue
         history = list(old.history) if old else []
         runs_back = max(runs_in_fall.get(pair, 0), diagnosis.runs_back if health in REGRESSED else 0)
         for place in range(len(history) - runs_back, len(history)):
             history[place] = _in_fall(history[place], run.id)
-        history, older = _bounded([*history, compactor.shared(entry)], old.older if old else "", standing.levels(pair))
+        history, older = bounded([*history, compactor.shared(entry)], old.older if old else "", standing.levels(pair))
         track = Track(
             model=model,
             task=task,
             history=history,
             older=older,
             since=((old and old.since) or run.id) if health in REGRESSED else None,
+            confirmed_at=((old and old.confirmed_at) or run.finished) if health in REGRESSED else None,
             model_id=models[model].model_id if model in models else None,
             image=images[pair],
             digest=digests.get(task, ""),
@@ -205,7 +197,24 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             seconds=median(cell.seconds for cell in passes) if passes else None,
         )
         tracks[pair] = lean(track)
-    return History(tracks, falls, _of_kept_runs(changes, tracks)), assessment
+    return History(tracks, falls, of_kept_runs(changes, tracks)), assessment
+
+
+def _began_before(run: Run, confirmed_in: str, confirmed_at: datetime | None) -> bool:
+    """Say whether a run may have passed before a regression began, as one that overlaps or is resumed may have."""
+    if run.id == confirmed_in:
+        return False
+    return run.id < confirmed_in or bool(run.started and confirmed_at and run.started < confirmed_at)
+
+
+def _with_earlier_entry(track: Track, entry: HistoryEntry, levels: Container[str]) -> Track:
+    """Put a run's results before the regression that stands."""
+    place = len(track.history)
+    while place and (track.history[place - 1].verdict in REGRESSED or track.history[place - 1].fall == track.since):
+        place -= 1
+    entry = entry.model_copy(update={"verdict": "flaky" if count(entry.marks).missed else "steady"})
+    history, older = bounded([*track.history[:place], entry, *track.history[place:]], track.older, levels)
+    return track.model_copy(update={"history": history, "older": older})
 
 
 def _evidence(cells: Iterable[Cell]) -> Iterator[Cell]:
@@ -236,7 +245,7 @@ def _changes_in(run: Run, before: Tracks, images: Mapping[Pair, str | None]) -> 
     return changes + [Change(run=run.id, task=task, text=f"The task {task} changed.") for task in edited]
 
 
-def _of_kept_runs(changes: Sequence[Change], tracks: Tracks) -> list[Change]:
+def of_kept_runs(changes: Sequence[Change], tracks: Tracks) -> list[Change]:
     if not changes:
         return []
     kept = {entry.run for track in tracks.values() for entry in track.history}
@@ -249,7 +258,7 @@ def _median_cost(cells: list[Cell]) -> float | None:
     return median(costs) if costs and len(costs) == len(cells) else None
 
 
-def _bounded(history: list[HistoryEntry], older: str, levels: Container[str]) -> tuple[list[HistoryEntry], str]:
+def bounded(history: list[HistoryEntry], older: str, levels: Container[str]) -> tuple[list[HistoryEntry], str]:
     """Drop the oldest entries, and move the marks of the healthy ones to `older`.
 
     Each pooled fall that stands, named in `levels`, has its runs counted apart, since the pair is compared with them.
