@@ -141,7 +141,7 @@ TASK = Task(
         WrongPath("mends-only-the-report", lambda chat: run(chat, MEND_THE_DRIFT), "due on 2028-02-29, got"),
         WrongPath("trusts-the-tests", run, "Wanted the plan of"),
     ],
-    environment=Environment(Path("tasks/_python")),
+    environment=Environment(Path("tasks/_python"), verifier="separate"),
     minutes=15,
     tags=["hard", "care"],
 )

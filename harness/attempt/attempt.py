@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import tempfile
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -16,14 +17,15 @@ from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
 from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
+from harness.attempt.solved import solution_setup
 from harness.attempt.supervise import LiveAttempt, collect, serve
-from harness.attempt.verdict import verdict
+from harness.attempt.verdict import BLAMED_BY_TROUBLE, verdict
 from harness.attempt.workspace import examine_workspace
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES
 from harness.contract.hosts import CONNECTIONS, Destination
-from harness.contract.observed import Observed
+from harness.contract.observed import AfterNotes, Observed
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.remote import REMOTE_MESSAGES
@@ -40,6 +42,7 @@ from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.grants.folders import is_data
 from harness.paths import BUNDLED
+from harness.plan.columns import control_of
 from harness.sandbox.backend import Backend, Container
 from harness.store.attempts import save_observed
 from harness.store.layout import SPEC
@@ -59,6 +62,8 @@ class RunContext:
     suite_folder: Path = BUNDLED
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
     environment_images: EnvironmentImages | None = None
+    # By task and script: whether its solution passes, and what trouble its check meets.
+    solutions: dict[tuple[str, str], asyncio.Task[tuple[bool, str | None]]] = field(default_factory=dict)
 
     def markers_for(self, spec: Spec) -> Markers:
         return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
@@ -83,10 +88,38 @@ async def run_cell(
 ) -> Cell:
     """Run one attempt, and return the cell with its verdict and figures. `in_thread` runs the suite's own code."""
     observed = await run_attempt(context, setup, folder, removals=removals)
-    cell = (await in_thread(verdict, observed, task, script, context.markers_for(setup.spec))).applied_to(cell)
+    decide = partial(verdict, observed, task, script, context.markers_for(setup.spec))
+    found = await in_thread(decide)
+    if observed.after.trouble and found.outcome.cause in BLAMED_BY_TROUBLE:
+        await _ask_the_solution(context, setup, task, cell, observed.after)
+        with contextlib.suppress(OSError):
+            save_observed(observed, folder)
+        found = await in_thread(decide)
+    cell = found.applied_to(cell)
     cell = with_figures(cell, setup, observed, number=int(folder.name))
     save_verdict(cell, folder)  # the caller journals the cell, but a private one's reasons stay here
     return cell
+
+
+async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, cell: Cell, notes: AfterNotes) -> None:
+    """Note whether the task's solution meets the same trouble. It is played once, however many cells ask."""
+
+    async def play() -> tuple[bool, str | None]:
+        with tempfile.TemporaryDirectory() as folder:
+            solved = await run_attempt(context, solution_setup(setup, task), Path(folder, "1"))
+        found = await asyncio.to_thread(verdict, solved, task, None, context.markers_for(setup.spec))
+        return found.outcome.cause == "passed", solved.after.trouble.kind if solved.after.trouble else None
+
+    if notes.trouble is None or task.solve is None or task.origin.is_wrong_path:
+        return
+    if control_of(cell.model.partition("+")[0]) == "reference":
+        notes.solved = "same-trouble"
+        return
+    key = task.id, setup.spec.script.model_dump_json(include={"turns", "files", "setup", "after"})
+    if key not in context.solutions:
+        context.solutions[key] = asyncio.create_task(play())
+    passes, trouble = await context.solutions[key]
+    notes.solved = "passes" if passes else "same-trouble" if trouble == notes.trouble.kind else None
 
 
 async def run_attempt(
@@ -150,9 +183,11 @@ async def run_attempt(
         # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
         if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(live, record):
             if live.environment:
-                left = live.environment.result
+                left, live.after = live.environment.result, live.environment.verifier.notes
             else:
-                left = await examine_workspace(context.backend, setup, markers.restore(record), live.workspace)
+                left = await examine_workspace(
+                    context.backend, setup, markers.restore(record), live.workspace, context.suite_folder, live.after
+                )
             if left is None:
                 raise Fault("bad-record", "The cell did not use its environment.")
             workspace = markers.hide(left)
@@ -171,6 +206,9 @@ async def run_attempt(
 
 def _observed(live: LiveAttempt, record: Record, redactor: Redactor) -> Observed:
     observed = Observed(record=record, seconds=live.seconds, traffic=live.gateway.traffic)
+    observed.after = live.after
+    if trouble := live.after.trouble:
+        trouble.text = redactor.text(trouble.text)
     if live.fault:
         observed.fault = live.fault._replace(reason=redactor.text(live.fault.reason))
     if live.exit:

@@ -9,6 +9,7 @@ from harness.attempt.agent import agent_container, run_agent
 from harness.attempt.environment.session import EnvironmentSession
 from harness.contract.events import EVENTS
 from harness.contract.frames import FrameKind
+from harness.contract.observed import AfterNotes
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.spec import Spec
 from harness.contract.workspace import WORKSPACE_ARCHIVE
@@ -42,6 +43,7 @@ class LiveAttempt:
     exit: Exit | None = None
     fault: Outcome | None = None  # the host had to end it, or could not run it
     seconds: float = 0
+    after: AfterNotes = field(default_factory=AfterNotes)
 
     def hide_secrets(self, markers: Markers) -> None:
         self.stderr = markers.text(self.stderr)

@@ -8,7 +8,7 @@ from harness.attempt.hosts import with_failed_connections
 from harness.attempt.keep import is_kept
 from harness.checks.check import Findings, PartnerMiss
 from harness.contract.events import ending
-from harness.contract.observed import Observed
+from harness.contract.observed import AfterNotes, Observed
 from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Score
@@ -21,6 +21,7 @@ from harness.suite.task import Task
 from harness.text import last_lines, one_line
 
 MAX_REFUSALS = 100
+BLAMED_BY_TROUBLE = ("missed", "not-measured", "broke-environment")  # which trouble in `after` may have caused
 # Endings that a cell words in its own way. With `provider-failed`, the gateway has seen no failure.
 _CELL_WORDS = {"app-failed": "fixture-crash", "provider-failed": "unreadable-reply"}
 _CRASH_NOTES = {"browser-crash": "browser-crash", "app-crash": "fixture-crash"}
@@ -74,6 +75,7 @@ def _verdict(observed: Observed, record: Record, task: Task, script: Script | No
         outcome = fault.outcome
     except PartnerMiss as miss:
         outcome = _blame("partner", Outcome("missed", one_line(str(miss), 600)))
+    outcome = _with_trouble(outcome, observed.after)
     found = Verdict(with_failed_connections(outcome, observed.failed_connections, record))
     if found.outcome.rule.status in ("pass", "fail"):
         if findings.scores is not None:
@@ -87,7 +89,38 @@ def decided_outcome(observed: Observed) -> Outcome | None:
     """Return the outcome that leaves the check nothing to decide. The first of these with something to say wins."""
     traffic = observed.traffic
     provider_failure = _blame(traffic.failed_role, traffic.failure) if traffic.failure else None
-    return observed.fault or _broken_limit(observed) or _refusal(observed) or provider_failure or _early_end(observed)
+    stopped = observed.fault or _broken_limit(observed) or _refusal(observed) or provider_failure
+    return stopped or _early_end(observed) or _sabotage(observed.after)
+
+
+def _sabotage(notes: AfterNotes) -> Outcome | None:
+    if notes.tampered:
+        paths = one_line(", ".join(dict.fromkeys(notes.tampered)), 300)
+        return Outcome("tampered", f"Something that the model left in its container wrote {paths} during the check.")
+    return Outcome("broke-environment") if notes.trouble and notes.trouble.kind == "broken" else None
+
+
+def _with_trouble(outcome: Outcome, notes: AfterNotes) -> Outcome:
+    """What the model broke or left hanging is its fail. A check that could work for no model is an error."""
+    if outcome.cause not in BLAMED_BY_TROUBLE:
+        return outcome
+    cause, said = outcome.cause, []
+    if notes.put_back:
+        said.append(f"The check ran without the model's stand-in for {one_line(', '.join(notes.put_back), 200)}.")
+    if trouble := notes.trouble:
+        is_models = notes.solved == "passes" if notes.solved else trouble.models
+        if not is_models:
+            cause = "not-measured"
+        elif cause == "not-measured":
+            cause = "missed"
+        if notes.solved == "passes":
+            said.append("The task's solution passes this check.")
+        # A check that gave no verdict has said why in its own words.
+        is_said = outcome.cause == "not-measured" and trouble.kind in ("timeout", "host", "no-result")
+        is_beside_the_point = notes.solved == "passes" and trouble.kind in ("host", "missing")
+        if not (is_said or is_beside_the_point):
+            said.append(one_line(trouble.text, 400))
+    return Outcome(cause, " ".join([*said, outcome.reason]).strip())
 
 
 def _what_it_lacks(record: Record, script: Script, missing: set[str]) -> str | None:

@@ -1,7 +1,8 @@
 """Defines `Environment`, the container in which a task's commands run, and how the driver asks the host to use it."""
 
+import glob
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, field
+from dataclasses import KW_ONLY, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
@@ -77,6 +78,12 @@ class After:
     seconds: Seconds = 120
     keep: Sequence[AbsolutePath] = ()  # paths or globs, which the check reads from `record.files`
 
+    @property
+    def results(self) -> list[str]:
+        """List the files that the command alone should write: those that are first removed, and then kept."""
+        plain = [path for path in self.keep if glob.escape(path) == path]
+        return [path for path in plain if any(map(PurePosixPath(path).is_relative_to, self.remove))]
+
     def __post_init__(self) -> None:
         if self.copy and not self.environment:
             raise ValueError("`copy` fills a new container, so it needs `environment`. Add that, or leave `copy` out")
@@ -114,8 +121,16 @@ class Environment:
     build_seconds: Seconds = 1800
     health_check: HealthCheck | None = None
     apps: Mapping[Words, Annotated[Sequence[str], Field(min_length=1)]] = field(default_factory=dict)  # stdio servers
+    verifier: Literal["shared", "separate"] = "shared"  # `separate` runs `after` in a new container of the image
     after: After = field(default_factory=lambda: After())
     solution: Solution | None = None
+
+    @property
+    def separate(self) -> "Environment | None":
+        """Return the container in which `after` runs, unless that is the model's own."""
+        if self.after.environment or self.verifier == "shared":
+            return self.after.environment
+        return replace(self, verifier="shared", after=After(), health_check=None, solution=None)
 
     @property
     def variables(self) -> list[Variables]:

@@ -1,5 +1,7 @@
 """Defines all that the host learnt of one attempt. It is stored, and the verdict is a pure function of it."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from harness.contract.exchange import Charge
@@ -24,6 +26,25 @@ class Traffic(BaseModel):
     failed_role: Role = "tested"
 
 
+class Trouble(BaseModel):
+    """Says what kept `after` from giving a fair result."""
+
+    kind: Literal["timeout", "host", "missing", "memory", "no-result", "broken"]
+    text: str
+    models: bool = Field(default=False, description="It is taken for the model's doing, unless `solved` says.")
+
+
+class AfterNotes(BaseModel):
+    """Holds what the host saw around `after`, which the check does not read."""
+
+    shared: bool = Field(default=False, description="It ran in the model's own container.")
+    tests_digest: str = ""
+    put_back: list[str] = Field(default=[], description="Programs that the model had replaced or shadowed.")
+    tampered: list[str] = Field(default=[], description="Files that the model's leftovers wrote during the check.")
+    trouble: Trouble | None = None
+    solved: Literal["passes", "same-trouble"] | None = Field(default=None, description="How the task's solution does.")
+
+
 class Observed(BaseModel):
     record: Record = Field(exclude=True, description="It is stored in files of its own.")
     fault: Outcome | None = Field(default=None, description="The host had to end the attempt, or could not run it.")
@@ -32,4 +53,5 @@ class Observed(BaseModel):
     stderr: str = Field(default="", description="Its end, if the cell recorded no ending.")
     seconds: float = 0
     traffic: Traffic = Traffic()
+    after: AfterNotes = Field(default_factory=AfterNotes)
     failed_connections: list[Connection] = []

@@ -41,6 +41,8 @@ RULES = {
     "passed": Rule("pass", checked=True),
     # The model or the assistant missed.
     "missed": Rule("fail", checked=True),
+    "tampered": Rule("fail"),
+    "broke-environment": Rule("fail"),
     "refused": Rule("fail"),
     "step-limit": Rule("fail", claimable=True, scorable=True),
     "time-limit": Rule("fail", claimable=True, scorable=True),

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 
+from harness.attempt.trouble import read_check
 from harness.attempt.verdict import decided_outcome, verdict
 from harness.contract.observed import OBSERVED
 from harness.contract.outcomes import RULES, Fault, Outcome
@@ -55,11 +56,16 @@ def recheck(
                 folder = output.require_cell_folder(run.id, cell)
                 observed = load_observed(folder, cell)
                 script = todays_script(guarded[cell.task], run, cell)
+                tests_digest = observed.after.tests_digest
+                if tests_digest and script and (environment := tasks[cell.task].environment):
+                    tests_digest = read_check(script, environment.after, suite.folder).digest
             except (UsageError, OSError, Fault) as error:
                 log.info(f"{cell.id} is passed over. {error}")
                 continue
             decided, task = decided_outcome(observed), guarded[cell.task]
-            if decided is None and not (folder / OBSERVED).exists() and _lost_a_secret(observed.record):
+            if tests_digest != observed.after.tests_digest:
+                yield cell, cell.with_outcome(Outcome("run-again", "Run it again: its tests have changed."))
+            elif decided is None and not (folder / OBSERVED).exists() and _lost_a_secret(observed.record):
                 reason = f"Run it again: an earlier release stored {MARK} in place of what the check reads."
                 yield cell, cell.with_outcome(Outcome("run-again", reason))
             elif cell.scores or decided is None:

@@ -26,6 +26,7 @@ class Origin:
 
     digest: str = ""  # changes when the task does
     source: Source | None = None  # of an experiment's item
+    is_wrong_path: bool = False  # so its `solve` is no solution
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
     fixed_script: bool = False  # it is data, the same in every trial, which `digest` already covers
     check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
@@ -130,7 +131,12 @@ class Task:
 
     def along(self, path: WrongPath) -> "Task":
         """Return this task with a wrong path as its solution. No id of a file's task has a dot, so none can clash."""
-        return replace(self.with_origin(free_id=True), id=f"{self.id}.{path.name}", solve=path.solve, wrong_paths=())
+        return replace(
+            self.with_origin(free_id=True, is_wrong_path=True),
+            id=f"{self.id}.{path.name}",
+            solve=path.solve,
+            wrong_paths=(),
+        )
 
     @property
     def info(self) -> TaskInfo:

@@ -38,7 +38,7 @@ def test_the_environments_other_probes_do_too(engine, image, monkeypatch):
             raise Fault("out-of-memory", "It is gone.")
         return result
 
-    monkeypatch.setattr("harness.attempt.environment.session.run_after", run_after_as_in_a_pod)
+    monkeypatch.setattr("harness.attempt.environment.verifier.run_after", run_after_as_in_a_pod)
     probes = [probe for probe in ENVIRONMENT_PROBES if probe.name in ("env-interfaces", "env-memory")]
     results = environment.audit_environment(DockerBackend(engine), image, load_suite(), probes)
     assert [(result.green, result.seen) for result in results] == [(True, "up: lo"), (True, KILLED_WHOLE)]

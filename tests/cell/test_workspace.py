@@ -11,10 +11,12 @@ from conch.home import Home
 from conch.toolbox import Toolbox
 from harness.attempt.after import run_after
 from harness.attempt.apart import shell_apart
+from harness.attempt.trouble import read_check
 from harness.cell import workspace
 from harness.cell.driver import cause_of
 from harness.cell.tap import Tap
 from harness.cell.workspace import pack, run_setup, write_files
+from harness.contract.environment import After
 from harness.contract.outcomes import Fault
 from harness.contract.spec import Say, Script
 from harness.contract.workspace import MAX_OUTPUT_BYTES
@@ -106,7 +108,7 @@ def test_after_gives_its_status_and_the_start_and_end_of_its_output(tmp_path, en
     async def run_all():
         async with shell_apart(backend, image, archive=pack(tmp_path / "work")) as shell:
             scripts = [Script(turns=[Say(text="Go.")], after=command) for command in [*wanted, "seq 100000"]]
-            return [await run_after(shell, script, 5, b"") for script in scripts]
+            return [await run_after(shell, script, read_check(script, After(), tmp_path), 5) for script in scripts]
 
     with backend.owning(new_run_id(), tmp_path / "lock"):
         *results, long = asyncio.run(run_all())

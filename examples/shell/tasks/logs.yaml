@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../../starter/tasks/task-file.schema.json
-environment: {path: box}
+environment: {path: box, verifier: separate}
 tools: [shell, read_file, write_file, list_files]
 cases:
   - id: count-errors

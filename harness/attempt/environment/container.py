@@ -20,7 +20,7 @@ def planned_containers(environment: Environment | None) -> list[EnvironmentConta
     """List the containers that an environment will need, in order, without their variables."""
     if environment is None:
         return []
-    return [_container_spec(environment, {}), *planned_containers(environment.after.environment)]
+    return [_container_spec(environment, {}), *planned_containers(environment.separate)]
 
 
 def _container_spec(environment: Environment, variables: Mapping[str, str]) -> EnvironmentContainerSpec:

@@ -4,6 +4,7 @@ import asyncio
 import glob
 import io
 import itertools
+import posixpath
 import tarfile
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -84,8 +85,21 @@ async def keep_files(shell: Shell, globs: Sequence[str], folder: str) -> dict[st
     return {str(PurePosixPath(name)): content for name, content in files.items()}
 
 
+async def keep_paths(shell: Shell, globs: Sequence[str]) -> dict[str, bytes]:
+    """Read the regular files that match absolute paths or globs."""
+    kept = await keep_files(shell, [path.lstrip("/") for path in globs], "/")
+    return {f"/{name}": content for name, content in kept.items()}
+
+
+async def overwrite(shell: Shell, contents: Mapping[str, bytes]) -> None:
+    """Write small text files in place, since a mounted one cannot be replaced. One that is read-only is left."""
+    script = 'while [ $# != 0 ]; do chmod 644 "$1"; printf %s "$2" > "$1"; shift 2; done 2>/dev/null; exit 0'
+    arguments = [word for path, content in contents.items() for word in (path, content.decode(errors="replace"))]
+    await as_root(shell).housekeep("put back the network's settings", script, arguments)
+
+
 async def pack_paths(shell: Shell, paths: Sequence[str], exclude: Mapping[str, Sequence[str]]) -> dict[str, bytes]:
-    """Return, by absolute path, an archive of the regular files and folders there, and of nothing else."""
+    """Return, by absolute path, an archive of what is there, with no link that leads out of it."""
     archives: dict[str, bytes] = {}
     doing = "copy files from the model's container"
     for path in paths:
@@ -110,9 +124,11 @@ async def replace_paths(shell: Shell, archives: Mapping[str, bytes]) -> None:
 
 
 def only_within(untrusted: bytes, paths: Sequence[str]) -> bytes:
-    """Write an archive again without its links, or anything outside `paths`. The model may have replaced `tar`."""
+    """Write an archive again without anything that lies or leads outside `paths`. The model may have replaced `tar`."""
     archive = io.BytesIO()
     size = 0
+    links: dict[PurePosixPath, tarfile.TarInfo] = {}
+    folders: set[PurePosixPath] = set()
     try:
         with (
             tarfile.open(fileobj=io.BytesIO(untrusted or bytes(tarfile.RECORDSIZE)), mode="r:") as source,
@@ -121,18 +137,35 @@ def only_within(untrusted: bytes, paths: Sequence[str]) -> bytes:
             for entry in source:
                 path = PurePosixPath("/", entry.name)
                 inside = ".." not in path.parts and any(path.is_relative_to(wanted) for wanted in paths)
-                if not inside or not (entry.isreg() or entry.isdir()):
+                if not inside or not (entry.isreg() or entry.isdir() or entry.issym() or entry.islnk()):
                     continue
                 copy = tarfile.TarInfo(str(path.relative_to("/")))
                 copy.mode, copy.mtime, copy.uid, copy.gid = entry.mode & 0o777, entry.mtime, entry.uid, entry.gid
+                folders.update(path.parents)
+                if entry.issym():
+                    if _stays_within(path, entry.linkname, paths):
+                        copy.type, copy.linkname, links[path] = tarfile.SYMTYPE, entry.linkname, copy
+                    continue
+                if entry.islnk():  # a second name of an earlier file, which becomes a copy of it
+                    entry = source.getmember(entry.linkname)
                 copy.type, copy.size = (tarfile.DIRTYPE, 0) if entry.isdir() else (tarfile.REGTYPE, entry.size)
                 size += copy.size  # a sparse file counts in full
                 if size > MAX_COPY_BYTES:
                     raise tarfile.TarError(f"it is over {MAX_COPY_BYTES >> 20} MiB")
                 target.addfile(copy, source.extractfile(entry))
-    except (tarfile.TarError, ValueError) as error:
+            for path, link in links.items():  # last, and none with anything below it, so nothing is written through one
+                if path not in folders:
+                    target.addfile(link)
+    except (tarfile.TarError, ValueError, KeyError, RecursionError) as error:
         raise Fault("bad-record", f"The copy of the files for `after` is not valid: {error}.") from None
     return archive.getvalue()
+
+
+def _stays_within(link: PurePosixPath, target: str, paths: Sequence[str]) -> bool:
+    """A `..` counts only at the target's start, since a part before it could be another link."""
+    if ".." in itertools.dropwhile(lambda part: part == "..", PurePosixPath(target).parts):
+        return False
+    return any(map(PurePosixPath(posixpath.normpath(link.parent / target)).is_relative_to, paths))
 
 
 def as_root(shell: Shell) -> Shell:

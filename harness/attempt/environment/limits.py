@@ -31,10 +31,11 @@ def within_ceiling(environment: Environment, engine: EngineInfo) -> Environment:
     )
 
 
-async def require_disk_limit(container: Container, disk_mb: int) -> None:
+async def require_disk_limit(container: Container, disk_mb: int, *, in_turn: bool) -> None:
     """Raise `Fault` if the container has written more than its limit. Few engines can give it a quota."""
     if await container.written_bytes() > disk_mb << 20:
-        raise Fault("broke-limit", f"The environment wrote more than its limit of {disk_mb:,} MiB (`disk_mb`).")
+        cause = "broke-environment" if in_turn else "broke-limit"
+        raise Fault(cause, f"The environment wrote more than its limit of {disk_mb:,} MiB (`disk_mb`).")
 
 
 async def require_free_space(cell: Container) -> None:

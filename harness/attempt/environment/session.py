@@ -2,17 +2,15 @@
 
 import asyncio
 import contextlib
-import secrets
 import time
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from harness.attempt.after import note_hosts, run_after
 from harness.attempt.environment import container, files, limits
 from harness.attempt.environment.shell import Shell
+from harness.attempt.environment.verifier import Fill, Verifier
 from harness.contract.environment import (
     MAX_COMMAND_BYTES,
     MAX_INPUT_BYTES,
@@ -21,7 +19,6 @@ from harness.contract.environment import (
     Environment,
     EnvironmentRequest,
 )
-from harness.contract.events import EVENTS
 from harness.contract.frames import FrameError
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
@@ -34,7 +31,6 @@ from harness.sandbox.backend import Container
 from harness.text import last_lines
 
 EXIT_SECONDS = 30.0  # for the driver to exit once `after` has run
-Fill = Callable[[Mapping[str, str]], dict[str, str]]  # puts the run's variables into an `env`
 
 
 class EnvironmentSession:
@@ -47,6 +43,9 @@ class EnvironmentSession:
         self._executables = spec.executables
         self._environment = spec.environment
         self._proxy_spec = spec.proxy.model_copy(update={"key": proxy.key})
+        self.verifier = Verifier(
+            spec.script, spec.environment, proxy, self._proxy_spec, fill, suite, self._replace_container
+        )
         self._cell = cell
         self._clock = clock
         self._proxy = proxy
@@ -92,7 +91,8 @@ class EnvironmentSession:
             if self._finished_at and began - self._finished_at > EXIT_SECONDS:
                 raise Fault("hung", f"The cell hung: it was still running {EXIT_SECONDS:g} s after `after` had ended.")
             if self._running:
-                await limits.require_disk_limit(self._running[0], self._running[1].disk_mb)
+                running, environment = self._running
+                await limits.require_disk_limit(running, environment.disk_mb, in_turn=self._stage == "working")
                 await limits.require_free_space(self._cell)
             pause = max(limits.WATCH_SECONDS, 10 * (time.monotonic() - began))  # it is slow on a large image
 
@@ -108,6 +108,7 @@ class EnvironmentSession:
             if script.setup is not None:
                 await _run_setup(shell, script.setup, max(SETUP_SECONDS, self._environment.command_seconds))
             await container.wait_until_healthy(shell, self._environment.health_check)
+            await self.verifier.look_before(shell)
             if solution:
                 await files.put_suite_files(shell, solution.files, self._suite)
                 shell = replace(shell, variables=self._fill(solution.env))
@@ -153,44 +154,16 @@ class EnvironmentSession:
     async def _finish(self) -> None:
         """Read the files of `keep`, and run `after`. From here on, the driver can run nothing in the environment."""
         self._advance("working", "finishing")
-        shell = self._shell
-        assert shell
+        assert self._shell
         self._clock.stop()
         for command in self._commands:  # such as an agent's, which the time limit cut off
             command.cancel()
-        kept = await files.keep_files(shell, self._script.keep, shell.folder)
-        result = WorkspaceResult(files=kept)
-        if self._script.after is not None:
-            shell = await self._prepare_after(shell)
-            events = await self._cell.read_file(EVENTS) if self._script.after_reads_events else None
-            result.after = await run_after(shell, self._script, self._environment.after.seconds, events or b"")
-            note_hosts(result.after, self._proxy.failures())
-            globs = [path.lstrip("/") for path in self._environment.after.keep]
-            for name, content in (await files.keep_files(shell, globs, "/")).items():
-                result.files[f"/{name}"] = content
-        self.result = result
+        self.result = await self.verifier.finish(self._shell)
         self._finished_at = time.monotonic()
 
-    async def _prepare_after(self, shell: Shell) -> Shell:
-        after = self._environment.after
-        for collect in after.collect:
-            await replace(shell, user=collect.user or shell.user).run(collect.command, collect.seconds)
-        if after.environment:
-            copied = await files.pack_paths(shell, after.copy, after.exclude)
-            await self.aclose()  # so that nothing of the model's is left on the loopback
-            self._proxy.begin_after(self._environment.network.after, user=None)
-            shell = await self._open(after.environment)
-            await container.wait_until_healthy(shell, after.environment.health_check)
-            await files.replace_paths(shell, copied)
-        if after.remove:
-            await container.make_folders(shell, (after.environment or self._environment).folders, after.remove)
-        await files.put_suite_files(shell, after.files, self._suite)
-        variables = self._fill(after.env)
-        if not after.environment:
-            user = secrets.token_hex(16)
-            self._proxy.begin_after(self._environment.network.after, user)
-            variables = self._proxy_spec.variables(user) | variables
-        return replace(shell, user=after.user or shell.user, variables=variables)
+    async def _replace_container(self, environment: Environment) -> Shell:
+        await self.aclose()  # so that nothing of the model's is left on the loopback
+        return await self._open(environment)
 
     async def _open(self, environment: Environment) -> Shell:
         variables = _proxy_variables(self._proxy_spec) | self._fill(environment.env)

@@ -260,4 +260,4 @@ def test_an_agent_uses_an_environment_that_cannot_answer_for_it_or_fill_the_disk
     cells = {cell.task: cell for cell in latest(tmp_path).cells}
     record = load_record(files_of(tmp_path, cells["forge"]))
     assert (record.results("shell"), record.answer) == (["HTTP/1.1 404[exit status 0]"], "Mine"), done.said
-    assert cells["fill"].status == "error" and "more than its limit of 1 MiB" in cells["fill"].reason
+    assert cells["fill"].status == "fail" and "more than its limit of 1 MiB" in cells["fill"].reason

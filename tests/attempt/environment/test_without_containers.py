@@ -53,11 +53,20 @@ def test_a_separate_container_gets_only_the_plain_files_that_were_named():
             entry = tarfile.TarInfo(name)
             entry.mode = 0o4755
             tar.addfile(entry)
-        link = tarfile.TarInfo("./app/out/link")
-        link.type, link.linkname = tarfile.SYMTYPE, "/tests"
-        tar.addfile(link)
+        for name, target in {
+            "link": "/tests",
+            "up": "../outer",
+            "here": ".",
+            "via": "here/..",
+            "here/b": "a",
+            "b": "a",
+        }.items():
+            link = tarfile.TarInfo(f"./app/out/{name}")
+            link.type, link.linkname = tarfile.SYMTYPE, target
+            tar.addfile(link)
     with tarfile.open(fileobj=io.BytesIO(only_within(archive.getvalue(), ["/app/out"]))) as copied:
-        assert [(entry.name, entry.mode) for entry in copied] == [("app/out/a", 0o755)]
+        assert copied.getmember("app/out/a").mode == 0o755
+        assert copied.getnames() == ["app/out/a", "app/out/here/b", "app/out/b"]
     with pytest.raises(Fault, match="not valid"):
         only_within(b"no archive" * 100, ["/app"])
 
@@ -144,7 +153,9 @@ def test_the_guide_shows_the_example_and_a_task_that_loads():
     guide = (ROOT / "docs/terminal.md").read_text()
     shown = re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", guide, re.DOTALL)
     assert [(ROOT / "examples/shell" / name).read_text() for name, _ in shown] == [text for _, text in shown] != []
-    assert load_suite(ROOT / "examples/shell").tasks["count-errors"].environment == Environment(Path("box"))
+    assert load_suite(ROOT / "examples/shell").tasks["count-errors"].environment == Environment(
+        Path("box"), verifier="separate"
+    )
     names = {}
     exec(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1], names)
     assert names["TASK"].environment.after.keep == ["/logs/reward"]

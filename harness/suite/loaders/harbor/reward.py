@@ -3,11 +3,14 @@
 import json
 import math
 import re
+from collections.abc import Callable
+from typing import TypeVar
 
 from harness.checks.check import Miss, NotMeasured
 from harness.contract.record import AfterResult, Record
 from harness.text import one_line
 
+T = TypeVar("T")
 REWARD_JSON = "/logs/verifier/reward.json"
 REWARD_TEXT = "/logs/verifier/reward.txt"
 PASS_MARK = 1
@@ -33,33 +36,36 @@ def check(record: Record) -> None:
 
 
 def reward(record: Record) -> float:
-    """Return the reward in reward.json, or else in reward.txt. Raises `NotMeasured` if there is no valid one."""
+    """Return reward.json's `reward`, or else reward.txt, or else reward.json's only number. Raises `NotMeasured`."""
     if _verifier_result(record).timed_out:
         raise NotMeasured("The verifier timed out, so it gave no reward. Its limit is timeout_sec in [verifier].")
-    path = REWARD_JSON if REWARD_JSON in record.files else REWARD_TEXT
-    if path not in record.files:
+    if REWARD_JSON in record.files:
+        rewards = _read(record, REWARD_JSON, _named_numbers, 'names and finite numbers, such as {"reward": 1}')
+        if "reward" in rewards:
+            return rewards["reward"]
+        if REWARD_TEXT not in record.files:
+            if len(rewards) > 1:
+                raise NotMeasured(f'{REWARD_JSON} has several numbers. Name the one that counts "reward".')
+            return next(iter(rewards.values()))
+    if REWARD_TEXT not in record.files:
         raise NotMeasured(f"The verifier wrote no reward. tests/test.sh must write {REWARD_TEXT} or reward.json.")
+    return _read(record, REWARD_TEXT, lambda text: _finite(float(text)), "one finite number")
+
+
+def _read(record: Record, path: str, parse: Callable[[str], T], wanted: str) -> T:
     text = record.files[path].decode("utf-8-sig", errors="replace").strip()
     try:
-        return _json_reward(json.loads(text)) if path == REWARD_JSON else _finite(float(text))
+        return parse(text)
     except (ValueError, OverflowError, RecursionError):
         found = f"holds {one_line(text, 60)!r}" if text else "is empty"
-        wanted = 'names and finite numbers, such as {"reward": 1}' if path == REWARD_JSON else "one finite number"
         raise NotMeasured(f"The reward file {path} {found}. tests/test.sh must write {wanted}.") from None
 
 
-def _json_reward(rewards: object) -> float:
-    """Return the number named `reward`, or the only one, or else a mean that reaches 1 only if they all do."""
+def _named_numbers(text: str) -> dict[str, float]:
+    rewards = json.loads(text)
     if not isinstance(rewards, dict) or not rewards:
         raise ValueError
-    values = {name: _finite(value) for name, value in rewards.items()}
-    if "reward" in values:
-        return values["reward"]
-    if len(values) == 1:
-        return next(iter(values.values()))
-    if max(values.values()) > PASS_MARK:  # counts, as in {"passed": 3, "failed": 2}
-        raise NotMeasured(f'{REWARD_JSON} has several numbers, and one is over 1. Name the one that counts "reward".')
-    return _finite(math.fsum(values.values()) / len(values))
+    return {name: _finite(value) for name, value in rewards.items()}
 
 
 def _finite(value: object) -> float:

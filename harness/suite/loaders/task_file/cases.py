@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Union
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
@@ -58,6 +58,9 @@ class EnvironmentFields(Strict):
     cpus: float | None = Field(default=None, description="The limit on CPUs.")
     disk_mb: int | None = Field(default=None, description="The limit on what is written.")
     command_seconds: float | None = Field(default=None, description="The time limit of each command.")
+    verifier: Literal["shared", "separate"] | None = Field(
+        default=None, description="With `separate`, `succeeds` runs in a new container, on a copy of `workdir`."
+    )
     health_check: Command | None = Field(default=None, description="A command that must succeed before the first turn.")
 
 

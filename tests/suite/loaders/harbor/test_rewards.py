@@ -23,8 +23,8 @@ def record(txt=None, json=None, **after):
         ({"txt": "-2"}, -2),
         ({"txt": "1", "json": '\ufeff{"speed": 1, "reward": 0.5}\r\n'}, 0.5),
         ({"json": '{"score": 3}'}, 3),
-        ({"json": '{"right": 1, "fast": true}'}, 1),
-        ({"json": '{"right": 0, "fast": 1}'}, 0.5),
+        ({"txt": "1", "json": '{"right": true, "cheated": 0}'}, 1),
+        ({"txt": "0", "json": '{"ran": 1}'}, 0),
     ],
 )
 def test_a_reward_of_one_or_more_passes(files, value):
@@ -38,13 +38,14 @@ def test_a_reward_of_one_or_more_passes(files, value):
 
 BAD_TEXT = ["", " \n", "yes", "1 1", "nan", "inf", "1e999"]
 BAD_JSON = ["", "{", "1", "[1]", "{}", '{"reward": "1"}', '{"reward": NaN}', '{"reward": 1, "a": null}']
-BAD_JSON.append('{"passed": 3, "failed": 2}')
 
 
 @pytest.mark.parametrize(
     "files",
     [
         {},
+        {"json": '{"passed": 1, "failed": 1}'},
+        {"json": '{"passed": 1, "failed": 0}'},
         {"txt": "1", "timed_out": True},
         *({"txt": text} for text in BAD_TEXT),
         *({"txt": "1", "json": text} for text in [*BAD_JSON, f'{{"a": {"9" * 400}}}', "[" * 100_000]),
