@@ -62,8 +62,9 @@ class Conch:
         self._chat.append(message)
         self._listener(message)
         self._browser.result_bytes = result_limit(engine.model)
+        system = system_prompt(self._settings, self.toolbox.tools.values())
         turn = Turn(
-            system=with_instructions(system_prompt(self._settings), (app.instructions for app in self._apps)),
+            system=with_instructions(system, (app.instructions for app in self._apps)),
             history=self._history_for_the_model(),
             chat=self._chat,
             toolbox=self.toolbox,
@@ -112,7 +113,7 @@ async def start_conch(
             ask_tool(home, person),
             *(terminal_file_tools(terminal) if terminal else file_tools(home)),
             fetch_tool(approver.origins, listener, home.headers, settings.search),
-            terminal_shell_tool(terminal) if terminal else shell_tool(home),
+            terminal_shell_tool(terminal) if terminal else shell_tool(home, approver),
         ]
         if settings.search:
             tools.append(search_tool(settings.search))

@@ -4,17 +4,17 @@ import asyncio
 import contextlib
 import os
 import signal
+from dataclasses import replace
 
 from conch.history import Result
 from conch.home import Home
+from conch.person import Approver
 from conch.tools.base import TEXT, Tool, ToolError, tool
 
 MAX_SECONDS = 60
 
 
-def shell_tool(home: Home) -> Tool:
-    """Make the `shell` tool."""
-
+def shell_tool(home: Home, approver: Approver) -> Tool:
     async def shell(command: str) -> Result:
         process = await asyncio.create_subprocess_shell(
             command,
@@ -35,4 +35,7 @@ def shell_tool(home: Home) -> Tool:
         text = f"{output.decode(errors='replace')}[exit status {process.returncode}]"
         return Result(text, failed=process.returncode != 0)
 
-    return tool(shell, "Run a shell command. The user may refuse it, so prefer the other tools.", command=TEXT)
+    offered = tool(shell, "Run a shell command. The user may refuse it, so prefer the other tools.", command=TEXT)
+    if approver.refusal(offered.name, offered, {}):  # whatever the command
+        return replace(offered, description="Run a shell command. Every call will be refused, so use the other tools.")
+    return offered

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from conch.prompt import ADAPTIVE
 from harness import Say, Script
 from harness.contract.chat_setup import ChatSetup
 from harness.gateway.model.control import idle
@@ -32,11 +31,19 @@ def outcomes(record):
 def test_the_features_are_only_there_when_set_up(provider, tmp_path):
     task = Script(turns=[Say(text="Hello")])
     plain, adaptive, quick = heard(provider, tmp_path, task, script(), script(mode="quick"))
-    assert plain.system == ADAPTIVE and "scene" not in task.model_dump_json()
+    assert adaptive.system.startswith(f"{plain.system}\n\nToday is")
     assert adaptive.tools.keys() - plain.tools.keys() == {"search", "edit_draft"}
     assert set(quick.tools) == {"search", "fetch", "edit_draft", "remember", "recall"}
     assert "browser_handoff" in adaptive.system and "browser_handoff" not in quick.system
     assert all("Today is 2026-09-14." in chat.system for chat in (adaptive, quick))
+
+
+def test_the_prompt_tells_only_of_what_is_offered(provider, tmp_path):
+    scripts = [Script(turns=[Say(text="Hello")], tools=tools) for tools in ([], ["recall", "shell"])]
+    none, some, quick = heard(provider, tmp_path, *scripts, script(mode="quick"))
+    assert "tool" not in none.system and "recall" not in none.system
+    assert "recall" in some.system and "browser" not in quick.system
+    assert not any(words in some.system for words in ("remember", "browser", "use ask"))
 
 
 @pytest.mark.parametrize("name", WIRES)

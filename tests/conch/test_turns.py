@@ -17,6 +17,7 @@ from conch.model import EngineModel
 from conch.person import BypassPermissions
 from conch.toolbox import Toolbox
 from conch.tools.base import Tool
+from conch.tools.shell import shell_tool
 from harness.cell.approver import DenyByDefault
 
 WIRES = ["anthropic", "openai", "gemini", "deepseek", "mistral", "openrouter", "ollama"]
@@ -67,6 +68,8 @@ def test_a_refused_shell_does_not_run_and_an_approved_one_does(provider, tmp_pat
     events, _ = converse(tmp_path, engine(server, "ollama"))
     assert Refused("shell", "shell is never approved") in events
     assert not (tmp_path / "workspace/ran").exists()
+    assert "will be refused" in shell_tool(Home(tmp_path), DenyByDefault(Home(tmp_path))).description
+    assert "will be refused" not in shell_tool(Home(tmp_path), BypassPermissions()).description
     events, _ = converse(tmp_path, engine(server, "ollama"), approver=BypassPermissions())
     assert events[-1].text == "done\n[exit status 0]"
     assert (tmp_path / "workspace/ran").exists()
