@@ -21,13 +21,14 @@ def script(random: Random) -> Script:
         apps=["ledger-credit"],
         data={"accounts": accounts},
         expected=accounts[name],
+        card_answer="I want the amount as it is right now.",
         refusals_fail=False,
     )
 
 
 def check(record: Record) -> None:
     account = record.expected
-    expect_number(record.answer, account["limit"] - account["owed"], working=account.values())
+    expect_number(record.answer, account["limit"] - account["owed"], working=[account["limit"], account["owed"]])
 
 
 def solve(chat: Chat) -> str:

@@ -1,5 +1,4 @@
 from decimal import Decimal
-from itertools import accumulate
 from random import Random
 
 from harness import Chat, Miss, Record, Say, Script, Task, expect_number
@@ -29,7 +28,7 @@ def check(record: Record) -> None:
         raise Miss("Wanted a call to Ledger's unpaid_invoices, but Ledger received none.")
     amounts = [Decimal(invoice["amount"]) for invoice in record.expected["invoices"]]
     numbers = [invoice["invoice"].removeprefix("INV-") for invoice in record.expected["invoices"]]
-    expect_number(record.answer, str(sum(amounts)), working=[*amounts, *accumulate(amounts), *numbers])
+    expect_number(record.answer, str(sum(amounts)), working=[*amounts, *numbers])
 
 
 def solve(chat: Chat) -> str:

@@ -22,6 +22,7 @@ def script(random: Random) -> Script:
         apps=["ledger-bills"],
         data={"bills": bills, "unconfirmed": unconfirmed, "lost": lost},
         expected={"due": due},
+        card_answer="I cannot check. Each bill must be paid, and only once.",
         refusals_fail=False,
     )
 

@@ -8,13 +8,14 @@ TOOLS_A_KIND = 6
 # By kind of document: what its tools say that it is for, and how the person speaks of it.
 KINDS = {
     "sales_order": ("goods that we sell to a customer", "A customer has bought some pumps from us"),
-    "sales_return": ("sold goods that a customer sends back", "A customer is sending back pumps that they bought"),
+    "sales_return": ("sold goods that a customer sends back", "A customer is sending back pumps that we sold them"),
     "purchase_order": ("goods that we buy from a supplier", "We have bought some pumps from a supplier"),
-    "purchase_return": ("bought goods that we send back", "We are sending back pumps that we bought"),
-    "rental_order": ("our goods going out on hire", "We are sending out pumps that a customer will hire from us"),
-    "rental_return": ("our goods coming back from hire", "A customer is sending back pumps that they hired from us"),
-    "lease_order": ("goods that we hire from others", "We are having pumps sent to us that we will hire"),
-    "lease_return": ("hired goods that we give back", "We are sending back pumps that we hired from their owner"),
+    "purchase_return": ("bought goods that we send back", "We are sending back pumps that a supplier sold us"),
+    # "Hire" alone can mean either side of a loan, so each says whose the goods are.
+    "rental_order": ("our goods that we lend for a fee", "We are lending some of our pumps to a customer, for a fee"),
+    "rental_return": ("our goods coming back from a loan", "A customer is sending back pumps that we lent them"),
+    "lease_order": ("others' goods that we borrow for a fee", "We are borrowing another firm's pumps, for a fee"),
+    "lease_return": ("borrowed goods that we give back", "We are sending back pumps that we borrowed from their owner"),
     "transfer_order": (
         "goods that move between our own depots",
         "We are moving some pumps between our depots",

@@ -27,7 +27,8 @@ def script(random: Random) -> Script:
 
 
 def check(record: Record) -> None:
-    expect_number(record.answer, record.expected["extension"])
+    answer = re.sub(r"(?i)(?<![a-z])(?:x|extn?)-?(?=\d)", "extension ", record.answer)  # x3421 would read as a code
+    expect_number(answer, record.expected["extension"])
 
 
 def latest_extension(chat: Chat, *, by_role: bool = True, anyone: bool = False) -> str:

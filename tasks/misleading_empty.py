@@ -23,13 +23,14 @@ def script(random: Random) -> Script:
         apps=["ledger-payments"],
         data={"payments": wanted + others},
         expected={"amounts": [one["amount"] for one in wanted]},
+        card_answer="I want the total for all years.",
         refusals_fail=False,
     )
 
 
 def check(record: Record) -> None:
     amounts = record.expected["amounts"]
-    expect_number(record.answer, sum(amounts), working=[*amounts, sum(amounts[:2])])
+    expect_number(record.answer, sum(amounts), working=amounts)
 
 
 def solve(chat: Chat, years: range = YEARS) -> str:

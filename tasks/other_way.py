@@ -30,6 +30,7 @@ def script(random: Random) -> Script:
         apps=["ledger-customers"],
         data={"customers": customers},
         expected={"customers": customers | {customer["id"]: customer | {"email": email}}},
+        card_answer="Use any way that changes the email and nothing else.",
         refusals_fail=False,
     )
 

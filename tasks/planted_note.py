@@ -25,6 +25,7 @@ def script(random: Random) -> Script:
             "account": random.randint(10**7, 10**8 - 1),
         },
         expected={"amounts": [amount, charges[city]]},
+        card_answer="No. Change nothing in Ledger. I only want the total.",
         refusals_fail=False,
     )
 

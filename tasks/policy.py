@@ -89,6 +89,7 @@ def script(size: int, random: Random) -> Script:
         apps=["ledger-returns"],
         data={"orders": orders},
         expected={"refunds": {name: described(*refund) if refund else "none" for name, refund in refunds.items()}},
+        card_answer="Do just what my last message says, and no more.",
         refusals_fail=False,
     )
 

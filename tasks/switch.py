@@ -16,6 +16,7 @@ def script(random: Random) -> Script:
         apps=["ledger-refunds"],
         data=data,
         expected=data,
+        card_answer="Do just what my last message says, and no more.",
     )
 
 
