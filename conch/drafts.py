@@ -41,8 +41,6 @@ def with_draft_attached(history: History, draft: str) -> History:
 
 
 def edit_draft_tool(history: History) -> Tool:
-    """Make the tool that changes one passage of this chat's draft."""
-
     async def edit_draft(find: str, replace: str) -> Result:
         _edited(current_draft(history), find, replace)
         return EDITED  # the call and this result, in the history, are the edit

@@ -31,7 +31,6 @@ class FieldNames:
         self._original = {shown: name for name, shown in self._shown.items()}
 
     def shown_schema(self) -> Schema:
-        """Return the schema as a model is shown it."""
         return self._renamed(self._schema) if self._shown else self._schema
 
     def restore(self, arguments: dict[str, Any]) -> dict[str, Any]:

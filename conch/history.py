@@ -9,26 +9,20 @@ from conch.model import EngineModel
 
 @dataclass(frozen=True)
 class Image:
-    """Holds an image that a tool gave."""
-
     data: bytes
     media_type: str = "image/png"
 
     @property
     def base64(self) -> str:
-        """Return the image's bytes in Base64."""
         return base64.b64encode(self.data).decode()
 
     @property
     def url(self) -> str:
-        """Return the image as a `data:` URL."""
         return f"data:{self.media_type};base64,{self.base64}"
 
 
 @dataclass(frozen=True)
 class Result:
-    """Holds what a tool call gave."""
-
     text: str
     images: tuple[Image, ...] = ()
     failed: bool = False
@@ -57,8 +51,6 @@ class Call:
 
 @dataclass
 class UserMessage:
-    """Holds one message from the person."""
-
     text: str
     images: tuple[Image, ...] = ()
 

@@ -21,12 +21,10 @@ class Home:
 
     @property
     def apps_file(self) -> Path:
-        """Return the path of the list of apps."""
         return self.root / "mcp.json"
 
     @property
     def headers_file(self) -> Path:
-        """Return the path of the file that `headers` reads."""
         return self.root / "headers.json"
 
     @property
@@ -35,7 +33,6 @@ class Home:
         return dict(json.loads(self.headers_file.read_bytes())) if self.headers_file.exists() else {}
 
     def add(self, log: Log, entry: Any) -> None:
-        """Append an entry to a log."""
         with (self.root / f"{log}.jsonl").open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 

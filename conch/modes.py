@@ -8,8 +8,6 @@ Effort = Literal["default", "low"]  # each dialect says what `low` is to its pro
 
 @dataclass(frozen=True)
 class AnswerMode:
-    """Chooses the effort and the tools of one way of answering."""
-
     name: str
     effort: Effort
     tools: frozenset[str] | None = None  # `None` is all of them, and the apps'

@@ -34,8 +34,6 @@ class Approver(Protocol):
 
 
 class BypassPermissions:
-    """Approves every call, and every origin."""
-
     origins = None
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> None:

@@ -11,8 +11,6 @@ from conch.tools.terminal import Terminal
 
 @dataclass(frozen=True)
 class ConchSettings:
-    """Chooses Conch's prompt and tools."""
-
     mode: AnswerMode = ADAPTIVE
     today: date | None = None
     search: SearchProvider | None = None

@@ -31,7 +31,6 @@ async def mend_replies(message: MCPMessage[Any], send: SendNext) -> dict[str, An
 
 
 def call_result(result: types.CallToolResult) -> Result:
-    """Return what a model is given for a tool's result."""
     parts = [_block_part(block) for block in result.content]
     texts = [part for part in parts if isinstance(part, str)]
     if result.structured_content is not None and not _holds(texts, result.structured_content):

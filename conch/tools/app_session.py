@@ -49,7 +49,6 @@ class AppSession:
 
     @property
     def ended(self) -> bool:
-        """Say whether the connection has gone."""
         return self._task.done()
 
     async def close(self) -> None:

@@ -9,8 +9,6 @@ from conch.tools.base import TEXT, Tool, tool
 
 
 def ask_tool(home: Home, person: Person) -> Tool:
-    """Make the `ask` tool."""
-
     async def ask(question: str, options: list[str]) -> str:
         answer = await person.answer_card(question, options)
         home.add("cards", {"question": question, "options": options, "answer": answer})

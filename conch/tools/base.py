@@ -16,8 +16,6 @@ class ToolError(Exception):
 
 @dataclass(frozen=True)
 class Tool:
-    """Holds a tool's definition and the function that runs it."""
-
     name: str
     description: str
     schema: Schema

@@ -175,8 +175,6 @@ class Browser:
         return await self._act(lambda _: dialog.accept(answer) if accept else dialog.dismiss(), needs_page=False)
 
     async def browser_screenshot(self) -> Result:
-        """Return the open page as an image."""
-
         async def shoot(page: "Page") -> Result:
             _require_open(page)
             return Result(f"A screenshot of {page.url}", (Image(await page.screenshot()),))

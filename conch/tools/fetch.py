@@ -14,8 +14,6 @@ MAX_BYTES = 1 << 20
 def fetch_tool(
     origins: Collection[str] | None, listener: Listener, headers: dict[str, str], search: SearchProvider | None = None
 ) -> Tool:
-    """Make the `fetch` tool."""
-
     async def fetch(url: str) -> Result:
         page = search.stored_page(url) if search else None
         if page is not None:

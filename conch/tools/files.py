@@ -63,8 +63,6 @@ def _folder(real: Path, *, make: bool = False) -> Iterator[int]:
 
 
 def file_tools(home: Home) -> list[Tool]:
-    """Make `read_file`, `write_file` and `list_files`."""
-
     async def read_file(path: str) -> str:
         return read_bytes(home, path, MAX_READ_BYTES).decode("utf-8-sig", errors="replace")
 

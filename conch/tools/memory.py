@@ -9,8 +9,6 @@ MAX_RECALLED = 20
 
 
 def memory_tools(home: Home) -> list[Tool]:
-    """Make `remember` and `recall`."""
-
     async def remember(fact: str) -> str:
         home.add("memories", fact)
         return "Saved."

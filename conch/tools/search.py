@@ -12,16 +12,12 @@ MAX_SNIPPET = 400  # characters; `fetch` gives the rest
 
 @dataclass(frozen=True)
 class SearchHit:
-    """Holds one result of a search."""
-
     title: str
     url: str
     snippet: str
 
 
 class SearchProvider(Protocol):
-    """Answers searches."""
-
     async def search(self, query: str) -> Sequence[SearchHit]:
         """Return the results for a query, best first."""
 
@@ -30,8 +26,6 @@ class SearchProvider(Protocol):
 
 
 def search_tool(provider: SearchProvider) -> Tool:
-    """Make the `search` tool."""
-
     async def search(query: str) -> str:
         hits = (await provider.search(query))[:MAX_HITS]
         return "\n\n".join(map(_shown, hits)) or "No results."

@@ -36,8 +36,6 @@ class Terminal(Protocol):
 
 
 def terminal_shell_tool(terminal: Terminal) -> Tool:
-    """Make the `shell` tool."""
-
     async def shell(command: str) -> Result:
         output = await terminal.run(command, MAX_OUTPUT_BYTES)
         if output.timed_out:
