@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 export MODELS TASKS TRIALS NAME MODE ITEMS
 SELECTION = $(if $(MODELS),--models "$$MODELS") $(if $(TASKS),--tasks "$$TASKS") $(if $(TRIALS),--trials "$$TRIALS")
 
-.PHONY: install dev eval experiment test test-agents test-examples test-cluster prove-cluster lint check bench bench-scale local-model lock
+.PHONY: install dev eval experiment test test-quick test-agents test-examples test-cluster prove-cluster lint check bench bench-scale local-model lock
 
 install: $(BIN)/conch-eval
 
@@ -33,6 +33,9 @@ experiment: install
 
 test: dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfEs $(ARGS)
+
+test-quick: dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup -rfE -m 'not (container or example or slow)' $(ARGS)
 
 test-agents: dev
 	$(BIN)/pytest tests/agents/libraries_check.py $(ARGS)

@@ -151,6 +151,7 @@ def test_many_models_are_bounded():
     assert (len(ranking.verdicts), len(ranking.table)) == (29, 106) and "leaves out 330 pairs" in ranking.note
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "scenario",
     [

@@ -124,6 +124,7 @@ def test_one_models_variants_are_not_every_model():
     assert night({"a": "F", "a+v": "F"}).review.warnings == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.5, 0.9])
 @pytest.mark.parametrize(("count", "trials", "uneven"), [(6, 1, False), (8, 3, True), (30, 1, False), (20, 3, False)])
 def test_in_simulation_equal_variants_are_seldom_called_different(count, trials, uneven, rate):

@@ -16,6 +16,7 @@ def no_engine(tmp_path):
     return {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
@@ -90,6 +91,7 @@ def test_smoke_is_three_tasks_on_the_cheap_row(tmp_path, provider):
     assert cells == ["deepseek.app-tool.1", "deepseek.form.1", "deepseek.memory.1"]
 
 
+@pytest.mark.slow
 def test_shards_share_out_every_cell_once(tmp_path):
     shards = [planned(tmp_path, "--trials", 2, "--shard", f"{part}/3")[0] for part in (1, 2, 3)]
     assert sorted(cell for shard in shards for cell in shard) == sorted(planned(tmp_path, "--trials", 2)[0])

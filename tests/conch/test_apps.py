@@ -105,6 +105,7 @@ def test_a_call_that_is_never_answered_stops_the_turn_and_names_its_server(provi
     assert "weather hung: it did not answer a call of wait within 0.5 s" in str(stopped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seconds", "grace", "cause"), [(600, 0.2, "app-failed"), (4, 30, "time-limit")])
 def test_the_time_limit_blames_a_server_only_if_it_still_does_not_answer(
     provider, troubled, monkeypatch, seconds, grace, cause

@@ -247,6 +247,7 @@ def test_resource_tools_appear_only_once_there_is_a_resource(play):
     assert events[-1].text == "Code 41 in doc://report"
 
 
+@pytest.mark.slow
 def test_progress_keeps_a_long_call_alive(play, monkeypatch):
     monkeypatch.setattr(apps, "CALL_SECONDS", 1.5)
     events = play("""

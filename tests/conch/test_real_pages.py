@@ -13,7 +13,7 @@ from conch.tools import browser, downloads, page_activity
 from conch.tools.chromium import EXECUTABLE
 from tests.conch.browsing import Browsing, Reply
 
-pytestmark = pytest.mark.xdist_group("chromium")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("chromium")]
 
 CSV = Reply("a,b\r\n1,2\r\n", {"Content-Type": "text/csv", "Content-Disposition": 'attachment; filename="sales.csv"'})
 SAY = "<p id=out></p><script>const say = text => out.textContent = 'Said ' + text</script>"

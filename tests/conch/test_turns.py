@@ -99,6 +99,7 @@ def test_the_time_limit_ends_a_turn(provider, tmp_path):
     assert (stopped.cause, str(stopped)) == ("time-limit", "Stopped at the time limit of 0.2 s.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second", WIRES)
 @pytest.mark.parametrize("first", WIRES)
 def test_a_chat_moves_between_any_two_engines_and_back(provider, tmp_path, first, second):

@@ -122,6 +122,7 @@ def test_the_experiment_in_the_docs_makes_a_suite_by_itself(tmp_path):
         assert task.findings(record).scores["briefRate"].hits == hits
 
 
+@pytest.mark.slow
 def test_the_command_plans_private_items_beside_the_synthetic_ones(tmp_path):
     write_items(tmp_path / "_local/related-questions.jsonl", item("mine"), item("old", skip=True))
 

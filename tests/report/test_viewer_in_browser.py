@@ -13,6 +13,8 @@ from tests.report.viewing import at_work, begin, serving, start_attempt
 from tests.runs import finish, make_run, night, store_events
 from tests.support import write_suite
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def page(browser, output):

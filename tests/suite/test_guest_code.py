@@ -44,6 +44,7 @@ def short_limit(monkeypatch):
     monkeypatch.setenv(LIMIT_VARIABLE, "1.5")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ["check", "evaluate", "solve"])
 def test_code_that_breaks_is_its_own_cells_error(tmp_path, short_limit, function):
     sources = {f"broken-{n}": broken(function, code, f"broken-{n}") for n, code in enumerate(BREAKAGES)}

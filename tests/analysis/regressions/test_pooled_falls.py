@@ -254,6 +254,7 @@ def test_a_run_with_no_fall_stores_no_new_field(good):
     assert [name for name in ("falls", "changes", "fall", "older", "variant_digest") if f'"{name}"' in stored] == []
 
 
+@pytest.mark.slow
 def test_a_slipping_model_fails_the_gate_and_a_steady_one_does_not(tmp_path, capsys):
     def in_process(suite, variables):
         run = run_in_process(tmp_path / "out", suite=suite, models=[slipping_model.MODEL], env=variables)
@@ -263,6 +264,7 @@ def test_a_slipping_model_fails_the_gate_and_a_steady_one_does_not(tmp_path, cap
     assert "the model id of slipping changed from steady to slipped" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_short_simulation_is_quiet_cheap_and_catches_falls():
     world = simulate_nights.evenly(0.9, 0.9)
     histories = [simulate_nights.with_history(world, "test")]
