@@ -1,8 +1,10 @@
 """Weighs a run, its baseline and the suite's rules into the `Review` that every report shows."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, tee
 
 from harness.analysis.gates import check_gates
+from harness.analysis.prompt_changes import prompt_notes
 from harness.analysis.rate_changes import add_rate_changes
 from harness.analysis.regressions.changes import review_tasks
 from harness.analysis.rules import Rules
@@ -22,9 +24,11 @@ def review(
 ) -> Review:
     """Compare a run with its baseline, compare its variants with each other, and check its gates.
 
-    `earlier` gives the suite's stored runs, newest first. Only a run that has rates reads them.
+    `earlier` gives the suite's stored runs, newest first. They are read only as far as is needed.
     """
     result = Review() if run.judged_by_rates else review_tasks(run, baseline, rules)
+    earlier, for_prompts = tee(earlier)
+    result.notes += prompt_notes(run, result, chain([baseline] if baseline else [], for_prompts))
     if run.rates and not run.failed_in:
         add_rate_changes(result, run, baseline, rules, earlier)
     result.gates = check_gates(run, rules, require, strict)

@@ -12,6 +12,7 @@ from harness.contract.chat_setup import Mode
 from harness.contract.exchange import Charge, Tokens
 from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
+from harness.contract.sent import SentText
 from harness.contract.spec import Role
 
 SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@+-]*$"  # ids become folder names and words of a command
@@ -219,7 +220,7 @@ class TaskInfo(BaseModel):
 
     id: str
     summary: str = ""
-    digest: str = Field(default="", description="Changes when the task's file does.")
+    digest: str = Field(default="", description="Changes when the task, or what it sends, does.")
     source: Source | None = Field(default=None, description="Where an experiment's item came from.")
     earlier_digests: list[str] | None = Field(default=None, exclude_if=lambda old: old is None)  # only 0.1 wrote it
     tags: list[str] = []
@@ -281,6 +282,7 @@ class Run(BaseModel):
     tasks: list[TaskInfo] = []
     cells: list[Cell] = []
     reruns: list[Cell] = []
+    sent: dict[str, SentText] = Field(default={}, exclude_if=_unused, description="Its prompts, by their digests.")
     review: Review | None = Field(default=None, description="History, comparison and gates.")
 
     @computed_field  # type: ignore[prop-decorator]

@@ -18,6 +18,7 @@ from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan, changed_since
+from harness.plan.prompts import Prompts
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.suite.apps.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: bool) -> Plan:
-    """Return the plan with each task's final digest, which covers the suite's files that its script names.
+    """Return the plan with each task's final digest, which covers its scripts and the files that they name.
 
     Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
     since a `resumed` run began.
@@ -39,12 +40,19 @@ def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: boo
     needing_conch_tools: set[str] = set()
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
+    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
+    prompts = Prompts(plan.run, suite, list(variants.values()), resolver)
+    edited: list[str] = []
     for task, planned in zip(plan.tasks, plan.run.tasks, strict=True):
         try:
             script = task.script_for(plan.run.seed, 1)
-            file_digests = _file_digests(script, suite.folder, known_files)
+            _file_digests(script, suite.folder, known_files)  # so that a missing file is found now
+            samples, digests = prompts.add(task, script)
+            for sample in samples:
+                with contextlib.suppress(Fault):
+                    digests += _file_digests(sample, suite.folder, known_files)
             if task.environment and not task.skip:
-                file_digests += _environment_digests(task.environment, suite.folder)
+                digests += _environment_digests(task.environment, suite.folder)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
         if script.after_reads_events and task.environment:
@@ -55,18 +63,22 @@ def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: boo
         apps_by_task[task.id] = script.apps
         if script.apps or script.site or task.environment:
             needing_conch_tools.add(task.id)
-        digest = digest_of(task.digest, *file_digests) if file_digests else task.digest
+        digest = digest_of(task.digest, *digests) if digests else task.digest
         today = task.info.model_copy(update={"digest": digest})
         if resumed and not today.matches(planned.digest):
-            raise changed_since(plan.run, f"{suite.noun} {task.id}")
+            edited.append(task.id)
         summary = planned.summary  # which may quote the prompt, and so a server's secret
         if script.apps or task.environment or any(apps.secrets.values()):
             summary = markers_for(resolver.redactor, apps, script.apps, task.environment).clean(summary)
         infos.append(planned if resumed else planned.model_copy(update={"digest": digest, "summary": summary}))
+    change = prompts.first_change() if resumed else ""
+    if edited or change:
+        what = f"{suite.noun} {edited[0]}" if edited else "text that is sent"
+        raise UsageError(f"{changed_since(plan.run, what)} {change}".strip())
     _require_apps(plan, {name for names in apps_by_task.values() for name in names}, apps)
     not_granted = _not_granted(plan, apps_by_task, resolver)
     tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
-    run = plan.run.model_copy(update={"tasks": infos})
+    run = plan.run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
     return replace(
         plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools), not_granted=not_granted
     )

@@ -31,6 +31,7 @@ from harness.plan.sandbox import note_sandbox
 from harness.plan.settings import Settings
 from harness.report.publish import write_reports
 from harness.run.loop import event_loop, interruptible, run_to_the_end
+from harness.run.prompts import all_sent, require_same_descriptions
 from harness.run.reruns import Rounds
 from harness.run.reuse import Recording, find_reused_run
 from harness.run.schedule import Progress, Scheduler
@@ -97,6 +98,9 @@ def run_suite(
             ready.resolver.provider_hosts,
             environment_images=EnvironmentImages(store, ready.suite.folder),
         )
+        if ready.resumed:
+            begun = Output(settings.out, ready.local)
+            run_to_the_end(ready.loop, require_same_descriptions(plan, context, images, ready.resolver, begun))
         run_to_the_end(ready.loop, require_tools(plan, context, images, ready.resolver))
         run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images, ready.resolver))
 
@@ -237,6 +241,7 @@ def _with_image(plan: Plan, images: Mapping[str, str], named: str | None) -> Pla
 def _publish(run: Run, ready: ReadyRun, settings: Settings) -> None:
     """Review the run, store it, and write its reports."""
     output = Output(settings.out)
+    run.sent = all_sent(run, output)
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
     reviewer = partial(review, rules=ready.rules, require=required, strict=settings.strict)
     try:

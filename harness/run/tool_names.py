@@ -35,7 +35,7 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
         if offered in listings and not _unknown_tool(task.origin.check_tools, listings[offered]):
             continue
         (idle,) = await resolver.resolve(["idle"])
-        listings[offered] = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
+        listings[offered] = await list_tools(PlannedCell(idle, task, 1), plan, context, images)
         if problem := _unknown_tool(task.origin.check_tools, listings[offered]):
             raise UsageError(problem)
 
@@ -75,7 +75,7 @@ async def _offered_with(
             continue
         listed.add(key)
         (idle,) = await resolver.resolve([f"idle+{variant.name}"])
-        listing = await _list_tools(PlannedCell(idle, task, 1), plan, context, images)
+        listing = await list_tools(PlannedCell(idle, task, 1), plan, context, images)
         if listing is None or listing.tools is None:
             return None
         offered.update(name for tool in listing.tools for name in (tool.name, tool.original_name))
@@ -91,8 +91,8 @@ def _unknown_tool(check_tools: Callable[[Record], None], listing: Record | None)
     return None
 
 
-async def _list_tools(
-    planned: PlannedCell, plan: Plan, context: RunContext, images: Mapping[str, str]
+async def list_tools(
+    planned: PlannedCell, plan: Plan, context: RunContext, images: Mapping[str, str], folder: Path | None = None
 ) -> Record | None:
     """Return the record of a cell that only starts the task's servers. A fault is left for its own cells to report."""
     script = planned.task.script_for(plan.run.seed, 1)
@@ -112,5 +112,5 @@ async def _list_tools(
     except Fault:
         return None
     with tempfile.TemporaryDirectory() as temporary, context.backend.owning(plan.run.id, Path(temporary, LOCK)):
-        observed = await run_attempt(context, setup, Path(temporary, "1"))
+        observed = await run_attempt(context, setup, folder or Path(temporary, "1"))
     return None if decided_outcome(observed) else observed.record

@@ -10,6 +10,7 @@ from harness.analysis.formatting import listed
 from harness.analysis.regressions.history import by_pair, stored_tracks
 from harness.contract.results import Run
 from harness.contract.review import Review
+from harness.contract.sent import Sent
 from harness.errors import UsageError
 from harness.store.layout import Output
 from harness.text import one_line
@@ -65,6 +66,7 @@ def join_shards(shards: Shards) -> Run:
             "allow_hosts": list(dict.fromkeys(host for run in runs for host in run.allow_hosts)),
             "models": [available.get(model.name, model) for model in first.models],
             "cells": cells,
+            "sent": Sent(*(run.sent for run in runs)).stored(),
             "reruns": [cell for run in runs for cell in run.reruns],
             "review": None,
         }

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.connection import Connection
+from random import Random
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -68,7 +69,7 @@ class Workers:
         solve = partial(call, "solution") if task.solve else None
         check = _CheckInWorker(call=partial(call, "check"))
         return replace(
-            task, script=partial(call, "script"), solve=solve, check=check, rates=(), evaluate=None, reward=None
+            task, script=partial(_draw, call), solve=solve, check=check, rates=(), evaluate=None, reward=None
         )
 
     def _call(self, task: Task, job: str, argument: object) -> Any:
@@ -115,6 +116,12 @@ class _CheckInWorker(Check):
 
     def run(self, record: Record, *, decide: bool = True, before: Callable[[Part], None] | None = None) -> Findings:
         return self.call((record, decide))
+
+
+def _draw(call: Callable[[str, Random], tuple[Script, Any]], random: Random) -> Script:
+    script, state = call("script", random)
+    random.setstate(state)  # as if it had been drawn here, so that the caller can tell whether it used any values
+    return script
 
 
 def _unpack(kind: str, value: Any) -> Any:
@@ -204,7 +211,7 @@ class _Job:
         if not isinstance(script, Script):
             raise TypeError(f"it must return a Script, not {type(script).__name__}")
         script.model_dump_json()  # it will be stored
-        return script
+        return script, argument.getstate()
 
     def _start(self, noun: str, function: object) -> None:
         """Give a function its time, and name it first, since a process that has gone cannot say where it was."""
