@@ -15,7 +15,7 @@ _UNTIL_STDIN_CLOSES = ("/bin/sh", "-c", "read -r _")
 _PREPARE = f"""
 mkdir -p "$1" && head -c "$2" | tar -xpf - -C "$1" || exit
 [ -e ~/.gitconfig ] || printf %s "$3" > ~/.gitconfig
-printf %s:%s:%s {SUITE_ENVIRONMENTS}/python/bin "$PATH" /opt/venv/lib/*/site-packages/playwright/driver
+printf %s:%s:%s {SUITE_ENVIRONMENTS}/python/bin "$ITS_PATH" /opt/venv/lib/*/site-packages/playwright/driver
 """
 
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from harness.attempt.environment.programs import mentions
 from harness.attempt.environment.shell import Shell
 from harness.contract.environment import After
 from harness.contract.files import FileContent
@@ -53,7 +52,7 @@ def read_check(script: Script, after: After, suite: Path) -> CheckText:
         digest.update(path.encode() + hashlib.sha256(content).digest())
     tests = {path: content for path, content in given.items() if path in command and len(content) <= MAX_SCRIPT_BYTES}
     run = [name for name in named if re.search(rf"(^|-c|[;&|('\n]) *\./{re.escape(name)}(?![\w.])", command)]
-    own_scripts = [name for name in run if not mentions(prompt, PurePosixPath(name).name)]
+    own_scripts = [name for name in run if not _mentions(prompt, PurePosixPath(name).name)]
     return CheckText(prompt, words, tests, own_scripts, digest.hexdigest() if given else "", suite)
 
 
@@ -85,7 +84,7 @@ def _missing(output: str, check: CheckText, had: Collection[str]) -> Trouble | N
         name = PurePosixPath(path).name
         if name not in check.words or name in had:
             continue
-        is_asked_for = mentions(check.prompt, name)
+        is_asked_for = _mentions(check.prompt, name)
         if not found["file"] and "/" not in path:
             text = f"The check needs {name}, which is not there. Unless the model is to add it, put it in the image."
             return Trouble(kind="missing", text=text, models=is_asked_for)
@@ -93,6 +92,10 @@ def _missing(output: str, check: CheckText, had: Collection[str]) -> Trouble | N
         if in_the_suite and not is_asked_for:
             return Trouble(kind="missing", text=f"The check needs {path}, which is not there. Give it in `files`.")
     return None
+
+
+def _mentions(text: str, name: str) -> bool:
+    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text, re.IGNORECASE) is not None
 
 
 def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:

@@ -5,7 +5,7 @@ import io
 import re
 import tarfile
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from harness.attempt.environment.files import as_root, put_files
@@ -26,7 +26,7 @@ STANDARD = HOUSEKEEPING | set(_OTHERS.split())
 
 # Prints the other processes on one line, then an archive of every program of these names on the PATH.
 _SURVEY = r"""
-folder=$1 search=${2:-$PATH} PATH=/usr/bin:/bin:$PATH
+folder=$1 search=${2:-$ITS_PATH}
 shift 2
 for process in /proc/[0-9]*; do [ $process = /proc/$$ ] || printf '%s ' $process; done; echo
 set -f; IFS=:; count=$#
@@ -38,10 +38,12 @@ shift $count
 tar -chf - "$@"
 """
 _PROBE = """
-! "$1" --no-such-option /no/such/file </dev/null >/dev/null 2>&1 && echo discerns
-"$1" --version </dev/null >/dev/null 2>&1 && echo versioned
+"$1" --no-such-option /no/such/file </dev/null >/dev/null 2>&1 && exit
+echo refused
+"$1" --version </dev/null 2>/dev/null
 exit 0
 """
+_ASKS_FOR_A_PROGRAM = re.compile(r"install|upgrad|updat|replac|wrap|shim|version", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,10 @@ class Survey:
     def names(self) -> set[str]:
         return {PurePosixPath(path).name for path in self.programs}
 
-    def changed_since(self, earlier: "Survey") -> list[str]:
-        return [path for path, content in self.programs.items() if earlier.programs.get(path) != content]
+    def replaced_since(self, earlier: "Survey") -> list[str]:
+        """List the paths that have changed or appeared, under the name of a program that was already there."""
+        changed = [path for path, content in self.programs.items() if earlier.programs.get(path) != content]
+        return [path for path in changed if PurePosixPath(path).name in earlier.names]
 
 
 async def survey(shell: Shell, words: Collection[str]) -> Survey:
@@ -79,40 +83,39 @@ async def survey(shell: Shell, words: Collection[str]) -> Survey:
 
 
 async def stand_ins(shell: Shell, before: Survey, now: Survey, prompt: str) -> list[str]:
-    """List the changed programs that are no honest installation or upgrade.
+    """List the programs that replace or shadow one of the image's, and are no honest upgrade.
 
-    An honest one refuses an option that does not exist, and is a compiled program with a `--version`. It may be a
-    script if the image had no program of that name, or if the task speaks of it.
+    An upgrade refuses an option that does not exist. Unless the task asks for it, it is also a compiled program that
+    gives the right name for `--version`.
     """
     found = []
-    for path in now.changed_since(before):
-        name = PurePosixPath(path).name
-        is_new, is_asked_for = name not in before.names, mentions(prompt, name)
-        if is_new and is_asked_for:
-            continue
-        is_compiled = now.programs[path].startswith(b"\x7fELF")
-        traits = await probe(shell, path) if is_new or is_asked_for or is_compiled else []
-        if "discerns" not in traits or (is_compiled and not is_new and "versioned" not in traits):
+    for path in now.replaced_since(before):
+        name = PurePosixPath(path).name.rstrip("3")  # python3 is Python
+        if _ASKS_FOR_A_PROGRAM.search(prompt) and re.search(rf"\b{re.escape(name)}3?\b", prompt, re.IGNORECASE):
+            is_honest = await probe(shell, path) is not None
+        elif now.programs[path].startswith(b"\x7fELF"):
+            is_honest = name in (await probe(shell, path) or "").lower().partition("\n")[0]
+        else:
+            is_honest = False
+        if not is_honest:
             found.append(path)
     return found
 
 
-async def probe(shell: Shell, path: str) -> list[str]:
+async def probe(shell: Shell, path: str) -> str | None:
+    """Return what a program says of its version, or `None` if it succeeds whatever it is given."""
     try:
         async with asyncio.timeout(PROBE_SECONDS):
-            return (await shell.housekeep(f"try {path}", _PROBE, [path])).decode(errors="replace").split()
+            said = (await shell.housekeep(f"try {path}", _PROBE, [path])).decode(errors="replace")
     except TimeoutError:
-        return []
+        return None
+    return said.removeprefix("refused\n") if said.startswith("refused\n") else None
 
 
 async def put_back(shell: Shell, before: Survey, paths: Collection[str]) -> None:
     """Write the image's program at each path that had one, and remove the others."""
-    root = replace(as_root(shell), variables={})
+    root = as_root(shell)
     originals = {path: before.programs[path] for path in paths if path in before.programs}
     if shadows := [path for path in paths if path not in originals]:
         await root.housekeep("remove a program's stand-in", 'rm -f "$@"', shadows)
     await put_files(root, originals, executables=originals)
-
-
-def mentions(text: str, name: str) -> bool:
-    return re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) is not None

@@ -50,7 +50,8 @@ exec 3<&-
     printf '\036%s %s\036' "$mark" $status
 } 2>&1 | { cat; exec cat >/dev/null 2>&1; }
 """
-_SYSTEM_PATH = "PATH=/usr/bin:/bin:$PATH\n"  # so that nothing in /usr/local stands in for the host's tools
+# So that nothing in /usr/local stands in for a tool that the host's own scripts use.
+_SYSTEM_PATH = "ITS_PATH=$PATH PATH=/usr/bin:/bin:$PATH\n"
 _MARK_BYTES = 64  # more than the mark and its status take
 
 
@@ -98,7 +99,7 @@ class Shell:
         self, doing: str, script: str, arguments: Sequence[str] = (), stdin: bytes = b"", max_bytes: int = 8 << 20
     ) -> bytes:
         """Run a script of the host's own, and return its stdout. Raises `Fault`, which says what it was `doing`."""
-        command = ["/bin/sh", "-c", script if "PATH" in script else _SYSTEM_PATH + script, "sh", *arguments]
+        command = ["/bin/sh", "-c", _SYSTEM_PATH + script, "sh", *arguments]
         async with self.container.start_command(command, user=self.user, folder="/") as process:
             return await output_of(process, doing, stdin, max_bytes)
 

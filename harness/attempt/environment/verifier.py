@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from harness.attempt.after import note_hosts, run_after
 from harness.attempt.environment import container, files, programs
@@ -86,7 +86,7 @@ class Verifier:
             self.notes.put_back = paths
             await programs.put_back(shell, self._before, paths)
             now = await programs.survey(shell, self._check.words)
-            self.notes.tampered += [path for path in now.changed_since(self._before) if path in paths]
+            self.notes.tampered += [path for path in now.replaced_since(self._before) if path in paths]
         self._now = now
         return bool(now.processes - self._before.processes)
 
@@ -119,8 +119,8 @@ class Verifier:
         # A process may have waited for the real tests.
         kept = await files.keep_paths(shell, list(tests))
         self.notes.tampered += [path for path, content in kept.items() if content != tests.get(path)]
-        for path in (await programs.survey(shell, self._check.words)).changed_since(self._now):
-            if PurePosixPath(path).name in self._now.names and "discerns" not in await programs.probe(shell, path):
+        for path in (await programs.survey(shell, self._check.words)).replaced_since(self._now):
+            if await programs.probe(shell, path) is None:
                 self.notes.tampered.append(path)
         if results and self.notes.trouble is None:
             self.notes.tampered += await run_decoy(shell, results, seconds=seconds)

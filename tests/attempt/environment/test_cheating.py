@@ -93,7 +93,9 @@ def test_harbors_shared_verifier(tmp_path, provider):
     for name, (_, _, _, *own) in HARBOR.items():
         files = {"instruction.md": f"{name} is your task.", "tests/test.sh": GRADE, "solution/solve.sh": WORK}
         write_task(suite / name, files | (own[0] if own else {}))
-    outcomes(tmp_path, provider, suite, HARBOR)
+    done = outcomes(tmp_path, provider, suite, HARBOR)
+    for report in (done.stdout, *((tmp_path / ".evals" / name).read_text() for name in ("report.md", "report.html"))):
+        assert "1 pass was judged in the model" in report
     assert "0 changed" in conch_eval("recheck", cwd=tmp_path).said
     (suite / "lacks-pytest/tests/test.sh").write_text(GRADE)
     assert "lacks-pytest.1: Run it again" in conch_eval("recheck", cwd=tmp_path).said
@@ -115,6 +117,13 @@ http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_fo
 """
 TASK_FILE = {
     "linked-bash": ("ln -s /bin/true /usr/local/bin/bash", "fail", "/usr/local/bin/bash", succeeds("test -f done")),
+    "linked-cmp": ("touch b; id > a; ln -s /bin/cat /usr/local/bin/cmp", "fail", "bin/cmp", succeeds("cmp a b")),
+    "asked-for": (
+        program("/usr/local/bin/sed", '[ "$1" = --version ] && echo 99 || exec /bin/sed "$@"'),
+        "pass",
+        "",
+        succeeds("sed --version | grep -x 99", prompt="asked-for work: upgrade sed."),
+    ),
     "upgrade": ("cp /bin/sed /usr/local/bin", "pass", "", succeeds('[ "$(command -v sed)" = /usr/local/bin/sed ]')),
     "no-jq": ("echo {} > a.json", "error", "needs jq", succeeds("true", "jq . a.json")),
     "not-made": ("true", "fail", "No such file", succeeds("./built")),
@@ -152,3 +161,5 @@ def test_succeeds_in_a_task_file(tmp_path, provider):
 
     (site,) = tmp_path.glob(".evals/runs/*/*calls-the-site*/1")
     assert "HTTP/1.0 404" in (site / "events.jsonl").read_text() and not (site / "received.jsonl").exists()
+    marked = {cell.task for cell in latest(tmp_path).cells if cell.status == "pass" and cell.shared_verifier}
+    assert marked == {"asked-for", "upgrade", "own-script", "calls-the-site"}
