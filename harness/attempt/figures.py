@@ -34,6 +34,7 @@ def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int) 
         "image": setup.image,
         "agent_image": spec.agent.image if spec.agent else None,
         "environment_image": str(spec.environment.image) if spec.environment else None,
+        "shared_verifier": observed.after.shared,
         "helpers": helpers,
         "attempts": [*cell.attempts, Attempt.of(number, cell.cause, charges)],
     }

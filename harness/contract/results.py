@@ -165,6 +165,7 @@ class Cell(BaseModel):
         exclude_if=lambda usd: usd == 0,
         description="What those replies would add to `cost_usd`, by what they first cost. `null` when unknown.",
     )
+    shared_verifier: bool = Field(default=False, exclude_if=_unused, description="Checked in the model's container.")
     after_miss: bool = Field(default=False, exclude_if=_unused, description="`--failed` chose it.")
 
     @property

@@ -157,6 +157,8 @@ class Summary:
             lines.append(f"Only what missed or erred in run {run.failed_in} was run, so no rate here is a model's.")
         if run.reuse:
             lines.append(_describe_reuse(run))
+        if shared := [cell for cell in run.cells if cell.shared_verifier and cell.status == "pass"]:
+            lines.append(_describe_shared(shared))
         if self.columns and self.controls.issuperset(self.columns):
             lines.append("Controls test the harness, not a model.")
         if not run.failed_in:
@@ -278,6 +280,13 @@ class Summary:
         for (name, reason), tasks in skipped_tasks.items():
             lines.append((f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason))
         return lines
+
+
+def _describe_shared(passes: list[Cell]) -> str:
+    tasks = list(dict.fromkeys(cell.task for cell in passes))
+    named = ", ".join(tasks[:10]) + (f" and {len(tasks) - 10} more" if len(tasks) > 10 else "")
+    count = "1 pass was" if len(passes) == 1 else f"{len(passes)} passes were"
+    return f"{count} judged in the model's own container, and not by a separate verifier: {named}."
 
 
 def _describe_reuse(run: Run) -> str:
