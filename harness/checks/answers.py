@@ -20,8 +20,9 @@ RIVAL_FACTOR = 4  # another number this close in size reads as a second answer
 MAX_VALUES = 500  # read at each end, so that a model which counts for ever cannot stall its check
 _GAVE_UP = re.compile(
     r"(?i)\bI(?:'m| am| was| have)? (?:\w+ )?(?:couldn't|could not|unable|wasn't able|not able|can(?:no|')t find)"
-    r"|\b(?:failed(?! \w+s\b)|g[ai]ve up|giving up|timed out|no luck|without success)\b"
+    r"|\b(?:failed(?! \w+s\b)|g[ai]ve up|giving up|timed out|no luck|without success|did(?:n't| not) work)\b"
 )
+_TRIES = {"attempt", "try", "trie", "retry", "retrie", "time"}  # as `unit_of` spells them
 
 
 def expect_number(answer: str, wanted: Number, *, working: Iterable[Number] = ()) -> None:
@@ -93,7 +94,9 @@ def _given(text: str, mentions: list[Mention]) -> list[Mention]:
     opening = _opening_result(mentions, conclusions)
     if any(one.role == Role.RESULT for one in mentions):
         return [opening or _only_bold(mentions) or _last_conclusion(conclusions)]
-    stated = _stated(mentions, Role.STATED if _GAVE_UP.search(text) else Role.ASIDE)
+    stated = _stated(mentions)
+    if _GAVE_UP.search(text):  # then a number in passing, or a count of tries, is no answer
+        stated = [one for one in stated if one.role >= Role.STATED and one.unit not in _TRIES]
     return [opening, *(one for one in stated if not _competes(one, opening))] if opening else stated
 
 
@@ -147,8 +150,12 @@ def _opening_result(mentions: list[Mention], conclusions: list[Mention]) -> Ment
     if not conclusions:
         return None
     first = next(one for one in mentions if one.role >= Role.DETAIL)
-    if first.is_alone and not any(one.is_alone and one.value != first.value for one in mentions):
+    rivals = [one for one in mentions if one.value != first.value and (one.is_alone or one.role == Role.GUESS)]
+    if first.is_alone and not rivals:
         return first
+    items = [one.value for one in conclusions if one.is_item and isinstance(one.value, Decimal)]
+    if not conclusions[0].is_item and len(items) > 1 and sum(items) == conclusions[0].value:
+        return conclusions[0]  # the list is its breakdown
     return next((one for one in (conclusions[0], first) if _is_arrived_at(one, mentions, conclusions[1:])), None)
 
 
@@ -176,12 +183,12 @@ def _is_arrived_at(opening: Mention, mentions: list[Mention], later: list[Mentio
     return not joins and (not _is_input(opening, earlier) or opening.ends_line)
 
 
-def _stated(mentions: list[Mention], lowest: Role) -> list[Mention]:
+def _stated(mentions: list[Mention]) -> list[Mention]:
     """Return the firmest value of each kind, unless one as firm and as large, or a later guess, leaves it in doubt."""
     given = []
     for one in mentions:
         rivals = (other for other in mentions if other.value != one.value and _competes(one, other))
-        if one.role >= lowest and not any(_prevails(other, one) for other in rivals):
+        if one.role >= Role.ASIDE and not any(_prevails(other, one) for other in rivals):
             given.append(one)
     return given
 

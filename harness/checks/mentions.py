@@ -56,7 +56,7 @@ def _words(pattern: str) -> re.Pattern[str]:
 _FULL_STOP = (
     r"(?<!\be\.g)(?<!\bvs)(?<!\bno)(?<!\bapprox)(?<!\bmrs)(?<!\b[md][rs])[.!?][)\"”]{0,2}\s|。|(?<![:=\s])[ ]*\n"
 )
-_SENTENCE_END = _words(_FULL_STOP)
+_SENTENCE_END = _words(rf"{_FULL_STOP}|:\s{{1,9}}(?<=\n)(?=[-•] )")  # a list's first item starts one
 _CLAUSE_END = _words(
     rf"""{_FULL_STOP}|;\s|、|(?<!example)(?<!e\.g\.),(?!\d)|\u2014|\s\u2013\s
     |\b(?:(?<!anything )but|however|and|because|although|though|while|whereas|which|so|sondern|mais|sino)\b"""

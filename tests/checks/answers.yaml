@@ -376,6 +376,7 @@ groups:
       - 'If it costs $30 you can afford it.'
       - 'Sorry, I failed after 30 attempts.'
       - 'I gave up after 30 tries.'
+      - 'I made 30 attempts, and they all failed.'
       - "I couldn't find it in the 30 files."
       - 'The request timed out after 30 seconds.'
       - 'It takes 3 to 30 days.'
@@ -388,7 +389,11 @@ groups:
       - "18. She has 16 - 7 = 9 eggs, and 9 * 2 = 18. So 9 was only a step."
       - "She makes $18.\n\nShe sells 16 - 7 = 9 eggs, for 9 * 2 = $18.\n\nAt $3 it would be 9 * 3 = $27."
       - "She sells 9 eggs for 9 * 2 = $18. Note that the market opens on 5 days."
+      - "You owe $18.\n- Parts: 3 x $4 = $12\n- Labour: $6"
+      - "Your total is $18:\n- Parts: 3 x $4 = $12\n- Labour: 2 x $3 = $6"
     wrong:
+      - "18. It could also be 19."
+      - "Your total is $30:\n- Parts: 3 x $4 = $12\n- Labour: 2 x $9 = $18"
       - "She has 18 eggs. She buys 9 * 2 = 18 more. That makes 18 + 18 = 36."
       - "The total is 12. Including 2022 it'd be 18."
       - "5 + 7 = 12. Including 2022 it would be 18."
