@@ -31,6 +31,7 @@ from harness.sandbox.backend import DRIVER
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.engine import DockerEngine, engine_step
 from harness.store.files import read_text
+from harness.suite.keys import model_keys, refuse_keys, refuse_keys_in_file
 from harness.suite.load import Suite
 from harness.text import one_line
 
@@ -208,6 +209,12 @@ def _digest(base: str, files: Files) -> str:
 
 @contextmanager
 def _context(files: Files, folder: BuildFolder | None = None) -> Iterator[IO[bytes]]:
+    # A run has searched for all its keys already. This is for `build`, `audit` and a listing, which have no plan.
+    keys = model_keys(os.environ)
+    refuse_keys(keys, "The image", files)
+    if folder:
+        for name in folder.names:
+            refuse_keys_in_file(keys, folder.root / name)
     with tempfile.TemporaryFile() as context:
         with tarfile.open(fileobj=context, mode="w") as archive:
             for name, content in sorted(files.items()):

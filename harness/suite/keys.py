@@ -70,7 +70,8 @@ def refuse_keys_in_file(keys: Keys, path: Path) -> None:
 
 def _refuse(keys: Keys, where: str, content: bytes | mmap.mmap) -> None:
     for key, source in keys.items():
-        if content.find(_as_bytes(key)) >= 0:
+        is_a_word = key.isalpha() and len(key) < MIN_TOKEN_LENGTH  # such as "placeholder", for a server that needs none
+        if not is_a_word and content.find(_as_bytes(key)) >= 0:
             for other in keys:  # it may be in a name
                 where = where.replace(other, "...")
             raise UsageError(

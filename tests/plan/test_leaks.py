@@ -11,7 +11,9 @@ import pytest
 
 from harness.errors import UsageError
 from harness.export.formats import EXPORTS
+from harness.images.build import Builder
 from harness.store.layout import Output
+from harness.suite.load import load_suite
 from tests.in_process import InProcessBackend, Listener, run_in_process
 from tests.support import conch_eval
 
@@ -178,3 +180,19 @@ def test_a_key_of_the_env_file_is_refused_and_never_quoted(tmp_path):
         suite = suite_with(tmp_path / name, key, **planted)
         done = conch_eval("run", "--suite", suite, "--models", "idle", "--env-file", "keys", "--dry-run", cwd=tmp_path)
         assert (done.returncode, said in done.said, key in done.said) == (2, True, False), done.said
+
+
+def test_a_word_that_stands_in_for_a_key_may_be_sent(tmp_path):
+    suite = suite_with(tmp_path / "suite", "placeholder", script="system=KEY", files=["fixtures/page.html"])
+    run = run_in_process(tmp_path / "out", env={"OPENAI_API_KEY": "placeholder"}, suite=suite, models=["idle"])
+    assert run.cells[0].status == "pass"
+
+
+@pytest.mark.container
+def test_a_build_with_no_run_refuses_a_key(tmp_path, engine, image, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEYS["OWN_KEY"])
+    suite = suite_with(tmp_path, KEYS["OWN_KEY"], files=["fixtures/a.py", "box/config"])
+    with pytest.raises(UsageError, match=r"fixtures/a\.py, holds the key from OPENAI_API_KEY"):
+        Builder(engine).build(load_suite(suite))
+    with pytest.raises(UsageError, match="box/config holds the key"):
+        Builder(engine).build_folder("agent", suite / "box")
