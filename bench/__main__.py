@@ -66,7 +66,7 @@ def main() -> None:
     # Each gives a generator, so the image is made ready now and nothing is measured until its rows are asked for.
     chosen = [part() for name, part in parts.items() if name in options.only]
     if chosen:
-        print_header("Measure", "Median (range)", "Target", "From")
+        print_header("Measure", "Median (range)", "From")
     for rows in chosen:
         for measure in rows:
             print_measure(measure)

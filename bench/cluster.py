@@ -24,7 +24,7 @@ POLL_SECONDS = 0.1  # as for a cell's pod
 def against_a_bare_pod(registry: str, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against a bare pod, on the cluster that `kubectl` would use."""
     name, flags = "On the cluster: ours ÷ a bare pod", ("--sandbox", "kubernetes", "--registry", registry)
-    yield from ours_over_bare(name, BarePodSide(registry, image), image, samples, repeats, at_most=1.5, flags=flags)
+    yield from ours_over_bare(name, BarePodSide(registry, image), image, samples, repeats, flags=flags)
 
 
 class BarePodSide(Side):

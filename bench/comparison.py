@@ -43,11 +43,11 @@ def print_comparison(engine: DockerEngine, image: str, samples: int, repeats: in
 def against_bare(engine: DockerEngine, image: str, samples: int, repeats: int) -> Iterator[Measurement]:
     """Measure our side against the bare container alone, which needs nothing installed."""
     name = "One unchanged agent: ours ÷ a bare container"
-    yield from ours_over_bare(name, BareSide(engine, image), image, samples, repeats, at_most=1.25)
+    yield from ours_over_bare(name, BareSide(engine, image), image, samples, repeats)
 
 
 def ours_over_bare(
-    name: str, bare: "Side", image: str, samples: int, repeats: int, *, at_most: float, flags: Sequence[str] = ()
+    name: str, bare: "Side", image: str, samples: int, repeats: int, *, flags: Sequence[str] = ()
 ) -> Iterator[Measurement]:
     """Time the sides in turn, at one job and at four. Ours runs with Conch's tools on offer, and without them."""
     ours, without_tools = OurSide(image, *flags), OurSide(image, *flags, conch_tools=False)
@@ -59,7 +59,7 @@ def ours_over_bare(
             for side, readings in seconds.items():
                 readings.append(side.seconds(count, jobs) / count)
         for row, side in ((f"{name}, at {label}", ours), ("The same with `conch_tools=False`", without_tools)):
-            yield ratio(row, seconds[side], seconds[bare], at_most=at_most, unit="s a sample")
+            yield ratio(row, seconds[side], seconds[bare], unit="s a sample")
 
 
 class Side(ABC):

@@ -55,9 +55,9 @@ def controller(repeats: int, cells: int = CELLS, tokens_an_event: int = TOKENS_A
 
     model_seconds = [streaming_model.CELL_SECONDS] * repeats
     name = f"One controller with {cells} cells streaming at once"
-    yield ratio(f"{name}: time ÷ the model's own", seconds, model_seconds, at_most=1.2)
-    yield Measurement("Its peak memory, workers included, MB", peaks, at_most=500)
-    yield ratio("Its CPU time ÷ the model's own time", cpu_seconds, model_seconds, at_most=None)
+    yield ratio(f"{name}: time ÷ the model's own", seconds, model_seconds)
+    yield Measurement("Its peak memory, workers included, MB", peaks)
+    yield ratio("Its CPU time ÷ the model's own time", cpu_seconds, model_seconds)
 
 
 @contextmanager

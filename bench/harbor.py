@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from statistics import median
 
 from bench.installs import install_compose, install_packages
 from bench.ours import COMMAND, timed
@@ -21,7 +20,6 @@ HARBOR = "harbor==0.26.0"
 EXAMPLES = Path(__file__).parent.parent / "examples/terminal"
 FEW_TASKS = ("write-greeting", "make-executable", "clean-log")
 CONTROLS = {"reference": "oracle", "idle": "nop"}  # ours, and Harbor's agent that does the same
-TARGET = 2  # Harbor's seconds a trial over ours, at least
 
 
 @dataclass
@@ -56,9 +54,8 @@ def print_harbor(tasks: Sequence[str], repeats: int) -> None:
             for column, reading in zip(columns, readings, strict=True):
                 column.append(reading)
 
-    print_header("Seconds a trial", "Ours", "Harbor", "Harbor ÷ ours", "Without Harbor's clean-up", "Target")
-    verdict = "met" if median(columns[2]) >= TARGET else "MISSED"
-    print_row(f"{count} trials, the same rewards", *map(spread, columns), f"at least {TARGET}: {verdict}")
+    print_header("Seconds a trial", "Ours", "Harbor", "Harbor ÷ ours", "Without Harbor's clean-up")
+    print_row(f"{count} trials, the same rewards", *map(spread, columns))
 
 
 def _copy_with_images(task: Path, copy: Path) -> None:

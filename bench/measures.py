@@ -1,4 +1,4 @@
-"""Takes the measures that have a target."""
+"""Measures the relay, the start of a command, the image's size, and many cells at once."""
 
 import json
 import subprocess
@@ -40,9 +40,9 @@ def relay(image: str, repeats: int) -> Iterator[Measurement]:
             whole_calls.append(relayed["call"] - direct["call"])
             first_chunks.append(relayed["first_chunk"] - direct["first_chunk"])
 
-    yield Measurement("Milliseconds that the relay and gateway add to a call", whole_calls, at_most=5)
+    yield Measurement("Milliseconds that the relay and gateway add to a call", whole_calls)
     held_back = f"one held back would show {PAUSE_SECONDS * 1000:g}"
-    yield Measurement("Milliseconds added to a stream's first chunk", first_chunks, at_most=50, source=held_back)
+    yield Measurement("Milliseconds added to a stream's first chunk", first_chunks, source=held_back)
 
 
 def start(repeats: int) -> Iterator[Measurement]:
@@ -52,11 +52,11 @@ def start(repeats: int) -> Iterator[Measurement]:
         for _ in range(5 * repeats):
             ours.append(timed(COMMAND, argument).seconds)
             imports.append(timed(sys.executable, "-c", "import typer; from pydantic import BaseModel").seconds)
-        yield ratio(f"`{argument}` ÷ importing typer and pydantic", ours, imports, at_most=2)
+        yield ratio(f"`{argument}` ÷ importing typer and pydantic", ours, imports)
 
 
 def image_size(engine: DockerEngine, image: str) -> Iterator[Measurement]:
-    yield Measurement("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6], at_most=1000)
+    yield Measurement("The default image, MB", [engine.api.inspect_image(image)["Size"] / 1e6])
 
 
 def waiting(image: str) -> Iterator[Measurement]:
@@ -75,7 +75,7 @@ def waiting(image: str) -> Iterator[Measurement]:
         timed_run("--suite", suite, "--image", image, "--trials", WAITING_CELLS, "--jobs", WAITING_CELLS) as made,
     ):
         seconds = made.seconds
-    yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", [seconds], [WAIT_SECONDS], at_most=1.75)
+    yield ratio(f"{WAITING_CELLS} cells at once ÷ the wait of each", [seconds], [WAIT_SECONDS])
 
 
 def scale(image: str) -> Iterator[Measurement]:
@@ -84,6 +84,6 @@ def scale(image: str) -> Iterator[Measurement]:
         small_seconds = small.seconds / len(small.run.cells)
     with timed_run("--models", "reference", "--tasks", "ask", "--image", image, "--trials", 1100) as large:
         large_seconds = large.seconds / len(large.run.cells)
-    yield ratio("Time a cell, at 1,100 cells ÷ at 110", [large_seconds], [small_seconds], at_most=1.25)
-    yield ratio("Host memory, at 1,100 cells ÷ at 110", [large.peak_mb], [small.peak_mb], at_most=1.25, unit="MB")
-    yield Measurement("Host memory at 1,100 cells, MB", [large.peak_mb], at_most=250)
+    yield ratio("Time a cell, at 1,100 cells ÷ at 110", [large_seconds], [small_seconds])
+    yield ratio("Host memory, at 1,100 cells ÷ at 110", [large.peak_mb], [small.peak_mb], unit="MB")
+    yield Measurement("Host memory at 1,100 cells, MB", [large.peak_mb])

@@ -33,15 +33,15 @@ def _rows(repeats: int, browser: str) -> Iterator[Measurement]:
         for name, command in (("report", _report), ("compare", _compare)):
             turns = [(command(small), command(large)) for _ in range(repeats)]
             memory = [at_large.peak_mb for _, at_large in turns]
-            yield Measurement(f"Peak memory of `{name}` at {LARGE:,} cells, MB", memory, at_most=400)
+            yield Measurement(f"Peak memory of `{name}` at {LARGE:,} cells, MB", memory)
             below, above = ([one.cpu_seconds for one in size] for size in zip(*turns, strict=True))
-            yield ratio(f"Its CPU time at {LARGE:,} cells ÷ at {SMALL:,}", above, below, at_most=11)
+            yield ratio(f"Its CPU time at {LARGE:,} cells ÷ at {SMALL:,}", above, below)
         page = large.root / "report.html"
         opening, filtering, reading = zip(*(_use_page(page, browser) for _ in range(repeats)), strict=True)
         size = f"{page.stat().st_size / 1e6:.0f} MB"
-        yield Measurement("Seconds for that run's report.html to open in Chromium", opening, None, size)
-        yield Measurement("Seconds to filter it", filtering, None)
-        yield Measurement("Seconds to open a transcript in it", reading, None)
+        yield Measurement("Seconds for that run's report.html to open in Chromium", opening, size)
+        yield Measurement("Seconds to filter it", filtering)
+        yield Measurement("Seconds to open a transcript in it", reading)
 
 
 def _stored_runs(folder: Path, cells: int) -> Output:

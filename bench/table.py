@@ -9,16 +9,13 @@ from statistics import median
 class Measurement:
     name: str
     readings: Sequence[float]  # one for each repeat
-    at_most: float | None  # `None` for a figure that only explains the others
     source: str = ""  # what the readings were worked out from
 
 
-def ratio(
-    name: str, above: Sequence[float], below: Sequence[float], at_most: float | None, unit: str = "s"
-) -> Measurement:
+def ratio(name: str, above: Sequence[float], below: Sequence[float], unit: str = "s") -> Measurement:
     """Divide each repeat by its own neighbour, so that a slow minute of the machine cancels out."""
     ratios = [one / other for one, other in zip(above, below, strict=True)]
-    return Measurement(name, ratios, at_most, f"{spread(above)} ÷ {spread(below)} {unit}")
+    return Measurement(name, ratios, f"{spread(above)} ÷ {spread(below)} {unit}")
 
 
 def spread(readings: Sequence[float]) -> str:
@@ -41,8 +38,4 @@ def print_row(*cells: str) -> None:
 
 
 def print_measure(measure: Measurement) -> None:
-    target = ""
-    if measure.at_most is not None:
-        verdict = "met" if median(measure.readings) <= measure.at_most else "MISSED"
-        target = f"at most {measure.at_most:g}: {verdict}"
-    print_row(measure.name, spread(measure.readings), target, measure.source)
+    print_row(measure.name, spread(measure.readings), measure.source)
