@@ -1,15 +1,15 @@
 """Finds what a run is compared with, and reviews and stores it so that its suite's history loses nothing."""
 
 import logging
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
 
 from filelock import FileLock
 
 from harness.analysis.formatting import plural
-from harness.analysis.regressions.history import History, Pair, history_after, history_before
-from harness.analysis.regressions.joining import counted_as, join, with_standing_regressions
+from harness.analysis.regressions.history import History, Pair, history_after, history_before, is_whole
+from harness.analysis.regressions.joining import join, renamed, with_standing_regressions
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.errors import UsageError
@@ -53,7 +53,7 @@ def store_run(output: Output, run: Run, folder: Path | None, review: Reviewer, n
         if named and not run.judged_by_rates:
             in_folder = history_before(run, _carrying(named, suite.history))
             run.review = join(in_folder, History.of(run.review), last=run.id).stored_in(run.review)
-        _save(suite, run)
+        _save(suite, run, suite.history if run.shard or run.judged_by_rates else history_after(run))
 
 
 def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, review: Reviewer) -> None:
@@ -64,21 +64,34 @@ def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, 
         suite = _history_for(output, run, folder)
         carried = shared_baseline(shards)
         baseline = carried or _baseline(suite, run, None)
+        history = join(suite.history, history_after(carried)) if carried else suite.history
+        # The run replaces such results as a resumed one does. They keep their id, since other run files have it.
+        counted = _counted_already(shards, history, suite.stored.merged)
         if baseline:
-            history = join(suite.history, history_after(carried)) if carried else suite.history
-            # A shard's results are there already if it was a baseline, or was merged with other shards before.
-            aliases: dict[Pair, tuple[str, str | None]] = {}
-            for _, shard in shards:
-                names = (shard.id, suite.stored.merged.get(shard.id))
-                aliases |= {(cell.model.lower(), cell.task.lower()): names for cell in shard.cells}
-            baseline = _carrying(baseline, counted_as(history, run.id, aliases))
+            baseline = _carrying(baseline, renamed(history, {pair: (old, run.id) for pair, old in counted.items()}))
         run.review = review(run, baseline, earlier=suite.runs())
+        old_ids = {pair: (run.id, old) for pair, old in counted.items()}
+        history = renamed(history_after(run), old_ids) if not run.judged_by_rates else history
+        if is_whole(run):
+            run.review = history.stored_in(run.review)
         if absent:
             run.review.notes.append(
                 f"The files of {plural(absent, 'cell')} were not beside their shard's run file, so they have no "
                 "transcript and no repro. Merge again with each shard's whole output folder in place."
             )
-        _save(suite, run)
+        _save(suite, run, history)
+
+
+def _counted_already(shards: Shards, history: History, merged: Mapping[str, str]) -> dict[Pair, str]:
+    """Return the id under which each pair's results count, if its shard was a baseline or was merged before."""
+    shard_of = {(cell.model.lower(), cell.task.lower()): shard.id for _, shard in shards for cell in shard.cells}
+    counted = {}
+    for (model, task), track in history.tracks.items():
+        pair = model.lower(), task.lower()
+        for entry in track.history if pair in shard_of else ():
+            if entry.run in (shard_of[pair], merged.get(shard_of[pair])):
+                counted[pair] = entry.run
+    return counted
 
 
 def last_run(output: Output, key: SuiteKey, shards: Container[tuple[int, int] | None] | None = None) -> Run | None:
@@ -128,8 +141,8 @@ def _carrying(run: Run, history: History) -> Run:
     return run.model_copy(update={"review": history.stored_in(run.review or Review()), "partial": None, "shard": None})
 
 
-def _save(suite: SuiteHistory, run: Run) -> None:
+def _save(suite: SuiteHistory, run: Run, history: History) -> None:
     """The run file comes last. Until it is there `--resume` finds the run, which then replaces its own results."""
-    suite.add(run, suite.history if run.shard or run.judged_by_rates else history_after(run))
+    suite.add(run, history)
     suite.save()
     suite.output.save(run)

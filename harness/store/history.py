@@ -44,7 +44,7 @@ class HistoryFile(BaseModel):
     folder: Path | None = None  # where the suite last was. It is only compared, and nothing is read from there.
     relative: str | None = None  # the same from the output folder, for when the two move together
     runs: dict[str, datetime | None] = {}  # when each ended, which changes if it is resumed
-    merged: dict[str, str] = {}  # the run into which each shard was merged
+    merged: dict[str, str] = {}  # the run into which each shard was first merged
     digests: dict[str, str] = {}  # of each task, when it was last run
     borrowed: list[str] = []  # tasks whose history came from a suite of this name, and that this one has not yet run
     misses: Misses | None = None
@@ -111,7 +111,7 @@ class SuiteHistory:
         shards = run.shards
         if run.id.endswith("-merged") and not shards:  # release 0.1 did not list them
             shards = [head.id for head, _ in self.files if head.shard and head.id < run.id]
-        stored.merged |= dict.fromkeys(shards, run.id)
+        stored.merged = dict.fromkeys(shards, run.id) | stored.merged
         stored.misses = misses_after(stored.misses, run)
         if not run.judged_by_rates:
             stored.review = history.stored_in(Review())

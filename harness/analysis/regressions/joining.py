@@ -3,7 +3,7 @@
 from collections.abc import Container, Mapping
 
 from harness.analysis.regressions.assessment import StandingFalls
-from harness.analysis.regressions.history import History, Tracks, bounded, of_kept_runs
+from harness.analysis.regressions.history import History, bounded, of_kept_runs
 from harness.analysis.regressions.pairs import REGRESSED, Pair, diagnose, past_of
 from harness.contract.review import HistoryEntry, PooledFall, Track
 
@@ -35,22 +35,22 @@ def with_standing_regressions(baseline: History, folder: History) -> History:
     return History({(track.model, track.task): track for track in tracks.values()}, joined.falls, baseline.changes)
 
 
-def counted_as(history: History, run_id: str, aliases: Mapping[Pair, Container[str | None]]) -> History:
-    """Rename each pair's results from the runs in `aliases`, so that the run replaces them as a resumed one does."""
+def renamed(history: History, names: Mapping[Pair, tuple[str, str]]) -> History:
+    """Give one run of each pair another id. `names` has the old id and the new, by the pair in lower case."""
     pooled = {fall.confirmed for fall in history.falls}
-    tracks: Tracks = {}
+    tracks = dict(history.tracks)
     for pair, track in history.tracks.items():
-        names, entries = aliases.get(_folded(pair), ()), []
+        if _folded(pair) not in names:
+            continue
+        (old, new), entries = names[_folded(pair)], []
         for entry in track.history:
-            if entry.run in names:
-                entry = entry.model_copy(update={"run": run_id})
-            if entry.fall and entry.fall in names and entry.fall not in pooled:
-                entry = entry.model_copy(update={"fall": run_id})
+            if entry.run == old:
+                entry = entry.model_copy(update={"run": new})
+            if entry.fall == old and old not in pooled:
+                entry = entry.model_copy(update={"fall": new})
             entries.append(entry)
-        since = run_id if track.since and track.since in names and track.since not in pooled else track.since
-        tracks[pair] = (
-            track if entries == track.history else track.model_copy(update={"history": entries, "since": since})
-        )
+        since = new if track.since == old and old not in pooled else track.since
+        tracks[pair] = track.model_copy(update={"history": entries, "since": since})
     return history._replace(tracks=tracks)
 
 
