@@ -38,7 +38,7 @@ class Record(BaseModel):
     state: State = State()
     received: list[Received] = []
     tools: list[OfferedTool] | None = Field(
-        default=None, exclude_if=lambda tools: tools is None, description="What was offered. Older images list none."
+        default=None, exclude_if=lambda tools: tools is None, description="What was offered."
     )
     after: AfterResult | None = Field(
         default=None, exclude_if=lambda after: after is None, description="Set when the script has an `after` command."
