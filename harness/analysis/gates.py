@@ -14,7 +14,6 @@ DEFAULT_THRESHOLDS = {COMPLETION: Threshold(direction="min", value=0.9)}
 
 
 def check_gates(run: Run, rules: Rules, require: Sequence[str], strict: bool) -> list[Gate]:
-    """Return every gate that applies to the run, each with its state."""
     gates = list(_threshold_gates(run, rules))
     for name in require:
         gates += _required_gates(run, name)

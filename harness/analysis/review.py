@@ -26,7 +26,7 @@ def review(
 
     `earlier` gives the suite's stored runs, newest first. They are read only as far as is needed.
     """
-    result = Review() if run.judged_by_rates else review_tasks(run, baseline, rules)
+    result = Review() if run.by_rates_alone else review_tasks(run, baseline, rules)
     earlier, for_prompts = tee(earlier)
     result.notes += prompt_notes(run, result, chain([baseline] if baseline else [], for_prompts))
     if run.rates and not run.failed_in:

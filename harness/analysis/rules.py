@@ -20,8 +20,6 @@ TASK_METRICS: dict[str, Callable[[Cell], float | None]] = {
 
 
 class Threshold(BaseModel):
-    """Sets the least or the most that a metric may be."""
-
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=True)
 
     direction: Annotated[Literal["min", "max"], BeforeValidator(lambda word: str(word).strip().lower())]

@@ -304,8 +304,8 @@ class Run(BaseModel):
         return {**rates, **self.experiment.rates, COMPLETION: "higher"} if self.experiment else rates
 
     @property
-    def judged_by_rates(self) -> bool:
-        """Say whether its rates alone judge it. An experiment's items pass by chance, so they keep no history."""
+    def by_rates_alone(self) -> bool:
+        """Say whether only its rates are compared. An experiment's items pass by chance, so they keep no history."""
         return self.experiment is not None
 
     @property

@@ -53,7 +53,7 @@ class Summary:
         self.findings: dict[str, list[Finding]] = {}  # by kind
         for finding in self.review.findings:
             self.findings.setdefault(finding.kind, []).append(finding)
-        if run.judged_by_rates:  # so its pass rate gets no interval, no ranking and no plot
+        if run.by_rates_alone:  # so its pass rate gets no interval, no ranking and no plot
             self.noun, self._introduction, self.shows_pass_rate = "Item", [_describe_experiment(run)], False
         else:
             self.noun, self._introduction, self.shows_pass_rate = "Task", [], True

@@ -39,7 +39,7 @@ def find_baseline(output: Output, path: Path | None, run: Run, folder: Path | No
             f"{path} is a run of {named.suite!r}, not of {run.suite!r}. Give a baseline of the same suite."
         )
     # Naming a baseline is the way past a run file that cannot be read.
-    suite = _history_for(output, run, folder, strict=not named and not run.judged_by_rates)
+    suite = _history_for(output, run, folder, strict=not named and not run.by_rates_alone)
     if suite.notice and not named:
         log.warning(suite.notice)
     return _baseline(suite, run, named)
@@ -50,10 +50,10 @@ def store_run(output: Output, run: Run, folder: Path | None, review: Reviewer, n
     with locked(output):  # another run may have ended since this one began
         suite = _history_for(output, run, folder)
         run.review = review(run, _baseline(suite, run, named), earlier=suite.runs())
-        if named and not run.judged_by_rates:
+        if named and not run.by_rates_alone:
             in_folder = history_before(run, _carrying(named, suite.history))
             run.review = join(in_folder, History.of(run.review), last=run.id).stored_in(run.review)
-        _save(suite, run, suite.history if run.shard or run.judged_by_rates else history_after(run))
+        _save(suite, run, suite.history if run.shard or run.by_rates_alone else history_after(run))
 
 
 def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, review: Reviewer) -> None:
@@ -71,7 +71,7 @@ def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, 
             baseline = _carrying(baseline, renamed(history, {pair: (old, run.id) for pair, old in counted.items()}))
         run.review = review(run, baseline, earlier=suite.runs())
         old_ids = {pair: (run.id, old) for pair, old in counted.items()}
-        history = renamed(history_after(run), old_ids) if not run.judged_by_rates else history
+        history = renamed(history_after(run), old_ids) if not run.by_rates_alone else history
         if is_whole(run):
             run.review = history.stored_in(run.review)
         if absent:
@@ -126,7 +126,7 @@ def _history_for(output: Output, run: Run, folder: Path | None, *, strict: bool 
 
 
 def _baseline(suite: SuiteHistory, run: Run, named: Run | None) -> Run | None:
-    if run.judged_by_rates:  # it has no history, and its review picks an earlier run in the same mode
+    if run.by_rates_alone:  # it has no history, and its review picks an earlier run in the same mode
         return named
     if named:
         return _carrying(named, with_standing_regressions(history_after(named), suite.history))

@@ -10,7 +10,7 @@ from harness.contract.hosts import CONNECTIONS, Connection
 from harness.contract.remote import REMOTE_MESSAGES, RemoteMessage
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
-from harness.store.files import read_lines, read_model
+from harness.store.files import M, read_lines, read_model
 
 EVENTS_SO_FAR = "events-so-far.jsonl"  # stands in for the transcript until the cell ends
 MAX_IMAGE_BYTES = 4 << 20
@@ -26,8 +26,7 @@ class Screenshot(NamedTuple):
 
 
 def read_events(folder: Path) -> list[Event]:
-    """Read the transcript."""
-    return read_lines(folder / EVENTS, Event) if _is_plain_file(folder / EVENTS) else []
+    return _lines(folder / EVENTS, Event)
 
 
 def read_events_so_far(folder: Path) -> list[Event]:
@@ -37,18 +36,16 @@ def read_events_so_far(folder: Path) -> list[Event]:
 
 
 def read_received(folder: Path) -> list[Received]:
-    """Read what the fixtures received."""
-    return read_lines(folder / RECEIVED, Received) if _is_plain_file(folder / RECEIVED) else []
+    return _lines(folder / RECEIVED, Received)
 
 
 def read_exchanges(folder: Path) -> list[Exchange]:
-    """Read the model's requests and replies."""
-    return read_lines(folder / EXCHANGES, Exchange) if _is_plain_file(folder / EXCHANGES) else []
+    return _lines(folder / EXCHANGES, Exchange)
 
 
 def read_connections(folder: Path) -> list[Connection]:
     """Read the connections that the cell asked its proxy for."""
-    return read_lines(folder / CONNECTIONS, Connection) if _is_plain_file(folder / CONNECTIONS) else []
+    return _lines(folder / CONNECTIONS, Connection)
 
 
 def read_logs(folder: Path) -> str:
@@ -57,8 +54,7 @@ def read_logs(folder: Path) -> str:
 
 
 def read_remote_messages(folder: Path) -> list[RemoteMessage]:
-    """Read what the cell and its remote servers said."""
-    return read_lines(folder / REMOTE_MESSAGES, RemoteMessage) if _is_plain_file(folder / REMOTE_MESSAGES) else []
+    return _lines(folder / REMOTE_MESSAGES, RemoteMessage)
 
 
 def read_state(folder: Path) -> State:
@@ -88,6 +84,10 @@ def read_image(folder: Path, name: str) -> Screenshot | None:
     except OSError:  # such as a name too long for the file system
         return None
     return next((Screenshot(kind, data) for kind, start in _SIGNATURES.items() if re.match(start, data)), None)
+
+
+def _lines(path: Path, model: type[M]) -> list[M]:
+    return read_lines(path, model) if _is_plain_file(path) else []
 
 
 def _is_plain_file(path: Path) -> bool:

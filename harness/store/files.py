@@ -36,13 +36,11 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """Replace a file's text in one step."""
     with replacing(path) as file:
         file.write(text.encode())
 
 
 def append_line(path: Path, entry: BaseModel) -> None:
-    """Add one entry to a JSON Lines file."""
     with path.open("a", encoding="utf-8") as file:
         file.write(entry.model_dump_json() + "\n")
 

@@ -113,7 +113,7 @@ class SuiteHistory:
             shards = [head.id for head, _ in self.files if head.shard and head.id < run.id]
         stored.merged = dict.fromkeys(shards, run.id) | stored.merged
         stored.misses = misses_after(stored.misses, run)
-        if not run.judged_by_rates:
+        if not run.by_rates_alone:
             stored.review = history.stored_in(Review())
 
     def save(self) -> None:

@@ -41,8 +41,6 @@ class _RunFileHead(BaseModel):
 
 @dataclass(frozen=True)
 class Output:
-    """Reads and writes one output folder."""
-
     root: Path
     local: Path | None = None  # `_local/`. Reports and exports are never given it, so they cannot read a private cell.
 
@@ -61,15 +59,12 @@ class Output:
         return self.holds(path) and path.is_file()
 
     def run_file(self, run_id: str) -> Path:
-        """Return the path of a run's file."""
         return self.root / "runs" / f"{run_id}.json"
 
     def run_folder(self, run_id: str) -> Path:
-        """Return the folder with a run's journal and cells."""
         return self.root / "runs" / run_id
 
     def attempt_folder(self, run_id: str, cell_id: str, number: int) -> Path:
-        """Return the folder of one attempt."""
         return self.run_folder(run_id) / cell_id / str(number)
 
     def cell_folder(self, run_id: str, cell: Cell) -> Path | None:
@@ -177,7 +172,6 @@ def _refuse_later_format(path: Path) -> None:
 
 
 def load_spec(folder: Path) -> Spec:
-    """Read what a cell was told to do."""
     return read_model(folder / SPEC, StoredSpec, "a cell's spec").migrated()
 
 

@@ -76,7 +76,7 @@ def join_shards(shards: Shards) -> Run:
 def shared_baseline(shards: Shards) -> Run | None:
     """Return the history that the shards started from, so that merging needs no other file."""
     names = [run.review.baseline for _, run in shards if run.review and run.review.baseline]
-    if not names or shards[0][1].judged_by_rates:
+    if not names or shards[0][1].by_rates_alone:
         return None
     tracks = {pair: track for _, run in shards for pair, track in stored_tracks(run).items()}
     for _, run in shards:  # a pair's reruns were decided by the history that its own shard had

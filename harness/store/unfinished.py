@@ -31,8 +31,6 @@ class OpenCell(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """Holds a run as it stands."""
-
     run: Run  # with the cells that have ended, and no review
     open_cells: list[OpenCell]
     planned: int | None

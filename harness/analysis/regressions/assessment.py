@@ -38,8 +38,6 @@ class StandingFalls:
 
 
 class Assessment(NamedTuple):
-    """Holds what a run's marks say so far."""
-
     diagnoses: dict[Pair, Diagnosis]
     fallen: list[Pool]  # the pools that this run confirms
     recovered: set[int]  # the places of the standing falls that it ends

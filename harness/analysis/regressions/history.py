@@ -42,7 +42,6 @@ class History(NamedTuple):
 
 
 def by_pair(cells: Iterable[Cell]) -> dict[Pair, list[Cell]]:
-    """Group cells by their model and task."""
     groups = defaultdict(list)
     for cell in cells:
         groups[cell.model, cell.task].append(cell)

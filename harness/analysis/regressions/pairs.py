@@ -69,7 +69,6 @@ def count(marks: str) -> Tally:
 
 
 def count_reruns(marks: str) -> int:
-    """Count the reruns in some marks."""
     return marks.count("p") + marks.count("f")
 
 

@@ -13,8 +13,6 @@ MAX_RERUN_ERRORS = 2
 
 
 class WantedRerun(NamedTuple):
-    """Asks for one more cell of a model and task."""
-
     model: str
     task: str
     values_trial: int | None  # the trial whose values it must draw; `None` for fresh ones
