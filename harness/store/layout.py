@@ -15,7 +15,7 @@ from harness.contract.record import Record
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
-from harness.paths import inside
+from harness.paths import DEFAULT_OUT, inside
 from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, replacing
 from harness.store.migrations import StoredSpec, migrate_run
@@ -121,7 +121,8 @@ class Output:
             return
         self.root.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
         folders = [self.root / "runs", self.root / "history"]
-        if all(path.name.lstrip(".").partition(".")[0] in _OWN_NAMES for path in self.root.iterdir()):
+        names = {path.name.lstrip(".").partition(".")[0] for path in self.root.iterdir()}
+        if names <= _OWN_NAMES or self.root.name == DEFAULT_OUT.name:
             folders.append(self.root)  # a folder with other files, such as a project's, is not ours to close
         for folder in folders:
             folder.mkdir(mode=PRIVATE, exist_ok=True)
