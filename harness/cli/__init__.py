@@ -8,8 +8,9 @@ from collections.abc import Callable
 import typer
 
 from harness.cli import audit, cells, experiments, init, machine, reports, runs, view
+from harness.cli.env_file import without_keys
+from harness.cli.flags import with_flags
 from harness.cli.help import CommandsByJob, FlagsByJob
-from harness.cli.options import without_keys
 from harness.errors import HarnessError
 from harness.text import printable
 
@@ -54,7 +55,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "clean": machine.clean,
 }
 for name, command in COMMANDS.items():
-    app.command(name, cls=FlagsByJob if name in ("run", "experiment", "verify") else None)(command)
+    app.command(name, cls=FlagsByJob if name in ("run", "experiment", "verify") else None)(with_flags(name, command))
 
 
 class _ToStderr(logging.Handler):

@@ -5,31 +5,15 @@ from typing import Annotated
 
 from typer import Exit, Option, echo
 
-from harness.cli.options import (
-    EnvFile,
-    ModelsFile,
-    Namespace,
-    Registry,
-    Runtime,
-    Sandbox,
-    SuiteFolder,
-    environment_with,
-)
-from harness.sandbox.choice import choose_sandbox
+from harness.cli.env_file import variables_with
+from harness.plan.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 def audit(
+    settings: Settings,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
-    image: Annotated[str | None, Option(metavar="DIGEST|FILE", help="Audit this image, not today's.")] = None,
-    runtime: Runtime = None,
-    suite: SuiteFolder = None,
-    models_file: ModelsFile = None,
-    env_file: EnvFile = None,
-    sandbox: Sandbox = None,
-    namespace: Namespace = None,
-    registry: Registry = None,
 ) -> None:
     """Start a cell as a run would, try to get out of it, and say what held. Exit 1 if a probe is red."""
     import json
@@ -44,15 +28,15 @@ def audit(
     from harness.images.store import DEFAULT_IMAGE
     from harness.suite.load import load_suite
 
-    environment, loaded = environment_with(env_file), load_suite(suite, models_file)
-    backend, store = connect(runtime, choose_sandbox(sandbox, namespace, registry))
-    digest = store.given(image)[DEFAULT_IMAGE] if image else store.build(loaded)
+    variables, loaded = variables_with(settings.env_file), load_suite(settings.suite, settings.models_file)
+    backend, store = connect(settings.runtime, settings.sandbox_choice)
+    digest = store.given(settings.image)[DEFAULT_IMAGE] if settings.image else store.build(loaded)
     engine = backend.info
     log.info(
         f"Auditing {digest[:19]} on {engine.name} {engine.version} with {engine.runtime or 'its default runtime'}."
     )
     log.info("Reading all of the image takes a while.")
-    results = Audit(backend, digest, loaded, PROBES, environment).run()
+    results = Audit(backend, digest, loaded, PROBES, variables).run()
     of_environment = audit_environment(backend, digest, loaded, ENVIRONMENT_PROBES)
     if not of_environment:
         log.info("This image cannot run a task that has an environment, so none was probed.")

@@ -6,34 +6,17 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from harness.cli import completion
-from harness.cli.options import (
-    AllowEnv,
-    AllowHosts,
-    EnvFile,
-    ModelsFile,
-    Namespace,
-    Out,
-    Registry,
-    RunId,
-    Runtime,
-    Sandbox,
-    SuiteFolder,
-    environment_with,
-    names,
-)
-from harness.paths import DEFAULT_OUT
+from harness.cli.env_file import variables_with
 from harness.plan.settings import Settings
-from harness.sandbox.choice import choose_sandbox
 
+RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 CellId = Annotated[
     str, Argument(metavar="CELL", help="As in the report, such as claude.form.1", autocompletion=completion.cells)
 ]
 Reveal = Annotated[bool, Option("--reveal", help="Print a private item's text too.")]
 
 
-def show(
-    name: CellId, run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = None, reveal: Reveal = False
-) -> None:
+def show(settings: Settings, name: CellId, run_id: RunId = None, reveal: Reveal = False) -> None:
     """Print a cell's transcript."""
     from harness.cli.progress import plain_console
     from harness.grants.runs import with_private_records
@@ -41,8 +24,8 @@ def show(
     from harness.store.layout import Output
     from harness.store.private import revealed
 
-    run, cell = Output(out).find_cell(name, run_id)
-    output, console = with_private_records(out, run.id, suite), plain_console()
+    run, cell = Output(settings.out).find_cell(name, run_id)
+    output, console = with_private_records(settings.out, run.id, settings.suite), plain_console()
     folder = output.require_cell_folder(run.id, cell) if cell.attempts else None
     if cell.private and not reveal:
         print_transcript(cell, None, console)
@@ -54,23 +37,12 @@ def show(
 
 
 def repro(
+    settings: Settings,
     name: CellId,
     live: Annotated[bool, Option("--live", help="Ask the real model again.")] = False,
-    image: Annotated[str | None, Option(metavar="current|DIGEST|FILE", help="Use another image.")] = None,
     load: Annotated[Path | None, Option(metavar="FILE", help="Load this image archive first.")] = None,
     run_id: RunId = None,
-    out: Out = DEFAULT_OUT,
-    suite: SuiteFolder = None,
-    env_file: EnvFile = None,
     reveal: Reveal = False,
-    sandbox: Sandbox = None,
-    namespace: Namespace = None,
-    registry: Registry = None,
-    runtime: Runtime = None,
-    allow_env: AllowEnv = None,
-    allow_hosts: AllowHosts = None,
-    models_file: ModelsFile = None,
-    inject_key: Annotated[bool, Option("--inject-key", help="With --live, put the real key in the cell.")] = False,
 ) -> None:
     """Run a cell again from its image digest, replaying the model's replies. Exit 1 if the verdict differs."""
     from harness.cli.progress import plain_console
@@ -78,20 +50,9 @@ def repro(
     from harness.store.private import withheld
     from harness.text import one_line
 
-    settings = Settings(
-        out=out,
-        suite=suite,
-        image=image,
-        runtime=runtime,
-        sandbox=choose_sandbox(sandbox, namespace, registry),
-        allow_env=names("--allow-env", allow_env),
-        allow_hosts=names("--allow-hosts", allow_hosts),
-        models_file=models_file,
-        inject_key=inject_key,
-    )
     asked, console = ReproRequest.find(name, run_id, settings, live, load), plain_console()
     run, before = asked.run, asked.cell
-    again = reproduce(asked, environment_with(env_file))
+    again = reproduce(asked, variables_with(settings.env_file))
     now, word = again.cell if reveal else withheld(again.cell), "live" if live else "replayed"
     console.print(f"{before.id} of run {run.id}")
     for label, used in (("image", now.image), ("agent", now.agent_image)):
@@ -112,21 +73,17 @@ def repro(
     raise Exit(int(not same))
 
 
-def recheck(run_id: RunId = None, out: Out = DEFAULT_OUT, suite: SuiteFolder = None) -> None:
+def recheck(settings: Settings, run_id: RunId = None) -> None:
     """Apply today's checks to a stored run, with no container. The run is left as it is."""
     from harness.cli.progress import plain_console
-    from harness.grants.runs import stored_suite, with_private_records
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
-    from harness.run.suites import whole_suite
     from harness.store.layout import Output
     from harness.store.private import withheld
 
-    run = Output(out).load(run_id)
-    output, console = with_private_records(out, run.id, suite), plain_console()
-    today, changed, loaded = {}, 0, whole_suite(suite or stored_suite(output, run))
-    stale = 0
-    for cell, now in rechecking.recheck(output, run, loaded):
+    run, console = Output(settings.out).load(run_id), plain_console()
+    today, changed, stale = {}, 0, 0
+    for cell, now in rechecking.recheck(run, settings, variables_with(settings.env_file)):
         if now.cause == "run-again":
             stale += 1
             console.print(f"{cell.id}: {withheld(now).reason}")

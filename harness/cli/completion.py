@@ -33,20 +33,17 @@ def _suite(ctx: Context) -> "Suite":
 
 @_offering
 def models(ctx: Context) -> Iterable[str]:
-    """Offer the rows and the controls."""
     return [*_suite(ctx).models, "reference", "idle", "all"]
 
 
 @_offering
 def tasks(ctx: Context) -> Iterable[str]:
-    """Offer the tasks and their tags."""
     known = _suite(ctx).tasks
     return [*known, *dict.fromkeys(tag for task in known.values() for tag in task.tags)]
 
 
 @_offering
 def experiments(ctx: Context) -> Iterable[str]:
-    """Offer the experiments."""
     from harness.suite.load import load_experiments
 
     return load_experiments(_suite(ctx).folder)

@@ -7,27 +7,22 @@ from typing import TYPE_CHECKING, Annotated, cast, get_args
 from typer import Argument, Exit, Option
 
 from harness.cli import completion
-from harness.cli.flags import RunFlags, with_run_flags
+from harness.cli.env_file import variables_with
+from harness.cli.flags import names
 from harness.cli.launch import exit_status, make_and_print, show_plan
-from harness.cli.options import Models, environment_with, names
 from harness.errors import HarnessError, UsageError, unknown
-from harness.plan.settings import ExperimentSettings
+from harness.plan.settings import ExperimentSettings, Settings
 
 if TYPE_CHECKING:
     from harness.contract.results import Run
 
 
-@with_run_flags
 def experiment(
-    flags: RunFlags,
+    settings: Settings,
     name: Annotated[str, Argument(metavar="NAME", help="As `list` shows it.", autocompletion=completion.experiments)],
-    models: Models = None,
     mode: Annotated[str | None, Option(metavar="adaptive|quick", help="Default: adaptive.")] = None,
     items: Annotated[list[str] | None, Option("--items", "--tasks", metavar="A,B", help="Default: all.")] = None,
     no_synthetic: Annotated[bool, Option("--no-synthetic", help="Run the private items alone.")] = False,
-    smoke: Annotated[bool, Option("--smoke", help="One item of each kind on the cheap row.")] = False,
-    trials: Annotated[int | None, Option(min=1, help="Cells for each model and item. Default: 1.")] = None,
-    seed: Annotated[int | None, Option(help="Recorded only: an item draws nothing.")] = None,
     langfuse: Annotated[bool, Option("--langfuse", help="Upload each generation and its scores.")] = False,
     langfuse_dataset: Annotated[str | None, Option(metavar="NAME", help="Add this dataset's items.")] = None,
 ) -> None:
@@ -46,31 +41,27 @@ def experiment(
         raise unknown("mode", mode, get_args(Mode))
     dataset = (langfuse_dataset or "").strip() or None
     settings = replace(
-        flags.settings(),
+        settings,
         experiment=ExperimentSettings(name.strip().lower(), cast("Mode | None", mode), not no_synthetic, dataset),
-        models=names("--models", models),
         tasks=names("--items", items),
-        smoke=smoke,
-        trials=trials,
-        seed=seed,
         confirm=False,  # a rate is made steadier by trials, not by running its misses again
     )
-    environment, errors = environment_with(flags.env_file), plain_console(stderr=True)
-    if langfuse and not (langfuse := has_keys(environment)):
+    variables, errors = variables_with(settings.env_file), plain_console(stderr=True)
+    if langfuse and not (langfuse := has_keys(variables)):
         errors.print(f"{NO_KEYS}, so nothing will be uploaded.")
-    if flags.dry_run:
-        show_plan(settings, environment)
+    if settings.dry_run:
+        show_plan(settings, variables)
         return
-    made = make_and_print(settings, environment)
+    made = make_and_print(settings, variables)
     if langfuse and not made.partial:
         try:
-            upload(made, flags.out, flags.suite, environment)
+            upload(made, settings.out, settings.suite, variables)
         except HarnessError as error:
             errors.print(f"{error} The run is stored. Try again with: conch-eval export langfuse --run {made.id}")
     raise Exit(exit_status(made))
 
 
-def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str]) -> None:
+def upload(run: "Run", out: Path, suite: Path | None, variables: dict[str, str]) -> None:
     """Upload a stored experiment to Langfuse, and say how much went."""
     from harness.cli.progress import name_damaged_cells
     from harness.export import langfuse
@@ -79,9 +70,9 @@ def upload(run: "Run", out: Path, suite: Path | None, environment: dict[str, str
 
     if run.experiment is None:
         raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")
-    if not has_keys(environment):
+    if not has_keys(variables):
         raise UsageError(f"{NO_KEYS}. Set them, or pass --env-file.")
     damaged: list[str] = []
-    count = langfuse.upload(run, with_private_records(out, run.id, suite), environment, damaged.append)
+    count = langfuse.upload(run, with_private_records(out, run.id, suite), variables, damaged.append)
     name_damaged_cells(damaged)
     print(f"Generations uploaded to Langfuse, in the environment {ENVIRONMENT}: {count}")

@@ -4,6 +4,9 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
+from harness.cli.flags import SETTINGS, flag_of
+from harness.plan.settings import JOBS, RESULTS, WHAT
+
 # Each command has a line of its own here, since the first sentence of its help would be cut short.
 COMMANDS_BY_JOB = {
     "Set up": {
@@ -35,28 +38,8 @@ COMMANDS_BY_JOB = {
     },
 }
 
-FLAGS_BY_JOB = {
-    "Choose what to run": (
-        "--suite",
-        "--models",
-        "--models-file",
-        "--engines",
-        "--variants",
-        "--tasks",
-        "--items",
-        "--mode",
-        "--no-synthetic",
-        "--langfuse-dataset",
-        "--smoke",
-        "--trials",
-        "--seed",
-    ),
-    "Save time and money": ("--dry-run", "--max-usd", "--reuse", "--failed", "--resume", "--jobs", "--shard"),
-    "Catch regressions": ("--baseline", "--require", "--strict", "--no-confirm"),
-    "Keep the results": ("--out", "--langfuse"),
-    "Give keys and access": ("--env-file", "--allow-env", "--allow-hosts", "--inject-key"),
-    "Choose where cells run": ("--sandbox", "--namespace", "--registry", "--image", "--runtime"),
-}
+# The flags that only one command takes. `Settings` gives the job of every other.
+_OWN_FLAGS = {WHAT: ["--engines", "--items", "--mode", "--no-synthetic", "--langfuse-dataset"], RESULTS: ["--langfuse"]}
 
 
 # Typer has no public name for the types of `ctx` and `formatter`.
@@ -84,8 +67,9 @@ class FlagsByJob(TyperCommand):
             elif row:
                 flags[parameter.opts[0]] = row
         sections = {"Arguments": arguments}
-        for job, names in FLAGS_BY_JOB.items():
-            sections[job] = [flags.pop(name) for name in names if name in flags]
+        for job in JOBS:
+            shared = [flag_of(setting) for setting in SETTINGS if setting.metadata["flag"].job == job]
+            sections[job] = [flags.pop(name) for name in (*shared, *_OWN_FLAGS.get(job, ())) if name in flags]
         sections["Other options"] = list(flags.values())
         width = max(len(usage) for rows in sections.values() for usage, _ in rows)
         for title, rows in sections.items():

@@ -6,22 +6,24 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from harness.cli.options import EnvFile, environment_with, names
+from harness.cli.env_file import variables_with
+from harness.cli.flags import names
 from harness.errors import UsageError
 from harness.paths import BUNDLED
+from harness.plan.settings import Settings
 
 STARTER = BUNDLED / "starter"
 _STOCK_EXAMPLE = ("mcp.json", "fixtures/stock.py", "tasks/in_stock.yaml", "tests/test_in_stock.py")
 
 
 def init(
+    settings: Settings,
     folder: Annotated[Path, Argument(metavar="DIR", file_okay=False, help="It is made if need be.")],
     mcp: Annotated[
         str | None, Option(metavar="COMMAND", help="Start this MCP server, and write a case for it.")
     ] = None,
     setup: Annotated[str | None, Option(metavar="COMMAND", help="Prepare the workspace for that server.")] = None,
     packages: Annotated[list[str] | None, Option(metavar="A,B", help="Debian packages that it needs.")] = None,
-    env_file: EnvFile = None,
 ) -> None:
     """Write a suite with one case in YAML, an MCP server and a nightly workflow. No file is overwritten.
 
@@ -39,7 +41,7 @@ def init(
         server = ServerStarter(mcp, folder, setup, names("--packages", packages))
         files = {name: content for name, content in files.items() if name not in _STOCK_EXAMPLE} | server.files
         _require_free(folder, [*files, server.task_file])
-        files[server.task_file] = server.first_case(server.list_tools(environment_with(env_file))).encode()
+        files[server.task_file] = server.first_case(server.list_tools(variables_with(settings.env_file))).encode()
     _require_free(folder, list(files))
     for name, content in sorted(files.items()):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from typer import Exit, echo
 
-from harness.cli.launch import exit_status, make
+from harness.cli.launch import make
 from harness.errors import SetupError, UsageError
 from harness.plan.settings import Settings
 from harness.suite.apps.servers import read_servers
@@ -76,7 +76,7 @@ class ServerStarter:
         if packages:
             self.files["image/packages.txt"] = "".join(f"{package}\n" for package in packages).encode()
 
-    def list_tools(self, environment: dict[str, str]) -> Tools:
+    def list_tools(self, variables: dict[str, str]) -> Tools:
         """Start the server in a cell of a temporary suite, and return its tools."""
         with tempfile.TemporaryDirectory() as temporary:
             suite, listing = Path(temporary, "suite"), Path(temporary, "tools.json")
@@ -86,8 +86,8 @@ class ServerStarter:
                 raise UsageError(f"--mcp cannot be started in a cell: {problem.partition(f'{self.name!r}: ')[2]}")
             given = {name: value for name, value in self._variables.items() if not value.startswith("$")}
             settings = Settings(models=("reference",), suite=suite, out=Path(temporary, "out"), confirm=False)
-            run = make(settings, environment | given)
-            if exit_status(run) == 130:
+            run = make(settings, variables | given)
+            if run.interrupted:
                 raise Exit(130)
             if not listing.exists():
                 raise SetupError(f"{run.cells[0].reason}\n{self._advice()}")

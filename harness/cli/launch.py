@@ -9,38 +9,36 @@ if TYPE_CHECKING:
     from harness.contract.results import Run
 
 
-def make_and_print(settings: Settings, environment: dict[str, str]) -> "Run":
+def make_and_print(settings: Settings, variables: dict[str, str]) -> "Run":
     """Make a run, and print its summary."""
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_summary
 
-    made, console = make(settings, environment), plain_console()
+    made, console = make(settings, variables), plain_console()
     print_summary(made, console)
     console.print(f"\nReport: {settings.out / 'report.html'}")
     return made
 
 
-def make(settings: Settings, environment: dict[str, str]) -> "Run":
+def make(settings: Settings, variables: dict[str, str]) -> "Run":
     """Make a run, with its progress on the terminal."""
     from harness.cli.progress import TerminalProgress
     from harness.run.runner import run_suite
 
     with TerminalProgress() as progress:
-        return run_suite(settings, environment, progress)
+        return run_suite(settings, variables, progress)
 
 
 def exit_status(made: "Run", *, failed: bool | None = None) -> int:
     """Return the command's exit status. `failed` stands in for the run's gates."""
-    from harness.run.runner import INTERRUPTED
-
-    if INTERRUPTED in (made.partial or ""):  # a merged run says which shard
+    if made.interrupted:
         return 130
     if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
         return 3
     return int(bool(made.review and made.review.failed) if failed is None else failed)
 
 
-def show_plan(settings: Settings, environment: dict[str, str]) -> None:
+def show_plan(settings: Settings, variables: dict[str, str]) -> None:
     """Print what would run, what would be skipped, and what it is likely to cost."""
     from harness.analysis.forecast import expected_cost
     from harness.cli.progress import plain_console
@@ -48,8 +46,8 @@ def show_plan(settings: Settings, environment: dict[str, str]) -> None:
     from harness.store.layout import Output
 
     console = plain_console()
-    with planning(settings, environment) as ready:
-        cells, header = list(ready.plan.cells()), ready.plan.run
+    with planning(settings, variables) as ready:
+        cells, header = list(ready.plan.cells()), ready.plan.header
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.model.model_id}")
     skipped: Counter[tuple[str, str]] = Counter()

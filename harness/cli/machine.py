@@ -8,33 +8,20 @@ from typing import Annotated
 
 from typer import Exit, Option, confirm, echo
 
-from harness.cli.options import (
-    EnvFile,
-    Models,
-    ModelsFile,
-    Namespace,
-    Out,
-    Registry,
-    Runtime,
-    Sandbox,
-    SuiteFolder,
-    environment_with,
-    names,
-)
+from harness.cli.env_file import variables_with
 from harness.errors import SetupError, UsageError
-from harness.paths import DEFAULT_OUT
-from harness.sandbox.choice import choose_registry, choose_sandbox
+from harness.plan.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
-def list_suite(suite: SuiteFolder = None, models_file: ModelsFile = None) -> None:
+def list_suite(settings: Settings) -> None:
     """List the tasks, the experiments, the models and the controls."""
     from harness.analysis.formatting import plural
-    from harness.run.suites import whole_suite
+    from harness.run.suites import suite_for
     from harness.text import one_line
 
-    loaded = whole_suite(suite, models_file=models_file)
+    loaded = suite_for(settings)
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
@@ -56,13 +43,9 @@ def _changes_of(variant: object) -> str:
 
 
 def build(
-    models: Models = None,
+    settings: Settings,
     save: Annotated[Path | None, Option(dir_okay=False, metavar="FILE", help="Also write an archive.")] = None,
     run_id: Annotated[str | None, Option("--run", metavar="ID|latest", help="Take a stored run's images.")] = None,
-    out: Out = DEFAULT_OUT,
-    suite: SuiteFolder = None,
-    models_file: ModelsFile = None,
-    registry: Annotated[str | None, Option(metavar="HOST/PREFIX", help="Also push them, for a cluster.")] = None,
 ) -> None:
     """Build the cell's image, and those that --models need, and print each digest."""
     from harness.backends import local_images, registry_images
@@ -73,10 +56,10 @@ def build(
     from harness.store.layout import Output
     from harness.suite.load import load_suite
 
-    loaded = load_suite(suite, models_file)
-    registry = choose_registry(registry)
-    rows = [row_for(name, loaded) for name in expand_all(names("--models", models), loaded)]
-    stored = Output(out).load(run_id) if run_id else None
+    loaded = load_suite(settings.suite, settings.models_file)
+    registry = settings.sandbox_choice.registry
+    rows = [row_for(name, loaded) for name in expand_all(settings.models, loaded)]
+    stored = Output(settings.out).load(run_id) if run_id else None
     if stored and not stored.images:
         raise UsageError(f"Run {stored.id} started no cell, so it has no image.")
     with TerminalProgress():
@@ -98,15 +81,7 @@ def build(
     echo("\n".join(images))
 
 
-def doctor(
-    suite: SuiteFolder = None,
-    models_file: ModelsFile = None,
-    env_file: EnvFile = None,
-    sandbox: Sandbox = None,
-    namespace: Namespace = None,
-    registry: Registry = None,
-    runtime: Runtime = None,
-) -> None:
+def doctor(settings: Settings) -> None:
     """Say whether cells can run here, and which models are available."""
     import asyncio
 
@@ -116,11 +91,11 @@ def doctor(
     from harness.suite.load import load_suite
     from harness.text import printable
 
-    chosen = choose_sandbox(sandbox, namespace, registry)
-    loaded = load_suite(suite, models_file)
+    chosen = settings.sandbox_choice
+    loaded = load_suite(settings.suite, settings.models_file)
 
     async def resolve_rows() -> list[ResolvedModel]:
-        resolver = ModelResolver(loaded, environment_with(env_file))
+        resolver = ModelResolver(loaded, variables_with(settings.env_file))
         try:
             return await resolver.resolve([row.name for row in loaded.models.values()])
         finally:
@@ -128,7 +103,7 @@ def doctor(
 
     models, status = asyncio.run(resolve_rows()), 0
     try:
-        engine = connect(runtime, chosen)[0].info
+        engine = connect(settings.runtime, chosen)[0].info
         size = f"{engine.cpus} cores, {engine.memory_bytes / 2**30:.0f} GiB, so " if engine.cpus else ""
         echo(printable(f"{engine.name} {engine.version}: {size}{default_jobs(engine)} cells at once"))
         for note in engine.notes:
@@ -154,24 +129,21 @@ def doctor(
 
 
 def clean(
+    settings: Settings,
     images: Annotated[bool, Option("--images", help="Remove old images without asking.")] = False,
     keep: Annotated[
         int | None, Option(min=0, metavar="N", help="Also remove all but the newest N runs, and those still needed.")
     ] = None,
-    out: Out = DEFAULT_OUT,
-    sandbox: Sandbox = None,
-    namespace: Namespace = None,
-    registry: Registry = None,
 ) -> None:
     """Remove what dead runs left, and offer to remove old images. A live run is never touched."""
     from harness.backends import connect, local_images
     from harness.store.layout import Output
 
-    chosen = choose_sandbox(sandbox, namespace, registry)
+    chosen = settings.sandbox_choice
     if chosen.is_kubernetes and images:
         raise UsageError("--images removes Docker's images, and never a registry's. Leave out --images or --sandbox.")
     if keep is not None:
-        _prune_runs(out, keep)
+        _prune_runs(settings.out, keep)
     try:
         backend, _ = connect(None, chosen, to_run_cells=False)
     except SetupError as error:
@@ -182,7 +154,7 @@ def clean(
     if chosen.is_kubernetes:
         echo(f"Leftover pods removed: {backend.remove_abandoned()}")
         return
-    store, output = local_images(), Output(out)
+    store, output = local_images(), Output(settings.out)
     echo(f"Leftover containers and volumes removed: {backend.remove_abandoned()}")
     old = store.old_images()
     if not old:

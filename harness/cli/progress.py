@@ -63,12 +63,10 @@ class TerminalProgress:
         self._live.live.stop()
 
     def planned(self, count: int) -> None:
-        """Add cells to the total."""
         self._total += count
         self._redraw()
 
     def started(self, cell_id: str) -> None:
-        """Show a cell as running."""
         self._running.append(cell_id)
         self._redraw()
 

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from harness.cli.env_file import variables_with
 from harness.cli.launch import exit_status
-from harness.cli.options import EnvFile, Out, SuiteFolder, environment_with, names
 from harness.errors import UsageError, unknown
-from harness.paths import DEFAULT_OUT
+from harness.plan.settings import Settings
 
 if TYPE_CHECKING:
     from harness.analysis.rules import Rules
@@ -17,24 +17,23 @@ if TYPE_CHECKING:
 StoredRun = Annotated[str, typer.Option("--run", metavar="ID", help="A run's id, a run file, or latest.")]
 
 
-def report(name: StoredRun = "latest", out: Out = DEFAULT_OUT) -> None:
+def report(settings: Settings, name: StoredRun = "latest") -> None:
     """Print a stored run's summary, and write its report.md and report.html again."""
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
     from harness.store.layout import Output
 
-    run, console = _find_run(name, out), plain_console()
+    run, console = _find_run(name, settings.out), plain_console()
     print_summary(run, console)
-    name_damaged_cells(write_reports(run, Output(out)))
-    console.print(f"\nReport: {out / 'report.html'}")
+    name_damaged_cells(write_reports(run, Output(settings.out)))
+    console.print(f"\nReport: {settings.out / 'report.html'}")
 
 
 def compare(
+    settings: Settings,
     before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
     after: Annotated[str, typer.Argument(metavar="B", help="The later run.")],
-    out: Out = DEFAULT_OUT,
-    suite: SuiteFolder = None,
 ) -> None:
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from harness.analysis.review import review
@@ -42,22 +41,20 @@ def compare(
     from harness.report.comparison import EarlierRun, require_comparable
     from harness.report.terminal import print_comparison
 
-    earlier = EarlierRun.of(_find_run(before, out))  # first, so that the cells of two large runs are never both held
-    run = _find_run(after, out)
+    # First, so that the cells of two large runs are never both held.
+    earlier = EarlierRun.of(_find_run(before, settings.out))
+    run = _find_run(after, settings.out)
     require_comparable(earlier.baseline, run)
     run.review = None  # let go of the stored one before another is made
-    run.review = review(run, earlier.baseline, _rules_of(run, suite, out))
+    run.review = review(run, earlier.baseline, _rules_of(run, settings.suite, settings.out))
     print_comparison(run, earlier, plain_console())
     if run.review.failed:
         raise typer.Exit(1)
 
 
 def merge(
+    settings: Settings,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One run file for each shard.")],
-    out: Out = DEFAULT_OUT,
-    suite: SuiteFolder = None,
-    require: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Fail unless these were measured.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on any miss.")] = False,
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
     from functools import partial
@@ -73,26 +70,25 @@ def merge(
     from harness.suite.rules import load_rules
 
     shards = [(path, load_run(path)) for path in files]
-    run, output = join_shards(shards), Output(out)
-    folder = suite or stored_suite(output, run)
-    reviewer = partial(review, rules=load_rules(folder), require=names("--require", require), strict=strict)
+    run, output = join_shards(shards), Output(settings.out)
+    folder = settings.suite or stored_suite(output, run)
+    reviewer = partial(review, rules=load_rules(folder), require=settings.require, strict=settings.strict)
     try:
         store_merged(output, run, shards, folder, reviewer)
     except OSError as error:
-        raise UsageError(f"Cannot write to {out}: {error.strerror or error}. Choose another --out.") from None
+        raise UsageError(f"Cannot write to {settings.out}: {error.strerror or error}. Choose another --out.") from None
     console = plain_console()
     print_summary(run, console)
     write_reports(run, output)
-    console.print(f"Report: {out / 'report.html'}")
+    console.print(f"Report: {settings.out / 'report.html'}")
     raise typer.Exit(exit_status(run))
 
 
 def export(
+    settings: Settings,
     kind: Annotated[str, typer.Argument(metavar="FORMAT", help="csv, junit, atif or langfuse.")],
     name: StoredRun = "latest",
-    out: Out = DEFAULT_OUT,
     to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
-    env_file: EnvFile = None,
 ) -> None:
     """Write a run as CSV, JUnit XML or ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.experiments import upload
@@ -104,16 +100,16 @@ def export(
     formats = [*EXPORTS, "langfuse"]
     if kind not in formats:
         raise unknown("format", kind, formats)
-    run = _find_run(name, out)
+    run = _find_run(name, settings.out)
     if kind == "langfuse":
-        upload(run, out, None, environment_with(env_file))
+        upload(run, settings.out, None, variables_with(settings.env_file))
         return
     if str(to) == "-":
         raise UsageError("--to takes a path, and cannot print the export. Name a file, or leave it out.")
-    target = to or out / EXPORTS[kind].place.format(run=run.id)
+    target = to or settings.out / EXPORTS[kind].place.format(run=run.id)
     damaged: list[str] = []
     try:
-        written = EXPORTS[kind].write(run, Output(out), target, damaged.append)
+        written = EXPORTS[kind].write(run, Output(settings.out), target, damaged.append)
     except OSError as error:
         raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another place with --to.") from None
     finally:

@@ -10,13 +10,12 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.cli.options import Out
-from harness.paths import DEFAULT_OUT
+from harness.plan.settings import Settings
 
 
 def view(
+    settings: Settings,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", show_default=False, help="Default: a free one.")] = 0,
-    out: Out = DEFAULT_OUT,
     no_open: Annotated[bool, Option("--no-open", help="Only print the address.")] = False,
 ) -> None:
     """Watch a run as it goes, and read or compare earlier ones, in a browser."""
@@ -28,11 +27,11 @@ def view(
     from harness.text import one_line
 
     with (
-        Viewer(Output(out), port) as viewer,
+        Viewer(Output(settings.out), port) as viewer,
         tempfile.TemporaryDirectory(prefix="conch-eval-view-") as private_folder,
         suppress(KeyboardInterrupt),  # Ctrl-C is how it is meant to end
     ):
-        plain_console().print(f"Showing {one_line(str(out))} at {viewer.url} until you press Ctrl-C.")
+        plain_console().print(f"Showing {one_line(str(settings.out))} at {viewer.url} until you press Ctrl-C.")
         if not no_open and _has_a_browser():
             # Other users can read a command's arguments, so the browser gets the token from a file.
             redirect = Path(private_folder, "open.html")

@@ -6,17 +6,16 @@ from pathlib import Path
 from harness.errors import UsageError
 from harness.gateway.model.providers import PROVIDERS
 from harness.images.store import DEFAULT_IMAGE, ImageStore
+from harness.plan.plan import Plan
 from harness.suite.load import Suite
 from harness.suite.model import Model
 
 
 def image_name(row: Model) -> str:
-    """Name the image of a row's cells."""
     return PROVIDERS[row.provider].program or DEFAULT_IMAGE
 
 
 def agent_image_name(row: Model) -> str:
-    """Name the image of a row's agent."""
     return f"agent {row.agent and row.agent.image}"
 
 
@@ -37,3 +36,16 @@ def images_for(rows: Iterable[Model], suite: Suite, store: ImageStore, given: Ma
                 suite.folder / source if isinstance(source, Path) else source, is_data=suite.is_data
             )
     return images
+
+
+def run_images(plan: Plan, store: ImageStore) -> dict[str, str]:
+    """Return a run's images by name: those that it was started on, those that `--image` named, or new ones."""
+    images = store.given(plan.settings.image) if plan.settings.image else {}
+    if plan.resumed and (before := plan.resumed.stored.images):
+        # The recorded id may be that of another kind of image store.
+        recorded = before.get(DEFAULT_IMAGE, "")
+        if images and not (store.has(recorded) and store.find(recorded) == images[DEFAULT_IMAGE]):
+            raise UsageError(f"Run {plan.header.id} was started on another image. Leave --image out to resume it.")
+        images = {name: store.find(image) for name, image in before.items()}
+    rows = {cell.model.name: cell.model.row for cell in plan.cells() if not cell.unavailable}
+    return images_for(rows.values(), plan.suite, store, images) if rows else images

@@ -10,14 +10,13 @@ from harness.errors import UsageError
 from harness.images.contents import folder_files, requirement_files
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan
-from harness.suite.apps.apps import Apps
 from harness.suite.files import MAX_COPY_BYTES, read_files
 from harness.suite.keys import Keys, refuse_keys, refuse_keys_in_file
-from harness.suite.load import Suite
 
 
-def refuse_leaks(plan: Plan, suite: Suite, apps: Apps, keys: Keys) -> None:
+def refuse_leaks(plan: Plan) -> None:
     """Raise `UsageError` for the first thing that holds a key. Each cell checks its own spec again as it starts."""
+    suite, apps, keys = plan.suite, plan.resolver.apps, plan.resolver.keys
     if not keys:
         return
     servers: set[str] = set()
@@ -27,7 +26,7 @@ def refuse_leaks(plan: Plan, suite: Suite, apps: Apps, keys: Keys) -> None:
         refuse_keys(keys, owner, [task.info, {"skip": task.skip, "hosts": task.hosts}])
         if task.skip:
             continue
-        script = task.script_for(plan.run.seed, 1)
+        script = task.script_for(plan.seed, 1)
         servers.update(script.apps)
         paths = {name: path for name, path in script.files.items() if isinstance(path, Path) and path not in seen}
         seen.update(paths.values())

@@ -5,21 +5,22 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.contract.environment import Environment
 from harness.contract.files import FileContent
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
-from harness.contract.results import TaskInfo
+from harness.contract.results import Run, TaskInfo
 from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import is_provider
 from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
-from harness.plan.plan import Plan, changed_since
 from harness.plan.prompts import Prompts
 from harness.plan.resolver import ModelResolver, ResolvedModel
+from harness.plan.resume import changed_since
 from harness.suite.apps.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
 from harness.suite.files import MAX_COPY_BYTES, read_files
@@ -29,8 +30,23 @@ from harness.suite.task import Task
 log = logging.getLogger(__name__)
 
 
-def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: bool) -> Plan:
-    """Return the plan with each task's final digest, which covers its scripts and the files that they name.
+class Preflight(NamedTuple):
+    header: Run
+    tasks: list[Task]  # one that lacks a variable is skipped
+    needing_conch_tools: frozenset[str]
+    not_granted: dict[tuple[str, str], str]
+
+
+def preflight(
+    run: Run,
+    models: Sequence[ResolvedModel],
+    tasks: Sequence[Task],
+    suite: Suite,
+    resolver: ModelResolver,
+    *,
+    resumed: bool,
+) -> Preflight:
+    """Return the header with each task's final digest, which covers its scripts and the files that they name.
 
     Raises `UsageError` for a script, a file or a server that no cell could start, and for a task that has changed
     since a `resumed` run began.
@@ -40,12 +56,12 @@ def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: boo
     needing_conch_tools: set[str] = set()
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
-    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
-    prompts = Prompts(plan.run, suite, list(variants.values()), resolver)
+    variants = {model.variant.name: model.variant for model in models if model.variant}
+    prompts = Prompts(run, suite, list(variants.values()), resolver)
     edited: list[str] = []
-    for task, planned in zip(plan.tasks, plan.run.tasks, strict=True):
+    for task, planned in zip(tasks, run.tasks, strict=True):
         try:
-            script = task.script_for(plan.run.seed, 1)
+            script = task.script_for(run.seed, 1)
             _file_digests(script, suite.folder, known_files)  # so that a missing file is found now
             samples, digests = prompts.add(task, script)
             for sample in samples:
@@ -74,34 +90,36 @@ def preflight(plan: Plan, suite: Suite, resolver: ModelResolver, *, resumed: boo
     change = prompts.first_change() if resumed else ""
     if edited or change:
         what = f"{suite.noun} {edited[0]}" if edited else "text that is sent"
-        raise UsageError(f"{changed_since(plan.run, what)} {change}".strip())
-    _require_apps(plan, {name for names in apps_by_task.values() for name in names}, apps)
-    not_granted = _not_granted(plan, apps_by_task, resolver)
-    tasks = [_skipped_without_its_variables(task, apps) for task in plan.tasks]
-    run = plan.run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
-    return replace(
-        plan, run=run, tasks=tasks, needing_conch_tools=frozenset(needing_conch_tools), not_granted=not_granted
-    )
+        raise UsageError(f"{changed_since(run, what)} {change}".strip())
+    _require_apps(run, models, {name for names in apps_by_task.values() for name in names}, apps)
+    not_granted = _not_granted(run, models, tasks, apps_by_task, resolver)
+    tasks = [_skipped_without_its_variables(task, apps) for task in tasks]
+    header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
+    return Preflight(header, tasks, frozenset(needing_conch_tools), not_granted)
 
 
 def _not_granted(
-    plan: Plan, apps_by_task: Mapping[str, Sequence[str]], resolver: ModelResolver
+    run: Run,
+    models: Sequence[ResolvedModel],
+    tasks: Sequence[Task],
+    apps_by_task: Mapping[str, Sequence[str]],
+    resolver: ModelResolver,
 ) -> dict[tuple[str, str], str]:
     """Say what the run gives and withholds. Return why a column cannot run a task, if it lacks a grant."""
     access, reasons, requests = resolver.apps.access, {}, []
-    for task in plan.tasks:
+    for task in tasks:
         if task.skip or not (apps_by_task[task.id] or task.environment or task.hosts):
             continue
-        for model in plan.models:
+        for model in models:
             requests.append(_request(task, apps_by_task[task.id], model, resolver.apps))
             if refusal := access.refusal(requests[-1]):
                 reasons[model.name, task.id] = refusal
     variables = {variable for request in requests for variable in request.variables}
     hosts = {host for request in requests for host in request.hosts}
-    reached = [host for task in plan.tasks for host in task.hosts if access.grants.allows_host(host)]
+    reached = [host for task in tasks for host in task.hosts if access.grants.allows_host(host)]
     for line in access.notices(Request(list(variables), list(hosts))):
         log.info(line)
-    _say_hosts(list(dict.fromkeys([*reached, *plan.run.allow_hosts])), resolver.provider_hosts, bool(plan.run.reuse))
+    _say_hosts(list(dict.fromkeys([*reached, *run.allow_hosts])), resolver.provider_hosts, bool(run.reuse))
     return reasons
 
 
@@ -169,8 +187,8 @@ def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
     return {name: content if isinstance(content, bytes) else str(content).encode() for name, content in files.items()}
 
 
-def _require_apps(plan: Plan, used: set[str], apps: Apps) -> None:
-    variants = {model.variant.name: model.variant for model in plan.models if model.variant}
+def _require_apps(run: Run, models: Sequence[ResolvedModel], used: set[str], apps: Apps) -> None:
+    variants = {model.variant.name: model.variant for model in models if model.variant}
     swapped_in: set[str] = set()
     for variant in variants.values():
         for name, other in variant.apps.items():
@@ -186,5 +204,5 @@ def _require_apps(plan: Plan, used: set[str], apps: Apps) -> None:
             log.info(
                 f"The server {name} is remote, at {remote.origin}. Its state is shared by every cell that uses it."
             )
-            if plan.run.reuse:
+            if run.reuse:
                 log.info(f"--reuse serves only the models' replies, so the server {name} will be called again.")

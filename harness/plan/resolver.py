@@ -69,12 +69,10 @@ class ResolvedModel:
 
     @property
     def name(self) -> str:
-        """Return the name of its column."""
         return f"{self.row.name}+{self.variant.name}" if self.variant else self.row.name
 
     @property
     def provider(self) -> Provider:
-        """Return its provider."""
         return PROVIDERS[self.row.provider]
 
     @property
@@ -165,24 +163,24 @@ class ModelResolver:
     """
 
     def __init__(
-        self, suite: Suite, environment: Mapping[str, str], recorded: Collection[str] = (), grants: Grants | None = None
+        self, suite: Suite, variables: Mapping[str, str], recorded: Collection[str] = (), grants: Grants | None = None
     ) -> None:
-        keys = real_keys(environment, suite.models.values())
+        keys = real_keys(variables, suite.models.values())
         for server in suite.servers.values():
             if server.env_file:
                 keys += real_keys(server.env_file, suite.models.values())
-        keys += model_keys(environment, suite.models.values())
+        keys += model_keys(variables, suite.models.values())
         grants = grants or Grants(trusted=not suite.is_data)
         self.apps = Apps(
-            suite.servers, environment, set(filter(None, keys)), key_variables(suite.models.values()), grants
+            suite.servers, variables, set(filter(None, keys)), key_variables(suite.models.values()), grants
         )
-        self.keys = _known_keys(suite, environment, self.apps)
-        keys = [*self.keys, *header_secrets(environment, suite.models.values())]
+        self.keys = _known_keys(suite, variables, self.apps)
+        keys = [*self.keys, *header_secrets(variables, suite.models.values())]
         self.redactor = Redactor([*keys, *self.apps.secrets.values()])
         self._from_replies = Redactor(keys)  # a server's secret is taken out of a reply only as that is stored
-        self.provider_hosts = destinations_of(provider_urls(environment, suite.models.values()))
+        self.provider_hosts = destinations_of(provider_urls(variables, suite.models.values()))
         self._suite = suite
-        self._environment = environment
+        self._variables = variables
         self._recorded = recorded
         self._warned: set[str] = set()
         # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
@@ -201,7 +199,6 @@ class ModelResolver:
         return list(await asyncio.gather(*(self._column(row, variant) for row, variant in columns)))
 
     async def aclose(self) -> None:
-        """Close the connections to the providers."""
         for client in self._clients.values():
             await client.aclose()
         for clients in self._cells_clients.values():
@@ -263,7 +260,7 @@ class ModelResolver:
 
     async def _reach(self, row: Model) -> ResolvedModel:
         try:
-            endpoint = endpoint_for(row, self._environment)
+            endpoint = endpoint_for(row, self._variables)
         except MissingVariable as missing:
             return ResolvedModel(row, skipped=str(missing))
         provider = endpoint.provider

@@ -13,7 +13,6 @@ from harness.contract.results import Run
 from harness.contract.sent import Sent, SentText, Slot
 from harness.errors import UsageError
 from harness.plan.plan import Plan, PlannedCell
-from harness.plan.resolver import ModelResolver
 from harness.report.requests import RequestSetup, request_setup
 from harness.run.tool_names import list_tools
 from harness.store.journal import Journal
@@ -44,20 +43,18 @@ def all_sent(run: Run, output: Output) -> dict[str, SentText]:
     return sent.stored()
 
 
-async def require_same_descriptions(
-    plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver, output: Output
-) -> None:
+async def require_same_descriptions(plan: Plan, context: RunContext, images: Mapping[str, str], output: Output) -> None:
     """Raise `UsageError` if a server describes a tool otherwise than it did before this run was resumed.
 
     The run's images hold all other servers as they were, so only those that are remote or take variables are asked.
     """
-    done, asked = Journal(output, plan.run.id).recover(), set()
+    done, asked = Journal(output, plan.header.id).recover(), set()
     for planned in plan.cells():
         cell, model = done.get(planned.id), planned.model
         if not (cell and cell.measured and cell.trial == 1) or model.row.agent:
             continue
         try:
-            folder = output.require_cell_folder(plan.run.id, cell)
+            folder = output.require_cell_folder(plan.header.id, cell)
             names = tuple(load_spec(folder).apps)
             if names in asked or not (any(map(context.apps.remote, names)) or context.apps.secrets_of(names, None)):
                 continue
@@ -65,14 +62,14 @@ async def require_same_descriptions(
         except (OSError, ValueError, UsageError):  # its files are gone, so there is nothing to compare
             continue
         asked.add(names)
-        (idle,) = await resolver.resolve([f"idle@{model.row.provider}{model.name.removeprefix(model.row.name)}"])
+        (idle,) = await plan.resolver.resolve([f"idle@{model.row.provider}{model.name.removeprefix(model.row.name)}"])
         with tempfile.TemporaryDirectory() as temporary:
             listed = await list_tools(PlannedCell(idle, planned.task, 1), plan, context, images, Path(temporary, "1"))
             now = _descriptions(Path(temporary, "1")) if listed else {}
         for name, description in now.items():
             if before.get(name, description) != description:
                 edits = "" if cell.private else f": {difference(before[name], description)}"
-                problem = f"The description of the tool {one_line(name, 80)} has changed since run {plan.run.id}"
+                problem = f"The description of the tool {one_line(name, 80)} has changed since run {plan.header.id}"
                 raise UsageError(f"{problem}{edits}. Undo that, or start a new run.")
 
 

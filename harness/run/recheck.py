@@ -1,8 +1,7 @@
 """Applies today's checks to a stored run."""
 
 import logging
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from harness.attempt.trouble import read_check
@@ -15,10 +14,12 @@ from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.markers import markers_for
 from harness.gateway.redact import MARK
+from harness.grants.access import Grants
+from harness.grants.runs import granted_to, with_private_records
 from harness.plan.resolver import ModelResolver
+from harness.plan.settings import Settings
+from harness.run.suites import stored_suite_for
 from harness.store.attempts import load_observed
-from harness.store.layout import Output
-from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.task import Task
 from harness.suite.workers import Workers
@@ -31,15 +32,15 @@ def todays_script(task: Task, run: Run, cell: Cell) -> Script | None:
     return None if run.experiment else task.script_for(run.seed, cell.values_trial or cell.trial)
 
 
-def recheck(
-    output: Output, run: Run, suite: Suite, resolver: ModelResolver | None = None
-) -> Iterator[tuple[Cell, Cell]]:
+def recheck(run: Run, settings: Settings, variables: Mapping[str, str]) -> Iterator[tuple[Cell, Cell]]:
     """Yield each cell that a check decided or an evaluator scored, with the same cell as it would be today.
 
-    A cell whose task is gone, or whose files are missing or damaged, is named and passed over. The `resolver` has
-    today's secrets.
+    A cell whose task is gone, or whose files are missing or damaged, is named and passed over.
     """
-    resolver = resolver or ModelResolver(suite, os.environ)
+    output, suite = with_private_records(settings.out, run.id, settings.suite), stored_suite_for(run, settings)
+    # A marker brings in only what today's suite gives its own servers and environments, and nothing is sent.
+    allowed = settings.allow_env + granted_to(output, run.id).allow_env
+    resolver = ModelResolver(suite, variables, grants=Grants(allowed, trusted=not suite.is_data))
     tasks = stored_tasks(suite, run)
     gone = sorted({cell.task for cell in run.cells} - tasks.keys())
     if gone:

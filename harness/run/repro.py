@@ -29,12 +29,12 @@ from harness.plan.images import agent_image_name, images_for
 from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
-from harness.plan.resume import sandbox_for
+from harness.plan.resume import on_cluster
 from harness.plan.settings import DEFAULT_MAX_USD, Settings
 from harness.run.loop import event_loop, run_to_the_end
 from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
-from harness.run.suites import whole_suite
+from harness.run.suites import stored_suite_for
 from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
@@ -69,16 +69,15 @@ class ReproRequest:
         run, cell = Output(settings.out).find_cell(name, run_id)
         output = runs.with_private_records(settings.out, run.id, settings.suite)
         granted = runs.granted_to(output, run.id)
-        sandbox = sandbox_for(granted.cluster, settings.sandbox, by_default_the_same=False)
+        on_kubernetes = settings.sandbox_choice.is_kubernetes
         # A RuntimeClass means nothing to Docker, nor Docker's runtime to a cluster.
-        runtime = settings.runtime or (granted.runtime if sandbox.is_kubernetes == bool(granted.cluster) else None)
-        suite = whole_suite(
-            settings.suite or runs.stored_suite(output, run),
-            lambda: backends.connect(runtime, sandbox),
-            settings.image,
-            settings.models_file or granted.models_file,
+        runtime = granted.runtime if on_kubernetes == bool(granted.cluster) else None
+        settings = on_cluster(granted.cluster, settings) if on_kubernetes else settings
+        settings = replace(settings, runtime=settings.runtime or runtime)
+        suite = stored_suite_for(
+            run, replace(settings, image=None) if (settings.image or "").lower() == CURRENT else settings
         )
-        return cls(output, run, cell, suite, replace(settings, sandbox=sandbox, runtime=runtime), granted, live, load)
+        return cls(output, run, cell, suite, settings, granted, live, load)
 
     @property
     def image(self) -> str | None:
@@ -96,7 +95,7 @@ class ReproResult:
     recorded_images: frozenset[str] = frozenset()  # this engine's ids for those of the record, if it has them
 
 
-def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResult:
+def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
     """Run the cell again. The stored run is left as it is."""
     source = asked.output.require_cell_folder(asked.run.id, asked.cell)
     runs.require_own_files(asked.output, source)
@@ -106,7 +105,7 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
     tasks = stored_tasks(asked.suite, asked.run)
     if asked.cell.task not in tasks:
         raise unknown("task", asked.cell.task, tasks)
-    resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task].environment, environment)
+    resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task].environment, variables)
     if spec.proxy:
         log.info(_hosts_notice(spec.proxy.hosts, read_connections(source)))
     run_id = new_run_id()
@@ -133,8 +132,8 @@ def reproduce(asked: ReproRequest, environment: Mapping[str, str]) -> ReproResul
     with event_loop() as loop, closing(Workers([tasks[asked.cell.task]])) as workers:
         task = workers.guard(tasks[asked.cell.task])
         settings = asked.settings
-        pushed = runs.pushed_images(asked.run, asked.granted, settings.sandbox.registry, settings.allow_hosts)
-        backend, store = backends.connect(settings.runtime, settings.sandbox, pushed)
+        pushed = runs.pushed_images(asked.run, asked.granted, settings.sandbox_choice.registry, settings.allow_hosts)
+        backend, store = backends.connect(settings.runtime, settings.sandbox_choice, pushed)
         image = _cell_image(asked, store, pushed, PROVIDERS[spec.models["tested"].provider].program)
         if spec.agent:
             spec.agent.image = _agent_image(asked, store, spec.agent.image, image)

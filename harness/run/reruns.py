@@ -13,12 +13,12 @@ from harness.run.schedule import Scheduler
 class Rounds:
     """Takes a run through its rounds: first the plan, then one rerun of each doubtful pair until none is left."""
 
-    def __init__(self, plan: Plan, scheduler: Scheduler, budget: Budget, baseline: Run | None, confirm: bool) -> None:
+    def __init__(self, plan: Plan, scheduler: Scheduler, budget: Budget, baseline: Run | None) -> None:
         self._plan = plan
         self._scheduler = scheduler
         self._budget = budget
         self._baseline = baseline
-        self._confirm = confirm
+        self._confirm = plan.settings.confirm and not plan.chosen
         self._first_trials = {(cell.model.name, cell.task.id): cell for cell in plan.cells() if cell.trial == 1}
         self._reruns: list[PlannedCell] = []
         self._rerun_counts: Counter[tuple[str, str]] = Counter()
@@ -28,10 +28,9 @@ class Rounds:
         cells = [self._scheduler.result(planned) for planned in self._plan.cells()]
         reruns = [self._scheduler.result(planned) for planned in self._reruns]
         made = [rerun for rerun in reruns if rerun.attempts or rerun.cause == "budget-spent"]
-        return self._plan.run.model_copy(update={"cells": cells, "reruns": made})
+        return self._plan.header.model_copy(update={"cells": cells, "reruns": made})
 
     async def run(self) -> None:
-        """Run every round."""
         self._recover_reruns()
         for attempt in self.run_so_far().attempts:  # a resumed run's
             self._budget.charge(attempt.spent_usd, attempt.assumed_usd)
@@ -41,7 +40,7 @@ class Rounds:
         await self._scheduler.run(self._reruns)
         if not (self._confirm and self._baseline):
             return
-        chooser = RerunChooser(self._plan.run, self._baseline)
+        chooser = RerunChooser(self._plan.header, self._baseline)
         while not self._scheduler.stopped:
             wanted = []
             for model, task, values_trial in chooser.wanted(self.run_so_far()):
@@ -57,7 +56,7 @@ class Rounds:
                 self._add_rerun(pair, begun.values_trial)
 
     def _next_rerun(self, pair: tuple[str, str]) -> PlannedCell:
-        trial = self._plan.run.trials + self._rerun_counts[pair] + 1
+        trial = self._plan.trials + self._rerun_counts[pair] + 1
         return replace(self._first_trials[pair], trial=trial, rerun=True)
 
     def _add_rerun(self, pair: tuple[str, str], values_trial: int | None) -> PlannedCell:

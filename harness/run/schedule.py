@@ -10,18 +10,18 @@ from harness.analysis.compact import Compactor
 from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
-from harness.contract.results import Cell, Run
+from harness.contract.results import Cell
 from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
 from harness.grants.runs import record_cell
-from harness.plan.plan import PlannedCell
+from harness.plan.plan import Plan, PlannedCell
 from harness.run.reuse import Recording
 from harness.run.turns import Turns
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.guest import where_it_broke
-from harness.suite.keys import Keys, refuse_keys
+from harness.suite.keys import refuse_keys
 
 T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
@@ -78,24 +78,22 @@ class Scheduler:
     def __init__(
         self,
         context: RunContext,
-        run: Run,
+        plan: Plan,
         images: Mapping[str, str],
         journal: Journal,
         jobs: int,
         progress: Progress,
         recording: Recording | None = None,
-        keys: Keys | None = None,
     ) -> None:
         self.stopped: str | None = None  # why no more cells are started
         self._context = context
-        self._run = run
+        self._plan = plan
         self._images = images
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
         self._turns = Turns()
         self._progress = progress
         self._recording = recording
-        self._keys = keys or {}
         self._compactor = Compactor()  # every cell is held until the reports are written
         self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
@@ -159,7 +157,7 @@ class Scheduler:
         blank = self._blank(planned)
         try:
             trial = planned.values_trial or planned.trial
-            script = await slot.in_thread(planned.task.script_for, self._run.seed, trial)
+            script = await slot.in_thread(planned.task.script_for, self._plan.seed, trial)
             servers = planned.model.variant.change_script(script).apps if planned.model.variant else script.apps
             async with self._turns.of(
                 filter(None, map(self._context.apps.remote, servers)), slot.give_up
@@ -185,11 +183,13 @@ class Scheduler:
             self._images,
             apps,
             suite,
-            inject_key=self._run.inject_key,
-            allow_hosts=self._run.allow_hosts,
+            inject_key=self._plan.settings.inject_key,
+            allow_hosts=self._plan.settings.allow_hosts,
             environment=await self._context.environment_of(planned.task),
         )
-        refuse_keys(self._keys, f"The task {planned.task.id}", setup.spec)  # each trial has a script of its own
+        refuse_keys(
+            self._plan.resolver.keys, f"The task {planned.task.id}", setup.spec
+        )  # each trial has a script of its own
         if self._recording:
             # A record is data, so its markers bring in only what this cell is sent anyway.
             local = [name for name, app in setup.spec.apps.items() if not app.remote]
@@ -201,7 +201,7 @@ class Scheduler:
             self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
         )
         if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
-            record_cell(self._run.id, cell, folder)
+            record_cell(self._plan.header.id, cell, folder)
         return cell
 
     def _blank(self, planned: PlannedCell) -> Cell:

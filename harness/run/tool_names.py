@@ -14,13 +14,12 @@ from harness.contract.tools import suggestion
 from harness.errors import UsageError
 from harness.locks import LOCK
 from harness.plan.plan import Plan, PlannedCell
-from harness.plan.resolver import ModelResolver
 from harness.suite.variant import Variant
 
 log = logging.getLogger(__name__)
 
 
-async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver) -> None:
+async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, str]) -> None:
     """Start each set of servers once, with `idle`, and raise `UsageError` if a task names a tool that it lacks."""
     to_run = {cell.task.id for cell in plan.cells() if not cell.unavailable}
     # An agent's own tools are known only from its requests, so its cells report a misspelt name.
@@ -29,24 +28,22 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
     for task in plan.tasks:
         if task.origin.check_tools is None or task.id not in to_run:
             continue
-        script = task.script_for(plan.run.seed, 1)
+        script = task.script_for(plan.seed, 1)
         offered = repr((script.apps, script.tools))
         # A server may offer other tools in another workspace, so only a task's own listing can stop the run.
         if offered in listings and not _unknown_tool(task.origin.check_tools, listings[offered]):
             continue
-        (idle,) = await resolver.resolve(["idle"])
+        (idle,) = await plan.resolver.resolve(["idle"])
         listings[offered] = await list_tools(PlannedCell(idle, task, 1), plan, context, images)
         if problem := _unknown_tool(task.origin.check_tools, listings[offered]):
             raise UsageError(problem)
 
 
-async def warn_of_unused_descriptions(
-    plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver
-) -> None:
+async def warn_of_unused_descriptions(plan: Plan, context: RunContext, images: Mapping[str, str]) -> None:
     """Warn of each tool that a variant describes and no task offers. It may belong to a task that was left out."""
     variants = {model.variant.name: model.variant for model in plan.models if model.variant and not model.skipped}
     for variant in variants.values():
-        offered = await _offered_with(variant, plan, context, images, resolver)
+        offered = await _offered_with(variant, plan, context, images)
         for name in variant.descriptions:
             if offered is not None and name not in offered:
                 log.warning(
@@ -56,7 +53,7 @@ async def warn_of_unused_descriptions(
 
 
 async def _offered_with(
-    variant: Variant, plan: Plan, context: RunContext, images: Mapping[str, str], resolver: ModelResolver
+    variant: Variant, plan: Plan, context: RunContext, images: Mapping[str, str]
 ) -> set[str] | None:
     """List tools until all that the variant describes are found. Return `None` if a task's could not be listed."""
     offered: set[str] = set()
@@ -68,13 +65,13 @@ async def _offered_with(
         if task.id not in to_run:
             continue
         try:
-            script = task.script_for(plan.run.seed, 1)
+            script = task.script_for(plan.seed, 1)
         except Fault:
             return None
         if (key := repr((script.apps, script.tools))) in listed:
             continue
         listed.add(key)
-        (idle,) = await resolver.resolve([f"idle+{variant.name}"])
+        (idle,) = await plan.resolver.resolve([f"idle+{variant.name}"])
         listing = await list_tools(PlannedCell(idle, task, 1), plan, context, images)
         if listing is None or listing.tools is None:
             return None
@@ -95,7 +92,7 @@ async def list_tools(
     planned: PlannedCell, plan: Plan, context: RunContext, images: Mapping[str, str], folder: Path | None = None
 ) -> Record | None:
     """Return the record of a cell that only starts the task's servers. A fault is left for its own cells to report."""
-    script = planned.task.script_for(plan.run.seed, 1)
+    script = planned.task.script_for(plan.seed, 1)
     script = script.model_copy(update={"turns": script.turns[:1], "after": None, "keep": []})
     try:
         environment = await context.environment_of(planned.task)
@@ -107,10 +104,10 @@ async def list_tools(
             context.suite_folder,
             inject_key=False,
             environment=environment,
-            allow_hosts=plan.run.allow_hosts,
+            allow_hosts=plan.settings.allow_hosts,
         )
     except Fault:
         return None
-    with tempfile.TemporaryDirectory() as temporary, context.backend.owning(plan.run.id, Path(temporary, LOCK)):
+    with tempfile.TemporaryDirectory() as temporary, context.backend.owning(plan.header.id, Path(temporary, LOCK)):
         observed = await run_attempt(context, setup, folder or Path(temporary, "1"))
     return None if decided_outcome(observed) else observed.record

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge
@@ -33,7 +33,6 @@ class StoredPlan(BaseModel):
     suite: str | None = None  # the folder, unless it is the default suite
     local: str | None = None  # the folder of private records, if the run has any
     cells: int | None = None  # how many can be run, reruns apart. Earlier releases did not note it.
-    reuse_file: str | None = Field(default=None, exclude_if=lambda path: path is None)  # of the run in `run.reuse`
 
 
 class Journal:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from harness.gateway.markers import Markers
 from harness.gateway.redact import Redactor, spellings_of
-from harness.plan.resolver import ModelResolver
+from harness.plan.settings import Settings
 from harness.run.recheck import recheck
 from harness.store.evidence import read_exchanges
 from harness.store.layout import Output
@@ -46,7 +46,7 @@ class Suite:
 
     def recheck(self, variables):
         suite = load_suite(self.folder)
-        ((_, today),) = recheck(Output(self.out), self.made, suite, ModelResolver(suite, variables))
+        ((_, today),) = recheck(self.made, Settings(out=self.out, suite=suite.folder), variables)
         return today
 
     def stored(self):

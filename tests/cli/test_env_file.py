@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness.cli.options import environment_with
+from harness.cli.env_file import variables_with
 from harness.errors import UsageError
 from harness.plan.resolver import ModelResolver
 from harness.suite.load import load_suite
@@ -13,7 +13,7 @@ from tests.support import write_suite
 
 def read(tmp_path, text):
     (tmp_path / "keys.env").write_bytes(text.encode())
-    return environment_with(tmp_path / "keys.env")
+    return variables_with(tmp_path / "keys.env")
 
 
 @pytest.mark.parametrize("name", ["stock_token", "Stock_Token", "STOCK_TOKEN"])

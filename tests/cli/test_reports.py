@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 
 from harness.analysis.regressions.history import stored_tracks
 from harness.cli import reports
+from harness.cli.flags import with_flags
 from harness.contract.events import EVENTS, Event
 from harness.errors import UsageError
 from harness.paths import BUNDLED
 from harness.report import publish
-from harness.run.runner import INTERRUPTED
 from harness.store.evidence import read_events
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
@@ -30,7 +30,7 @@ RESULTS = {"a": {"x": "F", "y": "P"}, "b": {"x": "P", "y": "F"}}
 def cli(output):
     app = typer.Typer()
     for command in (reports.report, reports.compare, reports.merge, reports.export):
-        app.command()(command)
+        app.command(command.__name__)(with_flags(command.__name__, command))
     return lambda *words: CliRunner().invoke(app, [*map(str, words), "--out", str(output.root)], catch_exceptions=False)
 
 
@@ -68,7 +68,7 @@ def test_two_shards_merged_give_the_verdicts_of_one_run(cli, output, shard, base
 
 
 def test_a_merge_with_a_partial_shard_is_partial(cli, shard):
-    merged = cli("merge", shard(1), shard(2, partial=INTERRUPTED))
+    merged = cli("merge", shard(1), shard(2, partial="It was interrupted.", interrupted=True))
     assert ("Partial run" in merged.output, merged.exit_code) == (True, 130)
 
 

@@ -10,7 +10,7 @@ from harness import Record
 from harness.contract.events import Event
 from harness.contract.results import ExperimentInfo
 from harness.errors import UsageError
-from harness.plan.plan import experiment_options
+from harness.plan.resume import experiment_options
 from harness.plan.settings import ExperimentSettings
 from harness.suite.load import load_suite
 from harness.suite.loaders.dataset import entry_of

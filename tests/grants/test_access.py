@@ -25,7 +25,7 @@ def plan(suite, variables, models=("idle",), **flags):
     """Return why each cell is not run, what the run says, and its servers."""
     settings = Settings(suite=suite, out=suite.parent / "out", models=models, **flags)
     with logged() as said, planning(settings, variables) as ready:
-        return [cell.unavailable for cell in ready.plan.cells()], "\n".join(said), ready.resolver.apps
+        return [cell.unavailable for cell in ready.plan.cells()], "\n".join(said), ready.plan.resolver.apps
 
 
 @pytest.mark.parametrize("table", ["environment", "verifier"])

@@ -5,9 +5,8 @@ import shutil
 import pytest
 
 from harness.errors import UsageError
-from harness.plan.settings import ExperimentSettings
+from harness.plan.settings import ExperimentSettings, Settings
 from harness.run.recheck import recheck
-from harness.store.layout import Output
 from harness.suite.guest import LIMIT_VARIABLE
 from harness.suite.load import load_suite
 from tests.in_process import LOCKER, at_start, engine_lost, run_in_process
@@ -116,7 +115,7 @@ def test_recheck_names_a_damaged_cell_and_passes_over_it(tmp_path):
     shutil.rmtree(folder / "reference.locker.2")
     (folder / "reference.locker.3/1/events.jsonl").write_bytes(b"\xff not JSON\n")
     with logged() as said:
-        checked = list(recheck(Output(tmp_path / "out"), run, load_suite(suite)))
+        checked = list(recheck(run, Settings(out=tmp_path / "out"), {}))
     assert [(before.id, now.status) for before, now in checked] == [("reference.locker.4", "pass")]
     assert [line.split()[0] for line in said] == [f"reference.locker.{trial}" for trial in (1, 2, 3)]
 

@@ -10,7 +10,7 @@ from harness.contract.results import SAFE_NAME, cell_id
 from harness.errors import UsageError
 from harness.plan.settings import Settings
 from harness.run.runner import planning
-from harness.run.suites import whole_suite
+from harness.run.suites import suite_for
 from harness.suite.apps.apps import Apps
 from harness.suite.solving import Seen
 from tests.suite.loaders.harbor.folders import DOCKERFILE, FILES, write_task
@@ -49,7 +49,7 @@ def planned(suite, variables=None, **flags):
     """Return the digest that a run would give each task, and what it would say first."""
     settings = Settings(models=("idle",), suite=suite, out=suite.parent / "out", **flags)
     with logged() as said, planning(settings, variables or {}) as ready:
-        return [task.digest for task in ready.plan.run.tasks], said
+        return [task.digest for task in ready.plan.header.tasks], said
 
 
 def test_each_field_reaches_the_task(tmp_path):
@@ -233,7 +233,9 @@ def test_a_set_has_the_default_rows_and_those_of_a_models_file(tmp_path):
     write_task(tmp_path / "tasks/one")
     assert load_suite(tmp_path).models.keys() == load_suite().models.keys()
     (tmp_path / "models.py").write_text("from harness import Model\nMODELS = [Model('mine', 'deepseek', ['a'])]\n")
-    assert [row.name for row in whole_suite(tmp_path, models_file=tmp_path / "models.py").matrix] == ["mine"]
+    assert [row.name for row in suite_for(Settings(suite=tmp_path, models_file=tmp_path / "models.py")).matrix] == [
+        "mine"
+    ]
 
 
 def test_a_change_to_any_file_changes_the_digest(tmp_path):
