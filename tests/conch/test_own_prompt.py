@@ -66,6 +66,8 @@ def test_with_its_own_prompt_and_tools_no_word_of_conchs_is_on_the_wire(provider
     events, stopped = converse(home, engine(server, name), settings=OWN)
     assert (stopped, events[-1].text) == (None, "done")
     assert [result.text for result in results(events)][:2] == ["x" * 50_000, ""]
+    # The server's own error is a run, and an argument that is not valid is none.
+    assert [(result.failed, result.not_run) for result in results(events)][2:] == [(True, False), (True, True)]
     on_the_wire = {text for text in phrases(json.loads(server.chats[-1].content)) if not text.startswith("{")}
     reasoning = {event.reasoning for event in events if hasattr(event, "reasoning")}
     assert on_the_wire - reasoning == {"YOUR PROMPT", "Message 1", "SERVER SAYS NO", "'size' is a required property"}
