@@ -211,7 +211,8 @@ def _digest(base: str, files: Files) -> str:
 def _context(files: Files, folder: BuildFolder | None = None) -> Iterator[IO[bytes]]:
     # A run has searched for all its keys already. This is for `build`, `audit` and a listing, which have no plan.
     keys = model_keys(os.environ)
-    refuse_keys(keys, "The image", files)
+    ours = ("app/conch/", "app/harness/")
+    refuse_keys(keys, "The image", {name: content for name, content in files.items() if not name.startswith(ours)})
     if folder:
         for name in folder.names:
             refuse_keys_in_file(keys, folder.root / name)
