@@ -18,6 +18,7 @@ from harness.gateway.hosts.destinations import is_provider
 from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
+from harness.plan.downloads import downloads_warning
 from harness.plan.prompts import Prompts
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.resume import changed_since
@@ -94,6 +95,8 @@ def preflight(
     _require_apps(run, models, {name for names in apps_by_task.values() for name in names}, apps)
     not_granted = _not_granted(run, models, tasks, apps_by_task, resolver)
     tasks = [_skipped_without_its_variables(task, apps) for task in tasks]
+    if warning := downloads_warning(tasks, suite.folder, run.allow_hosts):
+        log.warning(warning)
     header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
     return Preflight(header, tasks, frozenset(needing_conch_tools), not_granted)
 
