@@ -37,10 +37,11 @@ def variables_with(env_file: Path | None) -> dict[str, str]:
 
 def without_keys(message: str) -> str:
     """Return a message fit to print. It may quote a line of a suite's file, or what the suite's code raised."""
+    from harness.gateway.markers import Markers
     from harness.gateway.redact import Redactor
     from harness.suite.keys import model_keys, other_keys
 
     keys: list[str] = []
     for variables in (os.environ, _FROM_THE_FILE):
         keys += [*model_keys(variables), *other_keys(variables)]
-    return Redactor(keys).text(message)
+    return Markers(Redactor(keys), {}).clean(message)

@@ -92,6 +92,7 @@ class Scheduler:
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
         self._turns = Turns()
+        self._clean = Markers(context.redactor, {}).clean
         self._progress = progress
         self._recording = recording
         self._compactor = Compactor()  # every cell is held until the reports are written
@@ -167,11 +168,11 @@ class Scheduler:
                     raise Fault(*late)
                 cell = await self._run_cell(planned, script, blank, slot)
         except Fault as fault:
-            cell = blank.with_outcome(fault.outcome._replace(reason=self._context.redactor.text(str(fault))))
+            cell = blank.with_outcome(fault.outcome._replace(reason=self._clean(str(fault))))
         except UsageError as error:
             cell = blank.with_outcome(Outcome("task-crash", str(error)))
         except Exception as error:  # a bug of ours costs this cell, and not the others or the reports
-            reason = self._context.redactor.text(f"conch-eval failed at {where_it_broke(error)}")
+            reason = self._clean(f"conch-eval failed at {where_it_broke(error)}")
             cell = blank.with_outcome(Outcome("harness-crash", reason))
         return self._keep(cell)
 

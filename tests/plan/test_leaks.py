@@ -176,10 +176,11 @@ def test_a_key_of_the_env_file_is_refused_and_never_quoted(tmp_path):
     for name, planted, said in [
         ("sent", {"script": "system=KEY"}, "holds the key from OPENAI_API_KEY"),
         ("raised", {"draw": "raise ValueError(KEY)"}, "[key removed]"),
+        ("cut", {"draw": "raise ValueError(KEY[:-1])"}, "[key removed]"),
     ]:
         suite = suite_with(tmp_path / name, key, **planted)
         done = conch_eval("run", "--suite", suite, "--models", "idle", "--env-file", "keys", "--dry-run", cwd=tmp_path)
-        assert (done.returncode, said in done.said, key in done.said) == (2, True, False), done.said
+        assert (done.returncode, said in done.said, key[:-1] in done.said) == (2, True, False), done.said
 
 
 def test_a_word_that_stands_in_for_a_key_may_be_sent(tmp_path):
