@@ -19,9 +19,9 @@ NO_KEYS = f"{' and '.join(KEYS)} are not both set"
 ENVIRONMENT = "sdk-experiment"  # where the SDK puts an experiment's traces; the scores go with them
 
 
-def has_keys(environment: Mapping[str, str]) -> bool:
+def has_keys(variables: Mapping[str, str]) -> bool:
     """Say whether Langfuse's keys are set. Raises `UsageError` if they are but the SDK is not installed."""
-    if not all(environment.get(name, "").strip() for name in KEYS):
+    if not all(variables.get(name, "").strip() for name in KEYS):
         return False
     if not importlib.util.find_spec("langfuse"):
         raise UsageError("Langfuse's SDK is not installed. Install the extra: pip install 'conch-evals[langfuse]'")
@@ -38,15 +38,15 @@ class _Failures(logging.Handler):
 
 
 @contextmanager
-def connected(environment: Mapping[str, str], purpose: str) -> Iterator["Langfuse"]:
+def connected(variables: Mapping[str, str], purpose: str) -> Iterator["Langfuse"]:
     """Yield a client. Raises `SetupError`, with `purpose` in the message, if any request fails."""
     from langfuse import Langfuse
 
     failures = _Failures()
     for logger in map(logging.getLogger, ("langfuse", "opentelemetry")):
         logger.handlers, logger.propagate = [failures], False
-    public, secret = (environment[name].strip() for name in KEYS)
-    url = (environment.get("LANGFUSE_BASE_URL") or environment.get("LANGFUSE_HOST") or "").strip() or None
+    public, secret = (variables[name].strip() for name in KEYS)
+    url = (variables.get("LANGFUSE_BASE_URL") or variables.get("LANGFUSE_HOST") or "").strip() or None
     advice = "Check its keys, LANGFUSE_BASE_URL and any dataset's name."
     try:
         client = Langfuse(public_key=public, secret_key=secret, base_url=url, environment=ENVIRONMENT, sample_rate=1)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from langfuse import Langfuse
 
 
-def upload(run: Run, output: Output, environment: Mapping[str, str], warn: Callable[[str], None]) -> int:
+def upload(run: Run, output: Output, variables: Mapping[str, str], warn: Callable[[str], None]) -> int:
     """Upload one experiment for each model, with an item for each scored cell, and return how many cells.
 
     A cell whose files cannot be read is named to `warn` and passed over.
@@ -31,7 +31,7 @@ def upload(run: Run, output: Output, environment: Mapping[str, str], warn: Calla
     for problem in problems:
         warn(problem)
     cells = [cell for cell in scored if cell.id in items]
-    with connected(environment, "take the upload") as client:
+    with connected(variables, "take the upload") as client:
         client.auth_check()  # or each batch would wait out its own retries
         for model in run.models:
             if own := {cell.id: cell for cell in cells if cell.model == model.name}:

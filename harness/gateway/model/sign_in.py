@@ -86,7 +86,7 @@ class Ollama(Endpoint):
 SIGN_INS: dict[str, type[Endpoint]] = {"key": Endpoint, "ollama": Ollama}
 
 
-def endpoint_for(row: Model, environment: Mapping[str, str]) -> Endpoint:
+def endpoint_for(row: Model, variables: Mapping[str, str]) -> Endpoint:
     """Return a row's endpoint. A row with its own server is sent the key that it names, never the provider's.
 
     Raises `MissingVariable`, and `UsageError` for a value that cannot be used.
@@ -94,19 +94,19 @@ def endpoint_for(row: Model, environment: Mapping[str, str]) -> Endpoint:
     provider = PROVIDERS[row.provider]
     if row.base_url:
         provider = replace(provider, key_variable=row.key_variable or "", url_variable=f"the base_url of {row.name}")
-        environment = {**environment, provider.url_variable: row.base_url}
-    endpoint = endpoint_of(provider, environment)
+        variables = {**variables, provider.url_variable: row.base_url}
+    endpoint = endpoint_of(provider, variables)
     headers = {}
     for name, variable in provider.header_variables.items():
-        if not row.base_url and environment.get(variable, "").strip():
-            headers[name] = _header_variable(variable, environment)
+        if not row.base_url and variables.get(variable, "").strip():
+            headers[name] = _header_variable(variable, variables)
     for name, template in row.headers.items():
-        headers[name.lower()] = _header_value(row, name, template, environment)
+        headers[name.lower()] = _header_value(row, name, template, variables)
     return replace(endpoint, headers=headers)
 
 
-def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:
-    endpoint = SIGN_INS[provider.sign_in].find(provider, environment)
+def endpoint_of(provider: Provider, variables: Mapping[str, str]) -> Endpoint:
+    endpoint = SIGN_INS[provider.sign_in].find(provider, variables)
     try:
         parsed = httpx.URL(endpoint.url)
     except httpx.InvalidURL:
@@ -116,47 +116,47 @@ def endpoint_of(provider: Provider, environment: Mapping[str, str]) -> Endpoint:
     return endpoint
 
 
-def real_keys(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+def real_keys(variables: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
     """Return the value of every provider's key variable, and of those that the rows name."""
-    variables = [provider.key_variable for provider in PROVIDERS.values() if not provider.local]
-    variables += [row.key_variable for row in rows if row.key_variable]
-    return [environment.get(name, "").strip() for name in variables]
+    names = [provider.key_variable for provider in PROVIDERS.values() if not provider.local]
+    names += [row.key_variable for row in rows if row.key_variable]
+    return [variables.get(name, "").strip() for name in names]
 
 
-def provider_urls(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+def provider_urls(variables: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
     """Return every provider's own address, any that the environment gives it, and those that the rows name."""
     urls = [row.base_url for row in rows if row.base_url]
     for provider in PROVIDERS.values():
-        if environment.get(provider.url_variable, "").strip():
-            urls.append(SIGN_INS[provider.sign_in].address(provider, environment))
+        if variables.get(provider.url_variable, "").strip():
+            urls.append(SIGN_INS[provider.sign_in].address(provider, variables))
         # Any other default on this computer is only a guess at a port, which a user's own API may well have.
         if provider.local or provider.default_url.startswith("https:"):
             urls.append(provider.default_url)
     return urls
 
 
-def header_secrets(environment: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
+def header_secrets(variables: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
     """Return what the rows' headers hold that may be a key: each variable's value, and any long word."""
     secrets = []
     for row in rows:
         for template in row.headers.values():
-            secrets += [environment.get(found.name, "").strip() for found in references(template)]
+            secrets += [variables.get(found.name, "").strip() for found in references(template)]
             words = without_references(template).split()
             secrets += [word for word in words if len(word) >= _SECRET_LENGTH]
     return secrets
 
 
-def _header_value(row: Model, name: str, template: str, environment: Mapping[str, str]) -> str:
+def _header_value(row: Model, name: str, template: str, variables: Mapping[str, str]) -> str:
     if "${" in without_references(template):
         raise UsageError(f"The header {name} of {row.name} has a malformed variable. Write it as in ${{MY_TOKEN}}.")
     for variable, default in references(template):
-        if default is None and not environment.get(variable, "").strip():
+        if default is None and not variables.get(variable, "").strip():
             raise MissingVariable(f"{variable} is not set, and the header {name} needs it.")
-    return fill(template, lambda variable: _header_variable(variable, environment)).strip()
+    return fill(template, lambda variable: _header_variable(variable, variables)).strip()
 
 
-def _header_variable(variable: str, environment: Mapping[str, str]) -> str:
-    value = environment.get(variable, "").strip()
+def _header_variable(variable: str, variables: Mapping[str, str]) -> str:
+    value = variables.get(variable, "").strip()
     if not re.fullmatch(r"[\t -~]*", value):
         raise UsageError(f"{variable} goes in a header, and has a line break or a non-ASCII character. Paste it again.")
     return value

@@ -47,7 +47,7 @@ def load_items(
     name: str,
     asked: ExperimentInfo,
     local: Path,
-    environment: Mapping[str, str],
+    variables: Mapping[str, str],
 ) -> ExperimentSuite:
     """Read an experiment's items from the suite, from the private folder `local`, and from Langfuse."""
     experiment = suite.experiment(name)
@@ -57,7 +57,7 @@ def load_items(
             found += read_dataset(path, experiment, "synthetic")
     found += _private_items(suite, experiment, local)
     if asked.dataset:
-        found += managed_items(asked.dataset, experiment, environment)
+        found += managed_items(asked.dataset, experiment, variables)
     entries = _by_id(found)
 
     skipped = [entry.item.id for entry in found if entry.item.skip]

@@ -11,12 +11,12 @@ from harness.suite.loaders.dataset import DatasetEntry, entry_of
 log = logging.getLogger(__name__)
 
 
-def managed_items(name: str, experiment: Experiment, environment: Mapping[str, str]) -> list[DatasetEntry]:
+def managed_items(name: str, experiment: Experiment, variables: Mapping[str, str]) -> list[DatasetEntry]:
     """Read the dataset's active items. A bad one is named and left out, since the checkout cannot mend it."""
-    if not has_keys(environment):
+    if not has_keys(variables):
         log.info(f"{NO_KEYS}, so the dataset {name} is left out.")
         return []
-    with connected(environment, f"read the dataset {name}") as client:
+    with connected(variables, f"read the dataset {name}") as client:
         items = client.get_dataset(name).items
     entries = []
     for item in sorted((item for item in items if item.status == "ACTIVE"), key=lambda item: item.id):
