@@ -114,3 +114,49 @@ def test_it_ends_with_a_killed_controller(tmp_path, command_for, engine):
     conch_eval("clean", cwd=tmp_path)
     # Another test's run may have begun to remove them first.
     assert eventually(lambda: not leftovers(engine, next(tmp_path.glob(".evals/runs/*")).name))
+
+
+LOOP = """
+tools = [{"type": "function", "function": {"name": name}} for name in ("add", "conch_list_files")]
+headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+while True:
+    messages = [{"role": "user", "content": turn()["prompt"]}]
+    while True:
+        body = json.dumps({"model": "fake", "messages": messages, "tools": tools}).encode()
+        reply = json.load(urlopen(Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body, headers)))
+        messages.append(message := reply["choices"][0]["message"])
+        for one in message.get("tool_calls", ()):
+            result = "The sum is 5." if one["function"]["name"] == "add" else call("list_files")
+            messages.append({"role": "tool", "tool_call_id": one["id"], "content": result})
+        if not message.get("tool_calls"):
+            break
+    urlopen(CONCH + "/answer", message["content"].encode())
+"""
+CALLS = """
+tools: [list_files]
+cases:
+  - id: sum
+    prompt: Add them.
+    expect:
+      - {called: add, with: {a: 2}}
+      - {called: list_files, times: 1}
+      - max_calls: 2
+      - max_calls: 1
+      - never_called: add
+"""
+
+
+def test_its_own_calls_are_checked_shown_and_rechecked(tmp_path, image, provider):
+    server = provider("mistral", lambda chat: chat.call_together(("add", {"a": 2}), ("conch_list_files", {}))[0].text)
+    row = f'Model("a", "mistral", ["fake"], agent=Agent("{image}", ["python", "-c", {PRELUDE + LOOP!r}]))'
+    suite = write_suite(tmp_path / "suite", row)
+    (suite / "tasks").mkdir(exist_ok=True)
+    (suite / "tasks/calls.yaml").write_text(CALLS)
+    ran = conch_eval("run", "--suite", suite, "--models", "a", cwd=tmp_path, env=server.env)
+    assert (tmp_path / ".evals/latest.json").exists(), ran.said
+    (cell,) = latest(tmp_path).cells
+    assert [checked.passed for checked in cell.checks] == [True, True, True, False, False], cell.reason
+    shown = conch_eval("show", cell.id, cwd=tmp_path).said
+    assert "calls add" in shown and "Result add" in shown and shown.count("calls list_files") == 1
+    (suite / "tasks/calls.yaml").write_text(CALLS.replace("max_calls: 1", "max_calls: 3").replace("never_", ""))
+    assert "pass" in conch_eval("recheck", "--suite", suite, cwd=tmp_path).said

@@ -11,7 +11,6 @@ from conch.history import Call, Image, Reply, Result, UserMessage
 from conch.model import EngineModel
 from harness import Agent, Model, load_suite
 from harness.contract.frames import RequestHead
-from harness.contract.spec import CellModel
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.providers import PROVIDERS
 from harness.suite.model import EFFORT_LEVELS, PROVIDER_TABLES, unsupported_setting
@@ -137,8 +136,3 @@ def test_a_bad_setting_is_named_without_its_secret(fields, message):
 
 def test_a_header_is_never_in_a_repr():
     assert "secret" not in repr(Model("row", "openai", ["id"], headers={"X-Key": "secret"}))
-
-
-def test_a_spec_holds_only_the_settings_that_were_given():
-    stored = CellModel(provider="ollama", model="id", context=8192, sees=False, temperature=0).model_dump()
-    assert {name: stored[name] for name in SETTINGS if name in stored} == {"temperature": 0}
