@@ -182,6 +182,10 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
     own = BUNDLED if is_harbor else folder
     models, variants = python_files.load_models(own / "models.py")
     added, added_variants = _load_models_file(models_file, models) if models_file else ({}, {})
+    if not any(row.agent for row in (models | added).values()):
+        for _, task in tasks:
+            if task.origin.unknown_tool:
+                raise UsageError(task.origin.unknown_tool)
     servers = read_servers(BUNDLED) | read_servers(own)
     suite = Suite(folder, models | added, {}, {}, servers, variants | added_variants, listings=listings)
     matrix = list((added or models).values())

@@ -152,7 +152,7 @@ def test_its_own_calls_are_checked_shown_and_rechecked(tmp_path, image, provider
     suite = write_suite(tmp_path / "suite", row)
     (suite / "tasks").mkdir(exist_ok=True)
     (suite / "tasks/calls.yaml").write_text(CALLS)
-    ran = conch_eval("run", "--suite", suite, "--models", "a", cwd=tmp_path, env=server.env)
+    ran = conch_eval("run", "--suite", suite, "--models", "a", "--tasks", "sum", cwd=tmp_path, env=server.env)
     assert (tmp_path / ".evals/latest.json").exists(), ran.said
     (cell,) = latest(tmp_path).cells
     assert [checked.passed for checked in cell.checks] == [True, True, True, False, False], cell.reason

@@ -255,8 +255,8 @@ class _CaseChecker:
             hosts = named_hosts(case.hosts)
         except ValueError as error:
             raise FieldError(["hosts"], f"`hosts` is wrong: {error}.") from None
-        first = case.prompt[0]
-        check_tools = played.check_tools if case.apps and any(case.tool_names()) else None
+        first, unknown_tool = case.prompt[0], _unknown_tool(case, source)
+        check_tools = played.check_tools if unknown_tool or (case.apps and any(case.tool_names())) else None
         try:
             return Task(
                 id=task_id,
@@ -271,7 +271,9 @@ class _CaseChecker:
                 tags=tuple(case.tags),
                 environment=self._environment(case),
                 hosts=hosts,
-                origin=Origin(digest_of(written), fixed_script=True, check_tools=check_tools),
+                origin=Origin(
+                    digest_of(written), fixed_script=True, check_tools=check_tools, unknown_tool=unknown_tool
+                ),
                 idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
             )
         except ValueError as error:
@@ -356,17 +358,21 @@ def _check_parts(case: Case, source: _Source) -> None:
 
 
 def _check_tools(case: Case) -> None:
-    """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
     for index, name in enumerate(case.tools or ()):
         if name not in CONCH_TOOLS:
             problem = f"Conch has no tool {name!r}. {suggestion(name, CONCH_TOOLS)} An app's tools need not be listed."
             raise FieldError(["tools", index], problem)
+
+
+def _unknown_tool(case: Case, source: _Source) -> str | None:
+    """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
     if case.apps:
-        return
+        return None
     offered = CONCH_TOOLS if case.tools is None else case.tools
     for location, name in case.tool_names():
         if name not in offered:
             advice = suggestion(name, offered)
             if name in CONCH_TOOLS or not offered:
                 advice = "Add it to `tools`, or its server to `apps`."
-            raise FieldError(location, f"No tool named {name!r} is offered to the model. {advice}")
+            return f"{source.place(location)}: No tool named {name!r} is offered to the model. {advice}"
+    return None
