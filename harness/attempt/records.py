@@ -18,7 +18,7 @@ from harness.contract.spec import AgentSpec, Script
 from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
 from harness.gateway.markers import Markers
-from harness.store.evidence import EVENTS_SO_FAR
+from harness.store.cell_files import EVENTS_SO_FAR
 from harness.store.files import first_problem
 from harness.text import one_line
 

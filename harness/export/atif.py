@@ -10,7 +10,7 @@ from harness.contract.events import Event
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Role
 from harness.errors import UsageError
-from harness.store.evidence import read_events, read_image
+from harness.store.cell_files import read_events, read_image
 from harness.store.files import write_atomically
 from harness.store.layout import Output
 from harness.text import one_line

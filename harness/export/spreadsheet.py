@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.contract.events import COMMENTARY
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
-from harness.store.evidence import read_events
+from harness.store.cell_files import read_events
 from harness.store.files import replacing
 from harness.store.layout import Output
 from harness.text import printable

@@ -18,7 +18,7 @@ from harness.report.pages import MAX_LISTED, data_url, load_assets, shortened, t
 from harness.report.plot import plot
 from harness.report.summary import Summary, cell_command, run_flags
 from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, trial_name, why_unread
-from harness.store.evidence import read_image
+from harness.store.cell_files import read_image
 from harness.store.layout import Output
 from harness.text import one_line, printable
 

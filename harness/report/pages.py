@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.report.summary import FINDING_HEADINGS
-from harness.store.evidence import Screenshot
+from harness.store.cell_files import Screenshot
 
 MAX_LISTED = 200  # of one list; the matrix always holds every cell
 

@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
 from harness.report.terminal import STATUS_STYLES
-from harness.store.evidence import read_events, read_events_so_far, read_exchanges, read_logs, read_workspace
+from harness.store.cell_files import read_events, read_events_so_far, read_exchanges, read_logs, read_workspace
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}

@@ -35,7 +35,7 @@ from harness.run.loop import event_loop, run_to_the_end
 from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.run.suites import stored_suite_for
-from harness.store.evidence import read_connections, read_events, read_exchanges, read_remote_messages
+from harness.store.cell_files import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
 from harness.suite.keys import refuse_keys

@@ -20,7 +20,7 @@ from harness.grants.runs import with_private_records
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
 from harness.plan.reused import ReusedRun
-from harness.store.evidence import read_exchanges
+from harness.store.cell_files import read_exchanges
 
 log = logging.getLogger(__name__)
 

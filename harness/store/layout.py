@@ -16,7 +16,7 @@ from harness.contract.results import Cell, Run
 from harness.contract.spec import Spec
 from harness.errors import UsageError, unknown
 from harness.paths import DEFAULT_OUT, inside
-from harness.store.evidence import read_events, read_received, read_state, read_tools, read_workspace
+from harness.store.cell_files import read_events, read_received, read_state, read_tools, read_workspace
 from harness.store.files import read_model, replacing
 from harness.store.migrations import StoredSpec, migrate_run
 from harness.store.run_file import read_streamed, write_streamed

@@ -21,7 +21,7 @@ from harness.contract.results import Cell, Run
 from harness.contract.review import HistoryEntry
 from harness.contract.roles import Role
 from harness.contract.spec import CellModel, Spec
-from harness.store.evidence import read_connections
+from harness.store.cell_files import read_connections
 
 if TYPE_CHECKING:
     from harness.store.journal import StoredPlan

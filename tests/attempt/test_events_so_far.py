@@ -7,7 +7,7 @@ from harness.attempt.records import store_events_so_far
 from harness.contract.events import Event
 from harness.gateway.markers import Markers
 from harness.gateway.redact import Redactor
-from harness.store.evidence import EVENTS_SO_FAR, read_events_so_far
+from harness.store.cell_files import EVENTS_SO_FAR, read_events_so_far
 from tests.in_process import LOCKER, run_in_process, solve_locker
 from tests.support import write_suite
 

@@ -12,7 +12,7 @@ from harness.gateway.markers import Markers
 from harness.gateway.redact import Redactor, spellings_of
 from harness.plan.settings import Settings
 from harness.run.recheck import recheck
-from harness.store.evidence import read_exchanges
+from harness.store.cell_files import read_exchanges
 from harness.store.layout import Output
 from harness.suite.load import load_suite
 from tests.in_process import run_in_process

@@ -18,7 +18,7 @@ from harness.contract.events import EVENTS, Event
 from harness.errors import UsageError
 from harness.paths import BUNDLED
 from harness.report import publish
-from harness.store.evidence import read_events
+from harness.store.cell_files import read_events
 from harness.store.layout import Output
 from harness.suite.rules import load_rules
 from tests.runs import finish, kinds, make_run, night, store_events

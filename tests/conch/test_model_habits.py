@@ -19,7 +19,7 @@ from harness.contract.frames import RequestHead
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.streams import stream_of
-from harness.store.evidence import read_events
+from harness.store.cell_files import read_events
 from harness.suite.model import unsupported_setting
 from tests.conch.test_engines import chunk
 from tests.support import sse, streamed

@@ -14,7 +14,7 @@ from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.tap import Tap
 from harness.contract.record import Record
 from harness.contract.results import ExperimentInfo, Score
-from harness.store.evidence import read_events
+from harness.store.cell_files import read_events
 from harness.suite.load import load_experiments, load_suite
 from harness.suite.loaders.experiments import load_items
 from tests.runs import make_run

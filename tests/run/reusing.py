@@ -2,7 +2,7 @@
 
 import json
 
-from harness.store.evidence import read_exchanges
+from harness.store.cell_files import read_exchanges
 from harness.store.layout import Output
 from tests.in_process import Listener, run_in_process
 

@@ -15,7 +15,7 @@ from harness.report.pages import data_url, shortened
 from harness.report.summary import cell_command
 from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, why_unread
 from harness.report.viewer.runs import NotFoundError, Runs, ShownRun
-from harness.store.evidence import read_image
+from harness.store.cell_files import read_image
 from harness.store.unfinished import OpenCell
 from harness.text import one_line
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from harness.store.evidence import read_connections, read_remote_messages
+from harness.store.cell_files import read_connections, read_remote_messages
 from harness.store.layout import Output
 from tests.support import ROOT, conch_eval
 

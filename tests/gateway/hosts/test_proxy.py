@@ -20,7 +20,7 @@ from harness.contract.tunnel import CHUNK_BYTES, MAX_OPEN_TUNNELS, WINDOW
 from harness.gateway.hosts.destinations import AllowList
 from harness.gateway.hosts.proxy import Proxy
 from harness.gateway.redact import Redactor
-from harness.store.evidence import read_connections
+from harness.store.cell_files import read_connections
 from tests.gateway.rig import joined
 
 

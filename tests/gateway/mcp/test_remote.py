@@ -30,7 +30,7 @@ from harness.gateway.mcp.live import LiveServer
 from harness.gateway.mcp.replay import RecordedServer
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.redact import MARK, Redactor
-from harness.store.evidence import read_remote_messages
+from harness.store.cell_files import read_remote_messages
 from harness.suite.apps.apps import Apps
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.apps.servers import read_servers

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pytest
 
-from harness.store.evidence import read_events
+from harness.store.cell_files import read_events
 from harness.store.layout import Output
 from tests.support import ROOT, conch_eval
 
