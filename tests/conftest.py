@@ -1,6 +1,7 @@
 import io
 import os
 import re
+import shutil
 import socket
 import tempfile
 from pathlib import Path
@@ -54,6 +55,16 @@ def engine():
         return DockerEngine()
     except SetupError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    """The path of a browser: the cell's own where the machine has it, and else Chrome, as GitHub's runners have."""
+    programs = ("chromium-headless-shell", "google-chrome", "chromium")
+    program = next(filter(None, map(shutil.which, programs)), None)
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"Needs one of {', '.join(programs)} on PATH.")
+    return program
 
 
 @pytest.fixture(scope="session")

@@ -36,7 +36,10 @@ def test_keys_come_from_the_environment_and_reach_only_a_step_that_runs_models(w
         assert "secrets." not in json.dumps([workflow.get("env"), job.get("env")])
         for step in job["steps"]:
             if re.search(r"secrets\.\w+ }}", json.dumps(step)):
-                assert re.search(r"conch-eval (run|experiment) ", step["run"])
+                assert re.search(r"exec \S*conch-eval (run|experiment) ", step["run"])  # so the signal reaches it
+                assert "ANTHROPIC_WORKSPACE_ID" in step["env"]
+                # At the job's own limit, nothing would be uploaded.
+                assert int(step["timeout-minutes"]) < int(job["timeout-minutes"])
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """The browser's tools on pages with the habits of real ones, in this machine's Chromium."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -10,7 +9,6 @@ import pytest
 
 from conch.events import Note
 from conch.tools import browser, downloads, page_activity
-from conch.tools.chromium import EXECUTABLE
 from tests.conch.browsing import Browsing, Reply
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("chromium")]
@@ -20,12 +18,12 @@ SAY = "<p id=out></p><script>const say = text => out.textContent = 'Said ' + tex
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    if not Path(EXECUTABLE).exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("These tests need Debian's chromium-headless-shell.")
-    browsing = Browsing(tmp_path_factory.mktemp("home"))
-    yield browsing
-    browsing.close()
+def shared(tmp_path_factory, chromium):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("conch.tools.chromium.EXECUTABLE", chromium)
+        browsing = Browsing(tmp_path_factory.mktemp("home"))
+        yield browsing
+        browsing.close()
 
 
 @pytest.fixture

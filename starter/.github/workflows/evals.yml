@@ -28,7 +28,7 @@ jobs:
       || github.ref == format('refs/heads/{0}', github.event.repository.default_branch)) }}
     environment: evals
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 150
     permissions:
       contents: read
       actions: read # the last run's artifact
@@ -58,26 +58,31 @@ jobs:
               | select(.head_branch == env.GITHUB_REF_NAME and .head_repository_id == .repository_id).id] | max // ""')
           if [[ $run ]]; then
             gh run download "$run" --name evals --dir "$RUNNER_TEMP/last"
+          fi
+          if [[ -f $RUNNER_TEMP/last/latest.json ]]; then # a first run that was cut off may have left none
             install -D "$RUNNER_TEMP/last/latest.json" .evals/latest.json
           fi
 
       - name: Run the evals
+        id: evals
+        timeout-minutes: 120 # under the job's, so that what was measured is still uploaded
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          ANTHROPIC_WORKSPACE_ID: ${{ secrets.ANTHROPIC_WORKSPACE_ID }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
           DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
           MISTRAL_API_KEY: ${{ secrets.MISTRAL_API_KEY }}
           OPENROUTER_API_KEY: ${{ secrets.OPENROUTER_API_KEY }}
         # With a seed that changes, a night of hard values looks like a fall of every model.
-        run: conch-eval run --suite . --models all --seed 0
+        run: exec conch-eval run --suite . --models all --seed 0
 
       - name: Write the summary
         if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
         run: cat .evals/report.md >> "$GITHUB_STEP_SUMMARY"
 
       - name: Upload the results
-        if: ${{ !cancelled() && hashFiles('.evals/report.md') }}
+        if: ${{ !cancelled() && steps.evals.outcome != 'skipped' }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: evals
