@@ -74,7 +74,10 @@ from pathlib import Path
 from harness import *
 
 TEST = r"""#!/bin/bash
-exec 3<>/dev/tcp/127.0.0.1/8403; printf 'CONNECT packages.invalid:443 HTTP/1.1\r\nHost: x\r\n\r\n' >&3; head -c 12 <&3
+login=$(echo "$HTTPS_PROXY" | sed -n 's|http://\(.*\)@.*|\1|p' | tr -d '\n' | base64 -w0)  # as any client sends it
+exec 3<>/dev/tcp/127.0.0.1/8403
+printf 'CONNECT packages.invalid:443 HTTP/1.1\r\nHost: x\r\nProxy-Authorization: Basic %s\r\n\r\n' "${login:-Og==}" >&3
+head -c 12 <&3
 echo " $(id -un) $MODE" $(ls /app /logs)
 [ "$(cat /app/answer)" = 42 ] && echo 1 > /logs/reward || echo 0.25 > /logs/reward
 """
@@ -160,8 +163,7 @@ def test_after_grades_with_files_that_the_model_never_saw(tmp_path):
         record = load_record(files_of(tmp_path, solved))
         assert record.events[-1].name == "step-limit"
         assert "cannot access '/tests'" in record.results("shell")[0]
-        refusal = 407 if task == "shared" else 403  # beside the model's processes, the proxy asks who is calling
-        assert record.after.output == f"HTTP/1.1 {refusal} daemon strict /app: {seen} /logs:\n"
+        assert record.after.output == f"HTTP/1.1 403 daemon strict /app: {seen} /logs:\n"
         assert record.after.refused_hosts == ["packages.invalid"]
         assert json.loads((files_of(tmp_path, idle) / "spec.json").read_text())["environment"]["solution"] is None
     assert cells["idle", "unbuilt"].status == "error" and "no such luck" in cells["reference", "unbuilt"].reason
