@@ -8,7 +8,8 @@ from harness.attempt.environment.container import planned_containers
 from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.remote import RemoteMessage
-from harness.contract.spec import AgentSpec, ProxySpec, Role, Script, Spec
+from harness.contract.roles import Role
+from harness.contract.spec import AgentSpec, ProxySpec, Script, Spec
 from harness.errors import UsageError
 from harness.gateway.mcp.live import LiveServer
 from harness.gateway.mcp.replay import RecordedServer
@@ -63,7 +64,7 @@ def planned_setup(
     if own := model.row.agent:
         image = images[agent_image_name(model.row)]
         agent = AgentSpec(image=image, command=list(own.command), conch_tools=own.conch_tools)
-    models = model.models_by_role(with_partner=any(say.to == "partner" for say in script.turns))
+    models = model.models_by_role(speakers={say.to for say in script.turns})
     hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
     max_seconds = task.minutes * 60 * model.row.time_scale
     if environment and environment.solution and model.control == "reference":

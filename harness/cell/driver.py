@@ -33,7 +33,8 @@ from harness.contract.events import STATE, TOOLS, VERSIONS
 from harness.contract.frames import FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.remote import REMOTE_SOCKET
-from harness.contract.spec import OUT, RELAY, CellModel, Role, Spec, agent_path
+from harness.contract.roles import Role
+from harness.contract.spec import OUT, RELAY, CellModel, Spec, agent_path
 from harness.contract.tools import OfferedTool, OfferedTools
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 

@@ -12,7 +12,7 @@ from conch import events as conch
 from conch.history import Image, Reply, UserMessage
 from conch.process_log import ProcessLog
 from harness.contract.events import COMMENTARY, EVENTS, LOGS, Event, EventKind
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 
 MAX_LOG_BYTES = 64 << 10  # of each program
 _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp"}

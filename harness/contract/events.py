@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 
 EVENTS = "events.jsonl"
 STATE = "state.json"

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 
 EXCHANGES = "exchanges.jsonl"
 

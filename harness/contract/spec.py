@@ -11,8 +11,7 @@ from harness.contract.chat_setup import ChatSetup
 from harness.contract.environment import Environment
 from harness.contract.files import FileContent
 from harness.contract.outcomes import RULES
-from harness.contract.roles import ROLES
-from harness.contract.roles import Role as Role
+from harness.contract.roles import ROLES, Role
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
 
 # The same in every cell, so that recorded replies still fit when they are replayed.

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.contract.events import Event
 from harness.contract.results import Cell, Run
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.errors import UsageError
 from harness.store.cell_files import read_events, read_image
 from harness.store.files import write_atomically

@@ -14,7 +14,8 @@ import httpx
 from harness.certificates import ca_bundle
 from harness.contract.outcomes import Outcome
 from harness.contract.results import ModelInfo
-from harness.contract.spec import CellModel, Role
+from harness.contract.roles import ROLES, Role
+from harness.contract.spec import CellModel
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import destinations_of
 from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_context
@@ -107,11 +108,11 @@ class ResolvedModel:
             server_digest=digest_of(url, *account) if url else None,
         )
 
-    def models_by_role(self, *, with_partner: bool) -> dict[Role, "ResolvedModel"]:
+    def models_by_role(self, *, speakers: set[Role]) -> dict[Role, "ResolvedModel"]:
         """Return every model that takes part in one of this model's cells."""
-        partner = self.partner if with_partner else None
-        roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": partner, "describer": self.describer}
-        return {role: model for role, model in roles.items() if model}
+        roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": self.partner, "describer": self.describer}
+        needed = speakers | {role for role, rule in ROLES.items() if not rule.opens_chat}
+        return {role: model for role, model in roles.items() if model and role in needed}
 
     def for_cell(self, role: Role) -> CellModel:
         """Describe it as the cell will know it."""

@@ -11,7 +11,7 @@ from rich.text import Text
 from harness.contract.events import Event
 from harness.contract.exchange import Exchange
 from harness.contract.results import Cell
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup

@@ -14,7 +14,8 @@ from harness.contract.events import ending
 from harness.contract.hosts import Connection, named_hosts
 from harness.contract.outcomes import Fault
 from harness.contract.results import Cell, Run
-from harness.contract.spec import Role, Spec
+from harness.contract.roles import Role
+from harness.contract.spec import Spec
 from harness.errors import SetupError, UsageError, unknown
 from harness.gateway.markers import markers_for
 from harness.gateway.model.money import Budget

@@ -11,7 +11,7 @@ from harness.attempt.setup import CellSetup
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ModelInfo, has_changed
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
 from harness.gateway.model.reuse import RecordedReply, Reuse, reusable_replies

@@ -8,7 +8,7 @@ from typing import Protocol
 from harness.contract.exchange import Exchange
 from harness.contract.frames import MAX_REQUEST_BYTES, RequestHead
 from harness.contract.outcomes import Fault
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.clock import Clock
 from harness.gateway.model.money import Budget

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from harness.contract.exchange import Exchange
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.gateway.clock import Clock
 from harness.gateway.model.grants import Granted, Responder
 from harness.gateway.model.money import Budget

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
-from harness.contract.spec import Role
+from harness.contract.roles import Role
 from harness.gateway.clock import Clock
 from harness.gateway.model.grants import Granted, Responder, Upstream
 from harness.gateway.model.money import Budget
