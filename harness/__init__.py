@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from harness.checks.blocks import Answer as Answer
     from harness.checks.check import Miss as Miss
     from harness.checks.check import NotMeasured as NotMeasured
+    from harness.checks.check import Rate as Rate
     from harness.checks.check import expect_equal as expect_equal
-    from harness.checks.rates import Rate as Rate
     from harness.contract.environment import After as After
     from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
@@ -49,8 +49,7 @@ else:
         "store.layout": ["load_run"],
         "checks.answers": ["expect_code", "expect_number"],
         "checks.blocks": ["Answer"],
-        "checks.check": ["Miss", "NotMeasured", "expect_equal"],
-        "checks.rates": ["Rate"],
+        "checks.check": ["Miss", "NotMeasured", "Rate", "expect_equal"],
         "suite.experiment": ["Experiment"],
         "suite.listing": ["TaskListing"],
         "suite.model": ["Agent", "Model", "Price"],

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import audit, cells, experiments, init, machine, reports, runs, view
+from harness.cli import audit, cells, init, machine, reports, runs
 from harness.cli.env_file import without_keys
 from harness.cli.flags import with_flags
 from harness.cli.help import CommandsByJob, FlagsByJob
@@ -37,12 +37,12 @@ app = typer.Typer(
 )
 COMMANDS: dict[str, Callable[..., None]] = {
     "run": runs.run,
-    "experiment": experiments.experiment,
+    "experiment": runs.experiment,
     "verify": runs.verify,
     "show": cells.show,
     "repro": cells.repro,
     "recheck": cells.recheck,
-    "view": view.view,
+    "view": reports.view,
     "report": reports.report,
     "compare": reports.compare,
     "merge": reports.merge,

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from typer import Exit, echo
 
-from harness.cli.launch import make
+from harness.cli.runs import make
 from harness.errors import SetupError, UsageError
 from harness.plan.settings import Settings
 from harness.suite.apps.servers import read_servers

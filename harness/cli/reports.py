@@ -1,12 +1,17 @@
-"""Defines the commands that work on stored runs: `report`, `compare`, `merge` and `export`."""
+"""Defines the commands that work on stored runs: `report`, `compare`, `merge`, `export` and `view`."""
 
+import os
+import sys
+import tempfile
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from harness.cli.env_file import variables_with
-from harness.cli.launch import exit_status
+from harness.cli.runs import exit_status, upload
 from harness.errors import UsageError, unknown
 from harness.plan.settings import Settings
 
@@ -14,7 +19,7 @@ if TYPE_CHECKING:
     from harness.analysis.rules import Rules
     from harness.contract.results import Run
 
-StoredRun = Annotated[str, typer.Option("--run", metavar="ID", help="A run's id, a run file, or latest.")]
+StoredRun = Annotated[str, Option("--run", metavar="ID", help="A run's id, a run file, or latest.")]
 
 
 def report(settings: Settings, name: StoredRun = "latest") -> None:
@@ -32,8 +37,8 @@ def report(settings: Settings, name: StoredRun = "latest") -> None:
 
 def compare(
     settings: Settings,
-    before: Annotated[str, typer.Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
-    after: Annotated[str, typer.Argument(metavar="B", help="The later run.")],
+    before: Annotated[str, Argument(metavar="A", help="The earlier run: a file, a run's id, or latest.")],
+    after: Annotated[str, Argument(metavar="B", help="The later run.")],
 ) -> None:
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from harness.analysis.review import review
@@ -49,12 +54,12 @@ def compare(
     run.review = review(run, earlier.baseline, _rules_of(run, settings.suite, settings.out))
     print_comparison(run, earlier, plain_console())
     if run.review.failed:
-        raise typer.Exit(1)
+        raise Exit(1)
 
 
 def merge(
     settings: Settings,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="One run file for each shard.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="One run file for each shard.")],
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
     from functools import partial
@@ -81,17 +86,16 @@ def merge(
     print_summary(run, console)
     write_reports(run, output)
     console.print(f"Report: {settings.out / 'report.html'}")
-    raise typer.Exit(exit_status(run))
+    raise Exit(exit_status(run))
 
 
 def export(
     settings: Settings,
-    kind: Annotated[str, typer.Argument(metavar="FORMAT", help="csv, junit, atif or langfuse.")],
+    kind: Annotated[str, Argument(metavar="FORMAT", help="csv, junit, atif or langfuse.")],
     name: StoredRun = "latest",
-    to: Annotated[Path | None, typer.Option(help="Where to write, if not in the output folder.")] = None,
+    to: Annotated[Path | None, Option(help="Where to write, if not in the output folder.")] = None,
 ) -> None:
     """Write a run as CSV, JUnit XML or ATIF trajectories, or upload an experiment's to Langfuse."""
-    from harness.cli.experiments import upload
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.export.formats import EXPORTS
     from harness.store.layout import Output
@@ -135,3 +139,36 @@ def _rules_of(run: "Run", suite: Path | None, out: Path) -> "Rules":
     from harness.suite.rules import load_rules
 
     return load_rules(suite or stored_suite(Output(out), run))
+
+
+def view(
+    settings: Settings,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", show_default=False, help="Default: a free one.")] = 0,
+    no_open: Annotated[bool, Option("--no-open", help="Only print the address.")] = False,
+) -> None:
+    """Watch a run as it goes, and read or compare earlier ones, in a browser."""
+    import webbrowser
+
+    from harness.cli.progress import plain_console
+    from harness.report.viewer.server import Viewer
+    from harness.store.layout import Output
+    from harness.text import one_line
+
+    with (
+        Viewer(Output(settings.out), port) as viewer,
+        tempfile.TemporaryDirectory(prefix="conch-eval-view-") as private_folder,
+        suppress(KeyboardInterrupt),  # Ctrl-C is how it is meant to end
+    ):
+        plain_console().print(f"Showing {one_line(str(settings.out))} at {viewer.url} until you press Ctrl-C.")
+        if not no_open and _has_a_browser():
+            # Other users can read a command's arguments, so the browser gets the token from a file.
+            redirect = Path(private_folder, "open.html")
+            redirect.write_text(f'<meta http-equiv="refresh" content="0; url={viewer.url}">')
+            # In a thread, because some browsers' commands return only when their window closes.
+            threading.Thread(target=webbrowser.open, args=(redirect.as_uri(),), daemon=True).start()
+        viewer.serve_forever()
+
+
+def _has_a_browser() -> bool:
+    """With no desktop, Python would start a text browser, which takes over the terminal."""
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))

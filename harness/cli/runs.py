@@ -1,18 +1,23 @@
-"""Defines `run` and `verify`."""
+"""Defines the commands that make a run: `run`, `verify` and `experiment`."""
 
+from collections import Counter
 from dataclasses import replace
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
+from harness.cli import completion
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
-from harness.cli.launch import exit_status, make, make_and_print, show_plan
-from harness.errors import unknown
-from harness.plan.settings import Settings
+from harness.errors import HarnessError, UsageError, unknown
+from harness.plan.settings import ExperimentSettings, Settings
 
 # With plain `reference`, these cover each wire format and each program.
 _ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
+
+if TYPE_CHECKING:
+    from harness.contract.results import Run
 
 
 def run(settings: Settings) -> None:
@@ -55,3 +60,119 @@ def verify(
         mistakes = make(replace(settings, models=("reference",), tasks=paths), variables)
     sound = print_proof(made, mistakes, settings.out, loaded)
     raise Exit(exit_status(mistakes if mistakes and mistakes.partial else made, failed=not sound))
+
+
+def experiment(
+    settings: Settings,
+    name: Annotated[str, Argument(metavar="NAME", help="As `list` shows it.", autocompletion=completion.experiments)],
+    mode: Annotated[str | None, Option(metavar="adaptive|quick", help="Default: adaptive.")] = None,
+    items: Annotated[list[str] | None, Option("--items", "--tasks", metavar="A,B", help="Default: all.")] = None,
+    no_synthetic: Annotated[bool, Option("--no-synthetic", help="Run the private items alone.")] = False,
+    langfuse: Annotated[bool, Option("--langfuse", help="Upload each generation and its scores.")] = False,
+    langfuse_dataset: Annotated[str | None, Option(metavar="NAME", help="Add this dataset's items.")] = None,
+) -> None:
+    """Measure how often models do the right thing over a dataset, and write the reports.
+
+    \b
+    Examples:
+      conch-eval experiment related-questions --models claude --trials 7
+      conch-eval experiment source-cards --models reference --mode quick
+    """
+    from harness.cli.progress import plain_console
+    from harness.contract.chat_setup import Mode
+    from harness.langfuse_client import NO_KEYS, has_keys
+
+    if (mode := (mode or "").strip().lower() or None) and mode not in get_args(Mode):
+        raise unknown("mode", mode, get_args(Mode))
+    dataset = (langfuse_dataset or "").strip() or None
+    settings = replace(
+        settings,
+        experiment=ExperimentSettings(name.strip().lower(), cast("Mode | None", mode), not no_synthetic, dataset),
+        tasks=names("--items", items),
+        confirm=False,  # a rate is made steadier by trials, not by running its misses again
+    )
+    variables, errors = variables_with(settings.env_file), plain_console(stderr=True)
+    if langfuse and not (langfuse := has_keys(variables)):
+        errors.print(f"{NO_KEYS}, so nothing will be uploaded.")
+    if settings.dry_run:
+        show_plan(settings, variables)
+        return
+    made = make_and_print(settings, variables)
+    if langfuse and not made.partial:
+        try:
+            upload(made, settings.out, settings.suite, variables)
+        except HarnessError as error:
+            errors.print(f"{error} The run is stored. Try again with: conch-eval export langfuse --run {made.id}")
+    raise Exit(exit_status(made))
+
+
+def upload(run: "Run", out: Path, suite: Path | None, variables: dict[str, str]) -> None:
+    """Upload a stored experiment to Langfuse, and say how much went."""
+    from harness.cli.progress import name_damaged_cells
+    from harness.export import langfuse
+    from harness.grants.runs import with_private_records
+    from harness.langfuse_client import ENVIRONMENT, NO_KEYS, has_keys
+
+    if run.experiment is None:
+        raise UsageError(f"Run {run.id} is not an experiment's. Choose one that is with --run.")
+    if not has_keys(variables):
+        raise UsageError(f"{NO_KEYS}. Set them, or pass --env-file.")
+    damaged: list[str] = []
+    count = langfuse.upload(run, with_private_records(out, run.id, suite), variables, damaged.append)
+    name_damaged_cells(damaged)
+    print(f"Generations uploaded to Langfuse, in the environment {ENVIRONMENT}: {count}")
+
+
+def make_and_print(settings: Settings, variables: dict[str, str]) -> "Run":
+    """Make a run, and print its summary."""
+    from harness.cli.progress import plain_console
+    from harness.report.terminal import print_summary
+
+    made, console = make(settings, variables), plain_console()
+    print_summary(made, console)
+    console.print(f"\nReport: {settings.out / 'report.html'}")
+    return made
+
+
+def make(settings: Settings, variables: dict[str, str]) -> "Run":
+    """Make a run, with its progress on the terminal."""
+    from harness.cli.progress import TerminalProgress
+    from harness.run.runner import run_suite
+
+    with TerminalProgress() as progress:
+        return run_suite(settings, variables, progress)
+
+
+def exit_status(made: "Run", *, failed: bool | None = None) -> int:
+    """Return the command's exit status. `failed` stands in for the run's gates."""
+    if made.interrupted:
+        return 130
+    if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
+        return 3
+    return int(bool(made.review and made.review.failed) if failed is None else failed)
+
+
+def show_plan(settings: Settings, variables: dict[str, str]) -> None:
+    """Print what would run, what would be skipped, and what it is likely to cost."""
+    from harness.analysis.forecast import expected_cost
+    from harness.cli.progress import plain_console
+    from harness.run.runner import planning
+    from harness.store.layout import Output
+
+    console = plain_console()
+    with planning(settings, variables) as ready:
+        cells, header = list(ready.plan.cells()), ready.plan.header
+    for cell in (cell for cell in cells if not cell.unavailable):
+        console.print(f"{cell.id}  {cell.model.model_id}")
+    skipped: Counter[tuple[str, str]] = Counter()
+    for cell in cells:
+        if cell.unavailable:
+            task = f"{cell.task.id}: " if cell.task.skip or cell.unavailable.cause == "not-granted" else ""
+            skipped[cell.model.name, task + cell.unavailable.reason] += 1
+    for (model, reason), count in skipped.items():
+        console.print(f"{model}: {count} skipped. {reason}")
+    console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")
+    paid = [(cell.model.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.model.free)]
+    cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"
+    less = " Every reply that is reused makes it less." if paid and header.reuse else ""
+    console.print(f"Expected cost: {cost}.{less}")

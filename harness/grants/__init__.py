@@ -4,7 +4,6 @@ A suite that has Python is a program which the user chose to run. All else is da
 set whatever files it holds, and a stored run.
 
 folders.py   which suites are data, and which files they may name
-access.py    variables and hosts
-builds.py    the host's network and settings, for a build
+access.py    variables, hosts, and the host's network for a build
 runs.py      a stored run's suite, runtime, key and images
 """

@@ -1,10 +1,12 @@
-"""Decides which of the host's variables, and which hosts, a suite or a stored run is given."""
+"""Decides which of the host's variables, which hosts and which build network a suite or a stored run is given."""
 
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from harness.contract.hosts import Destination
+from harness.errors import UsageError
 from harness.variables import Reference
 
 # A provider's credential also goes by names that we do not read ourselves, such as ANTHROPIC_AUTH_TOKEN.
@@ -14,6 +16,8 @@ PROVIDERS_SECRET = re.compile(
     re.IGNORECASE,
 )
 MIN_KEY_LENGTH = 8  # a shorter one is a placeholder, which any value might happen to hold
+
+BUILD_NETWORK = "CONCH_EVAL_BUILD_NETWORK"
 
 
 @dataclass(frozen=True)
@@ -100,3 +104,10 @@ class Access:
 
     def _names_a_key(self, name: str) -> bool:
         return name in self._keys.variables or bool(PROVIDERS_SECRET.fullmatch(name))
+
+
+def builds_on_host_network(*, is_data: bool) -> bool:
+    choice = os.environ.get(BUILD_NETWORK, "").strip()
+    if choice.lower() not in ("", "host"):
+        raise UsageError(f"{BUILD_NETWORK} can only be `host`, not {choice!r}. Correct it, or unset it.")
+    return bool(choice) or not is_data

@@ -19,7 +19,7 @@ import docker.errors
 from harness.certificates import ca_bundle
 from harness.contract.frames import PROTOCOL
 from harness.errors import SetupError, UsageError
-from harness.grants.builds import BUILD_NETWORK, builds_on_host_network
+from harness.grants.access import BUILD_NETWORK, builds_on_host_network
 from harness.images.base import OFFICIAL, base_image
 from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
 from harness.images.contents import Files, code_files, requirement_files

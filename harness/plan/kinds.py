@@ -17,8 +17,15 @@ from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, PlannedCell, new_run_id
 from harness.plan.preflight import preflight
 from harness.plan.resolver import ModelResolver, ResolvedModel
-from harness.plan.resume import Resumed, changed_since, experiment_options, find_resumed, require_same_choices
-from harness.plan.reused import ReusedRun, find_reused_run
+from harness.plan.resume import (
+    Resumed,
+    ReusedRun,
+    changed_since,
+    experiment_options,
+    find_resumed,
+    find_reused_run,
+    require_same_choices,
+)
 from harness.plan.settings import DEFAULT_MAX_USD, Settings
 from harness.store.baseline import find_misses
 from harness.store.history import SuiteKey

@@ -10,8 +10,7 @@ from harness.analysis.rules import Rules
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, Run, cell_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
-from harness.plan.resume import Resumed
-from harness.plan.reused import ReusedRun
+from harness.plan.resume import Resumed, ReusedRun
 from harness.plan.settings import Settings
 from harness.suite.load import Suite
 from harness.suite.task import Task

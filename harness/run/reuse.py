@@ -19,7 +19,7 @@ from harness.gateway.redact import Redactor
 from harness.grants.runs import with_private_records
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
-from harness.plan.reused import ReusedRun
+from harness.plan.resume import ReusedRun
 from harness.store.cell_files import read_exchanges
 
 log = logging.getLogger(__name__)

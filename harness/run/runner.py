@@ -27,9 +27,8 @@ from harness.plan.settings import Settings
 from harness.report.publish import write_reports
 from harness.run.loop import event_loop, interruptible, run_to_the_end
 from harness.run.prompts import all_sent, require_same_descriptions
-from harness.run.reruns import Rounds
 from harness.run.reuse import Recording
-from harness.run.schedule import Progress, Scheduler
+from harness.run.schedule import Progress, Rounds, Scheduler
 from harness.run.suites import suite_for
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo

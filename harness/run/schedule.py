@@ -1,31 +1,54 @@
-"""Decides when each cell starts, whether it starts at all, and whether it is tried again."""
+"""Decides when each cell starts, whether it starts at all, and whether it is tried again or rerun."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
+from urllib.parse import urlsplit
 
 from harness.analysis.compact import Compactor
+from harness.analysis.regressions.reruns import RERUN_SHARE, RerunChooser
 from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.setup import planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
-from harness.contract.results import Cell
+from harness.contract.results import Cell, Run
 from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
+from harness.gateway.model.money import Budget
 from harness.grants.runs import record_cell
 from harness.plan.plan import Plan, PlannedCell
 from harness.run.reuse import Recording
-from harness.run.turns import Turns
 from harness.store.journal import Journal
 from harness.store.private import withheld
+from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.guest import where_it_broke
 from harness.suite.keys import refuse_keys
 
 T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
 SLOW_CODE_SECONDS = 1.0  # after which a script or a check no longer keeps another cell from starting
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @asynccontextmanager
+    async def of(self, servers: Iterable[RemoteServer], before_waiting: Callable[[], None]) -> AsyncIterator[bool]:
+        """Hold the turn of each server that is not `parallel`, and yield whether there was any such server."""
+        # Two entries with one address are one server.
+        addresses = {one.origin + urlsplit(one.url).path.rstrip("/") for one in servers if not one.parallel}
+        async with AsyncExitStack() as held:
+            for address in sorted(addresses):  # every cell takes them in one order, so none can deadlock
+                if self._locks[address].locked():
+                    before_waiting()
+                await held.enter_async_context(self._locks[address])
+            yield bool(addresses)
 
 
 class Progress(Protocol):
@@ -243,3 +266,59 @@ def _is_waiting(cell: Cell | None) -> bool:
 def _may_try_again(cell: Cell) -> bool:
     tries = sum(RULES[attempt.cause].retry == "cell" for attempt in cell.attempts)
     return RULES[cell.cause].retry == "cell" and tries < MAX_ATTEMPTS
+
+
+class Rounds:
+    """Takes a run through its rounds: first the plan, then one rerun of each doubtful pair until none is left."""
+
+    def __init__(self, plan: Plan, scheduler: Scheduler, budget: Budget, baseline: Run | None) -> None:
+        self._plan = plan
+        self._scheduler = scheduler
+        self._budget = budget
+        self._baseline = baseline
+        self._confirm = plan.settings.confirm and not plan.chosen
+        self._first_trials = {(cell.model.name, cell.task.id): cell for cell in plan.cells() if cell.trial == 1}
+        self._reruns: list[PlannedCell] = []
+        self._rerun_counts: Counter[tuple[str, str]] = Counter()
+
+    def run_so_far(self) -> Run:
+        """Return the run with every cell as it stands."""
+        cells = [self._scheduler.result(planned) for planned in self._plan.cells()]
+        reruns = [self._scheduler.result(planned) for planned in self._reruns]
+        made = [rerun for rerun in reruns if rerun.attempts or rerun.cause == "budget-spent"]
+        return self._plan.header.model_copy(update={"cells": cells, "reruns": made})
+
+    async def run(self) -> None:
+        self._recover_reruns()
+        for attempt in self.run_so_far().attempts:  # a resumed run's
+            self._budget.charge(attempt.spent_usd, attempt.assumed_usd)
+        self._budget.kept_usd = self._budget.limit_usd * RERUN_SHARE if self._confirm and self._baseline else 0
+        await self._scheduler.run(self._plan.cells())
+        self._budget.kept_usd = 0
+        await self._scheduler.run(self._reruns)
+        if not (self._confirm and self._baseline):
+            return
+        chooser = RerunChooser(self._plan.header, self._baseline)
+        while not self._scheduler.stopped:
+            wanted = []
+            for model, task, values_trial in chooser.wanted(self.run_so_far()):
+                wanted.append(self._add_rerun((model, task), values_trial))
+            await self._scheduler.run(wanted)
+            if not any(self._scheduler.result(planned).attempts for planned in wanted):
+                return
+
+    def _recover_reruns(self) -> None:
+        """Find the reruns that a resumed run had begun."""
+        for pair in self._first_trials:
+            while (begun := self._scheduler.result(self._next_rerun(pair))).attempts:
+                self._add_rerun(pair, begun.values_trial)
+
+    def _next_rerun(self, pair: tuple[str, str]) -> PlannedCell:
+        trial = self._plan.trials + self._rerun_counts[pair] + 1
+        return replace(self._first_trials[pair], trial=trial, rerun=True)
+
+    def _add_rerun(self, pair: tuple[str, str], values_trial: int | None) -> PlannedCell:
+        rerun = replace(self._next_rerun(pair), values_trial=values_trial)
+        self._reruns.append(rerun)
+        self._rerun_counts[pair] += 1
+        return rerun

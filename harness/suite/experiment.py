@@ -4,9 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from harness.checks.check import Check
-from harness.checks.rates import Evaluate, Evaluator
-from harness.checks.rates import Rate as Rate
+from harness.checks.check import Check, Evaluate, Evaluator, Rate
 from harness.contract.spec import Script
 from harness.suite.solving import Solve
 from harness.suite.task import TASK_ID, Task

@@ -16,7 +16,6 @@ from harness.suite.apps.servers import Server, read_servers
 from harness.suite.experiment import Experiment
 from harness.suite.listing import TaskListing
 from harness.suite.loaders import python_files
-from harness.suite.loaders.harbor.folders import task_folders
 from harness.suite.model import Model
 from harness.suite.task import Task
 from harness.suite.variant import Variant
@@ -165,8 +164,8 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
         for pattern in ("thresholds.json", "accepted.json") if is_harbor else _READ_BY_NAME:
             for path in folder.glob(pattern):
                 folders.require_own_file(folder, path.relative_to(folder))
-    harbor_folders = task_folders(folder) if is_harbor or not _has_files_to_load(folder) else []
-    tasks, listings = (list(_harbor_tasks(harbor_folders, folder)), {}) if harbor_folders else _file_tasks(folder)
+    harbor_tasks = list(_harbor_tasks(folder)) if is_harbor or not _has_files_to_load(folder) else []
+    tasks, listings = (harbor_tasks, {}) if harbor_tasks else _file_tasks(folder)
     if not tasks and not listings and not load_experiments(folder):
         raise UsageError(
             f"{folder} has no tasks/*.py or tasks/*.yaml, and no task.toml in it or in its folders. "
@@ -233,10 +232,11 @@ def _file_tasks(folder: Path) -> tuple[list[tuple[Path, Task]], dict[Path, TaskL
     return tasks, listings
 
 
-def _harbor_tasks(task_folders: Sequence[Path], folder: Path) -> Iterator[tuple[Path, Task]]:
+def _harbor_tasks(folder: Path) -> Iterator[tuple[Path, Task]]:
+    from harness.suite.loaders.harbor.folders import task_folders
     from harness.suite.loaders.harbor.loader import load_harbor_task  # which other suites need not wait for
 
-    for path in task_folders:
+    for path in task_folders(folder):
         folders.require_own_file(folder, path.relative_to(folder))
         yield path / "task.toml", load_harbor_task(path, folder)
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from random import Random
 from typing import Any
 
-from harness.checks.check import Check, CheckFunction, Findings, RewardFunction
+from harness.checks.check import Check, CheckFunction, Evaluate, Evaluator, Findings, Rate, RewardFunction
 from harness.checks.check import PartnerMiss as PartnerMiss  # copies of the task `switch` import it from here
-from harness.checks.rates import Evaluate, Evaluator, Rate
 from harness.contract.environment import Environment
 from harness.contract.hosts import named_hosts
 from harness.contract.record import Record

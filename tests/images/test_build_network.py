@@ -7,7 +7,7 @@ import secrets
 import pytest
 
 from harness.errors import SetupError, UsageError
-from harness.grants.builds import BUILD_NETWORK
+from harness.grants.access import BUILD_NETWORK
 from harness.images.build import Builder
 from harness.images.docker_store import DockerImageStore
 from harness.images.environments import environment_images_for

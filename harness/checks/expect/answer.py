@@ -6,8 +6,7 @@ from pydantic import Field, field_validator
 
 from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
-from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import Number, Texts, Words
+from harness.checks.expect.expectation import Expectation, Number, Texts, Words
 from harness.checks.matching import has_text, has_text_anywhere
 from harness.contract.record import Record
 from harness.contract.results import CheckResult

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import Count, Names, Words, as_text
+from harness.checks.expect.expectation import Count, Expectation, Names, Words, as_text
 from harness.contract.events import Event
 from harness.contract.record import Record
 from harness.contract.results import CheckResult

@@ -1,10 +1,83 @@
-"""Defines what each expectation of a task file has in common."""
+"""Defines `Expectation`, and the kinds of value that a task file's fields take."""
 
-from typing import ClassVar, Literal
+import json
+import re
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Literal
 
-from harness.checks.expect.fields import Strict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
+
+from harness.checks.numerals import find_numerals, without_markup
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
+from harness.text import one_line
+
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_PLACEHOLDER = {"type": "string", "pattern": r"\{\{.+\}\}"}
+
+
+class Strict(BaseModel):
+    """Rejects unknown fields."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+def as_text(value: Any) -> Any:
+    """Turn a number or a truth value back into the text that was typed."""
+    return json.dumps(value) if isinstance(value, (int, float)) else value
+
+
+def as_list(value: Any) -> Any:
+    """Take one item as a list of one."""
+    return [value] if isinstance(value, (str, dict, int, float)) and value != "" else value
+
+
+def _flat_list(value: Any) -> Any:
+    """Also take the items of a list within the list, which is how a table's cell arrives."""
+    if not isinstance(value, list):
+        return as_list(value)
+    return [inner for item in value for inner in (item if isinstance(item, list) else [item])]
+
+
+def _number(value: Any) -> Decimal:
+    text = as_text(value)
+    if not isinstance(text, str):
+        raise ValueError("it must be a number")
+    if _PLAIN_NUMBER.fullmatch(text):
+        return Decimal(text)
+    plain = without_markup(text)
+    numerals = find_numerals(plain)
+    if len(numerals) != 1 or plain[: numerals[0].start].strip() or plain[numerals[0].end :].strip(" %$€£¥"):
+        raise ValueError(f"{one_line(text, 60)!r} is not a number. Write one such as 1234.5")
+    if len(numerals[0].values) > 1:
+        first, second = numerals[0].values
+        raise ValueError(f"{text} can be read in two ways. Write {first} or {second}")
+    return numerals[0].values[0]
+
+
+def _command(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("a command cannot hold a NUL character. Remove it")
+    return text
+
+
+_SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
+Text = Annotated[str, BeforeValidator(as_text), _SCALAR]
+Words = Annotated[str, Field(pattern=r"\S"), BeforeValidator(as_text), _SCALAR]  # text that is not blank
+Command = Annotated[Words, AfterValidator(_command)]
+Number = Annotated[Decimal, BeforeValidator(_number), WithJsonSchema({"type": ["number", "string"]})]
+Count = Annotated[int, Field(ge=0), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, _PLACEHOLDER]})]
+Minutes = Annotated[
+    float,
+    Field(gt=0, allow_inf_nan=False),
+    WithJsonSchema({"anyOf": [{"type": "number", "exclusiveMinimum": 0}, _PLACEHOLDER]}),
+]
+Texts = Annotated[
+    list[Words],
+    Field(min_length=1),
+    BeforeValidator(_flat_list, json_schema_input_type=list[Words] | Words),
+]
+Names = Annotated[list[Words], BeforeValidator(_flat_list, json_schema_input_type=list[Words] | Words)]
 
 
 class Expectation(Strict):

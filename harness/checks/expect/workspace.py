@@ -8,8 +8,7 @@ from pathlib import PurePosixPath
 from pydantic import Field, field_validator
 
 from harness.checks.answers import quoted
-from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import Command, Words
+from harness.checks.expect.expectation import Command, Expectation, Words
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 from harness.text import one_line

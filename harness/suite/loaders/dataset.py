@@ -1,8 +1,9 @@
-"""Reads an experiment's items from JSON or JSON Lines. No message here quotes an item, since it may be private."""
+"""Reads an experiment's items from a file or from Langfuse. No message quotes an item, since it may be private."""
 
 import json
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from harness.contract.chat_setup import ChatSetup, Edit, Message, Mode, SearchRe
 from harness.contract.results import Source
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
+from harness.langfuse_client import NO_KEYS, connected, has_keys
 from harness.store.files import read_text
 from harness.suite.experiment import Experiment
 from harness.suite.guest import time_limit, where_it_broke
@@ -23,6 +25,8 @@ MAX_BYTES = 32 << 20
 MAX_ITEM_BYTES = 1 << 20
 _VALUE_START = re.compile(r"[^ \t\n\r]")  # anything but JSON's own white space
 _LABELS = ("id", "kind", "mode", "role")  # whose case and surrounding spaces mean nothing
+
+log = logging.getLogger(__name__)
 
 
 class Item(BaseModel):
@@ -161,3 +165,23 @@ def _problem(error: ValidationError) -> str:
 
 def _is_ours(part: str | int) -> bool:
     return isinstance(part, int) or part in _FIELDS
+
+
+def managed_items(name: str, experiment: Experiment, variables: Mapping[str, str]) -> list[DatasetEntry]:
+    """Read the dataset's active items. A bad one is named and left out, since the checkout cannot mend it."""
+    if not has_keys(variables):
+        log.info(f"{NO_KEYS}, so the dataset {name} is left out.")
+        return []
+    with connected(variables, f"read the dataset {name}") as client:
+        items = client.get_dataset(name).items
+    entries = []
+    for item in sorted((item for item in items if item.status == "ACTIVE"), key=lambda item: item.id):
+        fields = item.input if isinstance(item.input, dict) else {"query": item.input}
+        label = item.expected_output if isinstance(item.expected_output, dict) else {"kind": item.expected_output}
+        value = {"id": item.id, "kind": label.get("kind")} | fields
+        try:
+            entries.append(entry_of(value, experiment, "langfuse", f"Langfuse's {name}, item {item.id}"))
+        except UsageError as error:
+            log.info(f"Left out: {error}")
+    log.info(f"Private items from Langfuse's {name}: {len(entries)}")
+    return entries

@@ -12,8 +12,7 @@ from harness.errors import UsageError
 from harness.suite.digests import digest_of
 from harness.suite.experiment import Experiment
 from harness.suite.load import Suite
-from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, read_dataset
-from harness.suite.loaders.langfuse import managed_items
+from harness.suite.loaders.dataset import SUFFIXES, DatasetEntry, managed_items, read_dataset
 from harness.suite.task import Origin, Task
 
 log = logging.getLogger(__name__)

@@ -11,8 +11,7 @@ from typing import Any
 
 from harness.checks.check import Findings, Part
 from harness.checks.expect import add_results, commands_of
-from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import as_text
+from harness.checks.expect.expectation import Expectation, as_text
 from harness.checks.expect.workspace import Succeeds, after_command
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from harness.checks.expect import KINDS
-from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.fields import Command, Count, Minutes, Names, Strict, Text, Words, as_list
+from harness.checks.expect.expectation import Command, Count, Expectation, Minutes, Names, Strict, Text, Words, as_list
 from harness.suite.loaders.task_file.document import Location
 
 SCHEMA_NAME = "task-file.schema.json"
