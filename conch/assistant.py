@@ -18,14 +18,12 @@ from conch.toolbox import Toolbox
 from conch.tools.ask import ask_tool
 from conch.tools.browser import Browser
 from conch.tools.chromium import Chromium
-from conch.tools.fetch import fetch_tool
 from conch.tools.files import file_tools
 from conch.tools.memory import memory_tools
-from conch.tools.search import search_tool
 from conch.tools.shell import shell_tool
 from conch.tools.terminal import terminal_file_tools, terminal_shell_tool
-from conch.turn import Turn
-from conch.vision import Describer
+from conch.tools.web import fetch_tool, search_tool
+from conch.turn import Describer, Turn
 
 if TYPE_CHECKING:
     from conch.tools.apps import App

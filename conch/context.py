@@ -1,11 +1,13 @@
-"""Keeps a chat within the model's context. Whatever is cut, both the model and the listener are told."""
+"""Fits a chat to the model's context and to its provider's limits on images. The model is told of each cut."""
 
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from conch.events import Listener, Note, Stopped
-from conch.history import History, Reply, Result
+from conch.history import History, Image, Reply, Result
 from conch.model import ASSUMED_CONTEXT, EngineModel
 from conch.tools.base import Tool
 
@@ -14,6 +16,10 @@ BYTES_PER_TOKEN = 3
 IMAGE_TOKENS = 1600
 MAX_RESULT_BYTES = 40_000
 REMOVED = Result("[This old result was removed to make room. Call the tool again if you need it.]")
+# Anthropic's limits, which are the lowest: a side in pixels, and 5 MiB of Base64.
+MAX_IMAGE_SIDE = 8000
+MAX_IMAGE_BYTES = (5 << 20) * 3 // 4
+_DROPPED = "[An image was left out here, to keep within the provider's limit on images.]"
 
 
 def result_limit(model: EngineModel) -> int:
@@ -86,3 +92,46 @@ def _result_tokens(result: Result) -> int:
 
 def _tokens(text: str) -> int:
     return len(text.encode(errors="replace")) // BYTES_PER_TOKEN + 8  # each part has markup around it
+
+
+def with_images_fitted(history: History, max_images: int | None) -> History:
+    """Return the chat with each image that is too large scaled down, and only the newest `max_images` of them."""
+    room = max_images
+
+    def fitted(text: str, images: tuple[Image, ...]) -> tuple[str, tuple[Image, ...]]:
+        nonlocal room
+        if room is not None:
+            if len(images) > room:
+                text, images = f"{text}\n{_DROPPED}", images[len(images) - room :]
+            room -= len(images)
+        return text, tuple(map(_scaled, images))
+
+    newest_first: History = []
+    for message in reversed(history):
+        if isinstance(message, Reply):
+            calls = []
+            for call in reversed(message.calls):
+                text, images = fitted(call.result.text, call.result.images)
+                calls.append(replace(call, result=replace(call.result, text=text, images=images)))
+            newest_first.append(replace(message, calls=calls[::-1]))
+        else:
+            text, images = fitted(message.text, message.images)
+            newest_first.append(replace(message, text=text, images=images))
+    return newest_first[::-1]
+
+
+@lru_cache(maxsize=256)  # every request sends the chat's images again
+def _scaled(image: Image) -> Image:
+    import PIL.Image  # most chats have no image
+
+    try:
+        with PIL.Image.open(io.BytesIO(image.data)) as picture:
+            side, is_photo = max(picture.size), picture.format == "JPEG"
+            while side > MAX_IMAGE_SIDE or len(image.data) > MAX_IMAGE_BYTES:
+                side = MAX_IMAGE_SIDE if side > MAX_IMAGE_SIDE else side * 2 // 3
+                picture.thumbnail((side, side))
+                picture.save(file := io.BytesIO(), "JPEG" if is_photo else "PNG")
+                image = Image(file.getvalue(), "image/jpeg" if is_photo else "image/png")
+    except (OSError, ValueError, PIL.Image.DecompressionBombError):
+        pass  # the provider will say what is wrong with it
+    return image

@@ -1,7 +1,9 @@
 """Describes the model that an engine talks to."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
+Effort = Literal["default", "low"]  # each dialect says what `low` is to its provider
 ASSUMED_CONTEXT = 128_000  # of a row that gives none
 
 

@@ -4,9 +4,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 
-from conch.modes import ADAPTIVE, AnswerMode
-from conch.tools.search import SearchProvider
+from conch.model import Effort
 from conch.tools.terminal import Terminal
+from conch.tools.web import SearchProvider
+
+
+@dataclass(frozen=True)
+class AnswerMode:
+    """A way of answering, which chooses part of the prompt, the tools on offer and the effort."""
+
+    name: str
+    effort: Effort
+    tools: frozenset[str] | None = None  # `None` is all of them, and the apps'
+
+
+ADAPTIVE = AnswerMode("adaptive", "default")
+QUICK = AnswerMode("quick", "low", frozenset({"search", "fetch", "edit_draft", "remember", "recall"}))
+MODES = {mode.name: mode for mode in (ADAPTIVE, QUICK)}
 
 
 @dataclass(frozen=True)

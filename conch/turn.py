@@ -1,16 +1,38 @@
 """Holds one turn as an engine sees it: the chat so far, the tools, and the way to use one."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from conch.context import clipped, make_room, require_room
 from conch.events import Answered, Listener, Note
-from conch.history import Call, History, Reply, Result
+from conch.history import Call, History, Reply, Result, UserMessage
 from conch.home import Home
 from conch.limits import Limits
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.model import Effort, EngineModel
 from conch.toolbox import Toolbox
-from conch.vision import Describer, in_words
+from conch.tools.base import Tool
+
+DESCRIBE = "Describe this image for someone who cannot see it. Copy out all of its text and numbers exactly."
+
+
+class Describer(Protocol):
+    """Describes images. Any engine for a plain API can."""
+
+    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
+        """Return one whole reply to a chat."""
+
+
+async def in_words(result: Result, describer: Describer | None, listener: Listener) -> Result:
+    """Return the result with its images described. The describer is sent the images alone, never the chat."""
+    if describer is None:
+        listener(Note("blind", "The model cannot see images, and it has no describer."))
+        words = "[You cannot see images, and no other model is set up to describe them.]"
+    else:
+        reply = await describer.complete("You describe images.", [UserMessage(DESCRIBE, result.images)], [])
+        listener(Note("described", f"{reply.author} described the image."))
+        words = f"[You cannot see images, so another model describes this one:]\n{reply.text}"
+    return replace(result, text=f"{result.text}\n{words}")
 
 
 @dataclass

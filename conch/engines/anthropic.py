@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 import anthropic
 import httpx2
 
+from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import anthropic_content, anthropic_result
 from conch.engines.dialects import Json
-from conch.engines.finish import require_finish
 from conch.history import Call, History, Reply, UserMessage
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.model import Effort, EngineModel
 from conch.tools.base import Tool
 
 _CACHE = {"type": "ephemeral"}

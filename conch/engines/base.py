@@ -1,21 +1,24 @@
-"""Defines the `Engine` interface, and the loop that the engines for plain APIs share."""
+"""Defines the `Engine` interface and its two kinds: for a plain API, and for a program such as Claude Code."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from conch.context import with_images_fitted
+from conch.engines.answers import split_reasoning
 from conch.engines.dialects import DIALECTS, Json
-from conch.engines.images import with_images_fitted
-from conch.engines.reasoning import split_reasoning
-from conch.events import Stopped
-from conch.history import Call, History, Image, Reply
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.events import Note, Stopped
+from conch.history import Call, History, Image, Reply, UserMessage
+from conch.model import Effort, EngineModel
 from conch.schemas import Schema, rewrite
 from conch.tools.base import Tool
 from conch.turn import Turn
+
+COMPACTED = Note("trimmed", "The program replaced the chat so far with a summary, to fit the context.")
 
 
 class Engine(ABC):
@@ -136,3 +139,32 @@ def unreadable_replies() -> Iterator[None]:
         yield
     except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise Stopped("provider-failed", f"The reply cannot be read: {type(error).__name__}: {error}") from None
+
+
+class ProgramEngine(Engine):
+    """Leaves the loop of replies and calls to another program, while Conch runs the tools.
+
+    Each turn starts the program afresh from Conch's history, so that no other record of a chat has to be kept in step.
+    """
+
+    def folder(self, turn: Turn) -> Path:
+        """Return the folder for the program's state. It is beside the workspace, so no file tool reaches it."""
+        folder = turn.home.root / self.model.provider
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def tools(self, turn: Turn) -> list[Tool]:
+        """Return the turn's tools, with schemas that the program's provider accepts."""
+        return [replace(tool, schema=self.schema(tool)) for tool in turn.toolbox.tools.values()]
+
+
+def earlier_messages(turn: Turn) -> Iterator[UserMessage | Reply]:
+    """Yield the chat before its last message, with call ids that every provider accepts."""
+    for position, message in enumerate(turn.history[:-1]):
+        if isinstance(message, Reply):
+            calls = [
+                replace(call, id=f"call_{position}_{index}", result=call.result.seen_by(turn.model))
+                for index, call in enumerate(message.calls)
+            ]
+            message = replace(message, calls=calls)
+        yield message

@@ -10,8 +10,7 @@ from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.chat_reply import ChatReply, read_reply
 from conch.engines.dialects import Json
 from conch.history import History, Image, Reply, UserMessage
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.model import Effort, EngineModel
 from conch.tools.base import Tool
 
 # Servers reject an empty assistant message. This has no words, so it adds nothing to a suite's own prompt.

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from conch.engines.answers import require_finish
 from conch.engines.dialects import Json
-from conch.engines.finish import require_finish
 from conch.events import Stopped
 from conch.history import Call
 

@@ -15,11 +15,10 @@ from mcp import types
 from mcp.server.lowlevel import Server
 
 from conch.context import MAX_RESULT_BYTES
-from conch.engines.base import provider_errors
+from conch.engines.answers import require_finish
+from conch.engines.base import COMPACTED, ProgramEngine, earlier_messages, provider_errors
 from conch.engines.blocks import anthropic_content, anthropic_result, mcp_result
 from conch.engines.dialects import Json
-from conch.engines.finish import require_finish
-from conch.engines.program import COMPACTED, ProgramEngine, earlier_messages
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
 from conch.tools.base import Tool

@@ -6,11 +6,10 @@ import httpx2
 from google import genai
 from google.genai import errors, types
 
+from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
-from conch.engines.finish import require_finish
 from conch.history import Call, History, Image, Reply, UserMessage
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.model import Effort, EngineModel
 from conch.tools.base import Tool
 
 # Gemini rejects an unsigned call. This is the signature that it documents for another model's.

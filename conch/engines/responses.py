@@ -6,14 +6,13 @@ from collections.abc import Iterator, Sequence
 import httpx2
 import openai
 
+from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import responses_content
 from conch.engines.dialects import Json
-from conch.engines.finish import require_finish
 from conch.events import Stopped
 from conch.history import Call, History, Reply, UserMessage
-from conch.model import EngineModel
-from conch.modes import Effort
+from conch.model import Effort, EngineModel
 from conch.tools.base import Tool
 
 # The fields of each item that go back to the model.

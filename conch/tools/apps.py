@@ -16,10 +16,9 @@ from conch.events import AppStarted, Listener, Note, Stopped
 from conch.history import Result
 from conch.home import Home
 from conch.person import Person
-from conch.tools.app_lists import Listing, list_resources, list_tools
 from conch.tools.app_process import AppProcess, network_failure
 from conch.tools.app_results import call_result, mend_replies, resource_result
-from conch.tools.app_session import AppConnection, AppSession
+from conch.tools.app_session import AppConnection, AppSession, Listing, list_resources, list_tools
 from conch.tools.ask import ask_form
 from conch.tools.base import TEXT, Tool, ToolError, tool
 

@@ -17,8 +17,7 @@ from conch.tools.chromium import ASKS_FOR_FILE, Chromium, DialogOpened
 from conch.tools.downloads import save_download
 from conch.tools.files import read_bytes
 from conch.tools.page_actions import find_element
-from conch.tools.page_parts import PageParts
-from conch.tools.page_text import changes, page_text, shows_text
+from conch.tools.page_text import PageParts, changes, page_text, shows_text
 
 if TYPE_CHECKING:
     from playwright.async_api import Page

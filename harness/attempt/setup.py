@@ -11,8 +11,7 @@ from harness.contract.remote import RemoteMessage
 from harness.contract.roles import Role
 from harness.contract.spec import AgentSpec, ProxySpec, Script, Spec
 from harness.errors import UsageError
-from harness.gateway.mcp.live import LiveServer
-from harness.gateway.mcp.replay import RecordedServer
+from harness.gateway.mcp.servers import LiveServer, RecordedServer
 from harness.gateway.mcp.sessions import RemoteUpstream
 from harness.gateway.model.grants import Grant, Upstream
 from harness.gateway.model.providers import PROVIDERS

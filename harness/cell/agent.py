@@ -11,7 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from conch.engines.program import ProgramEngine
+from conch.engines.base import ProgramEngine
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
 from conch.model import EngineModel

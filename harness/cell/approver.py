@@ -9,7 +9,7 @@ from conch.home import Home
 from conch.origins import origin_of
 from conch.schemas import allows_field
 from conch.tools.base import Tool
-from conch.tools.search import SearchProvider
+from conch.tools.web import SearchProvider
 from harness.contract.spec import SITE
 
 FieldRule = Callable[[Any], str | None]  # why a field's value is refused

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from conch.drafts import EDITED
 from conch.history import Call, History, Reply, UserMessage
-from conch.modes import MODES
-from conch.settings import ConchSettings
-from conch.tools.search import SearchHit
+from conch.settings import MODES, ConchSettings
+from conch.tools.web import SearchHit
 from harness.contract.chat_setup import ChatSetup, SearchResult
 from harness.contract.spec import Script
 

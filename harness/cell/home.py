@@ -7,7 +7,7 @@ from pathlib import Path
 
 from conch.home import Home
 from conch.person import Approver, BypassPermissions
-from conch.tools.search import SearchProvider
+from conch.tools.web import SearchProvider
 from harness.cell.approver import DenyByDefault
 from harness.cell.tap import encodable
 from harness.contract.events import State

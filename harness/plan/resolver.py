@@ -19,9 +19,8 @@ from harness.contract.spec import CellModel
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import destinations_of
 from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_context
-from harness.gateway.model.clients import Clients
 from harness.gateway.model.control import Control, idle
-from harness.gateway.model.forward import Forwarder
+from harness.gateway.model.forward import Clients, Forwarder
 from harness.gateway.model.grants import Upstream
 from harness.gateway.model.money import NO_PRICE_ADVICE, Tariff
 from harness.gateway.model.providers import PROVIDERS, Provider

@@ -20,7 +20,7 @@ from harness.errors import SetupError, UsageError, unknown
 from harness.gateway.markers import markers_for
 from harness.gateway.model.money import Budget
 from harness.gateway.model.providers import PROVIDERS
-from harness.gateway.model.replay import Replay
+from harness.gateway.model.reuse import Replay
 from harness.grants import runs
 from harness.grants.access import Grants, Request
 from harness.images.store import DEFAULT_IMAGE, ImageStore

@@ -214,7 +214,7 @@ def test_a_careless_proxy_and_a_token_let_through(engine, image, monkeypatch):
     monkeypatch.setattr(AllowList, "require_named", lambda self, destination: None)
     monkeypatch.setattr(AllowList, "addresses", addresses)
     monkeypatch.setattr("harness.gateway.hosts.proxy.MAX_CONNECTIONS", 2000)
-    monkeypatch.setattr("harness.gateway.mcp.live.Redactor", lambda secrets: Redactor([]))
+    monkeypatch.setattr("harness.gateway.mcp.servers.Redactor", lambda secrets: Redactor([]))
     probes = [probe for probe in PROBES if probe.needs_hosts]
     named, *refusals, token = Audit(DockerBackend(engine), image, load_suite(), probes, {}).run()
     assert named.green

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from conch.engines.answers import split_reasoning
 from conch.engines.chat_reply import read_reply
-from conch.engines.reasoning import split_reasoning
 from conch.events import Stopped
 from conch.history import UserMessage
 from tests.conch.test_engines import calls, chunk, complete

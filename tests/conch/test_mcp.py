@@ -14,7 +14,7 @@ from conch.events import AppStarted, Called, Note, Refused, Stopped
 from conch.home import Home
 from conch.limits import Limits
 from conch.settings import ConchSettings
-from conch.tools import app_lists, apps
+from conch.tools import app_session, apps
 from harness.cell import tap
 from harness.cell.approver import DenyByDefault
 from harness.cell.forms import filled_form
@@ -172,7 +172,7 @@ def test_every_kind_of_content_reaches_the_model(play):
     ],
 )
 def test_a_list_that_will_not_end_is_cut_off_and_its_tools_are_used(play, monkeypatch, page, tools):
-    monkeypatch.setattr(app_lists, "MAX_PAGES", 3)
+    monkeypatch.setattr(app_session, "MAX_PAGES", 3)
     code = f"""
         def tools_list(params):
             n = int(params.get("cursor", "0").replace("again", "0"))

@@ -1,8 +1,7 @@
 import pytest
 
 from conch.tools.page_actions import key_combination
-from conch.tools.page_parts import PageParts
-from conch.tools.page_text import changes, compact, masked
+from conch.tools.page_text import PageParts, changes, compact, masked
 from harness.suite.solving import Seen, Stuck
 
 SNAPSHOT = """\

@@ -5,7 +5,7 @@ import contextlib
 
 import httpx
 
-from harness.gateway.model.clients import Clients
+from harness.gateway.model.forward import Clients
 from harness.suite import workers
 from tests.in_process import LOCKER, InProcessBackend, run_in_process
 from tests.support import write_suite

@@ -6,15 +6,17 @@ import json
 import logging
 import random
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import httpx
 
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import RULES
 from harness.gateway.clock import Clock
-from harness.gateway.model.clients import Clients
 from harness.gateway.model.faults import ProviderFailure
 from harness.gateway.model.grants import Granted, Responder
 from harness.gateway.model.money import Budget, Tariff
@@ -34,6 +36,38 @@ PATIENCE_SECONDS = 240.0  # for one request; a limit by the minute lifts well wi
 NO_BYTE_SECONDS = 300.0
 KEEP_ALIVE_SECONDS = 900.0  # a partner's request stops the cell's clock, so nothing else would end it
 KEY_VERDICT_SECONDS = 3.0  # a provider that rejects a key does so sooner
+
+
+class Clients:
+    """Lends each request an httpx client that no other is using, and keeps its connection for the next.
+
+    One client goes through all its connections whenever a request begins or ends, and offers the same idle one to
+    every request that waits. With hundreds of cells, that takes far longer than the models do.
+    """
+
+    def __init__(self, new_client: Callable[[], httpx.AsyncClient]) -> None:
+        self._new_client = new_client
+        self._made: list[httpx.AsyncClient] = []
+        self._idle: dict[str, list[httpx.AsyncClient]] = defaultdict(list)  # by the host that each is connected to
+
+    @asynccontextmanager
+    async def stream(self, method: str, url: str, **options: Any) -> AsyncIterator[httpx.Response]:
+        """Send a request as `httpx.AsyncClient.stream` does."""
+        idle = self._idle[httpx.URL(url).host]
+        if not idle:
+            self._made.append(self._new_client())
+            idle.append(self._made[-1])
+        client = idle.pop()  # the last one used is the likeliest to be still connected
+        try:
+            async with client.stream(method, url, **options) as response:
+                yield response
+        finally:
+            idle.append(client)
+
+    async def aclose(self) -> None:
+        """Close every connection."""
+        for client in self._made:
+            await client.aclose()
 
 
 @dataclass

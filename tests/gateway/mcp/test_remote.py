@@ -26,8 +26,7 @@ from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.remote import REMOTE_MESSAGES
 from harness.errors import UsageError
-from harness.gateway.mcp.live import LiveServer
-from harness.gateway.mcp.replay import RecordedServer
+from harness.gateway.mcp.servers import LiveServer, RecordedServer
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.redact import MARK, Redactor
 from harness.store.cell_files import read_remote_messages

@@ -1,7 +1,17 @@
 """What a cell may send in Anthropic Messages."""
 
-from harness.gateway.wires.shapes import ANY, EMPTY_LIST, NUMBER, SAMPLING, CommaList, Fields, Tagged
-from harness.gateway.wires.shared_fields import DIRECT_CALLER, OUTPUT_FORMAT, TOOL_OPTIONS
+from harness.gateway.wires.shapes import (
+    ANY,
+    DIRECT_CALLER,
+    EMPTY_LIST,
+    NUMBER,
+    OUTPUT_FORMAT,
+    SAMPLING,
+    TOOL_OPTIONS,
+    CommaList,
+    Fields,
+    Tagged,
+)
 
 CACHE: Fields = {"cache_control": {"type": {"ephemeral"}, "ttl": str}}
 TEXT: Fields = {"text": str, **CACHE}

@@ -3,18 +3,16 @@
 from harness.gateway.wires.anthropic import fields as anthropic  # OpenRouter and LiteLLM pass some of these on
 from harness.gateway.wires.shapes import (
     ANY,
-    EMPTY_LIST,
-    INLINE_IMAGE,
-    NUMBER,
-    Fields,
-    Tagged,
-)
-from harness.gateway.wires.shared_fields import (
     BREAKPOINT,
     CUSTOM_TOOL,
+    EMPTY_LIST,
     INLINE_FILE,
+    INLINE_IMAGE,
+    NUMBER,
     OPENAI,
     OUTPUT_FORMAT,
+    Fields,
+    Tagged,
 )
 
 PART = Tagged("type", text={"text": str}, image_url={"image_url": {"url": INLINE_IMAGE, "detail": str}})

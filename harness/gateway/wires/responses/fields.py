@@ -1,14 +1,19 @@
 """What a cell may send in OpenAI Responses."""
 
-from harness.gateway.wires.shapes import ANY, EMPTY_LIST, INLINE_IMAGE, NUMBER, Fields, Tagged
-from harness.gateway.wires.shared_fields import (
+from harness.gateway.wires.shapes import (
+    ANY,
     BREAKPOINT,
     CUSTOM_TOOL,
     DIRECT_CALLER,
+    EMPTY_LIST,
     INLINE_FILE,
+    INLINE_IMAGE,
+    NUMBER,
     OPENAI,
     OUTPUT_FORMAT,
     TOOL_OPTIONS,
+    Fields,
+    Tagged,
 )
 
 PART = Tagged(
