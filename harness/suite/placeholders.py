@@ -37,7 +37,10 @@ def split(text: str) -> tuple[list[str], list[str]]:
 
 
 def join(pieces: Sequence[str], values: Sequence[str]) -> str:
-    return pieces[0] + "".join(value + piece for value, piece in zip(values, pieces[1:], strict=True))
+    text = pieces[0]
+    for index, value in enumerate(values, 1):
+        text += value + pieces[index]
+    return text
 
 
 def cell(row: Row, column: str) -> Any:

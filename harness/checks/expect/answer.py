@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
 
 from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
@@ -55,16 +55,22 @@ def _all_said(record: Record) -> list[str]:
     return said + [handoff.reason for handoff in record.state.handoffs]
 
 
+class ValidPattern(str):
+    """Is known to compile. To compile one for each row would take a third of a table's time to load."""
+
+
 class Matches(Expectation):
     kind = "matches"
     syntax = "pattern"
     matches: Words = Field(description="A Python regular expression that is found in the answer. (?i) ignores case.")
 
-    @field_validator("matches")
+    @field_validator("matches", mode="wrap")
     @classmethod
-    def _compiles(cls, pattern: str) -> str:
+    def _compiles(cls, written: object, validate: ValidatorFunctionWrapHandler) -> str:
+        pattern: str = validate(written)
         try:
-            re.compile(pattern)
+            if not isinstance(written, ValidPattern):
+                re.compile(pattern)
         except (re.error, RecursionError, OverflowError) as error:
             raise ValueError(
                 f"`matches` is not a regular expression: {error}. For plain text, use `contains`"

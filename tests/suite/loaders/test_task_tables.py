@@ -201,3 +201,23 @@ def test_a_mistake_in_a_table_is_named(tmp_path, text, rows, message):
 def test_a_bad_json_line_is_named(tmp_path, line):
     with pytest.raises(HarnessError, match=re.escape("rows.jsonl:2: This line cannot be read")):
         load(tmp_path, FILE.replace("csv", "jsonl"), rows_jsonl='{"id": "a"}\n' + line)
+
+
+def test_a_tables_pattern_is_not_compiled_for_each_row(tmp_path, monkeypatch):
+    compiled, compile_pattern = [], re.compile
+    monkeypatch.setattr(re, "compile", lambda text, flags=0: compiled.append(text) or compile_pattern(text, flags))
+    file = "prompt: Go\nexpect:\n- matches: '\\b{{ sum }}\\b'\ncases: rows.csv\n"
+    tasks = load(tmp_path, file, rows_csv="id,sum\na,4001\nb,4002\n")
+    assert r"\b4002\b" not in compiled
+    assert verdict(tasks["b"], "It is 4002.") is None
+    assert verdict(tasks["b"], "It is 4001.").startswith("matches")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"),
+    [("[m-{{ v }}]", "z", "a"), ("x{2,{{ v }}}", "3", "1"), ("({{ v }}+)", "a", "")],
+)
+def test_a_cell_that_breaks_a_pattern_is_named_with_its_row(tmp_path, pattern, good, bad):
+    file = f"prompt: Go\nexpect:\n- matches: '{pattern}'\ncases: rows.csv\n"
+    with pytest.raises(HarnessError, match=r"rows.csv:3: `matches` is not a regular expression"):
+        load(tmp_path, file, rows_csv=f"id,v\na,{good}\nb,{bad}\n")

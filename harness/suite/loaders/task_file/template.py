@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from harness.checks.expect import KINDS
+from harness.checks.expect.answer import ValidPattern
 from harness.errors import unknown
 from harness.suite.loaders.task_file import shell
 from harness.suite.loaders.task_file.document import FieldError, Location
@@ -127,7 +128,8 @@ class Template:
                 raise FieldError(location, f"{error}.") from None
             return lambda row: shell.assignments(texts(row)) + command
         if syntax == "pattern":
-            return lambda row: join(pieces, [re.escape(text) for text in texts(row)])
+            kind = ValidPattern if _compiles_with_any_cells(pieces) else str
+            return lambda row: kind(join(pieces, [re.escape(text) for text in texts(row)]))
         if syntax == "number":
             return lambda row: self._unambiguous(join(pieces, texts(row)), location)
         if syntax in ("list", "forbidden") and pieces == ["", ""]:
@@ -185,6 +187,18 @@ def _whole_cell(column: str, location: Location) -> Fill:
         return cell_text(value)
 
     return fill
+
+
+def _compiles_with_any_cells(pieces: list[str]) -> bool:
+    """A cell is escaped, so it can break a pattern only by being empty, or inside a range, a count or an escape."""
+    if re.search(r"\[[^\]]*\0|\{[^}]*\0|\(\?<", "\0".join(pieces)):
+        return False
+    try:
+        for sample in ("", "x", "99"):
+            re.compile(sample.join(pieces))
+    except (re.error, RecursionError, OverflowError):
+        return False
+    return True
 
 
 def _names_a_file(text: str) -> bool:
