@@ -26,6 +26,7 @@ from harness.store.layout import LaterFormatError, Output, load_run
 from harness.store.misses import Misses, misses_after
 from harness.store.run_file import read_head, read_streamed, write_streamed
 
+MAX_INODES = 50
 _RUN_BODY = ("models", "tasks", "cells", "reruns", "review")
 
 
@@ -43,6 +44,7 @@ class HistoryFile(BaseModel):
     own: bool
     folder: Path | None = None  # where the suite last was. It is only compared, and nothing is read from there.
     relative: str | None = None  # the same from the output folder, for when the two move together
+    inodes: list[str] = []  # of what was in that folder, which tell a move from another suite of its name
     runs: dict[str, datetime | None] = {}  # when each ended, which changes if it is resumed
     merged: dict[str, str] = {}  # the run into which each shard was first merged
     digests: dict[str, str] = {}  # of each task, when it was last run
@@ -132,7 +134,7 @@ def all_histories(output: Output) -> tuple[list[SuiteHistory], dict[Path, UsageE
     files, damaged = _run_files(output)
     for file in files:
         owners = [history for history in histories if file.head.id in history.stored.runs]
-        for history in owners or [_owner_of(file.head, histories, output)]:
+        for history in owners or [_owner_of(file, histories, output)]:
             history.files.append(file)
     known = {run_id for history in histories for run_id in history.stored.runs}
     return histories, {path: error for path, error in damaged.items() if path.stem not in known}
@@ -158,7 +160,7 @@ def open_history(
     else:
         history = _from_elsewhere(output, key, histories, digests or {}, strict)
     history.stored.name, history.stored.folder = key.name or history.stored.name, key.folder
-    history.stored.relative = relative
+    history.stored.relative, history.stored.inodes = relative, _inodes(key.folder)
     _return_borrowed(history, digests or {})
 
     newest = max(history.stored.runs, default="")
@@ -174,27 +176,41 @@ def _from_elsewhere(
     output: Output, key: SuiteKey, histories: list[SuiteHistory], digests: Mapping[str, str], strict: bool
 ) -> SuiteHistory:
     """Find the history of a suite that is in a new place. One that moved takes its own, and a clone gets a copy."""
-    candidates = []
+    candidates, inodes = [], set(_inodes(key.folder))
     for history in histories:
         has_its_name = _is_same_name(history.stored.name, key.name)
         if has_its_name or (history.stored.folder and history.is_homeless):
             history.load(strict=strict and has_its_name)
             known = history.stored.digests
             alike = sum(known.get(task) == digest for task, digest in digests.items())
-            if has_its_name or alike > len(digests) / 2:
-                candidates.append(((alike, history.is_homeless, max(history.stored.runs, default="")), history))
+            was_moved = history.is_homeless and not inodes.isdisjoint(history.stored.inodes)
+            if has_its_name or was_moved or alike > len(digests) / 2:
+                newest = max(history.stored.runs, default="")
+                candidates.append(((was_moved, alike, history.is_homeless, newest), history))
     new = SuiteHistory(output, HistoryFile(kind=key.kind, name=key.name, own=key.own))
     if not candidates:
         return new
-    _, best = max(candidates, key=lambda candidate: candidate[0])
-    if best.is_homeless:
-        return best
+    (was_moved, *_), best = max(candidates, key=lambda candidate: candidate[0])
     known = best.stored.digests
-    if digests and all(task not in known or has_changed(known[task], digest) for task, digest in digests.items()):
+    unedited = [task for task, digest in digests.items() if task in known and not has_changed(known[task], digest)]
+    # That its folder is gone shows no move. A fresh checkout has new inodes, but most of the same tasks.
+    if was_moved or best.stored.folder is None or (best.is_homeless and len(unedited) > len(known) / 2):
+        return best
+    if digests and not unedited:
         new.notice = _kept_apart(best.stored.folder, "this one")
         return new
     copy = best.stored.model_copy(deep=True, update={"borrowed": list(known)})
     return SuiteHistory(output, copy, files=list(best.files), copied_from=best)
+
+
+def _inodes(folder: Path | None) -> list[str]:
+    """Identify a folder's entries in a way that survives a move. A freed inode is soon reused, hence the time."""
+    found = []
+    with suppress(OSError):
+        for path in sorted(folder.iterdir())[:MAX_INODES] if folder else ():
+            status = path.lstat()
+            found.append(f"{status.st_ino}:{status.st_mtime_ns}:{status.st_size}")
+    return found
 
 
 def _return_borrowed(history: SuiteHistory, digests: Mapping[str, str]) -> None:
@@ -215,8 +231,9 @@ def _kept_apart(folder: object, what: str) -> str:
     )
 
 
-def _owner_of(run: Run, histories: list[SuiteHistory], output: Output) -> SuiteHistory:
+def _owner_of(file: RunFile, histories: list[SuiteHistory], output: Output) -> SuiteHistory:
     """Find the history for a run that none lists, by its suite's name and the folder in its plan. May add one."""
+    run = file.head
     plan = stored_plan(output, run.id)
     folder = Path(plan.suite) if plan and plan.suite else None
     new = SuiteHistory(output, HistoryFile(kind=run.suite, name=run.suite_name, own=run.own_suite, folder=folder))
@@ -226,7 +243,9 @@ def _owner_of(run: Run, histories: list[SuiteHistory], output: Output) -> SuiteH
         if (stored.kind, stored.own) == (run.suite, run.own_suite) and _is_same_name(stored.name, run.suite_name):
             alike.append(history)
     found = [history for history in alike if folder and history.stored.folder == folder]
-    found += [history for history in reversed(alike) if history.is_homeless or new.is_homeless]
+    found += [history for history in reversed(alike) if None in (folder, history.stored.folder)]
+    if not found and (gone := [history for history in alike if history.is_homeless or new.is_homeless]):
+        found = _compared_with(file, gone)
     if not found:
         histories.append(new)
         return new
@@ -235,6 +254,15 @@ def _owner_of(run: Run, histories: list[SuiteHistory], output: Output) -> SuiteH
     if found[0].is_homeless:
         stored.folder = folder or stored.folder
     return found[0]
+
+
+def _compared_with(file: RunFile, histories: list[SuiteHistory]) -> list[SuiteHistory]:
+    """Return the histories that hold a run's baseline, which shows that its suite came from their folder."""
+    try:
+        baseline = (load_run(file.path).review or Review()).baseline
+    except UsageError:
+        return []
+    return [history for history in histories if any(head.id == baseline for head, _ in history.files)]
 
 
 def _is_same_name(one: str | None, other: str | None) -> bool:

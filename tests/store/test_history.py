@@ -138,6 +138,27 @@ def test_two_suites_of_one_name_are_kept_apart(loop, tmp_path, provider, migrate
     assert (history(loop.run())["a"], history(other.run())["a"]) == (["P" * 8, "P"], ["F", "F"])
 
 
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_a_suite_does_not_inherit_from_a_namesake_that_was_deleted(loop, tmp_path, provider, rebuilt):
+    loop.run(trials=8)
+    shutil.rmtree(loop.suite)
+    other = another_suite(loop, tmp_path, provider, "other")
+    run = other.run(confirm=True)
+    assert (run.review.baseline, kinds(run), "starts a history of its own" in other.said) == (None, [], True)
+    if rebuilt:
+        shutil.rmtree(loop.out / "history")
+    assert history(other.run())["a"] == ["F", "F"]
+
+
+def test_a_fresh_checkout_in_another_place_keeps_the_history_of_an_edited_task(loop, tmp_path):
+    loop.cases |= dict.fromkeys("bc", loop.cases["a"])
+    loop.run()
+    old, loop.suite = loop.suite, shutil.copytree(loop.suite, tmp_path / "new/suite")
+    shutil.rmtree(old)
+    loop.cases["a"] = loop.cases["a"] | {"prompt": "Read it."}
+    assert (history(loop.run())["a"], len(list((loop.out / "history").iterdir()))) == (["P", "P"], 1)
+
+
 def test_a_suite_that_shares_one_task_with_another_of_its_name_takes_only_that_history(loop, tmp_path, provider):
     loop.cases["shared"] = loop.cases["a"]
     loop.run()
