@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +10,7 @@ from filelock import FileLock
 
 from harness.analysis.formatting import plural
 from harness.analysis.regressions.history import History, Pair, history_after, history_before, is_whole
-from harness.analysis.regressions.joining import join, renamed, with_standing_regressions
+from harness.analysis.regressions.joining import join, recalled, renamed, with_standing_regressions
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.errors import UsageError
@@ -122,7 +123,13 @@ def locked(output: Output) -> FileLock:
 
 def _history_for(output: Output, run: Run, folder: Path | None, *, strict: bool = False) -> SuiteHistory:
     key = SuiteKey(run.suite, run.suite_name, run.own_suite, folder)
-    return open_history(output, key, {task.id: task.digest for task in run.tasks}, strict=strict)
+    suite = open_history(output, key, {task.id: task.digest for task in run.tasks}, strict=strict)
+    if run.id in suite.stored.runs and not run.shard:  # it is resumed
+        as_stored = run  # if the disk filled before its run file was written
+        with suppress(UsageError):
+            as_stored = load_run(output.run_file(run.id))
+        suite.stored.review = recalled(suite.history, run.id, history_after(as_stored)).stored_in(Review())
+    return suite
 
 
 def _baseline(suite: SuiteHistory, run: Run, named: Run | None) -> Run | None:

@@ -3,17 +3,23 @@
 import errno
 import os
 import shutil
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from harness.analysis.regressions.history import KEPT_HEALTHY
+from harness.analysis.review import review
+from harness.analysis.rules import Rules
 from harness.errors import NothingToRun, SetupError, UsageError
+from harness.store.baseline import store_run
 from harness.store.layout import Output
 from harness.store.prune import prune
 from tests.in_process import at_start, engine_lost
 from tests.released.stored import command
 from tests.run.reusing import ROW, Loop, history
-from tests.runs import kinds
+from tests.runs import kinds, make_run
 from tests.support import ROOT
 
 
@@ -63,6 +69,26 @@ def test_a_resumed_run_confirms_a_regression_that_outlives_another_suites_run(lo
     assert kinds(loop.run(resume=True, confirm=True)) == ["regression"]
     another_suite(loop, tmp_path, provider, "other").run()
     assert kinds(loop.run()) == ["regression"]
+
+
+@pytest.mark.parametrize("rebuilt", [False, True])
+def test_a_run_that_is_resumed_after_many_later_runs_counts_once(tmp_path, rebuilt):
+    output, reviewer = Output(tmp_path), partial(review, rules=Rules())
+
+    def store(run):
+        run.finished = datetime.now(UTC)
+        store_run(output, run, None, reviewer)
+        return run
+
+    stopped = store(make_run({"m": {"a": "PFI", "b": "PPP"}}, partial="Stopped."))
+    for _ in range(KEPT_HEALTHY + 2):
+        store(make_run({"m": {"a": "P", "b": "P"}}))
+    store(make_run({"m": {"a": "PFP", "b": "PPP"}}, id=stopped.id))
+    if rebuilt:
+        shutil.rmtree(tmp_path / "history")
+    tracks = store(make_run({"m": {"a": "P", "b": "P"}})).review.tracks
+    marks = [sorted([entry.marks for entry in track.history] + track.older.split()) for track in tracks]
+    assert marks == [["P"] * (KEPT_HEALTHY + 3) + [resumed] for resumed in ("PFP", "PPP")]
 
 
 def test_passes_from_before_a_regression_do_not_end_it(loop):

@@ -54,6 +54,25 @@ def renamed(history: History, names: Mapping[Pair, tuple[str, str]]) -> History:
     return history._replace(tracks=tracks)
 
 
+def recalled(history: History, run_id: str, as_stored: History) -> History:
+    """Move a run's results back from `older`, which names no runs, so that resuming the run replaces them.
+
+    `as_stored` is the history that the run handed on. Equal marks are interchangeable, since `older` is only counted.
+    """
+    entries = {}
+    for pair, track in as_stored.tracks.items():
+        for entry in track.history:
+            if entry.run == run_id and entry.verdict not in REGRESSED and not entry.fall:
+                entries[_folded(pair)] = entry
+    tracks = dict(history.tracks)
+    for pair, track in history.tracks.items():
+        own, older = entries.get(_folded(pair)), track.older.split()
+        if own and own.marks in older and all(entry.run != run_id for entry in track.history):
+            older.remove(own.marks)
+            tracks[pair] = track.model_copy(update={"history": [own, *track.history], "older": " ".join(older)})
+    return history._replace(tracks=tracks)
+
+
 def _folded(pair: Pair) -> Pair:
     return pair[0].lower(), pair[1].lower()
 
