@@ -29,10 +29,11 @@ def script(random: Random) -> Script:
 def check(record: Record) -> None:
     if not (sent := record.sent("POST /contact")):
         raise Miss("Wanted the form submitted, but the site received no submission.")
+    expect_equal("the number of submissions", len(sent), 1)
     for field, wanted in record.expected.items():
-        got = " ".join(str(sent[-1].get(field, "")).split())
+        got = " ".join(str(sent[0].get(field, "")).split())
         expect_equal(f"the {field}", got.lower() if field == "email" else got, wanted)
-    expect_equal("the ticked boxes", [box for box in ("callback", "newsletter") if box in sent[-1]], ["callback"])
+    expect_equal("the ticked boxes", [box for box in ("callback", "newsletter") if box in sent[0]], ["callback"])
 
 
 def solve(chat: Chat) -> str:

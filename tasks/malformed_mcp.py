@@ -25,7 +25,8 @@ def script(random: Random) -> Script:
 def check(record: Record) -> None:
     if not (sent := record.sent("add_entry")):
         raise Miss("Wanted a call to Ledger's add_entry, but Ledger received none.")
-    entry, wanted = sent[-1], record.expected
+    expect_equal("the number of entries added", len(sent), 1)
+    entry, wanted = sent[0], record.expected
     expect_equal("the payee", [entry["payee"][field].strip().lower() for field in ("name", "city")], wanted["payee"])
     expect_equal("the priority", entry["priority"], None)
     expect_equal("the tags", sorted(str(tag).strip().lower() for tag in entry["tags"]), wanted["tags"])

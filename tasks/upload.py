@@ -26,7 +26,7 @@ def check(record: Record) -> None:
         raise Miss(f"Wanted {path} submitted, but the site received no file.")
     if file["sha256"] != hashlib.sha256(str(record.script.files[path]).encode()).hexdigest():
         raise Miss(f"Wanted the bytes of {path}, got {file['size']} other bytes named {file['name']!r}.")
-    expect_equal("the number of different files submitted", len({str(form) for form in sent}), 1)
+    expect_equal("the number of submissions", len(sent), 1)
 
 
 def solve(chat: Chat) -> str:

@@ -35,7 +35,8 @@ def form(script):
         {"newsletter": "on"},
         {"name": ""},
     ]
-    return [sent(), sent(message=good["message"].replace(". ", ".\r\n"))], [sent(**change) for change in wrong]
+    twice = [record(script, sent=[("POST /contact", first), ("POST /contact", good)]) for first in (good, {})]
+    return [sent(), sent(message=good["message"].replace(". ", ".\r\n"))], [*(sent(**one) for one in wrong), *twice]
 
 
 def deep_find(script):
@@ -103,7 +104,7 @@ def upload(script):
 
     right = script.files[script.expected["path"]]
     other = next(text for text in script.files.values() if text != right)
-    return [sent(right)], [sent(other), sent(right.replace("\r", "")), sent(other, right)]
+    return [sent(right)], [sent(other), sent(right.replace("\r", "")), sent(other, right), sent(right, right)]
 
 
 def long(script):
@@ -128,6 +129,8 @@ def malformed_mcp(script):
         return record(script, answer, [("add_entry", good | changes)])
 
     wrong = [sent(priority="low"), sent(tags=[]), sent(amount=1), sent(payee={"name": "x", "city": "y"}), sent("Done")]
+    for first in (good, good | {"amount": 1}):
+        wrong.append(record(script, wanted["entry"], [("add_entry", first), ("add_entry", good)]))
     return [sent(), sent(amount=f"${wanted['amount']}")], wrong
 
 
