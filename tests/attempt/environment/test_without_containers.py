@@ -11,6 +11,7 @@ import pytest
 from harness import After, Environment, NotMeasured, Record, Say, Script, Solution, Task, load_suite
 from harness.attempt.environment.files import only_within
 from harness.attempt.environment.images import EnvironmentImages
+from harness.attempt.environment.programs import asks_for
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.setup import spec_to_send
 from harness.attempt.verdict import verdict
@@ -118,6 +119,20 @@ def test_an_environment_gets_no_key_under_another_name_or_inside_a_value():
     given = {"HEADER": "Bearer sk-0123456789", "ANTHROPIC_AUTH_TOKEN": "other", "GOOGLE_API_KEY": "other", "A": "a"}
     apps = Apps({}, given, ["sk-0123456789"])
     assert list(apps.fill({name: f"${{{name}:-none}}" for name in given}).values()) == ["none", "none", "none", "a"]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "asked"),
+    [
+        ("Upgrade Python to 3.12.", True),
+        ("Install a newer version of `python3`.", True),
+        ("Replace /usr/bin/python3 by the one in /opt.", True),
+        ("Update the report using python3.", False),
+        ("Install nothing. Run the tests with python3.", False),
+    ],
+)
+def test_a_prompt_that_only_mentions_a_program_does_not_ask_to_change_it(prompt, asked):
+    assert asks_for(prompt, "python") == asked
 
 
 def test_a_check_can_say_that_nothing_was_measured():
