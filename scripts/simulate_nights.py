@@ -157,7 +157,7 @@ def caught(
 
 
 class Tables:
-    """Plays each row of the tables in docs/regressions.md. `size` scales every sample."""
+    """Plays each row of the tables in docs/statistics.md. `size` scales every sample."""
 
     def __init__(self, seed: int, size: float) -> None:
         self._seed, self._size = seed, size
@@ -241,7 +241,7 @@ def _extra(nights: Sequence[Night]) -> str:
 
 
 def main() -> None:
-    """Print the tables that docs/regressions.md gives."""
+    """Print the tables that docs/statistics.md gives."""
     names = ["targets", "together", "inputs", "starts"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)

@@ -1,4 +1,4 @@
-"""Tries a model in Ollama on 18 small jobs with fixed tool results. docs/local-model.md has the figures.
+"""Tries a model in Ollama on 18 small jobs with fixed tool results. docs/providers.md has the figures.
 
 None of the jobs is one of the suite's tasks. Usage: python scripts/try_local_model.py MODEL
 """

@@ -1,5 +1,5 @@
 # This workflow holds real keys. They are secrets of the environment `evals`, which must be limited to main: whoever
-# can push a branch can edit this file there. docs/nightly.md gives the steps.
+# can push a branch can edit this file there. docs/regressions.md gives the steps.
 name: evals
 
 on:
@@ -116,7 +116,7 @@ jobs:
           else # only a run of every model is sure to hold the required ones
             flags=(--models=all ${REQUIRE:+"--require=$REQUIRE"})
           fi
-          flags+=(--seed=0) # a seed that changes raises more false alarms: see docs/regressions.md
+          flags+=(--seed=0) # a seed that changes raises more false alarms: see docs/statistics.md
           flags+=("--trials=${TRIALS:-1}" "--max-usd=${BUDGET:-10}" ${TASKS:+"--tasks=$TASKS"})
           if [[ -f $RUNNER_TEMP/baseline/latest.json ]]; then flags+=("--baseline=$RUNNER_TEMP/baseline/latest.json"); fi
           exec .venv/bin/conch-eval run "${flags[@]}"

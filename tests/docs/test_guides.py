@@ -53,7 +53,7 @@ class TestTheWheel:
                 said += installed(code, tmp_path)
             else:
                 (tmp_path / name).write_text(code)
-        assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 2
+        assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 3
         assert "reference pass \nidle fail Wanted a call to convert_time" in said
 
     def test_the_tutorial_works(self, installed, tmp_path):
@@ -94,7 +94,7 @@ def test_the_guides_show_the_examples_as_they_are():
 
 @pytest.mark.container
 def test_the_example_agent_passes_and_is_reproduced(tmp_path):
-    (command,) = (code for _, language, code in blocks("agents.md") if language == "sh")
+    command = next(code for _, language, code in blocks("agents.md") if language == "sh")
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert conch_eval(*shlex.split(command)[1:], cwd=tmp_path).returncode == 0
     cells = latest(tmp_path).cells

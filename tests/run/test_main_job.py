@@ -69,7 +69,7 @@ class TestTheControls:
 
     def test_the_guide_to_the_nightly_run_works(self, controls):
         folder = controls[0]
-        first_night, second_night = first_example("nightly.md")
+        first_night, second_night = first_example("regressions.md")
         assert first_night == ONE_CELL
         done = conch_eval(*second_night, cwd=folder)
         assert (done.returncode, "reference passed 1 of 1" in done.stdout) == (0, True), done.said
