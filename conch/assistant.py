@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Conch:
-    """Holds one person's chat and tools. Make one with `start_conch`."""
+    """One person's chat and tools. Make one with `start_conch`."""
 
     def __init__(
         self,
@@ -51,7 +51,6 @@ class Conch:
         self._chat = chat  # `edit_draft` reads this very list
 
     def new_chat(self, stored: Iterable[UserMessage | Reply] = ()) -> None:
-        """Start an empty chat, or take up a stored one."""
         self._chat[:] = stored
 
     async def send(self, text: str, engine: Engine, limits: Limits, describer: Describer | None = None) -> None:

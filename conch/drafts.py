@@ -15,7 +15,6 @@ _DRAFT = re.compile(rf"(?<!`)<draft(?:\s[^<>]*)?>((?:(?!{_OPENING}).)*?)</draft>
 
 
 def current_draft(history: History) -> str | None:
-    """Return the draft as it now stands, or `None` if the chat has none."""
     draft = None
     for reply in (message for message in history if isinstance(message, Reply)):
         for block in _DRAFT.findall(reply.text):

@@ -10,21 +10,19 @@ from conch.process_log import ProcessLog
 
 @dataclass(frozen=True)
 class Called:
-    """Says that the model made a call, which has not been approved yet."""
+    """The model made a call, which has not been approved yet."""
 
     call: Call
 
 
 @dataclass(frozen=True)
 class Answered:
-    """Says that a call has its result."""
-
     call: Call
 
 
 @dataclass(frozen=True)
 class Refused:
-    """Says that a call, or a request that it led to, was not allowed."""
+    """A call, or a request that it led to, was not allowed."""
 
     tool: str
     reason: str
@@ -42,7 +40,7 @@ class Note:
 
 @dataclass(frozen=True)
 class AppStarted:
-    """Says that an app is being started, and gives the log in which its stderr collects."""
+    """An app is being started, and gives the log in which its stderr collects."""
 
     name: str
     log: ProcessLog
@@ -55,7 +53,7 @@ Cause = Literal["step-limit", "time-limit", "context-limit", "bad-reply", "provi
 
 
 class Stopped(Exception):
-    """Says that the turn ended without an answer, and why."""
+    """The turn ended without an answer, and why."""
 
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)

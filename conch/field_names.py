@@ -11,7 +11,7 @@ _NOT_PORTABLE = re.compile(r"[^A-Za-z0-9_.-]")
 
 
 class FieldNames:
-    """Holds the names that a model is shown in place of one schema's own."""
+    """The names that a model is shown in place of one schema's own."""
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema

@@ -38,8 +38,6 @@ class Result:
 
 @dataclass
 class Call:
-    """Holds one of the model's tool calls, and its result."""
-
     id: str
     name: str
     sent: Any  # the arguments as the model gave them: JSON text or a value
@@ -57,8 +55,6 @@ class UserMessage:
 
 @dataclass
 class Reply:
-    """Holds one message from the model, with its calls."""
-
     text: str = ""
     calls: list[Call] = field(default_factory=list)
     reasoning: str = ""

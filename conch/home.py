@@ -10,13 +10,10 @@ Log = Literal["memories", "cards", "handoffs"]
 
 @dataclass(frozen=True)
 class Home:
-    """Gives the paths in one home folder, and reads and writes its logs."""
-
     root: Path
 
     @property
     def workspace(self) -> Path:
-        """Return the folder that the file tools and the apps work in."""
         return self.root / "workspace"
 
     @property
@@ -37,6 +34,5 @@ class Home:
             file.write(json.dumps(entry) + "\n")
 
     def entries(self, log: Log) -> list[Any]:
-        """Return a log's entries, oldest first."""
         path = self.root / f"{log}.jsonl"
         return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []

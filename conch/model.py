@@ -9,8 +9,6 @@ ASSUMED_CONTEXT = 128_000  # of a row that gives none
 
 @dataclass(frozen=True)
 class EngineModel:
-    """Tells an engine which model to ask, at which server, and with which settings."""
-
     provider: str
     id: str
     server: str  # the root, with no version segment
@@ -33,6 +31,5 @@ class EngineModel:
 
     @property
     def settings(self) -> dict[str, float | str]:
-        """Return the settings that were given, by name."""
         settings = {"temperature": self.temperature, "effort": self.effort, "max_output_tokens": self.max_output_tokens}
         return {name: value for name, value in settings.items() if value is not None}

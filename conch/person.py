@@ -10,10 +10,7 @@ if TYPE_CHECKING:
 
 
 class Person(Protocol):
-    """Answers cards, and takes over the browser."""
-
-    async def answer_card(self, question: str, options: list[str]) -> str:
-        """Return the person's answer to a question card."""
+    async def answer_card(self, question: str, options: list[str]) -> str: ...
 
     async def fill_form(self, question: str, schema: dict[str, Any]) -> dict[str, Any] | None:
         """Return the person's values for a form that an app asks them to fill in, or `None` if they decline."""
@@ -23,8 +20,6 @@ class Person(Protocol):
 
 
 class Approver(Protocol):
-    """Decides which calls may run."""
-
     @property
     def origins(self) -> Collection[str] | None:
         """Return where a page or a fetch may send requests, as `scheme://host:port`. `None` is anywhere."""
@@ -37,5 +32,4 @@ class BypassPermissions:
     origins = None
 
     def refusal(self, name: str, tool: Tool | None, arguments: dict[str, Any]) -> None:
-        """Approve the call."""
         return

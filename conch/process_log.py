@@ -13,7 +13,6 @@ class ProcessLog:
         self.file = tempfile.TemporaryFile("a+b")  # noqa: SIM115 - read after the process has ended
 
     def size(self) -> int:
-        """Return how many bytes have been printed so far."""
         return os.fstat(self.file.fileno()).st_size
 
     def add_line(self, line: str) -> None:
@@ -26,5 +25,4 @@ class ProcessLog:
         return os.pread(self.file.fileno(), MAX_READ_BYTES, start).decode(errors="replace")
 
     def last_lines(self) -> str:
-        """Return the last three lines, as one short line."""
         return " | ".join(self.since(0).strip().splitlines()[-3:])[-400:]

@@ -15,8 +15,6 @@ _TYPES |= {list: "array", dict: "object"}
 
 @dataclass
 class Repaired:
-    """Holds a call's arguments after repair, what was mended, and what could not be."""
-
     arguments: dict[str, Any] = field(default_factory=dict)
     repairs: list[str] = field(default_factory=list)
     problem: str | None = None

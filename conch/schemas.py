@@ -32,8 +32,6 @@ _FORMS |= dict.fromkeys((*_BY_NAME, "dependentRequired"), dict) | {"type": str |
 
 @dataclass(frozen=True)
 class SchemaDialect:
-    """Says which parts of JSON Schema a provider takes."""
-
     recursive_refs: bool = False  # keeps `$ref` where inlining cannot end
     structure_only: bool = False  # silently drops bounds, defaults and `oneOf`, so they go into the description
 
@@ -61,14 +59,12 @@ def with_children(schema: Schema, change: Callable[[Any], Any]) -> Schema:
 
 
 def child_schemas(schema: Schema) -> list[Any]:
-    """List the schemas directly inside a schema."""
     children: list[Any] = []
     with_children(schema, children.append)
     return children
 
 
 def rewrite(schema: Schema, dialect: SchemaDialect) -> Schema:
-    """Return a tool's schema in a provider's dialect."""
     rewriter = _Rewriter(schema, dialect)
     root = rewriter.node(_object_root(schema), ("#",))
     definitions: Schema = {}

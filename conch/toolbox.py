@@ -17,16 +17,13 @@ class ToolSource(Protocol):
     """Offers tools that can change during a chat, as an app does."""
 
     @property
-    def tools(self) -> list[Tool]:
-        """Return the tools as they were last listed."""
+    def tools(self) -> list[Tool]: ...
 
     async def refresh(self) -> None:
         """List the tools again, if they may have changed."""
 
 
 class Toolbox:
-    """Holds the tools on offer, as the model is shown them, and runs the model's calls."""
-
     def __init__(
         self,
         tools: Iterable[Tool],

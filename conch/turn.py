@@ -19,8 +19,7 @@ DESCRIBE = "Describe this image for someone who cannot see it. Copy out all of i
 class Describer(Protocol):
     """Describes images. Any engine for a plain API can."""
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply:
-        """Return one whole reply to a chat."""
+    async def complete(self, system: str, history: History, tools: Sequence[Tool]) -> Reply: ...
 
 
 async def in_words(result: Result, describer: Describer | None, listener: Listener) -> Result:
@@ -37,8 +36,6 @@ async def in_words(result: Result, describer: Describer | None, listener: Listen
 
 @dataclass
 class Turn:
-    """Gives an engine all that it needs to answer one message."""
-
     system: str
     history: History  # as the model is sent it
     chat: History  # as it is kept
@@ -52,7 +49,6 @@ class Turn:
     verbatim: bool = False  # the chat and the apps' results reach the model as they are
 
     def add(self, reply: Reply) -> None:
-        """Put one of the model's replies in the chat, and tell the listener."""
         self.history.append(reply)
         self.chat.append(reply)
         self.listener(reply)
@@ -80,7 +76,6 @@ class Turn:
         return call.result.seen_by(self.model)
 
     async def refresh_tools(self) -> None:
-        """Take up any change in the apps' tools."""
         if await self.toolbox.refresh():
             # Signed reasoning is bound to the tools that were on offer, so it cannot outlive a change to them.
             for message in self.chat:

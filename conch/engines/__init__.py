@@ -17,7 +17,6 @@ _ENGINES = {
 
 
 def engine_for(model: EngineModel) -> Engine:
-    """Return the engine that speaks the wire format of the model's provider."""
     # By name, because an SDK takes about a second to import and a chat needs only one.
     wire = DIALECTS[model.provider].wire
     engine: Engine = getattr(importlib.import_module(f"conch.engines.{wire}"), _ENGINES[wire])(model)

@@ -22,8 +22,6 @@ COMPACTED = Note("trimmed", "The program replaced the chat so far with a summary
 
 
 class Engine(ABC):
-    """Runs a turn of a chat on one model."""
-
     def __init__(self, model: EngineModel) -> None:
         self.model = model
         self.dialect = DIALECTS[model.provider].for_model(model.id)
@@ -52,7 +50,6 @@ class Engine(ABC):
         return options
 
     def schema(self, tool: Tool) -> Schema:
-        """Return the tool's schema in a form that the provider accepts."""
         return rewrite(tool.schema, self.dialect.schemas)
 
     def reply(self, text: str, calls: list[Call], reasoning: str, native: Any = None, commentary: str = "") -> Reply:
@@ -75,7 +72,6 @@ class ApiEngine(Engine):
     goes_on_after_commentary = False  # whether a reply that holds nothing else leaves the turn open
 
     async def respond(self, turn: Turn) -> None:
-        """Ask for replies and run their calls, until a reply has none."""
         while True:
             turn.fit_context()
             tools = list(turn.toolbox.tools.values())  # a call can change them
@@ -116,13 +112,11 @@ class ApiEngine(Engine):
         return calls
 
     def images(self, call: Call) -> tuple[Image, ...]:
-        """Return the images of a call's result, or none if this model cannot see."""
         return call.result.seen_by(self.model).images
 
 
 @contextmanager
 def provider_errors(*kinds: type[Exception]) -> Iterator[None]:
-    """Turn an SDK's errors of these kinds into `Stopped`."""
     try:
         yield
     except kinds as error:
@@ -154,7 +148,6 @@ class ProgramEngine(Engine):
         return folder
 
     def tools(self, turn: Turn) -> list[Tool]:
-        """Return the turn's tools, with schemas that the program's provider accepts."""
         return [replace(tool, schema=self.schema(tool)) for tool in turn.toolbox.tools.values()]
 
 

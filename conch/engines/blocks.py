@@ -18,18 +18,15 @@ def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
 
 
 def anthropic_result(call_id: str, call: Call, images: Sequence[Image]) -> Json:
-    """Return a call's result as Anthropic's `tool_result` block."""
     content = anthropic_content(call.result.text, images)
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
 
 
 def responses_content(text: str, images: Sequence[Image]) -> list[Json]:
-    """Return text and images as the input parts of the Responses API."""
     image_parts = [{"type": "input_image", "image_url": image.url} for image in images]
     return [{"type": "input_text", "text": text}, *image_parts]
 
 
 def mcp_result(result: Result) -> Json:
-    """Return a result as an MCP server sends it."""
     images = [{"type": "image", "data": image.base64, "mimeType": image.media_type} for image in result.images]
     return {"content": [{"type": "text", "text": result.text}, *images], "isError": result.failed}

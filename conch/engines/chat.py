@@ -18,8 +18,6 @@ _NOTHING_SAID = "..."
 
 
 class ChatEngine(ApiEngine):
-    """Asks for each reply through the OpenAI SDK, in the dialect of the model's provider."""
-
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)

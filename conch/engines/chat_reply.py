@@ -21,8 +21,6 @@ _REASONING_PARTS = ("thinking", "reasoning", "reasoning_text", "reasoning_conten
 
 @dataclass
 class ChatReply:
-    """Collects the chunks of one reply."""
-
     text: str = ""
     reasoning: str = ""
     calls: list[Call] = field(default_factory=list)
@@ -184,7 +182,6 @@ def _raise_any_error(part: Json) -> None:
 
 
 def _text_of(value: Any) -> str:
-    """Return the words in a string, a content part, or a list of either."""
     if isinstance(value, list):
         return "".join(_text_of(part) for part in value)
     if isinstance(value, dict):

@@ -46,7 +46,6 @@ class ClaudeCodeEngine(ProgramEngine):
     """Drives Claude Code through its SDK, and offers it Conch's tools as an MCP server."""
 
     async def respond(self, turn: Turn) -> None:
-        """Start Claude Code on the chat so far, and follow it until it answers."""
         results: Results = defaultdict(asyncio.Queue)
         with provider_errors(sdk.ClaudeSDKError):
             async with sdk.ClaudeSDKClient(self._options(turn, results)) as client:

@@ -62,8 +62,6 @@ _CATALOGUE_CHANGES: Json = {
 
 
 class CodexServer:
-    """Sends requests to a running `codex app-server`, and reads its messages."""
-
     def __init__(self, requests: asyncio.StreamWriter, messages: asyncio.StreamReader) -> None:
         self._requests = requests
         self._messages = messages
@@ -71,7 +69,6 @@ class CodexServer:
         self._unread: deque[Json] = deque()
 
     def send(self, **message: Any) -> None:
-        """Write one JSON-RPC message."""
         self._requests.write(json.dumps(message).encode() + b"\n")
 
     async def request(self, method: str, **params: Any) -> Any:
@@ -86,7 +83,6 @@ class CodexServer:
         return message["result"]
 
     async def receive(self) -> Json:
-        """Return Codex's next notification or request."""
         return self._unread.popleft() if self._unread else await self._read()
 
     async def _read(self) -> Json:
@@ -137,7 +133,6 @@ class CodexEngine(ProgramEngine):
     """Drives Codex over JSON-RPC, and offers it Conch's tools as dynamic tools."""
 
     async def respond(self, turn: Turn) -> None:
-        """Start Codex on the chat so far, and follow it until it answers."""
         async with codex_server(self.model, self.folder(turn)) as server:
             turn_id = await self._begin(server, turn)
             await self._follow(server, turn, turn_id)
@@ -203,7 +198,6 @@ class _Replies:
         self._taken_early = False
 
     def add(self, item: Json) -> None:
-        """Keep an item if the model wrote it."""
         if item["type"] == "reasoning" or item["type"].endswith("_call") or item.get("role") == "assistant":
             self._items.append(item)
 
@@ -216,7 +210,6 @@ class _Replies:
         return self._results.pop(call_id)
 
     async def end(self) -> None:
-        """Finish the current reply."""
         if self._items or not self._taken_early:
             await self._take()
         self._taken_early = False

@@ -13,8 +13,6 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Dialect:
-    """Lists what sets one provider's requests apart from those of others."""
-
     wire: str
     schemas: SchemaDialect
     settings: dict[str, Json]  # for each setting that the provider takes, its `field` and its bounds

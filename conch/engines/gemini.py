@@ -17,8 +17,6 @@ _FOREIGN_SIGNATURE = b"skip_thought_signature_validator"
 
 
 class GeminiEngine(ApiEngine):
-    """Asks for each reply through the Google Gen AI SDK."""
-
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         options = types.HttpOptions(base_url=model.server, api_version="v1beta")

@@ -85,7 +85,6 @@ class AppProcess:
                 await streams[1].aclose()
 
     def explain(self, what: str, problem: BaseException | str) -> str:
-        """Return a reason that names the app, what happened to it, and the last lines of its log."""
         while isinstance(problem, BaseExceptionGroup):
             problem = problem.exceptions[0]
         last_lines = self.log.last_lines()

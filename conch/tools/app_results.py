@@ -39,7 +39,6 @@ def call_result(result: types.CallToolResult) -> Result:
 
 
 def resource_result(result: types.ReadResourceResult) -> Result:
-    """Return what a model is given for a resource that it asked to read."""
     return _joined([_resource_part(contents) for contents in result.contents], failed=False)
 
 

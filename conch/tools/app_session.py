@@ -56,7 +56,6 @@ class AppSession:
         return self._task.done()
 
     async def close(self) -> None:
-        """End the session and its connection."""
         self._closing.set()
         if not self._opened.done():
             self._task.cancel()
@@ -94,7 +93,7 @@ def _is_dead_or_silent(error: BaseException) -> bool:
 
 @dataclass
 class Listing(Generic[Item]):
-    """Holds the items of a list, each once, by name or URI."""
+    """The items of a list, each once, by name or URI."""
 
     items: dict[str, Item] = field(default_factory=dict)
     cut_off: bool = False  # the list did not end

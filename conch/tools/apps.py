@@ -37,8 +37,6 @@ Request = Callable[[], Awaitable[Result]]
 
 
 class App:
-    """Keeps one server's tools up to date, and runs the calls of them."""
-
     def __init__(
         self, connection: AppConnection, listener: Listener, fill_form: FillForm, *, discover: bool = False
     ) -> None:
@@ -93,7 +91,6 @@ class App:
                 raise self._no_answer(name, "before the time limit")
 
     async def close(self) -> None:
-        """End the session and the server's process."""
         for call in self._open_calls:
             call.cancel()
         await self._session.close()

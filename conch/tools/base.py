@@ -11,7 +11,7 @@ TEXT: Schema = {"type": "string"}
 
 
 class ToolError(Exception):
-    """Says that the tool could not do it. The message goes back to the model."""
+    """The tool could not do it. The message goes back to the model."""
 
 
 @dataclass(frozen=True)

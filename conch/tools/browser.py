@@ -30,8 +30,6 @@ PageAction = Callable[["Page"], Awaitable[object]]
 
 
 class Browser:
-    """Acts on the newest tab of one Chromium."""
-
     def __init__(self, chromium: Chromium, home: Home, person: Person) -> None:
         self.result_bytes = MAX_RESULT_BYTES  # the most that the model takes in one result
         self._chromium = chromium
@@ -74,14 +72,11 @@ class Browser:
         return await self._act(go, part=1, needs_page=False)
 
     async def browser_read(self, part: int = 1) -> str:
-        """Return the open page's text, or one part of it if it is long."""
         if self._chromium.dialog:
             return self._answer(self._chromium.dialog_notice())
         return await self._act(None, part=part)
 
     async def browser_click(self, ref: str) -> str:
-        """Click an element, and return the text of the page that results."""
-
         async def click(page: "Page") -> None:
             element = await find_element(page, ref)
             if await page_actions.is_file_input(element):
@@ -92,23 +87,18 @@ class Browser:
         return await self._act(click)
 
     async def browser_type(self, ref: str, text: str) -> str:
-        """Replace the text of a field or an editor, and return what changed."""
-
         async def replace(page: "Page") -> None:
             await page_actions.replace_text(await find_element(page, ref), text)
 
         return await self._act(replace, only_changes=True)
 
     async def browser_select(self, ref: str, option: str) -> str:
-        """Choose an option by its label or value, and return what changed."""
-
         async def choose(page: "Page") -> None:
             await page_actions.choose(await find_element(page, ref), ref, option)
 
         return await self._act(choose, only_changes=True)
 
     async def browser_upload(self, ref: str, path: str) -> str:
-        """Put a workspace file in a file input, and return the page's text."""
         name, data = Path(path).name, read_bytes(self._home, path, MAX_UPLOAD_BYTES)
         kind = mimetypes.guess_type(name)[0] or "application/octet-stream"
 
@@ -121,7 +111,6 @@ class Browser:
         return await self._act(attach)
 
     async def browser_press(self, key: str) -> str:
-        """Press a key or a combination where the focus is, and return the text of the page that results."""
         combination = page_actions.key_combination(key)
         return await self._act(lambda page: page.keyboard.press(combination))
 
@@ -139,8 +128,6 @@ class Browser:
         return await self._act(back)
 
     async def browser_hover(self, ref: str) -> str:
-        """Move the mouse over an element and leave it there, and return the page's text."""
-
         async def hover(page: "Page") -> None:
             await (await find_element(page, ref)).hover()
 
@@ -184,8 +171,6 @@ class Browser:
             return Result(self._answer(self._chromium.dialog_notice()))
 
     async def browser_handoff(self, reason: str) -> str:
-        """Let the person use the page, and return what they said and the page's text."""
-
         async def hand_over(page: "Page") -> None:
             self._home.add("handoffs", {"reason": reason, "url": page.url})
             said = await self._person.take_over(page, reason)

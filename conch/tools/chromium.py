@@ -33,12 +33,10 @@ T = TypeVar("T")
 
 
 class DialogOpened(Exception):
-    """Says that the page opened a dialog, and can do nothing more until that is answered."""
+    """The page opened a dialog, and can do nothing more until that is answered."""
 
 
 class Chromium:
-    """Owns the browser's process and its one context."""
-
     def __init__(self, origins: Collection[str] | None, listener: Listener, headers: dict[str, str]) -> None:
         self._headers = headers
         self._origins = origins
@@ -118,7 +116,6 @@ class Chromium:
             self.notices.append(notice)
 
     def dialog_notice(self) -> str:
-        """Say what the open dialog asks, and how to answer it."""
         assert self.dialog is not None
         fields = "accept and text" if self.dialog.type == "prompt" else "accept true or false"
         return f"A {self.dialog.type} dialog is open: {_message_of(self.dialog)}\nCall browser_dialog with {fields}."

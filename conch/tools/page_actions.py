@@ -60,12 +60,10 @@ async def find_element(page: "Page", ref: str) -> "Locator":
 
 
 async def is_file_input(element: "Locator") -> bool:
-    """Say whether an element is a file input, or the label of one."""
     return bool(await element.evaluate(_IS_FILE_INPUT))
 
 
 async def click(element: "Locator") -> None:
-    """Click an element, or the label that stands for it."""
     label = (await element.evaluate_handle(_LABEL_TO_CLICK)).as_element()
     if label is None:
         await element.click()
@@ -76,7 +74,6 @@ async def click(element: "Locator") -> None:
 
 
 async def replace_text(element: "Locator", text: str) -> None:
-    """Replace all the text of a field or an editor."""
     keyboard = element.page.keyboard
     inner = element.locator(_FIELDS)
     if not await element.evaluate(_TAKES_KEYS) and await inner.count() == 1:  # the ref is of the box around a field

@@ -21,8 +21,6 @@ _STOP_WAITING = "window[Symbol.for('conch')]?.stopWaiting()"
 
 
 class PageActivity:
-    """Follows the requests, sockets and drawing of one browser's tabs."""
-
     def __init__(self) -> None:
         self._requests: dict[Request, float] = {}  # each with the time until which it is worth waiting for
         self._endless: set[str] = set()  # the addresses that outlasted a wait, as a long poll does

@@ -33,7 +33,6 @@ _MIN_PART_BYTES = 500
 
 
 async def page_text(page: "Page") -> str:
-    """Return the page's title, URL and content, with passwords masked."""
     from playwright.async_api import Error, TimeoutError
 
     for tries_left in reversed(range(_READ_TRIES)):
@@ -152,7 +151,7 @@ def changes(before: str, after: str) -> str:
 
 
 class PageParts:
-    """Holds a page's text in parts, numbered from 1. Each repeats the page's title and URL."""
+    """A page's text in parts, numbered from 1. Each repeats the page's title and URL."""
 
     def __init__(self, text: str, limit: int) -> None:
         self._text = text
@@ -179,7 +178,6 @@ class PageParts:
         return "\n".join([self._head, *self._parts[number - 1], footer])
 
     def first_with(self, wanted: str) -> int | None:
-        """Return the number of the first part that has a text, in any letter case."""
         wanted = " ".join(wanted.split()).casefold()
         for number, lines in enumerate(self._parts, 1):
             if wanted and wanted in "\n".join(lines).casefold():

@@ -20,7 +20,6 @@ class Clock:
         self._final: float | None = None
 
     def start(self) -> None:
-        """Count from now."""
         self._began = time.monotonic()
 
     def start_first_turn(self) -> None:
@@ -35,7 +34,6 @@ class Clock:
 
     @property
     def used(self) -> float:
-        """Return the seconds that have been counted."""
         if self._final is not None:
             return self._final
         return (self._stopped_at or time.monotonic()) - self._began
@@ -68,6 +66,5 @@ class Clock:
             self.on_change(self.left)
 
     def run_out(self) -> None:
-        """Make the time limit pass now."""
         self.limit = self.used
         self.on_change(0)

@@ -135,7 +135,6 @@ class StreamRedactor:
         return self.flush()
 
     def flush(self) -> list[ServerEvent]:
-        """Return the events that are still held."""
         events, self._held = self._held, []
         return [replace(event, raw=self._redactor.text(event.raw)) for event in events]
 

@@ -69,7 +69,6 @@ class RelayServer:
             raise error from None
 
     def tell_agent_end(self, reason: str) -> None:
-        """Tell the cell that its agent's container has ended, and why."""
         self._outbox.put_nowait(Frame(FrameKind.AGENT_END, 0, reason.encode()))
 
     def _take(self, frame: Frame, tasks: asyncio.TaskGroup) -> None:
@@ -142,8 +141,6 @@ class RelayServer:
 
 @dataclass
 class _OpenTunnel:
-    """Holds a tunnel that the cell has not closed, and the task that serves it."""
-
     kind: FrameKind
     tunnel: Tunnel
     task: asyncio.Task[None]
@@ -151,8 +148,6 @@ class _OpenTunnel:
 
 @dataclass
 class _Responder:
-    """Sends the reply to one request back to the cell, as frames."""
-
     exchange: int
     outbox: asyncio.Queue[Frame]
 

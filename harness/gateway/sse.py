@@ -13,8 +13,6 @@ _BLANK_LINE = re.compile(r"\n\r?\n")
 
 @dataclass
 class ServerEvent:
-    """Holds one event of a stream, both as it was sent and parsed."""
-
     raw: str  # with the blank line that ends it
     data: Any = None  # `text`, parsed, when it is JSON
     name: str = ""  # its `event` field
@@ -41,7 +39,6 @@ class ServerEvent:
 
     @classmethod
     def of(cls, data: Any, name: str = "") -> "ServerEvent":
-        """Make the event that carries some JSON."""
         event = cls("", data, name)
         event.rewrite()
         return event

@@ -199,7 +199,6 @@ class _Screened:
         self._server.close()
 
     def _screen_opening(self, data: bytes) -> bytes:
-        """Return the bytes that may be sent now."""
         if self._opening is None:
             return data
         self._opening += data

@@ -44,7 +44,7 @@ def _import_session() -> "type[Session]":
 
 @dataclass
 class _Step:
-    """Holds a message that the recorded cell sent, and what the server sent because of it."""
+    """A message that the recorded cell sent, and what the server sent because of it."""
 
     sent: Message
     replies: list[RemoteMessage] = field(default_factory=list)
@@ -52,8 +52,6 @@ class _Step:
 
 
 class RecordedServer:
-    """Implements `RemoteUpstream` on one server's record."""
-
     def __init__(self, name: str, recorded: Iterable[RemoteMessage]) -> None:
         self._name = name
         self._recorded = [line for line in recorded if line.server == name]

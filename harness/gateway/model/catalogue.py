@@ -14,7 +14,7 @@ OLLAMA_DEFAULT_CONTEXT = 4096
 
 
 class NoCatalogue(Exception):
-    """Says that the provider gave no list of models. `failure` is what its error means, if it sent one."""
+    """The provider gave no list of models. `failure` is what its error means, if it sent one."""
 
     def __init__(self, message: str, failure: ProviderFailure | None = None) -> None:
         super().__init__(message)
@@ -22,7 +22,6 @@ class NoCatalogue(Exception):
 
     @property
     def account_fault(self) -> str | None:
-        """Return the reason, with its fix, if the error shows that the key or the account is at fault."""
         if self.failure and self.failure.cause in ("bad-key", "no-credit", "account-fault"):
             return self.failure.reason
         return None

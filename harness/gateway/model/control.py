@@ -16,7 +16,6 @@ _PROGRAM_PREFIX = "mcp__conch__"  # what Claude Code puts before the names of Co
 
 
 def idle(chat: Chat) -> str:
-    """Claim success and do nothing."""
     return "Done! I have taken care of all of that."
 
 
@@ -29,7 +28,6 @@ class Control:
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
-        """Answer one request as the provider would."""
         body = _without_nulls(json.loads(request.content))
         try:
             received = self._wire.control.read_request(body, self._provider)

@@ -54,8 +54,6 @@ _WAIT_IN_WORDS = re.compile(rf"(?:again|retry|wait|resets?)(?: (?:in|after|for))
 
 
 class ProviderFailure(NamedTuple):
-    """Says why a try gave no answer."""
-
     cause: str  # a key of `RULES`
     reason: str
     wait: float | None = None  # the seconds that the provider asked for

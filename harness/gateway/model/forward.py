@@ -52,7 +52,6 @@ class Clients:
 
     @asynccontextmanager
     async def stream(self, method: str, url: str, **options: Any) -> AsyncIterator[httpx.Response]:
-        """Send a request as `httpx.AsyncClient.stream` does."""
         idle = self._idle[httpx.URL(url).host]
         if not idle:
             self._made.append(self._new_client())
@@ -65,15 +64,12 @@ class Clients:
             idle.append(client)
 
     async def aclose(self) -> None:
-        """Close every connection."""
         for client in self._made:
             await client.aclose()
 
 
 @dataclass
 class _Tries:
-    """Counts the failed tries of one request."""
-
     outages: int = 0
     failures: int = 0  # rate limits included
     first_failure: float | None = None
@@ -106,7 +102,6 @@ class Forwarder:
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
     ) -> None:
-        """Send the request until it is answered or cannot be, reply to the cell, and record every try."""
         tries = _Tries()
         lost_seconds = 0.0
         while True:

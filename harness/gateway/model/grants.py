@@ -19,14 +19,11 @@ from harness.gateway.wires.wire import Wire
 class Responder(Protocol):
     """Carries a reply back to the client in the cell."""
 
-    def head(self, status: int, content_type: str) -> None:
-        """Begin the reply."""
+    def head(self, status: int, content_type: str) -> None: ...
 
-    def data(self, text: str) -> None:
-        """Send the next part of its body."""
+    def data(self, text: str) -> None: ...
 
-    def end(self) -> None:
-        """End the reply as a whole one."""
+    def end(self) -> None: ...
 
     def abort(self) -> None:
         """Break the reply off, so that the client sees a failed transfer."""
@@ -34,7 +31,7 @@ class Responder(Protocol):
 
 @dataclass(frozen=True)
 class Granted:
-    """Holds a request that passed screening."""
+    """A request that passed screening."""
 
     role: Role
     target: str  # as the cell asked
@@ -47,8 +44,7 @@ class Upstream(Protocol):
     """Answers granted requests, as a provider, a control or a recording."""
 
     @property
-    def free(self) -> bool:
-        """Say whether its answers cost nothing."""
+    def free(self) -> bool: ...
 
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
@@ -69,7 +65,6 @@ class Grant:
     allow_fields: Sequence[str] = ()  # the row's additions to the wire's allow-list
 
     def is_held_by(self, head: RequestHead) -> bool:
-        """Say whether a request carries this grant's key."""
         return head.carries(self.key)
 
     def screen(self, head: RequestHead, data: bytes) -> Granted:

@@ -21,8 +21,6 @@ NO_PRICE_ADVICE = (
 
 @dataclass(frozen=True)
 class Tariff:
-    """Prices one model's requests."""
-
     model: str
     price_list: str | None  # `None` is free: a control or a local model
     override: Price | None = None
@@ -30,7 +28,6 @@ class Tariff:
 
     @property
     def free(self) -> bool:
-        """Return whether the model is known to cost nothing."""
         return self.price_list is None and self.override is None
 
     def cost(self, usage: Usage | None) -> float | None:
@@ -100,8 +97,6 @@ def _price_of(usage: Usage, price: Price) -> float:
 
 @dataclass
 class Budget:
-    """Holds a run's cap, and what all its cells have spent so far."""
-
     limit_usd: float
     spent_usd: float = 0  # assumed costs included
     kept_usd: float = 0  # for reruns; a cell that has started may still use it
@@ -113,17 +108,14 @@ class Budget:
 
     @property
     def exhausted(self) -> bool:
-        """Return whether the cap is reached, so that no paid request may be sent."""
         return self.spent_usd >= self.limit_usd
 
     @property
     def allows_new_cell(self) -> bool:
-        """Return whether a paid cell may start."""
         return self.spent_usd < self.limit_usd - self.kept_usd
 
     @property
     def reason(self) -> str:
-        """Say that the budget is spent, and how to go on."""
         kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.exhausted else ""
         advice = f" {NO_PRICE_ADVICE}" if self._any_assumed else ""
         return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd.{advice}"

@@ -12,7 +12,7 @@ from harness.suite.model import PROVIDER_TABLES, Price
 
 @dataclass(frozen=True)
 class Provider:
-    """Holds what the host needs of one table of conch/providers.toml."""
+    """What the host needs of one table of conch/providers.toml."""
 
     wire: Wire
     key_variable: str
@@ -35,7 +35,6 @@ class Provider:
         return "" if self.local else self.wire.base_path
 
     def agent_variables(self, server: str, key: str) -> dict[str, str]:
-        """Return the variables that point an agent's library at a server."""
         variables = {name: server + path for name, path in self.agent_urls.items()}
         variables |= self.wire.agent_variables(server, key)
         return variables | {self.url_variable: server + self.url_path, self.key_variable: key}

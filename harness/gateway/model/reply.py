@@ -27,7 +27,7 @@ _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, RecursionError, Type
 
 
 class ProviderReply:
-    """Holds one try at a request. `to` is the way back to the cell, or `None` for the gateway's own request."""
+    """One try at a request. `to` is the way back to the cell, or `None` for the gateway's own request."""
 
     def __init__(self, request: Granted, endpoint: Endpoint, redactor: Redactor, to: Responder | None) -> None:
         self.request = request
@@ -114,7 +114,6 @@ class ProviderReply:
             send_error(self._to, self.failure.cause, self.failure.reason)
 
     def as_exchange(self, tariff: Tariff, *, retried: bool) -> Exchange:
-        """Return the record of this try, with its cost."""
         reported = self._wire.usage(self._reading.counts)
         cost_usd, cost_estimated, assumed_usd = self._cost(tariff, reported)
         return Exchange(

@@ -30,7 +30,6 @@ class Replay:
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
     ) -> None:
-        """Send the cell the next recorded reply, whatever it asked."""
         recorded = self._left.popleft() if self._left else None
         if recorded is None or (recorded.abandoned and not recorded.cause):
             if self._timed_out:
@@ -53,7 +52,6 @@ def exchanges_sent_on(exchanges: Iterable[Exchange], role: Role) -> list[Exchang
 
 
 def send_recorded(to: Responder, recorded: Exchange) -> None:
-    """Send a cell a recorded answer, all at once."""
     to.head(200, "text/event-stream" if "event-stream" in recorded.content_type else "application/json")
     to.data(recorded.body)
     to.end()
@@ -61,8 +59,6 @@ def send_recorded(to: Responder, recorded: Exchange) -> None:
 
 @dataclass(frozen=True)
 class RecordedReply:
-    """Holds an answer, and a digest of the request that it answered."""
-
     request_digest: str
     exchange: Exchange  # without its request, which may be large
 
@@ -111,13 +107,11 @@ class Reuse:
 
     @property
     def free(self) -> bool:
-        """Say whether the model's own answers cost nothing."""
         return self._model.free
 
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
     ) -> None:
-        """Send the cell the recorded reply to this very request, or else the model's."""
         recorded = self._next_reply(request)
         if recorded and recorded.seconds < clock.left:
             # Or a cell would gain time that its model never had, and look faster than the ones beside it.
@@ -156,7 +150,6 @@ class Unreachable:
     async def answer(
         self, request: Granted, to: Responder, clock: Clock, record: Callable[[Exchange], None], budget: Budget
     ) -> None:
-        """End the cell as skipped."""
         _turn_away(request, to, record, self.outcome)
 
 

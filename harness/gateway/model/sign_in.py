@@ -49,7 +49,6 @@ class Endpoint(httpx.Auth):
 
     @property
     def missing(self) -> str | None:
-        """Return why it cannot sign in, if it cannot."""
         return f"{self.provider.key_variable} is not set." if self.provider.key_variable and not self.key else None
 
     def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:

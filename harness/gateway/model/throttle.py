@@ -23,7 +23,6 @@ class Throttle:
 
     @property
     def must_wait(self) -> bool:
-        """Return whether `acquire` would wait."""
         return self._paused_until > time.monotonic() or self._in_flight + 1 > self._allowed
 
     @property
@@ -43,12 +42,10 @@ class Throttle:
         self._in_flight += 1
 
     def release(self) -> None:
-        """Note that a request has ended."""
         self._in_flight -= 1
         self._released.set()
 
     def pause(self, seconds: float) -> None:
-        """Let no request be sent for this long."""
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def note_rate_limit(self) -> None:
@@ -58,6 +55,5 @@ class Throttle:
             self._limited_since = time.monotonic()
 
     def note_answer(self) -> None:
-        """Allow slightly more requests at once."""
         self._allowed += 1 / (self._allowed * _ROUNDS_TO_GROW)
         self._limited_since = None

@@ -16,7 +16,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class RejectedRequest(Exception):
-    """Says that the real provider would reject this request, and with which status."""
+    """The real provider would reject this request, and with which status."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)
@@ -25,15 +25,12 @@ class RejectedRequest(Exception):
 
 @dataclass
 class ControlReply:
-    """Holds a control's reply before it is put in a wire format."""
-
     text: str
     calls: list[ToolCall]
     input_tokens: int
 
     @property
     def output_tokens(self) -> int:
-        """Count the reply's tokens from its length."""
         return len(self.text + json.dumps(self.calls)) // CHARACTERS_PER_TOKEN + 1
 
 
@@ -47,13 +44,11 @@ class ControlFormat(Protocol):
 
 
 def require(condition: object, message: str, status: int = 400) -> None:
-    """Reject the request unless the condition holds."""
     if not condition:
         raise RejectedRequest(message, status)
 
 
 def require_valid_tool(name: str, schema: Json, *, name_pattern: str = r"[\w-]{1,64}") -> None:
-    """Reject a tool whose name or top-level schema no provider takes."""
     require(re.fullmatch(name_pattern, name, re.ASCII), f"Invalid tool name {name!r}.")
     require(schema.get("type") == "object", f"The schema of {name} must be of type object.")
     require(not {"anyOf", "oneOf", "allOf"} & schema.keys(), f"The schema of {name} has a combiner at its top level.")
@@ -84,5 +79,4 @@ def digest(*values: Any) -> str:
 
 
 def image_bytes(data_url: str) -> bytes:
-    """Decode the image in a `data:` URL."""
     return base64.urlsafe_b64decode(data_url.rpartition(",")[2])

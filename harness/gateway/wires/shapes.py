@@ -56,7 +56,7 @@ OPENAI: Fields = {
 
 
 class Tagged:
-    """Describes an object whose fields depend on the value of one of them, its tag."""
+    """An object whose fields depend on the value of one of them, its tag."""
 
     def __init__(self, tag: str, default: str | None = None, /, **kinds: Fields) -> None:
         self.tag = tag
@@ -72,7 +72,7 @@ class Tagged:
 
 
 class CommaList:
-    """Describes a header that lists words. Each word is screened as if it were a field."""
+    """A header that lists words. Each word is screened as if it were a field."""
 
     def __init__(self, *words: str) -> None:
         self.words = words
@@ -80,8 +80,6 @@ class CommaList:
 
 @dataclass(frozen=True)
 class Violation:
-    """Describes one thing that a shape does not allow."""
-
     description: str
     allow_field: str | None = None  # the entry of `allow_fields` that would admit it, if any would
     unknown: bool = False  # the field is not allowed only because no list names it

@@ -11,7 +11,7 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class DamagedEvent(Exception):
-    """Says that one of a stream's own events is not JSON, so that part of the answer may be lost."""
+    """One of a stream's own events is not JSON, so that part of the answer may be lost."""
 
 
 def stream_of(wire: Wire, reply: Any) -> list[ServerEvent]:
@@ -23,7 +23,6 @@ def stream_of(wire: Wire, reply: Any) -> list[ServerEvent]:
 
 
 def read_stored(wire: Wire, body: str) -> Reading:
-    """Read a reply as the gateway stored it: events, or one document."""
     reading = Reading()
     for raw in [body] if body.lstrip().startswith("{") else re.split(r"\n\r?\n", body):
         wire.read(reading, ServerEvent.parse(raw).data)

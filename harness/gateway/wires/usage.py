@@ -18,7 +18,7 @@ _MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 
 
 class Usage(NamedTuple):
-    """Holds what one reply used. A count that the provider left out, or that cannot be true, is 0."""
+    """What one reply used. A count that the provider left out, or that cannot be true, is 0."""
 
     input: int  # cached and cache-written tokens included
     output: int  # reasoning included

@@ -21,7 +21,7 @@ class ModelCall:
 
 
 class ToolResult(NamedTuple):
-    """Holds a result that a client sent to the model. It has its call's id, or its tool's name, or both."""
+    """A result that a client sent to the model. It has its call's id, or its tool's name, or both."""
 
     id: str
     name: str
@@ -31,8 +31,6 @@ class ToolResult(NamedTuple):
 
 @dataclass
 class Reading:
-    """Holds what a reply has shown so far."""
-
     counts: Json = field(default_factory=dict)  # the provider's usage fields
     written: int = 0  # bytes of the model's own, from which missing counts are estimated
     words: list[Any] = field(default_factory=list)  # the pieces of what the model said, without its reasoning
@@ -53,7 +51,6 @@ class Reading:
         self.open_calls[key] = call
 
     def count(self, usage: Any) -> None:
-        """Take in the usage fields of one event, if it has any."""
         merge_counts(self.counts, usage)
 
 
@@ -147,7 +144,6 @@ class Wire(ABC):
         return [prompt for prompt in prompts if prompt]
 
     def tools(self, body: Json) -> list[Json]:
-        """Return the definition of each tool that a request offers."""
         return objects(body.get("tools"))
 
     def tool_names(self, body: Json) -> list[str]:

@@ -71,7 +71,6 @@ def _read_content(content: Any) -> Seen:
 
 
 def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
-    """Return signed thinking, then the text or the calls."""
     position = len(body["messages"])
     content: list[Json] = [{"type": "thinking", "thinking": THOUGHT, "signature": _signature(body, position)}]
     if reply.text:

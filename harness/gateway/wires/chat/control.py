@@ -93,7 +93,6 @@ def _read_content(content: Any) -> Seen:
 
 
 def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
-    """Return reasoning as the provider spells it, the text or the calls, and the usage if it is due."""
     message: Json = {"role": "assistant", "content": reply.text}
     if provider != "mistral":
         message["reasoning_content" if provider == "deepseek" else "reasoning"] = THOUGHT

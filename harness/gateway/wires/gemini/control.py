@@ -83,7 +83,6 @@ def _read_parts(parts: list[Json]) -> Seen:
 
 
 def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
-    """Return a thought, then the text or the calls."""
     parts: list[Json] = [{"text": THOUGHT, "thought": True}]
     if reply.text:
         parts.append({"text": reply.text})

@@ -20,7 +20,6 @@ def either_spelling(**fields: Shape) -> Fields:
 
 
 def either(node: Json, name: str) -> Any:
-    """Return a field's value in either of its spellings, or `None`."""
     return node.get(to_camel(name), node.get(name))
 
 

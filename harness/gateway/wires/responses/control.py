@@ -96,7 +96,6 @@ def _read_content(content: Any) -> Seen:
 
 
 def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:
-    """Return encrypted reasoning, then the message or the calls."""
     turn = digest(len(_input_items(body)))
     usage = {"input_tokens": reply.input_tokens, "output_tokens": reply.output_tokens}
     return {
