@@ -30,13 +30,10 @@ def with_draft_attached(history: History, draft: str) -> History:
     """Return the chat as the model is sent it: with the draft once, on the user's latest message."""
     *earlier, latest = history
     # Signed reasoning is bound to the messages before it, so it cannot outlive a change to them.
-    compacted = [
-        changed(message, text=_DRAFT.sub(COMPACTED, message.text), native=None)
-        if isinstance(message, Reply)
-        else message
-        for message in earlier
-    ]
-    return [*compacted, UserMessage(f"{latest.text}\n\n<current_draft>\n{draft}\n</current_draft>")]
+    for position, message in enumerate(earlier):
+        if isinstance(message, Reply):
+            earlier[position] = changed(message, text=_DRAFT.sub(COMPACTED, message.text), native=None)
+    return [*earlier, UserMessage(f"{latest.text}\n\n<current_draft>\n{draft}\n</current_draft>")]
 
 
 def edit_draft_tool(history: History) -> Tool:

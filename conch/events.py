@@ -40,7 +40,7 @@ class Note:
 
 @dataclass(frozen=True)
 class AppStarted:
-    """An app is being started, and gives the log in which its stderr collects."""
+    """An app is being started. Its stderr collects in `log`."""
 
     name: str
     log: ProcessLog

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from conch.schemas import Schema, child_schemas, schema_parts, with_children
+from conch.schemas import Schema, child_schemas, declares, schema_parts, with_children
 
 MAX_LENGTH = 64
 _NOT_PORTABLE = re.compile(r"[^A-Za-z0-9_.-]")
@@ -73,9 +73,7 @@ class FieldNames:
         restored = {}
         for name, inner in fields.items():
             original = self._original.get(name, name)
-            if not any(
-                original in part.get("properties", ()) or original in part.get("required", ()) for part in parts
-            ):
+            if not any(declares(part, original) for part in parts):
                 original = name
             restored[original] = self._restored(inner, _field_schemas(parts, original))
         return restored

@@ -95,13 +95,17 @@ def properties(schema: Schema, root: Schema) -> dict[str, Schema]:
     return {name: kinds[0] if len(kinds) == 1 else {"anyOf": kinds} for name, kinds in found.items()}
 
 
+def declares(schema: Schema, name: str) -> bool:
+    return name in schema.get("properties", ()) or name in schema.get("required", ())
+
+
 def allows_field(schema: Schema, name: str) -> bool:
     """Say whether a schema declares a field anywhere, or explicitly leaves room for it.
 
     JSON Schema allows any field that is not forbidden. Here, silence is not room.
     """
     for part in schema_parts(schema, schema):
-        if name in part.get("properties", ()) or name in part.get("required", ()):
+        if declares(part, name):
             return True
         for key in ("dependentRequired", "dependentSchemas", "dependencies"):
             for field, needs in part.get(key, {}).items():

@@ -97,18 +97,18 @@ class ClaudeCodeEngine(ProgramEngine):
     def _options(self, turn: Turn, results: Results) -> sdk.ClaudeAgentOptions:
         folder = self.folder(turn)
         options = self.options(turn.effort)
-        environment = dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "TMPDIR"), str(folder)) | {
+        variables = dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "TMPDIR"), str(folder)) | {
             "ANTHROPIC_BASE_URL": self.model.server,
             "ANTHROPIC_API_KEY": self.model.key,
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(options.pop("max_output_tokens")),
         }
         if self.model.effort:
-            environment["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"  # or it sends none to a model that it does not know
+            variables["CLAUDE_CODE_ALWAYS_ENABLE_EFFORT"] = "1"  # or it sends none to a model that it does not know
         return sdk.ClaudeAgentOptions(
             model=self.model.id,
             system_prompt=turn.system,
             cwd=folder,
-            env=environment | _SWITCHES,
+            env=variables | _SWITCHES,
             resume=_transcript(turn, folder),
             tools=[],
             extra_args={"bare": None},  # or it tells the model its folder, platform, name and the date

@@ -95,14 +95,14 @@ class CodexServer:
 @asynccontextmanager
 async def codex_server(model: EngineModel, folder: Path) -> AsyncIterator[CodexServer]:
     """Start Codex with its state in `folder`, and kill it when the block ends."""
-    environment = dict.fromkeys(("HOME", "CODEX_HOME", "TMPDIR"), str(folder)) | {"OPENAI_API_KEY": model.key}
+    variables = dict.fromkeys(("HOME", "CODEX_HOME", "TMPDIR"), str(folder)) | {"OPENAI_API_KEY": model.key}
     settings = _SETTINGS | {
         "model_providers.conch.base_url": f"{model.server}/v1",
-        "model_catalog_json": str(await _catalogue(folder, environment)),
+        "model_catalog_json": str(await _catalogue(folder, variables)),
     }
     flags = [f"--config={name}={json.dumps(value)}" for name, value in settings.items()]
     process = await asyncio.create_subprocess_exec(
-        bundled_codex_path(), *flags, "app-server", stdin=PIPE, stdout=PIPE, cwd=folder, env=environment, limit=64 << 20
+        bundled_codex_path(), *flags, "app-server", stdin=PIPE, stdout=PIPE, cwd=folder, env=variables, limit=64 << 20
     )
     try:
         assert process.stdin and process.stdout
@@ -117,11 +117,11 @@ async def codex_server(model: EngineModel, folder: Path) -> AsyncIterator[CodexS
         await process.communicate()
 
 
-async def _catalogue(folder: Path, environment: dict[str, str]) -> Path:
+async def _catalogue(folder: Path, variables: dict[str, str]) -> Path:
     path = folder / "models.json"
     if not path.exists():
         process = await asyncio.create_subprocess_exec(
-            bundled_codex_path(), "debug", "models", "--bundled", stdout=PIPE, cwd=folder, env=environment
+            bundled_codex_path(), "debug", "models", "--bundled", stdout=PIPE, cwd=folder, env=variables
         )
         bundled, _ = await process.communicate()
         models = [model | _CATALOGUE_CHANGES for model in json.loads(bundled)["models"]]

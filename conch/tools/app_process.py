@@ -70,7 +70,7 @@ class AppProcess:
 
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
-        """Start the process, give the streams that an MCP client needs, and end the process when the block does."""
+        """Start a process for one session, give the streams that an MCP client needs, and end it with the block."""
         process = self._start()
         assert process.stdin and process.stdout
         lines: Any = self._messages(anyio.wrap_file(process.stdout))

@@ -4,31 +4,18 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import mcp
 from mcp import types
 from mcp.shared.exceptions import RequestTimeoutError
 
 from conch.events import Stopped
-from conch.process_log import ProcessLog
+from conch.tools.app_process import AppProcess
 
 START_SECONDS = 120  # for a server to answer each request that is not a call
 MAX_PAGES = 100
 Item = TypeVar("Item")
-
-
-class AppConnection(Protocol):
-    """Reaches one server."""
-
-    name: str
-    log: ProcessLog
-
-    def transport(self) -> contextlib.AbstractAsyncContextManager[Any]:
-        """Connect afresh, and give the streams that an MCP client needs. It is called again for each new session."""
-
-    def explain(self, what: str, problem: BaseException | str) -> str:
-        """Return a reason that names the app and says what happened to it."""
 
 
 class AppSession:
@@ -39,9 +26,9 @@ class AppSession:
     after it, one on `mcp` 2 cannot use `Context.elicit`.
     """
 
-    def __init__(self, connection: AppConnection, options: Mapping[str, Any], *, discover: bool) -> None:
+    def __init__(self, process: AppProcess, options: Mapping[str, Any], *, discover: bool) -> None:
         """Begin to connect. `options` are those of `mcp.Client`."""
-        self._connection = connection
+        self._process = process
         self._options = options
         self._opened: asyncio.Future[mcp.Client] = asyncio.get_running_loop().create_future()
         self._closing = asyncio.Event()
@@ -68,7 +55,7 @@ class AppSession:
                 await self._closing.wait()
         except Exception as error:
             if not self._opened.done():
-                explained = Stopped("app-failed", self._connection.explain("did not start", error))
+                explained = Stopped("app-failed", self._process.explain("did not start", error))
                 self._opened.set_exception(error if isinstance(error, Stopped) else explained)
 
     async def _open(self, stack: contextlib.AsyncExitStack, discover: bool) -> mcp.Client:
@@ -81,7 +68,7 @@ class AppSession:
         return await stack.enter_async_context(self._new_client("auto"))
 
     def _new_client(self, mode: str) -> mcp.Client:
-        transport = self._connection.transport()
+        transport = self._process.transport()
         return mcp.Client(transport, mode=mode, read_timeout_seconds=START_SECONDS, cache=None, **self._options)
 
 

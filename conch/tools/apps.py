@@ -18,7 +18,7 @@ from conch.home import Home
 from conch.person import Person
 from conch.tools.app_process import AppProcess, network_failure
 from conch.tools.app_results import call_result, mend_replies, resource_result
-from conch.tools.app_session import AppConnection, AppSession, Listing, list_resources, list_tools
+from conch.tools.app_session import AppSession, Listing, list_resources, list_tools
 from conch.tools.ask import ask_form
 from conch.tools.base import TEXT, Tool, ToolError, tool
 
@@ -37,13 +37,11 @@ Request = Callable[[], Awaitable[Result]]
 
 
 class App:
-    def __init__(
-        self, connection: AppConnection, listener: Listener, fill_form: FillForm, *, discover: bool = False
-    ) -> None:
+    def __init__(self, process: AppProcess, listener: Listener, fill_form: FillForm, *, discover: bool = False) -> None:
         """Begin to connect. `fill_form` answers the server's questions, and `discover` is as for `AppSession`."""
-        self.name = connection.name
+        self.name = process.name
         self.instructions = ""
-        self._connection = connection
+        self._process = process
         self._listener = listener
         self._fill_form = fill_form
         self._discover = discover
@@ -69,7 +67,7 @@ class App:
             listing = await self._read_tools()
             await self._look_for_resources()
         except Exception as error:
-            raise Stopped("app-failed", self._connection.explain("did not start", error)) from None
+            raise Stopped("app-failed", self._process.explain("did not start", error)) from None
         if listing.cut_off:
             note = f"The app {self.name} never ended its list of tools. The {len(listing.items)} found are offered."
             self._listener(Note("app-list", note))
@@ -104,7 +102,7 @@ class App:
             "elicitation_callback": self._on_elicitation,
             "elicitation_capabilities": types.ElicitationCapability(form=types.FormElicitationCapability()),
         }
-        return AppSession(self._connection, options, discover=self._discover)
+        return AppSession(self._process, options, discover=self._discover)
 
     async def _read_tools(self) -> Listing[types.Tool]:
         self._tools_are_stale = False
@@ -156,7 +154,7 @@ class App:
 
     async def _call(self, name: str, request: Request) -> Result:
         """Make a request for the model. Raises `ToolError` if it fails, and `Stopped` if the server hangs."""
-        log_start = self._connection.log.size()
+        log_start = self._process.log.size()
         call = asyncio.create_task(self._answer_to(request))
         self._open_calls[call] = name
         await asyncio.wait([call])  # the time limit cancels this wait, and leaves the call to `require_answers`
@@ -171,7 +169,7 @@ class App:
             raise
         except Exception as error:
             if isinstance(error, mcp.ConnectionClosedError) or self._session.ended:
-                self._listener(Note("app-crash", self._connection.explain("stopped", error)))
+                self._listener(Note("app-crash", self._process.explain("stopped", error)))
             else:
                 self._note_if_offline(name, str(error), log_start)
             raise ToolError(str(error)) from None
@@ -222,7 +220,7 @@ class App:
             case types.ResourceListChangedNotification():
                 self._resources_are_stale = True
             case types.LoggingMessageNotification(params=logged):
-                self._connection.log.add_line(f"{logged.level}: {logged.data}")
+                self._process.log.add_line(f"{logged.level}: {logged.data}")
 
     async def _on_elicitation(self, context: object, asked: types.ElicitRequestFormParams) -> types.ElicitResult:
         answers = await self._fill_form(asked.message, asked.requested_schema)
@@ -231,13 +229,13 @@ class App:
         return types.ElicitResult(action="decline" if answers is None else "accept", content=answers)
 
     def _no_answer(self, name: str, when: str) -> Stopped:
-        return Stopped("app-failed", self._connection.explain("hung", f"it did not answer a call of {name} {when}"))
+        return Stopped("app-failed", self._process.explain("hung", f"it did not answer a call of {name} {when}"))
 
     def _note_if_offline(self, name: str, problem: str, log_start: int) -> None:
         # An SDK may tell its client only "Error executing tool", and keep the cause for its log.
-        evidence = network_failure(problem) or network_failure(self._connection.log.since(log_start))
-        if evidence:
-            reason = f"The app {self.name} failed in {name}: it needs the network, and has none ({evidence})."
+        symptom = network_failure(problem) or network_failure(self._process.log.since(log_start))
+        if symptom:
+            reason = f"The app {self.name} failed in {name}: it needs the network, and has none ({symptom})."
             self._listener(Note("app-crash", reason))
 
 
@@ -255,15 +253,11 @@ async def start_apps(
     entries = json.loads(home.apps_file.read_text(encoding="utf-8-sig"))["mcpServers"]
     apps = []
     for name, entry in entries.items():
-        connection = _connection_to(name, entry, home)
-        listener(AppStarted(name, connection.log))
-        app = App(connection, listener, fill_form, discover=entry.get("protocol_version", "") >= STATELESS_VERSION)
+        process = AppProcess(name, entry, home.workspace)
+        listener(AppStarted(name, process.log))
+        app = App(process, listener, fill_form, discover=entry.get("protocol_version", "") >= STATELESS_VERSION)
         stack.push_async_callback(app.close)
         apps.append(app)
     for app in apps:
         await app.wait_until_started()
     return apps
-
-
-def _connection_to(name: str, entry: dict[str, Any], home: Home) -> AppConnection:
-    return AppProcess(name, entry, home.workspace)

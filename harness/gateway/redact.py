@@ -15,7 +15,6 @@ from pydantic import BaseModel
 
 from harness.gateway.sse import ServerEvent
 from harness.suite.keys import MIN_KEY_LENGTH as MIN_KEY_LENGTH
-from harness.suite.keys import MIN_TOKEN_LENGTH as MIN_TOKEN_LENGTH
 
 T = TypeVar("T")
 

@@ -48,9 +48,8 @@ class Proxy:
         self._connections = 0
         self._refusals = 0
         self._bytes = 0
-        self._failed: dict[
-            tuple[str, bool], Connection
-        ] = {}  # by host and asker, the latest that was not made or was cut off
+        # By host and asker, the latest connection that was not made or was cut off.
+        self._failed: dict[tuple[str, bool], Connection] = {}
 
     def narrow(self, policy: Sequence[str] | None) -> None:
         """Hold later connections to the task's own policy for the phase that begins."""

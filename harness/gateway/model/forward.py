@@ -35,7 +35,7 @@ PATIENCE_SECONDS = 240.0  # for one request; a limit by the minute lifts well wi
 # A local model may be slower than these, so only the cell's own limit holds for it.
 NO_BYTE_SECONDS = 300.0
 KEEP_ALIVE_SECONDS = 900.0  # a partner's request stops the cell's clock, so nothing else would end it
-KEY_VERDICT_SECONDS = 3.0  # a provider that rejects a key does so sooner
+KEY_CHECK_SECONDS = 3.0  # a provider that rejects a key does so sooner
 
 
 class Clients:
@@ -147,7 +147,7 @@ class Forwarder:
 
     async def _send(self, reply: ProviderReply) -> None:
         request, local = reply.request, self.endpoint.provider.local
-        key_timer = asyncio.get_running_loop().call_later(KEY_VERDICT_SECONDS, self.key_accepted.set)
+        key_timer = asyncio.get_running_loop().call_later(KEY_CHECK_SECONDS, self.key_accepted.set)
         try:
             async with self.client.stream(
                 "POST",

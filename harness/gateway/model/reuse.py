@@ -24,7 +24,7 @@ class Replay:
     free = True
 
     def __init__(self, exchanges: Iterable[Exchange], role: Role, *, timed_out: bool) -> None:
-        self._left = deque(exchanges_sent_on(exchanges, role))
+        self._left = deque(_exchanges_sent_on(exchanges, role))
         self._timed_out = timed_out
 
     async def answer(
@@ -37,21 +37,25 @@ class Replay:
                 return
             reason = "The cell asked the model for more than the record holds."
             recorded = Exchange(role=request.role, target=request.target, cause="replay-ended", reason=reason)
-        replayed = {"request": request.body, "cost_usd": 0.0, "cost_estimated": False, "seconds": 0.0}
-        record(recorded.model_copy(update=replayed | {"assumed_usd": 0.0, "reused": False, "saved_usd": 0.0}))
+        record(_at_no_cost(recorded, request, seconds=0.0, reused=False, saved_usd=0.0))
         if recorded.cause:
             send_error(to, recorded.cause, recorded.reason)
         else:
-            send_recorded(to, recorded)
+            _send_recorded(to, recorded)
 
 
-def exchanges_sent_on(exchanges: Iterable[Exchange], role: Role) -> list[Exchange]:
+def _exchanges_sent_on(exchanges: Iterable[Exchange], role: Role) -> list[Exchange]:
     """Return the last try of each request that the gateway admitted. What it refused then, it refuses again."""
     last_tries = [one for one in exchanges if one.role == role and not one.retried]
     return [one for one in last_tries if one.cause not in ("refused", "broke-limit", "unknown-field")]
 
 
-def send_recorded(to: Responder, recorded: Exchange) -> None:
+def _at_no_cost(recorded: Exchange, request: Granted, **fields: object) -> Exchange:
+    no_cost = {"cost_usd": 0.0, "cost_estimated": False, "assumed_usd": 0.0}
+    return recorded.model_copy(update={"request": request.body, **no_cost, **fields})
+
+
+def _send_recorded(to: Responder, recorded: Exchange) -> None:
     to.head(200, "text/event-stream" if "event-stream" in recorded.content_type else "application/json")
     to.data(recorded.body)
     to.end()
@@ -66,7 +70,7 @@ class RecordedReply:
 def reusable_replies(exchanges: Iterable[Exchange], role: Role, redactor: Redactor) -> list[RecordedReply]:
     """Return one role's answers in order, as far as the first exchange that failed or cannot be played as it was."""
     replies = []
-    for exchange in exchanges_sent_on(exchanges, role):
+    for exchange in _exchanges_sent_on(exchanges, role):
         # The cell may have been sent a secret that the stored reply lacks.
         if exchange.cause or exchange.abandoned or MARK in exchange.body or not isinstance(exchange.request, dict):
             break
@@ -117,9 +121,8 @@ class Reuse:
             # Or a cell would gain time that its model never had, and look faster than the ones beside it.
             clock.add(recorded.seconds)
             saved_usd = recorded.saved_usd if recorded.reused else recorded.cost_usd
-            figures = {"cost_usd": 0.0, "cost_estimated": False, "reused": True, "saved_usd": saved_usd}
-            record(recorded.model_copy(update={"request": request.body, "assumed_usd": 0.0, **figures}))
-            send_recorded(to, recorded)
+            record(_at_no_cost(recorded, request, reused=True, saved_usd=saved_usd))
+            _send_recorded(to, recorded)
             return
         self._records = []
         skip = None if self._model_was_called else self._reason_to_skip()

@@ -123,7 +123,7 @@ def real_keys(variables: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
 
 
 def provider_urls(variables: Mapping[str, str], rows: Iterable[Model]) -> list[str]:
-    """Return every provider's own address, any that the environment gives it, and those that the rows name."""
+    """Return every provider's own address, any that a variable gives it, and those that the rows name."""
     urls = [row.base_url for row in rows if row.base_url]
     for provider in PROVIDERS.values():
         if variables.get(provider.url_variable, "").strip():

@@ -16,7 +16,7 @@ CHARACTERS_PER_TOKEN = 4
 
 
 class RejectedRequest(Exception):
-    """The real provider would reject this request, and with which status."""
+    """The real provider would reject this request, with this status."""
 
     def __init__(self, message: str, status: int = 400) -> None:
         super().__init__(message)

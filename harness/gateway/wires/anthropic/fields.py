@@ -45,7 +45,7 @@ HEADERS: Fields = {"anthropic-version": str, "anthropic-beta": CommaList("thinki
 _CLAUDE_CODE_BETAS = ("claude-code-20250219", "interleaved-thinking-2025-05-14", "effort-2025-11-24")
 
 # Claude Code sends a reply's blocks back whole.
-_CLAUDE_CODE_BLOCK = BLOCK.plus(text={"citations": EMPTY_LIST}, tool_use={"caller": {"type": {"direct"}}})
+_CLAUDE_CODE_BLOCK = BLOCK.plus(text={"citations": EMPTY_LIST}, tool_use=DIRECT_CALLER)
 _CLAUDE_CODE_FIELDS = ("model", "system", "tools", "max_tokens", "stream", "output_config", "thinking")
 
 CLAUDE_CODE_HEADERS = HEADERS | {"anthropic-beta": CommaList(*_CLAUDE_CODE_BETAS)}

@@ -51,7 +51,7 @@ SHAPE: Fields = {
     "reasoning_effort": str,
     "reasoning": {"effort": str},
     "thinking": {"type": str},
-    "cache_control": {"type": {"ephemeral"}, "ttl": str},
+    **anthropic.CACHE,
 }
 
 # What agents' libraries send

@@ -146,9 +146,8 @@ def _read_choice(reading: Reading, choice: Json) -> None:
         message = {}
     elif content:
         reading.words.append(text_in(content))
-    for piece in message.get("tool_calls") or (
-        [{"function": message["function_call"]}] if message.get("function_call") else ()
-    ):
+    old_style_calls = [{"function": message["function_call"]}] if message.get("function_call") else []
+    for piece in message.get("tool_calls") or old_style_calls:
         _read_call(reading, piece, is_whole)
     if not reading.began and any(value for name, value in message.items() if name != "role"):
         reading.began = True

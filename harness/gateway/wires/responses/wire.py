@@ -70,10 +70,8 @@ class Responses(Wire):
                 reading.add_call(ModelCall(item.get("call_id") or "", item["name"], arguments))
             elif item.get("type") == "message":
                 reading.words += ["\n" if reading.words else "", text_in(item.get("content"))]
-        if response.get("status") in ("completed", "incomplete") or kind in (
-            "response.completed",
-            "response.incomplete",
-        ):
+        has_ended = response.get("status") in ("completed", "incomplete")
+        if has_ended or kind in ("response.completed", "response.incomplete"):
             reading.finished = True
         if kind in ("error", "response.failed") or response.get("status") == "failed" or event.get("error"):
             reading.error = {"error": response.get("error") or event.get("error") or event}
@@ -85,9 +83,8 @@ class Responses(Wire):
         if prompt:  # some servers count thinking only in the total
             output = max(output, token_count(counts, "total_tokens") - prompt)
         cached = token_count(counts, "input_tokens_details.cached_tokens")
-        return usage_from(
-            counts, prompt, output, cached, token_count(counts, "input_tokens_details.cache_write_tokens")
-        )
+        written = token_count(counts, "input_tokens_details.cache_write_tokens")
+        return usage_from(counts, prompt, output, cached, written)
 
     def count_written(self, reading: Reading, event: Json) -> None:
         """Each text is sent again when it is done, and once more with the whole response."""
@@ -105,9 +102,8 @@ class Responses(Wire):
         events: list[Json] = [{"type": "response.created", "response": opening}]
         for index, item in enumerate(reply["output"]):
             events += _item_events(item, index)
-        events.append(
-            {"type": f"response.{reply.get('status') or 'completed'}", "response": {"status": "completed"} | reply}
-        )
+        status = reply.get("status") or "completed"
+        events.append({"type": f"response.{status}", "response": {"status": "completed"} | reply})
         return [{**event, "sequence_number": number} for number, event in enumerate(events)]
 
 
