@@ -84,6 +84,7 @@ def broken_links(page):
 def test_a_page_has_only_real_commands_and_links(page):
     assert wrong_commands((ROOT / page).read_text()) == []
     assert broken_links(ROOT / page) == []
+    assert "```" not in FENCED.sub("", (ROOT / page).read_text()), "a block of code is not closed"
 
 
 def test_the_index_names_every_page():
