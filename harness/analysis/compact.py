@@ -21,7 +21,6 @@ class Compactor:
         self._records: dict[tuple[type, str], BaseModel] = {}
 
     def compact(self, record: M) -> M:
-        """Return a record that is equal to this one."""
         return _construct(type(record), {name: self._value(value) for name, value in vars(record).items()})
 
     def shared(self, record: M) -> M:

@@ -1,6 +1,8 @@
 """Writes figures, lists and sentences the same way for every report."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from harness.contract.results import Attempt
 
 
 def plural(number: int, noun: str, nouns: str = "") -> str:
@@ -38,6 +40,14 @@ def usd_total(known: float, *, some_unknown: bool = False, estimated: bool = Fal
     return f"{text} + unknown" if known else "unknown"
 
 
+def usd_spent(attempts: Sequence[Attempt]) -> str:
+    return usd_total(
+        sum(attempt.spent_usd for attempt in attempts),
+        some_unknown=any(attempt.unknown_cost for attempt in attempts),
+        estimated=any(attempt.cost_estimated for attempt in attempts),
+    )
+
+
 def duration(seconds: float) -> str:
     """Write a time as "12.3s", "4m05s" or "2h10m"."""
     if seconds < 100:
@@ -72,10 +82,8 @@ def short_digest(image: str | None) -> str:
 
 
 def image_changed(old: str | None, new: str | None) -> str:
-    """Write the note for a change of image."""
     return f"The image changed from {short_digest(old)} to {short_digest(new)}."
 
 
 def model_id_changed(model: str, old: str | None, new: str | None) -> str:
-    """Write the note for a row that now resolves to another model id."""
     return f"The model id of {model} changed from {old} to {new}."

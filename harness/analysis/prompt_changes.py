@@ -75,9 +75,10 @@ def difference(old: str, new: str) -> str:
 
 
 def _same_length(a: list[str], b: list[str]) -> int:
-    return next(
-        (index for index, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b))
-    )
+    for index, (old, new) in enumerate(zip(a, b, strict=False)):
+        if old != new:
+            return index
+    return min(len(a), len(b))
 
 
 def _edits(a: list[str], b: list[str]) -> Iterator[str]:

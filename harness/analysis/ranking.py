@@ -42,8 +42,6 @@ class ModelPair(NamedTuple):
 
 
 class SettledTasks(NamedTuple):
-    """Names the tasks on which all the models did the same."""
-
     always_passed: list[str]
     never_passed: list[str]
 

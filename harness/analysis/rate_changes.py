@@ -103,7 +103,6 @@ def _unchanged_items(run: Run, earlier: Run) -> set[str]:
 
 
 def _scored_models(run: Run) -> dict[str, str]:
-    """Return the name of each model that has a score, keyed by that name in lower case."""
     return {cell.model.lower(): cell.model for cell in run.cells if cell.scores}
 
 

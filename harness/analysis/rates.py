@@ -25,7 +25,6 @@ def item_scores(cells: Iterable[Cell], rate: str) -> dict[str, Score]:
 
 
 def total(items: ItemScores) -> Score:
-    """Add up the scores of all the items."""
     return sum(items.values(), Score())
 
 
@@ -48,11 +47,11 @@ def interval(items: ItemScores) -> tuple[float, float]:
 
 def pass_interval(cells: Iterable[Cell]) -> tuple[float, float]:
     """Return the 95% interval of a pass rate, with each task's trials as one cluster. Some cell must be measured."""
-    passes = defaultdict(list)
+    trials = defaultdict(list)
     for cell in cells:
         if cell.measured:
-            passes[cell.task].append(cell.status == "pass")
-    return tallies_interval({task: Tally(sum(trials), trials.count(False)) for task, trials in passes.items()})
+            trials[cell.task].append(cell)
+    return tallies_interval({task: Tally.of(measured) for task, measured in trials.items()})
 
 
 def tallies_interval(tasks: Mapping[str, Tally]) -> tuple[float, float]:
@@ -69,8 +68,6 @@ def describe(items: ItemScores) -> str:
 
 
 class RateDifference(NamedTuple):
-    """Gives how much a rate moved, and how much it could have moved by luck."""
-
     change: float
     noise: float | None  # half the 95% interval; `None` with too few items
 

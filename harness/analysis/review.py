@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain, tee
 
-from harness.analysis.gates import check_gates
 from harness.analysis.prompt_changes import prompt_notes
 from harness.analysis.rate_changes import add_rate_changes
-from harness.analysis.regressions.changes import review_tasks
-from harness.analysis.rules import Rules
+from harness.analysis.regressions.findings import review_tasks
+from harness.analysis.rules import Rules, check_gates
 from harness.analysis.variants import compare_variants
 from harness.contract.results import Run
 from harness.contract.review import Review

@@ -12,29 +12,23 @@ MAX_EXACT_LEADS = 100  # past this many, counting every outcome is slow and the 
 
 
 class Tally(NamedTuple):
-    """Counts the passes and the misses among some measured cells."""
-
     passed: int = 0
     missed: int = 0
 
     @classmethod
     def of(cls, cells: Iterable[Cell]) -> "Tally":
-        """Count the cells that were measured."""
         passes = [cell.status == "pass" for cell in cells if cell.measured]
         return cls(sum(passes), len(passes) - sum(passes))
 
     @property
     def measured(self) -> int:
-        """Count the passes and the misses together."""
         return self.passed + self.missed
 
     @property
     def rate(self) -> float | None:
-        """Return the share that passed, or `None` if nothing was measured."""
         return self.passed / self.measured if self.measured else None
 
     def plus(self, other: "Tally") -> "Tally":
-        """Count two sets of cells together."""
         return Tally(self.passed + other.passed, self.missed + other.missed)
 
     def __str__(self) -> str:
@@ -109,5 +103,4 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def log_comb(n: int, k: int) -> float:
-    """Return the logarithm of the number of ways to choose k of n."""
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

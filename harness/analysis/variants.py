@@ -30,8 +30,6 @@ class CellPair(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """Describes one figure on which variants are compared."""
-
     name: str
     unit: Unit
     better: Better
@@ -39,8 +37,6 @@ class Measure(NamedTuple):
 
 
 class MeanDifference(NamedTuple):
-    """Gives a mean difference and its 95% interval."""
-
     mean: float
     low: float
     high: float
@@ -96,7 +92,6 @@ def columns_by_row(run: Run) -> dict[str, list[ModelInfo]]:
 
 
 def _columns_to_compare(run: Run) -> Iterator[tuple[str, ModelInfo, ModelInfo]]:
-    """Yield a row's name, its base and each of its other columns."""
     for row, (base, *others) in columns_by_row(run).items():
         for column in others:
             yield row, base, column

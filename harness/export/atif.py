@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from harness.analysis.formatting import plural
 from harness.contract.events import Event
 from harness.contract.results import Cell, Run
 from harness.contract.roles import Role
@@ -19,8 +20,8 @@ Json = dict[str, Any]
 ImagePart = Callable[[str], Json | None]
 
 
-def write_atif(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> int:
-    """Write `<cell>/trajectory.json` and its screenshots for each cell that has events, and return how many.
+def write_atif(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> str:
+    """Write `<cell>/trajectory.json` and its screenshots for each cell that has events.
 
     A cell whose files cannot be read is named to `warn` and passed over.
     """
@@ -38,7 +39,11 @@ def write_atif(run: Run, output: Output, target: Path, warn: Callable[[str], Non
             document = trajectory(run, cell, events, partial(_copy_image, folder, target / cell.id))
             write_atomically(target / cell.id / "trajectory.json", json.dumps(document, indent=1) + "\n")
             written += 1
-    return written
+    if written:
+        return plural(written, "trajectory", "trajectories")
+    if all(cell.private for cell in run.cells):
+        raise UsageError(f"Every item of run {run.id} is private, so it has no trajectory to export.")
+    raise UsageError(f"No cell has events in {output.run_folder(run.id)}. Check --out, or choose a --run.")
 
 
 def _copy_image(source: Path, target: Path, name: str) -> Json | None:

@@ -1,14 +1,24 @@
 """Renders a run as JUnit XML: a suite for each model, a case for each trial, and a suite for the gates."""
 
 from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from harness.analysis.formatting import plural
+from harness.contract.results import Run
 from harness.report.group import Group
 from harness.report.summary import Summary, cell_command
+from harness.store.files import write_atomically
 from harness.store.layout import Output
 from harness.text import one_line, printable
 
 _TAGS = {"fail": "failure", "error": "error", "skipped": "skipped", "failed": "failure", "not enforced": "skipped"}
+
+
+def write_junit(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> str:
+    write_atomically(target, render_junit(Summary(run), output))
+    return plural(len(run.cells), "cell")
 
 
 def render_junit(summary: Summary, output: Output) -> str:

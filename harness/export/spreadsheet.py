@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from harness.analysis.formatting import plural
 from harness.contract.events import COMMENTARY
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
@@ -33,7 +34,7 @@ _BEFORE_A_FORMULA = re.compile(
 )
 
 
-def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> None:
+def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None]) -> str:
     rates, controls = list(run.rates), run.controls
     tags = {task.id: " ".join(task.tags) for task in run.tasks}
     rate_columns = [f"{rate}_{count}" for rate in rates for count in ("hits", "samples")]
@@ -49,6 +50,7 @@ def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None
             for rate in rates:
                 row += [cell.score(rate).hits, cell.score(rate).samples]
             file.write(_line(row))
+    return plural(len(run.cells), "cell")
 
 
 def as_text(text: str) -> str:

@@ -55,8 +55,6 @@ def scores_in_both(earlier: EarlierRun, later: Summary) -> Table:
 
 
 class MovedPair(NamedTuple):
-    """Describes a model and task whose pass rate differs between two runs, with a cell of each that shows it."""
-
     before: Tally
     after: Tally
     cell_before: Cell

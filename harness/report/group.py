@@ -51,7 +51,6 @@ class Group:
 
     @property
     def score(self) -> str:
-        """Write the passes among the measured cells: "9 of 10"."""
         return str(self.tally) if self.tally.measured else "-"
 
     @property
@@ -61,7 +60,6 @@ class Group:
 
     @property
     def score_and_rate(self) -> str:
-        """Write the score and then the rate: "9 of 10, 90% (60-98%)"."""
         return f"{self.score}, {self.rate}" if self.tally.measured else "-"
 
     @property
@@ -107,7 +105,6 @@ class Group:
 
     @cached_property
     def figures(self) -> str:
-        """Write the reward, if there is one, and the usage on one line."""
         if not self.started:
             return ""
         steps, tokens, cost, time = self.usage

@@ -1,22 +1,27 @@
-"""Writes `report.html`: one file that needs no network. The page builds a cell's details when they are opened.
+"""Renders the HTML templates, and writes `report.html`: one file that needs no network.
 
 The page is written as it is rendered, and its data is JSON Lines, of which the page's script parses only what is
 opened. So neither this process nor the browser holds the details of every cell as objects.
 """
 
+import base64
+import hashlib
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from harness.analysis.regressions.history import by_pair, history_of, stored_tracks
 from harness.contract.results import Cell
 from harness.errors import UsageError
 from harness.report.group import Group
-from harness.report.pages import MAX_LISTED, data_url, load_assets, shortened, templates
 from harness.report.plot import plot
-from harness.report.summary import Summary, cell_command, run_flags
+from harness.report.summary import FINDING_HEADINGS, Summary, cell_command, run_flags
 from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, trial_name, why_unread
 from harness.store.cell_files import read_image
 from harness.store.layout import Output
@@ -32,6 +37,66 @@ MAX_ENTRIES = 1000  # of one transcript
 MAX_IMAGES = 10  # of one entry
 PAGE_ROWS = 100  # of the matrix at a time: laying out thousands of results takes a browser seconds
 LEFT_OUT = "Left out to keep this page small. The show command prints it."
+MAX_LISTED = 200  # of one list; the matrix always holds every cell
+
+
+class Assets(NamedTuple):
+    style: str
+    script: str
+    policy: str
+
+
+@cache
+def templates() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(headings=FINDING_HEADINGS, limit=MAX_LISTED)
+    return environment
+
+
+def load_assets(styles: list[str], script: str, allowed: str) -> Assets:
+    """Read a page's style sheets and script. `allowed` is what its policy says of forms and requests."""
+    folder = files(__package__) / "templates"
+    style = "".join((folder / name).read_text(encoding="utf-8") for name in styles)
+    source = (folder / script).read_text(encoding="utf-8")
+    policy = (
+        f"default-src 'none'; style-src {_hashed(style)}; script-src {_hashed(source)}; img-src data:; "
+        f"base-uri 'none'; {allowed}; require-trusted-types-for 'script'"
+    )
+    return Assets(style, source, policy)
+
+
+class Images:
+    """Turns screenshots into data URLs, so that a page asks for no file, until the page has no more room."""
+
+    def __init__(self) -> None:
+        self._room = IMAGE_ROOM
+
+    def urls(self, folder: Path, entry: TranscriptEntry) -> list[str | None]:
+        return [self._url(folder, name) for name in entry.images[:MAX_IMAGES]]
+
+    def _url(self, folder: Path, name: str) -> str | None:
+        image = read_image(folder, name) if self._room > 0 else None
+        if image is None:
+            return None
+        self._room -= len(image.data)
+        return f"data:image/{image.kind};base64,{base64.b64encode(image.data).decode()}"
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut a long text of a transcript, and say how to read the rest."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n… {len(text) - limit:,} more characters, which the show command prints."
+
+
+def _hashed(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
 class _Shared:
@@ -41,11 +106,9 @@ class _Shared:
         self.numbers: dict[object, int] = {}
 
     def number(self, value: object) -> int:
-        """Return the line of the page's shared values that holds this one."""
         return self.numbers.setdefault(value, len(self.numbers))
 
     def lines(self) -> Iterator[str]:
-        """Yield each value that has a number by the time that the first is asked for."""
         for value in self.numbers:
             yield _json_line(value)
 
@@ -56,13 +119,12 @@ class _Transcripts:
     def __init__(self, run_id: str, output: Output, shared: _Shared, file: IO[str]) -> None:
         self._run_id, self._output, self._shared, self._file = run_id, output, shared, file
         self._has_cell_files = output.run_folder(run_id).is_dir()  # a run file alone is not damaged
-        self._text_room, self._image_room = TEXT_ROOM, IMAGE_ROOM
+        self._text_room, self._images = TEXT_ROOM, Images()
         self._line_numbers: dict[str, int] = {}  # by the cell's id
         self.left_out = 0
         self.damaged: list[str] = []
 
     def add(self, cell: Cell) -> None:
-        """Read a cell's transcript, if it has one and there is room."""
         if why_unread(cell) or not self._has_cell_files:
             return
         if self._text_room <= 0:
@@ -78,7 +140,6 @@ class _Transcripts:
         return {"absent": self._shared.number(why_unread(cell) or (LEFT_OUT if self._has_cell_files else NO_FILES))}
 
     def lines(self) -> Iterable[str]:
-        """Return a line for each transcript that was read."""
         self._file.seek(0)
         return self._file
 
@@ -107,14 +168,7 @@ class _Transcripts:
         text = shortened(entry.text, ENTRY_CHARACTERS)
         self._text_room -= len(text)
         at = None if entry.at is None else round(entry.at, 1)
-        return [entry.kind, at, entry.title, text, [self._image(folder, name) for name in entry.images[:MAX_IMAGES]]]
-
-    def _image(self, folder: Path, name: str) -> str | None:
-        image = read_image(folder, name) if self._image_room > 0 else None
-        if image is None:
-            return None
-        self._image_room -= len(image.data)
-        return data_url(image)
+        return [entry.kind, at, entry.title, text, self._images.urls(folder, entry)]
 
 
 def write_html(summary: Summary, output: Output, file: BinaryIO) -> list[str]:
@@ -172,7 +226,6 @@ def _results(summary: Summary, transcripts: _Transcripts, shared: _Shared) -> It
 
 
 def _cell_details(cell: Cell, summary: Summary) -> dict[str, Any]:
-    """Describe a cell. Whatever is empty is left out."""
     details = {
         "id": cell.id,
         "name": trial_name(cell, summary.run.trials),

@@ -118,7 +118,6 @@ def _section(heading: str, lines: list[str], room: int = SECTION_BYTES) -> str:
 
 
 def _first_lines(heading: str, lines: Iterable[str], count: int, room: int) -> str:
-    """Do the same for `count` lines that are written only as they are asked for."""
     if not count:
         return ""
     kept = [f"## {heading}", ""]

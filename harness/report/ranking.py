@@ -14,8 +14,6 @@ TABLE_HEADINGS = ["Pair", "Verdict", "Shared tasks", "Passed", "Tasks ahead", "C
 
 
 class TaskList(NamedTuple):
-    """Holds some tasks that do not separate the models, under a title that counts them all."""
-
     title: str
     tasks: list[str]  # the first `MAX_TASKS`
     left_out: int
@@ -36,14 +34,14 @@ def ranking_section(run: Run) -> RankingSection | None:
     # Never sorted by score: a place in a list would suggest an order that the test may not support.
     shown = sorted(pairs, key=lambda pair: pair.order is None)[:MAX_PAIRS]
     return RankingSection(
-        verdicts=_verdicts(pairs),
+        verdicts=_conclusions(pairs),
         table=[TABLE_HEADINGS, *map(_row, shown)],
         note=_note(run, len(pairs)),
         settled=_task_lists(run),
     )
 
 
-def _verdicts(pairs: Sequence[ModelPair]) -> list[str]:
+def _conclusions(pairs: Sequence[ModelPair]) -> list[str]:
     """Write at most two sentences for each model: which it is better than, and which it cannot be told from."""
     beaten, undecided = defaultdict(list), defaultdict(list)
     for pair in pairs:

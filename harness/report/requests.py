@@ -33,7 +33,6 @@ def request_setup(exchange: Exchange) -> RequestSetup | None:
 
 
 def _text(content: Any) -> str:
-    """Return the text of a string, of a block, or of a list of blocks."""
     if isinstance(content, str):
         return content
     if isinstance(content, list):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from harness.analysis import rates
-from harness.analysis.formatting import listed, plural, short_digest, usd_total
+from harness.analysis.formatting import listed, plural, short_digest, usd_spent, usd_total
 from harness.analysis.regressions.history import Pair, by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
@@ -14,7 +14,7 @@ from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Revi
 from harness.paths import DEFAULT_OUT
 from harness.report.group import Group
 from harness.report.ranking import RankingSection, ranking_section
-from harness.report.variants import VariantSection, variant_section, variant_verdicts
+from harness.report.variants import VariantSection, variant_conclusions, variant_section
 from harness.store.layout import Output
 
 Table = list[list[str]]  # a row of headings, then the rest
@@ -53,10 +53,8 @@ class Summary:
         self.findings: dict[str, list[Finding]] = {}  # by kind
         for finding in self.review.findings:
             self.findings.setdefault(finding.kind, []).append(finding)
-        if run.by_rates_alone:  # so its pass rate gets no interval, no ranking and no plot
-            self.noun, self._introduction, self.shows_pass_rate = "Item", [_describe_experiment(run)], False
-        else:
-            self.noun, self._introduction, self.shows_pass_rate = "Task", [], True
+        self.noun = "Item" if run.by_rates_alone else "Task"
+        self.shows_pass_rate = not run.by_rates_alone  # with its interval, a ranking and a plot
 
     def group(self, model: str, task: str) -> Group:
         return Group(self.cells_by_pair.get((model, task), []))
@@ -77,7 +75,6 @@ class Summary:
         return dict(kinds)
 
     def label(self, model: str) -> str:
-        """Return a column's name, marked if it is a control."""
         return f"{model} (control)" if model in self.controls else model
 
     def gate_line(self, gate: Gate) -> str:
@@ -100,7 +97,6 @@ class Summary:
 
     @property
     def headline(self) -> str:
-        """Write the score, and then what the gates and the comparison say."""
         sentences = [self.score]
         if self.run.partial:
             sentences.append("Partial run")
@@ -138,19 +134,19 @@ class Summary:
 
     def _change_counts(self) -> list[str]:
         counts = [f"{len(found):,} {kind}" for kind, found in self.findings.items() if kind != "regression"]
-        rate_verdicts = Counter(change.verdict for change in self.review.rate_changes)
+        rate_conclusions = Counter(change.verdict for change in self.review.rate_changes)
         for verdict in ("worse", "better"):
-            if rate_verdicts[verdict]:
-                counts.append(f"{plural(rate_verdicts[verdict], 'rate')} {verdict}")
+            if rate_conclusions[verdict]:
+                counts.append(f"{plural(rate_conclusions[verdict], 'rate')} {verdict}")
         return counts
 
     @property
     def lead(self) -> list[str]:
-        """Write the sentences that go under the headline."""
         run, baseline = self.run, self.review.baseline
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
-        lines += variant_verdicts(self.review.variants)
-        lines += self._introduction
+        lines += variant_conclusions(self.review.variants)
+        if run.by_rates_alone:
+            lines.append(_describe_experiment(run))
         if run.shard:
             lines.append("Shard {} of {}: join the parts with conch-eval merge.".format(*run.shard))
         if run.failed_in:
@@ -167,18 +163,13 @@ class Summary:
 
     @property
     def facts(self) -> str:
-        run, attempts = self.run, self.run.attempts
+        run = self.run
         parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
         if run.reruns:
             parts.append(plural(len(run.reruns), "rerun"))
         if run.inject_key:
             parts.append("real keys in the cells (--inject-key)")
-        spent = usd_total(
-            run.spent_usd,
-            some_unknown=any(attempt.unknown_cost for attempt in attempts),
-            estimated=any(attempt.cost_estimated for attempt in attempts),
-        )
-        return ", ".join([*parts, f"spent in all: {spent}"])
+        return ", ".join([*parts, f"spent in all: {usd_spent(run.attempts)}"])
 
     @property
     def totals_table(self) -> Table:
@@ -204,7 +195,6 @@ class Summary:
 
     @property
     def rates_table(self) -> Table:
-        """Return a row for each of the run's rates, with 95% intervals and counts. It is empty if there are none."""
         if not (self.run.rates and self.columns):
             return []
         rows = [["Rate (95%)", "Better", *map(self.label, self.columns)]]
@@ -215,12 +205,10 @@ class Summary:
 
     @property
     def tags_table(self) -> Table:
-        """Return a row for each tag, with each model's score on its tasks. It is empty if no task has a tag."""
         return self._by_tag("Tag", lambda group: group.score_and_rate if self.shows_pass_rate else group.score)
 
     @property
     def tags_pass_hat_table(self) -> Table:
-        """Return a row for each tag, with each model's pass^k on its tasks. It is empty at one trial."""
         trials = self.run.trials
         if not (self.shows_pass_rate and trials > 1):
             return []
@@ -245,7 +233,6 @@ class Summary:
 
     @cached_property
     def ranking(self) -> RankingSection | None:
-        """Return the ranking of the real models, ready to show, if there are two or more."""
         return ranking_section(self.run) if self.shows_pass_rate and not self.run.failed_in else None
 
     @cached_property
@@ -283,8 +270,7 @@ class Summary:
 
 
 def _describe_shared(passes: list[Cell]) -> str:
-    tasks = list(dict.fromkeys(cell.task for cell in passes))
-    named = ", ".join(tasks[:10]) + (f" and {len(tasks) - 10} more" if len(tasks) > 10 else "")
+    named = listed((cell.task for cell in passes), 10)
     count = "1 pass was" if len(passes) == 1 else f"{len(passes)} passes were"
     return f"{count} judged in the model's own container, and not by a separate verifier: {named}."
 

@@ -113,7 +113,6 @@ def why_unread(cell: Cell) -> str | None:
 
 
 def trial_name(cell: Cell, trials: int) -> str:
-    """Name a cell among the trials and reruns of its model and task."""
     name = f"Rerun {cell.trial - trials}" if cell.rerun else f"Trial {cell.trial}"
     return f"{name}, with the values of trial {cell.values_trial}" if cell.values_trial else name
 

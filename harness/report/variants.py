@@ -10,7 +10,7 @@ from harness.contract.review import FlippedCase, PairedDifference, Unit, Variant
 _MEASURE_NAMES = {PASS_RATE.name: "Pass rate", COST.name: "Cost a cell", STEPS.name: "Steps a cell"}
 _UNIT_NAMES = {"rate": " points", "usd": "", "steps": " steps"}
 _TONES = {"better": "pass", "worse": "fail", "cannot tell": "mixed"}
-MAX_VERDICTS = 5  # under a report's headline
+MAX_CONCLUSIONS = 5  # under a report's headline
 
 
 class VariantSection(NamedTuple):
@@ -31,20 +31,20 @@ def variant_section(comparison: VariantComparison) -> VariantSection:
         if difference.cases != pass_rate.cases:
             name += f", over {plural(difference.cases, 'case')}"
         figures = [_figure(value, difference.unit) for value in (difference.base, difference.variant)]
-        table.append([name, *figures, _change_within(difference), _verdict(difference)])
+        table.append([name, *figures, _change_within(difference), _conclusion(difference)])
     flipped = sorted(comparison.flipped, key=lambda case: case.variant_passed > case.base_passed)
     described = [(case, _flip(case, comparison)) for case in flipped]
     return VariantSection(title, _TONES[pass_rate.verdict], table, described)
 
 
-def variant_verdicts(comparisons: Sequence[VariantComparison]) -> list[str]:
+def variant_conclusions(comparisons: Sequence[VariantComparison]) -> list[str]:
     """Write one sentence for each variant: its verdict on the pass rate, over all the models that ran it."""
     widest: dict[tuple[str, str], VariantComparison] = {}
     for comparison in comparisons:  # one over several models comes before those of each model
         if not comparison.control:
             widest.setdefault((comparison.variant, comparison.against), comparison)
     sentences = []
-    for comparison in list(widest.values())[:MAX_VERDICTS]:
+    for comparison in list(widest.values())[:MAX_CONCLUSIONS]:
         pass_rate = comparison.differences[0]
         sentences.append(f"Variant {_subject(comparison)}: {pass_rate.verdict}, {_change_within(pass_rate)}.")
     return sentences
@@ -85,7 +85,7 @@ def _change_within(difference: PairedDifference) -> str:
     return f"{change} ({_signed(difference.low, unit)} to {_signed(difference.high, unit)})"
 
 
-def _verdict(difference: PairedDifference) -> str:
+def _conclusion(difference: PairedDifference) -> str:
     if difference.verdict != "cannot tell":
         return difference.verdict
     if difference.more_cases is None or difference.detectable is None:

@@ -117,7 +117,6 @@ def find_misses(output: Output, key: SuiteKey, *, for_shard: bool) -> Misses:
 
 
 def locked(output: Output) -> FileLock:
-    """Return the lock that is held while the folder's histories change."""
     return FileLock(output.root / f".{LOCK}")
 
 

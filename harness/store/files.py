@@ -56,9 +56,14 @@ def each_line(path: Path, model: type[M]) -> Iterator[M]:
         with path.open("rb") as file:
             for line in file:
                 if line.endswith(b"\n") and line.strip():
-                    yield model.model_validate_json(line)
+                    yield parse_line(path, line, model)
     except FileNotFoundError:
         return
+
+
+def parse_line(path: Path, line: bytes, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(line)
     except ValidationError as error:
         raise UsageError(f"{path} is damaged: {first_problem(error)}. Restore it, or run again.") from None
 

@@ -36,15 +36,12 @@ class StoredPlan(BaseModel):
 
 
 class Journal:
-    """Keeps one run's plan, and each cell as it was after each attempt."""
-
     def __init__(self, output: Output, run_id: str) -> None:
         self.folder = output.run_folder(run_id)
         self._private_folder = Output(output.local or Path(LOCAL)).run_folder(run_id)
         self._path = self.folder / JOURNAL
 
     def save_plan(self, plan: StoredPlan) -> None:
-        """Store the plan that `--resume` will read."""
         write_atomically(self.folder / PLAN, plan.model_copy(update={"protocol": PROTOCOL}).model_dump_json())
 
     def recover(self) -> dict[str, Cell]:
@@ -56,7 +53,6 @@ class Journal:
         return {cell.id: compactor.compact(cell) for cell in each_line(self._path, Cell)}
 
     def add(self, cell: Cell) -> None:
-        """Record a cell that has just ended."""
         append_line(self._path, cell)
 
     def next_attempt_folder(self, cell: Cell) -> Path:

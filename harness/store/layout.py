@@ -46,7 +46,6 @@ class Output:
 
     @property
     def latest(self) -> Path:
-        """Return the path of the run that ended last."""
         return self.root / "latest.json"
 
     def holds(self, path: Path) -> bool:
@@ -55,7 +54,6 @@ class Output:
         return path.exists() and Path(os.path.realpath(path)) == real_root / path.relative_to(self.root)
 
     def has_file(self, path: Path) -> bool:
-        """Say whether such a path is a regular file."""
         return self.holds(path) and path.is_file()
 
     def run_file(self, run_id: str) -> Path:
@@ -106,7 +104,6 @@ class Output:
                     yield run
 
     def load(self, run_id: str | None = None) -> Run:
-        """Load the run with that id, or else the latest."""
         if run_id is None or run_id == "latest":
             if not self.latest.exists():
                 raise UsageError(f"No run is stored in {self.root}. Make one with `conch-eval run`, or pass --out.")

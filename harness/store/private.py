@@ -50,5 +50,4 @@ def save_verdict(cell: Cell, folder: Path) -> None:
 
 
 def revealed(cell: Cell, folder: Path | None) -> Cell:
-    """Return a private cell with the reasons that `save_verdict` stored."""
     return read_model(folder / _VERDICT, Cell, "a verdict") if folder and (folder / _VERDICT).exists() else cell

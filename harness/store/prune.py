@@ -17,16 +17,12 @@ from harness.store.private import LOCAL
 
 @dataclass
 class Pruned:
-    """Says which runs were removed, and why each of the older ones that were kept is still needed."""
-
     removed: list[str] = field(default_factory=list)
     kept: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass
 class _Survey:
-    """Holds what pruning must know of the runs in a folder, by their ids."""
-
     stored: set[str] = field(default_factory=set)
     unfinished: set[str] = field(default_factory=set)  # which `--resume` can continue
     with_rates: set[str] = field(default_factory=set)
@@ -59,7 +55,6 @@ def prune(output: Output, keep: int, warn: Callable[[str], None]) -> Pruned:
 
 
 def _survey(output: Output) -> _Survey:
-    """Read the runs one at a time."""
     survey = _Survey()
     for run_id in output.run_ids():
         try:

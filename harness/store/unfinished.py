@@ -6,15 +6,13 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
 from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge, Tokens
 from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run, cell_id
 from harness.errors import UsageError
 from harness.locks import LOCK, is_held
-from harness.store.files import first_problem, read_lines, read_model
+from harness.store.files import parse_line, read_lines, read_model
 from harness.store.journal import JOURNAL, PLAN, StoredPlan
 from harness.store.layout import SPEC, Output
 
@@ -98,15 +96,11 @@ class RunFollower:
             for line in file:
                 if not line.endswith(b"\n"):  # it is being written
                     break
-                try:
-                    cell = Cell.model_validate_json(line)
-                except ValidationError as error:
-                    raise UsageError(f"{path} is damaged: {first_problem(error)}. Restore it, or run again.") from None
+                cell = parse_line(path, line, Cell)
                 self._cells[cell.id] = self._compactor.compact(cell)
                 self._bytes_read += len(line)
 
     def _open_cell(self, name: str, running_since: float | None) -> OpenCell | None:
-        """Describe the cell with that id, if its last attempt is not in the journal."""
         known = self._cells.get(name)
         if known and known.measured:  # it is never started again
             return None

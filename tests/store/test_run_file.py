@@ -11,7 +11,7 @@ from harness.analysis.rules import Rules
 from harness.contract.results import Run, Score
 from harness.errors import UsageError
 from harness.report.comparison import EarlierRun
-from harness.store import json_stream, run_file
+from harness.store import run_file
 from harness.store.layout import load_run
 from harness.store.migrations import migrate_run
 from tests.runs import finish, make_run, night
@@ -42,7 +42,7 @@ def test_it_is_written_as_it_would_be_in_one_piece(stored):
 @pytest.mark.parametrize("chunk", [1, 2, 3, 7, 100, 1 << 18])
 @pytest.mark.parametrize("indent", [None, 1, "\t"])
 def test_it_reads_the_same_wherever_a_chunk_ends(stored, tmp_path, monkeypatch, streamed, chunk, indent):
-    monkeypatch.setattr(json_stream, "CHUNK", chunk)
+    monkeypatch.setattr(run_file, "CHUNK", chunk)
     stored.seed, stored.max_usd = 12345678901234567890123, 1.25e-07
     for run in (stored, with_rates()):
         text = json.dumps(run.model_dump(mode="json"), indent=indent, sort_keys=indent is None)

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from harness.analysis.regressions import pools
-from harness.analysis.regressions.pairs import REGRESSED, Diagnosis, Pair, count_reruns, diagnose, past_of
+from harness.analysis.regressions.pairs import REGRESSED, Diagnosis, Pair, count_reruns, diagnose, folded, past_of
 from harness.analysis.regressions.pools import Member, Pool, Scope, recovery_of, scopes_of, suspect_pools
 from harness.contract.review import PooledFall, Track
 
@@ -24,8 +24,7 @@ class StandingFalls:
         """Return the place of each in the list of falls, oldest first."""
         if not self._falls or pair[0] in self._controls:
             return []
-        scopes = scopes_of((pair[0].lower(), pair[1].lower()))
-        return sorted(place for scope in scopes for place in self._places.get(scope, []))
+        return sorted(place for scope in scopes_of(folded(pair)) for place in self._places.get(scope, []))
 
     def levels(self, pair: Pair) -> list[str]:
         """Return the runs that confirmed them."""
@@ -55,7 +54,6 @@ class Assessor:
         self._weighed: dict[Pair, tuple[Member, Diagnosis]] = {}
 
     def assess(self, marks: Mapping[Pair, str]) -> Assessment:
-        """Diagnose every measured pair and every pool, and say which pairs need one more cell."""
         diagnoses, members = {}, {}
         for pair, own_marks in marks.items():
             member, diagnoses[pair] = self._weigh(pair, own_marks)

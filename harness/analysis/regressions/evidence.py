@@ -42,7 +42,6 @@ def log_mean(ratios: Sequence[float]) -> float:
 
 
 def from_log(logarithm: float) -> float:
-    """Turn a logarithm back into evidence, however large."""
     return exp(min(logarithm, MAX_LOG))
 
 

@@ -24,8 +24,6 @@ T = TypeVar("T")
 
 
 class History(NamedTuple):
-    """Holds all that one run hands to the next."""
-
     tracks: Tracks
     falls: list[PooledFall]
     changes: list[Change]
@@ -36,7 +34,6 @@ class History(NamedTuple):
         return cls({(track.model, track.task): track for track in review.tracks}, review.falls, review.changes)
 
     def stored_in(self, review: Review) -> Review:
-        """Return a copy of `review` that hands this history on."""
         update = {"tracks": list(self.tracks.values()), "falls": self.falls, "changes": self.changes}
         return review.model_copy(update=update)
 
@@ -79,7 +76,6 @@ def stored_tracks(run: Run) -> Tracks:
 
 
 def history_of(tracks: Tracks, pair: Pair) -> list[HistoryEntry]:
-    """Return a pair's earlier results, oldest first."""
     return tracks[pair].history if pair in tracks else []
 
 
@@ -141,8 +137,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
     assessment = Assessor(before.tracks, before.falls, run.controls).assess(marks)
     models, digests = {model.name: model for model in run.models}, {task.id: task.digest for task in run.tasks}
     trials, reruns = by_pair(_evidence(run.cells)), by_pair(_evidence(run.reruns))
-    images = {pair: next((cell.image for cell in cells if cell.image), run.image) for pair, cells in trials.items()}
-    images = {pair: images[pair] for pair in marks}
+    images = {pair: next((cell.image for cell in trials[pair] if cell.image), run.image) for pair in marks}
     changes = [*before.changes, *_changes_in(run, before.tracks, images)]
 
     falls = []

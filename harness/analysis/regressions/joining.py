@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping
 
 from harness.analysis.regressions.assessment import StandingFalls
 from harness.analysis.regressions.history import History, bounded, of_kept_runs
-from harness.analysis.regressions.pairs import REGRESSED, Pair, diagnose, past_of
+from harness.analysis.regressions.pairs import REGRESSED, Pair, diagnose, folded, past_of
 from harness.contract.review import HistoryEntry, PooledFall, Track
 
 
@@ -14,10 +14,10 @@ def join(ours: History, theirs: History, last: str | None = None) -> History:
         return ours if ours.tracks else theirs
     falls = _join_falls(ours, theirs, last)
     standing = StandingFalls([fall for fall in falls if not fall.ended], controls=())
-    tracks = {_folded(pair): track for pair, track in ours.tracks.items()}
+    tracks = {folded(pair): track for pair, track in ours.tracks.items()}
     for pair, track in theirs.tracks.items():
-        other = tracks.get(_folded(pair))
-        tracks[_folded(pair)] = _join_tracks(other, track, last, standing.levels(pair)) if other else track
+        other = tracks.get(folded(pair))
+        tracks[folded(pair)] = _join_tracks(other, track, last, standing.levels(pair)) if other else track
     joined = {(track.model, track.task): track for track in tracks.values()}
     changes = {(change.run, change.model, change.task, change.text): change for change in ours.changes + theirs.changes}
     return History(joined, falls, of_kept_runs(list(changes.values()), joined))
@@ -27,11 +27,11 @@ def with_standing_regressions(baseline: History, folder: History) -> History:
     """Return a named baseline's history, but with the latest news of each regression that stands in either."""
     joined = join(folder, baseline)
     pooled = StandingFalls([fall for fall in baseline.falls + joined.falls if not fall.ended], controls=())
-    tracks = {_folded(pair): track for pair, track in baseline.tracks.items()}
+    tracks = {folded(pair): track for pair, track in baseline.tracks.items()}
     for pair, track in joined.tracks.items():
-        own = tracks.get(_folded(pair))
+        own = tracks.get(folded(pair))
         if track.since or (own and own.since) or pooled.places_over(pair):
-            tracks[_folded(pair)] = track
+            tracks[folded(pair)] = track
     return History({(track.model, track.task): track for track in tracks.values()}, joined.falls, baseline.changes)
 
 
@@ -40,9 +40,9 @@ def renamed(history: History, names: Mapping[Pair, tuple[str, str]]) -> History:
     pooled = {fall.confirmed for fall in history.falls}
     tracks = dict(history.tracks)
     for pair, track in history.tracks.items():
-        if _folded(pair) not in names:
+        if folded(pair) not in names:
             continue
-        (old, new), entries = names[_folded(pair)], []
+        (old, new), entries = names[folded(pair)], []
         for entry in track.history:
             if entry.run == old:
                 entry = entry.model_copy(update={"run": new})
@@ -63,18 +63,14 @@ def recalled(history: History, run_id: str, as_stored: History) -> History:
     for pair, track in as_stored.tracks.items():
         for entry in track.history:
             if entry.run == run_id and entry.verdict not in REGRESSED and not entry.fall:
-                entries[_folded(pair)] = entry
+                entries[folded(pair)] = entry
     tracks = dict(history.tracks)
     for pair, track in history.tracks.items():
-        own, older = entries.get(_folded(pair)), track.older.split()
+        own, older = entries.get(folded(pair)), track.older.split()
         if own and own.marks in older and all(entry.run != run_id for entry in track.history):
             older.remove(own.marks)
             tracks[pair] = track.model_copy(update={"history": [own, *track.history], "older": " ".join(older)})
     return history._replace(tracks=tracks)
-
-
-def _folded(pair: Pair) -> Pair:
-    return pair[0].lower(), pair[1].lower()
 
 
 def _join_tracks(ours: Track, theirs: Track, last: str | None, levels: Container[str]) -> Track:

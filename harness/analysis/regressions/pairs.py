@@ -29,8 +29,6 @@ Pair = tuple[str, str]  # a model's name and a task's id
 
 
 class Past(NamedTuple):
-    """Holds what the rule needs of a pair's history."""
-
     well: Tally = Tally()  # what it does when it is well
     recent: Sequence[HistoryEntry] = ()  # the last of those runs, newest first, in which a fall may have begun
     last: Health | None = None
@@ -45,8 +43,6 @@ class Split(NamedTuple):
 
 
 class Diagnosis(NamedTuple):
-    """Gives a pair's health, with the two counts that were compared."""
-
     health: Health
     before: Tally
     now: Tally
@@ -56,14 +52,17 @@ class Diagnosis(NamedTuple):
     runs_back: int = 0  # how many earlier runs `now` takes in
 
 
+def folded(pair: Pair) -> Pair:
+    """The letter case of a name means nothing."""
+    return pair[0].lower(), pair[1].lower()
+
+
 def marks_of(cells: Iterable[Cell]) -> str:
-    """Write P or F for each cell that is evidence."""
     return "".join("P" if cell.status == "pass" else "F" for cell in cells if cell.is_evidence)
 
 
 @lru_cache(maxsize=1024)
 def count(marks: str) -> Tally:
-    """Count the passes and misses in some marks, reruns included."""
     marks = marks.upper()
     return Tally(marks.count("P"), marks.count("F"))
 

@@ -21,7 +21,7 @@ from harness.analysis.regressions.evidence import (
     log_ratios,
     smoothed,
 )
-from harness.analysis.regressions.pairs import WINDOW, Pair, Past, Split, count, splits_of
+from harness.analysis.regressions.pairs import WINDOW, Pair, Past, Split, count, folded, splits_of
 from harness.analysis.stats import Tally
 from harness.contract.review import EVERY, Change, PooledFall, Track
 
@@ -42,15 +42,12 @@ WHOLE_RUN = (EVERY, EVERY)
 
 
 class Member(NamedTuple):
-    """Holds what one pair adds to each of its pools."""
-
     past: Past
     marks: str
     capped: list[float]  # logarithms of evidence: each size of fall for this run, then each for the run before
 
     @classmethod
     def of(cls, past: Past, marks: str) -> "Member":
-        """Weigh a pair's results."""
         capped: list[float] = []
         for split in splits_of(past, marks)[:WINDOW]:
             capped += _capped(split)
@@ -81,7 +78,6 @@ class Pool(NamedTuple):
 
 
 def scopes_of(pair: Pair) -> list[Scope]:
-    """Return the three pools that a pair is in."""
     return [(pair[0], EVERY), (EVERY, pair[1]), WHOLE_RUN]
 
 
@@ -164,8 +160,6 @@ def _by_start(totals: Sequence[float]) -> list[float]:
 
 
 class Changes:
-    """Finds what changed for some pairs."""
-
     def __init__(self, changes: Iterable[Change]) -> None:
         self._by_scope: dict[Scope, list[Change]] = defaultdict(list)
         for change in changes:
@@ -173,7 +167,7 @@ class Changes:
 
     def by_run(self, pairs: Iterable[Pair]) -> dict[str, list[str]]:
         """Return the text of each change that touched one of the pairs, under the run in which it was first seen."""
-        scopes = dict.fromkeys(scope for model, task in pairs for scope in scopes_of((model.lower(), task.lower())))
+        scopes = dict.fromkeys(scope for pair in pairs for scope in scopes_of(folded(pair)))
         texts = defaultdict(list)
         for scope in scopes:
             for change in self._by_scope.get(scope, []):

@@ -4,18 +4,16 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.analysis.formatting import duration, plural, usd_total
+from harness.analysis.formatting import duration, plural, usd_spent
 from harness.analysis.regressions.history import history_of
 from harness.contract.results import Cell
 from harness.contract.review import HistoryEntry
 from harness.errors import UsageError
 from harness.report.group import Group
-from harness.report.html import IMAGE_ROOM, MAX_IMAGES, SETUP_CHARACTERS
-from harness.report.pages import data_url, shortened
+from harness.report.html import SETUP_CHARACTERS, Images, shortened
 from harness.report.summary import cell_command
 from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, why_unread
 from harness.report.viewer.runs import NotFoundError, Runs, ShownRun
-from harness.store.cell_files import read_image
 from harness.store.unfinished import OpenCell
 from harness.text import one_line
 
@@ -65,7 +63,7 @@ def cell_figures(shown: ShownRun, cell: Cell) -> str:
 
 def _figures_so_far(found: OpenCell) -> str:
     tokens, attempt = found.cell.tokens, found.cell.attempts[-1]
-    cost = usd_total(attempt.spent_usd, some_unknown=attempt.unknown_cost, estimated=attempt.cost_estimated)
+    cost = usd_spent([attempt])
     parts = [plural(found.requests, "request"), plural(tokens.input + tokens.output, "token")]
     parts.append("cost unknown" if cost == "unknown" else cost)
     if found.running:
@@ -91,12 +89,8 @@ def _transcript(runs: Runs, shown: ShownRun, cell: Cell) -> tuple[list[Transcrip
 
 
 def _ready_to_show(entries: list[TranscriptEntry], folder: Path) -> list[TranscriptEntry]:
-    ready, room = [], IMAGE_ROOM
+    ready, images = [], Images()
     for entry in entries:
-        addresses = []
-        for name in entry.images[:MAX_IMAGES]:
-            image = read_image(folder, name) if room > 0 else None
-            room -= len(image.data) if image else 0
-            addresses.append(data_url(image) if image else "")
+        addresses = [url or "" for url in images.urls(folder, entry)]
         ready.append(entry._replace(text=shortened(entry.text, SETUP_CHARACTERS), images=addresses))
     return ready

@@ -34,15 +34,12 @@ class Filters(NamedTuple):
 
 
 class ReasonGroup(NamedTuple):
-    """Holds the misses or the errors that have one kind of reason."""
-
     status: str
     pattern: str
     cells: list[Cell]
 
     @property
     def title(self) -> str:
-        """Return the reason itself if the cells all share it, and otherwise its pattern."""
         reasons = {cell.reason for cell in self.cells}
         return one_line(reasons.pop()) or self.pattern if len(reasons) == 1 else self.pattern
 

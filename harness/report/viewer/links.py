@@ -27,7 +27,6 @@ def compare_url(before: str, after: str) -> str:
 
 
 def first_miss(cells: Sequence[Cell]) -> Cell:
-    """Choose the cell that a link to several opens: the first that did not pass, or else the first."""
     return next((cell for cell in cells if cell.status != "pass"), cells[0])
 
 

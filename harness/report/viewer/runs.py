@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from harness.analysis.formatting import listed, plural, usd, usd_total
+from harness.analysis.formatting import listed, plural, usd, usd_spent
 from harness.analysis.regressions.history import Pair, Tracks, by_pair, stored_tracks
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
@@ -34,7 +34,6 @@ class ShownRun:
 
     @property
     def run(self) -> Run:
-        """Return the run, with the cells that have ended."""
         return self.summary.run
 
     @cached_property
@@ -52,7 +51,6 @@ class ShownRun:
         return stored_tracks(self.run)
 
     def status(self, cell: Cell) -> str:
-        """Return a cell's status, or else `running` or `interrupted` if it has no verdict."""
         if cell.id not in self.open_cells:
             return cell.status
         return "running" if self.open_cells[cell.id].running else "interrupted"
@@ -63,7 +61,6 @@ class ShownRun:
 
     @property
     def headline(self) -> str:
-        """Write the report's headline, or else how far the run has got."""
         if self.state == "ended":
             return self.summary.headline
         ended = len(self.run.cells)
@@ -74,12 +71,7 @@ class ShownRun:
     @property
     def spend(self) -> str:
         """Write what the run has spent, open cells included, and what it may."""
-        attempts = [attempt for cell in self.cells.values() for attempt in cell.attempts]
-        spent = usd_total(
-            sum(attempt.spent_usd for attempt in attempts),
-            some_unknown=any(attempt.unknown_cost for attempt in attempts),
-            estimated=any(attempt.cost_estimated for attempt in attempts),
-        )
+        spent = usd_spent([attempt for cell in self.cells.values() for attempt in cell.attempts])
         if self.state == "ended" or self.run.max_usd is None:
             return f"Spent: {spent}"
         return f"Spent so far: {spent}, of a budget of {usd(self.run.own_budget)}"
@@ -108,7 +100,6 @@ class Runs:
         self._follower = lru_cache(32)(self._follow)
 
     def ids(self) -> list[str]:
-        """List the runs that are stored or were begun, newest first."""
         output = self.output
         stored = [name for name in output.run_ids() if output.has_file(output.run_file(name))]
         begun = [plan.parent.name for plan in output.root.glob(f"runs/*/{PLAN}") if output.has_file(plan)]
@@ -118,13 +109,15 @@ class Runs:
         """Return a run as it stands. Raises `UsageError` if there is none or it cannot be read."""
         if run_id not in self.ids():  # so a name from an address is never made into a path
             raise NotFoundError(f"No run {run_id} is in {self.output.root}.")
-        return self._stored(run_id, self._version(run_id)) if self._has_ended(run_id) else self._unfinished(run_id)
+        if self._has_ended(run_id):
+            return self._stored(run_id, _version(self.output.run_file(run_id)))
+        return self._unfinished(run_id)
 
     def listed(self, run_id: str) -> ListedRun:
         """Describe one of `ids` in a line, which says so if the run cannot be read."""
         try:
             if self._has_ended(run_id):
-                return self._listed_stored(run_id, self._version(run_id))
+                return self._listed_stored(run_id, _version(self.output.run_file(run_id)))
             return _listed(self._unfinished(run_id))
         except (UsageError, OSError) as error:
             return ListedRun(run_id, "error", "This run cannot be read", [str(error)])
@@ -138,9 +131,6 @@ class Runs:
         output = self.output
         is_resumed = output.has_file(output.run_folder(run_id) / PLAN) and is_running(output, run_id)
         return not is_resumed and output.has_file(output.run_file(run_id))
-
-    def _version(self, run_id: str) -> tuple[int, int]:
-        return _version(self.output.run_file(run_id))
 
     def _read_stored(self, run_id: str, version: tuple[int, int]) -> ShownRun:
         run = load_run(self.output.run_file(run_id))

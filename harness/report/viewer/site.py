@@ -10,7 +10,7 @@ from harness.analysis.review import review
 from harness.analysis.rules import Rules
 from harness.errors import UsageError
 from harness.report.comparison import EarlierRun, moved_pairs, require_comparable, scores_in_both
-from harness.report.pages import load_assets, templates
+from harness.report.html import load_assets, templates
 from harness.report.plot import plot
 from harness.report.summary import Summary
 from harness.report.transcript import trial_name
@@ -43,7 +43,6 @@ class Site:
         )
 
     def respond(self, target: str) -> Response:
-        """Return the page at a path and query, or a page that says why there is none."""
         path, _, query = target.partition("?")
         try:
             return Response(200, self._page([unquote(part) for part in path.split("/")], dict(parse_qsl(query))))
