@@ -1,7 +1,6 @@
 """Refuses a plan that would put a key in a container, an image or the output folder."""
 
 import contextlib
-from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.environment import Environment
@@ -33,7 +32,9 @@ def refuse_leaks(plan: Plan) -> None:
         refuse_keys(keys, owner, [script, {"files": read_files(paths, suite.folder).contents}])
         refuse_leaks_of_environment(keys, owner, task.environment, suite.folder)
     for model in plan.models:
-        refuse_keys(keys, f"The row {model.name}", [replace(model.row, headers={}, base_url=None), model.variant])
+        # These two may hold a key, and stay on the host.
+        fields: dict[str, object] = vars(model.row) | {"headers": {}, "base_url": None}
+        refuse_keys(keys, f"The row {model.name}", [fields, model.variant])
         servers.update(model.variant.apps.values() if model.variant else ())
         if model.row.agent and isinstance(model.row.agent.image, Path):
             _refuse_in_build(keys, suite.folder / model.row.agent.image / "Dockerfile")

@@ -12,10 +12,12 @@ import pytest
 from harness.errors import UsageError
 from harness.export.formats import EXPORTS
 from harness.images.build import Builder
+from harness.plan.settings import Settings
+from harness.run.runner import planning
 from harness.store.layout import Output
 from harness.suite.load import load_suite
 from tests.in_process import InProcessBackend, Listener, run_in_process
-from tests.support import conch_eval
+from tests.support import conch_eval, write_suite
 
 # Each has characters that JSON, a URL and HTML would spell in their own ways.
 KEYS = {
@@ -197,3 +199,16 @@ def test_a_build_with_no_run_refuses_a_key(tmp_path, engine, image, monkeypatch)
         Builder(engine).build(load_suite(suite))
     with pytest.raises(UsageError, match="box/config holds the key"):
         Builder(engine).build_folder("agent", suite / "box")
+
+
+def test_a_row_with_its_own_server_is_planned_and_searched_when_a_key_is_set(tmp_path, provider):
+    key, url = "made-up-key-0123456789abcdef", provider("openrouter").url
+    row = f'Model("own", "compatible", ["fake"], base_url="{url}", key_variable="OWN_KEY")'
+    settings = Settings(suite=write_suite(tmp_path / "suite", row), tasks=("form",), out=tmp_path / "out")
+    with planning(settings, {"OWN_KEY": key}) as ready:
+        assert [model.name for model in ready.plan.models] == ["own"]
+
+    leaky = write_suite(tmp_path / "leaky", row.replace('["fake"]', f'["fake", "{key}"]'))
+    settings = Settings(suite=leaky, tasks=("form",), out=tmp_path / "out")
+    with pytest.raises(UsageError, match="row own, at ids, holds the key"), planning(settings, {"OWN_KEY": key}):
+        pass
