@@ -3,4 +3,5 @@
 from harness.paths import BUNDLED
 from harness.suite.loaders.task_file.cases import SCHEMA_NAME, schema_text
 
-(BUNDLED / "starter/tasks" / SCHEMA_NAME).write_text(schema_text(), encoding="utf-8")
+if __name__ == "__main__":
+    (BUNDLED / "starter/tasks" / SCHEMA_NAME).write_text(schema_text(), encoding="utf-8")
