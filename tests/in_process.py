@@ -50,7 +50,7 @@ class Pipes:
 class InProcessContainer:
     def __init__(self, described):
         self.stream, self.events, self.stopped = Pipes(), [], False
-        self._environment = described.environment
+        self._variables = described.variables
         self._numbers = itertools.count(1)
         self._driver = asyncio.create_task(self._drive())
         self._driver.add_done_callback(lambda _: self.stream.to_host.put_nowait(b""))
@@ -100,7 +100,7 @@ class InProcessContainer:
         if model.temperature is not None:
             request["temperature"] = model.temperature
         body = json.dumps(request).encode()
-        headers = {"authorization": f"Bearer {self._environment[model.key_variable]}"}
+        headers = {"authorization": f"Bearer {self._variables[model.key_variable]}"}
         head = RequestHead(method="POST", target="/v1/chat/completions", headers=headers, length=len(body))
         payload = head.model_dump_json().encode() + b"\n" + body
         self.stream.to_host.put_nowait(Frame(FrameKind.REQUEST, next(self._numbers), payload).encode())

@@ -11,13 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.attempt.environment.images import EnvironmentImages
 from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
 from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
-from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, spec_to_send
-from harness.attempt.solved import solution_setup
+from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, solution_setup, spec_to_send
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import BLAMED_BY_TROUBLE, verdict
 from harness.attempt.workspace import examine_workspace
@@ -41,6 +39,7 @@ from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.grants.folders import is_data
+from harness.images.environments import EnvironmentImages
 from harness.paths import BUNDLED
 from harness.plan.columns import control_of
 from harness.sandbox.backend import Backend, Container

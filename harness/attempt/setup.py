@@ -9,7 +9,17 @@ from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.remote import RemoteMessage
 from harness.contract.roles import Role
-from harness.contract.spec import AgentSpec, ProxySpec, Script, Spec
+from harness.contract.spec import (
+    AGENT_PORT,
+    RELAY,
+    WORKSPACE,
+    AgentSpec,
+    CellModel,
+    ProxySpec,
+    Script,
+    Spec,
+    agent_path,
+)
 from harness.errors import UsageError
 from harness.gateway.mcp.servers import LiveServer, RecordedServer
 from harness.gateway.mcp.sessions import RemoteUpstream
@@ -21,7 +31,9 @@ from harness.plan.resolver import ResolvedModel
 from harness.sandbox.backend import DRIVER, ContainerSpec
 from harness.suite.apps.apps import Apps
 from harness.suite.files import read_files
+from harness.suite.model import Model
 from harness.suite.solving import Solve
+from harness.suite.task import Task
 
 
 @dataclass(frozen=True)
@@ -123,12 +135,12 @@ def remote_upstreams(setup: CellSetup, apps: Apps) -> dict[str, RemoteUpstream]:
 def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSpec:
     """Describe the cell's container. It has one provider's key variable and no other."""
     variable = setup.spec.models["tested"].key_variable
-    environment = {variable: grants["tested"].key} if variable else {}
+    variables = {variable: grants["tested"].key} if variable else {}
     agent = setup.spec.agent
     return ContainerSpec(
         setup.image,
         setup.command,
-        environment,
+        variables,
         shared_workspace=agent is not None,
         sidecar_image=agent.image if agent else None,
         environments=planned_containers(setup.spec.environment),
@@ -157,3 +169,33 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key
     if sent.proxy:
         sent.proxy.key = proxy_key
     return sent.model_dump_json().encode()
+
+
+def solution_setup(setup: CellSetup, task: Task) -> CellSetup:
+    """Return the same cell, as `reference` would play it."""
+    row = Model("reference", "openrouter", ["reference"], context=1_000_000, base_url="control")
+    reference = ResolvedModel(row, "reference")
+    models: dict[Role, ResolvedModel] = {role: reference for role in setup.spec.models if role != "describer"}
+    spec = setup.spec.model_copy(update={"agent": None, "models": {role: reference.for_cell(role) for role in models}})
+    if spec.environment and task.environment and (solution := task.environment.solution):
+        spec.max_seconds += solution.seconds
+        spec.environment = replace(spec.environment, solution=solution, command_seconds=solution.seconds)
+    return live_setup(spec, setup.image, models, task.solve, inject_key=False)
+
+
+def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:
+    """Describe the agent's container."""
+    variables = agent_variables(model, key)
+    if beside_environment:
+        variables["CONCH_URL"] += agent_path(key)
+    return ContainerSpec(agent.image, agent.command, variables)
+
+
+def agent_variables(model: CellModel, key: str) -> dict[str, str]:
+    """Return the variables by which an agent finds its model, its turns and its workspace."""
+    return PROVIDERS[model.provider].agent_variables(RELAY, key) | {
+        "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",
+        "CONCH_MODEL": model.model,
+        "CONCH_WORKSPACE": WORKSPACE,
+        "HOME": "/tmp",
+    }

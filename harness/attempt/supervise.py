@@ -5,8 +5,8 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from harness.attempt.agent import agent_container, run_agent
 from harness.attempt.environment.session import EnvironmentSession
+from harness.attempt.setup import agent_container
 from harness.contract.events import EVENTS
 from harness.contract.frames import FrameKind
 from harness.contract.observed import AfterNotes
@@ -18,8 +18,8 @@ from harness.gateway.markers import Markers
 from harness.gateway.mcp.sessions import RemoteRoutes
 from harness.gateway.model.gateway import Gateway
 from harness.gateway.relay_server import RelayServer
-from harness.sandbox.backend import Container, ContainerSpec, Exit
-from harness.text import one_line
+from harness.sandbox.backend import MEMORY_BYTES, Container, ContainerSpec, Exit
+from harness.text import last_lines, one_line
 
 WATCH_SECONDS = 5.0  # how often a running cell's volume is measured
 GRACE_SECONDS = 30.0  # past its time limit, for a cell to end by itself
@@ -148,3 +148,18 @@ async def _rescue_events(container: Container, live: LiveAttempt) -> None:
         events = await container.read_file(EVENTS)
         if events:
             live.files[EVENTS] = events
+
+
+async def run_agent(cell: Container, agent: ContainerSpec, keep_output: Callable[[str], None]) -> str:
+    """Run the agent beside the cell. This returns only if the agent exits first, and then says why."""
+    async with cell.start_sidecar(agent) as container:
+        try:
+            if await container.stream.read():
+                raise Fault("broke-limit", "The agent wrote to its container's stdout, which is not its own.")
+        finally:
+            output = container.stream.stderr.decode(errors="replace")
+            keep_output(output)
+        ended = await container.stop(ended=True)
+    if ended.out_of_memory:
+        raise Fault("out-of-memory", f"The agent ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
+    return f"The agent exited with status {ended.status} before it answered. {last_lines(output)}"

@@ -7,8 +7,7 @@ from conch.drafts import EDITED
 from conch.history import Call, History, Reply, UserMessage
 from conch.settings import MODES, ConchSettings
 from conch.tools.web import SearchHit
-from harness.contract.chat_setup import ChatSetup, SearchResult
-from harness.contract.spec import Script
+from harness.contract.spec import ChatSetup, Script, SearchResult
 
 
 class PinnedSearch:

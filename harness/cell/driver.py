@@ -17,17 +17,15 @@ from conch.events import Stopped
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
-from harness.cell.bridges import listen_for_bridges
 from harness.cell.chat_setup import chat_so_far, settings_for
 from harness.cell.environment import EnvironmentClient
-from harness.cell.home import UnsafeStart, approver_for, prepare_home, stored_state, throwaway_home
-from harness.cell.link import Link
+from harness.cell.home import UnsafeStart, approver_for, installed_versions, prepare_home, stored_state, throwaway_home
+from harness.cell.link import Link, listen_for_bridges
 from harness.cell.person import ScriptedPerson
 from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
-from harness.cell.site import Site, fixture_environment
+from harness.cell.site import Site, fixture_variables
 from harness.cell.tap import Tap, encodable
-from harness.cell.versions import installed_versions
 from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
 from harness.contract.events import STATE, TOOLS, VERSIONS
 from harness.contract.frames import FrameKind
@@ -103,20 +101,20 @@ class Driver:
     async def _prepare(self, home: Home) -> Site | None:
         """Make all that is there before the apps start: the home, the workspace, and the site if there is one."""
         script = self._spec.script
-        environment = fixture_environment(script)
+        variables = fixture_variables(script)
         if self._spec.proxy:
-            environment |= self._spec.proxy.variables()
+            variables |= self._spec.proxy.variables()
         guarded, must_guard = bool(self._spec.agent or self._environment), bool(self._spec.agent)
-        site = Site(script.site, environment, guarded=guarded, must_guard=must_guard) if script.site else None
+        site = Site(script.site, variables, guarded=guarded, must_guard=must_guard) if script.site else None
         if self._environment:
             self._spec.apps |= await self._environment.listen_for_apps()
-        prepare_home(home, self._spec, environment, site.headers if site else {})
+        prepare_home(home, self._spec, variables, site.headers if site else {})
         if versions := installed_versions(self._spec.apps):
             Path(OUT, VERSIONS).write_text(versions, encoding="utf-8")
         write_files(home.workspace, script.files, self._spec.executables)
         if script.setup is not None:
             give_git_a_user()
-            await run_setup(script.setup, home.workspace, environment)
+            await run_setup(script.setup, home.workspace, variables)
         if site:
             self._tap.logs["The site"] = site.log
             self._tap.on_call = site.note_call

@@ -8,8 +8,7 @@ from pathlib import Path
 from conch.tools.base import ToolError
 from conch.tools.terminal import CommandOutput
 from harness.cell import bridge
-from harness.cell.bridges import listen_for_bridges
-from harness.cell.link import Link
+from harness.cell.link import Link, listen_for_bridges
 from harness.contract.environment import (
     MAX_COMMAND_BYTES,
     MAX_INPUT_BYTES,

@@ -1,8 +1,10 @@
-"""Makes the throwaway home, and holds the conditions under which the driver agrees to start."""
+"""Makes the throwaway home with its apps, and refuses to start where that could touch a real person's."""
 
+import importlib.metadata
 import json
 import os
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from conch.home import Home
@@ -11,7 +13,7 @@ from conch.tools.web import SearchProvider
 from harness.cell.approver import DenyByDefault
 from harness.cell.tap import encodable
 from harness.contract.events import State
-from harness.contract.spec import WORKSPACE, Spec
+from harness.contract.spec import SUITE_ENVIRONMENTS, WORKSPACE, AppSpec, Spec
 
 
 class UnsafeStart(Exception):
@@ -43,7 +45,7 @@ def approver_for(
     return BypassPermissions()
 
 
-def prepare_home(home: Home, spec: Spec, fixture_environment: dict[str, str], headers: dict[str, str]) -> None:
+def prepare_home(home: Home, spec: Spec, fixture_variables: dict[str, str], headers: dict[str, str]) -> None:
     """Put in the home what the person would have: an empty workspace, their apps and their headers."""
     if spec.agent:
         home.workspace.symlink_to(WORKSPACE)
@@ -51,7 +53,7 @@ def prepare_home(home: Home, spec: Spec, fixture_environment: dict[str, str], he
         home.workspace.mkdir()
     home.headers_file.write_text(json.dumps(headers), encoding="utf-8")
     apps = {
-        name: app.model_dump(exclude_none=True) | {"env": fixture_environment | app.env}
+        name: app.model_dump(exclude_none=True) | {"env": fixture_variables | app.env}
         for name, app in spec.apps.items()
     }
     if apps:
@@ -61,3 +63,22 @@ def prepare_home(home: Home, spec: Spec, fixture_environment: dict[str, str], he
 def stored_state(home: Home) -> State:
     """Return what Conch has stored in its home."""
     return State.model_validate(encodable({log: home.entries(log) for log in ("memories", "cards", "handoffs")}))
+
+
+def installed_versions(apps: Mapping[str, AppSpec]) -> str:
+    """Return one line for each package, after its app's name."""
+    lines = []
+    for name, app in apps.items():
+        command = Path(app.command)
+        if command.is_relative_to(SUITE_ENVIRONMENTS):
+            folder = Path(SUITE_ENVIRONMENTS, *command.relative_to(SUITE_ENVIRONMENTS).parts[:1])
+            lines += [f"{name}: {package}\n" for package in _packages(folder)]
+    return "".join(lines)
+
+
+def _packages(folder: Path) -> list[str]:
+    from_npm = folder / "versions.txt"
+    if from_npm.exists():
+        return from_npm.read_text(encoding="utf-8").splitlines()
+    path = [str(site_packages) for site_packages in folder.glob("lib/*/site-packages")]
+    return sorted(f"{found.name}=={found.version}" for found in importlib.metadata.distributions(path=path))

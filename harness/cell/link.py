@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from harness.contract.frames import TUNNEL_FRAMES, Frame, FrameKind, FrameReader
-from harness.contract.tunnel import Tunnel
+from harness.contract.tunnel import SocketDuplex, Tunnel, join
 
 
 class Link:
@@ -72,3 +72,17 @@ class Link:
                 self._tunnels[frame.exchange].deliver(frame)
         elif frame.exchange in self.exchanges:
             self.exchanges[frame.exchange].put_nowait(frame)
+
+
+async def listen_for_bridges(
+    path: str, open_tunnel: Callable[[str], contextlib.AbstractContextManager[Tunnel]]
+) -> asyncio.Server:
+    """Each connection names its server in a line of JSON, and is then one session."""
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(ValueError, OSError):
+            name = str(json.loads(await reader.readline()))
+            with open_tunnel(name) as tunnel:
+                await join(SocketDuplex(reader, writer), tunnel)
+
+    return await asyncio.start_unix_server(serve, path)

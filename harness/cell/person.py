@@ -1,12 +1,14 @@
-"""Plays the person from the task's script."""
+"""Plays the person from the task's script: their messages, their answers to cards and forms, and their sign-in."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from harness.cell.forms import filled_form
 from harness.contract.spec import Say, Script
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
+_YES = ("yes", "y", "true", "ok", "confirm", "accept", "approve", "go ahead")
+_NO = ("no", "n", "false", "cancel", "decline", "deny")
 
 
 class ScriptedPerson:
@@ -45,3 +47,68 @@ class ScriptedPerson:
             await field.fill(text)
         await page.get_by_role("button", name=sign_in.button).click()
         return "I have signed in."
+
+
+def filled_form(
+    schema: Mapping[str, Any], card_answer: str | None, answers: Mapping[str, Any]
+) -> dict[str, Any] | None:
+    """Return the form's values, or `None` to decline it because the script does not say enough.
+
+    A field takes its entry in `answers`, or else the card's answer if that fits, or else its default.
+    """
+    fields = schema.get("properties") or {}
+    required = schema.get("required") or ()
+    if not fields:  # it asks only for consent
+        return {} if card_answer is not None and _as_boolean(card_answer) is not False else None
+    values = {name: answers[name] for name in fields if name in answers}
+    if card_answer is not None:
+        # One answer is not for every box of a long form: it goes to those that need one, or else to the first.
+        needed = [name for name in required if name in fields and "default" not in fields[name]]
+        for name in needed or fields:
+            value = None if name in values else _fitted(card_answer, fields[name])
+            if value is not None:
+                values[name] = value
+                if not needed:
+                    break
+    if not values:
+        return None
+    defaults = {name: field["default"] for name, field in fields.items() if field.get("default") is not None}
+    values = defaults | values
+    return values if all(name in values for name in required) else None
+
+
+def _fitted(answer: str, field: Mapping[str, Any]) -> Any:
+    """Return the answer as a value of the field, or `None` if it cannot be one."""
+    kind = field.get("type")
+    if kind == "array":
+        picked = [_fitted(part.strip(), field.get("items") or {}) for part in answer.split(",")]
+        return None if None in picked else picked
+    choices = _choices(field)
+    if choices:
+        exact = [value for value, title in choices if answer.casefold() in (str(value).casefold(), title.casefold())]
+        near = [value for value, title in choices if answer.casefold() in f"{value} {title}".casefold()]
+        matching = exact or near
+        return matching[0] if len(matching) == 1 else None
+    if kind == "boolean":
+        return _as_boolean(answer)
+    if kind in ("integer", "number"):
+        try:
+            return int(answer) if kind == "integer" else float(answer)
+        except ValueError:
+            return None
+    return answer
+
+
+def _choices(field: Mapping[str, Any]) -> list[tuple[Any, str]]:
+    """List each value that the field offers, with its title."""
+    values = field.get("enum") or []
+    choices = list(zip(values, map(str, field.get("enumNames") or values), strict=False))
+    for option in field.get("oneOf") or field.get("anyOf") or ():
+        if "const" in option:
+            choices.append((option["const"], str(option.get("title", ""))))
+    return choices
+
+
+def _as_boolean(answer: str) -> bool | None:
+    first_words = answer.partition(",")[0].strip(" .!").casefold()
+    return first_words in _YES if first_words in _YES + _NO else None

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from conch.process_log import ProcessLog
-from harness.cell.workspace import command_environment
+from harness.cell.workspace import command_variables
 from harness.contract.events import RECEIVED
 from harness.contract.outcomes import Fault
 from harness.contract.spec import CODE, OUT, SITE_PORT, Script
@@ -20,33 +20,33 @@ START_SECONDS = 60
 _POLL_SECONDS = 0.02
 
 
-def fixture_environment(script: Script) -> dict[str, str]:
+def fixture_variables(script: Script) -> dict[str, str]:
     """Write the script's data to a file, and return the variables that the site, the apps and `setup` start with."""
     data = Path(tempfile.gettempdir(), "fixture-data.json")  # outside the home, so no file tool may read it
     data.write_text(json.dumps(script.data), encoding="utf-8")
-    return command_environment() | {"FIXTURE_DATA": str(data), "FIXTURE_RECORDS": f"{OUT}/{RECEIVED}"}
+    return command_variables() | {"FIXTURE_DATA": str(data), "FIXTURE_RECORDS": f"{OUT}/{RECEIVED}"}
 
 
 class Site:
     """Runs the command that serves a task's site on the cell's loopback."""
 
-    def __init__(self, command: list[str], environment: dict[str, str], *, guarded: bool, must_guard: bool) -> None:
+    def __init__(self, command: list[str], variables: dict[str, str], *, guarded: bool, must_guard: bool) -> None:
         """A `guarded` site shares the loopback with an agent or a shell, so it is told to require `headers`."""
         self._must_guard = must_guard
         self._is_open = False  # to the model's shell, since it does not require them
         self._shell_began: int | None = None  # how long the record of what it received was by then
         self.headers: dict[str, str] = {}
         self._command = [word.replace("$PORT", str(SITE_PORT)) for word in command]
-        self._environment = environment | {"PORT": str(SITE_PORT)}
+        self._variables = variables | {"PORT": str(SITE_PORT)}
         self.log = ProcessLog()
         if guarded:
-            self.headers["X-Site-Key"] = self._environment["SITE_KEY"] = secrets.token_hex(16)
+            self.headers["X-Site-Key"] = self._variables["SITE_KEY"] = secrets.token_hex(16)
 
     async def start(self) -> None:
         """Start the site and wait until it listens. Raises `Fault` if it does not."""
         try:
             self._process = subprocess.Popen(
-                self._command, cwd=CODE, env=self._environment, stdout=self.log.file, stderr=self.log.file
+                self._command, cwd=CODE, env=self._variables, stdout=self.log.file, stderr=self.log.file
             )
         except OSError as error:
             reason = f"The site's command {self._command[0]!r} did not start: {error.strerror}."

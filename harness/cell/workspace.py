@@ -15,10 +15,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from conch.process_log import ProcessLog
-from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
 from harness.contract.spec import SUITE_ENVIRONMENTS
-from harness.contract.workspace import GIT_CONFIG, MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES, SETUP_SECONDS
+from harness.contract.workspace import GIT_CONFIG, MAX_ARCHIVE_BYTES, MAX_ARCHIVE_ENTRIES, SETUP_SECONDS, FileContent
 
 # With a fixed date, the commits of `setup` have the same hashes in every cell, which replay relies on.
 _GIT_DATES = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T12:00:00Z")
@@ -28,7 +27,7 @@ _ADVICE = {
 }
 
 
-def command_environment() -> dict[str, str]:
+def command_variables() -> dict[str, str]:
     """Return the variables that a suite's programs start with. The model's key is not among them."""
     inherited = {name: os.environ[name] for name in ("HOME", "PYTHONPATH", "LANG") if name in os.environ}
     node_folder = Path(sysconfig.get_path("purelib"), "playwright/driver")  # last, so that a suite's own Node wins
@@ -57,7 +56,7 @@ def write_files(workspace: Path, files: Mapping[str, FileContent], executables: 
             path.chmod(0o755)
 
 
-async def run_setup(command: str, workspace: Path, environment: Mapping[str, str]) -> None:
+async def run_setup(command: str, workspace: Path, variables: Mapping[str, str]) -> None:
     """Run a script's `setup` in the workspace. Raises `Fault`, with its output, if it fails or takes too long.
 
     What it leaves running in the background lives until the cell ends.
@@ -66,7 +65,7 @@ async def run_setup(command: str, workspace: Path, environment: Mapping[str, str
     process = await asyncio.create_subprocess_shell(
         command,
         cwd=workspace,
-        env=_GIT_DATES | dict(environment),
+        env=_GIT_DATES | dict(variables),
         stdin=subprocess.DEVNULL,
         stdout=log.file,
         stderr=log.file,

@@ -79,7 +79,7 @@ def experiment(
       conch-eval experiment source-cards --models reference --mode quick
     """
     from harness.cli.progress import plain_console
-    from harness.contract.chat_setup import Mode
+    from harness.contract.spec import Mode
     from harness.langfuse_client import NO_KEYS, has_keys
 
     if (mode := (mode or "").strip().lower() or None) and mode not in get_args(Mode):

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, StringConstraints
 from pydantic.dataclasses import dataclass
 
-from harness.contract.files import FileContent
+from harness.contract.workspace import FileContent
 
 MAX_COMMAND_BYTES = 120_000  # Linux takes no longer argument
 MAX_INPUT_BYTES = 8 << 20

@@ -105,3 +105,12 @@ class Record(BaseModel):
             return {tool}
         known = list(dict.fromkeys(offered.original_name for offered in self.tools))
         raise UnknownToolError(f"No tool named {tool!r} was offered to the model. {suggestion(tool, known)}")
+
+
+class WorkspaceResult(BaseModel):
+    """Holds what `after` and `keep` gave."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    after: AfterResult | None = None
+    files: dict[str, bytes] = {}

@@ -8,12 +8,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from harness.contract.chat_setup import Mode
 from harness.contract.exchange import Charge, Tokens
 from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
 from harness.contract.roles import Role
 from harness.contract.sent import SentText
+from harness.contract.spec import Mode
 
 SAFE_NAME = r"^[A-Za-z0-9_][A-Za-z0-9_.@+-]*$"  # ids become folder names and words of a command
 COMPLETION = "completionRate"

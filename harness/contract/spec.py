@@ -2,18 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from harness.contract.chat_setup import ChatSetup
 from harness.contract.environment import Environment
-from harness.contract.files import FileContent
 from harness.contract.outcomes import RULES
 from harness.contract.roles import ROLES, Role
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
+from harness.contract.workspace import FileContent
 
+Mode = Literal["adaptive", "quick"]
 # The same in every cell, so that recorded replies still fit when they are replayed.
 SITE_PORT = 8400
 SITE = f"http://127.0.0.1:{SITE_PORT}"
@@ -27,15 +28,43 @@ WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
 SUITE_ENVIRONMENTS = "/opt/suite"
 
 
-def agent_path(key: str) -> str:
-    """Return a secret URL prefix, so that the environment container cannot call the agent's routes."""
-    return "/" + hashlib.sha256(key.encode()).hexdigest()[:32]
-
-
 class Authored(BaseModel):
     """Rejects unknown fields, since a task's author writes it and may misspell one."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class SearchResult(Authored):
+    """Holds one result that every search gives."""
+
+    title: str = Field(min_length=1)
+    url: str = Field(pattern=r"^https?://\S+$")
+    snippet: str = ""
+    page: str | None = Field(default=None, description="What `fetch` gives for `url`. Default: the title and snippet.")
+
+
+class Edit(Authored):
+    """Holds one call of `edit_draft` in the earlier chat."""
+
+    find: str = Field(min_length=1)
+    replace: str
+
+
+class Message(Authored):
+    """Holds one message of the earlier chat."""
+
+    role: Literal["user", "assistant"]
+    text: str = Field(pattern=r"\S")
+    edits: list[Edit] = Field(default=[], description="The assistant's calls of `edit_draft`, made before its text.")
+
+
+class ChatSetup(Authored):
+    """Pins an item's mode, date, search results and earlier chat. With one, Conch has search and the blocks."""
+
+    mode: Mode = "adaptive"
+    today: date = date(2026, 9, 14)
+    results: list[SearchResult] = Field(default=[], description="What every search gives.")
+    history: list[Message] = Field(default=[], description="The chat before the script's first turn.")
 
 
 class Say(Authored):
@@ -233,3 +262,8 @@ class Spec(BaseModel):
     descriptions: dict[str, str] = Field(
         default={}, description="By either of a tool's names, the description in place of its own."
     )
+
+
+def agent_path(key: str) -> str:
+    """Return a secret URL prefix, so that the environment container cannot call the agent's routes."""
+    return "/" + hashlib.sha256(key.encode()).hexdigest()[:32]

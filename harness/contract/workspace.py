@@ -1,8 +1,10 @@
-"""Describes how a workspace leaves its cell, and how `after` is run on it."""
+"""Defines the files that a task puts in a workspace, and the limits on `setup`, `after` and the workspace's copy."""
 
-from pydantic import BaseModel, ConfigDict
+import base64
+from pathlib import Path
+from typing import Annotated
 
-from harness.contract.record import AfterResult
+from pydantic import PlainSerializer, PlainValidator
 
 WORKSPACE_ARCHIVE = "workspace.tar"  # in the cell's volume; never stored
 WORKSPACE_RESULT = "workspace.json"  # in the attempt's folder; the host alone writes it
@@ -18,10 +20,26 @@ AFTER_SECONDS = 120
 TIMED_OUT = 124  # the exit status that `timeout` gives
 
 
-class WorkspaceResult(BaseModel):
-    """Holds what `after` and `keep` gave."""
+def _content_to_json(content: str | bytes | Path) -> str | dict[str, str]:
+    if isinstance(content, bytes):
+        return {"base64": base64.b64encode(content).decode()}
+    if isinstance(content, Path):
+        return {"path": content.as_posix()}
+    return content
 
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
-    after: AfterResult | None = None
-    files: dict[str, bytes] = {}
+def _content_from_json(content: object) -> str | bytes | Path:
+    match content:
+        case {"base64": str(encoded)}:
+            return base64.b64decode(encoded, validate=True)
+        case {"path": str(path)}:
+            return Path(path)
+        case str() | bytes() | Path():
+            return content
+    raise ValueError(f"a file's content must be text, bytes or a Path, not {type(content).__name__}")
+
+
+# Text, bytes, or a file or folder of the suite. The host reads a `Path` into bytes before a cell starts.
+FileContent = Annotated[
+    str | bytes | Path, PlainValidator(_content_from_json), PlainSerializer(_content_to_json, when_used="json")
+]

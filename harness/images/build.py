@@ -22,9 +22,8 @@ from harness.errors import SetupError, UsageError
 from harness.grants.access import BUILD_NETWORK, builds_on_host_network
 from harness.images.base import OFFICIAL, base_image
 from harness.images.builders import Build, BuildError, build_our_dockerfile, build_users_dockerfile
-from harness.images.contents import Files, code_files, requirement_files
+from harness.images.contents import Files, code_files, npm_registry, npx_files, requirement_files
 from harness.images.context import BuildFolder, read_build_folder
-from harness.images.servers import npm_registry, npx_files
 from harness.locks import LOCK
 from harness.paths import BUNDLED
 from harness.sandbox.backend import DRIVER
@@ -40,7 +39,7 @@ log = logging.getLogger(__name__)
 PROTOCOL_LABEL = "conch-eval.protocol"
 PROGRAM_LABEL = "conch-eval.program"
 REPOSITORY = "conch-eval"
-ENVIRONMENT = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
+VARIABLES = ["PATH=/opt/venv/bin:/usr/local/bin:/usr/bin:/bin", "PYTHONPATH=/app", "HOME=/tmp", "LANG=C.UTF-8"]
 HOST_CA = "host-ca.pem"
 _FROM = re.compile(r"^\s*FROM\s+(?:--\S+\s+)*([a-z0-9][\w.:/@-]*)(?!\S)", re.IGNORECASE | re.MULTILINE)
 _DEFAULT_BASE = re.compile(r"""^\s*(?i:ARG)\s+BASE=["']?([^\s"']+)""", re.MULTILINE)
@@ -97,14 +96,14 @@ class Builder:
     def _code_layer(self, base: str, files: Files, program: str | None) -> str:
         """All that changes from day to day, as one commit: a Dockerfile would take four, each as slow."""
         labels = {PROTOCOL_LABEL: str(PROTOCOL)} | ({PROGRAM_LABEL: program} if program else {})
-        inputs = {**files, "settings": repr((labels, ENVIRONMENT, DRIVER)).encode()}
+        inputs = {**files, "settings": repr((labels, VARIABLES, DRIVER)).encode()}
         tag = f"{'-'.join(filter(None, ('cell', program)))}-{_digest(base, inputs)}"
         if built := self._engine.image_id(f"{REPOSITORY}:{tag}"):
             return built
         log.info(f"Building {REPOSITORY}:{tag}")
         api = self._engine.slow
         # A read-only root cannot cache bytecode. A file that does not compile fails in the cell, with its line.
-        config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": ENVIRONMENT}
+        config = {"Image": base, "Entrypoint": ["python", "-m", "compileall", "-q", "/app"], "Env": VARIABLES}
         as_root = {"User": "0", "HostConfig": {"NetworkMode": "none"}}
         backend = DockerBackend(self._engine)
         # It is owned as a cell is, so it is removed at the end, or by a later run if this one is killed.

@@ -70,19 +70,19 @@ def _build_on_engines_buildkit(engine: DockerEngine, build: Build, headers: Mapp
         raise BuildError(f"{error}{advice}\n") from None
 
 
-def _command_environment() -> dict[str, str]:
-    environment = {"DOCKER_BUILDKIT": "1", **os.environ}
-    environment.pop("BUILDX_BUILDER", None)  # only the engine's own builder sees the base, and keeps the result
-    environment["BUILDX_NO_DEFAULT_ATTESTATIONS"] = "1"  # they would record the build's arguments beside the image
-    return environment
+def _command_variables() -> dict[str, str]:
+    variables = {"DOCKER_BUILDKIT": "1", **os.environ}
+    variables.pop("BUILDX_BUILDER", None)  # only the engine's own builder sees the base, and keeps the result
+    variables["BUILDX_NO_DEFAULT_ATTESTATIONS"] = "1"  # they would record the build's arguments beside the image
+    return variables
 
 
 def _command_has_buildkit() -> bool:
-    environment = _command_environment()
-    if not shutil.which("docker") or environment["DOCKER_BUILDKIT"].lower() not in ("1", "true"):
+    variables = _command_variables()
+    if not shutil.which("docker") or variables["DOCKER_BUILDKIT"].lower() not in ("1", "true"):
         return False
     # With DOCKER_BUILDKIT set, even the help fails if the buildx plugin is missing.
-    asked = subprocess.run(["docker", "build", "--help"], env=environment, capture_output=True, timeout=CALL_SECONDS)
+    asked = subprocess.run(["docker", "build", "--help"], env=variables, capture_output=True, timeout=CALL_SECONDS)
     return asked.returncode == 0
 
 
@@ -93,13 +93,13 @@ def _build_with_command(build: Build) -> None:
     else:  # the command adds the proxies of its settings, unless they are given
         given = dict.fromkeys(_PROXIES, "") | _OWN_CACHE_MOUNTS
         command += [f"--build-arg={name}={value}" for name, value in given.items()]
-    # The values go by the environment, since a proxy's or an index's URL may hold a password.
+    # The values go in variables, since a proxy's or an index's URL may hold a password.
     command += [f"--build-arg={name}" for name in build.arguments]
     output = _BuildLog()
     build.context.seek(0)
     with subprocess.Popen(
         [*command, "-"],
-        env={**_command_environment(), **build.arguments},
+        env={**_command_variables(), **build.arguments},
         stdin=build.context,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -13,8 +13,8 @@ import httpx
 
 from harness.certificates import ca_bundle
 from harness.errors import SetupError, UsageError
+from harness.sandbox.backend import PushedImage
 from harness.sandbox.docker.engine import credentials_for
-from harness.sandbox.pushed import PushedImage
 from harness.text import one_line
 
 Json = dict[str, Any]

@@ -12,8 +12,8 @@ from harness.images.context import read_build_folder
 from harness.images.docker_store import DockerImageStore
 from harness.images.registry import RegistryRefusal, read_image
 from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
+from harness.sandbox.backend import PushedImage
 from harness.sandbox.docker.engine import DockerEngine
-from harness.sandbox.pushed import PushedImage
 from harness.suite.load import Suite
 
 log = logging.getLogger(__name__)

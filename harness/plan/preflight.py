@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.contract.environment import Environment
-from harness.contract.files import FileContent
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
 from harness.contract.results import Run, TaskInfo
 from harness.contract.spec import Script
+from harness.contract.workspace import FileContent
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import is_provider
 from harness.gateway.markers import markers_for

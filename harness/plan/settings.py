@@ -18,7 +18,7 @@ from harness.sandbox.choice import SandboxChoice, choose_sandbox
 from harness.variables import NAME
 
 if TYPE_CHECKING:
-    from harness.contract.chat_setup import Mode
+    from harness.contract.spec import Mode
 
 DEFAULT_MAX_USD = 10.0
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from harness.attempt.apart import shell_apart
+from harness.attempt.workspace import shell_apart
 from harness.contract.environment import CommandReply
 from harness.contract.outcomes import Fault
 from harness.errors import SetupError, UsageError

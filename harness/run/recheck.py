@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
-from harness.attempt.trouble import read_check
+from harness.attempt.after import read_check
 from harness.attempt.verdict import decided_outcome, verdict
 from harness.contract.observed import OBSERVED
 from harness.contract.outcomes import RULES, Fault, Outcome

@@ -12,11 +12,11 @@ from pathlib import Path
 from harness import backends
 from harness.analysis.review import review
 from harness.attempt.attempt import RunContext
-from harness.attempt.environment.images import EnvironmentImages
 from harness.contract.results import Run
 from harness.errors import SetupError
 from harness.gateway.model.money import Budget
 from harness.grants.runs import RunGrants, record_run
+from harness.images.environments import EnvironmentImages
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.images import run_images

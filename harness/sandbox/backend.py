@@ -45,7 +45,7 @@ class ContainerSpec:
 
     image: str
     command: Sequence[str] = DRIVER
-    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     shared_workspace: bool = False  # whether a sidecar will share its workspace
     executes_files: bool = False  # whether a file in /tmp or the workspace may be run, as `after` needs
     # What may be started beside it. A pod cannot gain a container once it exists.
@@ -61,7 +61,7 @@ class EnvironmentContainerSpec:
     """
 
     image: str
-    environment: Mapping[str, str] = field(repr=False)
+    variables: Mapping[str, str] = field(repr=False)
     memory_bytes: int
     cpus: float
     max_file_bytes: int
@@ -95,6 +95,21 @@ class EngineInfo:
     warnings: list[str]  # such as a limit that it cannot enforce
     jobs: int | None = None  # cells at once by default, for an engine whose cores and memory are not known
     notes: Sequence[str] = ()  # what `doctor` says of how it was found
+
+
+@dataclass(frozen=True)
+class PushedImage:
+    """An image in a registry, for a back end that has no engine to ask about it."""
+
+    reference: str  # NAME@DIGEST
+    id: str  # the hash of its configuration, which is its id in Docker's classic image store
+    architecture: str
+    configuration: str = field(default="{}", repr=False)  # all of it, with its history, as JSON
+    user: str = ""
+    entrypoint: Sequence[str] = ()
+    sets_home: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    volumes: Sequence[str] = ()
 
 
 class Stream(Protocol):

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.hosts import CONNECTIONS, Connection
+from harness.contract.record import WorkspaceResult
 from harness.contract.remote import REMOTE_MESSAGES, RemoteMessage
 from harness.contract.tools import OfferedTool, OfferedTools
-from harness.contract.workspace import WORKSPACE_RESULT, WorkspaceResult
+from harness.contract.workspace import WORKSPACE_RESULT
 from harness.store.files import M, read_lines, read_model
 
 EVENTS_SO_FAR = "events-so-far.jsonl"  # stands in for the transcript until the cell ends

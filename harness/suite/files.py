@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
+from harness.contract.workspace import FileContent
 from harness.paths import inside, is_private
 
 MAX_COPY_BYTES = 256 << 20  # of a task's tests or solution, and of what `after` gets from the model's container

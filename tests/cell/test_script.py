@@ -10,10 +10,9 @@ from conch.assistant import start_conch
 from conch.home import Home
 from conch.person import BypassPermissions
 from harness.cell.chat_setup import settings_for
-from harness.contract.chat_setup import ChatSetup
 from harness.contract.events import Event
 from harness.contract.record import AfterResult, Record, UnknownToolError
-from harness.contract.spec import Say, Script
+from harness.contract.spec import ChatSetup, Say, Script
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool
 
 HELLO = [Say(text="Hello")]

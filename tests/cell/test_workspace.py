@@ -9,9 +9,8 @@ import pytest
 from conch.history import Call
 from conch.home import Home
 from conch.toolbox import Toolbox
-from harness.attempt.after import run_after
-from harness.attempt.apart import shell_apart
-from harness.attempt.trouble import read_check
+from harness.attempt.after import read_check, run_after
+from harness.attempt.workspace import shell_apart
 from harness.cell import workspace
 from harness.cell.driver import cause_of
 from harness.cell.tap import Tap

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Say, Script
-from harness.contract.chat_setup import ChatSetup
+from harness.contract.spec import ChatSetup
 from harness.gateway.model.control import idle
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.shapes import violation

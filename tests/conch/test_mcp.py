@@ -17,8 +17,7 @@ from conch.settings import ConchSettings
 from conch.tools import app_session, apps
 from harness.cell import tap
 from harness.cell.approver import DenyByDefault
-from harness.cell.forms import filled_form
-from harness.cell.person import ScriptedPerson
+from harness.cell.person import ScriptedPerson, filled_form
 from harness.contract.spec import Say, Script
 from harness.gateway.wires.controls import subschemas
 from harness.report.transcript import read_transcript

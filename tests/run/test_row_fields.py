@@ -6,7 +6,7 @@ import re
 import httpx
 import pytest
 
-from harness.attempt.agent import agent_environment
+from harness.attempt.setup import agent_variables
 from harness.contract.spec import CellModel
 from harness.gateway.model.control import Control
 from tests import in_process
@@ -142,5 +142,5 @@ def test_doctor_explains_a_lists_error_as_a_run_would(tmp_path, provider):
     ],
 )
 def test_an_agent_is_given_the_variables_that_litellm_reads(name, variable, path):
-    variables = agent_environment(CellModel(provider=name, model="m", context=1, sees=True), "stand-in")
+    variables = agent_variables(CellModel(provider=name, model="m", context=1, sees=True), "stand-in")
     assert re.fullmatch(rf"http://127.0.0.1:\d+{path}", variables[variable])

@@ -26,7 +26,7 @@ def planned_containers(environment: Environment | None) -> list[EnvironmentConta
 def _container_spec(environment: Environment, variables: Mapping[str, str]) -> EnvironmentContainerSpec:
     return EnvironmentContainerSpec(
         image=str(environment.image),
-        environment=variables,
+        variables=variables,
         memory_bytes=environment.memory_mb << 20,
         cpus=environment.cpus,
         max_file_bytes=environment.disk_mb << 20,

@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from harness.attempt.environment.shell import ROOT, Shell
 from harness.attempt.keep import MAX_KEPT_BYTES, MAX_KEPT_FILES, TOO_MUCH_KEPT, is_kept, kept_files
-from harness.contract.files import FileContent
 from harness.contract.outcomes import Fault
+from harness.contract.workspace import FileContent
 from harness.suite.files import MAX_COPY_BYTES, read_files
 
 _UNPACK = 'cd "$1" && head -c "$2" | tar -xf -'

@@ -22,9 +22,10 @@ from harness.contract.environment import (
 from harness.contract.frames import FrameError
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
+from harness.contract.record import WorkspaceResult
 from harness.contract.spec import ProxySpec, Spec
 from harness.contract.tunnel import Tunnel
-from harness.contract.workspace import SETUP_SECONDS, WorkspaceResult
+from harness.contract.workspace import SETUP_SECONDS
 from harness.gateway.clock import Clock
 from harness.gateway.hosts.proxy import Proxy
 from harness.sandbox.backend import Container

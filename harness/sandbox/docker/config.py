@@ -57,7 +57,7 @@ class Seal:
             "User": "10001:10001",
             "Hostname": "cell",
             "WorkingDir": "/tmp",
-            "Env": [f"{name}={value}" for name, value in spec.environment.items()],
+            "Env": [f"{name}={value}" for name, value in spec.variables.items()],
             "Labels": dict(self.labels),
             "Healthcheck": {"Test": ["NONE"]},  # an image's own would run beside the driver, and its output be stored
             # Stdin closes when the one attached client goes, and the driver then exits.
@@ -98,7 +98,7 @@ class Seal:
     def environment_config(self, spec: EnvironmentContainerSpec, cell: str, entrypoint: Sequence[str]) -> Config:
         """Return a cell's settings, loosened as far as a task's own container needs, on that cell's loopback."""
         command = ["/bin/sh", "-c", _ENVIRONMENT_INIT, "init", *entrypoint]
-        config = self.config(ContainerSpec(spec.image, command, spec.environment))
+        config = self.config(ContainerSpec(spec.image, command, spec.variables))
         loosened = {
             "NetworkMode": f"container:{cell}",
             "ReadonlyRootfs": False,

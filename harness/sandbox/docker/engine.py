@@ -35,13 +35,13 @@ class DockerEngine:
         self.endpoint = re.sub(r":[^:/@]*@", "@", endpoint)  # with no password, since it is shown
         tunnel = None
         try:
-            environment = dict(os.environ)
+            variables = dict(os.environ)
             if endpoint.startswith("ssh://"):
                 tunnel = SshTunnel(endpoint)
-                environment = {"DOCKER_HOST": tunnel.url}
-            self.api = docker.from_env(environment=environment, timeout=CALL_SECONDS, max_pool_size=64).api
+                variables = {"DOCKER_HOST": tunnel.url}
+            self.api = docker.from_env(environment=variables, timeout=CALL_SECONDS, max_pool_size=64).api
             version = self.api.api_version
-            self.slow = docker.from_env(environment=environment, timeout=SLOW_CALL_SECONDS, version=version).api
+            self.slow = docker.from_env(environment=variables, timeout=SLOW_CALL_SECONDS, version=version).api
             self.info: dict[str, Any] = self.api.info()
         except (*ENGINE_ERRORS, ValueError) as error:
             reason = (tunnel and tunnel.problem) or explain(error)

@@ -13,13 +13,12 @@ from pathlib import Path
 
 from harness.errors import SetupError, UsageError
 from harness.locks import holding, is_held
-from harness.sandbox.backend import HOST_LABEL, LOCK_LABEL, RUN_LABEL, Container, ContainerSpec, EngineInfo
+from harness.sandbox.backend import HOST_LABEL, LOCK_LABEL, RUN_LABEL, Container, ContainerSpec, EngineInfo, PushedImage
 from harness.sandbox.kubernetes.api import Api, ApiError, Json
 from harness.sandbox.kubernetes.container import running
 from harness.sandbox.kubernetes.manifest import PodSeal
 from harness.sandbox.kubernetes.pod import AT_ONCE, WAIT_VARIABLE, Pod, Queue, is_full_quota
 from harness.sandbox.kubernetes.status import ASK_THE_ADMINISTRATOR
-from harness.sandbox.pushed import PushedImage
 
 DEFAULT_JOBS = 8
 DEFAULT_WAIT_SECONDS = 900

@@ -22,6 +22,7 @@ from harness.sandbox.backend import (
     Exit,
     Inspection,
     Process,
+    PushedImage,
 )
 from harness.sandbox.kubernetes import scripts
 from harness.sandbox.kubernetes.api import ApiError, Json
@@ -29,7 +30,6 @@ from harness.sandbox.kubernetes.lifeline import Lifeline
 from harness.sandbox.kubernetes.manifest import AGENT, CELL, TERMINATION_FILE, environment_name
 from harness.sandbox.kubernetes.pod import Pod
 from harness.sandbox.kubernetes.stream import BlockingReader, ExecStream
-from harness.sandbox.pushed import PushedImage
 from harness.text import one_line
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class PodContainer:
     async def start_main(self, spec: ContainerSpec, *, quiet: bool = False) -> None:
         """Start the container's own command, whose stdin and stdout are then its `stream`."""
         way = scripts.as_main_process(self._lifeline.process_id, quiet=quiet)
-        self.stream = await self._launch(spec.command, way, spec.environment)
+        self.stream = await self._launch(spec.command, way, spec.variables)
 
     async def stop(self, *, ended: bool) -> Exit:
         """Kill whatever still runs, and return how the command ended. The container stays, for its files."""
@@ -166,7 +166,7 @@ class PodContainer:
             way,
             max_file_bytes=environment.max_file_bytes if environment else MAX_FILE_BYTES,
             max_open_files=16384 if environment else 4096,
-            variables={**(environment.environment if environment else {}), **variables},
+            variables={**(environment.variables if environment else {}), **variables},
             folder=folder,
             user=(user or self._image.user) if environment else None,
             keep_home=self._image.sets_home,

@@ -12,10 +12,10 @@ from harness.sandbox.backend import (
     MEMORY_BYTES,
     ContainerSpec,
     EnvironmentContainerSpec,
+    PushedImage,
 )
 from harness.sandbox.kubernetes import scripts
 from harness.sandbox.kubernetes.api import Json
-from harness.sandbox.pushed import PushedImage
 
 CELL = "cell"
 AGENT = "agent"

@@ -10,9 +10,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from harness.contract.chat_setup import ChatSetup, Edit, Message, Mode, SearchResult
 from harness.contract.results import Source
-from harness.contract.spec import Say, Script
+from harness.contract.spec import ChatSetup, Edit, Message, Mode, Say, Script, SearchResult
 from harness.errors import UsageError
 from harness.langfuse_client import NO_KEYS, connected, has_keys
 from harness.store.files import read_text

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from harness.contract.chat_setup import Mode
 from harness.contract.results import ExperimentInfo, Run
+from harness.contract.spec import Mode
 from harness.errors import UsageError
 from harness.suite.digests import digest_of
 from harness.suite.experiment import Experiment

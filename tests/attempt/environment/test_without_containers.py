@@ -10,7 +10,6 @@ import pytest
 
 from harness import After, Environment, NotMeasured, Record, Say, Script, Solution, Task, load_suite
 from harness.attempt.environment.files import only_within
-from harness.attempt.environment.images import EnvironmentImages
 from harness.attempt.environment.programs import asks_for
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.setup import spec_to_send
@@ -25,6 +24,7 @@ from harness.gateway.clock import Clock
 from harness.gateway.hosts.destinations import AllowList
 from harness.gateway.hosts.proxy import Proxy
 from harness.gateway.redact import Redactor
+from harness.images.environments import EnvironmentImages
 from harness.suite.apps.apps import Apps
 from harness.suite.workers import Workers
 from tests.runs import make_cell

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Record, Say, Script, load_suite
-from harness.attempt.hosts import with_failed_connections
+from harness.attempt.verdict import with_failed_connections
 from harness.contract.events import Event
 from harness.contract.hosts import Connection
 from harness.contract.outcomes import Outcome

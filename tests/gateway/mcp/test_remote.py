@@ -21,7 +21,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, RedirectRespons
 
 from conch.tools.app_process import AppProcess
 from harness.cell import bridge
-from harness.cell.bridges import listen_for_bridges
+from harness.cell.link import listen_for_bridges
 from harness.contract.frames import Frame, FrameKind
 from harness.contract.outcomes import Fault
 from harness.contract.remote import REMOTE_MESSAGES

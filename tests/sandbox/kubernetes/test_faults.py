@@ -14,10 +14,9 @@ from harness import backends
 from harness.contract.outcomes import Fault
 from harness.errors import SetupError, UsageError
 from harness.locks import holding
-from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContainerSpec
+from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContainerSpec, PushedImage
 from harness.sandbox.choice import SandboxChoice, choose_sandbox
 from harness.sandbox.kubernetes.backend import AUDIT_RIGHTS, RIGHTS, KubernetesBackend
-from harness.sandbox.pushed import PushedImage
 from tests.sandbox.kubernetes.mocks import SEAL_IMAGE
 from tests.support import ROOT, conch_eval, latest
 

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContainerSpec
+from harness.sandbox.backend import RUN_LABEL, ContainerSpec, EnvironmentContainerSpec, PushedImage
 from harness.sandbox.kubernetes.api import Api, ApiError
 from harness.sandbox.kubernetes.manifest import PodSeal
-from harness.sandbox.pushed import PushedImage
 from harness.store.layout import load_record
 from tests.attempt import test_agents
 from tests.attempt.environment import test_terminal_tasks

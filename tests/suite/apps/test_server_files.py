@@ -6,8 +6,7 @@ import pytest
 
 from harness.errors import UsageError
 from harness.grants.access import Grants
-from harness.images.contents import requirement_files
-from harness.images.servers import npx_files
+from harness.images.contents import npx_files, requirement_files
 from harness.plan.resolver import ModelResolver
 from harness.suite.apps.servers import read_servers
 from harness.suite.load import load_suite
