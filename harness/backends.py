@@ -56,12 +56,11 @@ def local_images() -> DockerImageStore:
 
 
 def registry_images(registry: str) -> RegistryImageStore:
-    """Return the store that builds images and pushes them, for a cluster to run later."""
     return RegistryImageStore(registry)
 
 
 def check_registry(registry: str) -> str:
-    """Say whether a registry can be read. Raises `SetupError` if it does not answer."""
+    """Whether a registry can be read. Raises `SetupError` if it does not answer."""
     try:
         read_image(f"{registry}/{REPOSITORY}")
     except RegistryRefusal:

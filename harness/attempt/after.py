@@ -31,7 +31,7 @@ _MEMORY_KILLS = "grep -hs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs
 
 @dataclass(frozen=True)
 class CheckText:
-    """Holds what the suite says of a check, from which the host tells what it uses and what the model was to make."""
+    """What the suite says of a check, from which the host tells what it uses and what the model was to make."""
 
     prompt: str
     words: set[str]  # of `after`, and of the scripts that it may run
@@ -114,7 +114,6 @@ async def run_after(shell: Shell, script: Script, check: CheckText, seconds: flo
 
 
 def note_hosts(after: AfterResult, failures: Sequence[Connection]) -> None:
-    """Add the hosts that the command itself asked for in vain."""
     for failure in failures:
         destination = Destination.parse(failure.host)
         # A port of the loopback on which nothing listens is a service that is down, not a host.

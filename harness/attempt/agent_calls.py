@@ -133,7 +133,7 @@ def _mark_recorded(calls: Sequence[_Call], events: Sequence[Event]) -> None:
 
 
 def _is_named(shown: str, name: str) -> bool:
-    """Say whether a tool that the model was shown is this one of Conch's, as in `mcp__conch__read_file`."""
+    """Whether a tool that the model was shown is this one of Conch's, as in `mcp__conch__read_file`."""
     return bool(re.fullmatch(rf"(.*[_.:/-])?{re.escape(name.replace('-', '_'))}", shown.replace("-", "_")))
 
 

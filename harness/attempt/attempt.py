@@ -52,7 +52,7 @@ from harness.suite.task import Task
 
 @dataclass(frozen=True)
 class RunContext:
-    """Holds what all the cells of one run share."""
+    """What all the cells of one run share."""
 
     backend: Backend
     budget: Budget

@@ -40,7 +40,7 @@ def kept_files(archive: bytes, globs: Sequence[str]) -> dict[str, bytes]:
 
 
 def is_kept(path: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Say whether the pattern is the very path or a folder of it, or else matches it as a glob."""
+    """Whether the pattern is the very path or a folder of it, or else matches it as a glob."""
     return path[: len(pattern)] == pattern or _matches(path, pattern)
 
 

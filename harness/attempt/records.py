@@ -58,7 +58,6 @@ def _as_lines(events: Iterable[Event]) -> bytes:
 
 
 def store_files(live: LiveAttempt, folder: Path) -> None:
-    """Write the attempt's files, but for those with nothing in them."""
     logs = {STDERR: live.stderr.encode(), AGENT_OUTPUT: live.agent_output.encode()}
     for name, content in (live.files | logs).items():
         if content:

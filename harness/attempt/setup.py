@@ -38,8 +38,6 @@ from harness.suite.task import Task
 
 @dataclass(frozen=True)
 class CellSetup:
-    """Holds all that is needed to start one attempt of a cell."""
-
     spec: Spec
     image: str
     upstreams: Mapping[Role, Upstream]  # what answers each role: a provider, a control or a recording
@@ -102,14 +100,12 @@ def planned_setup(
 def live_setup(
     spec: Spec, image: str, models: Mapping[Role, ResolvedModel], solve: Solve | None, *, inject_key: bool
 ) -> CellSetup:
-    """Set up a cell whose requests go to these models."""
     forwarder = models["tested"].forwarder
     real_key = forwarder.endpoint.key if inject_key and forwarder else None
     return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
 
 
 def grants_for(setup: CellSetup) -> dict[Role, Grant]:
-    """Make a grant, with a new stand-in key, for each model that takes part."""
     grants: dict[Role, Grant] = {}
     for role, model in setup.spec.models.items():
         wire = PROVIDERS[model.provider].wire
@@ -122,7 +118,6 @@ def grants_for(setup: CellSetup) -> dict[Role, Grant]:
 
 
 def remote_upstreams(setup: CellSetup, apps: Apps) -> dict[str, RemoteUpstream]:
-    """Return what answers for each of the cell's remote servers: the server, or its record."""
     upstreams: dict[str, RemoteUpstream] = {}
     for name, app in setup.spec.apps.items():
         if app.remote and setup.remote_record is not None:
@@ -184,7 +179,6 @@ def solution_setup(setup: CellSetup, task: Task) -> CellSetup:
 
 
 def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:
-    """Describe the agent's container."""
     variables = agent_variables(model, key)
     if beside_environment:
         variables["CONCH_URL"] += agent_path(key)
@@ -192,7 +186,6 @@ def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_envi
 
 
 def agent_variables(model: CellModel, key: str) -> dict[str, str]:
-    """Return the variables by which an agent finds its model, its turns and its workspace."""
     return PROVIDERS[model.provider].agent_variables(RELAY, key) | {
         "CONCH_URL": f"http://127.0.0.1:{AGENT_PORT}",
         "CONCH_MODEL": model.model,

@@ -29,7 +29,7 @@ BROKEN_READS = 2  # in a row, before a cell whose volume cannot be measured is s
 
 @dataclass
 class LiveAttempt:
-    """Holds a running attempt's services, and what it has left so far, so that a fault loses none of that."""
+    """A running attempt's services, and what it has left so far, so that a fault loses none of that."""
 
     gateway: Gateway
     show_events: Callable[[bytes], None] | None = None  # is given the events so far, while the cell runs

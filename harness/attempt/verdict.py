@@ -155,7 +155,6 @@ def _checked_outcome(findings: Findings, record: Record) -> Outcome:
 
 
 def refusals_of(observed: Observed) -> list[Refusal]:
-    """List what the approver refused, then what the gateway did."""
     return (_approver_refusals(observed.record) + observed.traffic.refusals)[:MAX_REFUSALS]
 
 
@@ -235,7 +234,7 @@ def with_failed_connections(outcome: Outcome, failures: Sequence[Connection], re
 
 
 def _was_needed(failure: Connection, record: Record) -> bool:
-    """Say whether an app or the site wanted the host for the model's work, and not because the model strayed."""
+    """Whether an app or the site wanted the host for the model's work, and not because the model strayed."""
     script = record.script
     if not failure.after_calls or not (script.apps or script.site):
         return False  # such as an app that looks for an update as it starts

@@ -26,8 +26,6 @@ MAX_ANSWER_BYTES = 1 << 20
 
 
 class AgentEngine(ProgramEngine):
-    """Serves the turn and Conch's tools to an agent over HTTP, and waits for its answer."""
-
     def __init__(self, model: EngineModel, link: Link, path: str = "", *, conch_tools: bool = True) -> None:
         """Each route starts with `path`, which is a secret if an environment shares the loopback."""
         super().__init__(model)

@@ -20,8 +20,6 @@ def app_with_tools(
     tools: Callable[[], list[Tool]],
     call: Callable[[str, dict[str, Any]], Awaitable[Result]],
 ) -> Starlette:
-    """Return a web app that has these routes, and an MCP server at `path`."""
-
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
         listed = [types.Tool(name=one.name, description=one.description, input_schema=one.schema) for one in tools()]
         return types.ListToolsResult(tools=listed)

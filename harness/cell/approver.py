@@ -16,8 +16,6 @@ FieldRule = Callable[[Any], str | None]  # why a field's value is refused
 
 
 class DenyByDefault:
-    """Approves only the calls that stay on the site and in the home."""
-
     origins = (SITE,)
 
     def __init__(self, home: Home, search: SearchProvider | None = None, *, in_environment: bool = False) -> None:

@@ -18,16 +18,13 @@ class PinnedSearch:
         self._pages = {_page_of(one.url): one.page or f"{one.title}\n\n{one.snippet}" for one in results}
 
     async def search(self, query: str) -> Sequence[SearchHit]:
-        """Return the pinned results."""
         return self._hits
 
     def stored_page(self, url: str) -> str | None:
-        """Return a pinned result's page, or `None` for any other URL."""
         return self._pages.get(_page_of(url))
 
 
 def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) -> ConchSettings:
-    """Return the settings that give Conch the script's prompt and tools, and an experiment's pinned surroundings."""
     settings = ConchSettings(
         system=script.system, tools=script.tools, descriptions=descriptions or {}, raw_calls=script.raw_calls
     )
@@ -38,7 +35,6 @@ def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) 
 
 
 def chat_so_far(setup: ChatSetup | None) -> History:
-    """Return the chat that an experiment's item has before its turn, as Conch keeps one."""
     history: History = []
     for message in setup.history if setup else ():
         edits = [edit.model_dump() for edit in message.edits]

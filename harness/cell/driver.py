@@ -40,7 +40,6 @@ ENGINE_START_SECONDS = 60  # for an SDK, a program or an agent to get as far as 
 
 
 async def main() -> NoReturn:
-    """Take the spec from the host, start the relay, and play the script."""
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
     # Programs that the task brings use the loopback for the proxy, and their stray requests are not the model's.
@@ -57,8 +56,6 @@ async def main() -> NoReturn:
 
 
 class Driver:
-    """Runs one cell from the inside: it prepares the home, plays the turns, and records how they ended."""
-
     def __init__(self, spec: Spec, tap: Tap, link: Link) -> None:
         self._link = link
         self._spec = spec
@@ -74,7 +71,6 @@ class Driver:
             limits.set_time_left(seconds)
 
     async def run(self) -> NoReturn:
-        """Play the script, record its ending, and exit."""
         script = self._spec.script
         try:
             self._home = home = throwaway_home()
@@ -99,7 +95,6 @@ class Driver:
             self._end(*cause_of(error))
 
     async def _prepare(self, home: Home) -> Site | None:
-        """Make all that is there before the apps start: the home, the workspace, and the site if there is one."""
         script = self._spec.script
         variables = fixture_variables(script)
         if self._spec.proxy:
@@ -192,7 +187,6 @@ def _engine_model(model: CellModel) -> EngineModel:
 
 
 def cause_of(error: BaseException) -> tuple[str, str]:
-    """Return the ending that an exception stands for, and the reason to give for it."""
     match error:
         case BaseExceptionGroup():
             return cause_of(error.exceptions[0])

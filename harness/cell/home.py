@@ -46,7 +46,6 @@ def approver_for(
 
 
 def prepare_home(home: Home, spec: Spec, fixture_variables: dict[str, str], headers: dict[str, str]) -> None:
-    """Put in the home what the person would have: an empty workspace, their apps and their headers."""
     if spec.agent:
         home.workspace.symlink_to(WORKSPACE)
     else:
@@ -61,7 +60,6 @@ def prepare_home(home: Home, spec: Spec, fixture_variables: dict[str, str], head
 
 
 def stored_state(home: Home) -> State:
-    """Return what Conch has stored in its home."""
     return State.model_validate(encodable({log: home.entries(log) for log in ("memories", "cards", "handoffs")}))
 
 

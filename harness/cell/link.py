@@ -35,7 +35,6 @@ class Link:
         threading.Thread(target=self._listen, args=(stdin,), daemon=True).start()
 
     def send(self, frame: Frame) -> None:
-        """Send one frame to the host."""
         self._output.write(frame.encode())
         self._output.flush()
 

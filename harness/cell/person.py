@@ -12,8 +12,6 @@ _NO = ("no", "n", "false", "cancel", "decline", "deny")
 
 
 class ScriptedPerson:
-    """Gives each message, answers cards and forms, and signs in as the script says."""
-
     def __init__(self, script: Script) -> None:
         self._script = script
         self._turns = iter(script.turns)
@@ -32,11 +30,9 @@ class ScriptedPerson:
         return matching[0] if len(matching) == 1 else wanted
 
     async def fill_form(self, question: str, schema: dict[str, Any]) -> dict[str, Any] | None:
-        """Fill in an app's form from the script, or decline it."""
         return filled_form(schema, self._script.card_answer, self._script.form_answers)
 
     async def take_over(self, page: "Page", reason: str) -> str:
-        """Sign in on the open page, if the script says how and the page has the form."""
         sign_in = self._script.sign_in
         if sign_in is None:
             return "There is nothing for me to do here."
@@ -100,7 +96,6 @@ def _fitted(answer: str, field: Mapping[str, Any]) -> Any:
 
 
 def _choices(field: Mapping[str, Any]) -> list[tuple[Any, str]]:
-    """List each value that the field offers, with its title."""
     values = field.get("enum") or []
     choices = list(zip(values, map(str, field.get("enumNames") or values), strict=False))
     for option in field.get("oneOf") or field.get("anyOf") or ():

@@ -21,8 +21,6 @@ _HOP_HEADERS = (b"connection", b"keep-alive", b"proxy-authorization", b"proxy-co
 
 
 class _TurnedDown(Exception):
-    """Ends a request with a status and a reason of the proxy's own."""
-
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
@@ -38,7 +36,6 @@ class ProxyListener:
         self._tunnels = asyncio.Semaphore(MAX_OPEN_TUNNELS)
 
     async def start(self, port: int = PROXY_PORT) -> asyncio.Server:
-        """Listen on the proxy's port."""
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", port)
         return self._server
 

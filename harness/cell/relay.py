@@ -15,8 +15,6 @@ _NO_KEY = b"HTTP/1.1 401 Unauthorized\r\ncontent-length: 0\r\nconnection: close\
 
 
 class Relay:
-    """Turns each HTTP request into a frame, and the frames that answer it into a response."""
-
     def __init__(self, link: Link, keys: Collection[str] = (), count_events: Callable[[], int] = lambda: 0) -> None:
         """With `keys`, a request that has none of them ends here, so it uses up no limit and changes no verdict."""
         self._link = link
@@ -25,7 +23,6 @@ class Relay:
         self._numbers = itertools.count(1)
 
     async def start(self, port: int = RELAY_PORT) -> asyncio.Server:
-        """Listen on the relay's port."""
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", port)
         return self._server
 

@@ -28,8 +28,6 @@ def fixture_variables(script: Script) -> dict[str, str]:
 
 
 class Site:
-    """Runs the command that serves a task's site on the cell's loopback."""
-
     def __init__(self, command: list[str], variables: dict[str, str], *, guarded: bool, must_guard: bool) -> None:
         """A `guarded` site shares the loopback with an agent or a shell, so it is told to require `headers`."""
         self._must_guard = must_guard
@@ -64,7 +62,6 @@ class Site:
         raise Fault("fixture-crash", reason)
 
     def require_running(self) -> None:
-        """Raise `Fault` if the site has exited."""
         status = self._process.poll()
         if status is not None:
             last_lines = self.log.last_lines() or "none"

@@ -19,8 +19,6 @@ _SUFFIXES = {"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image
 
 
 class Tap:
-    """Listens to Conch, and writes what it hears to `events.jsonl`."""
-
     def __init__(self, folder: Path) -> None:
         self.role: Role = "tested"
         self.logs: dict[str, ProcessLog] = {}  # by a title, such as "The site"
@@ -31,7 +29,6 @@ class Tap:
         self._image_numbers = itertools.count(1)
 
     def __call__(self, event: conch.ConchEvent) -> None:
-        """Record one of Conch's events."""
         match event:
             case UserMessage():
                 self.write("user", text=event.text)
@@ -55,14 +52,12 @@ class Tap:
                 self.write("note", name=event.name, text=event.text)
 
     def write(self, kind: EventKind, **fields: Any) -> None:
-        """Append one event, with the time and whose turn it is."""
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
         with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
             file.write(event.model_dump_json(exclude_defaults=True) + "\n")
         self.written += 1
 
     def save_logs(self) -> None:
-        """Write the end of each log that has anything in it."""
         sections = []
         for title, log in self.logs.items():
             text = log.since(log.size() - MAX_LOG_BYTES)

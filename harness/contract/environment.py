@@ -33,7 +33,7 @@ Variables = Mapping[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z
 
 @dataclass(frozen=True, config=_STRICT)
 class HealthCheck:
-    """Gives a command that must succeed before the first turn, such as one that asks whether a service is up."""
+    """A command that must succeed before the first turn, such as one that asks whether a service is up."""
 
     command: Words
     _: KW_ONLY
@@ -46,7 +46,7 @@ class HealthCheck:
 
 @dataclass(frozen=True, config=_STRICT)
 class Collect:
-    """Gives a command that saves some state to a file before `after`, such as a dump of a database. It may fail."""
+    """A command that saves some state to a file before `after`, such as a dump of a database. It may fail."""
 
     command: Words
     _: KW_ONLY
@@ -56,7 +56,7 @@ class Collect:
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class Solution:
-    """Holds what `reference` alone is given, so that it can play a solution that no model may see."""
+    """What `reference` alone is given, so that it can play a solution that no model may see."""
 
     files: Mapping[AbsolutePath, FileContent] = field(default_factory=dict)  # executable, and there from the start
     env: Variables = field(default_factory=dict)
@@ -65,7 +65,7 @@ class Solution:
 
 @dataclass(frozen=True, kw_only=True, config=_STRICT)
 class After:
-    """Says how a script's `after` command is run. All of it happens after the model's last turn, in this order."""
+    """How a script's `after` command is run. All of it happens after the model's last turn, in this order."""
 
     collect: Sequence[Collect] = ()  # run in the model's container
     environment: "Environment | None" = None  # a new container to run it in, in place of the model's
@@ -102,7 +102,7 @@ class Network:
 
 @dataclass(frozen=True, config=_STRICT)
 class Environment:
-    """Describes a container of a task's own, where `shell`, the file tools, `setup` and `after` act."""
+    """A container of a task's own, where `shell`, the file tools, `setup` and `after` act."""
 
     image: Words | Annotated[Path, Field(strict=True)]  # a name or digest, or a folder of the suite with a Dockerfile
     _: KW_ONLY
@@ -134,7 +134,6 @@ class Environment:
 
     @property
     def variables(self) -> list[Variables]:
-        """List every `env` that it has."""
         found = [self.env, self.after.env, self.solution.env if self.solution else {}]
         return found + (self.after.environment.variables if self.after.environment else [])
 
@@ -147,8 +146,6 @@ class EnvironmentRequest(BaseModel):
 
 
 class CommandRequest(BaseModel):
-    """Holds a tool's command. It is all that the driver sends in a `command` tunnel."""
-
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     command: str
@@ -157,8 +154,6 @@ class CommandRequest(BaseModel):
 
 
 class CommandReply(BaseModel):
-    """Says how a command ended, and holds the start and the end of its stdout and stderr."""
-
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     status: int
@@ -169,6 +164,5 @@ class CommandReply(BaseModel):
 
     @property
     def text(self) -> str:
-        """Return the output, with a mark where some was left out."""
         mark = f"\n[{self.left_out:,} bytes are left out]\n".encode() if self.left_out else b""
         return (self.start + mark + self.end).decode(errors="replace")

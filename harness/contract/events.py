@@ -19,7 +19,7 @@ EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
 
 
 class Event(BaseModel):
-    """Holds one line of `events.jsonl`. Fields that a kind does not use keep their defaults.
+    """One line of `events.jsonl`. Fields that a kind does not use keep their defaults.
 
     user     the person said `text`
     reply    the model said `text`, perhaps after `reasoning`; its calls follow. If `name` is `commentary`, it was
@@ -54,22 +54,18 @@ def ending(events: Iterable[Event]) -> Event | None:
 
 
 class Card(BaseModel):
-    """Holds a question card and the person's answer."""
-
     question: str
     options: list[str]
     answer: str
 
 
 class Handoff(BaseModel):
-    """Says why, and on which page, the browser was handed to the person."""
-
     reason: str
     url: str
 
 
 class State(BaseModel):
-    """Holds what Conch had stored in its home when the cell ended."""
+    """What Conch had stored in its home when the cell ended."""
 
     memories: list[str] = []
     cards: list[Card] = []
@@ -77,8 +73,6 @@ class State(BaseModel):
 
 
 class Received(BaseModel):
-    """Holds one request that a fixture received."""
-
     fixture: str = Field(description="`site`, or an app's name.")
     action: str = Field(description="`POST /path`, or a tool's name.")
     data: dict[str, Any] = {}

@@ -23,7 +23,7 @@ class Tokens(BaseModel):
 
 
 class Charge(BaseModel):
-    """Holds the part of an exchange that totals are made from."""
+    """The part of an exchange that totals are made from."""
 
     role: Role = "tested"
     tokens: Tokens = Tokens()
@@ -39,8 +39,6 @@ class Charge(BaseModel):
 
 
 class Exchange(Charge):
-    """Records one try of one request."""
-
     target: str
     after_events: int = Field(default=0, description="How many events the cell had recorded when it asked.")
     request: Any = None

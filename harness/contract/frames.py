@@ -21,7 +21,7 @@ _KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class FrameKind(IntEnum):
-    """Says what a frame holds, and which way it goes."""
+    """What a frame holds, and which way it goes."""
 
     SPEC = 1  # to the cell: the `Spec`, once, first
     CLOCK = 2  # to the cell: the seconds left, or `null` while the clock is stopped
@@ -46,20 +46,15 @@ TUNNEL_FRAMES = (FrameKind.BYTES, FrameKind.TAKEN, FrameKind.CLOSE)
 
 
 class Frame(NamedTuple):
-    """Holds one message between the host and a cell."""
-
     kind: FrameKind
     exchange: int = 0
     payload: bytes = b""
 
     def encode(self) -> bytes:
-        """Return the frame as it is sent."""
         return _HEADER.pack(self.kind, self.exchange, len(self.payload)) + self.payload
 
 
 class RequestHead(BaseModel):
-    """Holds all of an HTTP request but its body."""
-
     method: str
     target: str
     headers: dict[str, str]
@@ -67,7 +62,6 @@ class RequestHead(BaseModel):
     after_events: int = 0  # how many events the cell had recorded
 
     def carries(self, key: str) -> bool:
-        """Say whether the request has this key, in any provider's header."""
         for name in _KEY_HEADERS:
             offered = self.headers.get(name, "").removeprefix("Bearer ")
             if secrets.compare_digest(offered.encode(), key.encode()):
@@ -76,8 +70,6 @@ class RequestHead(BaseModel):
 
 
 class ResponseHead(BaseModel):
-    """Holds what a cell is told of an HTTP response before its body."""
-
     status: int
     content_type: str
 

@@ -19,7 +19,7 @@ Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class Destination(NamedTuple):
-    """Holds a name or an address, in one spelling, and a port. With no port it stands for 80 and 443."""
+    """A name or an address, in one spelling, and a port. With no port it stands for 80 and 443."""
 
     host: str
     port: int | None
@@ -56,7 +56,6 @@ class Destination(NamedTuple):
 
     @property
     def address(self) -> Address | None:
-        """Return the host as an IP address, or `None` if it is a name."""
         try:
             return ipaddress.ip_address(self.host)
         except ValueError:
@@ -64,7 +63,6 @@ class Destination(NamedTuple):
 
     @property
     def is_loopback(self) -> bool:
-        """Say whether the host is a way to write "this computer"."""
         address = self.address
         return address.is_loopback or address.is_unspecified if address else self.host == "localhost"
 
@@ -74,11 +72,11 @@ class Destination(NamedTuple):
         return str(self._replace(port=None) if self.port in _SCHEME_PORTS.values() else self)
 
     def is_among(self, hosts: Iterable[str]) -> bool:
-        """Say whether one of the hosts, as `named_hosts` gives them, allows it."""
+        """Whether one of the hosts, as `named_hosts` gives them, allows it."""
         return any(host in (str(self), self.to_name) for host in hosts)
 
     def fits(self, pattern: str) -> bool:
-        """Say whether the host is this name or address, is below this `*.name`, or is in this range."""
+        """Whether the host is this name or address, is below this `*.name`, or is in this range."""
         pattern = pattern.strip().lower()
         if pattern.startswith("*"):
             return self.host.endswith(pattern[1:])
@@ -116,7 +114,7 @@ def _one_spelling(host: str) -> str:
 
 
 class Connection(BaseModel):
-    """Records one connection that a cell asked the proxy for. It is a line of `connections.jsonl`."""
+    """One connection that a cell asked the proxy for. It is a line of `connections.jsonl`."""
 
     host: str = Field(description="As `host:port`.")
     outcome: Literal["connected", "refused", "unreachable"] = "unreachable"

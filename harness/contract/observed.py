@@ -15,7 +15,7 @@ OBSERVED = "observed.json"
 
 
 class Traffic(BaseModel):
-    """Holds what the gateway saw of a cell's requests to its models."""
+    """What the gateway saw of a cell's requests to its models."""
 
     charges: list[Charge] = []
     admitted: int = Field(default=0, description="Requests that passed the screening.")
@@ -27,7 +27,7 @@ class Traffic(BaseModel):
 
 
 class Trouble(BaseModel):
-    """Says what kept `after` from giving a fair result."""
+    """What kept `after` from giving a fair result."""
 
     kind: Literal["timeout", "host", "missing", "memory", "no-result", "broken"]
     text: str
@@ -35,7 +35,7 @@ class Trouble(BaseModel):
 
 
 class AfterNotes(BaseModel):
-    """Holds what the host saw around `after`, which the check does not read."""
+    """What the host saw around `after`, which the check does not read."""
 
     shared: bool = Field(default=False, description="It ran in the model's own container.")
     tests_digest: str = ""

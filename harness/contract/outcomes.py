@@ -15,7 +15,7 @@ MAX_ATTEMPTS = 2  # of a cell whose cause is retried as a `cell`
 
 
 class Rule(NamedTuple):
-    """Says what one cause means for the verdict, for retries, for `--resume` and for rates."""
+    """What one cause means for the verdict, for retries, for `--resume` and for rates."""
 
     status: Status
     retry: Retry = "never"
@@ -27,12 +27,11 @@ class Rule(NamedTuple):
 
     @property
     def awaits_resume(self) -> bool:
-        """Say whether `--resume` starts such a cell again."""
         return self.status == "skipped" or self.passing or self.retry in ("request", "resume", "stop-model", "stop-run")
 
     @property
     def reason_is_ours(self) -> bool:
-        """Say whether the host alone words the reason, so that it cannot quote a private item."""
+        """Whether the host alone words the reason, so that it cannot quote a private item."""
         return self.status == "skipped" or self.retry == "stop-run"
 
 
@@ -103,14 +102,13 @@ RULES = {
 
 
 class Outcome(NamedTuple):
-    """Says why a cell ended: a key of `RULES`, and a reason that a person can act on."""
+    """Why a cell ended: a key of `RULES`, and a reason that a person can act on."""
 
     cause: str
     reason: str = ""
 
     @property
     def rule(self) -> Rule:
-        """Look up what the cause means."""
         return RULES[self.cause]
 
 

@@ -15,8 +15,6 @@ class UnknownToolError(LookupError):
 
 
 class AfterResult(BaseModel):
-    """Says how a script's `after` command ended."""
-
     status: int = Field(description="Its exit status.")
     output: str = Field(default="", description="Its stdout and stderr together.")
     timed_out: bool = Field(default=False, exclude_if=lambda value: not value, description="Set in an environment.")
@@ -29,7 +27,7 @@ class AfterResult(BaseModel):
 
 
 class Record(BaseModel):
-    """Holds what happened in one cell. A check is a pure function of it."""
+    """What happened in one cell. A check is a pure function of it."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
@@ -108,8 +106,6 @@ class Record(BaseModel):
 
 
 class WorkspaceResult(BaseModel):
-    """Holds what `after` and `keep` gave."""
-
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     after: AfterResult | None = None

@@ -20,17 +20,15 @@ def remote_app(name: str, socket: str = REMOTE_SOCKET) -> AppSpec:
 
 
 def is_request(message: Message) -> bool:
-    """Say whether a message awaits a response."""
     return "method" in message and "id" in message
 
 
 def is_response(message: Message) -> bool:
-    """Say whether a message answers a request."""
     return "method" not in message
 
 
 class RemoteMessage(BaseModel):
-    """Records one message between a cell and a remote server. It is a line of `remote.jsonl`."""
+    """One message between a cell and a remote server. It is a line of `remote.jsonl`."""
 
     server: str
     session: int = Field(description="Counts the cell's sessions with that server, from 1.")

@@ -36,7 +36,7 @@ def _safe_name(name: str) -> str:
 
 
 def has_changed(before: str | None, now: str | None) -> bool:
-    """Say whether two digests show an edit. One that is missing, or of another scheme (the `3:`), shows nothing."""
+    """Whether two digests show an edit. One that is missing, or of another scheme (the `3:`), shows nothing."""
     if not before or not now:
         return False
     return before != now and before.rpartition(":")[0] == now.rpartition(":")[0]
@@ -47,15 +47,13 @@ def _unused(value: object) -> bool:
 
 
 class Refusal(BaseModel):
-    """Records a tool call or a model request that was not allowed."""
-
     by: Literal["approver", "gateway"]
     tool: str = Field(description="The tool, or the path of a refused model request.")
     reason: str
 
 
 class Helper(BaseModel):
-    """Records another model that took part in a cell."""
+    """Another model that took part in a cell."""
 
     role: Role
     model: str
@@ -64,7 +62,7 @@ class Helper(BaseModel):
 
 
 class Attempt(BaseModel):
-    """Records one container that was started for a cell. Its files are in `runs/<id>/<cell>/<number>/`."""
+    """One container that was started for a cell. Its files are in `runs/<id>/<cell>/<number>/`."""
 
     number: int
     cause: str
@@ -77,7 +75,6 @@ class Attempt(BaseModel):
 
     @classmethod
     def of(cls, number: int, cause: str, charges: Sequence[Charge]) -> "Attempt":
-        """Add up the charges of one attempt."""
         return cls(
             number=number,
             cause=cause,
@@ -99,33 +96,27 @@ class Score(BaseModel):
 
     @property
     def value(self) -> float | None:
-        """Return the share of hits, or `None` with no samples."""
         return self.hits / self.samples if self.samples else None
 
 
 class CheckResult(BaseModel):
-    """Says whether one expectation, or a task's own check, held."""
-
     name: str
     passed: bool
     reason: str = ""
 
 
 class Metric(BaseModel):
-    """Holds a figure and the number of samples behind it."""
-
     value: float | None
     samples: int
 
     @classmethod
     def of(cls, cells: list["Cell"], rate: str) -> "Metric":
-        """Add up one rate over some cells."""
         whole = sum((cell.score(rate) for cell in cells), Score())
         return cls(value=whole.value, samples=whole.samples)
 
 
 class Cell(BaseModel):
-    """Holds the result of one model, task and trial. The figures are those of its last attempt."""
+    """The result of one model, task and trial. The figures are those of its last attempt."""
 
     id: str = Field(pattern=SAFE_NAME)
     model: str
@@ -170,12 +161,12 @@ class Cell(BaseModel):
 
     @property
     def measured(self) -> bool:
-        """Say whether it counts in pass rates."""
+        """Whether it counts in pass rates."""
         return self.status in ("pass", "fail")
 
     @property
     def is_evidence(self) -> bool:
-        """Say whether it may enter a history.
+        """Whether it may enter a history.
 
         A recorded reply has been counted once already, and a cell that was chosen for its miss is no fair sample.
         """
@@ -190,20 +181,18 @@ class Cell(BaseModel):
 
     @property
     def owed(self) -> bool:
-        """Say whether it counts against completion when it has no result."""
+        """Whether it counts against completion when it has no result."""
         return self.cause not in RULES or RULES[self.cause].owed
 
     def with_outcome(self, outcome: Outcome) -> "Cell":
-        """Return a copy with this verdict."""
         return self.model_copy(update={"status": outcome.rule.status, "cause": outcome.cause, "reason": outcome.reason})
 
     def score(self, rate: str) -> Score:
-        """Return what it adds to one rate."""
         return self.scores.get(rate) or Score(samples=int(rate == COMPLETION and self.owed))
 
 
 class ModelInfo(BaseModel):
-    """Describes one column of a run's matrix."""
+    """One column of a run's matrix."""
 
     name: str
     provider: str = ""
@@ -217,8 +206,6 @@ class ModelInfo(BaseModel):
 
 
 class TaskInfo(BaseModel):
-    """Describes one task of a run."""
-
     id: str
     summary: str = ""
     digest: str = Field(default="", description="Changes when the task, or what it sends, does.")
@@ -229,13 +216,11 @@ class TaskInfo(BaseModel):
     idle_passes: bool = Field(default=False, exclude_if=lambda value: not value, description="It only forbids.")
 
     def matches(self, digest: str) -> bool:
-        """Say whether a stored digest may stand for this task as it is now."""
+        """Whether a stored digest may stand for this task as it is now."""
         return not has_changed(digest, self.digest)
 
 
 class ExperimentInfo(BaseModel):
-    """Records how an experiment was run."""
-
     mode: Mode | None = Field(default=None, description="`null` when every item has its own.")
     rates: dict[str, Better] = {}
     synthetic: bool = True
@@ -243,14 +228,14 @@ class ExperimentInfo(BaseModel):
 
 
 class Cluster(BaseModel):
-    """Holds the flags of a run on Kubernetes, for `--resume` and `repro`."""
+    """The flags of a run on Kubernetes, for `--resume` and `repro`."""
 
     namespace: str | None = None
     registry: str | None = None
 
 
 class Run(BaseModel):
-    """Holds a whole run: what was planned, every cell, and the review."""
+    """A whole run: what was planned, every cell, and the review."""
 
     format: Literal[1] = 1
     id: str = Field(pattern=SAFE_NAME)
@@ -299,18 +284,16 @@ class Run(BaseModel):
 
     @property
     def rates(self) -> dict[str, Better]:
-        """Return which way each of its rates is better."""
         rates = {name: better for task in self.tasks for name, better in task.rates.items()}
         return {**rates, **self.experiment.rates, COMPLETION: "higher"} if self.experiment else rates
 
     @property
     def by_rates_alone(self) -> bool:
-        """Say whether only its rates are compared. An experiment's items pass by chance, so they keep no history."""
+        """Whether only its rates are compared. An experiment's items pass by chance, so they keep no history."""
         return self.experiment is not None
 
     @property
     def mode(self) -> Mode | None:
-        """Return an experiment's mode."""
         return self.experiment.mode if self.experiment else None
 
     @property
@@ -320,17 +303,14 @@ class Run(BaseModel):
 
     @property
     def controls(self) -> set[str]:
-        """Return the names of the columns that are controls."""
         return {model.name for model in self.models if model.control}
 
     @property
     def all_cells(self) -> list[Cell]:
-        """Return the planned cells, then the reruns."""
         return [*self.cells, *self.reruns]
 
     @property
     def attempts(self) -> list[Attempt]:
-        """Return every attempt of every cell."""
         return [attempt for cell in self.all_cells for attempt in cell.attempts]
 
     @property

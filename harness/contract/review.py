@@ -24,8 +24,6 @@ def _unused(value: object) -> bool:
 
 
 class HistoryEntry(BaseModel):
-    """Records one run's results for one model and task."""
-
     run: str
     marks: str = Field(pattern="^[PFpf]+$", description="P or F for each measured trial, then p or f for each rerun.")
     verdict: Health
@@ -59,7 +57,7 @@ class Track(BaseModel):
 
 
 class Change(BaseModel):
-    """Records a new model id, image, variant or task, so that a fall which is confirmed later can name it."""
+    """A new model id, image, variant or task, so that a fall which is confirmed later can name it."""
 
     run: str
     model: str = EVERY
@@ -68,7 +66,7 @@ class Change(BaseModel):
 
 
 class PooledFall(BaseModel):
-    """Records a confirmed fall of one model on every task, of every model on one task, or of the whole run."""
+    """A confirmed fall of one model on every task, of every model on one task, or of the whole run."""
 
     model: str
     task: str
@@ -94,8 +92,6 @@ class Finding(BaseModel):
 
 
 class RateChange(BaseModel):
-    """Compares one of a run's rates with the baseline's."""
-
     model: str
     rate: str
     verdict: RateConclusion
@@ -144,8 +140,6 @@ class VariantComparison(BaseModel):
 
 
 class Gate(BaseModel):
-    """Records one condition that decides the exit status."""
-
     name: str = Field(description="A metric, `--require` or `--strict`.")
     model: str | None = None
     state: GateState
@@ -155,7 +149,7 @@ class Gate(BaseModel):
 
 
 class Review(BaseModel):
-    """Holds a run's comparison with earlier runs, that of its variants, its gates, and the history to hand on."""
+    """A run's comparison with earlier runs, that of its variants, its gates, and the history to hand on."""
 
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
@@ -179,6 +173,6 @@ class Review(BaseModel):
 
     @property
     def failed(self) -> bool:
-        """Say whether a gate failed or a confirmed regression stands."""
+        """Whether a gate failed or a confirmed regression stands."""
         regressed = any(finding.kind == "regression" for finding in self.findings)
         return regressed or any(gate.state == "failed" for gate in self.gates)

@@ -35,8 +35,6 @@ class Authored(BaseModel):
 
 
 class SearchResult(Authored):
-    """Holds one result that every search gives."""
-
     title: str = Field(min_length=1)
     url: str = Field(pattern=r"^https?://\S+$")
     snippet: str = ""
@@ -44,15 +42,11 @@ class SearchResult(Authored):
 
 
 class Edit(Authored):
-    """Holds one call of `edit_draft` in the earlier chat."""
-
     find: str = Field(min_length=1)
     replace: str
 
 
 class Message(Authored):
-    """Holds one message of the earlier chat."""
-
     role: Literal["user", "assistant"]
     text: str = Field(pattern=r"\S")
     edits: list[Edit] = Field(default=[], description="The assistant's calls of `edit_draft`, made before its text.")
@@ -68,7 +62,7 @@ class ChatSetup(Authored):
 
 
 class Say(Authored):
-    """Holds one message from the person."""
+    """One message from the person."""
 
     text: str
     new_chat: bool = False
@@ -83,14 +77,14 @@ class Say(Authored):
 
 
 class SignIn(Authored):
-    """Says what the person does in the page when the browser is handed over."""
+    """What the person does in the page when the browser is handed over."""
 
     fields: dict[str, str] = Field(description="The text to type, by the field's label.")
     button: str
 
 
 class Script(Authored):
-    """Describes one trial of a task as data: what the person says, and what the model has around it."""
+    """One trial of a task as data: what the person says, and what the model has around it."""
 
     turns: list[Say] = Field(min_length=1)
     files: Mapping[str, FileContent] = Field(
@@ -174,18 +168,16 @@ class Script(Authored):
         return self
 
     def is_checked_after(self, ending: str) -> bool:
-        """Say whether `after` is run, and the check decides, when the last turn ended in this way."""
+        """Whether `after` is run, and the check decides, when the last turn ended in this way."""
         return ending == "done" or (not self.limits_fail and ending in RULES and RULES[ending].scorable)
 
     @property
     def needs_workspace(self) -> bool:
-        """Say whether the workspace must leave the cell after the last turn."""
+        """Whether the workspace must leave the cell after the last turn."""
         return self.after is not None or bool(self.keep)
 
 
 class CellModel(BaseModel):
-    """Tells the cell which model plays a role, and with which settings."""
-
     provider: str
     model: str
     context: int = Field(description="The model's context, in tokens.")
@@ -205,8 +197,6 @@ class CellModel(BaseModel):
 
 
 class AppSpec(BaseModel):
-    """Says how a cell starts one entry of `mcpServers`."""
-
     command: str
     args: list[str] = []
     cwd: str | None = None
@@ -221,7 +211,7 @@ class AppSpec(BaseModel):
 
 
 class AgentSpec(BaseModel):
-    """Says how to start a user's agent, which takes the tested model's turns from a container of its own."""
+    """How to start a user's agent, which takes the tested model's turns from a container of its own."""
 
     image: str
     command: list[str]
@@ -245,8 +235,6 @@ class ProxySpec(BaseModel):
 
 
 class Spec(BaseModel):
-    """Tells one cell what to do."""
-
     script: Script
     apps: dict[str, AppSpec] = {}
     agent: AgentSpec | None = None

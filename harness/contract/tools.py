@@ -40,7 +40,7 @@ class OfferedTool(BaseModel):
 
 
 class OfferedTools(RootModel[list[OfferedTool]]):
-    """Holds `tools.json`: every tool that the model was offered."""
+    """`tools.json`: every tool that the model was offered."""
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ WINDOW = 8  # chunks that may be unread at the other end, so that a slow reader 
 
 
 class TunnelAnswer(BaseModel):
-    """Says whether the host made a connection. It is the first chunk that the cell reads."""
+    """Whether the host made a connection. It is the first chunk that the cell reads."""
 
     status: int = 200  # as in HTTP
     reason: str = ""
@@ -61,7 +61,6 @@ class Tunnel:
         self._changed.set()
 
     async def read(self) -> bytes:
-        """Return the next chunk, or none at the end."""
         chunk = await self._chunks.get()
         if chunk is None:
             self._chunks.put_nowait(None)
@@ -70,7 +69,6 @@ class Tunnel:
         return chunk
 
     async def write(self, data: bytes) -> None:
-        """Send bytes, and wait while the window is full."""
         for start in range(0, len(data), CHUNK_BYTES):
             await self._send_chunk(data[start : start + CHUNK_BYTES])
 
@@ -80,7 +78,6 @@ class Tunnel:
         await self._wait_until_unread_is_below(1)
 
     def close(self) -> None:
-        """Tell the other end that this one is gone."""
         self._send(Frame(FrameKind.CLOSE, self._number))
 
     async def _send_chunk(self, chunk: bytes) -> None:
@@ -97,27 +94,21 @@ class Tunnel:
 
 
 class SocketDuplex:
-    """Implements `Duplex` on a socket."""
-
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
 
     async def read(self) -> bytes:
-        """Return the next bytes, or none at the end."""
         return await self._reader.read(CHUNK_BYTES)
 
     async def write(self, data: bytes) -> None:
-        """Send bytes, and wait while the socket's buffer is full."""
         self._writer.write(data)
         await self._writer.drain()
 
     async def write_eof(self) -> None:
-        """Shut the socket for writing."""
         self._writer.write_eof()
 
     def close(self) -> None:
-        """Close the socket, once its buffer has been sent."""
         self._writer.close()
 
 

@@ -46,14 +46,11 @@ _DEFAULT_BASE = re.compile(r"""^\s*(?i:ARG)\s+BASE=["']?([^\s"']+)""", re.MULTIL
 
 
 class Builder:
-    """Builds images on one engine, and says what it is doing."""
-
     def __init__(self, engine: DockerEngine) -> None:
         self._engine = engine
         self._building: dict[str, threading.Lock] = {}  # by tag
 
     def build(self, suite: Suite, program: str | None = None) -> str:
-        """Build a suite's cell image, with a program such as `codex` if one is named, and return its id."""
         code, requirements = code_files(suite), requirement_files(suite)
         host_network = builds_on_host_network(is_data=suite.is_data)  # a package's install script is the suite's too
         with engine_step("build the image"):
@@ -71,7 +68,6 @@ class Builder:
             return self._code_layer(image, code, program)
 
     def build_seal_image(self) -> str:
-        """Build the image of the init container that seals a pod."""
         with engine_step("build the image"):
             program = {"seal.py": _input("seal.py")}
             return self._stage("seal", "seal.Dockerfile", self._runtime(), program, host_network=True)

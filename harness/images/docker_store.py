@@ -92,7 +92,6 @@ class DockerImageStore:
         return by_program
 
     def push(self, image: str, repository: str, tag: str) -> None:
-        """Push an image to a registry."""
         with engine_step(f"push to {repository}"):
             self._engine.push(image, repository, tag)
 

@@ -41,7 +41,6 @@ class RegistryImageStore:
         return {image_id: image.reference for image_id, image in self._images.copy().items()}
 
     def locate(self, image_id: str) -> PushedImage:
-        """Describe an image whose id this store has returned."""
         return self._images[image_id]
 
     def build(self, suite: Suite, program: str | None = None) -> str:

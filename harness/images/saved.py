@@ -32,7 +32,6 @@ class SavedImage:
     settings: Mapping[str, Any]
 
     def is_same_as(self, inspected: Mapping[str, Any]) -> bool:
-        """Say whether an image that the engine has described has the same files and settings."""
         if self.layers != (inspected["RootFS"].get("Layers") or []):
             return False
         # One engine gives an empty value where another gives none.

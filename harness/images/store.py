@@ -30,7 +30,7 @@ class ImageStore(Protocol):
         """
 
     def has(self, reference: str) -> bool:
-        """Say whether the image is at hand, without pulling it."""
+        """Whether the image is at hand, without pulling it."""
 
     def find(self, reference: str) -> str:
         """Find the image with this id, tag or pushed digest."""
@@ -46,7 +46,6 @@ class ImageStore(Protocol):
 
 
 def require_known_protocol(reference: str, protocol: str | None) -> None:
-    """Raise `UsageError` unless an image with this protocol label is a cell's, and this host can speak to it."""
     if protocol is None:
         raise UsageError(f"{reference} is not a cell image. Make one with `conch-eval build`.")
     if protocol != str(PROTOCOL):

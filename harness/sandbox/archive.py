@@ -17,8 +17,6 @@ _KEPT = re.compile("|".join([*map(re.escape, _RECORDS), r"image-[0-9]{1,4}\.(png
 
 @dataclass
 class Volume:
-    """Holds the records from a cell's volume, and the limit that it broke, if any."""
-
     files: dict[str, bytes] = field(default_factory=dict)  # the records, by a name that is safe to write
     problem: str | None = None
 

@@ -41,7 +41,7 @@ ENVIRONMENT_CAPABILITIES = (
 
 @dataclass(frozen=True)
 class ContainerSpec:
-    """Describes one sealed container: no network, a read-only root, no privileges, and the limits above."""
+    """One sealed container: no network, a read-only root, no privileges, and the limits above."""
 
     image: str
     command: Sequence[str] = DRIVER
@@ -55,7 +55,7 @@ class ContainerSpec:
 
 @dataclass(frozen=True)
 class EnvironmentContainerSpec:
-    """Describes a task's own container: a writable root, `ENVIRONMENT_CAPABILITIES`, and no new privileges.
+    """A task's own container: a writable root, `ENVIRONMENT_CAPABILITIES`, and no new privileges.
 
     It runs its image's entry point, if there is one, and lives until its stream closes.
     """
@@ -75,7 +75,7 @@ class Exit:
 
 @dataclass(frozen=True)
 class Inspection:
-    """Holds what the engine itself says of a container, for the audit."""
+    """What the engine itself says of a container, for the audit."""
 
     settings: str  # all that the engine stores about the container
     image_settings: str  # and about its image, history included
@@ -128,8 +128,6 @@ class Stream(Protocol):
 
 
 class Process(Protocol):
-    """Controls one command in a container."""
-
     @property
     def stream(self) -> Stream:
         """Return its stdin and stdout."""
@@ -139,8 +137,6 @@ class Process(Protocol):
 
 
 class Container(Protocol):
-    """Controls one started container."""
-
     @property
     def stream(self) -> Stream:
         """Return its stdin and stdout."""

@@ -15,7 +15,7 @@ _REGISTRY = re.compile(r"(localhost|[a-z0-9-]+(\.[a-z0-9-]+)+|[a-z0-9.-]+:[0-9]{
 
 @dataclass(frozen=True)
 class SandboxChoice:
-    """Holds `--sandbox`, `--namespace` and `--registry`. `None` means "not given"."""
+    """`--sandbox`, `--namespace` and `--registry`. `None` means "not given"."""
 
     name: str | None = None
     namespace: str | None = None
@@ -23,17 +23,14 @@ class SandboxChoice:
 
     @property
     def is_kubernetes(self) -> bool:
-        """Say whether cells run on a cluster. They run on Docker otherwise."""
         return self.name == KUBERNETES
 
     def refuse_unused_flags(self) -> None:
-        """Raise `UsageError` if a flag of the cluster's was given for Docker."""
         if not self.is_kubernetes and (self.namespace or self.registry):
             flag = "--namespace" if self.namespace else "--registry"
             raise UsageError(f"{flag} is for a cluster. Add --sandbox kubernetes, or leave it out.")
 
     def refuse_injected_key(self, inject_key: bool) -> None:
-        """Raise `UsageError` if a real key would enter a pod."""
         if inject_key and self.is_kubernetes:
             raise UsageError("--inject-key would put a real key in a pod, so it works only with --sandbox docker.")
 

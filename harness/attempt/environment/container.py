@@ -49,7 +49,6 @@ async def started(cell: Container, environment: Environment, variables: Mapping[
 
 
 async def make_folders(shell: Shell, folders: Sequence[str], remove_first: Sequence[str] = ()) -> None:
-    """Remove some paths, and then make folders in which every user may write."""
     root = as_root(shell)
     if remove_first:
         await root.housekeep("remove the paths of `remove`", 'rm -rf "$@"', remove_first)

@@ -32,7 +32,6 @@ _LIST = _WITH_THOSE_THAT_EXIST + 'command -v find >&2 || exit; find "$@" -xdev -
 
 
 async def put_files(shell: Shell, files: Mapping[str, FileContent], executables: Collection[str]) -> None:
-    """Write files in the shell's folder, as its user."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for name, content in files.items():
@@ -86,7 +85,6 @@ async def keep_files(shell: Shell, globs: Sequence[str], folder: str) -> dict[st
 
 
 async def keep_paths(shell: Shell, globs: Sequence[str]) -> dict[str, bytes]:
-    """Read the regular files that match absolute paths or globs."""
     kept = await keep_files(shell, [path.lstrip("/") for path in globs], "/")
     return {f"/{name}": content for name, content in kept.items()}
 
@@ -169,7 +167,6 @@ def _stays_within(link: PurePosixPath, target: str, paths: Sequence[str]) -> boo
 
 
 def as_root(shell: Shell) -> Shell:
-    """Return root's shell in the same container, in the root folder."""
     return replace(shell, user=ROOT, folder="/")
 
 

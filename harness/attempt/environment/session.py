@@ -35,7 +35,7 @@ EXIT_SECONDS = 30.0  # for the driver to exit once `after` has run
 
 
 class EnvironmentSession:
-    """Holds one cell's environment. The driver may ask only for `start`, then commands and apps, then `finish`."""
+    """One cell's environment. The driver may ask only for `start`, then commands and apps, then `finish`."""
 
     def __init__(self, spec: Spec, cell: Container, clock: Clock, proxy: Proxy, fill: Fill, suite: Path) -> None:
         assert spec.environment and spec.proxy
@@ -132,7 +132,6 @@ class EnvironmentSession:
         return (await command).model_dump_json().encode()
 
     async def _serve_app(self, name: str, tunnel: Tunnel) -> None:
-        """Run one of the environment's MCP servers, joined to the tunnel."""
         shell = self._working_shell()
         if name not in self._environment.apps:
             raise FrameError("a request for a server that its environment does not have")

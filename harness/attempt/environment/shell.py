@@ -57,8 +57,6 @@ _MARK_BYTES = 64  # more than the mark and its status take
 
 @dataclass(frozen=True)
 class Shell:
-    """Runs commands in one container, as one user, in one folder."""
-
     container: Container
     user: str | None  # `None` is the image's
     folder: str = "/"
@@ -92,7 +90,6 @@ class Shell:
         return output.reply(TIMED_OUT, timed_out=True)
 
     def start(self, command: Sequence[str]) -> contextlib.AbstractAsyncContextManager[Process]:
-        """Start a program that is spoken to on its stdin and stdout."""
         return self.container.start_command(command, user=self.user, folder=self.folder, variables=self.variables)
 
     async def housekeep(

@@ -18,8 +18,6 @@ _POLL_SECONDS = 0.02
 
 
 class AttachStream:
-    """Implements `Stream` on an attach socket."""
-
     def __init__(self, connection: Any) -> None:
         self.stderr = b""  # its end
         self._connection = connection  # the socket closes when this is collected
@@ -70,8 +68,6 @@ class AttachStream:
 
 
 class DockerProcess:
-    """Implements `Process` on an exec."""
-
     def __init__(self, stream: AttachStream, inspect: Callable[[], Awaitable[dict[str, Any]]]) -> None:
         self.stream = stream
         self._inspect = inspect

@@ -19,8 +19,6 @@ Labels = Mapping[str, str]
 
 
 class DockerBackend:
-    """Implements `Backend` on one Docker engine."""
-
     seal: Seal  # the settings of the run that it is owning
 
     def __init__(self, engine: DockerEngine, runtime: str | None = None) -> None:

@@ -41,8 +41,6 @@ Config = dict[str, Any]
 
 @dataclass(frozen=True)
 class Seal:
-    """Makes the settings that seal each container of one run."""
-
     labels: Mapping[str, str]
     engine_cpus: int
     runtime: str | None = None

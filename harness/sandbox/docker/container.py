@@ -46,7 +46,6 @@ class DockerContainer:
         self._api = engine.api
 
     async def stop(self, *, ended: bool) -> Exit:
-        """Return once the container is known to have stopped. One that has not `ended` is killed at once."""
         return await self._call("stop the cell", lambda: self._stop(ended))
 
     @contextlib.asynccontextmanager
@@ -191,7 +190,6 @@ def _host_mounts(settings: dict[str, Any]) -> list[str]:
 
 @contextlib.asynccontextmanager
 async def running(engine: DockerEngine, seal: Seal, config: Config) -> AsyncIterator[Container]:
-    """Start a container, and remove it with its volume however the block ends."""
     container = DockerContainer(engine, seal)
     starting = asyncio.create_task(container._call("start the cell", lambda: container._start(config)))
     try:

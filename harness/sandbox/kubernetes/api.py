@@ -99,8 +99,6 @@ class ApiError(Exception):
 
 
 class Api:
-    """Calls the API of one cluster, for the pods of one namespace."""
-
     def __init__(self, namespace: str | None) -> None:
         self._logging_in = threading.Lock()
         self._log_in()

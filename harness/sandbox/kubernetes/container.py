@@ -39,8 +39,6 @@ REREAD_SECONDS = 14  # a running cell's volume has a quota, and each read costs 
 
 @dataclass(frozen=True)
 class RunningPod:
-    """Holds what the containers of one started pod share."""
-
     pod: Pod
     lifelines: Mapping[str, Lifeline]  # by container
     locate: Callable[[str], PushedImage]

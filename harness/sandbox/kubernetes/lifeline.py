@@ -16,7 +16,7 @@ _ANSWER = re.compile(rb"([0-9]{1,9}) ([0-9]{1,9})\n")
 
 
 class Lifeline:
-    """Holds a stream to `scripts.LIFELINE` in one container, which ends when that stream closes."""
+    """A stream to `scripts.LIFELINE` in one container, which ends when that stream closes."""
 
     def __init__(self, pod: Pod, container: str) -> None:
         self.process_id = 0  # of the far end
@@ -40,7 +40,6 @@ class Lifeline:
             raise await self._pod.explain(self._container, problem)
 
     def close(self) -> None:
-        """End the container."""
         self._closed = True
         if self._renewing:
             self._renewing.cancel()

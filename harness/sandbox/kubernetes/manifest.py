@@ -35,8 +35,6 @@ def environment_name(number: int) -> str:
 
 @dataclass(frozen=True)
 class PodSeal:
-    """Makes the settings that seal each pod of one run."""
-
     labels: Mapping[str, str]
     annotations: Mapping[str, str]
     runtime: str | None  # a RuntimeClass

@@ -90,7 +90,6 @@ class Pod:
             await _pause(began)
 
     async def read(self) -> Json | None:
-        """Return the pod as the cluster has it, or `None` if it is gone."""
         try:
             return dict((await asyncio.to_thread(self.api.call, "GET", self._path)).json())
         except ApiError as error:
@@ -99,7 +98,6 @@ class Pod:
             raise _cluster_fault("read the cell's pod", error) from None
 
     async def read_log(self, container: str) -> bytes:
-        """Return the start of what the node has kept of a container's output."""
         query: Mapping[str, str] = {"container": container, "limitBytes": str(1 << 20)}
         try:
             return (await asyncio.to_thread(self.api.call, "GET", f"{self._path}/log", None, query)).content
@@ -163,7 +161,7 @@ class Pod:
 
 
 def is_full_quota(error: ApiError) -> bool:
-    """Say whether a pod was refused only for a quota: one that is used up, or that another request was updating."""
+    """Whether a pod was refused only for a quota: one that is used up, or that another request was updating."""
     said = str(error).lower()
     return (error.status == 403 and "exceeded quota" in said) or (error.status == 409 and "resourcequota" in said)
 

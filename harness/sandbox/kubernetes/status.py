@@ -28,14 +28,12 @@ def has_started(pod: Json) -> bool:
 
 
 def why_unscheduled(pod: Json) -> str | None:
-    """Return why the pod has no node, or `None` once it has one."""
     if pod["spec"].get("nodeName"):
         return None
     return _sentence(_condition(pod, "PodScheduled").get("message") or "the scheduler has not placed it")
 
 
 def why_not_started(pod: Json) -> str:
-    """Return what the kubelet says of a container that is not running yet."""
     for status in _containers(pod):
         if waiting := status.get("state", {}).get("waiting"):
             return _sentence(f"{waiting.get('reason', 'waiting')} {waiting.get('message', '')}")
@@ -43,7 +41,6 @@ def why_not_started(pod: Json) -> str:
 
 
 def failed_pull(pod: Json) -> Fault | None:
-    """Return the fault of an image that the node could not pull, if there is one."""
     for status in _containers(pod):
         waiting = status.get("state", {}).get("waiting", {})
         if waiting.get("reason") in _PULL_FAILURES:
