@@ -15,10 +15,10 @@ from harness.contract.observed import Trouble
 from harness.contract.record import AfterResult
 from harness.contract.spec import Script
 from harness.contract.workspace import FileContent
+from harness.sandbox.backend import KILLED
 from harness.suite.files import MAX_COPY_BYTES, read_files
 
 MAX_SCRIPT_BYTES = 256 << 10  # a larger file among the tests is data
-_KILLED = 137
 _WORD = re.compile(r"\[|[\w.+-]+")
 _MISSING = re.compile(
     r"(?P<program>[^\s:]{1,200}): (?:command )?not found$"
@@ -58,6 +58,25 @@ def read_check(script: Script, after: After, suite: Path) -> CheckText:
     return CheckText(prompt, words, tests, own_scripts, digest.hexdigest() if given else "", suite)
 
 
+async def run_after(shell: Shell, script: Script, check: CheckText, seconds: float, events: bytes = b"") -> AfterResult:
+    assert script.after is not None
+    if check.own_scripts:  # a file that the task gives as text has no mode
+        await shell.run(shlex.join(["chmod", "+x", "--", *check.own_scripts]), seconds)
+    reply = await shell.run(script.after, seconds, stdin=events if script.after_reads_events else b"")
+    return AfterResult(status=reply.status, output=reply.text, timed_out=reply.timed_out)
+
+
+def note_hosts(after: AfterResult, failures: Sequence[Connection]) -> None:
+    for failure in failures:
+        destination = Destination.parse(failure.host)
+        # A port of the loopback on which nothing listens is a service that is down, not a host.
+        if not failure.by_after or (failure.outcome == "refused" and destination.is_loopback):
+            continue
+        hosts = after.refused_hosts if failure.outcome == "refused" else after.unreachable_hosts
+        if destination.to_name not in hosts:
+            hosts.append(destination.to_name)
+
+
 async def trouble_of(
     after: AfterResult, check: CheckText, shell: Shell, had: Collection[str] = (), *, written: bool | None = None
 ) -> Trouble | None:
@@ -73,7 +92,7 @@ async def trouble_of(
         return Trouble(kind="host", text=f"The check could not reach {', '.join(after.unreachable_hosts[:5])}.")
     if missing := _missing(after.output, check, had):
         return missing
-    may_be_killed = after.status == _KILLED or re.search(r"\bKilled\b|exit status 137", after.output)
+    may_be_killed = after.status == KILLED or re.search(r"\bKilled\b|exit status 137", after.output)
     if may_be_killed and await shell.housekeep("ask whether memory ran out", _MEMORY_KILLS):
         return Trouble(kind="memory", text="The check was killed for want of memory.")
     return Trouble(kind="no-result", text="The check wrote no result.") if written is False else None
@@ -103,22 +122,3 @@ def _mentions(text: str, name: str) -> bool:
 def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
     read = {name: content for name, content in files.items() if not isinstance(content, Path)}
     return {name: content.encode() if isinstance(content, str) else content for name, content in read.items()}
-
-
-async def run_after(shell: Shell, script: Script, check: CheckText, seconds: float, events: bytes = b"") -> AfterResult:
-    assert script.after is not None
-    if check.own_scripts:  # a file that the task gives as text has no mode
-        await shell.run(shlex.join(["chmod", "+x", "--", *check.own_scripts]), seconds)
-    reply = await shell.run(script.after, seconds, stdin=events if script.after_reads_events else b"")
-    return AfterResult(status=reply.status, output=reply.text, timed_out=reply.timed_out)
-
-
-def note_hosts(after: AfterResult, failures: Sequence[Connection]) -> None:
-    for failure in failures:
-        destination = Destination.parse(failure.host)
-        # A port of the loopback on which nothing listens is a service that is down, not a host.
-        if not failure.by_after or (failure.outcome == "refused" and destination.is_loopback):
-            continue
-        hosts = after.refused_hosts if failure.outcome == "refused" else after.unreachable_hosts
-        if destination.to_name not in hosts:
-            hosts.append(destination.to_name)

@@ -8,7 +8,7 @@ from harness.attempt.environment.container import planned_containers
 from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.remote import RemoteMessage
-from harness.contract.roles import Role
+from harness.contract.roles import ROLES, Role
 from harness.contract.spec import (
     AGENT_PORT,
     RELAY,
@@ -170,7 +170,7 @@ def solution_setup(setup: CellSetup, task: Task) -> CellSetup:
     """Return the same cell, as `reference` would play it."""
     row = Model("reference", "openrouter", ["reference"], context=1_000_000, base_url="control")
     reference = ResolvedModel(row, "reference")
-    models: dict[Role, ResolvedModel] = {role: reference for role in setup.spec.models if role != "describer"}
+    models = {role: reference for role in setup.spec.models if ROLES[role].takes_turns}
     spec = setup.spec.model_copy(update={"agent": None, "models": {role: reference.for_cell(role) for role in models}})
     if spec.environment and task.environment and (solution := task.environment.solution):
         spec.max_seconds += solution.seconds

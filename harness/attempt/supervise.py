@@ -55,11 +55,7 @@ class LiveAttempt:
 
 async def serve(container: Container, spec: Spec, message: bytes, key: str, live: LiveAttempt) -> None:
     """Send the cell `message`, and serve it until it ends. A user's agent, if any, runs beside it and holds `key`."""
-    routes = {
-        FrameKind.CONNECT: live.proxy,
-        FrameKind.SESSION: live.remote,
-        FrameKind.ENVIRONMENT: live.environment,
-    }
+    routes = {FrameKind.CONNECT: live.proxy, FrameKind.SESSION: live.remote, FrameKind.ENVIRONMENT: live.environment}
     handlers = {kind: route.serve for kind, route in routes.items() if route}
     relay = RelayServer(container.stream, live.gateway, handlers)
     live.gateway.clock.start()
@@ -93,18 +89,27 @@ async def collect(container: Container, live: LiveAttempt) -> None:
         await _read_volume(container, live)
     except Fault as fault:
         if fault.outcome.cause == "broke-limit":
-            await _rescue_events(container, live)
+            # The volume is read in the order of its names, so the limit may have come before the events.
+            with contextlib.suppress(Fault):  # there may be none
+                if events := await container.read_file(EVENTS):
+                    live.files[EVENTS] = events
         raise
 
 
-async def _serve_agent(container: Container, agent: ContainerSpec, relay: RelayServer, live: LiveAttempt) -> None:
+async def _serve_agent(cell: Container, agent: ContainerSpec, relay: RelayServer, live: LiveAttempt) -> None:
     """Run the agent once the cell is ready for it. This never returns: the cell decides what the agent's exit means."""
-
-    def keep_output(output: str) -> None:
-        live.agent_output = output
-
     await relay.ready.wait()
-    relay.tell_agent_end(await run_agent(container, agent, keep_output))
+    async with cell.start_sidecar(agent) as container:
+        try:
+            if await container.stream.read():
+                raise Fault("broke-limit", "The agent wrote to its container's stdout, which is not its own.")
+        finally:
+            live.agent_output = container.stream.stderr.decode(errors="replace")
+        ended = await container.stop(ended=True)
+    if ended.out_of_memory:
+        raise Fault("out-of-memory", f"The agent ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
+    said = last_lines(live.agent_output)
+    relay.tell_agent_end(f"The agent exited with status {ended.status} before it answered. {said}")
     await asyncio.Future()
 
 
@@ -140,26 +145,3 @@ async def _read_volume(container: Container, live: LiveAttempt) -> None:
         live.files |= volume.files
         raise Fault("broke-limit", volume.problem)
     live.files = volume.files
-
-
-async def _rescue_events(container: Container, live: LiveAttempt) -> None:
-    """Read the events alone. The volume is read in the order of its names, so a limit may have come before them."""
-    with contextlib.suppress(Fault):  # there may be none
-        events = await container.read_file(EVENTS)
-        if events:
-            live.files[EVENTS] = events
-
-
-async def run_agent(cell: Container, agent: ContainerSpec, keep_output: Callable[[str], None]) -> str:
-    """Run the agent beside the cell. This returns only if the agent exits first, and then says why."""
-    async with cell.start_sidecar(agent) as container:
-        try:
-            if await container.stream.read():
-                raise Fault("broke-limit", "The agent wrote to its container's stdout, which is not its own.")
-        finally:
-            output = container.stream.stderr.decode(errors="replace")
-            keep_output(output)
-        ended = await container.stop(ended=True)
-    if ended.out_of_memory:
-        raise Fault("out-of-memory", f"The agent ran out of memory; its limit is {MEMORY_BYTES >> 20} MiB.")
-    return f"The agent exited with status {ended.status} before it answered. {last_lines(output)}"

@@ -155,12 +155,9 @@ def _checked_outcome(findings: Findings, record: Record) -> Outcome:
 
 
 def refusals_of(observed: Observed) -> list[Refusal]:
-    return (_approver_refusals(observed.record) + observed.traffic.refusals)[:MAX_REFUSALS]
-
-
-def _approver_refusals(record: Record) -> list[Refusal]:
-    refused = [event for event in record.events if event.kind == "refusal"]
-    return [Refusal(by="approver", tool=one_line(event.name, 80), reason=one_line(event.text)) for event in refused]
+    refused = [event for event in observed.record.events if event.kind == "refusal"]
+    approvers = [Refusal(by="approver", tool=one_line(one.name, 80), reason=one_line(one.text)) for one in refused]
+    return (approvers + observed.traffic.refusals)[:MAX_REFUSALS]
 
 
 def _broken_limit(observed: Observed) -> Outcome | None:

@@ -45,16 +45,13 @@ def approver_for(
     return BypassPermissions()
 
 
-def prepare_home(home: Home, spec: Spec, fixture_variables: dict[str, str], headers: dict[str, str]) -> None:
+def prepare_home(home: Home, spec: Spec, variables: dict[str, str], headers: dict[str, str]) -> None:
     if spec.agent:
         home.workspace.symlink_to(WORKSPACE)
     else:
         home.workspace.mkdir()
     home.headers_file.write_text(json.dumps(headers), encoding="utf-8")
-    apps = {
-        name: app.model_dump(exclude_none=True) | {"env": fixture_variables | app.env}
-        for name, app in spec.apps.items()
-    }
+    apps = {name: app.model_dump(exclude_none=True) | {"env": variables | app.env} for name, app in spec.apps.items()}
     if apps:
         home.apps_file.write_text(json.dumps({"mcpServers": apps}), encoding="utf-8")
 

@@ -1,6 +1,7 @@
 """Defines what a cell records: its events, what Conch stored, and what the fixtures received."""
 
 from collections.abc import Iterable
+from operator import not_
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -43,9 +44,7 @@ class Event(BaseModel):
     images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
     failed: bool = False
     not_run: bool = False
-    from_gateway: bool = Field(
-        default=False, exclude_if=lambda value: not value, description="Read from an agent's requests and replies."
-    )
+    from_gateway: bool = Field(default=False, exclude_if=not_, description="Read from an agent's requests and replies.")
 
 
 def ending(events: Iterable[Event]) -> Event | None:

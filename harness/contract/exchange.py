@@ -1,5 +1,6 @@
 """Defines a line of `exchanges.jsonl`: one request to a model and its reply, as the gateway saw them."""
 
+from operator import not_
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -32,7 +33,7 @@ class Charge(BaseModel):
     assumed_usd: float = Field(
         default=0.0, exclude_if=lambda usd: usd == 0, description="What an unknown cost counts as toward the budget."
     )
-    reused: bool = Field(default=False, exclude_if=lambda value: not value, description="An earlier run recorded it.")
+    reused: bool = Field(default=False, exclude_if=not_, description="An earlier run recorded it.")
     saved_usd: float | None = Field(
         default=0.0, exclude_if=lambda usd: usd == 0, description="What a reused reply first cost. `null` when unknown."
     )

@@ -1,6 +1,7 @@
 """Holds all that a check may read."""
 
 from itertools import takewhile
+from operator import not_
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,12 +18,12 @@ class UnknownToolError(LookupError):
 class AfterResult(BaseModel):
     status: int = Field(description="Its exit status.")
     output: str = Field(default="", description="Its stdout and stderr together.")
-    timed_out: bool = Field(default=False, exclude_if=lambda value: not value, description="Set in an environment.")
+    timed_out: bool = Field(default=False, exclude_if=not_, description="Set in an environment.")
     refused_hosts: list[str] = Field(
-        default=[], exclude_if=lambda hosts: not hosts, description="What the proxy refused an environment meanwhile."
+        default=[], exclude_if=not_, description="What the proxy refused an environment meanwhile."
     )
     unreachable_hosts: list[str] = Field(
-        default=[], exclude_if=lambda hosts: not hosts, description="What it allowed meanwhile, and could not reach."
+        default=[], exclude_if=not_, description="What it allowed meanwhile, and could not reach."
     )
 
 
@@ -39,10 +40,10 @@ class Record(BaseModel):
         default=None, exclude_if=lambda tools: tools is None, description="What was offered."
     )
     after: AfterResult | None = Field(
-        default=None, exclude_if=lambda after: after is None, description="Set when the script has an `after` command."
+        default=None, exclude_if=not_, description="Set when the script has an `after` command."
     )
     files: dict[str, bytes] = Field(
-        default={}, exclude_if=lambda files: not files, description="The files that `keep` matched, as they ended."
+        default={}, exclude_if=not_, description="The files that `keep` matched, as they ended."
     )
 
     @property

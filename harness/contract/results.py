@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from operator import not_
 from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
@@ -40,10 +41,6 @@ def has_changed(before: str | None, now: str | None) -> bool:
     if not before or not now:
         return False
     return before != now and before.rpartition(":")[0] == now.rpartition(":")[0]
-
-
-def _unused(value: object) -> bool:
-    return not value
 
 
 class Refusal(BaseModel):
@@ -148,16 +145,16 @@ class Cell(BaseModel):
     scores: dict[str, Score] = Field(default={}, description="What it adds to each rate of its task.")
     private: bool = Field(default=False, description="Its reasons are withheld, and its files are under `_local/`.")
     shard_run: str | None = Field(default=None, pattern=SAFE_NAME, description="Whose folder has those, once merged.")
-    reused: bool = Field(default=False, exclude_if=_unused, description="Every reply came from the run in `reuse`.")
-    reused_replies: int = Field(default=0, exclude_if=_unused, description="How many of its replies did.")
+    reused: bool = Field(default=False, exclude_if=not_, description="Every reply came from the run in `reuse`.")
+    reused_replies: int = Field(default=0, exclude_if=not_, description="How many of its replies did.")
     saved_usd: float | None = Field(
         default=0.0,
         allow_inf_nan=False,
         exclude_if=lambda usd: usd == 0,
         description="What those replies would add to `cost_usd`, by what they first cost. `null` when unknown.",
     )
-    shared_verifier: bool = Field(default=False, exclude_if=_unused, description="Checked in the model's container.")
-    after_miss: bool = Field(default=False, exclude_if=_unused, description="`--failed` chose it.")
+    shared_verifier: bool = Field(default=False, exclude_if=not_, description="Checked in the model's container.")
+    after_miss: bool = Field(default=False, exclude_if=not_, description="`--failed` chose it.")
 
     @property
     def measured(self) -> bool:
@@ -202,7 +199,7 @@ class ModelInfo(BaseModel):
     row: str | None = Field(default=None, description="The name of its row, if it is a variant's column.")
     variant: str | None = None
     variant_digest: str | None = Field(default=None, description="Changes when the variant does.")
-    server_digest: str | None = Field(default=None, exclude_if=_unused, description="Of its URL, account and headers.")
+    server_digest: str | None = Field(default=None, exclude_if=not_, description="Of its URL, account and headers.")
 
 
 class TaskInfo(BaseModel):
@@ -213,7 +210,7 @@ class TaskInfo(BaseModel):
     earlier_digests: list[str] | None = Field(default=None, exclude_if=lambda old: old is None)  # only 0.1 wrote it
     tags: list[str] = []
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
-    idle_passes: bool = Field(default=False, exclude_if=lambda value: not value, description="It only forbids.")
+    idle_passes: bool = Field(default=False, exclude_if=not_, description="It only forbids.")
 
     def matches(self, digest: str) -> bool:
         """Whether a stored digest may stand for this task as it is now."""
@@ -246,29 +243,29 @@ class Run(BaseModel):
     started: datetime | None = None
     finished: datetime | None = None
     partial: str | None = Field(default=None, description="Why the run stopped before its plan was done.")
-    interrupted: bool = Field(default=False, exclude_if=_unused, description="A signal stopped it.")
+    interrupted: bool = Field(default=False, exclude_if=not_, description="A signal stopped it.")
     image: str | None = None
     pushed_image: str | None = Field(default=None, description="Where `image` can be pulled, as NAME@DIGEST.")
     pushed_images: dict[str, str] = Field(
-        default={}, exclude_if=lambda images: not images, description="Where a cluster pulled each image, by its id."
+        default={}, exclude_if=not_, description="Where a cluster pulled each image, by its id."
     )
-    cluster: Cluster | None = Field(default=None, exclude_if=lambda cluster: cluster is None)
+    cluster: Cluster | None = Field(default=None, exclude_if=not_)
     seed: int = 0
     trials: int = 1
     max_usd: float | None = None
     shard: tuple[int, int] | None = Field(default=None, description="I of N. `models` and `tasks` are the whole plan.")
-    shards: list[str] = Field(default=[], exclude_if=_unused, description="The runs that were merged into it.")
+    shards: list[str] = Field(default=[], exclude_if=not_, description="The runs that were merged into it.")
     inject_key: bool = False
     allow_hosts: list[str] = Field(default=[], description="What every cell may reach, beside its task's hosts.")
     runtime: str | None = None
-    reuse: str | None = Field(default=None, exclude_if=_unused, description="The run whose replies it was offered.")
-    failed_in: str | None = Field(default=None, exclude_if=_unused, description="The run whose misses it repeats.")
-    chosen: list[str] = Field(default=[], exclude_if=_unused, description="The ids of the cells that `--failed` chose.")
+    reuse: str | None = Field(default=None, exclude_if=not_, description="The run whose replies it was offered.")
+    failed_in: str | None = Field(default=None, exclude_if=not_, description="The run whose misses it repeats.")
+    chosen: list[str] = Field(default=[], exclude_if=not_, description="The ids of the cells that `--failed` chose.")
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []
     cells: list[Cell] = []
     reruns: list[Cell] = []
-    sent: dict[str, SentText] = Field(default={}, exclude_if=_unused, description="Its prompts, by their digests.")
+    sent: dict[str, SentText] = Field(default={}, exclude_if=not_, description="Its prompts, by their digests.")
     review: Review | None = Field(default=None, description="History, comparison and gates.")
 
     @computed_field  # type: ignore[prop-decorator]

@@ -1,6 +1,7 @@
 """Describes what a run means beside the runs before it. All of this is stored in the run file."""
 
 from datetime import datetime
+from operator import not_
 from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -19,10 +20,6 @@ EVERY = "*"  # in place of a model or a task, where a fall is pooled over them a
 EVERY_MODEL, EVERY_TASK = "every model", "every task"  # the same, as a finding says it
 
 
-def _unused(value: object) -> bool:
-    return not value
-
-
 class HistoryEntry(BaseModel):
     run: str
     marks: str = Field(pattern="^[PFpf]+$", description="P or F for each measured trial, then p or f for each rerun.")
@@ -30,7 +27,7 @@ class HistoryEntry(BaseModel):
     seed: int | None = Field(default=None, description="The run's. Older versions did not note it.")
     passed_trials: list[int] = Field(default=[], description="The trials whose values passed, with that seed.")
     fall: str | None = Field(
-        default=None, exclude_if=_unused, description="The run that confirmed a fall, if these results are part of one."
+        default=None, exclude_if=not_, description="The run that confirmed a fall, if these results are part of one."
     )
 
 
@@ -43,15 +40,15 @@ class Track(BaseModel):
     older: str = Field(
         default="",
         pattern="^[PFpf ]*$",
-        exclude_if=_unused,
+        exclude_if=not_,
         description="The marks of the healthy runs before `history`, oldest first, with a space between runs.",
     )
     since: str | None = Field(default=None, description="The run that confirmed a regression that still stands.")
-    confirmed_at: datetime | None = Field(default=None, exclude_if=_unused, description="When that run ended.")
+    confirmed_at: datetime | None = Field(default=None, exclude_if=not_, description="When that run ended.")
     model_id: str | None = None
     image: str | None = None
     digest: str = ""
-    variant_digest: str | None = Field(default=None, exclude_if=_unused)
+    variant_digest: str | None = Field(default=None, exclude_if=not_)
     cost_usd: float | None = Field(default=None, description="The median of the trials that passed.")
     seconds: float | None = Field(default=None, description="The median of the trials that passed.")
 
@@ -72,7 +69,7 @@ class PooledFall(BaseModel):
     task: str
     runs: list[str] = Field(min_length=1, description="From the run in which it began to the one that confirmed it.")
     confirmed: str = Field(description="The last of `runs`.")
-    confirmed_at: datetime | None = Field(default=None, exclude_if=_unused, description="When that run ended.")
+    confirmed_at: datetime | None = Field(default=None, exclude_if=not_, description="When that run ended.")
     ended: str | None = Field(default=None, description="The run in which it recovered. The next one drops it.")
     pairs: int
     before: float = Field(gt=0, le=1, description="The pass rate that the pairs' history gives for the same cells.")
@@ -160,8 +157,8 @@ class Review(BaseModel):
     gates: list[Gate] = []
     warnings: list[str] = Field(default=[], description="What needs attention, but fails no gate.")
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")
-    falls: list[PooledFall] = Field(default=[], exclude_if=_unused, description="Oldest first. Handed on as `tracks`.")
-    changes: list[Change] = Field(default=[], exclude_if=_unused, description="Of the runs that `tracks` hold.")
+    falls: list[PooledFall] = Field(default=[], exclude_if=not_, description="Oldest first. Handed on as `tracks`.")
+    changes: list[Change] = Field(default=[], exclude_if=not_, description="Of the runs that `tracks` hold.")
     tracks: list[Track] = Field(
         default=[], description="Every pair measured so far. A shard or a partial run leaves its own results out."
     )

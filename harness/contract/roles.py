@@ -1,4 +1,4 @@
-"""Holds the table of the parts that a model can play in a cell."""
+"""The table of the parts that a model can play in a cell. A new role is a name in `Role` and a line in `ROLES`."""
 
 from typing import Literal, NamedTuple
 
@@ -9,11 +9,12 @@ class RoleRule(NamedTuple):
     billed: bool  # its cost is part of the cell's; otherwise it is shown apart
     timed: bool  # the tested model's clock runs while it answers
     blamed: bool = False  # its fault is the tested model's fail; otherwise the cell is an error
-    opens_chat: bool = False  # it takes turns before the tested model does, and is asked nothing afterwards
+    takes_turns: bool = False  # a script's message may go to it, and `reference` plays it in a task's solution
+    opens_chat: bool = False  # its turns come before the tested model's, and it is asked nothing afterwards
 
 
 ROLES: dict[Role, RoleRule] = {
-    "tested": RoleRule(billed=True, timed=True, blamed=True),
-    "partner": RoleRule(billed=False, timed=False, opens_chat=True),
+    "tested": RoleRule(billed=True, timed=True, blamed=True, takes_turns=True),
+    "partner": RoleRule(billed=False, timed=False, takes_turns=True, opens_chat=True),
     "describer": RoleRule(billed=True, timed=True),
 }

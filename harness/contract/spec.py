@@ -71,7 +71,7 @@ class Say(Authored):
     @field_validator("to")
     @classmethod
     def _takes_turns(cls, role: Role) -> Role:
-        if role != "tested" and not ROLES[role].opens_chat:
+        if not ROLES[role].takes_turns:
             raise ValueError(f"the {role} takes no turn")
         return role
 

@@ -21,10 +21,10 @@ from harness.text import one_line
 log = logging.getLogger(__name__)
 
 _PUSHED = re.compile(r"[\w][\w.:/-]*@sha256:[0-9a-f]{64}")
-_ID = re.compile(r"sha256:([0-9a-f]{64})")
+IMAGE_ID = re.compile(r"sha256:([0-9a-f]{64})")
 # The start of a loaded image's tags. Each ends with an id that it has, here or on another kind of image store.
 _LOADED = f"{REPOSITORY}:loaded-"
-_REFERENCE = re.compile(r"\w[\w.:/@-]*")
+REFERENCE = re.compile(r"\w[\w.:/@-]*")
 
 
 class DockerImageStore:
@@ -64,7 +64,7 @@ class DockerImageStore:
     def find(self, reference: str) -> str:
         """Find the image with this id, tag or pushed digest. Only a pushed digest is pulled."""
         with engine_step(f"get the image {reference}"):
-            image = self._local_id(reference) if _REFERENCE.fullmatch(reference) else None
+            image = self._local_id(reference) if REFERENCE.fullmatch(reference) else None
             if image is None and _PUSHED.fullmatch(reference):
                 image = self._engine.pull(reference)
             elif image is None and _PUSHED.fullmatch(pushed := self._pushed.get(reference, "")):
@@ -160,7 +160,7 @@ class DockerImageStore:
     def _local_id(self, reference: str) -> str | None:
         """Return this engine's id for an image, which may have been loaded from another kind of image store."""
         image = self._engine.image_id(reference)
-        if image is None and (recorded := _ID.fullmatch(reference)):
+        if image is None and (recorded := IMAGE_ID.fullmatch(reference)):
             return self._engine.image_id(_LOADED + recorded[1])
         return image
 

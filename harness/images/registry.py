@@ -1,10 +1,10 @@
 """Reads an image's digest and settings from its registry, with no Docker engine."""
 
-import hashlib
 import json
 import platform
 import re
 import ssl
+from contextlib import closing
 from typing import Any
 
 import docker.auth
@@ -13,6 +13,7 @@ import httpx
 
 from harness.certificates import ca_bundle
 from harness.errors import SetupError, UsageError
+from harness.images.saved import content_digest
 from harness.sandbox.backend import PushedImage
 from harness.sandbox.docker.engine import credentials_for
 from harness.text import one_line
@@ -45,7 +46,7 @@ def read_image(reference: str) -> PushedImage | None:
         raise UsageError(f"{one_line(reference)} is neither a file nor an image's name, such as NAME@sha256:DIGEST.")
     kind = SetupError
     try:
-        with _Repository(parts["name"]) as repository:
+        with closing(_Repository(parts["name"])) as repository:
             return repository.image(parts["digest"] or parts["tag"] or "latest")
     except httpx.HTTPStatusError as error:  # whose own words quote the URL, and a redirect's may be signed
         reason = one_line(f"it answered {error.response.status_code} {error.response.reason_phrase}")
@@ -76,10 +77,7 @@ class _Repository:
             timeout=CALL_SECONDS,
         )
 
-    def __enter__(self) -> "_Repository":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._client.close()
 
     def image(self, wanted: str) -> PushedImage | None:
@@ -93,7 +91,7 @@ class _Repository:
         whole = json.loads(configuration)
         settings = whole.get("config") or {}
         return PushedImage(
-            reference=f"{self._name}@{_digest(content)}",
+            reference=f"{self._name}@{content_digest(content)}",
             id=image_id,
             architecture=whole["architecture"],
             configuration=configuration,
@@ -120,7 +118,7 @@ class _Repository:
         if response.status_code == 404:
             return None
         response.raise_for_status()
-        if wanted.startswith("sha256:") and _digest(response.content) != wanted:
+        if wanted.startswith("sha256:") and content_digest(response.content) != wanted:
             raise httpx.HTTPError("what it sent does not have the digest that was asked for")
         return response.content
 
@@ -157,7 +155,3 @@ def _for_this_machine(manifests: list[Json]) -> Json:
     for_linux = [one for one in manifests if one.get("platform", {}).get("os") == "linux"]
     matching = [one for one in for_linux if one["platform"]["architecture"] == _ARCHITECTURES.get(machine, machine)]
     return (matching or for_linux)[0]
-
-
-def _digest(content: bytes) -> str:
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.errors import SetupError, UsageError
 from harness.images.build import PROGRAM_LABEL, PROTOCOL_LABEL, REPOSITORY
 from harness.images.context import read_build_folder
-from harness.images.docker_store import DockerImageStore
+from harness.images.docker_store import IMAGE_ID, REFERENCE, DockerImageStore
 from harness.images.registry import RegistryRefusal, read_image
 from harness.images.store import DEFAULT_IMAGE, require_known_protocol, require_no_volume
 from harness.sandbox.backend import PushedImage
@@ -17,8 +17,6 @@ from harness.sandbox.docker.engine import DockerEngine
 from harness.suite.load import Suite
 
 log = logging.getLogger(__name__)
-
-_ID = re.compile(r"sha256:[0-9a-f]{64}")
 
 
 class RegistryImageStore:
@@ -121,7 +119,7 @@ class RegistryImageStore:
 
     def _named_image(self, name: str) -> str:
         """Find a user's image. As on Docker, a tag on the local engine comes before the registry's."""
-        if "@" in name or _ID.fullmatch(name) or self._on_the_engine(name):
+        if "@" in name or IMAGE_ID.fullmatch(name) or self._on_the_engine(name):
             image = self.find(name)
         else:
             image = self._read(name) or self.find(name)
@@ -134,7 +132,7 @@ class RegistryImageStore:
             return reference
         if "@" in reference:
             return self._read(reference)
-        if not _ID.fullmatch(reference):
+        if not IMAGE_ID.fullmatch(reference):
             return None
         image = self._tagged_with(reference)
         if image is None and reference in self._recorded:
@@ -178,7 +176,7 @@ class RegistryImageStore:
 
     def _on_the_engine(self, reference: str) -> str | None:
         local = self._engine_store()
-        if isinstance(local, SetupError) or not re.fullmatch(r"\w[\w.:/@-]*", reference) or not local.has(reference):
+        if isinstance(local, SetupError) or not REFERENCE.fullmatch(reference) or not local.has(reference):
             return None
         return local.find(reference)
 

@@ -67,9 +67,9 @@ def copy_without_tags(file: IO[bytes], copy: IO[bytes]) -> list[SavedImage]:
         if indexed:
             _add_json(output, "index.json", {"schemaVersion": 2, "manifests": indexed})
 
-    by_digest = {_digest(content): content for content in documents.values()}
+    by_digest = {content_digest(content): content for content in documents.values()}
     manifests = {manifest["digest"]: _config_ids(manifest["digest"], by_digest) for manifest in indexed}
-    config_ids = {_digest(documents[posixpath.normpath(image["Config"])]) for image in listed}
+    config_ids = {content_digest(documents[posixpath.normpath(image["Config"])]) for image in listed}
     images = []
     for config_id in sorted(config_ids.union(*manifests.values()) & by_digest.keys()):
         config = json.loads(by_digest[config_id])
@@ -89,7 +89,7 @@ def _add_json(archive: tarfile.TarFile, name: str, document: object) -> None:
     _add(archive, name, len(content), io.BytesIO(content))
 
 
-def _digest(content: bytes) -> str:
+def content_digest(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 

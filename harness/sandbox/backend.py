@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Protocol, TypeVar
 
+from harness.contract.outcomes import Fault
 from harness.sandbox.archive import Volume
 
 T = TypeVar("T")
@@ -125,6 +126,19 @@ class Stream(Protocol):
 
     def close(self) -> None:
         """Close both directions."""
+
+
+class StderrTail:
+    """The part of a `Stream` that keeps the end of stderr, and raises `Fault` on a flood of it."""
+
+    stderr = b""
+    _stderr_bytes = 0
+
+    def _keep_stderr(self, data: bytes) -> None:
+        self.stderr = (self.stderr + data)[-KEPT_STDERR_BYTES:]
+        self._stderr_bytes += len(data)
+        if self._stderr_bytes > MAX_STDERR_BYTES:
+            raise Fault("broke-limit", f"The cell wrote more than {MAX_STDERR_BYTES >> 20} MiB to stderr.")
 
 
 class Process(Protocol):

@@ -7,8 +7,7 @@ import struct
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from harness.contract.outcomes import Fault
-from harness.sandbox.backend import KEPT_STDERR_BYTES, MAX_STDERR_BYTES
+from harness.sandbox.backend import StderrTail
 
 _HEADER = struct.Struct(">BxxxL")  # the engine's own framing: which stream, and how many bytes
 _STDOUT = 1
@@ -17,15 +16,13 @@ AFTER_A_LINE = ["/bin/sh", "-c", 'read -r _ && exec "$@"', "sh"]
 _POLL_SECONDS = 0.02
 
 
-class AttachStream:
+class AttachStream(StderrTail):
     def __init__(self, connection: Any) -> None:
-        self.stderr = b""  # its end
         self._connection = connection  # the socket closes when this is collected
         self._socket = getattr(connection, "_sock", connection)
         # The event loop cannot wait on TLS, an SSH channel or a named pipe, so for those a thread does.
         self._plain = type(self._socket) is socket.socket
         self._socket.settimeout(0 if self._plain else None)  # a quiet cell is normal; its time limit is the deadline
-        self._stderr_bytes = 0
 
     async def read(self) -> bytes:
         """Return the next bytes of stdout, or none at its end. Raises `Fault` on a flood of stderr."""
@@ -35,10 +32,7 @@ class AttachStream:
             await asyncio.sleep(0)  # a flood never makes the reads above wait, and other cells need their turn
             if stream == _STDOUT and data:
                 return data
-            self.stderr = (self.stderr + data)[-KEPT_STDERR_BYTES:]
-            self._stderr_bytes += len(data)
-            if self._stderr_bytes > MAX_STDERR_BYTES:
-                raise Fault("broke-limit", f"The cell wrote more than {MAX_STDERR_BYTES >> 20} MiB to stderr.")
+            self._keep_stderr(data)
         return b""
 
     async def write(self, data: bytes) -> None:

@@ -187,13 +187,9 @@ class KubernetesBackend:
         missing = []
         for name, verbs in rights.items():
             resource, _, subresource = name.partition("/")
+            where = {"namespace": self.api.namespace, "resource": resource, "subresource": subresource}
             for verb in verbs:
-                asked = {
-                    "namespace": self.api.namespace,
-                    "verb": verb,
-                    "resource": resource,
-                    "subresource": subresource,
-                }
+                asked = where | {"verb": verb}
                 path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
                 with _cluster_step("check this account's rights"):
                     answer = self.api.call("POST", path, {"spec": {"resourceAttributes": asked}}).json()

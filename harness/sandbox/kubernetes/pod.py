@@ -33,7 +33,7 @@ class Queue:
     def note_progress(self) -> None:
         self.last_moved = time.monotonic()
 
-    def require_hope(self, since: float, reason: str) -> None:
+    def check_wait(self, since: float, reason: str) -> None:
         """Raise `Fault` if a pod that has had no room since `since` should wait no more."""
         now = time.monotonic()
         if now - self.last_moved > self.seconds and now - since > min(60, self.seconds):
@@ -63,7 +63,7 @@ class Pod:
         """Create the pod, and return once all its containers are running."""
         began = time.monotonic()
         while quota := await self._create():
-            self._queue.require_hope(began, quota)
+            self._queue.check_wait(began, quota)
             await _pause(began, at_least=1)
 
         scheduled = pull_failed = None
@@ -76,7 +76,7 @@ class Pod:
                 self._queue.note_progress()
                 return
             if reason := status.why_unscheduled(pod):
-                self._queue.require_hope(began, reason)
+                self._queue.check_wait(began, reason)
             elif fault := status.failed_pull(pod):
                 pull_failed = pull_failed or now
                 if now - pull_failed >= min(PULL_RETRY_SECONDS, self._queue.seconds):

@@ -10,15 +10,14 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed
 
-from harness.contract.outcomes import Fault
-from harness.sandbox.backend import KEPT_STDERR_BYTES, KILLED, MAX_STDERR_BYTES
+from harness.sandbox.backend import KILLED, StderrTail
 from harness.text import one_line
 
 _STDIN, _STDOUT, _STDERR, _STATUS = (bytes([channel]) for channel in range(4))  # a message's first byte
 _MESSAGE_BYTES = 256 << 10
 
 
-class ExecStream:
+class ExecStream(StderrTail):
     """Implements `Stream` and `Process` on an `exec`.
 
     A command that was killed, or whose stream broke, may have gone with its container. `check_end` is then awaited
@@ -28,12 +27,10 @@ class ExecStream:
     def __init__(
         self, connection: ClientConnection, check_end: Callable[["ExecStream"], Awaitable[None]] | None = None
     ) -> None:
-        self.stderr = b""  # its end
         self.status: int | None = None
         self.problem = "it closed with no exit status"  # why there is no status
         self._connection = connection
         self._check_end = check_end
-        self._stderr_bytes = 0
         self._closed = False
 
     @property
@@ -71,12 +68,6 @@ class ExecStream:
     def close(self) -> None:
         self._closed = True
         self._connection.transport.abort()
-
-    def _keep_stderr(self, data: bytes) -> None:
-        self.stderr = (self.stderr + data)[-KEPT_STDERR_BYTES:]
-        self._stderr_bytes += len(data)
-        if self._stderr_bytes > MAX_STDERR_BYTES:
-            raise Fault("broke-limit", f"The cell wrote more than {MAX_STDERR_BYTES >> 20} MiB to stderr.")
 
     def _keep_status(self, data: bytes) -> None:
         with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
