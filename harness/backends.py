@@ -51,7 +51,6 @@ def pushed_images(store: ImageStore) -> dict[str, str]:
 
 
 def local_images() -> DockerImageStore:
-    """Connect to the engine that builds images, for the commands that save and remove them."""
     return DockerImageStore(DockerEngine())
 
 

@@ -35,7 +35,6 @@ class SetupError(HarnessError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UsageError:
-    """Make the error for a mistyped name, with the nearest name or else the choices."""
     choices = list(known)
     if close := difflib.get_close_matches(name.lower(), choices, n=1):
         return UsageError(f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?")

@@ -13,7 +13,6 @@ def printable(text: str) -> str:
 
 
 def last_lines(output: str) -> str:
-    """Quote the end of a program's output in one line."""
     return "Its last lines: " + (one_line(" | ".join(output.strip().splitlines()[-3:])[-400:], 400) or "none")
 
 

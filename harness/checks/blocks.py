@@ -49,5 +49,4 @@ class Answer:
             self.prose += f"\n{after}"
 
     def blocks(self, tag: str) -> list[Block]:
-        """Return the blocks with this tag, in the order of the answer."""
         return [block for block in self._blocks if block.tag == tag]

@@ -35,8 +35,6 @@ def expect_equal(what: str, got: object, wanted: object) -> None:
 
 @dataclass
 class Findings:
-    """Holds all that a check found in one record."""
-
     results: list[CheckResult] = field(default_factory=list)
     scores: dict[str, Score] | None = None  # `None` if the task gives no rates
     reward: float | None = None
@@ -88,8 +86,6 @@ class Check:
 
 @dataclass(frozen=True)
 class CheckFunction(Part):
-    """Runs a task's `check`, which raises `Miss` or returns nothing."""
-
     function: Callable[[Record], object]
 
     def add_to(self, findings: Findings, record: Record) -> None:

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from harness.cli import completion
 from harness.cli.env_file import variables_with
 from harness.plan.settings import Settings
+from harness.text import one_line
 
 RunId = Annotated[str | None, Option("--run", metavar="ID", help="A stored run. Default: the latest.")]
 CellId = Annotated[
@@ -48,7 +49,6 @@ def repro(
     from harness.cli.progress import plain_console
     from harness.run.repro import ReproRequest, reproduce
     from harness.store.private import withheld
-    from harness.text import one_line
 
     asked, console = ReproRequest.find(name, run_id, settings, live, load), plain_console()
     run, before = asked.run, asked.cell

@@ -44,10 +44,7 @@ _OWN_FLAGS = {WHAT: ["--engines", "--items", "--mode", "--no-synthetic", "--lang
 
 # Typer has no public name for the types of `ctx` and `formatter`.
 class CommandsByJob(TyperGroup):
-    """Lists the commands under the job that each one serves."""
-
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        """Write one section for each job, with the columns of all sections aligned."""
         width = max(map(len, self.commands))
         for job, summaries in COMMANDS_BY_JOB.items():
             with formatter.section(job):
@@ -58,7 +55,6 @@ class FlagsByJob(TyperCommand):
     """Lists a command's flags under the job that each one serves. A flag with no job comes last."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        """Write the arguments, and then one section for each job that has a flag here."""
         arguments, flags = [], {}
         for parameter in self.get_params(ctx):
             row = parameter.get_help_record(ctx)

@@ -77,7 +77,6 @@ class ServerStarter:
             self.files["image/packages.txt"] = "".join(f"{package}\n" for package in packages).encode()
 
     def list_tools(self, variables: dict[str, str]) -> Tools:
-        """Start the server in a cell of a temporary suite, and return its tools."""
         with tempfile.TemporaryDirectory() as temporary:
             suite, listing = Path(temporary, "suite"), Path(temporary, "tools.json")
             self._write_temporary_suite(suite, listing)
@@ -197,7 +196,6 @@ def _signature(name: str, schema: dict[str, Any]) -> str:
 
 
 def _example(name: str, schema: Any) -> Any:
-    """Return a value of the type that an argument takes."""
     if not isinstance(schema, dict):
         return "text"
     if schema.get("enum"):

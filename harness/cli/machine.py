@@ -11,6 +11,7 @@ from typer import Exit, Option, confirm, echo
 from harness.cli.env_file import variables_with
 from harness.errors import SetupError, UsageError
 from harness.plan.settings import Settings
+from harness.text import one_line, printable
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,6 @@ def list_suite(settings: Settings) -> None:
     """List the tasks, the experiments, the models and the controls."""
     from harness.analysis.formatting import plural
     from harness.run.suites import suite_for
-    from harness.text import one_line
 
     loaded = suite_for(settings)
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
@@ -89,7 +89,6 @@ def doctor(settings: Settings) -> None:
     from harness.plan.resolver import ModelResolver, ResolvedModel
     from harness.run.runner import default_jobs
     from harness.suite.load import load_suite
-    from harness.text import printable
 
     chosen = settings.sandbox_choice
     loaded = load_suite(settings.suite, settings.models_file)
@@ -174,7 +173,6 @@ def clean(
 def _prune_runs(out: Path, keep: int) -> None:
     from harness.store.layout import Output
     from harness.store.prune import prune
-    from harness.text import printable
 
     pruned = prune(Output(out), keep, lambda problem: echo(printable(problem), err=True))
     echo(f"Old runs removed: {len(pruned.removed):,}")

@@ -31,7 +31,6 @@ STDERR = plain_console(stderr=True)  # shared with the log, whose lines then go 
 
 
 def name_damaged_cells(problems: list[str]) -> None:
-    """Say on stderr which cells were passed over because their files cannot be read."""
     for problem in problems[:MAX_DAMAGED]:
         STDERR.print(f"Passed over {problem}")
     if len(problems) > MAX_DAMAGED:
@@ -39,8 +38,6 @@ def name_damaged_cells(problems: list[str]) -> None:
 
 
 class TerminalProgress:
-    """Implements `Progress` for a terminal or a log."""
-
     def __init__(self) -> None:
         running = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
         self._live = Progress(
@@ -71,7 +68,6 @@ class TerminalProgress:
         self._redraw()
 
     def finished(self, cell: Cell) -> None:
-        """Print a cell's result, unless it was skipped."""
         self._done += 1
         if cell.id in self._running:
             self._running.remove(cell.id)

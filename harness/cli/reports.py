@@ -5,6 +5,7 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,9 +15,9 @@ from harness.cli.env_file import variables_with
 from harness.cli.runs import exit_status, upload
 from harness.errors import UsageError, unknown
 from harness.plan.settings import Settings
+from harness.text import one_line
 
 if TYPE_CHECKING:
-    from harness.analysis.rules import Rules
     from harness.contract.results import Run
 
 StoredRun = Annotated[str, Option("--run", metavar="ID", help="A run's id, a run file, or latest.")]
@@ -43,15 +44,19 @@ def compare(
     """Show what changed from run A to run B. Exits 1 when B fails a gate."""
     from harness.analysis.review import review
     from harness.cli.progress import plain_console
+    from harness.grants.runs import stored_suite
     from harness.report.comparison import EarlierRun, require_comparable
     from harness.report.terminal import print_comparison
+    from harness.store.layout import Output
+    from harness.suite.rules import load_rules
 
     # First, so that the cells of two large runs are never both held.
     earlier = EarlierRun.of(_find_run(before, settings.out))
     run = _find_run(after, settings.out)
     require_comparable(earlier.baseline, run)
     run.review = None  # let go of the stored one before another is made
-    run.review = review(run, earlier.baseline, _rules_of(run, settings.suite, settings.out))
+    rules = load_rules(settings.suite or stored_suite(Output(settings.out), run))
+    run.review = review(run, earlier.baseline, rules)
     print_comparison(run, earlier, plain_console())
     if run.review.failed:
         raise Exit(1)
@@ -62,7 +67,6 @@ def merge(
     files: Annotated[list[Path], Argument(metavar="FILE...", help="One run file for each shard.")],
 ) -> None:
     """Join the shards of a run, and write its reports. Exits 1 when the whole fails a gate."""
-    from functools import partial
 
     from harness.analysis.review import review
     from harness.cli.progress import plain_console
@@ -133,14 +137,6 @@ def _find_run(name: str, out: Path) -> "Run":
     return load_run(name) if is_path else Output(out).load(name)
 
 
-def _rules_of(run: "Run", suite: Path | None, out: Path) -> "Rules":
-    from harness.grants.runs import stored_suite
-    from harness.store.layout import Output
-    from harness.suite.rules import load_rules
-
-    return load_rules(suite or stored_suite(Output(out), run))
-
-
 def view(
     settings: Settings,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", show_default=False, help="Default: a free one.")] = 0,
@@ -152,7 +148,6 @@ def view(
     from harness.cli.progress import plain_console
     from harness.report.viewer.server import Viewer
     from harness.store.layout import Output
-    from harness.text import one_line
 
     with (
         Viewer(Output(settings.out), port) as viewer,

@@ -107,7 +107,6 @@ def experiment(
 
 
 def upload(run: "Run", out: Path, suite: Path | None, variables: dict[str, str]) -> None:
-    """Upload a stored experiment to Langfuse, and say how much went."""
     from harness.cli.progress import name_damaged_cells
     from harness.export import langfuse
     from harness.grants.runs import with_private_records
@@ -124,7 +123,6 @@ def upload(run: "Run", out: Path, suite: Path | None, variables: dict[str, str])
 
 
 def make_and_print(settings: Settings, variables: dict[str, str]) -> "Run":
-    """Make a run, and print its summary."""
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_summary
 
@@ -135,7 +133,6 @@ def make_and_print(settings: Settings, variables: dict[str, str]) -> "Run":
 
 
 def make(settings: Settings, variables: dict[str, str]) -> "Run":
-    """Make a run, with its progress on the terminal."""
     from harness.cli.progress import TerminalProgress
     from harness.run.runner import run_suite
 

@@ -44,30 +44,23 @@ class Grants:
 
 
 @dataclass(frozen=True)
-class ModelKeys:
-    """What goes to the gateway alone, whatever is granted."""
-
-    values: Collection[str] = field(default=(), repr=False)
-    variables: Collection[str] = ()  # that rows name, for a key or in a header
-
-
 class Access:
-    """The host's variables and its reach, as far as they are granted."""
+    """The host's variables and hosts, as far as they are granted. A model's key goes to the gateway alone."""
 
-    def __init__(self, variables: Mapping[str, str], keys: ModelKeys, grants: Grants) -> None:
-        self.grants = grants
-        self._variables = variables
-        self._keys = keys
+    variables: Mapping[str, str] = field(repr=False)
+    model_keys: Collection[str] = field(repr=False)
+    key_variables: Collection[str]  # that rows name, for a key or in a header
+    grants: Grants
 
     def value(self, name: str) -> str:
-        """Return a variable's value, which is empty unless it is given."""
-        return self._variables.get(name, "") if self.grants.allows_variable(name) and not self.is_key(name) else ""
+        return self.variables.get(name, "") if self.grants.allows_variable(name) and not self.is_key(name) else ""
 
     def is_key(self, name: str) -> bool:
-        return self._names_a_key(name) or self.holds_a_key(self._variables.get(name, ""))
+        names_a_key = name in self.key_variables or bool(PROVIDERS_SECRET.fullmatch(name))
+        return names_a_key or self.holds_a_key(self.variables.get(name, ""))
 
     def holds_a_key(self, value: str) -> bool:
-        return any(key == value.strip() or (len(key) >= MIN_KEY_LENGTH and key in value) for key in self._keys.values)
+        return any(key == value.strip() or (len(key) >= MIN_KEY_LENGTH and key in value) for key in self.model_keys)
 
     def refusal(self, request: Request) -> str | None:
         """Say what a request needs and is not granted, and how to grant it. A variable with a default is not needed."""
@@ -80,7 +73,6 @@ class Access:
         return f"It asks for what was not granted. If you trust it, add: {flags}" if flags else None
 
     def notices(self, request: Request) -> list[str]:
-        """Return the lines that say which variables are given, and what is withheld."""
         states = [f"{name} ({self._state(name)})" for name in sorted({one.name for one in request.variables})]
         lines = [f"The tasks ask for these variables of this computer: {', '.join(states)}."] if states else []
         if flags := self._missing_flags(request):
@@ -101,9 +93,6 @@ class Access:
             "--allow-hosts": {host for host in request.hosts if not self.grants.allows_host(host)},
         }
         return " ".join(f"{flag} {','.join(sorted(values))}" for flag, values in missing.items() if values)
-
-    def _names_a_key(self, name: str) -> bool:
-        return name in self._keys.variables or bool(PROVIDERS_SECRET.fullmatch(name))
 
 
 def builds_on_host_network(*, is_data: bool) -> bool:

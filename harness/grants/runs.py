@@ -52,7 +52,6 @@ class RunGrants(BaseModel, frozen=True):
 
 
 def record_run(output: Output, run_id: str, grants: RunGrants) -> None:
-    """Note that this user made the run whose start.json has just been written."""
     try:
         vouched = grants.model_copy(update={"plan_digest": _digest(output.run_folder(run_id) / PLAN)})
         _records().mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,11 +119,15 @@ def require_image_ids(run_id: str, images: Iterable[str | None]) -> None:
             raise UsageError(f"Run {run_id} names the image {one_line(image, 100)!r}, and may name one only by its id.")
 
 
+def claimed_images(run: Run) -> dict[str, str]:
+    """Return where the run's own file says that its images can be pulled, by id."""
+    return run.pushed_images | ({run.image: run.pushed_image} if run.image and run.pushed_image else {})
+
+
 def pushed_images(run: Run, grants: RunGrants, registry: str | None, hosts: Collection[str]) -> dict[str, str]:
     """Return where a run's images may be pulled, by id: from where the user pushed them, or has named today."""
-    claimed = run.pushed_images | ({run.image: run.pushed_image} if run.image and run.pushed_image else {})
     allowed, withheld = dict(grants.pushed_images), set()
-    for image, reference in claimed.items():
+    for image, reference in claimed_images(run).items():
         try:
             host = Destination.parse(reference.partition("/")[0])
         except ValueError:

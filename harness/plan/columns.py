@@ -20,7 +20,6 @@ def control_of(name: str) -> str | None:
 
 
 def expand_all(names: Sequence[str], suite: Suite) -> list[str]:
-    """Return the names with every row in place of `all`."""
     expanded = []
     for name in names:
         expanded += [row.name for row in suite.models.values()] if name.lower() == "all" else [name]
@@ -56,7 +55,6 @@ def cross_with_variants(names: Sequence[str], chosen: Sequence[str], suite: Suit
 
 
 def row_for(name: str, suite: Suite) -> Model:
-    """Return the row that the name stands for, under that name."""
     if kind := control_of(name):
         if name.lower() in suite.models:
             raise UsageError(f"{name!r} is a control's name. Rename that row in models.py.")

@@ -50,8 +50,6 @@ NO_MODEL = (
 
 @dataclass(frozen=True)
 class _Inputs:
-    """What any kind of run chooses its cells from."""
-
     asked: Settings
     suite: Suite  # whose tasks are the items, in an experiment
     local: Path

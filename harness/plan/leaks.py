@@ -9,7 +9,7 @@ from harness.errors import UsageError
 from harness.images.contents import folder_files, requirement_files
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan
-from harness.suite.files import MAX_COPY_BYTES, read_files
+from harness.suite.files import MAX_COPY_BYTES, containers, file_sets, read_files
 from harness.suite.keys import Keys, refuse_keys, refuse_keys_in_file
 
 
@@ -49,14 +49,12 @@ def refuse_leaks(plan: Plan) -> None:
 def refuse_leaks_of_environment(keys: Keys, owner: str, environment: Environment | None, suite_folder: Path) -> None:
     """Search an environment's fields, the files that they name and the folders that are built for it."""
     refuse_keys(keys, owner, {"environment": environment})
-    while environment and keys:
-        solution = environment.solution.files if environment.solution else {}
-        for files in (environment.files, environment.after.files, solution):
+    for one in containers(environment) if keys else ():
+        for files in file_sets(one):
             with contextlib.suppress(Fault):  # what cannot be read is not sent, and its cell says so
                 refuse_keys(keys, owner, {"environment": read_files(files, suite_folder, MAX_COPY_BYTES).contents})
-        if isinstance(environment.image, Path):
-            _refuse_in_build(keys, suite_folder / environment.image / "Dockerfile", plain=environment.plain_build)
-        environment = environment.after.environment
+        if isinstance(one.image, Path):
+            _refuse_in_build(keys, suite_folder / one.image / "Dockerfile", plain=one.plain_build)
 
 
 def _refuse_in_build(keys: Keys, dockerfile: Path, *, plain: bool = False) -> None:

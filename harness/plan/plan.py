@@ -34,7 +34,6 @@ class PlannedCell:
 
     @property
     def unavailable(self) -> Outcome | None:
-        """Say why the cell cannot be run at all, if so."""
         if self.task.skip:
             return Outcome("unavailable", self.task.skip)
         if self.model.control == "reference" and not self.task.solve:

@@ -20,11 +20,11 @@ from harness.grants.access import Request
 from harness.images.context import read_build_folder
 from harness.plan.downloads import downloads_warning
 from harness.plan.prompts import Prompts
-from harness.plan.resolver import ModelResolver, ResolvedModel
+from harness.plan.resolver import ModelResolver, ResolvedModel, variants_of
 from harness.plan.resume import changed_since
 from harness.suite.apps.apps import Apps
 from harness.suite.digests import digest_of, digest_of_files
-from harness.suite.files import MAX_COPY_BYTES, read_files
+from harness.suite.files import MAX_COPY_BYTES, containers, file_sets, read_files
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
@@ -57,8 +57,7 @@ def preflight(
     needing_conch_tools: set[str] = set()
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
-    variants = {model.variant.name: model.variant for model in models if model.variant}
-    prompts = Prompts(run, suite, list(variants.values()), resolver)
+    prompts = Prompts(run, suite, variants_of(models), resolver)
     edited: list[str] = []
     for task, planned in zip(tasks, run.tasks, strict=True):
         try:
@@ -168,21 +167,15 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
 
 
 def _environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
-    """Return a digest of each folder that is built, and of the files that its containers are given."""
     digests = []
-    for files in (
-        environment.files,
-        environment.after.files,
-        environment.solution.files if environment.solution else {},
-    ):
-        digests.append(digest_of_files(_as_bytes(read_files(files, suite_folder, MAX_COPY_BYTES).contents)))
-    if isinstance(environment.image, Path):
-        # A folder that cannot be read is left for its build to report, which costs only its own task.
-        with contextlib.suppress(OSError, UsageError):
-            folder = read_build_folder(suite_folder / environment.image, "Dockerfile", plain=environment.plain_build)
-            digests.append(folder.digest().hex())
-    if environment.after.environment:
-        digests += _environment_digests(environment.after.environment, suite_folder)
+    for one in containers(environment):
+        for files in file_sets(one):
+            digests.append(digest_of_files(_as_bytes(read_files(files, suite_folder, MAX_COPY_BYTES).contents)))
+        if isinstance(one.image, Path):
+            # A folder that cannot be read is left for its build to report, which costs only its own task.
+            with contextlib.suppress(OSError, UsageError):
+                folder = read_build_folder(suite_folder / one.image, "Dockerfile", plain=one.plain_build)
+                digests.append(folder.digest().hex())
     return digests
 
 
@@ -191,9 +184,8 @@ def _as_bytes(files: Mapping[str, FileContent]) -> dict[str, bytes]:
 
 
 def _require_apps(run: Run, models: Sequence[ResolvedModel], used: set[str], apps: Apps) -> None:
-    variants = {model.variant.name: model.variant for model in models if model.variant}
     swapped_in: set[str] = set()
-    for variant in variants.values():
+    for variant in variants_of(models):
         for name, other in variant.apps.items():
             if name in used:
                 swapped_in.add(other)

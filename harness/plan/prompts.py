@@ -31,8 +31,6 @@ SAMPLES = 8  # trials of seed 0 that a digest covers, whatever the run's own see
 
 @dataclass
 class Prompts:
-    """Gathers the texts that the tasks of a run will send."""
-
     run: Run
     suite: Suite
     variants: Sequence[Variant]

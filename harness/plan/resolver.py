@@ -5,7 +5,7 @@ import logging
 import os
 import ssl
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -77,7 +77,6 @@ class ResolvedModel:
 
     @property
     def control(self) -> str | None:
-        """Return `reference` or `idle` if it is a control."""
         return control_of(self.row.name)
 
     @property
@@ -87,12 +86,10 @@ class ResolvedModel:
 
     @property
     def free(self) -> bool:
-        """Say whether its requests cost nothing."""
         return self.forwarder is None or self.forwarder.free
 
     @property
     def info(self) -> ModelInfo:
-        """Describe it for a run file."""
         url = self.row.base_url or self.url
         account = [self.row.key_variable or "", *(f"{name}: {text}" for name, text in sorted(self.row.headers.items()))]
         return ModelInfo(
@@ -108,13 +105,11 @@ class ResolvedModel:
         )
 
     def models_by_role(self, *, speakers: set[Role]) -> dict[Role, "ResolvedModel"]:
-        """Return every model that takes part in one of this model's cells."""
         roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": self.partner, "describer": self.describer}
         needed = speakers | {role for role, rule in ROLES.items() if not rule.opens_chat}
         return {role: model for role, model in roles.items() if model and role in needed}
 
     def for_cell(self, role: Role) -> CellModel:
-        """Describe it as the cell will know it."""
         return CellModel(
             provider=self.row.provider,
             model=self.model_id or "",
@@ -141,6 +136,10 @@ class ResolvedModel:
 
         client = httpx.AsyncClient(transport=httpx.MockTransport(answer), trust_env=False)
         return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
+
+
+def variants_of(models: Iterable[ResolvedModel]) -> list[Variant]:
+    return list(dict.fromkeys(model.variant for model in models if model.variant))
 
 
 def _known_keys(suite: Suite, variables: Mapping[str, str], apps: Apps) -> Keys:
@@ -245,8 +244,7 @@ class ModelResolver:
     async def _resolve_row(self, row: Model) -> ResolvedModel:
         for path in filter(PROVIDERS[row.provider].wire.forbids, row.allow_fields):
             raise UsageError(f"{row.place}: the allow_fields of {row.name!r} has {path!r}, which {FORBIDDEN}.")
-        unsupported = unsupported_setting(row)
-        if unsupported:
+        if unsupported := unsupported_setting(row):
             return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
         if control_of(row.name):
             return ResolvedModel(row, row.ids[0])

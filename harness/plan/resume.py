@@ -96,7 +96,6 @@ def _not_repeated(asked: Settings, run: Run) -> list[str]:
 
 
 def experiment_options(asked: ExperimentSettings, resumed: Run | None = None) -> ExperimentInfo:
-    """Return how to run an experiment: as asked, or as the resumed run was started."""
     if resumed is None:
         return ExperimentInfo(mode=asked.mode, synthetic=asked.synthetic, dataset=asked.dataset)
     stored = resumed.experiment or ExperimentInfo()
@@ -138,8 +137,6 @@ def _lower_case(names: Sequence[str]) -> set[str]:
 
 
 class ReusedRun(NamedTuple):
-    """Holds the run that `--reuse` names, and its file in the output folder that has its cells."""
-
     run: Run
     file: Path
 

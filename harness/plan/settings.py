@@ -33,6 +33,7 @@ JOBS = WHAT, SAVING, REGRESSIONS, RESULTS, ACCESS, WHERE = (
 )
 _RUN = "run experiment"
 _START_CELLS = f"{_RUN} verify repro"
+_CHOOSE_A_SANDBOX = f"{_START_CELLS} audit doctor clean"
 _LOAD_A_SUITE = f"{_START_CELLS} recheck audit list build doctor"
 
 
@@ -133,21 +134,11 @@ class Settings:
     inject_key: bool = _flag(False, ACCESS, f"{_RUN} repro", "Put the real key in the cell.")
 
     sandbox: str | None = _flag(
-        None,
-        WHERE,
-        f"{_START_CELLS} audit doctor clean",
-        "Where cells run. Default: docker.",
-        metavar="docker|kubernetes",
+        None, WHERE, _CHOOSE_A_SANDBOX, "Where cells run. Default: docker.", metavar="docker|kubernetes"
     )
-    namespace: str | None = _flag(
-        None, WHERE, f"{_START_CELLS} audit doctor clean", "Of the cluster. Default: kubectl's."
-    )
+    namespace: str | None = _flag(None, WHERE, _CHOOSE_A_SANDBOX, "Of the cluster. Default: kubectl's.")
     registry: str | None = _flag(
-        None,
-        WHERE,
-        f"{_START_CELLS} audit doctor clean build",
-        "Where to push images for a cluster.",
-        metavar="HOST/PREFIX",
+        None, WHERE, f"{_CHOOSE_A_SANDBOX} build", "Where to push images for a cluster.", metavar="HOST/PREFIX"
     )
     image: str | None = _flag(
         None,

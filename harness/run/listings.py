@@ -38,7 +38,6 @@ def with_listed_tasks(suite: Suite, backend: Backend, store: ImageStore, image: 
 
 
 def _print(backend: Backend, image: str, command: str, path: Path) -> str:
-    """Return what the command prints in a sealed container."""
     name = f"the listing of {path}"
 
     async def run() -> tuple[CommandReply, CommandReply]:

@@ -19,7 +19,6 @@ _NEW_OBJECTS = 10_000  # before the collector runs. At Python's 700, it keeps go
 
 @contextmanager
 def event_loop() -> Iterator[asyncio.Runner]:
-    """Open an event loop with room for the threads and sockets of each cell."""
     _allow_more_open_files()
     with _fewer_collections(), asyncio.Runner() as runner:
         # Over TLS or SSH each running cell keeps a thread waiting on its socket, so the default few would deadlock.

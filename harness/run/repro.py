@@ -39,6 +39,7 @@ from harness.run.suites import stored_suite_for
 from harness.store.cell_files import read_connections, read_events, read_exchanges, read_remote_messages
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
+from harness.suite.files import containers, file_sets
 from harness.suite.keys import refuse_keys
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
@@ -48,13 +49,9 @@ from harness.variables import Reference
 
 log = logging.getLogger(__name__)
 
-CURRENT = "current"  # as `--image`, today's build
-
 
 @dataclass(frozen=True)
 class ReproRequest:
-    """Names a stored cell, and says how to run it again."""
-
     output: Output
     run: Run
     cell: Cell
@@ -75,21 +72,12 @@ class ReproRequest:
         runtime = granted.runtime if on_kubernetes == bool(granted.cluster) else None
         settings = on_cluster(granted.cluster, settings) if on_kubernetes else settings
         settings = replace(settings, runtime=settings.runtime or runtime)
-        suite = stored_suite_for(
-            run, replace(settings, image=None) if (settings.image or "").lower() == CURRENT else settings
-        )
+        suite = stored_suite_for(run, replace(settings, image=None) if _wants_todays_images(settings) else settings)
         return cls(output, run, cell, suite, settings, granted, live, load)
-
-    @property
-    def image(self) -> str | None:
-        """Return the image to use in place of the recorded one."""
-        return self.settings.image
 
 
 @dataclass(frozen=True)
 class ReproResult:
-    """Holds the new verdict, where it first differed from the record, and where its files are."""
-
     cell: Cell
     difference: ReplayDifference | None
     folder: Path
@@ -169,7 +157,7 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
             cell = run_to_the_end(loop, run_again())
         at_hand = [store.find(one) for one in (asked.cell.image, asked.cell.agent_image) if one and store.has(one)]
     difference = first_difference(recorded, read_events(folder), timed_out=timed_out)
-    return ReproResult(cell, difference, folder, frozenset(at_hand if asked.image else [*at_hand, image]))
+    return ReproResult(cell, difference, folder, frozenset(at_hand if asked.settings.image else [*at_hand, image]))
 
 
 def _resolver_for(
@@ -190,12 +178,8 @@ def _resolver_for(
             given = {key: value for key, value in servers[name].env_file.items() if grants.allows_variable(key)}
             servers[name] = replace(servers[name], env_file=given)
         suite = replace(suite, servers=servers)
-    containers = [one.image for one in _containers(spec.environment)]
-    runs.require_image_ids(
-        asked.run.id,
-        [asked.cell.image, asked.cell.agent_image, spec.agent.image if spec.agent else None, *map(str, containers)],
-    )
-
+    images = [asked.cell.image, asked.cell.agent_image, spec.agent.image if spec.agent else None]
+    runs.require_image_ids(asked.run.id, [*images, *(str(one.image) for one in containers(spec.environment))])
     resolver = ModelResolver(suite, variables, grants=grants)
     try:
         hosts = named_hosts(spec.proxy.hosts if spec.proxy else ())
@@ -211,18 +195,11 @@ def _resolver_for(
     return resolver
 
 
-def _containers(environment: Environment | None) -> list[Environment]:
-    return [environment, *_containers(environment.after.environment)] if environment else []
-
-
 def _suite_files(files: Mapping[str, object], environment: Environment | None) -> set[Path]:
     contents = list(files.values())
-    for one in _containers(environment):
-        contents += [
-            *one.files.values(),
-            *one.after.files.values(),
-            *(one.solution.files.values() if one.solution else ()),
-        ]
+    for one in containers(environment):
+        for given in file_sets(one):
+            contents += given.values()
     return {content for content in contents if isinstance(content, Path)}
 
 
@@ -249,14 +226,18 @@ def _remote_notice(name: str, apps: Apps, *, live: bool) -> str:
     return f"The remote server {name} is asked again, at {server.origin}."
 
 
+def _wants_todays_images(settings: Settings) -> bool:
+    return (settings.image or "").lower() == "current"
+
+
 def _cell_image(asked: ReproRequest, store: ImageStore, pushed_images: Mapping[str, str], program: str | None) -> str:
     if asked.load:
         log.info(f"Loading {asked.load}")
         store.load(asked.load)
-    if asked.image and asked.image.lower() == CURRENT:
+    if _wants_todays_images(asked.settings):
         return store.build(asked.suite, program)
-    if asked.image:
-        images = store.given(asked.image)
+    if asked.settings.image:
+        images = store.given(asked.settings.image)
         return images.get(program or DEFAULT_IMAGE, images[DEFAULT_IMAGE])
     wanted = asked.cell.image or ""
     pushed = pushed_images.get(wanted)
@@ -270,7 +251,7 @@ def _cell_image(asked: ReproRequest, store: ImageStore, pushed_images: Mapping[s
 
 
 def _agent_image(asked: ReproRequest, store: ImageStore, recorded: str, cell_image: str) -> str:
-    if (asked.image or "").lower() != CURRENT:
+    if not _wants_todays_images(asked.settings):
         return store.find(recorded)
     name, _ = split_variant(asked.cell.model, asked.suite)
     row = row_for(name, asked.suite)
@@ -284,7 +265,7 @@ async def _environment(
     separate = recorded.after.environment
     if separate:
         separate = await _environment(asked, store, separate, todays.after.environment if todays else None)
-    if todays and (asked.image or "").lower() == CURRENT:
+    if todays and _wants_todays_images(asked.settings):
         source = asked.suite.folder / todays.image if isinstance(todays.image, Path) else todays.image
         image = store.environment_image(source, plain=todays.plain_build, is_data=asked.suite.is_data)
     else:

@@ -10,7 +10,7 @@ from harness.analysis.formatting import plural
 from harness.attempt.setup import CellSetup
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
-from harness.contract.results import Cell, ModelInfo, has_changed
+from harness.contract.results import ModelInfo, has_changed
 from harness.contract.roles import Role
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
@@ -35,10 +35,7 @@ class Recording:
         self._output = with_private_records(root, run.id, plan.settings.suite)
         digests = {task.id: task.digest for task in run.tasks}
         self._unedited = {task.id for task in plan.header.tasks if task.digest == digests.get(task.id)}
-        self._cells: dict[tuple[str, str, int], Cell] = {}
-        for cell in run.cells:
-            if cell.attempts:
-                self._cells[cell.model, cell.task, cell.trial] = cell
+        self._cells = {(cell.model, cell.task, cell.trial): cell for cell in run.cells if cell.attempts}
         self._columns: dict[str, list[ModelInfo]] = {}  # by the name of a column of the new run
         if self._cells and not any(self._output.cell_folder(run.id, cell) for cell in self._cells.values()):
             raise UsageError(
@@ -57,18 +54,15 @@ class Recording:
         for column in self._columns_for(planned.model):
             cell = self._cells.get((column.name, planned.task.id, planned.trial))
             # What a model said of a private item must not reach the output folder.
-            if (
-                cell
-                and cell.private == planned.task.private
-                and (folder := self._output.cell_folder(self.run.id, cell))
-            ):
+            if cell is None or cell.private != planned.task.private:
+                continue
+            if folder := self._output.cell_folder(self.run.id, cell):
                 folders.append(folder)
         return folders
 
     async def serving(
         self, planned: PlannedCell, setup: CellSetup, markers: Markers, reason_to_skip: Callable[[], Outcome | None]
     ) -> CellSetup:
-        """Return the cell's setup with the recorded replies in front of each of its models."""
         folders = self.folders_for(planned)
         if not folders:
             return setup
@@ -83,7 +77,6 @@ class Recording:
         return replace(setup, upstreams=upstreams)
 
     def notice(self, cells: Iterable[PlannedCell]) -> str:
-        """Say, before the run starts, how many of its cells have a record."""
         to_run = [planned for planned in cells if not planned.unavailable]
         recorded = sum(bool(self.folders_for(planned)) for planned in to_run)
         return (

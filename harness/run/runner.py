@@ -15,7 +15,7 @@ from harness.attempt.attempt import RunContext
 from harness.contract.results import Run
 from harness.errors import SetupError
 from harness.gateway.model.money import Budget
-from harness.grants.runs import RunGrants, record_run
+from harness.grants.runs import RunGrants, claimed_images, record_run
 from harness.images.environments import EnvironmentImages
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
@@ -45,8 +45,6 @@ MAX_DEFAULT_JOBS = 16
 
 @dataclass(frozen=True)
 class ReadyRun:
-    """All that can be loaded and checked without an engine."""
-
     loop: asyncio.Runner
     plan: Plan
     baseline: Run | None
@@ -169,13 +167,12 @@ def _record_grants(plan: Plan, run: Run) -> None:
         inject_key=settings.inject_key,
         runtime=settings.runtime,
         cluster=run.cluster,
-        pushed_images=run.pushed_images | ({run.image: run.pushed_image} if run.image and run.pushed_image else {}),
+        pushed_images=claimed_images(run),
     )
     record_run(Output(settings.out), run.id, grants)
 
 
 def _publish(run: Run, ready: ReadyRun) -> None:
-    """Review the run, store it, and write its reports."""
     plan, settings = ready.plan, ready.plan.settings
     output = Output(settings.out)
     run.sent = all_sent(run, output)

@@ -35,6 +35,8 @@ SLOW_CODE_SECONDS = 1.0  # after which a script or a check no longer keeps anoth
 
 
 class Turns:
+    """Lets one cell at a time use a remote server, since all cells share its state."""
+
     def __init__(self) -> None:
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -52,16 +54,12 @@ class Turns:
 
 
 class Progress(Protocol):
-    """Is told what a run is doing."""
-
     def planned(self, count: int) -> None:
         """Note that this many more cells are to run."""
 
-    def started(self, cell_id: str) -> None:
-        """Note that a cell has started."""
+    def started(self, cell_id: str) -> None: ...
 
-    def finished(self, cell: Cell) -> None:
-        """Note that a cell has its result."""
+    def finished(self, cell: Cell) -> None: ...
 
 
 class _Slot:
@@ -96,8 +94,6 @@ class _Slot:
 
 
 class Scheduler:
-    """Runs cells, `jobs` at a time, and journals each result."""
-
     def __init__(
         self,
         context: RunContext,
@@ -183,9 +179,8 @@ class Scheduler:
             trial = planned.values_trial or planned.trial
             script = await slot.in_thread(planned.task.script_for, self._plan.seed, trial)
             servers = planned.model.variant.change_script(script).apps if planned.model.variant else script.apps
-            async with self._turns.of(
-                filter(None, map(self._context.apps.remote, servers)), slot.give_up
-            ) as took_turns:
+            remote = filter(None, map(self._context.apps.remote, servers))
+            async with self._turns.of(remote, slot.give_up) as took_turns:
                 late = self._reason_not_to_start(planned) or (self.stopped and Outcome("run-stopped", NOT_REACHED))
                 if took_turns and late:
                     raise Fault(*late)
@@ -211,9 +206,8 @@ class Scheduler:
             allow_hosts=self._plan.settings.allow_hosts,
             environment=await self._context.environment_of(planned.task),
         )
-        refuse_keys(
-            self._plan.resolver.keys, f"The task {planned.task.id}", setup.spec
-        )  # each trial has a script of its own
+        # Each trial has a script of its own.
+        refuse_keys(self._plan.resolver.keys, f"The task {planned.task.id}", setup.spec)
         if self._recording:
             # A record is data, so its markers bring in only what this cell is sent anyway.
             local = [name for name, app in setup.spec.apps.items() if not app.remote]
@@ -282,7 +276,6 @@ class Rounds:
         self._rerun_counts: Counter[tuple[str, str]] = Counter()
 
     def run_so_far(self) -> Run:
-        """Return the run with every cell as it stands."""
         cells = [self._scheduler.result(planned) for planned in self._plan.cells()]
         reruns = [self._scheduler.result(planned) for planned in self._reruns]
         made = [rerun for rerun in reruns if rerun.attempts or rerun.cause == "budget-spent"]
@@ -308,7 +301,6 @@ class Rounds:
                 return
 
     def _recover_reruns(self) -> None:
-        """Find the reruns that a resumed run had begun."""
         for pair in self._first_trials:
             while (begun := self._scheduler.result(self._next_rerun(pair))).attempts:
                 self._add_rerun(pair, begun.values_trial)

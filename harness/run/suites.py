@@ -37,7 +37,6 @@ def suite_for(settings: Settings, connect: "Connect | None" = None) -> Suite:
 
 
 def stored_suite_for(run: Run, settings: Settings) -> Suite:
-    """Load the suite that `--suite` names, or else the one that the user made this run with."""
     output = Output(settings.out)
     folder, models_file = settings.suite or stored_suite(output, run), granted_to(output, run.id).models_file
     still_there = models_file if models_file and models_file.is_file() else None

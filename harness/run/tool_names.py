@@ -14,6 +14,7 @@ from harness.contract.tools import suggestion
 from harness.errors import UsageError
 from harness.locks import LOCK
 from harness.plan.plan import Plan, PlannedCell
+from harness.plan.resolver import variants_of
 from harness.suite.variant import Variant
 
 log = logging.getLogger(__name__)
@@ -41,8 +42,7 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
 
 async def warn_of_unused_descriptions(plan: Plan, context: RunContext, images: Mapping[str, str]) -> None:
     """Warn of each tool that a variant describes and no task offers. It may belong to a task that was left out."""
-    variants = {model.variant.name: model.variant for model in plan.models if model.variant and not model.skipped}
-    for variant in variants.values():
+    for variant in variants_of(model for model in plan.models if not model.skipped):
         offered = await _offered_with(variant, plan, context, images)
         for name in variant.descriptions:
             if offered is not None and name not in offered:

@@ -21,5 +21,4 @@ def digest_of(*texts: str | bytes) -> str:
 
 
 def digest_of_files(files: Mapping[str, bytes]) -> str:
-    """Return the digest of some files' names and exact bytes."""
     return digest_of(*(f"{name} {hashlib.sha256(content).hexdigest()}" for name, content in sorted(files.items())))

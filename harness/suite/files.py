@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.workspace import FileContent
 from harness.paths import inside, is_private
@@ -16,8 +17,6 @@ MAX_FILES = 5000
 
 @dataclass
 class WorkspaceFiles:
-    """Holds the content of each file that a workspace starts with, and which of them are executable."""
-
     contents: dict[str, FileContent] = field(default_factory=dict)
     executables: list[str] = field(default_factory=list)
 
@@ -52,6 +51,16 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path, max_bytes: 
             read.contents[name] = content
     _require_limits(size, count, max_bytes)
     return read
+
+
+def containers(environment: Environment | None) -> list[Environment]:
+    """List an environment, and then its separate verifier's."""
+    return [environment, *containers(environment.after.environment)] if environment else []
+
+
+def file_sets(container: Environment) -> list[Mapping[str, FileContent]]:
+    """Return the files that it gets at the start, for its tests, and for its solution."""
+    return [container.files, container.after.files, container.solution.files if container.solution else {}]
 
 
 def _locate(path: Path, suite: Path) -> Path:

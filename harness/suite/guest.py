@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -28,7 +28,6 @@ class TookTooLong(BaseException):
 
 
 def limit_seconds() -> float:
-    """Return how long a suite's file may take to load, and one call of its functions to return."""
     try:
         seconds = float(os.environ.get(LIMIT_VARIABLE, "").strip() or DEFAULT_SECONDS)
     except ValueError:
@@ -56,6 +55,18 @@ def time_limit() -> Iterator[None]:
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+@contextmanager
+def guarded(explain: Callable[[BaseException], str]) -> Iterator[None]:
+    """Run a suite's code within the time limit, and turn whatever it raises, even an exit, into a `UsageError`."""
+    try:
+        with time_limit():
+            yield
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        raise UsageError(explain(error)) from None
 
 
 def where_it_broke(error: BaseException, called: object = None, *, private: bool = False) -> str:

@@ -38,7 +38,6 @@ def model_keys(variables: Mapping[str, str], rows: Iterable[Model] = ()) -> dict
 
 
 def key_variables(rows: Iterable[Model]) -> set[str]:
-    """Return the variables that the rows name, for a key or in a header."""
     names: set[str] = set()
     for row in rows:
         names.update(found.name for template in row.headers.values() for found in references(template))

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.errors import UsageError
 from harness.suite.digests import digest_of
-from harness.suite.guest import time_limit, where_it_broke
+from harness.suite.guest import guarded, where_it_broke
 from harness.suite.task import Task
 from harness.suite.validation import require_types
 from harness.text import one_line
@@ -34,15 +34,9 @@ class TaskListing:
 
     def _task(self, item: dict[str, Any], path: Path) -> Task:
         digest = digest_of(self.digest, json.dumps(item, sort_keys=True))
-        try:
-            with time_limit():
-                task = self.make_task(item)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            raise UsageError(
-                f"{where_it_broke(error, self.make_task)}, for the item {one_line(json.dumps(item), 100)}"
-            ) from None
+        quoted = one_line(json.dumps(item), 100)
+        with guarded(lambda error: f"{where_it_broke(error, self.make_task)}, for the item {quoted}"):
+            task = self.make_task(item)
         if not isinstance(task, Task):
             raise UsageError(f"In {path}, make_task must return a Task, not {type(task).__name__}.")
         return task.with_origin(digest=digest)

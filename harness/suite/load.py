@@ -70,20 +70,14 @@ class Suite:
 
     @property
     def is_default(self) -> bool:
-        """Say whether this is the suite that ships with the product."""
         return self.folder.resolve() == BUNDLED.resolve()
 
     @property
     def check_files(self) -> list[Path]:
-        """List the files that hold its checks."""
-        return [
-            *dict.fromkeys([*self.task_files.values(), *self.listings]),
-            *_experiment_files(self.folder),
-        ]
+        return [*dict.fromkeys([*self.task_files.values(), *self.listings]), *_experiment_files(self.folder)]
 
     @cached_property
     def experiments(self) -> dict[str, Experiment]:
-        """Load its experiments."""
         return load_experiments(self.folder)
 
     @cached_property
@@ -202,7 +196,6 @@ def _load_models_file(path: Path, known: Collection[str]) -> tuple[dict[str, Mod
 
 
 def load_experiments(folder: Path) -> dict[str, Experiment]:
-    """Load the experiments of the suite in that folder, by id."""
     experiments: dict[str, Experiment] = {}
     for path in _experiment_files(folder):
         experiment = python_files.load_experiment(path, folder)

@@ -150,7 +150,6 @@ class Model:
 
 
 def unsupported_setting(row: Model) -> str | None:
-    """Return why the row's temperature, effort or output limit cannot be sent, or `None` if all of them can."""
     supported = PROVIDER_TABLES[row.provider]["dialect"]["settings"]
     settings = {"temperature": row.temperature, "effort": row.effort, "max_output_tokens": row.max_output_tokens}
     for name, value in settings.items():

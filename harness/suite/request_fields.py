@@ -44,7 +44,6 @@ _COSTLY = _globs(
 
 
 def is_forbidden(path: str) -> bool:
-    """Say whether a field is known to make a provider reach outside the request."""
     names = normalize(path).split(".")
     if _FORBIDDEN_AT_THE_TOP.match(names[0]) or any(_FORBIDDEN_ANYWHERE.match(name) for name in names):
         return True
@@ -52,5 +51,4 @@ def is_forbidden(path: str) -> bool:
 
 
 def is_costly(path: str) -> bool:
-    """Say whether a field is known to change the price or the routing of a request."""
     return bool(_COSTLY.match(normalize(path)))

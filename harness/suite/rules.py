@@ -21,8 +21,6 @@ _ACCEPTED = "a list of entries with a model, a task and a reason"
 
 
 class Acceptance(BaseModel):
-    """Names one regression that must not fail the run, and says why."""
-
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, str_min_length=1)
 
     model: str

@@ -92,7 +92,6 @@ class Chat:
         return self.call("browser_open", url=self.prompt.find(r"(http://[\w.:/-]*[\w/])"))
 
     def begin_turn(self, prompt: Seen) -> None:
-        """Start the person's next turn, and move all that came before it to `earlier`."""
         self.turn += 1
         self.earlier = Seen("\n".join(seen.text for seen in (self.earlier, self.prompt, *self.results)))
         self.prompt, self.results = prompt, []

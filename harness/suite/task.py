@@ -65,7 +65,7 @@ class Task:
     hosts: Sequence[str] = ()  # what its apps and site may reach, as `name` or `name:port`
     environment: Environment | None = None  # a container of its own, where `shell` runs
     skip: str = ""  # why it cannot be run, which each of its cells then says
-    reward: Callable[[Record], float] | None = None  # a score beside the verdict, for a record that the check judged
+    reward: Callable[[Record], float] | None = None  # a score beside the verdict, for a record that was checked
     rates: Sequence[Rate] = ()
     evaluate: Evaluate | None = None  # gives a record's samples of each of `rates`
     idle_passes: bool = False  # it only forbids or needs no action, so doing nothing meets it
@@ -107,7 +107,6 @@ class Task:
 
     @property
     def whole_check(self) -> Check:
-        """Return `check`, `evaluate` and `reward` as one `Check`."""
         check = self.check if isinstance(self.check, Check) else Check([CheckFunction(self.check)])
         parts = list(check.parts)
         if self.evaluate:

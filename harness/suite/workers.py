@@ -55,7 +55,6 @@ class Workers:
         theirs.close()
 
     def close(self) -> None:
-        """End every worker, busy or not."""
         with contextlib.suppress(OSError):
             self._control.shutdown(socket.SHUT_RDWR)
         self._control.close()

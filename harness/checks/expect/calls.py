@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
+from harness.analysis.formatting import plural
 from harness.checks.expect.expectation import Count, Expectation, Names, Words, as_text
 from harness.contract.events import Event
 from harness.contract.record import Record
@@ -30,10 +31,10 @@ class WasCalled(Expectation):
         count = sum(has_values(call.arguments, self.arguments) for call in counted)
         if count == self.times or (count and self.times is None):
             return self.passed()
-        wanted = "a call" if self.times is None else _calls(self.times)
+        wanted = "a call" if self.times is None else plural(self.times, "call")
         arguments = f" with {_json(self.arguments)}" if self.arguments else ""
         shown = ", ".join(_json(call.arguments) for call in tried[:3])
-        got = f"{_calls(len(tried))} to it, with {shown}" if tried else _all_calls(record)
+        got = f"{plural(len(tried), 'call')} to it, with {shown}" if tried else _all_calls(record)
         return self.missed(f"Wanted {wanted} to {self.called}{arguments}, got {got}.{_not_run(tried, counted)}")
 
     def tool_names(self) -> list[str]:
@@ -51,7 +52,7 @@ class NeverCalled(Expectation):
         names = record.shown_names(self.never_called) | {self.never_called}  # which it may try, though it was renamed
         if calls := [call.arguments for call in record.calls if call.name in names]:
             return self.missed(
-                f"Wanted no call to {self.never_called}, got {_calls(len(calls))}, with {_json(calls[0])}."
+                f"Wanted no call to {self.never_called}, got {plural(len(calls), 'call')}, with {_json(calls[0])}."
             )
         return self.passed()
 
@@ -88,7 +89,7 @@ class MaxCalls(Expectation):
     def check(self, record: Record) -> CheckResult:
         if len(record.calls) > self.max_calls:
             return self.missed(
-                f"Wanted at most {_calls(self.max_calls)}, got {len(record.calls)}: {_all_calls(record)}."
+                f"Wanted at most {plural(self.max_calls, 'call')}, got {len(record.calls)}: {_all_calls(record)}."
             )
         return self.passed()
 
@@ -134,10 +135,6 @@ def has_values(got: Any, wanted: Any) -> bool:
         except InvalidOperation:
             return False
     return bool(got == as_text(wanted))
-
-
-def _calls(count: int) -> str:
-    return "1 call" if count == 1 else f"{count} calls"
 
 
 def _all_calls(record: Record) -> str:

@@ -28,7 +28,6 @@ def as_text(value: Any) -> Any:
 
 
 def as_list(value: Any) -> Any:
-    """Take one item as a list of one."""
     return [value] if isinstance(value, (str, dict, int, float)) and value != "" else value
 
 

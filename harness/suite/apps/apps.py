@@ -9,7 +9,7 @@ from harness.contract.environment import Environment
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
-from harness.grants.access import Access, Grants, ModelKeys, Request
+from harness.grants.access import Access, Grants, Request
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.apps.servers import Server
 from harness.variables import Reference, fill, references
@@ -30,7 +30,7 @@ class Apps:
         grants: Grants = _TRUSTED,
     ) -> None:
         self._servers = servers
-        self.access = Access(variables, ModelKeys(model_keys, key_variables), grants)
+        self.access = Access(variables, model_keys, key_variables, grants)
         self.value = self.access.value
 
     def request(
@@ -72,7 +72,6 @@ class Apps:
         return server.app
 
     def remote(self, name: str) -> RemoteServer | None:
-        """Return a remote server with its variables filled in, or `None` for any other."""
         written = self._servers[name].remote if name in self._servers else None
         if written is None:
             return None

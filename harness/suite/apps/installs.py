@@ -17,15 +17,12 @@ _NPM_PACKAGE = re.compile(r"(?:@[\w.~-]+/)?\w[\w.~-]*(?:@[^/:\n]+)?")
 
 @dataclass(frozen=True)
 class Launch:
-    """Says what to install for an entry, and how the cell then starts it."""
-
     packages: tuple[str, ...]
     command: str
     args: list[str]
 
 
 def environment_name(packages: tuple[str, ...], installer: Installer = "uvx") -> str:
-    """Name the folder in the image that holds these packages."""
     return f"{installer}-{hashlib.sha256(repr(packages).encode()).hexdigest()[:8]}"
 
 
@@ -64,7 +61,6 @@ def npx_launch(args: list[str]) -> Launch:
 def _leading_options(
     program: str, args: list[str], with_value: tuple[str, ...], ignored: tuple[str, ...]
 ) -> tuple[dict[str, list[str]], list[str]]:
-    """Split the arguments into the values of the program's own options, and all that follows them."""
     options: dict[str, list[str]] = {option: [] for option in with_value}
     rest = list(args)
     while rest and rest[0].startswith("-"):

@@ -19,7 +19,7 @@ class RemoteServer:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     sse: bool = False  # the entry says that it speaks the older transport
-    variable_values: Sequence[str] = field(default=(), repr=False)  # what the run's environment put in it
+    variable_values: Sequence[str] = field(default=(), repr=False)  # what the run's variables put in it
     parallel: bool = False  # its cells need not take turns
 
     @property
@@ -29,7 +29,6 @@ class RemoteServer:
 
     @property
     def origin(self) -> str:
-        """Return its scheme, host and port."""
         return f"{urlsplit(self.url).scheme}://{self.destination.to_name}"
 
     @property

@@ -16,7 +16,7 @@ from harness.errors import UsageError
 from harness.langfuse_client import NO_KEYS, connected, has_keys
 from harness.store.files import read_text
 from harness.suite.experiment import Experiment
-from harness.suite.guest import time_limit, where_it_broke
+from harness.suite.guest import guarded, where_it_broke
 from harness.suite.task import TASK_ID
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 
 
 class Item(BaseModel):
-    """Holds one item of a dataset."""
-
     model_config = ConfigDict(extra="forbid", str_max_length=MAX_ITEM_BYTES)
 
     id: str = Field(pattern=f"^{TASK_ID.pattern}$")
@@ -43,7 +41,6 @@ class Item(BaseModel):
     skip: bool = False
 
     def script(self, mode: Mode) -> Script:
-        """Make the script that puts the item to a model."""
         scene = ChatSetup(mode=self.mode or mode, results=self.results, history=self.history)
         return Script(turns=[Say(text=self.query)], scene=scene, expected={"kind": self.kind})
 
@@ -57,8 +54,6 @@ _PATTERNS = {
 
 @dataclass(frozen=True)
 class DatasetEntry:
-    """Holds an item, where it came from, and the place by which messages name it."""
-
     item: Item
     source: Source
     place: str
@@ -80,14 +75,13 @@ def entry_of(value: Any, experiment: Experiment, source: Source, place: str) -> 
         item = Item.model_validate(fields)
     except ValidationError as error:
         raise UsageError(f"{place}: {_problem(error)}. Correct or remove that item.") from None
-    try:
-        with time_limit():
-            flaw = None if item.skip else _flaw(item, experiment)
-    except KeyboardInterrupt:
-        raise
-    except BaseException as error:
+
+    def explain(error: BaseException) -> str:
         broke = where_it_broke(error, experiment.flaw, private=source != "synthetic")
-        raise UsageError(f"{place}: the experiment's `flaw` raised an error at {broke}. Correct either.") from None
+        return f"{place}: the experiment's `flaw` raised an error at {broke}. Correct either."
+
+    with guarded(explain):
+        flaw = None if item.skip else _flaw(item, experiment)
     if flaw:
         raise UsageError(f'{place}: {flaw}. Correct that item, or give it "skip": true.')
     return DatasetEntry(item, source, place)

@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class ExperimentSuite(Suite):
-    """Holds one experiment's items as tasks."""
-
     noun: ClassVar[str] = "item"
 
     experiment_id: str
@@ -29,7 +27,6 @@ class ExperimentSuite(Suite):
     entries: dict[str, DatasetEntry]  # skipped ones too
 
     def task(self, name: str) -> Task:
-        """Return the item with this id, or say why it is not run."""
         entry = self.entries.get(name.lower())
         if entry and entry.item.skip:
             raise UsageError(f'{entry.place} has "skip": true. Remove that, or leave the item out of --items.')
@@ -42,11 +39,7 @@ class ExperimentSuite(Suite):
 
 
 def load_items(
-    suite: Suite,
-    name: str,
-    asked: ExperimentInfo,
-    local: Path,
-    variables: Mapping[str, str],
+    suite: Suite, name: str, asked: ExperimentInfo, local: Path, variables: Mapping[str, str]
 ) -> ExperimentSuite:
     """Read an experiment's items from the suite, from the private folder `local`, and from Langfuse."""
     experiment = suite.experiment(name)
@@ -78,14 +71,14 @@ def load_items(
 
 
 def stored_tasks(suite: Suite, run: Run) -> dict[str, Task]:
-    """Return the tasks that judge a stored run's cells today, by id. One that the suite no longer has is left out.
+    """Return the tasks that check a stored run's cells today, by id. One that the suite no longer has is left out.
 
     An item's script and label are in its record, so its dataset is not needed.
     """
     if run.experiment is None:
         return {task.id: task for task in suite.playable.values()}
-    judge = suite.experiment(run.suite).as_task()
-    return {cell.task: judge for cell in run.all_cells}
+    task = suite.experiment(run.suite).as_task()
+    return {cell.task: task for cell in run.all_cells}
 
 
 def _item_task(experiment: Experiment, entry: DatasetEntry, mode: Mode, *, smoke: bool) -> Task:

@@ -12,7 +12,7 @@ from typing import Any
 from harness.errors import UsageError, unknown
 from harness.suite.digests import digest_of
 from harness.suite.experiment import Experiment
-from harness.suite.guest import time_limit, where_it_broke
+from harness.suite.guest import guarded, where_it_broke
 from harness.suite.listing import TaskListing
 from harness.suite.model import Model
 from harness.suite.task import Task
@@ -23,12 +23,10 @@ _loading: list[Path] = []  # a suite's file may load another suite
 
 
 def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
-    """Load a file's `TASK` or `TASKS`."""
     names = _run_file(path, suite_folder)
     tasks = names.get("TASKS", [names.get("TASK")])
     if isinstance(tasks, TaskListing):
-        files = [*_sources(path, tasks.make_task), *_shared_files(path.parent)]
-        return replace(tasks, digest=digest_of(*(file.read_bytes() for file in files)))
+        return replace(tasks, digest=_digest(path, _sources(path, tasks.make_task)))
     if isinstance(names.get("TASK"), TaskListing):
         raise UsageError(f"{path} has a listing as `TASK`. Name it `TASKS`.")
     if not _is_list_of(tasks, Task):
@@ -38,19 +36,16 @@ def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
     for task in tasks:
         sources = _sources(path, task.check)
         if sources not in digests:
-            files = [*sources, *_shared_files(path.parent)]
-            digests[sources] = digest_of(*(file.read_bytes() for file in files))
+            digests[sources] = _digest(path, sources)
         loaded.append(task.with_origin(digest=digests[sources]))
     return loaded
 
 
 def load_experiment(path: Path, suite_folder: Path) -> Experiment:
-    """Load a file's `EXPERIMENT`."""
     experiment = _run_file(path, suite_folder).get("EXPERIMENT")
     if not isinstance(experiment, Experiment):
         raise UsageError(f"{path} has no `EXPERIMENT = Experiment(...)`. Add one, or start the file's name with _.")
-    files = [*_sources(path, experiment.evaluate), *_shared_files(path.parent)]
-    return replace(experiment, digest=digest_of(*(file.read_bytes() for file in files)))
+    return replace(experiment, digest=_digest(path, _sources(path, experiment.evaluate)))
 
 
 def load_models(path: Path, known: Collection[str] = ()) -> tuple[dict[str, Model], dict[str, Variant]]:
@@ -110,21 +105,22 @@ def _sources(path: Path, function: object) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(files))
 
 
+def _digest(path: Path, sources: tuple[Path, ...]) -> str:
+    return digest_of(*(file.read_bytes() for file in (*sources, *_shared_files(path.parent))))
+
+
 def _shared_files(folder: Path) -> list[Path]:
     """List the files, such as `_shared.py`, that are not loaded but that the others can import."""
     return sorted(folder.glob("_*.py"))
 
 
 def _run_file(path: Path, suite_folder: Path) -> dict[str, Any]:
-    with _imports_of(suite_folder.resolve()):
-        try:
-            with time_limit():
-                return runpy.run_path(str(path))
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:
-            said = where_it_broke(error)
-            raise UsageError(said if str(path) in said else f"{path} cannot be loaded: {said}") from None
+    def explain(error: BaseException) -> str:
+        said = where_it_broke(error)
+        return said if str(path) in said else f"{path} cannot be loaded: {said}"
+
+    with _imports_of(suite_folder.resolve()), guarded(explain):
+        return runpy.run_path(str(path))
 
 
 @contextmanager

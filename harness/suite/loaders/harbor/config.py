@@ -32,8 +32,6 @@ Pause = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class HealthCheckTable(BaseModel):
-    """Holds `[environment.healthcheck]`."""
-
     command: Words
     interval_sec: Pause = 5
     timeout_sec: Seconds = 30
@@ -43,8 +41,6 @@ class HealthCheckTable(BaseModel):
 
 
 class ServerTable(BaseModel):
-    """Holds one of `[[environment.mcp_servers]]`."""
-
     name: Words
     transport: Literal["stdio", "sse", "streamable-http", "http"] = "sse"
     url: Words | None = None
@@ -99,15 +95,11 @@ class EnvironmentTable(NetworkFields):
 
 
 class AgentTable(NetworkFields):
-    """Holds `[agent]`, which is about the model's turn."""
-
     timeout_sec: Seconds | None = None
     user: User | None = None
 
 
 class CollectTable(BaseModel):
-    """Holds one of `[[verifier.collect]]`."""
-
     command: Words
     service: str = MAIN_SERVICE
     timeout_sec: Seconds = 60
@@ -115,8 +107,6 @@ class CollectTable(BaseModel):
 
 
 class VerifierTable(NetworkFields):
-    """Holds `[verifier]`."""
-
     timeout_sec: Seconds = 600
     env: Variables = {}
     user: User | None = None
@@ -132,13 +122,10 @@ class VerifierTable(NetworkFields):
 
     @property
     def is_separate(self) -> bool:
-        """Say whether the tests run in a container of their own."""
         return self.environment_mode == "separate" or self.environment is not None
 
 
 class SolutionTable(BaseModel):
-    """Holds `[solution]`."""
-
     env: Variables = {}
 
 
@@ -162,14 +149,10 @@ class ArtifactTable(BaseModel):
 
 
 class PackageTable(BaseModel):
-    """Holds `[task]`."""
-
     description: str = ""
 
 
 class TaskConfig(BaseModel):
-    """Holds those parts of a task.toml that bear on a run."""
-
     task: PackageTable = PackageTable()
     agent: AgentTable = AgentTable()
     verifier: VerifierTable = VerifierTable()

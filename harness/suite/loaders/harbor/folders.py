@@ -1,6 +1,5 @@
 """Finds a Harbor set's task folders and reads their files. A task may be a stranger's, so no link may lead out."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from harness.errors import UsageError
+from harness.paths import inside
 from harness.store.files import read_text
 from harness.suite.files import MAX_FILES
 
@@ -41,13 +41,10 @@ def _looks_like_a_task(folder: Path) -> bool:
 
 @dataclass(frozen=True)
 class TaskFolder:
-    """Gives the files of the task at `path`, which is in the suite at `suite` or is that suite."""
-
     path: Path
     suite: Path
 
     def has(self, name: str) -> bool:
-        """Say whether the task has a file of this name."""
         return (self.path / name).is_file()
 
     def require(self, name: str, fix: str) -> Path:
@@ -98,8 +95,7 @@ class TaskFolder:
                 yield path
 
     def _inside(self, path: Path) -> Path:
-        real = Path(os.path.realpath(path))
-        if not real.is_relative_to(self.path.resolve()):
+        if (real := inside(self.path, path.absolute())) is None:
             raise UsageError(f"{path} is a link that leads out of its task's folder. Put a copy in its place.")
         return real
 

@@ -115,7 +115,6 @@ def _windows_script(folder: TaskFolder) -> str:
 
 
 def _reason_to_skip(config: TaskConfig, folder: TaskFolder) -> str:
-    """Say what the task needs that a cell cannot give it, if anything."""
     tables = [config.environment, *filter(None, [config.verifier.environment])]
     built = ["environment", "tests"] if config.verifier.is_separate else ["environment"]
     has_compose_file = any(folder.has(f"{inner}/{name}") for inner in built for name in _COMPOSE_FILES)

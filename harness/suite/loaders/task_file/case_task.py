@@ -23,8 +23,6 @@ from harness.suite.solving import Chat
 
 @dataclass(frozen=True)
 class CaseTask(Part):
-    """Plays and checks one case."""
-
     function = None
     read_case: Callable[[], Case]
     place: Callable[[Location], str]  # gives the file and line of a field

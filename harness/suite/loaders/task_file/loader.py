@@ -47,8 +47,6 @@ _TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)+\.(?:txt|md))")  # as in 
 
 @dataclass(slots=True)
 class _Source:
-    """Holds a case's fields as they were written, and knows the line of each."""
-
     path: Path
     top: LinedDict
     fields: Callable[[], dict[str, Any]]
@@ -107,10 +105,8 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     top = read_document(path)
     if not isinstance(top, LinedDict):
         raise UsageError(f"{path}:1: A task file is a mapping with `cases`. Start it with the line `cases:`.")
-    if isinstance(top.get("cases"), str):
-        sources = _table_cases(path, top, suite_folder)
-    else:
-        sources = _inline_cases(path, top, suite_folder)
+    read_cases = _table_cases if isinstance(top.get("cases"), str) else _inline_cases
+    sources = read_cases(path, top, suite_folder)
     checker = _CaseChecker(suite_folder)
     tasks: list[Task] = []
     starts: dict[str, str] = {}
@@ -236,8 +232,6 @@ def _limited(path: Path, characters: int) -> int:
 
 
 class _CaseChecker:
-    """Checks each case of one file against the suite, and makes its task."""
-
     def __init__(self, suite_folder: Path) -> None:
         self._folder = suite_folder
         self._servers = [*read_servers(suite_folder), *read_servers(BUNDLED)]
@@ -247,8 +241,7 @@ class _CaseChecker:
         task_id = _task_id(case.id)
         played = CaseTask(source.case, source.place, source.row or {})
         _check_parts(case, source)
-        _check_tools(case)
-        self._check_world(case, source)
+        self._check_names(case, source)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
         try:
@@ -301,7 +294,11 @@ class _CaseChecker:
             error = field_error(invalid, EnvironmentFields)
             raise FieldError(["environment", *error.location[:1]], str(error)) from None
 
-    def _check_world(self, case: Case, source: _Source) -> None:
+    def _check_names(self, case: Case, source: _Source) -> None:
+        for index, name in enumerate(case.tools or ()):
+            if name not in CONCH_TOOLS:
+                advice = f"{suggestion(name, CONCH_TOOLS)} An app's tools need not be listed."
+                raise FieldError(["tools", index], f"Conch has no tool {name!r}. {advice}")
         for index, app in enumerate(case.apps):
             if app not in self._servers:
                 problem = f"`apps` names servers of mcp.json. {unknown('server', app, self._servers)}"
@@ -355,13 +352,6 @@ def _check_parts(case: Case, source: _Source) -> None:
         if answered != len(case.prompt):
             problem = f"`solution` answers {answered} of {len(case.prompt)} turns. End each turn with one `say`."
             raise FieldError(location, problem)
-
-
-def _check_tools(case: Case) -> None:
-    for index, name in enumerate(case.tools or ()):
-        if name not in CONCH_TOOLS:
-            problem = f"Conch has no tool {name!r}. {suggestion(name, CONCH_TOOLS)} An app's tools need not be listed."
-            raise FieldError(["tools", index], problem)
 
 
 def _unknown_tool(case: Case, source: _Source) -> str | None:

@@ -30,16 +30,8 @@ _TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath}
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}
-_MODEL_SETTINGS = (
-    "model",
-    "models",
-    "providers",
-    "variants",
-    "temperature",
-    "effort",
-    "max_tokens",
-    "max_output_tokens",
-)
+_MODEL_LISTS = ("model", "models", "providers", "variants")
+_MODEL_SETTINGS = (*_MODEL_LISTS, "temperature", "effort", "max_tokens", "max_output_tokens")
 _WANTED = {
     "string_type": "must be text. Put it in quotes",
     "string_pattern_mismatch": "is empty. Give it a value",

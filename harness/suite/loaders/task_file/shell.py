@@ -51,7 +51,6 @@ class _Scanner:
         self._here_documents: list[re.Match[str]] = []  # those that start after the current line
 
     def contexts(self) -> list[str]:
-        """Return the innermost opening around each placeholder, such as a quote, or "" for none."""
         while self._at < len(self._command):
             self._at += self._step(self._open[-1] if self._open else "")
         return self._found

@@ -22,8 +22,6 @@ MAX_TITLE_ROWS = 20
 
 @dataclass(frozen=True)
 class Table:
-    """Holds a table's rows by column name, each with the line that it starts on."""
-
     path: Path
     columns: list[str]
     rows: list[tuple[int, Row]]

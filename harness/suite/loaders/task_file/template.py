@@ -35,8 +35,6 @@ Fill = Callable[[Row], Any]
 
 
 class Template:
-    """Holds the top-level fields, ready to be filled from each row."""
-
     def __init__(self, fields: dict[str, Any]) -> None:
         self.uses: Counter[str] = Counter()  # of each column
         self._places: dict[str, Location] = {}
@@ -162,7 +160,6 @@ def without_a_table(value: Any, location: Location = ()) -> Any:
 
 
 def _syntax(location: Location) -> str:
-    """Say how a cell is put in at this place."""
     if location[0] != "expect":
         return {"setup": "shell", "after": "shell", "tags": "list"}.get(str(location[0]), "text")
     names = [step for step in location[1:] if isinstance(step, str)]
