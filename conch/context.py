@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from conch.events import Listener, Note, Stopped
 from conch.history import History, Image, Reply, Result
-from conch.model import ASSUMED_CONTEXT, EngineModel
+from conch.model import EngineModel
 from conch.tools.base import Tool
 
 # An estimate that errs high: English is nearer 4 bytes a token, JSON and page text 3.
@@ -24,7 +24,7 @@ _DROPPED = "[An image was left out here, to keep within the provider's limit on 
 
 def result_limit(model: EngineModel) -> int:
     """Return how many bytes of one result a model is shown."""
-    return min(MAX_RESULT_BYTES, model.context * BYTES_PER_TOKEN // 3)
+    return min(MAX_RESULT_BYTES, model.context_tokens * BYTES_PER_TOKEN // 3)
 
 
 def clipped(result: Result, model: EngineModel, listener: Listener) -> Result:
@@ -62,17 +62,18 @@ def make_room(system: str, history: History, tools: Sequence[Tool], model: Engin
 
 def require_room(system: str, history: History, tools: Sequence[Tool], model: EngineModel) -> None:
     """Raise `Stopped` if the chat cannot fit the model's context as it is. In doubt, the provider is left to say."""
-    if model.context == ASSUMED_CONTEXT and model.provider != "ollama":  # whose context is looked up
+    if model.context is None and model.provider != "ollama":  # which would drop what is over, and not refuse
         return
     # The estimate errs high, and prose can take half of it. But a local server may drop what is over, and not refuse.
     share = 1 if model.provider in ("ollama", "compatible") else 0.5
     if _size(history) * share > _room(system, tools, model) + _tokens(system) * (1 - share):
-        raise Stopped("context-limit", f"The chat no longer fits in the model's context of {model.context:,} tokens.")
+        reason = f"The chat no longer fits in the model's context of {model.context_tokens:,} tokens."
+        raise Stopped("context-limit", reason)
 
 
 def _room(system: str, tools: Sequence[Tool], model: EngineModel) -> int:
     definitions = sum(_tokens(tool.name + tool.description + json.dumps(tool.schema)) for tool in tools)
-    return model.context - model.max_output - _tokens(system) - definitions
+    return model.context_tokens - model.max_output - _tokens(system) - definitions
 
 
 def _size(history: History) -> int:

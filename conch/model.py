@@ -13,7 +13,7 @@ class EngineModel:
     id: str
     server: str  # the root, with no version segment
     key: str = field(repr=False)
-    context: int = ASSUMED_CONTEXT
+    context: int | None = None  # in tokens, if its row states it
     sees: bool = True
     temperature: float | None = None
     effort: str | None = None
@@ -25,9 +25,13 @@ class EngineModel:
         return f"{self.provider}:{self.id}"
 
     @property
+    def context_tokens(self) -> int:
+        return self.context or ASSUMED_CONTEXT
+
+    @property
     def max_output(self) -> int:
         """Return the most tokens that one reply may take: by default an eighth of the context, up to 32,000."""
-        return self.max_output_tokens or min(self.context // 8, 32_000)
+        return self.max_output_tokens or min(self.context_tokens // 8, 32_000)
 
     @property
     def settings(self) -> dict[str, float | str]:

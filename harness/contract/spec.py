@@ -180,7 +180,7 @@ class Script(Authored):
 class CellModel(BaseModel):
     provider: str
     model: str
-    context: int = Field(description="The model's context, in tokens.")
+    context: int | None = Field(default=None, description="The model's context in tokens, if its row states it.")
     sees: bool
     row: str | None = Field(default=None, description="Its name in the run, by which `repro --live` finds its server.")
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")

@@ -279,7 +279,7 @@ class ModelResolver:
             return ResolvedModel(row, skipped=f"{row.provider} does not list {' or '.join(row.ids)}. {fix}")
         client = self._client(provider)
         if provider.local:
-            row = replace(row, context=min(row.context, await ollama_context(client, endpoint, model_id)))
+            row = replace(row, context=min(row.context_tokens, await ollama_context(client, endpoint, model_id)))
         tariff = provider.tariff(model_id, row.price)
         if tariff.cost(Usage(1, 1)) is None:
             unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""

@@ -15,6 +15,7 @@ from harness.suite.request_fields import FORBIDDEN, is_forbidden
 from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
+ASSUMED_CONTEXT = 128_000  # as Conch assumes for a row that states none
 EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -71,7 +72,7 @@ class Model:
     provider: str
     ids: Sequence[str]  # in order of preference: the first that the provider lists is used
     _: KW_ONLY
-    context: PositiveInt = 128_000  # tokens; for Ollama, the server's own setting if that is less
+    context: PositiveInt | None = None  # tokens; for Ollama, the server's own setting if that is less
     sees: bool = True
     describer: str | None = None  # the row that describes images when this one cannot see
     partner: str | None = None  # the row, of another provider, that begins `switch`
@@ -107,6 +108,10 @@ class Model:
         if not re.fullmatch(r"\w[^\s,]*", self.name):
             raise ValueError(f"the name {self.name!r} must start with a letter or digit, and have no space or comma")
 
+    @property
+    def context_tokens(self) -> int:
+        return self.context or ASSUMED_CONTEXT
+
     def _check_server(self) -> None:
         if self.key_variable and self.provider == "ollama":
             raise ValueError(f"{self.name!r} has a key, and Ollama is sent none; make its provider 'compatible'")
@@ -120,10 +125,10 @@ class Model:
     def _check_settings(self) -> None:
         if self.effort is not None and self.effort not in EFFORT_LEVELS:
             raise ValueError(f"{self.name!r} has the effort {self.effort!r}; choose from {', '.join(EFFORT_LEVELS)}")
-        if self.max_output_tokens is not None and self.max_output_tokens >= self.context:
+        if self.max_output_tokens is not None and self.max_output_tokens >= self.context_tokens:
             raise ValueError(
                 f"the max_output_tokens of {self.name!r} leaves no room for a prompt in its context of "
-                f"{self.context:,} tokens; lower it, or give the model's true context"
+                f"{self.context_tokens:,} tokens; lower it, or give the model's true context"
             )
         for path in self.allow_fields:
             if not re.fullmatch(r"[^\s.,]+(\.[^\s.,]+)*", path):

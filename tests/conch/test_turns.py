@@ -139,12 +139,19 @@ def test_a_chat_that_cannot_fit_stops_with_the_reason(provider, tmp_path):
     assert (stopped.cause, server.chats) == ("context-limit", [])
 
 
-@pytest.mark.parametrize(("context", "repeats"), [(128_000, 70_000), (128_000, 300_000), (100_000, 70_000)])
+@pytest.mark.parametrize(
+    ("context", "repeats"), [(None, 70_000), (None, 300_000), (128_000, 70_000), (100_000, 70_000)]
+)
 def test_a_long_prompt_is_sent_unless_it_surely_does_not_fit(context, repeats):
     history = [UserMessage("word " * repeats)]
     require_room("", history, [], EngineModel("anthropic", "m", "", "", context))
     with pytest.raises(Stopped):  # which would drop the start of it without a word
         require_room("", history, [], EngineModel("ollama", "m", "", "", context))
+
+
+def test_a_stated_context_holds_though_it_equals_the_assumed_one():
+    with pytest.raises(Stopped, match="128,000 tokens"):
+        require_room("", [UserMessage("word " * 300_000)], [], EngineModel("anthropic", "m", "", "", 128_000))
 
 
 def test_an_app_that_does_not_start_is_named_with_its_last_words(provider, tmp_path):

@@ -75,6 +75,12 @@ def test_ollamas_own_context_is_found_when_the_model_sets_none(provider):
     assert model.row.context == 2048
 
 
+def test_a_cell_is_told_a_context_only_if_its_row_states_one(provider, tmp_path):
+    rows = 'Model("a", "mistral", ["fake"]), Model("b", "mistral", ["fake"], context=128_000)'
+    models, _ = find(["a", "b"], provider("mistral").env, write_suite(tmp_path, rows))
+    assert [model.for_cell("tested").context for model in models] == [None, 128_000]
+
+
 def test_a_local_model_gets_no_helper_in_the_cloud(provider, tmp_path):
     rows = 'Model("here", "ollama", ["fake"], sees=False, describer="b", partner="b"), Model("b", "mistral", ["x"])'
     (here,), warnings = find(["here"], provider("ollama").env | provider("mistral").env, write_suite(tmp_path, rows))
