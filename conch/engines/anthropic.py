@@ -7,7 +7,7 @@ import httpx2
 
 from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
-from conch.engines.blocks import anthropic_content, anthropic_result
+from conch.engines.blocks import anthropic_content, anthropic_messages
 from conch.engines.dialects import Json
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Effort, EngineModel
@@ -80,16 +80,6 @@ class AnthropicEngine(ApiEngine):
         for position, message in enumerate(history):
             if isinstance(message, UserMessage):
                 yield {"role": "user", "content": anthropic_content(message.text, message.images)}
-                continue
-            calls = self.calls_by_id(message, position)
-            if self.is_own(message):
-                blocks = message.native
             else:
-                blocks = anthropic_content(message.said, ())
-                for call_id, call in calls.items():
-                    blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments})
-            if blocks:
-                yield {"role": "assistant", "content": blocks}
-            if calls:
-                results = [anthropic_result(call_id, call, self.images(call)) for call_id, call in calls.items()]
-                yield {"role": "user", "content": results}
+                calls = self.calls_by_id(message, position)
+                yield from anthropic_messages(message, calls, self.model, is_own=self.is_own(message))

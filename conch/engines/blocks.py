@@ -1,9 +1,10 @@
 """Spells content as each API does. A program's engine needs this too, and imports no provider's SDK."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from conch.engines.dialects import Json
-from conch.history import Call, Image, Result
+from conch.history import Call, Image, Reply, Result
+from conch.model import EngineModel
 
 
 def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
@@ -17,9 +18,21 @@ def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
     return blocks
 
 
-def anthropic_result(call_id: str, call: Call, images: Sequence[Image]) -> Json:
-    content = anthropic_content(call.result.text, images)
-    return {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": call.result.failed}
+def anthropic_messages(
+    reply: Reply, calls: Mapping[str, Call], model: EngineModel, *, is_own: bool = False, prefix: str = ""
+) -> Iterator[Json]:
+    """Yield a reply, and then the results of its `calls`, which are by id. `prefix` goes before each tool's name."""
+    blocks = anthropic_content(reply.said, ())
+    results = []
+    for call_id, call in calls.items():
+        blocks.append({"type": "tool_use", "id": call_id, "name": prefix + call.name, "input": call.arguments})
+        result = call.result.seen_by(model)
+        content = anthropic_content(result.text, result.images)
+        results.append({"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": result.failed})
+    if sent := reply.native if is_own else blocks:
+        yield {"role": "assistant", "content": sent}
+    if results:
+        yield {"role": "user", "content": results}
 
 
 def responses_content(text: str, images: Sequence[Image]) -> list[Json]:

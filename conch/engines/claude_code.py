@@ -17,7 +17,7 @@ from mcp.server.lowlevel import Server
 from conch.context import MAX_RESULT_BYTES
 from conch.engines.answers import require_finish
 from conch.engines.base import COMPACTED, ProgramEngine, earlier_messages, provider_errors
-from conch.engines.blocks import anthropic_content, anthropic_result, mcp_result
+from conch.engines.blocks import anthropic_content, anthropic_messages, mcp_result
 from conch.engines.dialects import Json
 from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
@@ -153,9 +153,9 @@ def _transcript(turn: Turn, folder: Path) -> str | None:
     """Write the chat so far as a transcript that Claude Code can resume, and return its path."""
     common = {"sessionId": str(uuid.uuid4()), "timestamp": datetime.now(UTC).isoformat()}
     lines, parent = [], None
-    for role, content in _messages(turn):
-        entry = {"type": role, "uuid": str(uuid.uuid4()), "parentUuid": parent}
-        lines.append(json.dumps(common | entry | {"message": {"role": role, "content": content}}) + "\n")
+    for message in _messages(turn):
+        entry = {"type": message["role"], "uuid": str(uuid.uuid4()), "parentUuid": parent}
+        lines.append(json.dumps(common | entry | {"message": message}) + "\n")
         parent = entry["uuid"]
     if not lines:
         return None
@@ -164,15 +164,9 @@ def _transcript(turn: Turn, folder: Path) -> str | None:
     return str(path)
 
 
-def _messages(turn: Turn) -> Iterator[tuple[str, list[Json]]]:
+def _messages(turn: Turn) -> Iterator[Json]:
     for message in earlier_messages(turn):
         if isinstance(message, UserMessage):
-            yield "user", anthropic_content(message.text, message.images)
-            continue
-        blocks = anthropic_content(message.said, ())
-        for call in message.calls:
-            blocks.append({"type": "tool_use", "id": call.id, "name": PREFIX + call.name, "input": call.arguments})
-        if blocks:
-            yield "assistant", blocks
-        if message.calls:
-            yield "user", [anthropic_result(call.id, call, call.result.images) for call in message.calls]
+            yield {"role": "user", "content": anthropic_content(message.text, message.images)}
+        else:
+            yield from anthropic_messages(message, {call.id: call for call in message.calls}, turn.model, prefix=PREFIX)
