@@ -6,7 +6,7 @@ any change to the frames or to the spec takes a new number.
 
 import secrets
 import struct
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -17,7 +17,6 @@ MAX_REQUEST_BYTES = 32 << 20
 MAX_HEAD_BYTES = 64 << 10
 MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
 _HEADER = struct.Struct(">BII")
-_KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key")
 
 
 class FrameKind(IntEnum):
@@ -61,8 +60,9 @@ class RequestHead(BaseModel):
     length: int  # as declared; the relay leaves out a body that is over the limit
     after_events: int = 0  # how many events the cell had recorded
 
-    def carries(self, key: str) -> bool:
-        for name in _KEY_HEADERS:
+    def carries(self, key: str, names: Collection[str] | None = None) -> bool:
+        """Say whether one of these headers has the key. The cell, which knows no format, looks in all of them."""
+        for name in self.headers if names is None else names:
             offered = self.headers.get(name, "").removeprefix("Bearer ")
             if secrets.compare_digest(offered.encode(), key.encode()):
                 return True

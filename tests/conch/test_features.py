@@ -8,6 +8,7 @@ from harness import Say, Script
 from harness.contract.spec import ChatSetup
 from harness.gateway.model.control import idle
 from harness.gateway.model.providers import PROVIDERS
+from harness.gateway.wires import is_costly
 from harness.gateway.wires.shapes import violation
 from tests.experiments.play import RESULT, items_of, play
 
@@ -53,7 +54,9 @@ def test_a_stored_chat_and_each_modes_options_suit_every_provider_and_the_gatewa
     records = play([script(history=stored, mode=mode) for mode in ("adaptive", "quick")], server, tmp_path, name)
     assert all(record.answer == idle(None) for record in records)
     adaptive, quick = (json.loads(request.content) for request in server.chats)
-    assert not violation(quick, PROVIDERS[name].wire.shape) and not violation(adaptive, PROVIDERS[name].wire.shape)
+    wire = PROVIDERS[name].wire
+    for request in (quick, adaptive):
+        assert not violation(request, wire.shape, forbids=wire.forbids, is_costly=is_costly)
     options = [body.get("generationConfig", body).keys() for body in (adaptive, quick)]
     assert len(options[1] - options[0]) == 1
 

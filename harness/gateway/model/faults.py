@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+from harness.gateway.wires import WIRES
 from harness.gateway.wires.signs import CODES, PHRASES, STATUSES
 from harness.text import one_line
 
@@ -36,7 +37,7 @@ _CODE_FIELDS = ("type", "code", "error_code", "error_type", "reason", "quotaId",
 _PASSING_STATUSES = (408, 409, 423, 424, 425, 498, 499)  # the 4xx that say nothing of the request or the account
 
 # What shows that a request was refused for what the model or Conch put in it.
-_CONTENT_FIELDS = "tools|functions|messages|input|contents"
+_CONTENT_FIELDS = "|".join({"tools", "functions", *(wire.conversation_field for wire in WIRES.values())})
 _CONTENT_PATH = re.compile(rf"\b({_CONTENT_FIELDS})(\[\d|\.\d|\.parts)")  # as in `tools[0].name` or `messages.2`
 # A refusal with both of these counts the room that the row keeps for the reply, which the model has no say in.
 _CONTEXT_LIMIT = re.compile(r"context[ _](length|window|size|limit)|must be <=", re.IGNORECASE)

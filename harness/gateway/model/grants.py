@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from harness.contract.exchange import Exchange
@@ -12,6 +13,7 @@ from harness.contract.roles import Role
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.clock import Clock
 from harness.gateway.model.money import Budget
+from harness.gateway.wires import KEY_HEADERS, is_costly
 from harness.gateway.wires.shapes import Json, Violation, violation
 from harness.gateway.wires.wire import Wire
 
@@ -65,7 +67,7 @@ class Grant:
     allow_fields: Sequence[str] = ()  # the row's additions to the wire's allow-list
 
     def is_held_by(self, head: RequestHead) -> bool:
-        return head.carries(self.key)
+        return head.carries(self.key, KEY_HEADERS)
 
     def screen(self, head: RequestHead, data: bytes) -> Granted:
         """Return the request as it may be sent on, or raise `Fault`.
@@ -101,11 +103,9 @@ class Grant:
         return Granted(self.role, head.target, path, headers, body)
 
     def _violations(self, body: Json, headers: dict[str, str]) -> list[Violation]:
-        violations = []
-        for value, shape, place in ((body, self.wire.shape, ""), (headers, self.wire.headers, "headers")):
-            if found := violation(value, shape, place=place, forbids=self.wire.forbids, allow_fields=self.allow_fields):
-                violations.append(found)
-        return violations
+        check = partial(violation, forbids=self.wire.forbids, is_costly=is_costly, allow_fields=self.allow_fields)
+        found = (check(body, self.wire.shape), check(headers, self.wire.headers, place="headers"))
+        return [one for one in found if one]
 
 
 def _parse_body(head: RequestHead, data: bytes) -> Json:

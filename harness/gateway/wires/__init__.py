@@ -6,6 +6,8 @@
 
 An agent's fields follow the request types of the official SDKs, less whatever makes a provider reach the network, use
 stored state or charge another price. tests/gateway/wires/test_agent_fields.py holds them against the installed SDKs.
+
+What is gathered here from every format applies to all of them, because proxies translate between formats.
 """
 
 from harness.gateway.wires.anthropic.wire import ANTHROPIC, CLAUDE_CODE
@@ -13,6 +15,7 @@ from harness.gateway.wires.chat.wire import CHAT
 from harness.gateway.wires.gemini.wire import GEMINI
 from harness.gateway.wires.responses.wire import CODEX, RESPONSES
 from harness.gateway.wires.wire import Wire
+from harness.suite.request_fields import normalize, path_globs
 
 # By the `wire` of a provider in conch/providers.toml.
 WIRES: dict[str, Wire] = {
@@ -24,6 +27,13 @@ WIRES: dict[str, Wire] = {
     "responses": RESPONSES,
 }
 _WIDEST = [wire.for_agents() for wire in WIRES.values()]
+
+KEY_HEADERS = {name for wire in WIRES.values() for name in (wire.key_header, *wire.other_key_headers)}
+_COSTLY = path_globs(*(path for wire in WIRES.values() for path in wire.costly_fields))
+
+
+def is_costly(path: str) -> bool:
+    return bool(_COSTLY.match(normalize(path)))
 
 
 def wire_for(target: str) -> Wire | None:

@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.suite.request_fields import is_costly, is_forbidden, normalize
+from harness.suite.request_fields import normalize
 
 Json = dict[str, Any]
 Shape = Any
@@ -89,8 +89,9 @@ def violation(
     value: Any,
     shape: Shape,
     *,
+    forbids: Callable[[str], bool],
+    is_costly: Callable[[str], bool],
     place: str = "",
-    forbids: Callable[[str], bool] = is_forbidden,
     allow_fields: Sequence[str] = (),
 ) -> Violation | None:
     """Return the first thing in `value` that is refused on purpose, or else the first unknown field.
@@ -98,19 +99,20 @@ def violation(
     An unknown field comes last so that it cannot hide a forbidden one.
     """
     first_unknown = None
-    for found in _Checker(forbids, allow_fields).check(value, shape, place):
+    for found in _Checker(forbids, is_costly, {normalize(path) for path in allow_fields}).check(value, shape, place):
         if not found.unknown:
             return found
         first_unknown = first_unknown or found
     return first_unknown
 
 
+@dataclass
 class _Checker:
     """Walks a value and its shape together. A place is a path with list positions, such as `tools[1].name`."""
 
-    def __init__(self, forbids: Callable[[str], bool], allow_fields: Sequence[str]) -> None:
-        self._forbids = forbids
-        self._allowed = {normalize(path) for path in allow_fields}
+    forbids: Callable[[str], bool]
+    is_costly: Callable[[str], bool]
+    allowed: set[str]  # the row's `allow_fields`, normalized
 
     def check(self, value: Any, shape: Shape, place: str) -> Iterator[Violation]:
         if value is None or shape is ANY:
@@ -130,9 +132,9 @@ class _Checker:
             yield from self.check(dict.fromkeys(words, True), dict.fromkeys(shape.words, bool), place)
         elif not _is_allowed_scalar(value, shape):
             path = _path_of(place)
-            if not is_costly(path):
+            if not self.is_costly(path):
                 yield Violation(f"{place or 'the body'} is {_quote(value)}")
-            elif normalize(path) not in self._allowed:
+            elif normalize(path) not in self.allowed:
                 yield Violation(f"{place} is {_quote(value)}", allow_field=path)
             else:
                 yield from self._forbidden_within(value, place)
@@ -153,18 +155,18 @@ class _Checker:
         place = _join(parent, name[:_MAX_QUOTED])
         path = _path_of(place)
         description = f"the field {place}"
-        if self._forbids(path) or _is_respelling(name, fields):
+        if self.forbids(path) or _is_respelling(name, fields):
             yield Violation(description)
-        elif normalize(path) in self._allowed:
+        elif normalize(path) in self.allowed:
             yield from self._forbidden_within(value, place)
         elif isinstance(value, dict | list) and self._has_allowed_child(path):
             yield from self.check(value, ({}, [{}]), place)
         else:
             yield from self._forbidden_within(value, place)
-            yield Violation(description, allow_field=path, unknown=not is_costly(path))
+            yield Violation(description, allow_field=path, unknown=not self.is_costly(path))
 
     def _has_allowed_child(self, path: str) -> bool:
-        return any(allowed.startswith(f"{normalize(path)}.") for allowed in self._allowed)
+        return any(allowed.startswith(f"{normalize(path)}.") for allowed in self.allowed)
 
     def _forbidden_within(self, value: Any, place: str) -> Iterator[Violation]:
         """Search a value that has no shape for the fields that no row may send."""
@@ -174,7 +176,7 @@ class _Checker:
         elif isinstance(value, dict):
             for name, inner in value.items():
                 inner_place = _join(place, name[:_MAX_QUOTED])
-                if inner is not None and self._forbids(_path_of(inner_place)):
+                if inner is not None and self.forbids(_path_of(inner_place)):
                     yield Violation(f"the field {inner_place}")
                 yield from self._forbidden_within(inner, inner_place)
 

@@ -69,6 +69,7 @@ class Wire(ABC):
     name: ClassVar[str]
     control: ClassVar[ControlFormat]
     key_header: ClassVar[str] = "authorization"
+    other_key_headers: ClassVar[Sequence[str]] = ()  # in which a client's library may send its key instead
     base_path: ClassVar[str] = ""  # the start of each target, where a provider's base URL already has it
     listing_path: ClassVar[str] = "/v1/models"
     listing_headers: ClassVar[Mapping[str, str]] = {}
@@ -79,6 +80,9 @@ class Wire(ABC):
     tool_fields: ClassVar[Sequence[str]] = ("tools", "tool_choice", "parallel_tool_calls")
     label_fields: ClassVar[Sequence[str]] = ()  # they name a client's session, and the model never sees them
     spare_fields: ClassVar[Mapping[str, str | None]] = {}  # some servers refuse them; each has another name, or none
+
+    # Globs for the paths of fields that change the price or the routing, which a row has to ask for
+    costly_fields: ClassVar[Sequence[str]] = ()
 
     # A format either names each of its events by a type, or has events that are known by their fields.
     event_types: ClassVar[re.Pattern[str] | None] = None

@@ -19,8 +19,7 @@ from harness.gateway.model.gateway import Gateway
 from harness.gateway.model.grants import Grant
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
-from harness.gateway.wires import WIRES
-from harness.suite.request_fields import is_costly
+from harness.gateway.wires import WIRES, is_costly
 from tests.gateway.wires.test_screen import IMAGES, SOUND, URL, refusal, screen
 from tests.in_process import LOCKER, run_in_process
 from tests.support import write_suite

@@ -38,6 +38,13 @@ SHAPE: Fields = {
     **CACHE,
 }
 HEADERS: Fields = {"anthropic-version": str, "anthropic-beta": CommaList("thinking-display-updates-2026-08-18")}
+COSTLY = (
+    "service_tier",
+    "speed",
+    "inference_geo",
+    "headers.anthropic-beta.fast-mode-*",
+    "headers.anthropic-beta.context-1m-*",
+)
 
 # What Claude Code sends, in the version that images/ locks
 

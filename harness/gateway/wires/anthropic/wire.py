@@ -15,9 +15,11 @@ from harness.gateway.wires.wire import ModelCall, Reading, ToolResult, Wire, hal
 class Anthropic(Wire):
     name = "anthropic"
     control: ClassVar[ControlFormat] = control
+    other_key_headers = ("x-api-key",)
     listing_headers: ClassVar = {"anthropic-version": "2026-10-21"}
     system_fields = ("system",)
     label_fields = ("metadata",)
+    costly_fields = fields.COSTLY
     event_types = re.compile(r"message_\w+|content_block_\w+|ping|error")
     written_fields = ("text", "thinking", "partial_json", "input")
 

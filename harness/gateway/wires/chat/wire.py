@@ -19,6 +19,7 @@ class ChatCompletions(Wire):
     base_path = "/v1"
     label_fields = ("metadata", "prompt_cache_key", "safety_identifier", "user")
     spare_fields: ClassVar = {"max_tokens": "max_completion_tokens", "stream_options": None}
+    costly_fields = ("n", "best_of", "service_tier", "provider")
     event_fields = ("choices", "usage", "x_groq", "error")
     stream_end = "[DONE]"
     written_fields = ("content", "text", "thinking", "reasoning", "reasoning_content", "refusal", "arguments", "input")

@@ -22,6 +22,7 @@ class Gemini(Wire):
     conversation_field = "contents"
     system_fields = ("systemInstruction", "system_instruction")
     tool_fields = ("tools", "toolConfig", "tool_config")
+    costly_fields = ("generation_config.candidate_count",)
     event_fields = ("candidates", "usageMetadata", "promptFeedback", "error")
     written_fields = ("text", "args")
 

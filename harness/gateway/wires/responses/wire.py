@@ -18,6 +18,7 @@ class Responses(Wire):
     conversation_field = "input"
     system_fields = ("instructions",)
     label_fields = ("metadata", "client_metadata", "prompt_cache_key", "safety_identifier", "user")
+    costly_fields = ("reasoning.mode", "service_tier")
     event_types = re.compile(r"response\.[\w.]+|error")
     written_fields = ("text", "refusal", "delta", "arguments", "input")
 
