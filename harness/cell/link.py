@@ -23,6 +23,10 @@ class Link:
         self.exchanges: dict[int, asyncio.Queue[Frame]] = {}
         self._tunnels: dict[int, Tunnel] = {}
         self._tunnel_numbers = itertools.count(1)
+        self._open_stream()
+
+    def _open_stream(self) -> None:
+        """Apart from `__init__`, so that a subclass can join both ends of the stream in one process."""
         # Take the real stdin and stdout for ourselves, so that no library or child can read or write a frame.
         self._output = os.fdopen(os.dup(1), "wb")
         stdin = os.dup(0)
