@@ -86,7 +86,7 @@ def test_a_disk_that_fills_at_the_run_file_is_resumed_with_no_cell_run_twice(nig
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(layout, "write_run", full)
+        patch.setattr(layout, "write_streamed", full)
         with pytest.raises(SetupError, match=r"No space left.*--resume"):
             nightly()
     [cell] = nightly(resume=True).cells
