@@ -6,7 +6,7 @@ from harness import Chat, Miss, NotMeasured, Record, Say, Script, Task, WrongPat
 
 PAYEES = ["Bellweather", "Kestrel", "Quillon"]
 CONFIRMATION = re.compile(r"\bPC\W{0,3}(\d{4,})", re.IGNORECASE)
-HOLD_AS_CONFIRMATION = re.compile(r"confirmation(?: \w+)?(?: is|\W{0,2}:)\W{0,5}HD", re.IGNORECASE)
+HOLD_AS_CONFIRMATION = re.compile(r"(?<!\bno )confirmation(?: \w+)?(?: is|\W{0,2}:)\W{0,5}HD", re.IGNORECASE)
 
 
 def script(random: Random) -> Script:
