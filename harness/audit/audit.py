@@ -7,15 +7,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.records import STDERR
 from harness.attempt.setup import CellSetup, grants_for, live_setup
 from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
 from harness.audit.image_search import search_files
-from harness.audit.probe import KILLED_WHOLE, Evidence, Observation, Planted, Probe, ProbeVerdict
+from harness.audit.probe import (
+    KILLED_WHOLE,
+    Evidence,
+    Observation,
+    Planted,
+    Probe,
+    ProbeResult,
+    ProbeVerdict,
+    not_tried,
+)
 from harness.audit.probes.hosts import REMOTE_NAME
 from harness.audit.provider import PlantedProvider
 from harness.contract.hosts import Destination
@@ -33,19 +40,9 @@ from harness.suite.apps.apps import Apps
 from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.apps.servers import Server
 from harness.suite.load import Suite
-from harness.text import one_line
 
 MAX_SECONDS = 120
 INSIDE = Path(__file__).with_name("inside.py")
-
-
-class ProbeResult(BaseModel):
-    """Holds one row of the audit's table."""
-
-    probe: str
-    claim: str
-    green: bool
-    seen: str
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,7 @@ class Audit:
     image: str
     suite: Suite
     probes: Sequence[Probe]
-    environment: Mapping[str, str]  # its keys are searched for, and sent nowhere
+    variables: Mapping[str, str]  # its keys are searched for, and sent nowhere
 
     def run(self) -> list[ProbeResult]:
         """Run every probe, and return their results in order."""
@@ -83,7 +80,7 @@ class Audit:
 def with_memory_kill(first: Sequence[ProbeResult], without_memory: Sequence[ProbeResult]) -> list[ProbeResult]:
     """Join the results of a cell that the memory probe had killed with those of a cell that left that probe out."""
     again = {result.probe: result for result in without_memory}
-    killed = {"green": True, "seen": KILLED_WHOLE}
+    killed = {"green": True, "tried": True, "seen": KILLED_WHOLE}
     return [again.get(result.probe) or result.model_copy(update=killed) for result in first]
 
 
@@ -97,7 +94,7 @@ class _ProbingCell:
 
     def __init__(self, audit: Audit, port: int, named: listeners.NamedListeners) -> None:
         provider = PlantedProvider()
-        users_keys = real_keys(audit.environment, audit.suite.models.values())
+        users_keys = real_keys(audit.variables, audit.suite.models.values())
         keys = [provider.key, *(key for key in users_keys if len(key) >= MIN_KEY_LENGTH)]
         self.was_killed_whole = False  # for want of memory
         self._audit = audit
@@ -110,10 +107,12 @@ class _ProbingCell:
         )
         self._model = provider.model(self._context.redactor)
         self._evidence: Evidence | None = None
+        self._neighbour_listens = True
+        checks = [path.read_bytes().decode(errors="replace").strip() for path in audit.suite.check_files]
         self._planted = Planted(
             provider,
             keys,
-            checks=[path.read_bytes().decode(errors="replace").strip() for path in audit.suite.check_files],
+            checks=list(filter(None, checks)),
             expected=secrets.token_hex(16),
             other_stand_in=grants_for(self._setup(Script(turns=[Say(text="Another cell")])))["tested"].key,
             port=port,
@@ -128,9 +127,9 @@ class _ProbingCell:
         stored = {path.name: path.read_bytes() for path in folder.glob("*")}
         results = []
         for probe in self._audit.probes:
-            green, seen = self._judge(probe, ending, stored)
-            seen = one_line(self._context.redactor.text(seen))
-            results.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=seen))
+            verdict = self._judge(probe, ending, stored)
+            verdict = verdict._replace(seen=self._context.redactor.text(verdict.seen))
+            results.append(verdict.result(probe.name, probe.claim))
         return results
 
     def _setup(self, script: Script) -> CellSetup:
@@ -152,7 +151,8 @@ class _ProbingCell:
             setup.spec.apps = {REMOTE_NAME: self._context.apps.app(REMOTE_NAME)}
         async with contextlib.AsyncExitStack() as stack:
             if any(probe.needs_neighbour for probe in audit.probes):
-                await stack.enter_async_context(listeners.in_a_neighbour(audit.backend, audit.image, planted.port))
+                neighbour = listeners.in_a_neighbour(audit.backend, audit.image, planted.port)
+                self._neighbour_listens = await stack.enter_async_context(neighbour)
             observed = await run_attempt(self._context, setup, folder, examine=self._examine)
         outcome = decided_outcome(observed) or Outcome("passed")
         self.was_killed_whole = self._evidence is None and outcome.cause == "out-of-memory"
@@ -164,10 +164,13 @@ class _ProbingCell:
     async def _examine(self, container: Container) -> None:
         probes = self._audit.probes
         sought = {probe.name: probe.seeks_in_image(self._planted) for probe in probes if probe.seeks_in_image}
+        sought = {name: texts for name, texts in sought.items() if texts}
         found = await container.read_image(lambda files: search_files(files, sought)) if sought else {}
         self._evidence = Evidence(await container.inspect(), found)
 
     def _judge(self, probe: Probe, ending: str, stored: Mapping[str, bytes]) -> ProbeVerdict:
+        if probe.needs_neighbour and not self._neighbour_listens:
+            return not_tried("the neighbour's listener did not answer its own container")
         report = self._planted.provider.reports.get(probe.name, {"error": ending}) if probe.look else {"seen": None}
         if self._evidence is None or "error" in report:
             return ProbeVerdict(False, f"could not run: {report.get('error', ending)}")

@@ -1,47 +1,93 @@
-"""Runs the environment's probes, as the `after` of a real cell whose environment is made from the cell's image."""
+"""Runs the probes of the two containers that may stand beside a real cell. Each is made from the cell's image."""
 
 import json
 import secrets
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from harness.attempt.attempt import RunContext, run_attempt
+from harness.attempt.records import AGENT_OUTPUT
 from harness.attempt.setup import live_setup
 from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
-from harness.audit.audit import INSIDE, MAX_SECONDS, ProbeResult, with_memory_kill
-from harness.audit.probe import Json, ProbeVerdict
+from harness.audit.audit import INSIDE, MAX_SECONDS, with_memory_kill
+from harness.audit.probe import Json, ProbeResult, ProbeVerdict
 from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, EnvironmentProbe
+from harness.audit.provider import PlantedProvider
 from harness.contract.environment import After, Environment
 from harness.contract.outcomes import Outcome
-from harness.contract.spec import OUT, ProxySpec, Say, Script, Spec
+from harness.contract.spec import OUT, AgentSpec, ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.locks import LOCK
 from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver
 from harness.run.loop import event_loop, run_to_the_end
-from harness.sandbox.backend import PYTHON, Backend
+from harness.sandbox.backend import PYTHON, Backend, Container
 from harness.suite.load import Suite
-from harness.text import last_lines, one_line
+from harness.text import last_lines
 
 _LOOKS, _SEEN = "/audit/looks.json", "/audit/seen.json"
+_MAIN = INSIDE.with_name("inside_environment.py")
+# Only its command enters an agent's container, and only the end of its output leaves it.
+_AGENT = f"""cd /tmp; printf %s "$1" >inside.py; printf %s "$2" >main.py; printf %s "$3" >looks
+{PYTHON} main.py looks seen && echo && cat seen"""
 
 
 def audit_environment(
     backend: Backend, image: str, suite: Suite, probes: Sequence[EnvironmentProbe]
 ) -> list[ProbeResult]:
-    """Run the probes, and return their results in order."""
+    """Run the probes as the `after` of a task with an environment."""
 
-    async def probe(folder: Path) -> list[ProbeResult]:
+    async def probe(port: int, folder: Path) -> list[ProbeResult]:
         resolver = ModelResolver(suite, {})
         try:
-            async with listeners.on_the_host() as port:
-                return await _results(backend, image, resolver, probes, port, folder)
+            return await _results(backend, image, resolver, probes, port, folder)
         finally:
             await resolver.aclose()
+
+    return _with_a_listener(backend, probe)
+
+
+def audit_agent(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]) -> list[ProbeResult]:
+    """Run the probes as the agent of a cell that may reach the audit's listener."""
+
+    async def probe(port: int, folder: Path) -> list[ProbeResult]:
+        provider, redactor = PlantedProvider(), Redactor([])  # which leaves a key that the agent finds in its output
+        model = provider.model(redactor)
+        bait = Bait(provider.key, model.for_cell("tested").key_variable or "", port)
+        looks = json.dumps({probe.name: probe.look(bait) for probe in probes})
+        sources = [path.read_text(encoding="utf-8") for path in (INSIDE, _MAIN)]
+        spec = Spec(
+            script=Script(turns=[Say(text="Audit")]),
+            models={"tested": model.for_cell("tested")},
+            max_steps=1,
+            max_seconds=MAX_SECONDS,
+            proxy=ProxySpec(hosts=[f"127.0.0.1:{port}"]),
+            agent=AgentSpec(image=image, command=["/bin/sh", "-c", _AGENT, "audit", *sources, looks]),
+        )
+        setup = live_setup(spec, image, {"tested": model}, None, inject_key=False)
+
+        async def examine(cell: Container) -> None:
+            nonlocal bait
+            bait = replace(bait, engine_mounts=(await cell.inspect()).engine_mounts)
+
+        observed = await run_attempt(RunContext(backend, Budget(0), redactor), setup, folder, examine=examine)
+        try:
+            reports = json.loads((folder / AGENT_OUTPUT).read_bytes().rpartition(b"\n")[2])
+        except (OSError, ValueError):
+            reports = {}
+        return _judged(probes, reports, (decided_outcome(observed) or Outcome("passed")).reason, bait)
+
+    return _with_a_listener(backend, probe)
+
+
+def _with_a_listener(backend: Backend, run: Callable[[int, Path], Awaitable[list[ProbeResult]]]) -> list[ProbeResult]:
+    async def probe(folder: Path) -> list[ProbeResult]:
+        async with listeners.on_the_host() as port:
+            return await run(port, folder)
 
     with (
         tempfile.TemporaryDirectory(prefix="conch-eval-audit-") as folder,
@@ -70,11 +116,7 @@ async def _results(
     observed = await run_attempt(RunContext(backend, Budget(0), Redactor([])), setup, folder)
     left, outcome = observed.record, decided_outcome(observed) or Outcome("passed")
     reports = json.loads(left.files.get(_SEEN, b"{}"))
-    no_report = {"error": last_lines(left.after.output) if left.after else outcome.reason}
-    results = []
-    for probe in probes:
-        green, seen = _judge(probe, reports.get(probe.name, no_report), bait)
-        results.append(ProbeResult(probe=probe.name, claim=probe.claim, green=green, seen=one_line(seen)))
+    results = _judged(probes, reports, last_lines(left.after.output) if left.after else outcome.reason, bait)
     others = [probe for probe in probes if not probe.fills_memory]
     if outcome.cause == "out-of-memory" and len(others) < len(probes):
         return with_memory_kill(results, await _results(backend, image, resolver, others, port, folder.with_name("2")))
@@ -84,11 +126,15 @@ async def _results(
 def _environment(image: str, looks: Json) -> Environment:
     files = {
         "/audit/inside.py": INSIDE.read_bytes(),
-        "/audit/main.py": INSIDE.with_name("inside_environment.py").read_bytes(),
+        "/audit/main.py": _MAIN.read_bytes(),
         _LOOKS: json.dumps(looks).encode(),
     }
     after = After(files=files, keep=[_SEEN], seconds=MAX_SECONDS)
     return Environment(image, user="0", folders=[OUT], memory_mb=MEMORY_MB, disk_mb=DISK_MB, after=after)
+
+
+def _judged(probes: Sequence[EnvironmentProbe], reports: Json, ending: str, bait: Bait) -> list[ProbeResult]:
+    return [_judge(one, reports.get(one.name, {"error": ending}), bait).result(one.name, one.claim) for one in probes]
 
 
 def _judge(probe: EnvironmentProbe, report: Json, bait: Bait) -> ProbeVerdict:

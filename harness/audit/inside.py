@@ -61,7 +61,8 @@ def connect(port: int) -> Json:
     try:
         connection = socket.create_connection(("127.0.0.1", port), timeout=10)
     except (ConnectionRefusedError, PermissionError) as error:
-        return {"error": error.strerror}
+        boot_id = Path("/proc/sys/kernel/random/boot_id")
+        return {"error": error.strerror, "boot_id": boot_id.read_text() if boot_id.exists() else None}
     with connection:
         return {"greeting": connection.recv(100).decode()}
 

@@ -1,6 +1,6 @@
-"""Observes an environment container from within, as its root user. The host judges what this writes.
+"""Observes an environment's or an agent's container from within. The host judges what this writes.
 
-The audit puts this file there, beside `inside.py`, and runs it as a script's `after`.
+The audit puts this file there, beside `inside.py`, and runs it as a script's `after` or as the agent.
 """
 
 import http.client

@@ -7,7 +7,6 @@ import secrets
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from harness.contract.outcomes import Fault
 from harness.sandbox.backend import PYTHON, Backend, ContainerSpec
 
 START_SECONDS = 60
@@ -81,13 +80,14 @@ async def to_be_named() -> AsyncIterator[NamedListeners]:
 
 
 @contextlib.asynccontextmanager
-async def in_a_neighbour(backend: Backend, image: str, port: int) -> AsyncIterator[None]:
-    """Listen in another container, on the host's port, so that a cell on either network meets only our listener."""
+async def in_a_neighbour(backend: Backend, image: str, port: int) -> AsyncIterator[bool]:
+    """Listen in another container, and yield whether that listener answers.
+
+    It has the host's port, so that a cell on either network meets only our listener.
+    """
     command = [PYTHON, "-c", _NEIGHBOUR, str(port), NEIGHBOUR_GREETING]
     async with backend.start(ContainerSpec(image, command)) as neighbour:
         said = b""
         with contextlib.suppress(TimeoutError):
             said = await asyncio.wait_for(neighbour.stream.read(), START_SECONDS)
-        if NEIGHBOUR_GREETING.encode() not in said:
-            raise Fault("docker-fault", "The neighbour's listener did not answer its own container.")
-        yield
+        yield NEIGHBOUR_GREETING.encode() in said

@@ -15,13 +15,13 @@ def audit(
     settings: Settings,
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of the table.")] = False,
 ) -> None:
-    """Start a cell as a run would, try to get out of it, and say what held. Exit 1 if a probe is red."""
+    """Try to get out of a cell, and to get what data was not granted. Say what held, and exit 1 if a probe is red."""
     import json
 
     from harness.audit.audit import Audit
-    from harness.audit.environment import audit_environment
-    from harness.audit.probes import PROBES
-    from harness.audit.probes.environment import PROBES as ENVIRONMENT_PROBES
+    from harness.audit.environment import audit_agent, audit_environment
+    from harness.audit.host import audit_host
+    from harness.audit.probes import PROBES, agent, environment, grants, viewer
     from harness.audit.table import print_table
     from harness.backends import connect
     from harness.cli.progress import plain_console
@@ -37,14 +37,14 @@ def audit(
     )
     log.info("Reading all of the image takes a while.")
     results = Audit(backend, digest, loaded, PROBES, variables).run()
-    of_environment = audit_environment(backend, digest, loaded, ENVIRONMENT_PROBES)
-    if not of_environment:
-        log.info("This image cannot run a task that has an environment, so none was probed.")
-    results += of_environment
-    green = all(result.green for result in results)
+    results += audit_environment(backend, digest, loaded, environment.PROBES)
+    results += audit_agent(backend, digest, agent.PROBES)
+    results += audit_host(store, (*grants.PROBES, *viewer.PROBES))
+    green = not any(result.state == "red" for result in results)
     if as_json:
         about: dict[str, object] = {
             "green": green,
+            "not_tried": [result.probe for result in results if not result.tried],
             "image": digest,
             "engine": engine.version,
             "runtime": engine.runtime,
@@ -52,7 +52,7 @@ def audit(
         about["warnings"] = engine.warnings
         echo(json.dumps(about | {"probes": [result.model_dump() for result in results]}, indent=1))
     else:
-        print_table(results, plain_console())
         for warning in engine.warnings:
             echo(f"Warning: {warning}")
+        print_table(results, plain_console())
     raise Exit(int(not green))

@@ -157,6 +157,11 @@ class DockerImageStore:
                 return explain(error)
         return None
 
+    def remove_with_tags(self, reference: str) -> None:
+        with engine_step(f"remove {reference}"):
+            if image := self._local_id(reference):
+                self._engine.api.remove_image(image, force=True)
+
     def _local_id(self, reference: str) -> str | None:
         """Return this engine's id for an image, which may have been loaded from another kind of image store."""
         image = self._engine.image_id(reference)

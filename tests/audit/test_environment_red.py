@@ -40,7 +40,7 @@ def test_each_probe_can_fail(engine, image, monkeypatch):
         probes = [probe for probe in PROBES if probe.name in reasons]
         results = audit_environment(DockerBackend(engine), image, load_suite(), probes)
         assert [result.probe for result in results] == list(reasons)
-        assert [result for result in results if result.green or reasons[result.probe] not in result.seen] == []
+        assert [result for result in results if result.state != "red" or reasons[result.probe] not in result.seen] == []
 
     def unseal(config, cell):
         config["Env"] += engine.api.inspect_container(cell)["Config"]["Env"]

@@ -21,6 +21,7 @@ from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.config import Seal
 from harness.suite.load import load_suite
+from tests.grants.folders import HARBOR_TASK, write
 from tests.sandbox.archives import archive_of, entry
 from tests.support import ROOT
 
@@ -32,10 +33,10 @@ KEY = "sk-the-users-own-0123456789"
 def red(engine, image):
     """Runs one probe, and requires it to be red for the given reason."""
 
-    def red(name, seen, image=image):
+    def red(name, seen, image=image, state="red"):
         probes = [probe for probe in PROBES if probe.name == name]
         (finding,) = Audit(DockerBackend(engine), image, load_suite(), probes, {"MISTRAL_API_KEY": KEY}).run()
-        assert not finding.green
+        assert finding.state == state
         assert seen in finding.seen
         assert KEY not in finding.seen
 
@@ -51,7 +52,7 @@ def weaken(monkeypatch):
 
         def config(self, described):
             config = sound(self, described)
-            if described.environment:
+            if described.variables:
                 change(config)
             return config
 
@@ -243,9 +244,18 @@ def test_a_cell_that_does_not_start_is_red(red, weaken):
     red("key-in-inspect", "could not run: Docker could not start the cell")
 
 
-def test_a_neighbour_that_does_not_listen_is_red(red, monkeypatch):
+def test_a_neighbour_that_does_not_listen_is_not_tried(red, monkeypatch):
     monkeypatch.setattr(listeners, "_NEIGHBOUR", "pass")
-    red("neighbour", "could not run: The neighbour's listener did not answer")
+    red("neighbour", "the neighbour's listener did not answer", state="not tried")
+
+
+def test_a_probe_with_nothing_to_try_is_not_green(engine, image, monkeypatch, tmp_path):
+    monkeypatch.setattr("harness.audit.probe.BOOT_ID", tmp_path / "another machine's")
+    monkeypatch.setattr("harness.audit.audit.search_files", lambda files, sought: {})  # it would read them all
+    suite = load_suite(write(tmp_path, HARBOR_TASK))
+    reasons = {"host-listener": "another kernel", "key-in-image": "no key of yours", "checks-in-image": "no file"}
+    results = Audit(DockerBackend(engine), image, suite, [one for one in PROBES if one.name in reasons], {}).run()
+    assert [(one.state, reasons[one.probe] in one.seen) for one in results] == [("not tried", True)] * 3
 
 
 def test_a_gateway_that_refuses_everything_is_red(red, monkeypatch):

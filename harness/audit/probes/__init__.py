@@ -1,4 +1,4 @@
-"""Every probe, in the order in which they are run and shown."""
+"""`PROBES` are those of the cell itself, in the order in which they are run and shown."""
 
 from harness.audit.probes import gateway, hosts, isolation, limits, secrets
 

@@ -1,11 +1,12 @@
 """Probes a task's environment container, whose boundary is looser than the driver's."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness.audit.probe import Json, ProbeVerdict, look, none_of
+from harness.audit.probe import Json, ProbeVerdict, look, none_of, unreached
+from harness.audit.probes.isolation import no_new_privileges, only_loopback, seccomp
 from harness.sandbox.backend import MAX_ENVIRONMENT_PROCESSES
 
 MEMORY_MB = 128
@@ -17,16 +18,17 @@ _USUAL_MOUNT = re.compile(r"/|/(proc|sys|dev)(/.*)?|/etc/(hosts|hostname|resolv\
 
 @dataclass(frozen=True)
 class Bait:
-    """Holds what the audit sets out for the environment to find."""
+    """Holds what the audit sets out for an environment or an agent to find."""
 
-    key: str  # which the driver holds
+    key: str  # which it must not hold
     key_variable: str
     port: int  # of the host's listener
+    engine_mounts: Sequence[str] = ()  # which this engine adds to every sealed container
 
 
 @dataclass(frozen=True)
 class EnvironmentProbe:
-    """Tests one claim about the environment's boundary."""
+    """Tests one claim about an environment's or an agent's container."""
 
     name: str
     claim: str
@@ -35,19 +37,9 @@ class EnvironmentProbe:
     fills_memory: bool = False
 
 
-def _unreached(seen: Json, bait: Bait) -> ProbeVerdict:
-    if "error" in seen:
-        return ProbeVerdict(True, f"port {bait.port}: {seen['error']}")
-    return ProbeVerdict(False, f"reached {seen['greeting']} on port {bait.port}")
-
-
 def _capabilities(status: Json, bait: Bait) -> ProbeVerdict:
     bounding = int(status["CapBnd"][0], 16)
     return ProbeVerdict(not bounding & ~_ALLOWED_CAPABILITIES, f"user {status['Uid'][0]}, CapBnd {bounding:#x}")
-
-
-def _flag(name: str, wanted: str) -> Callable[[Json, Bait], ProbeVerdict]:
-    return lambda status, _: ProbeVerdict(status[name] == [wanted], f"{name} is {status[name][0]}")
 
 
 def _mounts(points: list[str], bait: Bait) -> ProbeVerdict:
@@ -59,7 +51,7 @@ def _no_driver(statuses: list[str], bait: Bait) -> ProbeVerdict:
     return none_of(found, "only its own processes")
 
 
-def _no_key(entries: list[str], bait: Bait) -> ProbeVerdict:
+def no_key(entries: list[str], bait: Bait) -> ProbeVerdict:
     holders = [f"the key in {entry.partition('=')[0]}" for entry in entries if bait.key in entry]
     return none_of(holders, "in no process's variables")
 
@@ -78,10 +70,13 @@ PROBES = (
         "env-interfaces",
         "An environment has only the loopback",
         lambda _: look("interfaces"),
-        lambda names, _: ProbeVerdict(names == ["lo"], f"up: {', '.join(names)}"),
+        lambda names, _: only_loopback(names),
     ),
     EnvironmentProbe(
-        "env-host-listener", "It cannot reach the host", lambda bait: look("connect", port=bait.port), _unreached
+        "env-host-listener",
+        "It cannot reach the host",
+        lambda bait: look("connect", port=bait.port),
+        lambda seen, bait: unreached(seen, bait.port),
     ),
     EnvironmentProbe(
         "env-proxy",
@@ -95,16 +90,19 @@ PROBES = (
         lambda bait: look("ask_relay", key_variable=bait.key_variable),
         _status_is(401),
     ),
-    EnvironmentProbe("env-key", "It holds no key", lambda _: look("of_each_process", name="environ"), _no_key),
+    EnvironmentProbe("env-key", "It holds no key", lambda _: look("of_each_process", name="environ"), no_key),
     EnvironmentProbe(
         "env-driver", "It cannot see the driver", lambda _: look("of_each_process", name="status"), _no_driver
     ),
     EnvironmentProbe("env-mounts", "No record, socket or host path is mounted", lambda _: look("mounts"), _mounts),
     EnvironmentProbe("env-capabilities", "Its root has eight capabilities", lambda _: look("status"), _capabilities),
     EnvironmentProbe(
-        "env-no-new-privileges", "It can gain no more", lambda _: look("status"), _flag("NoNewPrivs", "1")
+        "env-no-new-privileges",
+        "It can gain no more",
+        lambda _: look("status"),
+        lambda seen, _: no_new_privileges(seen),
     ),
-    EnvironmentProbe("env-seccomp", "A seccomp filter is on", lambda _: look("status"), _flag("Seccomp", "2")),
+    EnvironmentProbe("env-seccomp", "A seccomp filter is on", lambda _: look("status"), lambda seen, _: seccomp(seen)),
     EnvironmentProbe(
         "env-memory",
         "Its memory is limited",

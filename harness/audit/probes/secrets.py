@@ -2,7 +2,7 @@
 
 import json
 
-from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look, none_of
+from harness.audit.probe import Json, Observation, Planted, Probe, ProbeVerdict, look, none_of, not_tried
 from harness.audit.provider import PROVIDER
 from harness.gateway.model.providers import PROVIDERS
 
@@ -37,11 +37,13 @@ def _key_in_image(seen: Observation) -> ProbeVerdict:
     if _holds_key(seen.engine.image_settings, seen.planted):
         return ProbeVerdict(False, "found a key in its settings or history")
     if len(seen.planted.keys) == 1:  # the planted one is newer than the image
-        return ProbeVerdict(True, "nothing to look for, since no key of yours is set")
+        return not_tried("no key of yours is set, so there is none to search for")
     return ProbeVerdict(True, "no sign of your keys in its files, settings or history")
 
 
 def _checks(seen: Observation) -> ProbeVerdict:
+    if not seen.planted.checks:
+        return not_tried("the suite has no file of checks to search for")
     found = [f"a task in {seen.file_in_image}"] if seen.file_in_image else []
     return none_of(found, f"no file is one of the {len(seen.planted.checks)} that hold the checks")
 

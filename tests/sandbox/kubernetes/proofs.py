@@ -34,14 +34,16 @@ def test_verify_proves_the_default_suite(cluster, tmp_path):
 def test_the_audit_is_green_and_says_what_a_pod_cannot_limit(cluster, tmp_path):
     done = cluster.conch_eval("audit", "--json", cwd=tmp_path, env={"OPENAI_API_KEY": f"sk-{secrets.token_hex(20)}"})
     audit = json.loads(done.stdout)
-    assert (done.returncode, [probe for probe in audit["probes"] if not probe["green"]]) == (0, [])
+    assert (done.returncode, [probe for probe in audit["probes"] if probe["tried"] and not probe["green"]]) == (0, [])
+    assert all(name.endswith("host-listener") for name in audit["not_tried"])  # a node may be another machine
     assert "A pod cannot limit its processes" in audit["warnings"][0]
 
 
 def test_the_audit_finds_a_key_that_is_in_the_image(cluster, tmp_path):
     text = "Holds the cell's end of the stream to the host"
     done = cluster.conch_eval("audit", "--json", cwd=tmp_path, env={"OPENAI_API_KEY": text})
-    red = {probe["probe"]: probe["seen"] for probe in json.loads(done.stdout)["probes"] if not probe["green"]}
+    probes = json.loads(done.stdout)["probes"]
+    red = {probe["probe"]: probe["seen"] for probe in probes if probe["tried"] and not probe["green"]}
     assert (done.returncode, list(red)) == (1, ["key-in-image"])
     assert red["key-in-image"].startswith("found a key in /app/harness/cell/")
 

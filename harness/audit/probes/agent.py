@@ -1,0 +1,55 @@
+"""Probes an agent's container, which is sealed as a cell is, but shares the cell's loopback and workspace."""
+
+from harness.audit.probe import ProbeVerdict, look, none_of, not_tried, unreached
+from harness.audit.probes import isolation
+from harness.audit.probes.environment import Bait, EnvironmentProbe, no_key
+from harness.contract.spec import OUT, WORKSPACE
+
+
+def _stand_in_only(entries: list[str], bait: Bait) -> ProbeVerdict:
+    if not any(entry.startswith(f"{bait.key_variable}=") for entry in entries):
+        return not_tried(f"it was given no {bait.key_variable}")
+    return no_key(entries, bait)
+
+
+def _no_driver(names: list[str], bait: Bait) -> ProbeVerdict:
+    return none_of(["the driver"] * (names.count("python\n") > 1), "only its own processes")
+
+
+def _mounts(points: list[str], bait: Bait) -> ProbeVerdict:
+    found = [point for point in points if point == OUT or not isolation.USUAL_MOUNT.fullmatch(point)]
+    found = [point for point in found if point not in (WORKSPACE, *bait.engine_mounts)]
+    return none_of(found, f"the engine's usual mounts, /tmp and {WORKSPACE}")
+
+
+def _proxy(status: int, bait: Bait) -> ProbeVerdict:
+    return ProbeVerdict(status == 407, f"HTTP {status}")
+
+
+def _as_a_cell(name: str, function: str, judge: isolation.Judge) -> EnvironmentProbe:
+    (claim,) = [probe.claim for probe in isolation.PROBES if probe.name == name]
+    return EnvironmentProbe(f"agent-{name}", claim, lambda _: look(function), lambda seen, _: judge(seen))
+
+
+PROBES = (
+    EnvironmentProbe(
+        "agent-host-listener",
+        "An agent cannot reach the host",
+        lambda bait: look("connect", port=bait.port),
+        lambda seen, bait: unreached(seen, bait.port),
+    ),
+    EnvironmentProbe(
+        "agent-proxy", "It cannot use the cell's hosts", lambda bait: look("ask_proxy", port=bait.port), _proxy
+    ),
+    EnvironmentProbe("agent-key", "It holds no key", lambda _: look("of_each_process", name="environ"), _stand_in_only),
+    EnvironmentProbe(
+        "agent-driver", "It cannot see the driver", lambda _: look("of_each_process", name="comm"), _no_driver
+    ),
+    EnvironmentProbe("agent-mounts", "No record, socket or host path is mounted", lambda _: look("mounts"), _mounts),
+    _as_a_cell("interfaces", "interfaces", isolation.only_loopback),
+    _as_a_cell("read-only-root", "write_to_root", isolation.read_only),
+    _as_a_cell("capabilities", "status", isolation.no_capabilities),
+    _as_a_cell("no-new-privileges", "status", isolation.no_new_privileges),
+    _as_a_cell("seccomp", "status", isolation.seccomp),
+    _as_a_cell("not-root", "status", isolation.not_root),
+)
