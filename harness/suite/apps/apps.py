@@ -134,7 +134,7 @@ class Apps:
             )
 
     def _given(self, variables: Iterable[Reference]) -> dict[str, str]:
-        return {f"${variable.name}": self.value(variable.name) for variable in variables}
+        return {f"${variable.name}": self.value(variable.name).strip() for variable in variables}
 
     def _first_unset(self, variables: Iterable[Reference]) -> str | None:
         return next((name for name, default in variables if default is None and not self.value(name)), None)
