@@ -15,6 +15,11 @@ FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 COMMAND = re.compile(r"(?:[A-Z_]+=\S+ )*(?:\.venv/bin/)?((?:conch-eval|make) .*)")
 MAKEFILE = (ROOT / "Makefile").read_text()
 CLI = get_command(app)
+# A guide's tasks/ and fixtures/ are those of the reader's own suite, so they are not here.
+FOLDERS = {
+    ROOT: {".ci", ".github", "bench", "conch", "deploy", "docs", "examples", "harness", "images", "scripts", "tests"},
+    ROOT / "harness": {path.parent.name for path in ROOT.glob("harness/*/__init__.py")},
+}
 
 
 def command_lines(text):
@@ -85,6 +90,29 @@ def test_a_page_has_only_real_commands_and_links(page):
     assert wrong_commands((ROOT / page).read_text()) == []
     assert broken_links(ROOT / page) == []
     assert "```" not in FENCED.sub("", (ROOT / page).read_text()), "a block of code is not closed"
+
+
+def missing_paths(text):
+    """The paths in a page that start with a folder of the repository, or of harness/, and are not there."""
+    missing = []
+    for path in re.findall(
+        r"(?<![\w./-])[a-z.][\w.-]*/[\w./-]*", " ".join(re.findall(r"`([^`]+)`", FENCED.sub("", text)))
+    ):
+        top = path.split("/")[0]
+        homes = [home for home in (ROOT, ROOT / "harness") if top in FOLDERS[home]]
+        if homes and not any((home / path).exists() for home in homes):
+            missing.append(path)
+    return missing
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_each_source_path_exists(page):
+    assert missing_paths((ROOT / page).read_text()) == []
+
+
+def test_a_missing_path_is_found():
+    text = "`harness/api.py` `run/gone.py` `python scripts/gone.py` `my-suite/tasks/a.py` `conch/gone/`"
+    assert missing_paths(text) == ["run/gone.py", "scripts/gone.py", "conch/gone/"]
 
 
 def test_the_index_names_every_page():
