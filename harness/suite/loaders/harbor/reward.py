@@ -30,7 +30,7 @@ def check(record: Record) -> None:
     if value >= PASS_MARK:
         return
     if lacked := _lacked_hosts(after):
-        raise NotMeasured(f"{lacked}Its reward of {value:g} says nothing of the model. {_output(after)}")
+        raise NotMeasured(f"The reward is {value:g}. {lacked}{_output(after)}")
     solution = f"{one_line(record.answer, 200)} " if record.answer.startswith(SOLUTION_FAILED) else ""
     raise Miss(f"The reward is {value:g}. {solution}{_output(after)}")
 

@@ -64,6 +64,12 @@ def test_a_low_reward_is_an_error_if_the_verifier_lacked_a_host(txt):
         check(record(txt, unreachable_hosts=["a.invalid"]))
 
 
+def test_a_refused_host_gives_a_reason_that_also_suits_a_fail():
+    """The cell becomes a fail if the task's solution passes without that host."""
+    with pytest.raises(NotMeasured, match=r"^The reward is 0\. The verifier was refused a host\. If it needs that"):
+        check(record("0", refused_hosts=["a.invalid"]))
+
+
 def test_a_miss_quotes_the_end_of_the_output():
     output = "collecting\n" * 500 + "=" * 80 + "\n\x1b[31mFAILED\x1b[0m test_sum\n"
     with pytest.raises(Miss, match=r"collecting \| === \| FAILED test_sum$") as raised:
