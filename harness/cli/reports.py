@@ -102,6 +102,7 @@ def export(
     """Write a run as CSV, JUnit XML or ATIF trajectories, or upload an experiment's to Langfuse."""
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.export.formats import EXPORTS
+    from harness.grants.runs import require_own_files
     from harness.store.layout import Output
 
     kind = kind.strip().lower()
@@ -115,6 +116,8 @@ def export(
     if str(to) == "-":
         raise UsageError("--to takes a path, and cannot print the export. Name a file, or leave it out.")
     target = to or settings.out / EXPORTS[kind].place.format(run=run.id)
+    if not to:
+        require_own_files(Output(settings.out), target)
     damaged: list[str] = []
     try:
         written = EXPORTS[kind].write(run, Output(settings.out), target, damaged.append)

@@ -44,6 +44,7 @@ def verify(
     from harness.cli.proof import print_proof, wrong_path_reasons
     from harness.gateway.model.providers import PROVIDERS
     from harness.run.suites import suite_for
+    from harness.store.layout import Output
 
     asked = [name.lower() for name in names("--engines", engines)]
     if wrong := [name for name in asked if name not in (*PROVIDERS, "all")]:
@@ -51,7 +52,8 @@ def verify(
     providers = [provider for name in asked for provider in (_ALL_ENGINES if name == "all" else [name])]
     models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
     # A folder of its own, so that it is never the latest run or a baseline.
-    settings = replace(settings, models=models, variants=("base",), out=settings.out / "verify", confirm=False)
+    out = Output(settings.out).own(settings.out / "verify")
+    settings = replace(settings, models=models, variants=("base",), out=out, confirm=False)
     variables = variables_with(settings.env_file)
     made, loaded = make(settings, variables), suite_for(settings)
     mistakes = None

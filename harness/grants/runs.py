@@ -18,7 +18,7 @@ from harness.contract.hosts import Destination
 from harness.contract.results import Cell, Cluster, Run
 from harness.errors import UsageError
 from harness.grants.folders import is_data
-from harness.paths import BUNDLED, inside
+from harness.paths import BUNDLED
 from harness.store.files import write_atomically
 from harness.store.journal import PLAN
 from harness.store.layout import SPEC, Output
@@ -108,8 +108,7 @@ def require_own_files(output: Output, folder: Path) -> None:
     """Raise `UsageError` if a link leads out of a stored folder, since it would be read or written through."""
     below = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
     for path in (folder, *filter(Path.is_symlink, below)):
-        if not any(root and inside(root, path.absolute()) for root in (output.root, output.local)):
-            raise UsageError(f"{path} leads outside {output.root}. A run may use no file but its own, so remove it.")
+        output.own(path)
 
 
 def require_image_ids(run_id: str, images: Iterable[str | None]) -> None:

@@ -99,7 +99,7 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
         log.info(_hosts_notice(spec.proxy.hosts, read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
-    folder = root / "repro" / run_id / "1"
+    folder = asked.output.own(root / "repro") / run_id / "1"
     markers = markers_for(resolver.redactor, resolver.apps, spec.apps, spec.environment)
     spec.script, missing = markers.restored(spec.script)
     if missing:

@@ -56,6 +56,12 @@ class Output:
     def has_file(self, path: Path) -> bool:
         return self.holds(path) and path.is_file()
 
+    def own(self, path: Path) -> Path:
+        """Return a path to read or write. Raises `UsageError` if a link leads it out, as a downloaded folder's may."""
+        if not any(root and inside(root, path.absolute()) for root in (self.root, self.local)):
+            raise UsageError(f"{path} leads outside {self.root}. A run may use no file but its own, so remove it.")
+        return path
+
     def run_file(self, run_id: str) -> Path:
         return self.root / "runs" / f"{run_id}.json"
 
@@ -114,10 +120,10 @@ class Output:
 
     def create(self) -> None:
         """Make the folder, for this user alone. Once it has a history, its permissions are the user's to change."""
+        folders = [self.own(self.root / "runs"), self.own(self.root / "history")]
         if (self.root / "history").exists():
             return
         self.root.mkdir(mode=PRIVATE, parents=True, exist_ok=True)
-        folders = [self.root / "runs", self.root / "history"]
         names = {path.name.lstrip(".").partition(".")[0] for path in self.root.iterdir()}
         if names <= _OWN_NAMES or self.root.name == DEFAULT_OUT.name:
             folders.append(self.root)  # a folder with other files, such as a project's, is not ours to close

@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from harness import backends
+from harness.cli.reports import export
+from harness.cli.runs import verify
 from harness.errors import UsageError
 from harness.grants import runs
 from harness.plan.settings import Settings
@@ -156,6 +158,27 @@ def test_a_resume_keeps_the_users_own_grants_and_takes_none_from_another_machine
     assert (run.id, [cell.status for cell in run.cells]) == (first.id, ["pass"] * 3)
     assert (engine.runtimes, run.inject_key, engine.containers[0].spec.proxy) == ([None], False, None)
     assert any(f"without its --runtime runsc, --inject-key, --allow-hosts {HOST}" in line for line in said)
+
+
+@pytest.mark.parametrize("name", ["runs", "history", "repro", "verify", "atif", "atif/{run}/reference.locker.1"])
+def test_nothing_is_written_through_a_link_in_the_output_folder(tmp_path, repro, name):
+    suite, run = locker_run(tmp_path)
+    out, mine = tmp_path / "out", tmp_path / "mine"
+    link = out / name.format(run=run.id)
+    shutil.rmtree(link, ignore_errors=True)
+    link.parent.mkdir(parents=True, exist_ok=True)
+    mine.mkdir()
+    link.symlink_to(mine)
+    with pytest.raises(UsageError, match="leads outside"):
+        if name == "repro":
+            repro("reference.locker.1")
+        elif name == "verify":
+            verify(Settings(suite=suite, out=out))
+        elif name.startswith("atif"):
+            export(Settings(out=out), "atif")
+        else:
+            run_in_process(out, suite=suite, models=("reference",))
+    assert not list(mine.iterdir())
 
 
 def test_a_resume_writes_through_no_link(tmp_path):
