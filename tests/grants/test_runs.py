@@ -116,7 +116,7 @@ def test_repro_injects_a_key_only_when_the_flag_is_typed(tmp_path, repro, provid
     edit(tmp_path / "out", "latest.json", lambda run: run.update(inject_key=True, runtime="theirs"))
     for typed in (False, True):
         engine = repro("m.locker.1", server.env, live=True, inject_key=typed)
-        assert (server.key in engine.containers[0]._environment.values(), engine.runtimes) == (typed, ["mine"])
+        assert (server.key in engine.containers[0]._variables.values(), engine.runtimes) == (typed, ["mine"])
 
 
 @pytest.mark.parametrize(
