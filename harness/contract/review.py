@@ -159,6 +159,9 @@ class Review(BaseModel):
     notes: list[str] = Field(default=[], description="What to know when reading the comparison.")
     falls: list[PooledFall] = Field(default=[], exclude_if=not_, description="Oldest first. Handed on as `tracks`.")
     changes: list[Change] = Field(default=[], exclude_if=not_, description="Of the runs that `tracks` hold.")
+    accepted_since: dict[str, str] = Field(
+        default={}, exclude_if=not_, description="The first run that met each entry of `accepted.json`."
+    )
     tracks: list[Track] = Field(
         default=[], description="Every pair measured so far. A shard or a partial run leaves its own results out."
     )

@@ -219,7 +219,8 @@ def _return_borrowed(history: SuiteHistory, digests: Mapping[str, str]) -> None:
     others = {task for task in stored.borrowed if has_changed(stored.digests.get(task), digests.get(task))}
     stored.borrowed = [task for task in stored.borrowed if task not in digests]
     if others:
-        stored.review = Review(tracks=[track for track in stored.review.tracks if track.task not in others])
+        kept = [track for track in stored.review.tracks if track.task not in others]
+        stored.review = Review(tracks=kept, accepted_since=stored.review.accepted_since)
         source = history.copied_from.stored.folder if history.copied_from else "another folder"
         history.notice = _kept_apart(source, "each task that differs")
 

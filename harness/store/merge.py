@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 
 from harness.analysis.formatting import listed
-from harness.analysis.regressions.history import by_pair, stored_tracks
+from harness.analysis.regressions.history import History, by_pair, stored_tracks
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.contract.sent import Sent
@@ -84,7 +84,7 @@ def shared_baseline(shards: Shards) -> Run | None:
         tracks |= {pair: track for pair, track in stored_tracks(run).items() if pair in own}
     # A pooled fall spans the shards, so it comes from the one that had the newest baseline.
     newest = max((run.review for _, run in shards if run.review), key=lambda review: review.baseline or "")
-    review = Review(tracks=list(tracks.values()), falls=newest.falls, changes=newest.changes)
+    review = History.of(newest)._replace(tracks=tracks).stored_in(Review())
     return Run(id=max(names), seed=shards[0][1].seed, review=review)
 
 

@@ -12,6 +12,7 @@ from harness.analysis.regressions.history import (
     Tracks,
     add_run,
     history_before,
+    history_of,
     is_whole,
     marks_by_pair,
     spelt_as_in,
@@ -46,7 +47,12 @@ Entry = tuple[str, str, str | None]  # of `accepted.json`: a model, a task and p
 def review_tasks(run: Run, baseline: Run | None, rules: Rules) -> Review:
     """Diagnose each model and task against its history, and return the findings with the history to hand on."""
     before = history_before(run, baseline)
-    accepted = spelt_as_in(run, rules.accepted)
+    entries = spelt_as_in(run, rules.accepted)
+    if not run.shard:  # its results will count under the id of the merged run
+        names = [_entry_name(*pair, reason) for pair, reason in entries.items()]
+        names += [_entry_name(model, task, reason) for (model, task, _), reason in rules.accepted_falls.items()]
+        before = before._replace(accepted_since=dict.fromkeys(names, run.id) | before.accepted_since)
+    accepted = {pair: reason for pair, reason in entries.items() if not _has_lapsed(pair, reason, before)}
     after, assessment = add_run(before, run, accepted)
     pooled = FallFindings(run, after, rules.accepted_falls)
     findings = [*pooled.findings(), *_findings(run, before.tracks, after.tracks, assessment, pooled, accepted)]
@@ -54,9 +60,20 @@ def review_tasks(run: Run, baseline: Run | None, rules: Rules) -> Review:
         baseline=_baseline_id(run, baseline),
         findings=sorted(findings, key=_urgency),
         warnings=[*_missing_models(run, baseline, before.tracks), *_tasks_that_all_failed(run)],
-        notes=[*_changed_conditions(run, after.changes), *pooled.advice(), *_advice(run, after.tracks, accepted)],
+        notes=[*_changed_conditions(run, after.changes), *pooled.advice(), *_advice(run, after.tracks, entries)],
     )
     return (after if is_whole(run) else before).stored_in(review)
+
+
+def _entry_name(model: str, task: str, reason: str) -> str:
+    return f"{model.lower()} on {task.lower()}: {reason}"
+
+
+def _has_lapsed(pair: Pair, reason: str, history: History) -> bool:
+    """Say whether a pair has been well since its entry was written, so that the entry is not for today's regression."""
+    written = history.accepted_since.get(_entry_name(*pair, reason))
+    well = [entry.run for entry in history_of(history.tracks, pair) if entry.verdict in ("steady", "fixed", "flaky")]
+    return written is not None and any(run >= written for run in well)
 
 
 def _baseline_id(run: Run, baseline: Run | None) -> str | None:
@@ -102,8 +119,9 @@ class FallFindings:
         for place, fall in enumerate(self._history.falls):
             scope = fall.model.lower(), fall.task.lower()
             reason = self._accepted.get((*scope, fall.confirmed))
-            if scope not in seen:
-                reason = reason or self._accepted.get((*scope, None))
+            if not reason and scope not in seen and (for_any := self._accepted.get((*scope, None))):
+                written = self._history.accepted_since.get(_entry_name(*scope, for_any), self._run.id)
+                reason = for_any if fall.runs[0] <= written else None  # it is not for a fall that began later
             seen.add(scope)
             if reason and not self._marks[place]:
                 continue
@@ -139,10 +157,7 @@ class FallFindings:
         tasks = {EVERY} | {task.id.lower() for task in self._run.tasks}
         for model, task, confirmed in self._accepted:
             if confirmed is None and (model, task) not in standing and model in models and task in tasks:
-                yield (
-                    f"No fall of {_subject(model, task)} stands: "
-                    "remove it from accepted.json, where it would hide the next one."
-                )
+                yield f"No fall of {_subject(model, task)} stands: remove it from accepted.json."
 
 
 def _in_words(model: str, task: str) -> Pair:
@@ -272,8 +287,11 @@ def _changed_conditions(run: Run, changes: Sequence[Change]) -> list[str]:
 def _advice(run: Run, after: Tracks, accepted: Mapping[Pair, str]) -> Iterator[str]:
     measured, controls = marks_by_pair(run), run.controls
     for model, task in accepted:
-        if (model, task) in measured and after[model, task].history[-1].verdict in ("steady", "fixed"):
-            yield f"{model} passes {task}: remove it from accepted.json, where it would hide the next regression."
+        health = after[model, task].history[-1].verdict if (model, task) in measured else None
+        if health in ("steady", "fixed"):
+            yield f"{model} passes {task}: remove it from accepted.json."
+        elif health == "regression":
+            yield f"accepted.json has {model} on {task} from before this regression. To accept it, give a new reason."
     history_sizes = []
     for model, task in measured:
         if model not in controls:

@@ -27,15 +27,16 @@ class History(NamedTuple):
     tracks: Tracks
     falls: list[PooledFall]
     changes: list[Change]
+    accepted_since: dict[str, str]
 
     @classmethod
     def of(cls, review: Review | None) -> "History":
         review = review or Review()
-        return cls({(track.model, track.task): track for track in review.tracks}, review.falls, review.changes)
+        tracks = {(track.model, track.task): track for track in review.tracks}
+        return cls(tracks, review.falls, review.changes, review.accepted_since)
 
     def stored_in(self, review: Review) -> Review:
-        update = {"tracks": list(self.tracks.values()), "falls": self.falls, "changes": self.changes}
-        return review.model_copy(update=update)
+        return review.model_copy(update=self._asdict() | {"tracks": list(self.tracks.values())})
 
 
 def by_pair(cells: Iterable[Cell]) -> dict[Pair, list[Cell]]:
@@ -92,7 +93,7 @@ def spelt_as_in(run: Run, by_name: Mapping[Pair, T]) -> dict[Pair, T]:
 def history_before(run: Run, baseline: Run | None) -> History:
     """Return all that the baseline knows, less whatever came from `run` itself before it was resumed."""
     if baseline is None:
-        return History({}, [], [])
+        return History.of(None)
     known = History.of(baseline.review) if baseline.id == run.id else history_after(baseline)
     # A fall that this run confirmed is weighed again, unless a later run has been compared with it.
     falls = []
@@ -111,7 +112,7 @@ def history_before(run: Run, baseline: Run | None) -> History:
             if history[-1].verdict in REGRESSED:
                 kept.since, kept.confirmed_at = track.since or history[-1].run, track.confirmed_at
     # The changes of a resumed run stay, since its tracks no longer say what the pairs had before it.
-    return History(tracks, falls, known.changes)
+    return known._replace(tracks=tracks, falls=falls)
 
 
 def _is_superseded(track: Track, run_id: str, marks: str | None, level: str | None) -> bool:
@@ -191,7 +192,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             seconds=median(cell.seconds for cell in passes) if passes else None,
         )
         tracks[pair] = lean(track)
-    return History(tracks, falls, of_kept_runs(changes, tracks)), assessment
+    return History(tracks, falls, of_kept_runs(changes, tracks), before.accepted_since), assessment
 
 
 def _began_before(run: Run, confirmed_in: str, confirmed_at: datetime | None) -> bool:

@@ -20,7 +20,10 @@ def join(ours: History, theirs: History, last: str | None = None) -> History:
         tracks[folded(pair)] = _join_tracks(other, track, last, standing.levels(pair)) if other else track
     joined = {(track.model, track.task): track for track in tracks.values()}
     changes = {(change.run, change.model, change.task, change.text): change for change in ours.changes + theirs.changes}
-    return History(joined, falls, of_kept_runs(list(changes.values()), joined))
+    accepted_since = dict(ours.accepted_since)
+    for entry, run in theirs.accepted_since.items():
+        accepted_since[entry] = min(run, accepted_since.get(entry, run))
+    return History(joined, falls, of_kept_runs(list(changes.values()), joined), accepted_since)
 
 
 def with_standing_regressions(baseline: History, folder: History) -> History:
@@ -32,7 +35,8 @@ def with_standing_regressions(baseline: History, folder: History) -> History:
         own = tracks.get(folded(pair))
         if track.since or (own and own.since) or pooled.places_over(pair):
             tracks[folded(pair)] = track
-    return History({(track.model, track.task): track for track in tracks.values()}, joined.falls, baseline.changes)
+    by_pair = {(track.model, track.task): track for track in tracks.values()}
+    return joined._replace(tracks=by_pair, changes=baseline.changes)
 
 
 def renamed(history: History, names: Mapping[Pair, tuple[str, str]]) -> History:

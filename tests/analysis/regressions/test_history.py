@@ -307,3 +307,16 @@ def test_fishers_test_takes_a_hundred_thousand_trials_and_keeps_its_exact_limits
 def test_an_estimated_cost_is_never_reported_as_a_rise():
     run = make_run({"a": "P"}, cell={"cost_usd": 1, "cost_estimated": True})
     assert kinds(finish(run, night({"a": "P"}))) == []
+
+
+@pytest.mark.parametrize("healthy_nights", [1, KEPT_HEALTHY + 5])
+def test_an_entry_that_is_left_after_the_recovery_accepts_no_later_regression(good, healthy_nights):
+    rules = Rules(accepted={("a", "form"): "known"})
+    run = night({"a": "F"}, night({"a": "F"}, good, ALWAYS, rules=rules), rules=rules)
+    assert kinds(run) == ["accepted"]
+    for _ in range(healthy_nights):
+        run = night({"a": "P"}, run, rules=rules)
+    again = night({"a": "F"}, run, ALWAYS, rules=rules)
+    assert again.review.failed and "give a new reason" in again.review.notes[0]
+    assert night({"a": "F"}, again, rules=rules).review.failed
+    assert kinds(night({"a": "F"}, again, rules=Rules(accepted={("a", "form"): "known again"}))) == ["accepted"]

@@ -183,6 +183,7 @@ def test_an_accepted_fall_hides_no_further_one(tmp_path, good):
     assert found(worse) == [OF_A, ("accepted", "a", "every task")]
     mended = tonight(worse, 10, rules=rules)
     assert kinds(mended) == ["fixed", "fixed"] and "remove it from accepted.json" in mended.review.notes[0]
+    assert found(tonight(tonight(mended, 10, rules=rules), 3, rules=rules)) == [OF_A]  # the entry was left there
 
 
 def test_only_a_pooled_fall_is_accepted_by_its_run(tmp_path):
