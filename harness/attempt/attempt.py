@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
@@ -17,13 +17,13 @@ from harness.attempt.figures import with_figures
 from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, solution_setup, spec_to_send
 from harness.attempt.supervise import LiveAttempt, collect, serve
-from harness.attempt.verdict import BLAMED_BY_TROUBLE, verdict
+from harness.attempt.verdict import BLAMED_BY_APPS, BLAMED_BY_TROUBLE, app_troubles, verdict
 from harness.attempt.workspace import examine_workspace
 from harness.contract.environment import Environment
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES
 from harness.contract.hosts import CONNECTIONS, Destination
-from harness.contract.observed import AfterNotes, Observed
+from harness.contract.observed import Observed
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.remote import REMOTE_MESSAGES
@@ -50,6 +50,14 @@ from harness.suite.apps.apps import Apps
 from harness.suite.task import Task
 
 
+class _Solved(NamedTuple):
+    """How a task's solution did."""
+
+    passes: bool
+    after_trouble: str | None
+    app_troubles: set[str]
+
+
 @dataclass(frozen=True)
 class RunContext:
     """What all the cells of one run share."""
@@ -61,8 +69,7 @@ class RunContext:
     suite_folder: Path = BUNDLED
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
     environment_images: EnvironmentImages | None = None
-    # By task and script: whether its solution passes, and what trouble its check meets.
-    solutions: dict[tuple[str, str], asyncio.Task[tuple[bool, str | None]]] = field(default_factory=dict)
+    solutions: dict[tuple[str, str], asyncio.Task[_Solved]] = field(default_factory=dict)  # by task and script
 
     def markers_for(self, spec: Spec) -> Markers:
         return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
@@ -89,8 +96,11 @@ async def run_cell(
     observed = await run_attempt(context, setup, folder, removals=removals)
     decide = partial(verdict, observed, task, script, context.markers_for(setup.spec))
     found = await in_thread(decide)
-    if observed.after.trouble and found.outcome.cause in BLAMED_BY_TROUBLE:
-        await _ask_the_solution(context, setup, task, cell, observed.after)
+    if task.solve and not task.origin.is_wrong_path and _is_in_doubt(found.outcome.cause, observed, setup, cell):
+        if removals:  # the solution's container may need this one's room
+            with contextlib.suppress(Exception):  # one that stays is found by its label when the run ends
+                await removals.aclose()
+        await _ask_the_solution(context, setup, task, cell, observed)
         with contextlib.suppress(OSError):
             save_observed(observed, folder)
         found = await in_thread(decide)
@@ -100,25 +110,42 @@ async def run_cell(
     return cell
 
 
-async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, cell: Cell, notes: AfterNotes) -> None:
+def _is_in_doubt(cause: str, observed: Observed, setup: CellSetup, cell: Cell) -> bool:
+    """Say whether a miss met some trouble that could be in the way of every model."""
+    if observed.after.trouble:
+        return cause in BLAMED_BY_TROUBLE
+    # The reference's miss is how a broken tool shows as a regression. A remote server gets no call unasked for.
+    if _is_reference(cell) or any(app.remote for app in setup.spec.apps.values()):
+        return False
+    return cause in BLAMED_BY_APPS and bool(app_troubles(observed))
+
+
+def _is_reference(cell: Cell) -> bool:
+    return control_of(cell.model.partition("+")[0]) == "reference"
+
+
+async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, cell: Cell, observed: Observed) -> None:
     """Note whether the task's solution meets the same trouble. It is played once, however many cells ask."""
 
-    async def play() -> tuple[bool, str | None]:
+    async def play() -> _Solved:
         with tempfile.TemporaryDirectory() as folder:
             solved = await run_attempt(context, solution_setup(setup, task), Path(folder, "1"))
         found = await asyncio.to_thread(verdict, solved, task, None, context.markers_for(setup.spec))
-        return found.outcome.cause == "passed", solved.after.trouble.kind if solved.after.trouble else None
+        trouble = solved.after.trouble
+        return _Solved(found.outcome.cause == "passed", trouble.kind if trouble else None, app_troubles(solved))
 
-    if notes.trouble is None or task.solve is None or task.origin.is_wrong_path:
-        return
-    if control_of(cell.model.partition("+")[0]) == "reference":
+    notes = observed.after
+    if _is_reference(cell):
         notes.solved = "same-trouble"
         return
-    key = task.id, setup.spec.script.model_dump_json(include={"turns", "files", "setup", "after"})
+    key = task.id, setup.spec.script.model_dump_json(include={"turns", "files", "setup", "after", "apps"})
     if key not in context.solutions:
         context.solutions[key] = asyncio.create_task(play())
-    passes, trouble = await context.solutions[key]
-    notes.solved = "passes" if passes else "same-trouble" if trouble == notes.trouble.kind else None
+    passes, after_trouble, troubles = await context.solutions[key]
+    if notes.trouble:
+        notes.solved = "passes" if passes else "same-trouble" if after_trouble == notes.trouble.kind else None
+    if not passes:
+        observed.stops_solution = sorted(troubles & app_troubles(observed))
 
 
 async def run_attempt(

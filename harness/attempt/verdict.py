@@ -16,7 +16,7 @@ from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Sco
 from harness.contract.roles import ROLES, Role
 from harness.contract.spec import Script
 from harness.gateway.markers import Markers
-from harness.gateway.redact import Redactor
+from harness.gateway.redact import MARK, Redactor
 from harness.sandbox.backend import MEMORY_BYTES
 from harness.suite.task import Task
 from harness.text import last_lines, one_line
@@ -31,7 +31,8 @@ _FIXTURE_ADVICE = {
     "can't open file": " Only what is in the suite's fixtures/ enters the image.",
     "it needs the network": " To let it reach a host, name that in the task's hosts, or in --allow-hosts.",
 }
-_EXPLAINED = ("missed", "step-limit", "time-limit")  # a host that was out of reach may be why
+BLAMED_BY_APPS = ("missed", "step-limit", "time-limit")  # a host out of reach, or a broken tool, may be why
+_EMPTY_REPLY_TOKENS = 5  # a reply with no words still counts its end markers
 _ADDED_TO = ("fixture-crash", "task-crash")
 
 
@@ -47,24 +48,31 @@ class Verdict:
         return cell.with_outcome(self.outcome).model_copy(update=found)
 
 
-def verdict(observed: Observed, task: Task, script: Script | None = None, markers: Markers | None = None) -> Verdict:
-    """The task is one that `Workers` guards. `script` is what it draws today, if the attempt had an earlier one.
+def verdict(
+    observed: Observed,
+    task: Task,
+    script: Script | None = None,
+    markers: Markers | None = None,
+    tests_digest: str | None = None,
+) -> Verdict:
+    """The task is one that `Workers` guards. `script` and `tests_digest` are today's, for an earlier attempt.
 
     The check reads the record with today's secrets back in it, and they are taken out of what it says.
     """
     markers = markers or Markers(Redactor([]), {})
     record, missing = markers.restored(observed.record)
-    found = _verdict(observed, record, task, script, missing)
+    decided = decided_outcome(observed)
+    if decided is None and (lacking := _what_it_lacks(observed, record, script, tests_digest, missing)):
+        found = Verdict(Outcome("run-again", f"Run it again: {lacking}."))
+    else:
+        found = _verdict(observed, record, task, decided)
     found.outcome = found.outcome._replace(reason=markers.clean(found.outcome.reason))
     for checked in found.checks:
         checked.name, checked.reason = markers.clean(checked.name), markers.clean(checked.reason)
     return found
 
 
-def _verdict(observed: Observed, record: Record, task: Task, script: Script | None, missing: set[str]) -> Verdict:
-    decided = decided_outcome(observed)
-    if decided is None and (lacking := _what_it_lacks(record, script or record.script, missing)):
-        return Verdict(Outcome("run-again", f"Run it again: {lacking}."))
+def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | None) -> Verdict:
     end = ending(record.events)
     finished = end is not None and end.name == "done"
     # A refusal is scored like any other fail. After an ending that is not the model's doing, no answer says nothing.
@@ -78,8 +86,12 @@ def _verdict(observed: Observed, record: Record, task: Task, script: Script | No
         outcome = fault.outcome
     except PartnerMiss as miss:
         outcome = _blame("partner", Outcome("missed", one_line(str(miss), 600)))
-    outcome = _with_trouble(outcome, observed.after)
-    found = Verdict(with_failed_connections(outcome, observed.failed_connections, record))
+    outcome = _with_trouble(_with_empty_reply(outcome, observed), observed.after)
+    outcome = with_failed_connections(outcome, observed.failed_connections, record)
+    if observed.stops_solution and outcome.cause in BLAMED_BY_APPS:
+        troubles = one_line(" and ".join(observed.stops_solution), 200)
+        outcome = Outcome("not-measured", f"The task's solution fails too, after {troubles}. {outcome.reason}")
+    found = Verdict(outcome)
     if found.outcome.rule.status in ("pass", "fail"):
         if findings.scores is not None:
             found.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
@@ -126,12 +138,41 @@ def _with_trouble(outcome: Outcome, notes: AfterNotes) -> Outcome:
     return Outcome(cause, " ".join([*said, outcome.reason]).strip())
 
 
-def _what_it_lacks(record: Record, script: Script, missing: set[str]) -> str | None:
+def app_troubles(observed: Observed) -> set[str]:
+    """Name what may have kept the apps or the site from working. Only the task's solution can tell whether it did."""
+    record, troubles = observed.record, set()
+    if record.script.apps or record.script.site:
+        troubles = {f"no connection to {one.host}" for one in observed.failed_connections if not one.after_calls}
+    if record.script.apps:
+        built_in = {tool.name for tool in record.tools or () if not tool.app}
+        last_results = {event.name: event for event in record.events if event.kind == "result" and not event.not_run}
+        troubles |= {f"an error from {name}" for name in last_results.keys() - built_in if last_results[name].failed}
+    return troubles
+
+
+def _with_empty_reply(outcome: Outcome, observed: Observed) -> Outcome:
+    """Ollama drops a tool call that it cannot parse. The miss is still the model's, but it did not stay silent."""
+    said = [event for event in observed.record.events if event.kind not in ("note", "end")]
+    spent = [charge.tokens.output for charge in observed.traffic.charges if charge.role == "tested"]
+    is_empty = said and said[-1].kind == "reply" and not (said[-1].text.strip() or said[-1].reasoning)
+    if outcome.cause != "missed" or not is_empty or not spent or spent[-1] <= _EMPTY_REPLY_TOKENS:
+        return outcome
+    hint = f"Its last reply was empty but used {spent[-1]} tokens: the server may have dropped a malformed tool call."
+    return outcome._replace(reason=f"{outcome.reason} {hint}")
+
+
+def _what_it_lacks(
+    observed: Observed, record: Record, script: Script | None, tests_digest: str | None, missing: set[str]
+) -> str | None:
     """Say what today's check needs, which the attempt did not take or store."""
+    if tests_digest not in (None, observed.after.tests_digest):
+        return "its tests have changed"
+    if observed.unmarked_secrets and _lost_a_secret(record):
+        return f"an earlier release stored {MARK} in place of what the check reads"
     if missing:
         sources = one_line(", ".join(sorted(missing)), 200)
         return f"its record held the secret {sources}, which today's suite and variables do not give"
-    stored = record.script
+    stored, script = record.script, script or record.script
     if script.after is not None and (script.after != stored.after or record.after is None):
         return "today's `succeeds` or `after` was not run in this cell"
     for wanted in script.keep:
@@ -139,6 +180,12 @@ def _what_it_lacks(record: Record, script: Script, missing: set[str]) -> str | N
         if not any(is_kept(parts, PurePosixPath(kept).parts) for kept in stored.keep):
             return f"this cell did not keep {one_line(wanted, 80)}"
     return None
+
+
+def _lost_a_secret(record: Record) -> bool:
+    texts = [event.model_dump_json() for event in record.events if event.kind in ("reply", "call")]
+    texts.append(record.after.output if record.after else "")
+    return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
 
 
 def _checked_outcome(findings: Findings, record: Record) -> Outcome:
@@ -222,10 +269,10 @@ def _blame(role: Role, outcome: Outcome) -> Outcome:
 
 def with_failed_connections(outcome: Outcome, failures: Sequence[Connection], record: Record) -> Outcome:
     """Add a failed connection to a bad outcome's reason. A miss that no model could have avoided becomes an error."""
-    if not failures or outcome.cause not in _EXPLAINED + _ADDED_TO:
+    if not failures or outcome.cause not in BLAMED_BY_APPS + _ADDED_TO:
         return outcome
     for failure in failures:
-        if outcome.cause in _EXPLAINED and _was_needed(failure, record):
+        if outcome.cause in BLAMED_BY_APPS and _was_needed(failure, record):
             return Outcome("host-unreachable", f"{failure.reason} After that: {outcome.reason}")
     return outcome._replace(reason=f"{outcome.reason} {failures[0].reason}")
 

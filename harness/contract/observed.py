@@ -55,3 +55,5 @@ class Observed(BaseModel):
     traffic: Traffic = Traffic()
     after: AfterNotes = Field(default_factory=AfterNotes)
     failed_connections: list[Connection] = []
+    stops_solution: list[str] = Field(default=[], description="The apps' troubles that the solution failed after too.")
+    unmarked_secrets: bool = Field(default=False, exclude=True, description="Release 0.1 stored no way to restore one.")

@@ -6,14 +6,11 @@ from contextlib import closing
 
 from harness.attempt.after import read_check
 from harness.attempt.verdict import decided_outcome, verdict
-from harness.contract.observed import OBSERVED
-from harness.contract.outcomes import RULES, Fault, Outcome
-from harness.contract.record import Record
+from harness.contract.outcomes import RULES, Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Script
 from harness.errors import UsageError
 from harness.gateway.markers import markers_for
-from harness.gateway.redact import MARK
 from harness.grants.access import Grants
 from harness.grants.runs import granted_to, with_private_records
 from harness.plan.resolver import ModelResolver
@@ -54,8 +51,7 @@ def recheck(run: Run, settings: Settings, variables: Mapping[str, str]) -> Itera
             if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
                 continue
             try:
-                folder = output.require_cell_folder(run.id, cell)
-                observed = load_observed(folder, cell)
+                observed = load_observed(output.require_cell_folder(run.id, cell), cell)
                 script = todays_script(guarded[cell.task], run, cell)
                 tests_digest = observed.after.tests_digest
                 if tests_digest and script and (environment := tasks[cell.task].environment):
@@ -63,18 +59,7 @@ def recheck(run: Run, settings: Settings, variables: Mapping[str, str]) -> Itera
             except (UsageError, OSError, Fault) as error:
                 log.info(f"{cell.id} is passed over. {error}")
                 continue
-            decided, task = decided_outcome(observed), guarded[cell.task]
-            if tests_digest != observed.after.tests_digest:
-                yield cell, cell.with_outcome(Outcome("run-again", "Run it again: its tests have changed."))
-            elif decided is None and not (folder / OBSERVED).exists() and _lost_a_secret(observed.record):
-                reason = f"Run it again: an earlier release stored {MARK} in place of what the check reads."
-                yield cell, cell.with_outcome(Outcome("run-again", reason))
-            elif cell.scores or decided is None:
+            if cell.scores or decided_outcome(observed) is None:
+                task = guarded[cell.task]
                 markers = markers_for(resolver.redactor, resolver.apps, observed.record.script.apps, task.environment)
-                yield cell, verdict(observed, task, script, markers).applied_to(cell)
-
-
-def _lost_a_secret(record: Record) -> bool:
-    texts = [event.model_dump_json() for event in record.events if event.kind in ("reply", "call")]
-    texts.append(record.after.output if record.after else "")
-    return any(MARK in text for text in texts) or any(MARK.encode() in content for content in record.files.values())
+                yield cell, verdict(observed, task, script, markers, tests_digest).applied_to(cell)

@@ -76,5 +76,5 @@ def observed_from_cell(cell: Cell, record: Record, folder: Path) -> Observed:
     refused = any(refusal.by == "gateway" or record.script.refusals_fail for refusal in cell.refusals)
     if RULES[cell.cause].checked and end and record.script.is_checked_after(end.name) and not refused:
         failed = [connection for connection in read_connections(folder) if connection.outcome != "connected"]
-        return Observed(record=record, failed_connections=failed)
+        return Observed(record=record, failed_connections=failed, unmarked_secrets=True)
     return Observed(record=record, fault=Outcome(cell.cause, cell.reason))
