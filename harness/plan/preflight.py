@@ -91,13 +91,27 @@ def preflight(
     if edited or change:
         what = f"{suite.noun} {edited[0]}" if edited else "text that is sent"
         raise UsageError(f"{changed_since(run, what)} {change}".strip())
-    _require_apps(run, models, {name for names in apps_by_task.values() for name in names}, apps)
+    used_apps = {name for names in apps_by_task.values() for name in names}
+    _require_apps(run, models, used_apps, apps)
+    if run.shard and run.shard[1] > 1 and not resumed:
+        _refuse_shared_servers(models, used_apps, apps)
     not_granted = _not_granted(run, models, tasks, apps_by_task, resolver)
     tasks = [_skipped_without_its_variables(task, apps) for task in tasks]
     if warning := downloads_warning(tasks, suite.folder, run.allow_hosts):
         log.warning(warning)
     header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
     return Preflight(header, tasks, frozenset(needing_conch_tools), not_granted)
+
+
+def _refuse_shared_servers(models: Sequence[ResolvedModel], names: set[str], apps: Apps) -> None:
+    for model in models:
+        swaps = model.variant.apps if model.variant else {}
+        for name in sorted(swaps.get(name, name) for name in names):
+            if (server := apps.remote(name)) and not server.parallel:
+                raise UsageError(
+                    f"Shards cannot take turns at the remote server {name!r}. Leave out --shard, or add "
+                    '"parallel": true to its entry if cells may use it at the same time.'
+                )
 
 
 def _not_granted(

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import hashlib
+import logging
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,6 +11,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol, TypeVar
 from urllib.parse import urlsplit
+
+from filelock import FileLock, Timeout
+from platformdirs import user_state_path
 
 from harness.analysis.compact import Compactor
 from harness.analysis.regressions.reruns import RERUN_SHARE, RerunChooser
@@ -29,9 +34,12 @@ from harness.suite.apps.remote_servers import RemoteServer
 from harness.suite.guest import where_it_broke
 from harness.suite.keys import refuse_keys
 
+log = logging.getLogger(__name__)
+
 T = TypeVar("T")
 NOT_REACHED = "The run stopped before this cell was done. Continue it with --resume."
 SLOW_CODE_SECONDS = 1.0  # after which a script or a check no longer keeps another cell from starting
+TURN_POLL_SECONDS = 0.1
 
 
 class Turns:
@@ -50,7 +58,23 @@ class Turns:
                 if self._locks[address].locked():
                     before_waiting()
                 await held.enter_async_context(self._locks[address])
+                held.callback((await _turn_among_runs(address, before_waiting)).release)
             yield bool(addresses)
+
+
+async def _turn_among_runs(address: str, before_waiting: Callable[[], None]) -> FileLock:
+    """Wait until no other run of this user's is at a server. A run that dies gives up its turn."""
+    lock = FileLock(user_state_path("conch-eval") / "turns" / hashlib.sha256(address.encode()).hexdigest())
+    while True:
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            before_waiting()
+            await asyncio.sleep(TURN_POLL_SECONDS)
+            continue
+        except OSError as error:  # a home that cannot be written, as in a pod
+            log.debug(f"Only this run's cells take turns: {error}")
+        return lock
 
 
 class Progress(Protocol):

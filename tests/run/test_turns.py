@@ -1,15 +1,19 @@
 """Cells that use one remote server take turns."""
 
+import asyncio
 import json
 import time
 
 import pytest
 
+from harness.errors import UsageError
+from harness.run.schedule import Turns
+from harness.suite.apps.remote_servers import RemoteServer
 from tests.in_process import InProcessBackend, run_in_process
 from tests.support import write_suite
 
 
-def overlaps(tmp_path, provider, apps_by_task, **entry):
+def overlaps(tmp_path, provider, apps_by_task, shard=None, **entry):
     """Returns the cells, and for each the servers of all that were running when its model was asked."""
     suite = write_suite(tmp_path / "suite", tasks={"_none": ""})
     urls = {"a": "/a", "same-as-a": "/a/?key=2", "b": "/b"}  # which the in-process driver never calls
@@ -29,7 +33,8 @@ def overlaps(tmp_path, provider, apps_by_task, **entry):
         return "done"
 
     env = provider("deepseek", solve).env
-    run = run_in_process(tmp_path / "out", env=env, suite=suite, models=["deepseek:fake"], backend=backend, jobs=3)
+    flags = {"models": ["deepseek:fake"], "jobs": 3, "shard": shard}
+    run = run_in_process(tmp_path / "out", env=env, suite=suite, backend=backend, **flags)
     assert {cell.status for cell in run.cells} == {"pass"}
     return seen
 
@@ -46,3 +51,25 @@ def test_no_server_has_two_cells_at_once_in_whatever_order_they_name_it(tmp_path
 def test_an_entry_may_say_that_they_need_not(tmp_path, provider, parallel):
     seen = overlaps(tmp_path, provider, [["a"]] * 5, parallel=parallel)
     assert (max(map(len, seen)) > 1) == parallel
+
+
+def test_runs_that_overlap_take_turns_too():
+    steps = []
+
+    async def one_run(name):
+        async with Turns().of([RemoteServer("http://127.0.0.1:9/a", {}, False)], lambda: None):
+            steps.append(name)
+            await asyncio.sleep(0.05)
+            steps.append(name)
+
+    async def both():
+        await asyncio.gather(one_run("a"), one_run("b"))
+
+    asyncio.run(both())
+    assert steps == ["a", "a", "b", "b"]
+
+
+def test_shards_need_a_server_that_is_parallel(tmp_path, provider):
+    with pytest.raises(UsageError, match="Shards cannot take turns at the remote server 'a'"):
+        overlaps(tmp_path / "1", provider, [["a"]], shard=(1, 2))
+    assert overlaps(tmp_path / "2", provider, [["a"]], shard=(1, 2), parallel=True)
