@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 from collections import Counter
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -91,6 +93,25 @@ def test_the_baseline_is_the_newest_artifact_of_this_repositorys_main(run_step):
     pages = [json.dumps({"artifacts": page}) for page in (unfit, [artifact(2), artifact(1)])]
     assert run_step("baseline", REPLY="".join(pages))[1] == {"run": "2"}
     assert run_step("baseline", REPLY=pages[0])[1] == {"run": ""}
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run_step("baseline", REPLY=pages[0], GITHUB_EVENT_NAME="schedule")
+    assert "has expired" in failure.value.output
+    first_night, _ = run_step("baseline", REPLY=json.dumps({"artifacts": unfit[1:]}), GITHUB_EVENT_NAME="schedule")
+    assert "::warning::No baseline" in first_night
+
+
+@needs_jq
+@pytest.mark.parametrize(("expired", "found"), [([], ""), ([True], "expired"), ([False, False, True], "1")])
+def test_the_starter_tells_a_first_night_from_a_history_that_expired(run_step, expired, found):
+    [step] = [step for job in STARTER["jobs"].values() for step in job["steps"] if "baseline" in step.get("name", "")]
+    own = {"head_branch": "main", "repository_id": 1, "head_repository_id": 1}
+    listed = [{"expired": gone, "workflow_run": own | {"id": number}} for number, gone in enumerate(expired)]
+    gh = 'gh() { if [[ $1 == api ]]; then jq -r "$4" <<< "$REPLY"; fi; }\n'
+    steps = {"fetch": {"run": f'{gh}{step["run"]}echo "run=$run" >> outputs'}}
+    night = partial(run_step, "fetch", steps, REPLY=json.dumps({"artifacts": listed}), GITHUB_REF_NAME="main")
+    assert night()[1] == {"run": found}
+    with pytest.raises(subprocess.CalledProcessError) if found == "expired" else nullcontext():
+        night(GITHUB_EVENT_NAME="schedule")
 
 
 @needs_jq

@@ -82,6 +82,15 @@ jobs:
             [.[].artifacts[] | select(.expired | not)
               | select(.workflow_run | .head_branch == "main" and .head_repository_id == .repository_id)]
             | "run=\(max_by(.created_at).workflow_run.id // "")"' "$RUNNER_TEMP/artifacts.json" >> "$GITHUB_OUTPUT"
+          if grep -qx 'run=' "$GITHUB_OUTPUT"; then
+            echo "::warning::No baseline was found, so this run can find no regression."
+            expired=$(jq --slurp 'any(.[].artifacts[]; .expired and (.workflow_run
+              | .head_branch == "main" and .head_repository_id == .repository_id))' "$RUNNER_TEMP/artifacts.json")
+            if [[ $expired == true && $GITHUB_EVENT_NAME == schedule ]]; then
+              echo "::error::The last baseline has expired. Start a new history: run this workflow by hand, with 5 trials."
+              exit 1
+            fi
+          fi
 
       - name: Download its run file
         if: ${{ steps.baseline.outputs.run }}

@@ -9,16 +9,18 @@ from typing import Protocol
 from filelock import FileLock
 
 from harness.analysis.formatting import plural
-from harness.analysis.regressions.history import History, Pair, history_after, history_before, is_whole
+from harness.analysis.regressions.history import History, Pair, add_run, history_after, history_before, is_whole
 from harness.analysis.regressions.joining import join, recalled, renamed, with_standing_regressions
 from harness.contract.results import Run
 from harness.contract.review import Review
 from harness.errors import UsageError
 from harness.locks import LOCK
 from harness.store.history import SuiteHistory, SuiteKey, open_history
+from harness.store.journal import stored_plan
 from harness.store.layout import Output, load_run
 from harness.store.merge import Shards, copy_cells, shared_baseline
 from harness.store.misses import Misses, misses_after
+from harness.store.unfinished import RunFollower
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +130,22 @@ def _history_for(output: Output, run: Run, folder: Path | None, *, strict: bool 
         with suppress(UsageError):
             as_stored = load_run(output.run_file(run.id))
         suite.stored.review = recalled(suite.history, run.id, history_after(as_stored)).stored_in(Review())
+    if not (run.by_rates_alone or run.shard):  # shards must all start from one history
+        _take_in_killed_runs(suite, run, folder)
     return suite
+
+
+def _take_in_killed_runs(suite: SuiteHistory, run: Run, folder: Path | None) -> None:
+    """Add what was journalled by each run that died since the last in the history. Resuming one replaces that."""
+    output, newest = suite.output, max(suite.stored.runs, default="")
+    own_folder = str(folder.resolve()) if folder and run.own_suite else None
+    for run_id in sorted(path.name for path in output.root.glob("runs/*/") if newest < path.name < run.id):
+        plan = stored_plan(output, run_id)
+        if plan and (plan.run.suite, plan.suite, plan.run.shard) == (run.suite, own_folder, None):
+            with suppress(UsageError, OSError):
+                killed = RunFollower(output, run_id).snapshot()
+                if not killed.running and any(cell.measured for cell in killed.run.cells):
+                    suite.add(killed.run, add_run(suite.history, killed.run)[0])
 
 
 def _baseline(suite: SuiteHistory, run: Run, named: Run | None) -> Run | None:

@@ -265,3 +265,18 @@ def test_in_a_folder_with_other_files_only_ours_are_private(loop):
     loop.run(out=loop.suite)
     ours = [mode(loop.suite / name) for name in ("runs", "history", "latest.json", "report.html", "report.md")]
     assert (mode(loop.suite), ours) == (0o755, [0o700, 0o700, 0o600, 0o600, 0o600])
+
+
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_a_killed_run_counts_once_whether_or_not_it_is_resumed(loop, monkeypatch, earlier):
+    for _ in range(earlier):
+        loop.run()
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("harness.run.runner._publish", lambda *_: 1 / 0)
+        loop.run(trials=8)
+    loop.broken = True
+    after = loop.run(confirm=True)
+    assert (kinds(after), len(history(after)["a"])) == (["regression"], earlier + 2)
+    assert loop.run(resume=True).id < after.id
+    last = loop.run()
+    assert (kinds(last), len(history(last)["a"])) == (["regression"], earlier + 3)

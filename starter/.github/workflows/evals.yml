@@ -54,10 +54,15 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           run=$(gh api "repos/$GITHUB_REPOSITORY/actions/artifacts?name=evals&per_page=100" --jq '
-            [.artifacts[] | select(.expired | not) | .workflow_run
-              | select(.head_branch == env.GITHUB_REF_NAME and .head_repository_id == .repository_id).id] | max // ""')
-          if [[ $run ]]; then
+            [.artifacts[] | select(.workflow_run | .head_branch == env.GITHUB_REF_NAME and .head_repository_id == .repository_id)]
+              | (map(select(.expired | not).workflow_run.id) | max) // (if length > 0 then "expired" else "" end)')
+          if [[ $run == expired && $GITHUB_EVENT_NAME == schedule ]]; then
+            echo "::error::The last run's results have expired. Start a new history: run this workflow by hand."
+            exit 1
+          elif [[ $run && $run != expired ]]; then
             gh run download "$run" --name evals --dir "$RUNNER_TEMP/last"
+          else
+            echo "::warning::No baseline was found, so this run can find no regression."
           fi
           if [[ -f $RUNNER_TEMP/last/latest.json ]]; then # a first run that was cut off may have left none
             install -D "$RUNNER_TEMP/last/latest.json" .evals/latest.json
