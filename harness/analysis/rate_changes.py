@@ -51,7 +51,9 @@ def _rate_changes(run: Run, baseline: Run) -> Iterator[RateChange]:
     unchanged = _unchanged_items(run, baseline)
     old_cells = by_model(cell for cell in baseline.cells if cell.task in unchanged)
     new_cells = by_model(cell for cell in run.cells if cell.task in unchanged)
-    for old_model, model in _paired_models(run, baseline):
+    pairs = _paired_models(run, baseline)
+    real_models = sum(model not in run.controls for _, model in pairs)
+    for old_model, model in pairs:
         for rate, better in run.rates.items():
             before, after = item_scores(old_cells[old_model], rate), item_scores(new_cells[model], rate)
             shared = sorted(before.keys() & after.keys())
@@ -59,13 +61,13 @@ def _rate_changes(run: Run, baseline: Run) -> Iterator[RateChange]:
                 continue
             before = {item: before[item] for item in shared}
             after = {item: after[item] for item in shared}
-            conclusion, detail = _conclude(before, after, better)
+            conclusion, detail = _conclude(before, after, better, real_models)
             old, new = describe(before), describe(after)
             yield RateChange(model=model, rate=rate, verdict=conclusion, detail=detail, before=old, after=new)
 
 
-def _conclude(before: ItemScores, after: ItemScores, better: Better) -> tuple[RateConclusion, str]:
-    change, noise = difference(before, after)
+def _conclude(before: ItemScores, after: ItemScores, better: Better, models: int) -> tuple[RateConclusion, str]:
+    change, noise = difference(before, after, models)
     points, items = f"{change * 100:+.0f} points", plural(len(before), "item")
     if noise is None:
         return "unknown", f"{points}: {items} cannot tell it from noise, which takes {MIN_ITEMS}"

@@ -6,7 +6,7 @@ from math import sqrt
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent_within
-from harness.analysis.stats import Tally, Z, wilson
+from harness.analysis.stats import Tally, Z, widened, wilson
 from harness.contract.results import Cell, Score
 
 MIN_ITEMS = 5  # for a conclusion on a difference
@@ -72,7 +72,7 @@ class RateDifference(NamedTuple):
     noise: float | None  # half the 95% interval; `None` with too few items
 
 
-def difference(before: ItemScores, after: ItemScores) -> RateDifference:
+def difference(before: ItemScores, after: ItemScores, comparisons: int = 1) -> RateDifference:
     """Compare two runs of the same items by a paired t-test, never surer than it would be of independent samples."""
     old, new, count = total(before), total(after), len(before)
     old_share, new_share = old.hits / old.samples, new.hits / new.samples
@@ -86,10 +86,12 @@ def difference(before: ItemScores, after: ItemScores) -> RateDifference:
     paired_variance *= count / (count - 1)
     pooled = (old.hits + new.hits) / (old.samples + new.samples)
     independent_variance = pooled * (1 - pooled) * (1 / old.samples + 1 / new.samples)
-    noise = max(_student(count - 1) * sqrt(paired_variance), Z * sqrt(independent_variance))
+    z = widened(Z, comparisons)
+    noise = max(_student(z, count - 1) * sqrt(paired_variance), z * sqrt(independent_variance))
     return RateDifference(new_share - old_share, noise)
 
 
-def _student(freedom: int) -> float:
-    """Return the 97.5th percentile of t, by Fisher's series: within 0.01 from 4 degrees of freedom."""
-    return Z + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3
+def _student(z: float, freedom: int) -> float:
+    """Return the t at the same percentile as `z`, by Fisher's series: within 3% for z up to 3, from 4 degrees."""
+    terms = z, (z**3 + z) / 4, (5 * z**5 + 16 * z**3 + 3 * z) / 96, (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384
+    return sum(term / freedom**power for power, term in enumerate(terms))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import comb, erfc, exp, fsum, lgamma, sqrt
+from statistics import NormalDist
 from typing import NamedTuple
 
 from harness.contract.results import Cell
@@ -89,6 +90,11 @@ def chance_of_lead(leads: Iterable[int]) -> float:
         ways = next_ways
     as_large = sum(count for outcome, count in ways.items() if abs(outcome) >= total)
     return as_large / sum(ways.values())
+
+
+def widened(z: float, comparisons: int) -> float:
+    """Return the standard errors at which several intervals all hold as often as one does at `z` (Bonferroni)."""
+    return z if comparisons <= 1 else -NormalDist().inv_cdf(NormalDist().cdf(-z) / comparisons)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

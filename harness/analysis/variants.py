@@ -11,6 +11,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from harness.analysis.regressions.history import by_model
+from harness.analysis.stats import widened
 from harness.contract.results import COMPLETION, Better, Cell, ModelInfo, Run
 from harness.contract.review import FlippedCase, PairedDifference, Unit, VariantComparison, VariantConclusion
 
@@ -48,13 +49,19 @@ STEPS = Measure("meanSteps", "steps", "lower", lambda cell: cell.steps)
 
 
 def compare_variants(run: Run) -> list[VariantComparison]:
-    """Compare each variant with its base: over all models if there are several, on each model, then on each control."""
+    """Compare each variant with its base: over all models if there are several, on each model, then on each control.
+
+    The intervals are widened for the number of comparisons, among those on one model and among those over several.
+    """
     rates = [_rate_measure(name, better) for name, better in run.rates.items() if name != COMPLETION]
     measures = [PASS_RATE, *rates, COST, STEPS]
     cells = by_model(run.cells)
     comparisons = []
     pairs_of_models = defaultdict(list)
-    for row, base, column in _columns_to_compare(run):
+    columns = list(_columns_to_compare(run))
+    measured = {cell.model for cell in run.cells if cell.measured} - set(run.controls)
+    on_one_model = sum(column.name in measured for _, _, column in columns)
+    for row, base, column in columns:
         pairs = _pair_cells(cells[base.name], cells[column.name])
         if not pairs:
             continue
@@ -65,16 +72,17 @@ def compare_variants(run: Run) -> list[VariantComparison]:
                 against=against,
                 rows=[row],
                 control=column.control,
-                differences=_differences(pairs, measures),
+                differences=_differences(pairs, measures, 1 if column.control else on_one_model),
                 flipped=list(_flipped_cases(pairs)),
             )
         )
         if not column.control:
             pairs_of_models[variant, against].append((row, pairs))
+    over_several = sum(len(models) > 1 for models in pairs_of_models.values())
     for (variant, against), models in pairs_of_models.items():
         if len(models) > 1:
             rows = [row for row, _ in models]
-            differences = _differences([pair for _, pairs in models for pair in pairs], measures)
+            differences = _differences([pair for _, pairs in models for pair in pairs], measures, over_several)
             comparisons.append(VariantComparison(variant=variant, against=against, rows=rows, differences=differences))
     return sorted(comparisons, key=lambda comparison: (comparison.control, len(comparison.rows) == 1))
 
@@ -131,24 +139,24 @@ def _flipped_cases(pairs: Sequence[CellPair]) -> Iterator[FlippedCase]:
         )
 
 
-def _differences(pairs: Sequence[CellPair], measures: Sequence[Measure]) -> list[PairedDifference]:
+def _differences(pairs: Sequence[CellPair], measures: Sequence[Measure], comparisons: int) -> list[PairedDifference]:
     """Compare the pairs on each measure that some pair gives on both sides."""
     differences = []
     for measure in measures:
         known = [pair for pair in pairs if None not in (measure.read(pair.base), measure.read(pair.variant))]
         if known:
-            differences.append(_difference(known, measure))
+            differences.append(_difference(known, measure, widened(STANDARD_ERRORS, comparisons)))
     return differences
 
 
-def _difference(pairs: Sequence[CellPair], measure: Measure) -> PairedDifference:
+def _difference(pairs: Sequence[CellPair], measure: Measure, z: float) -> PairedDifference:
     base_means, variant_means, changes = [], [], []
     for trials in _by_task(pairs).values():
         base_means.append(fmean(measure.read(pair.base) or 0 for pair in trials))
         variant_means.append(fmean(measure.read(pair.variant) or 0 for pair in trials))
         changes.append(round(variant_means[-1] - base_means[-1], 12))  # a rounding error is no difference
     is_rate = measure.unit == "rate"
-    mean, low, high = mean_difference(changes, is_rate=is_rate)
+    mean, low, high = mean_difference(changes, is_rate=is_rate, z=z)
     base, variant = fmean(base_means), fmean(variant_means)
     conclusion: VariantConclusion = "cannot tell"
     more_cases = detectable = None
@@ -156,7 +164,7 @@ def _difference(pairs: Sequence[CellPair], measure: Measure) -> PairedDifference
         conclusion = "better" if (mean > 0) == (measure.better == "higher") else "worse"
     elif is_rate or any(changes):
         scale = 1 if is_rate else max(base, variant)
-        more_cases, detectable = _cases_to_tell(changes, max(abs(mean), SMALL_DIFFERENCE * scale))
+        more_cases, detectable = _cases_to_tell(changes, max(abs(mean), SMALL_DIFFERENCE * scale), z)
     return PairedDifference(
         measure=measure.name,
         unit=measure.unit,
@@ -173,7 +181,7 @@ def _difference(pairs: Sequence[CellPair], measure: Measure) -> PairedDifference
     )
 
 
-def mean_difference(changes: Sequence[float], *, is_rate: bool) -> MeanDifference:
+def mean_difference(changes: Sequence[float], *, is_rate: bool, z: float = STANDARD_ERRORS) -> MeanDifference:
     """Return the mean of one change for each case, with a 95% interval.
 
     If the two sides are equal, each change is as likely to be a gain as a loss, so the variance of their sum is the
@@ -181,7 +189,7 @@ def mean_difference(changes: Sequence[float], *, is_rate: bool) -> MeanDifferenc
     """
     total = fsum(changes)
     sizes = [abs(change) for change in changes if change]
-    margin = STANDARD_ERRORS * sqrt(fsum(size**2 for size in sizes)) + min(sizes, default=0)
+    margin = z * sqrt(fsum(size**2 for size in sizes)) + min(sizes, default=0)
     if len(sizes) < MIN_DIFFERING_CASES:
         margin = max(margin, abs(total), UNSEEN_CASES if is_rate else 0)
     low, high = (total - margin) / len(changes), (total + margin) / len(changes)
@@ -190,7 +198,7 @@ def mean_difference(changes: Sequence[float], *, is_rate: bool) -> MeanDifferenc
     return MeanDifference(total / len(changes), low, high)
 
 
-def _cases_to_tell(changes: Sequence[float], difference: float) -> tuple[int, float]:
+def _cases_to_tell(changes: Sequence[float], difference: float, z: float) -> tuple[int, float]:
     """Return how many more cases like these would show a difference of this size, and that size.
 
     If the run already had enough cases for it, the answer is for a smaller difference.
@@ -199,7 +207,7 @@ def _cases_to_tell(changes: Sequence[float], difference: float) -> tuple[int, fl
     smallest = min((abs(change) for change in changes if change), default=1)  # or else a whole case of a rate
     while True:
         variance = max(mean_square, difference * smallest)  # the cases must differ often enough to give that mean
-        needed = ceil((STANDARD_ERRORS + POWER_STANDARD_ERRORS) ** 2 * variance / difference**2)
+        needed = ceil((z + POWER_STANDARD_ERRORS) ** 2 * variance / difference**2)
         if needed > len(changes):
             return int(float(f"{needed - len(changes):.2g}")), difference
         difference /= 2

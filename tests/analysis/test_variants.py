@@ -101,8 +101,8 @@ def test_every_report_gives_the_difference_the_verdict_and_the_flipped_cases(out
     results = {"a": cases("F " * 8 + "P P"), "a+terse": cases("P " * 10), "a+long": cases("F " * 9 + "P")}
     reports = every_report(night(results), output)
     for text in reports:
-        assert "terse against base, on a: better (10 cases)" in text and "+80 points (+13 to +100)" in text
-        assert "cannot tell; about 71 more cases would show a difference of 10 points" in text
+        assert "terse against base, on a: better (10 cases)" in text and "+80 points (+5.6 to +100)" in text
+        assert "cannot tell; about 88 more cases would show a difference of 10 points" in text
     terminal, markdown, _ = reports
     assert "Flipped for the worse: case-8" in terminal and "**case-8** fails with long, passes with base" in markdown
 
@@ -133,3 +133,11 @@ def test_in_simulation_equal_variants_are_seldom_called_different(count, trials,
 
 def test_in_simulation_a_large_gain_is_found():
     assert share_called_different(Scenario(30, 3, 0.5, 0.9), runs=50)["passRate"] >= 0.95
+
+
+@pytest.mark.parametrize(("variants", "verdict"), [(1, "better"), (8, "cannot tell")])
+def test_a_narrow_winner_among_many_variants_is_not_called_better(variants, verdict):
+    others = {f"a+w{number}": cases("F " * 30) for number in range(variants - 1)}
+    run = night({"a": cases("F " * 30), "a+v": cases("P " * 7 + "F " * 23), **others})
+    difference = run.review.variants[0].differences[0]
+    assert (difference.verdict, difference.low > 0) == (verdict, verdict == "better")

@@ -155,3 +155,10 @@ def test_variants_are_compared_on_each_rate_in_its_own_direction():
     verdicts = {difference.measure: difference.verdict for difference in comparison.differences}
     assert (verdicts["emissionRate"], verdicts["falsePositiveRate"]) == ("better", "worse")
     assert "wellFormedRate" not in verdicts
+
+
+def test_the_noise_grows_with_the_number_of_models_that_are_compared():
+    before = {str(item): Score(hits=0, samples=1) for item in range(11)}
+    after = {str(item): Score(hits=int(item < 2), samples=1) for item in range(11)}
+    alone, of_five = (rates.difference(before, after, models).noise for models in (1, 5))
+    assert of_five / alone == pytest.approx(3.169 / 2.228, rel=0.01)  # t at 99% and 95%, with 10 degrees of freedom
