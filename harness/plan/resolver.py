@@ -280,7 +280,7 @@ class ModelResolver:
         client = self._client(provider)
         if provider.local:
             row = replace(row, context=min(row.context_tokens, await ollama_context(client, endpoint, model_id)))
-        tariff = provider.tariff(model_id, row.price)
+        tariff = replace(provider.tariff(model_id, row.price), borrowed=bool(row.base_url and not row.price))
         if tariff.cost(Usage(1, 1)) is None:
             unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
             self._warn(f"The cost of {row.name} is unknown{unless}. {NO_PRICE_ADVICE}")

@@ -10,8 +10,9 @@ from harness.attempt.setup import agent_variables
 from harness.contract.spec import CellModel
 from harness.gateway.model.control import Control
 from tests import in_process
+from tests.gateway.wire import STOP, words
 from tests.in_process import LOCKER, InProcessBackend, Listener, run_in_process, solve_locker
-from tests.support import conch_eval, streamed, write_suite
+from tests.support import conch_eval, sse, streamed, write_suite
 
 TOKEN = "team-token-51c9"
 HEADER_ROW = 'Model("a", "deepseek", ["fake"], headers={"X-Team": "Token ${TEAM_TOKEN}"}, price=Price(1, 1))'
@@ -144,3 +145,13 @@ def test_doctor_explains_a_lists_error_as_a_run_would(tmp_path, provider):
 def test_an_agent_is_given_the_variables_that_litellm_reads(name, variable, path):
     variables = agent_variables(CellModel(provider=name, model="m", context=1, sees=True), "stand-in")
     assert re.fullmatch(rf"http://127.0.0.1:\d+{path}", variables[variable])
+
+
+@pytest.mark.parametrize(("price", "estimated"), [("None", True), ("Price(1, 1)", False)])
+def test_a_list_price_is_only_an_estimate_of_what_a_gateway_charges(tmp_path, serve, price, estimated):
+    usage = {"choices": STOP["choices"], "usage": {"prompt_tokens": 60, "completion_tokens": 2}}
+    reply = sse(words("No."), usage)
+    server = serve(models=["deepseek-chat"], intercept=lambda request: request.method == "POST" and streamed(reply))
+    row = f'Model("a", "deepseek", ["deepseek-chat"], base_url={server.url!r}, key_variable="OURS", price={price})'
+    [cell] = run(tmp_path, row, {"OURS": server.key}).cells
+    assert (cell.tokens.output, cell.cost_usd > 0, cell.cost_estimated) == (2, True, estimated)

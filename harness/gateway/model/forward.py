@@ -224,7 +224,7 @@ class Forwarder:
     def _warn_of_estimate(self, exchange: Exchange) -> None:
         if exchange.cost_estimated and not exchange.cause and not self._warned_of_estimate:
             self._warned_of_estimate = True
-            log.warning(
-                f"A reply from {self.tariff.model} did not report its usage. Such replies' costs are estimated from "
-                "their size, are marked as estimates, and count toward --max-usd."
-            )
+            why = "did not report its usage. Such replies' costs are estimated from their size"
+            if self.tariff.borrowed and exchange.tokens.output:
+                why = "came from a base_url, and its row has no `price`. Such replies' costs are the list prices"
+            log.warning(f"A reply from {self.tariff.model} {why}, are marked as estimates, and count toward --max-usd.")

@@ -25,6 +25,7 @@ class Tariff:
     price_list: str | None  # `None` is free: a control or a local model
     override: Price | None = None
     listed_as: str | None = None  # the id to look up, where the price list is behind on what an alias means
+    borrowed: bool = False  # the list price is the provider's, and another server may charge otherwise
 
     @property
     def free(self) -> bool:

@@ -215,7 +215,8 @@ class ProviderReply:
         whole = self._reading.finished
         usage = estimated_usage(reported, self.request.body, self._reading.written, whole=whole)
         cost = tariff.cost(usage)
-        return cost, bool(cost) and (usage != reported or not whole), assumed_cost(usage) if cost is None else 0.0
+        is_estimate = usage != reported or not whole or tariff.borrowed
+        return cost, bool(cost) and is_estimate, assumed_cost(usage) if cost is None else 0.0
 
     def _classify(self, response: httpx.Response, body: str) -> None:
         self._unserved = True
