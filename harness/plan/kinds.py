@@ -190,7 +190,7 @@ def _checked_plan(
         local=inputs.local,
         resolver=inputs.resolver,
         models=models,
-        tasks=checked.tasks,
+        tasks=guarded,
         needing_conch_tools=checked.needing_conch_tools,
         not_granted=checked.not_granted,
         chosen=frozenset(chosen),

@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 class Preflight(NamedTuple):
     header: Run
-    tasks: list[Task]  # one that lacks a variable is skipped
     needing_conch_tools: frozenset[str]
     not_granted: dict[tuple[str, str], str]
 
@@ -96,11 +95,10 @@ def preflight(
     if run.shard and run.shard[1] > 1 and not resumed:
         _refuse_shared_servers(models, used_apps, apps)
     not_granted = _not_granted(run, models, tasks, apps_by_task, resolver)
-    tasks = [_skipped_without_its_variables(task, apps) for task in tasks]
     if warning := downloads_warning(tasks, suite.folder, run.allow_hosts):
         log.warning(warning)
     header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
-    return Preflight(header, tasks, frozenset(needing_conch_tools), not_granted)
+    return Preflight(header, frozenset(needing_conch_tools), not_granted)
 
 
 def _refuse_shared_servers(models: Sequence[ResolvedModel], names: set[str], apps: Apps) -> None:
@@ -121,14 +119,19 @@ def _not_granted(
     apps_by_task: Mapping[str, Sequence[str]],
     resolver: ModelResolver,
 ) -> dict[tuple[str, str], str]:
-    """Say what the run gives and withholds. Return why a column cannot run a task, if it lacks a grant."""
+    """Say what the run gives and withholds. Return why a column cannot run a task: it lacks a grant or a value."""
     access, reasons, requests = resolver.apps.access, {}, []
     for task in tasks:
         if task.skip or not (apps_by_task[task.id] or task.environment or task.hosts):
             continue
         for model in models:
-            requests.append(_request(task, apps_by_task[task.id], model, resolver.apps))
-            if refusal := access.refusal(requests[-1]):
+            swaps = model.variant.apps if model.variant else {}
+            environment = task.environment
+            if environment and model.control != "reference":
+                environment = replace(environment, solution=None)
+            app_names = [swaps.get(name, name) for name in apps_by_task[task.id]]
+            requests.append(resolver.apps.request(app_names, environment, task.hosts))
+            if refusal := access.refusal(requests[-1]) or resolver.apps.missing_variable(environment):
                 reasons[model.name, task.id] = refusal
     variables = {variable for request in requests for variable in request.variables}
     hosts = {host for request in requests for host in request.hosts}
@@ -139,14 +142,6 @@ def _not_granted(
     return reasons
 
 
-def _request(task: Task, app_names: Sequence[str], model: ResolvedModel, apps: Apps) -> Request:
-    swaps = model.variant.apps if model.variant else {}
-    environment = task.environment
-    if environment and model.control != "reference":
-        environment = replace(environment, solution=None)
-    return apps.request([swaps.get(name, name) for name in app_names], environment, task.hosts)
-
-
 def _say_hosts(hosts: Sequence[str], providers: Collection[Destination], reusing: bool) -> None:
     barred = [host for host in hosts if is_provider(Destination.parse(host), providers)]
     if reachable := [host for host in hosts if host not in barred]:
@@ -155,16 +150,6 @@ def _say_hosts(hosts: Sequence[str], providers: Collection[Destination], reusing
             log.info("--reuse serves only the models' replies, so those hosts will be called again.")
     for host in barred:
         log.info(f"{host} is a model provider's host, so no cell can reach it.")
-
-
-def _skipped_without_its_variables(task: Task, apps: Apps) -> Task:
-    if task.environment and not task.skip:
-        try:
-            apps.require_variables(replace(task.environment, solution=None))  # only `reference` needs the solution's
-        except Fault as fault:
-            if fault.outcome.cause == "unavailable":
-                return replace(task, skip=str(fault))
-    return task
 
 
 def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) -> list[str]:

@@ -42,6 +42,19 @@ def test_a_harbor_task_gets_a_variable_only_by_the_flag(tmp_path, table):
     assert "AWS_SECRET_ACCESS_KEY (given), REGION (withheld)" in said
 
 
+@pytest.mark.parametrize("more", [{}, PYTHON])
+@pytest.mark.parametrize("variables", [{}, {"TOKEN": ""}])
+def test_a_run_that_lost_a_variable_is_not_green(tmp_path, more, variables):
+    task = 'environment: {image: box, env: {A: "${TOKEN}"}}\n' + CASE
+    suite = write(tmp_path / "suite", {"tasks/a.yaml": task} | more)
+    run = run_in_process(tmp_path / "out", suite=suite, models=("idle",), env=variables, allow_env=("TOKEN",))
+    assert [(cell.cause, cell.reason) for cell in run.cells] == [
+        ("not-granted", "Its environment needs TOKEN. Set it.")
+    ]
+    assert [gate.name for gate in run.review.gates if gate.state == "failed"] == ["completionRate"]
+    assert plan(suite, {"TOKEN": SECRET}, resume=True)[0] == [None]
+
+
 def test_only_reference_needs_the_solutions_variables(tmp_path):
     files = HARBOR_TASK | {"task.toml": '[solution]\nenv = {A = "${A}"}', "solution/solve.sh": ""}
     (reference, idle), _, _ = plan(write(tmp_path / "set", files), {"A": "a"}, models=("reference", "idle"))

@@ -125,13 +125,15 @@ class Apps:
 
     def require_variables(self, environment: Environment) -> None:
         """Raise `Fault` if an environment uses a variable that is not given and has no default."""
-        if refusal := self.access.refusal(self.request((), environment)):
+        if refusal := self.access.refusal(self.request((), environment)) or self.missing_variable(environment):
             raise Fault("not-granted", refusal)
+
+    def missing_variable(self, environment: Environment | None) -> str | None:
+        """Say which variable an environment needs that has no value and no default."""
         if name := self._first_unset(_variables_in(environment)):
             fix = f", which is a model's key, and no task gets one. Give it a default, as in ${{{name}:-none}}."
-            raise Fault(
-                "unavailable", f"Its environment needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
-            )
+            return f"Its environment needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
+        return None
 
     def _given(self, variables: Iterable[Reference]) -> dict[str, str]:
         return {f"${variable.name}": self.value(variable.name).strip() for variable in variables}
