@@ -156,11 +156,15 @@ def show_plan(settings: Settings, variables: dict[str, str]) -> None:
     from harness.analysis.forecast import expected_cost
     from harness.cli.progress import plain_console
     from harness.run.runner import planning
+    from harness.run.schedule import is_waiting
+    from harness.store.journal import Journal
     from harness.store.layout import Output
 
     console = plain_console()
     with planning(settings, variables) as ready:
-        cells, header = list(ready.plan.cells()), ready.plan.header
+        header = ready.plan.header
+        earlier = Journal(Output(settings.out), header.id).cells()  # of a run that is resumed
+        cells = [cell for cell in ready.plan.cells() if is_waiting(earlier.get(cell.id))]
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.model.model_id}")
     skipped: Counter[tuple[str, str]] = Counter()

@@ -152,7 +152,7 @@ class Scheduler:
 
     async def run(self, cells: Iterable[PlannedCell]) -> None:
         """Run those of the cells that have no lasting result yet."""
-        waiting = [planned for planned in cells if not planned.unavailable and _is_waiting(self._cells.get(planned.id))]
+        waiting = [planned for planned in cells if not planned.unavailable and is_waiting(self._cells.get(planned.id))]
         self._progress.planned(len(waiting))
         local = [planned for planned in waiting if planned.model.local]
         others = [planned for planned in waiting if not planned.model.local]
@@ -277,7 +277,7 @@ class Scheduler:
         return cell
 
 
-def _is_waiting(cell: Cell | None) -> bool:
+def is_waiting(cell: Cell | None) -> bool:
     return cell is None or RULES[cell.cause].awaits_resume or _may_try_again(cell)
 
 

@@ -49,6 +49,9 @@ class Journal:
         if self._path.exists():
             with self._path.open("r+b") as file:  # a kill may have left half a line
                 file.truncate(file.read().rfind(b"\n") + 1)
+        return self.cells()
+
+    def cells(self) -> dict[str, Cell]:
         compactor = Compactor()
         return {cell.id: compactor.compact(cell) for cell in each_line(self._path, Cell)}
 

@@ -7,7 +7,7 @@ import pytest
 
 from harness import backends
 from harness.cli.reports import export
-from harness.cli.runs import verify
+from harness.cli.runs import show_plan, verify
 from harness.errors import UsageError
 from harness.grants import runs
 from harness.plan.settings import Settings
@@ -179,6 +179,13 @@ def test_nothing_is_written_through_a_link_in_the_output_folder(tmp_path, repro,
         else:
             run_in_process(out, suite=suite, models=("reference",))
     assert not list(mine.iterdir())
+
+
+def test_the_dry_run_of_a_resume_lists_no_finished_cell(tmp_path, capsys):
+    locker_run(tmp_path, trials=3, jobs=1, backend=at_start({2}, engine_lost))
+    show_plan(Settings(out=tmp_path / "out", resume=True), {})
+    said = capsys.readouterr().out
+    assert "reference.locker.1" not in said and "Cells that would run: 2." in said
 
 
 def test_a_resume_writes_through_no_link(tmp_path):
