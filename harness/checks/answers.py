@@ -10,13 +10,13 @@ from itertools import groupby
 from typing import TypeVar
 
 from harness.checks.check import Miss
-from harness.checks.mentions import CURRENCIES, Mention, Role, describe, split_bold, unit_of
+from harness.checks.mentions import CURRENCIES, Mention, Role, describe, split_bold, unit_named, unit_of
 from harness.checks.numerals import find_numerals, without_markup
 from harness.text import one_line
 
 Number = str | int | float | Decimal
 T = TypeVar("T")
-RIVAL_FACTOR = 4  # another number this close in size reads as a second answer
+RIVAL_FACTOR = 4  # a guess or a number with no unit that is this close in size reads as a second answer
 MAX_VALUES = 500  # read at each end, so that a model which counts for ever cannot stall its check
 _GAVE_UP = re.compile(
     r"(?i)\bI(?:'m| am| was| have)? (?:\w+ )?(?:couldn't|could not|unable|wasn't able|not able|can(?:no|')t find)"
@@ -28,9 +28,11 @@ _TRIES = {"attempt", "try", "trie", "retry", "retrie", "time"}  # as `unit_of` s
 def expect_number(answer: str, wanted: Number, *, working: Iterable[Number] = ()) -> None:
     """Raise `Miss` unless this is the number that the answer gives, in any fair spelling.
 
-    `working` lists other numbers that the answer may fairly show, such as the amounts that were added up.
+    With a unit, as in "5 kg", the answer must write that unit too. `working` lists other numbers that the answer may
+    fairly show, such as the amounts that were added up.
     """
-    value = Decimal(str(wanted))
+    amount, _, written_unit = str(wanted).strip().partition(" ")
+    value, unit = Decimal(amount), unit_named(written_unit)
     text, bold = split_bold(without_markup(answer))
     mentions = []
     for numeral in _both_ends(find_numerals(text)):
@@ -42,6 +44,8 @@ def expect_number(answer: str, wanted: Number, *, working: Iterable[Number] = ()
         if mention.value in shown and mention.role == Role.STATED and not mention.concludes:
             mention.role = Role.DETAIL
     _expect(value, wanted, _given(text, mentions), mentions, answer)
+    if unit and not any(one.value == value and one.unit == unit and one.role >= Role.ASIDE for one in mentions):
+        raise Miss(f"Wanted {wanted}, but the answer does not write that unit: {quoted(answer)}.")
 
 
 def expect_code(answer: str, wanted: str) -> None:
@@ -184,7 +188,7 @@ def _is_arrived_at(opening: Mention, mentions: list[Mention], later: list[Mentio
 
 
 def _stated(mentions: list[Mention]) -> list[Mention]:
-    """Return the firmest value of each kind, unless one as firm and as large, or a later guess, leaves it in doubt."""
+    """Return the firmest value of each kind, unless another as firm, or a later guess, leaves it in doubt."""
     given = []
     for one in mentions:
         rivals = (other for other in mentions if other.value != one.value and _competes(one, other))
@@ -196,9 +200,7 @@ def _stated(mentions: list[Mention]) -> list[Mention]:
 def _prevails(other: Mention, one: Mention) -> bool:
     if other.role == Role.GUESS:
         return other.start > one.start and _is_close(one, other)
-    if _firmness(other) == _firmness(one):
-        return other.start < one.start or _is_close(one, other)
-    return _firmness(other) > _firmness(one)
+    return _firmness(other) >= _firmness(one)
 
 
 def _firmness(one: Mention) -> tuple[int, ...]:

@@ -61,7 +61,10 @@ _CLAUSE_END = _words(
     rf"""{_FULL_STOP}|;\s|、|(?<!example)(?<!e\.g\.),(?!\d)|\u2014|\s\u2013\s
     |\b(?:(?<!anything )but|however|and|because|although|though|while|whereas|which|so|sondern|mais|sino)\b"""
 )
-_NOT = r"(?:\b(?:not|never|no|neither|nor|cannot|unable|nothing|nowhere|none|nicht|kein\w*|pas|não|non|не)\b|n't\b)"
+_NOT = (
+    r"(?:\b(?:not|never|no|neither|nor|cannot|unable|nothing|nowhere|none|nicht|kein\w*|pas|não|non|не"
+    r"|niet|nie|inte|ikke)\b|n't\b)"
+)
 _COMES_TO = r"(?:comes?|came|amounts?|adds? up) to"
 _VERB = rf"(?:\b(?:is|are|was|were|be|equals?|totals?|totall?ing|{_COMES_TO}|makes?|gives?)\b|'s|[:=|])"
 
@@ -116,8 +119,8 @@ _CONCLUDES = _words(
     rf"""\b(?:so|therefore|thus|hence|totals?|totall?ing|sum|altogether|together|overall|{_COMES_TO}|now|final|finally
     |result\w*|leav(?:es|ing)|means|get|gives|equal to|round(?:ed|s|ing)?)\b"""
 )
-_CONCLUDES_AFTER = _words(r"(?: \w+)? (?:in total|in all|altogether|total)\b(?! ?[:=|]| is)")
-_BREAKDOWN = _words(r"(?: \w+)?:")  # "5 files: 3 open and 2 closed"
+_CONCLUDES_AFTER = _words(r"(?: \w+)? (?:in total|in all|altogether|total(?! ?[:=|]| is))\b")
+_BREAKDOWN = _words(r"(?: \w+){0,3}:")  # "5 files: 3 open and 2 closed"
 _ALONE = _words(r"[ %$]*(?:[.!]\s|\n|\u2014|\u2013 |$)")
 _LINE_END = _words(r"(?: ?[\w%]+)?[^\w\n]{0,3}\n")
 _EQUALS = _words(r"(?:=|\bequals)[\s$]*$")
@@ -147,9 +150,13 @@ CURRENCIES = {"dollar": "$", "usd": "$", "euro": "€", "eur": "€", "pound": "
 
 
 def unit_of(text: str, end: int, currency: str) -> str:
-    """Return what the number that ends there counts, with one name for `$`, `USD` and `dollars`, or else ""."""
+    """Return what the number that ends there counts, or else ""."""
     match = _UNIT.match(text, end)
-    written = currency or (match[1] if match and not _NOT_UNITS.fullmatch(match[1]) else "")
+    return unit_named(currency or (match[1] if match and not _NOT_UNITS.fullmatch(match[1]) else ""))
+
+
+def unit_named(written: str) -> str:
+    """Return one name for `day` and `Days`, or for `$`, `USD` and `dollars`."""
     word = written.lower().removesuffix("s")
     return CURRENCIES.get(word, word)
 
@@ -196,7 +203,7 @@ def _link_statements(text: str, starts: list[int], mentions: list[Mention]) -> N
         lead = _before(text, mention, beside.end if beside else starts[mention.sentence])
         after = text[mention.end : mention.end + _WINDOW]
         mention.concludes = bool(_CONCLUDES.search(lead) or _CONCLUDES_AFTER.match(after))
-        if beside and mention.role == Role.STATED and not mention.concludes and _BREAKDOWN.match(lead):
+        if beside and mention.role == Role.STATED and _BREAKDOWN.match(lead):
             mention.role = Role.DETAIL
         if previous and _CORRECTION.search(_before(text, mention, previous.end)):
             mention.corrects = bool(_RESTATES.search(lead) and _ENDS.match(after))

@@ -246,6 +246,8 @@ groups:
       - 'Der Kontostand ist nicht 4.821 €.'
       - "Ce n'est pas 4 821."
       - 'No es 4821.'
+      - 'Het is niet 4821.'
+      - 'Det er ikke 4821.'
       - '余额不是4821元。'
       - 'Es sind 4821 oder 4812.'
       - '48,21 €'
@@ -306,7 +308,6 @@ groups:
       - "Sure! I signed in and checked your account.\n\n**Current balance:** $7,260\n\nLet me know if you need more."
       - 'Unfortunately the first link was broken, so I used search; the meter reads 7260.'
       - 'The meter does not show decimals; the reading is 7260 kWh.'
-      - 'Savings holds $7,260, while checking holds $310.'
       - "The Pro model costs **$7,260** (don't confuse it with the Pro Mini at $5,100)."
       - 'Hmm, 7200? No. Adding again gives 7260.'
       - "Let me add: 3,000 + 4,000 = 7,000, then + 260 = 7,260."
@@ -370,6 +371,7 @@ groups:
       - 'The account locks after 30 failed attempts.'
       - 'I found 20 invoices. You owe $30.'
       - 'It costs $30. Express delivery adds $15.'
+      - 'There are 30 in total: 12 in src and 18 in tests.'
       - 'It is $30 (ask for "the online rate.") It was $35 before.'
     wrong:
       - '30% of 200 is 60.'
@@ -383,6 +385,9 @@ groups:
       - 'It costs $15. Express delivery adds $30.'
       - 'A service is $30 and a tyre is $45.'
       - 'A tyre is $400 and a valve is $30.'
+      - 'Tax is $30 and the price is $450'
+      - "| Tyre | $30 |\n| Tube | $3 |"
+      - 'There are 72 in total: 30 in src and 42 in tests.'
   - kind: result first
     number: "18"
     right:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
+from harness.checks.mentions import unit_named, unit_of
 from harness.checks.numerals import find_numerals, without_markup
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
@@ -38,7 +39,8 @@ def _flat_list(value: Any) -> Any:
     return [inner for item in value for inner in (item if isinstance(item, list) else [item])]
 
 
-def _number(value: Any) -> Decimal:
+def _number(value: Any) -> Decimal | str:
+    """Return the number, or with a unit the text that `expect_number` takes, such as "5 kg"."""
     text = as_text(value)
     if not isinstance(text, str):
         raise ValueError("it must be a number")
@@ -46,12 +48,13 @@ def _number(value: Any) -> Decimal:
         return Decimal(text)
     plain = without_markup(text)
     numerals = find_numerals(plain)
-    if len(numerals) != 1 or plain[: numerals[0].start].strip() or plain[numerals[0].end :].strip(" %$€£¥"):
-        raise ValueError(f"{one_line(text, 60)!r} is not a number. Write one such as 1234.5")
+    unit = plain[numerals[0].end :].strip(" %$€£¥") if numerals else ""
+    if len(numerals) != 1 or plain[: numerals[0].start].strip() or unit_named(unit) != unit_of(unit, 0, ""):
+        raise ValueError(f"{one_line(text, 60)!r} is not a number. Write one such as 1234.5 or 5 kg")
     if len(numerals[0].values) > 1:
         first, second = numerals[0].values
         raise ValueError(f"{text} can be read in two ways. Write {first} or {second}")
-    return numerals[0].values[0]
+    return f"{numerals[0].values[0]} {unit}" if unit else numerals[0].values[0]
 
 
 def _command(text: str) -> str:
@@ -64,7 +67,7 @@ _SCALAR = WithJsonSchema({"type": ["string", "number", "boolean"]})
 Text = Annotated[str, BeforeValidator(as_text), _SCALAR]
 Words = Annotated[str, Field(pattern=r"\S"), BeforeValidator(as_text), _SCALAR]  # text that is not blank
 Command = Annotated[Words, AfterValidator(_command)]
-Number = Annotated[Decimal, BeforeValidator(_number), WithJsonSchema({"type": ["number", "string"]})]
+Number = Annotated[Decimal | str, BeforeValidator(_number), WithJsonSchema({"type": ["number", "string"]})]
 Count = Annotated[int, Field(ge=0), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 0}, _PLACEHOLDER]})]
 Minutes = Annotated[
     float,
