@@ -3,20 +3,24 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from pathlib import Path
 
 from harness.attempt.after import read_check
 from harness.attempt.verdict import decided_outcome, verdict
 from harness.contract.outcomes import RULES, Fault
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Script
+from harness.contract.tools import OfferedTool
 from harness.errors import UsageError
 from harness.gateway.markers import markers_for
+from harness.gateway.wires import wire_for
 from harness.grants.access import Grants
 from harness.grants.runs import granted_to, with_private_records
 from harness.plan.resolver import ModelResolver
 from harness.plan.settings import Settings
 from harness.run.suites import stored_suite_for
 from harness.store.attempts import load_observed
+from harness.store.cell_files import read_exchanges
 from harness.suite.loaders.experiments import stored_tasks
 from harness.suite.task import Task
 from harness.suite.workers import Workers
@@ -51,7 +55,10 @@ def recheck(run: Run, settings: Settings, variables: Mapping[str, str]) -> Itera
             if cell.private and not output.cell_folder(run.id, cell):  # they do not travel with the output folder
                 continue
             try:
-                observed = load_observed(output.require_cell_folder(run.id, cell), cell)
+                folder = output.require_cell_folder(run.id, cell)
+                observed = load_observed(folder, cell)
+                if observed.record.tools is None and not cell.agent_image:
+                    observed.record.tools = _tools_sent(folder)
                 script = todays_script(guarded[cell.task], run, cell)
                 tests_digest = observed.after.tests_digest
                 if tests_digest and script and (environment := tasks[cell.task].environment):
@@ -63,3 +70,12 @@ def recheck(run: Run, settings: Settings, variables: Mapping[str, str]) -> Itera
                 task = guarded[cell.task]
                 markers = markers_for(resolver.redactor, resolver.apps, observed.record.script.apps, task.environment)
                 yield cell, verdict(observed, task, script, markers, tests_digest).applied_to(cell)
+
+
+def _tools_sent(folder: Path) -> list[OfferedTool] | None:
+    """Read the tools from the requests, for a record that lists none, so that a misspelt name cannot pass."""
+    names = set()
+    for exchange in read_exchanges(folder):
+        if isinstance(exchange.request, dict) and (wire := wire_for(exchange.target)):
+            names.update(wire.tool_names(exchange.request))
+    return [OfferedTool(name=name, original_name=name) for name in sorted(names)] or None

@@ -54,6 +54,17 @@ def test_show_recheck_report_and_export(tmp_path, name):
     assert len(list((tmp_path / "atif").rglob("*.json"))) == len(measured)
 
 
+def test_a_misspelt_tool_does_not_pass_on_a_record_that_lists_no_tools(tmp_path):
+    out = copy_of("own", tmp_path)
+    (tmp_path / "suite/tasks").mkdir(parents=True)
+    for tool, said in (("remember", "checked again"), ("remembr", "Did you mean 'remember'?")):
+        case = f"tools: null\napps: [x]\ncases: [{{id: locker, prompt: Hi, expect: [never_called: {tool}]}}]"
+        (tmp_path / "suite/mcp.json").write_text('{"mcpServers": {"x": {"command": "x"}}}')
+        (tmp_path / "suite/tasks/a.yaml").write_text(case)
+        printed = " ".join(command("recheck", "--out", out, "--suite", tmp_path / "suite").split())
+        assert (said in printed, "now error" in printed) == (True, tool == "remembr"), printed
+
+
 def test_compare(tmp_path):
     out = copy_of("finished", tmp_path)
     first, second = sorted(path.stem for path in out.glob("runs/*.json"))
