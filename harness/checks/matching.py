@@ -29,10 +29,13 @@ _MARKUP = [
 _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
 _NUMBER_BEGAN = re.compile(r"(?:\d|(?<![^\W\d])(?<!\.)\.|(?<![^ (=])-)\Z")  # 15, 1.5, -5
 _NUMBER_GOES_ON = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
+_SHORT_WORD = re.compile(r"[a-z]{1,3}")  # it starts too many other words: no, now, note
+_WORD_GOES_ON = re.compile(r"(?!s\b)[a-z\u00e0-\u024f]|'t\b")  # other than as a plural
+_DIGIT_GROUPS = re.compile(r"(?<=\d)[, ](?=\d{3})")
 
 
 def has_text(answer: str, wanted: str) -> bool:
-    """Find the text where a word starts, and with any number at its ends whole."""
+    """Find the text where a word starts. A very short word, and any number at its ends, must be whole."""
     wanted = _folded(wanted)
     for text in _forms(answer):
         start = text.find(wanted)
@@ -44,12 +47,16 @@ def has_text(answer: str, wanted: str) -> bool:
 
 
 def has_text_anywhere(answer: str, wanted: str) -> bool:
-    return any(_folded(wanted) in text for text in _forms(answer))
+    wanted = _folded(wanted)
+    ungrouped = _DIGIT_GROUPS.sub("", wanted)
+    return any(wanted in text or ungrouped in _DIGIT_GROUPS.sub("", text) for text in _forms(answer))
 
 
 def _stands_apart(text: str, start: int, wanted: str) -> bool:
     before = text[max(0, start - 8) : start].removesuffix("**")
     if wanted[-1].isdigit() and _NUMBER_GOES_ON.match(text, start + len(wanted)):
+        return False
+    if _SHORT_WORD.fullmatch(wanted) and _WORD_GOES_ON.match(text, start + len(wanted)):
         return False
     if wanted[0].isdigit():
         is_group = re.search(r"\d,\Z", before) and re.match(r"\d{3}(?!\d)", wanted)

@@ -30,7 +30,8 @@ class WasCalled(Expectation):
         counted = tried if self.times == 0 else [call for call in _calls_that_ran(record) if call.name in names]
         count = sum(has_values(call.arguments, self.arguments) for call in counted)
         if count == self.times or (count and self.times is None):
-            return self.passed()
+            only_errors = count and not record.results(self.called)
+            return CheckResult(name=self.kind, passed=True, reason="No call to it worked." if only_errors else "")
         wanted = "a call" if self.times is None else plural(self.times, "call")
         arguments = f" with {_json(self.arguments)}" if self.arguments else ""
         shown = ", ".join(_json(call.arguments) for call in tried[:3])
@@ -134,7 +135,7 @@ def has_values(got: Any, wanted: Any) -> bool:
             return Decimal(str(got)) == Decimal(as_text(wanted))
         except InvalidOperation:
             return False
-    return bool(got == as_text(wanted))
+    return as_text(wanted) in (got, f"{got}\n")  # a YAML block adds a last line break
 
 
 def _all_calls(record: Record) -> str:

@@ -24,6 +24,31 @@ def one(folder, expect, more=""):
     return load(folder, f"apps: [git]\n{more}\ncases:\n- id: a\n  prompt: Hi\n  expect: [{expect}]\n")["a"]
 
 
+def test_a_number_with_a_unit_needs_that_unit(tmp_path):
+    task = one(tmp_path, "number: 5 kg")
+    assert [verdict(task, answer) for answer in ("5kg", "It is **5** KG.", "2 + 3 = 5, so 5 kg.")] == [None] * 3
+    for answer in ("5 lb", "5", "It is 5 lb, not 5 kg."):
+        assert "does not write that unit" in verdict(task, answer)
+    assert verdict(one(tmp_path, "number: 45 USD"), "It is $45.") is None
+    assert verdict(one(tmp_path, "number: 45 USD"), "It is €45.")
+    with pytest.raises(HarnessError, match="is not a number"):
+        one(tmp_path, "number: 5 kg or so")
+
+
+def test_the_last_line_break_of_a_block_is_not_wanted_of_an_argument(tmp_path):
+    case = "apps: [git]\ncases:\n- id: a\n  prompt: Hi\n  expect:\n  - called: x\n    with:\n      a: |\n        B\n"
+    task = load(tmp_path, case)["a"]
+    assert [verdict(task, calls=[("x", {"a": text})]) is None for text in ("B", "B\n", "Bo")] == [True, True, False]
+
+
+@pytest.mark.parametrize(("failed", "reason"), [(True, "No call to it worked."), (False, "")])
+def test_called_says_when_it_rests_only_on_errors(tmp_path, failed, reason):
+    task = one(tmp_path, "called: x")
+    events = [{"kind": "call", "name": "x"}, {"kind": "result", "name": "x", "failed": failed}]
+    (result,) = task.findings(Record(script=task.script_for(0, 1), events=events)).results
+    assert (result.passed, result.reason) == (True, reason)
+
+
 def test_a_case_has_no_prompt_or_tool_of_conchs_unless_it_asks(tmp_path):
     script = one(tmp_path, "contains: x").script_for(0, 1)
     assert (script.system, script.tools, script.refusals_fail, script.expected) == ("", [], False, {})
@@ -156,7 +181,7 @@ def test_a_solution_is_played_turn_by_turn_with_the_tools_own_types(tmp_path):
         apps: git
         cases:
           - id: a
-            prompt: [Go on, Go on, {text: Again, new_chat: true}]
+            prompt: ['Go on', 'Go on', {text: Again, new_chat: true}]
             expect: [contains: c]
             solution:
               - {call: db.find, with: {id: 42, price: 1.10, tool: x, all: "TRUE"}}
@@ -266,6 +291,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
         (CASE.replace("Hi", "! is what?"), ":3: The tag "),
         (CASE + "  - {called: x, with: {content: Hello, world}}", ":6: YAML reads 'world' as a key"),
         (CASE + "  - {called: x, with: {sum: 1,250}}", ":6: YAML reads '250' as a key"),
+        ("cases:\n- id: a\n  prompt: [Hello, world]", ":3: YAML starts a new turn at each comma"),
         (CASE + "  - lacks: [$1,250]", ":6: YAML cuts this number at its comma"),
         (CASE + '  - matches: "\\byes\\b"', ":6: In double quotes, YAML reads \\b as a control character"),
         (CASE.replace("Hi", '"Open C:\\temp"'), ":3: In double quotes, YAML reads C:\\te as"),

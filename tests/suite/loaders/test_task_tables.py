@@ -166,7 +166,10 @@ def test_a_shell_prints_a_cell_unchanged_inside_any_quotes(cell, form):
         (FILE.replace("question }}", "question }"), ROWS, "a.yaml:1: The column 'question' is in single braces"),
         (FILE, "question,text,sum\nA,x,1\nTotal,,1", "rows.csv:3: This looks like a row of totals"),
         (FILE, ROWS + "c,file://q.txt,x,1", "rows.csv:5: A cell starts with file://"),
-        (FILE.replace("contains", "lacks"), ROWS + "c,Hi,['a'],1", "rows.csv:5: A list in a cell must be JSON"),
+        *(
+            (FILE.replace("contains", "lacks"), ROWS + f"c,Hi,{cell},1", "rows.csv:5: A list in a cell must be JSON")
+            for cell in ("['a']", '"[a, b]"', "[\u201ca\u201d]")
+        ),
         pytest.param(
             FILE + "system: x" + "{{ text }}" * 400, ROWS + f"c,Hi,{'x' * (10 << 20)},1", "over 256 MiB", id="reused"
         ),

@@ -253,6 +253,8 @@ def _backslash(written: str) -> str | None:
 
 def _comma(node: Any, text: str, key: str) -> str | None:
     """Find text that a comma has cut in two, inside { } or [ ]."""
+    if key == "prompt" and sum(isinstance(item, yaml.ScalarNode) and not item.style for item in node.value) > 1:
+        return "YAML starts a new turn at each comma. Put each turn in quotes."
     for item in node.value:
         if isinstance(node, yaml.MappingNode):
             name, value = item

@@ -177,7 +177,7 @@ def _whole_cell(column: str, location: Location) -> Fill:
             try:
                 value = DECODER.decode(value)
             except (ValueError, RecursionError):
-                if value[1] in "'\"":
+                if value[1] in "'\"\u2018\u201c" or "," in value:
                     raise FieldError(location, 'A list in a cell must be JSON, such as ["a", "b"].') from None
         if syntax in ("list", "forbidden") and isinstance(value, list):
             return [text for text in map(cell_text, value) if text.strip()]
