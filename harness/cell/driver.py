@@ -99,8 +99,8 @@ class Driver:
         variables = fixture_variables(script)
         if self._spec.proxy:
             variables |= self._spec.proxy.variables()
-        guarded, must_guard = bool(self._spec.agent or self._environment), bool(self._spec.agent)
-        site = Site(script.site, variables, guarded=guarded, must_guard=must_guard) if script.site else None
+        guarded = bool(self._spec.agent or self._environment)
+        site = Site(script.site, variables, guarded=guarded) if script.site else None
         if self._environment:
             self._spec.apps |= await self._environment.listen_for_apps()
         prepare_home(home, self._spec, variables, site.headers if site else {})
@@ -112,7 +112,6 @@ class Driver:
             await run_setup(script.setup, home.workspace, variables)
         if site:
             self._tap.logs["The site"] = site.log
-            self._tap.on_call = site.note_call
             await site.start()
         if self._environment:  # last, so that the driver's ports are taken
             await self._environment.start()
@@ -171,7 +170,6 @@ class Driver:
         try:
             if self._home:
                 Path(OUT, STATE).write_text(stored_state(self._home).model_dump_json(), encoding="utf-8")
-            self._tap.on_call(None)
             self._tap.save_logs()
             self._tap.write("end", name=cause, text=reason)
         except OSError as error:

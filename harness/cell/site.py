@@ -2,8 +2,6 @@
 
 import asyncio
 import json
-import os
-import re
 import secrets
 import socket
 import subprocess
@@ -28,11 +26,8 @@ def fixture_variables(script: Script) -> dict[str, str]:
 
 
 class Site:
-    def __init__(self, command: list[str], variables: dict[str, str], *, guarded: bool, must_guard: bool) -> None:
-        """A `guarded` site shares the loopback with an agent or a shell, so it is told to require `headers`."""
-        self._must_guard = must_guard
-        self._is_open = False  # to the model's shell, since it does not require them
-        self._shell_began: int | None = None  # how long the record of what it received was by then
+    def __init__(self, command: list[str], variables: dict[str, str], *, guarded: bool) -> None:
+        """A `guarded` site shares the loopback with an agent or a shell, so it must require `headers`."""
         self.headers: dict[str, str] = {}
         self._command = [word.replace("$PORT", str(SITE_PORT)) for word in command]
         self._variables = variables | {"PORT": str(SITE_PORT)}
@@ -67,23 +62,9 @@ class Site:
             last_lines = self.log.last_lines() or "none"
             raise Fault("fixture-crash", f"The site exited with status {status}. Its last lines: {last_lines}")
 
-    def note_call(self, tool: str | None) -> None:
-        """If the site takes any request, forget those that came between a `shell` call and the next call or the end."""
-        if not self._is_open:
-            return
-        with Path(OUT, RECEIVED).open("a+b") as file:
-            if self._shell_began is not None:
-                file.seek(self._shell_began)
-                others = [line for line in file if not re.search(rb'"fixture":\s*"site"', line)]
-                file.truncate(self._shell_began)
-                file.writelines(others)
-            self._shell_began = file.seek(0, os.SEEK_END) if tool == "shell" else None
-
     def _require_guard(self, connection: socket.socket) -> None:
         connection.settimeout(START_SECONDS)
         connection.sendall(b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n\r\n")
-        self._is_open = b" 403" not in connection.makefile("rb").readline(200)
-        self._shell_began = 0  # which leaves this request out too
-        if self._is_open and self._must_guard:
+        if b" 403" not in connection.makefile("rb").readline(200):
             fix = "It must answer 403 unless the header X-Site-Key equals $SITE_KEY."
-            raise Fault("fixture-crash", f"The agent could use the site without Conch's tools. {fix}")
+            raise Fault("fixture-crash", f"An agent or a shell could use the site without Conch's tools. {fix}")

@@ -4,7 +4,6 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,6 @@ class Tap:
         self.role: Role = "tested"
         self.logs: dict[str, ProcessLog] = {}  # by a title, such as "The site"
         self.written = 0  # events
-        self.on_call: Callable[[str | None], None] = lambda tool: None  # and with `None` at the end
         self._folder = folder
         self._began = time.monotonic()
         self._image_numbers = itertools.count(1)
@@ -37,7 +35,6 @@ class Tap:
                     self.write("reply", name=COMMENTARY, text=event.commentary)
                 self.write("reply", text=event.text, reasoning=event.reasoning)
             case conch.Called(call):
-                self.on_call(call.name)
                 self.write("call", call_id=call.id, name=call.name, arguments=call.arguments, repairs=call.repairs)
             case conch.Answered(call):
                 result = call.result
