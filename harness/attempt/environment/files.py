@@ -96,8 +96,10 @@ async def overwrite(shell: Shell, contents: Mapping[str, bytes]) -> None:
     await as_root(shell).housekeep("put back the network's settings", script, arguments)
 
 
-async def pack_paths(shell: Shell, paths: Sequence[str], exclude: Mapping[str, Sequence[str]]) -> dict[str, bytes]:
-    """Return, by absolute path, an archive of what is there, with no link that leads out of it."""
+async def pack_paths(
+    shell: Shell, paths: Sequence[str], exclude: Mapping[str, Sequence[str]], linkable: Sequence[str]
+) -> dict[str, bytes]:
+    """Return, by absolute path, an archive of what is there, with no link that leads out of it and of `linkable`."""
     archives: dict[str, bytes] = {}
     doing = "copy files from the model's container"
     for path in paths:
@@ -106,7 +108,7 @@ async def pack_paths(shell: Shell, paths: Sequence[str], exclude: Mapping[str, S
         arguments = [f".{path}", *(f"--exclude={pattern}" for pattern in patterns)]
         untrusted = await as_root(shell).housekeep(doing, _PACK_ONE, arguments, max_bytes=MAX_COPY_BYTES)
         if untrusted:
-            archives[path] = await asyncio.to_thread(only_within, untrusted, [path])
+            archives[path] = await asyncio.to_thread(only_within, untrusted, [path], linkable)
         if sum(map(len, archives.values())) > MAX_COPY_BYTES:
             raise Fault("broke-limit", f"Could not {doing}: that is over {MAX_COPY_BYTES >> 20} MiB.")
     return archives
@@ -121,12 +123,13 @@ async def replace_paths(shell: Shell, archives: Mapping[str, bytes]) -> None:
         await unpack(root, archive)
 
 
-def only_within(untrusted: bytes, paths: Sequence[str]) -> bytes:
+def only_within(untrusted: bytes, paths: Sequence[str], linkable: Sequence[str] = ()) -> bytes:
     """Write an archive again without anything that lies or leads outside `paths`. The model may have replaced `tar`."""
     archive = io.BytesIO()
     size = 0
     links: dict[PurePosixPath, tarfile.TarInfo] = {}
     folders: set[PurePosixPath] = set()
+    written: set[PurePosixPath] = set()
     try:
         with (
             tarfile.open(fileobj=io.BytesIO(untrusted or bytes(tarfile.RECORDSIZE)), mode="r:") as source,
@@ -141,11 +144,16 @@ def only_within(untrusted: bytes, paths: Sequence[str]) -> bytes:
                 copy.mode, copy.mtime, copy.uid, copy.gid = entry.mode & 0o777, entry.mtime, entry.uid, entry.gid
                 folders.update(path.parents)
                 if entry.issym():
-                    if _stays_within(path, entry.linkname, paths):
+                    if _stays_within(path, entry.linkname, [*paths, *linkable]):
                         copy.type, copy.linkname, links[path] = tarfile.SYMTYPE, entry.linkname, copy
                     continue
-                if entry.islnk():  # a second name of an earlier file, which becomes a copy of it
-                    entry = source.getmember(entry.linkname)
+                if entry.islnk():
+                    if (first := PurePosixPath("/", entry.linkname)) in written:
+                        copy.type, copy.linkname = tarfile.LNKTYPE, str(first.relative_to("/"))
+                        target.addfile(copy)
+                    continue
+                if entry.isreg():
+                    written.add(path)
                 copy.type, copy.size = (tarfile.DIRTYPE, 0) if entry.isdir() else (tarfile.REGTYPE, entry.size)
                 size += copy.size  # a sparse file counts in full
                 if size > MAX_COPY_BYTES:

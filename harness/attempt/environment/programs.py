@@ -1,4 +1,4 @@
-"""Puts back the standard programs that `after` uses, if the model has replaced or shadowed them with stand-ins."""
+"""Puts back the standard programs that `after` may use, if the model has replaced or shadowed them with stand-ins."""
 
 import asyncio
 import io
@@ -23,6 +23,7 @@ egrep fgrep sed awk diff cmp gzip zcat unzip ps pgrep pidof ss netstat nc curl w
 python python3 pytest pip pip3 uv uvx node ruby dash zsh
 """
 STANDARD = HOUSEKEEPING | set(_OTHERS.split())
+LARGE = {"node", "uv", "uvx"}  # too large to read for every cell
 
 # Prints the other processes on one line, then an archive of every program of these names on the PATH.
 _SURVEY = r"""

@@ -21,6 +21,7 @@ from harness.gateway.hosts.proxy import Proxy
 Fill = Callable[[Mapping[str, str]], dict[str, str]]  # puts the run's variables into an `env`
 # Containers on one loopback share these files, so the model's edits would reach a separate verifier.
 _SHARED_FILES = ("/etc/hosts", "/etc/resolv.conf", "/etc/hostname")
+_SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib")  # where a link may lead, as a virtual environment's does
 _BREAKAGES = ("task-crash", "hung", "bad-record", "broke-limit")  # how the host's own commands fail there
 MIN_DECOY_SECONDS = 1
 MAX_DECOY_SECONDS = 10
@@ -49,7 +50,10 @@ class Verifier:
             return
         self._check: CheckText = await asyncio.to_thread(read_check, self.script, self._after, self.suite)
         self.notes.tests_digest = self._check.digest
-        self._before = await programs.survey(self._as_verifier(shell), self._check.words)
+        self._programs = self._check.words
+        if self.script.after is not None and not self._separate:  # it may run a script that the host has not read
+            self._programs = self._programs | (programs.STANDARD - programs.LARGE)
+        self._before = await programs.survey(self._as_verifier(shell), self._programs)
         if self._separate:
             if not self._after.environment and shell.folder == "/":
                 raise Fault("task-crash", "A separate verifier gets a copy of the working directory. Set `workdir`.")
@@ -69,7 +73,9 @@ class Verifier:
                 await replace(shell, user=collect.user or shell.user).run(collect.command, collect.seconds)
             if self._separate:
                 paths = self._after.copy if self._after.environment else [shell.folder]
-                copied = await files.pack_paths(shell, paths, self._after.exclude)
+                has_hidden_files = self._after.environment or self._after.files
+                linkable = () if has_hidden_files else _SYSTEM_FOLDERS
+                copied = await files.pack_paths(shell, paths, self._after.exclude, linkable)
                 in_the_models = False
                 await self._run(self._as_verifier(await self._move(self._separate, copied)), result)
             else:
@@ -83,11 +89,11 @@ class Verifier:
 
     async def _put_programs_back(self, shell: Shell) -> bool:
         """Also say whether the model left a process running."""
-        now = await programs.survey(shell, self._check.words)
+        now = await programs.survey(shell, self._programs)
         if paths := await programs.stand_ins(shell, self._before, now, self._check.prompt):
             self.notes.put_back = paths
             await programs.put_back(shell, self._before, paths)
-            now = await programs.survey(shell, self._check.words)
+            now = await programs.survey(shell, self._programs)
             self.notes.tampered += [path for path in now.replaced_since(self._before) if path in paths]
         self._now = now
         return bool(now.processes - self._before.processes)
@@ -121,7 +127,7 @@ class Verifier:
         # A process may have waited for the real tests.
         kept = await files.keep_paths(shell, list(tests))
         self.notes.tampered += [path for path, content in kept.items() if content != tests.get(path)]
-        for path in (await programs.survey(shell, self._check.words)).replaced_since(self._now):
+        for path in (await programs.survey(shell, self._programs)).replaced_since(self._now):
             if await programs.probe(shell, path) is None:
                 self.notes.tampered.append(path)
         if results and self.notes.trouble is None:

@@ -65,9 +65,13 @@ def test_a_separate_container_gets_only_the_plain_files_that_were_named():
             link = tarfile.TarInfo(f"./app/out/{name}")
             link.type, link.linkname = tarfile.SYMTYPE, target
             tar.addfile(link)
+        for name, target in {"twin": "./app/out/a", "stolen": "./app/outer", "linked": "./app/out/link"}.items():
+            link = tarfile.TarInfo(f"./app/out/{name}")
+            link.type, link.linkname = tarfile.LNKTYPE, target
+            tar.addfile(link)
     with tarfile.open(fileobj=io.BytesIO(only_within(archive.getvalue(), ["/app/out"]))) as copied:
         assert copied.getmember("app/out/a").mode == 0o755
-        assert copied.getnames() == ["app/out/a", "app/out/here/b", "app/out/b"]
+        assert copied.getnames() == ["app/out/a", "app/out/twin", "app/out/here/b", "app/out/b"]
     with pytest.raises(Fault, match="not valid"):
         only_within(b"no archive" * 100, ["/app"])
 
