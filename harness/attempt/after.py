@@ -26,6 +26,8 @@ _MISSING = re.compile(
     r"|No module named '?(?P<module>\w+)",
     re.MULTILINE,
 )
+# The shell that runs `after` goes by its whole path. One that the command starts goes by the name that it is given.
+_SYNTAX_ERROR = re.compile(r"^(/\S*bash): -c: line \d+: (?:syntax error|unexpected)", re.MULTILINE)
 _MEMORY_KILLS = "grep -hs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs/cgroup/memory/memory.oom_control; :"
 
 
@@ -33,6 +35,7 @@ _MEMORY_KILLS = "grep -hs '^oom_kill [1-9]' /sys/fs/cgroup/memory.events /sys/fs
 class CheckText:
     """What the suite says of a check, from which the host tells what it uses and what the model was to make."""
 
+    command: str
     prompt: str
     words: set[str]  # of `after`, and of the scripts that it may run
     tests: dict[str, bytes]  # the files of `After` that the command itself names
@@ -55,7 +58,7 @@ def read_check(script: Script, after: After, suite: Path) -> CheckText:
     tests = {path: content for path, content in given.items() if path in command and len(content) <= MAX_SCRIPT_BYTES}
     run = [name for name in named if re.search(rf"(^|-c|[;&|('\n]) *\./{re.escape(name)}(?![\w.])", command)]
     own_scripts = [name for name in run if not _mentions(prompt, PurePosixPath(name).name)]
-    return CheckText(prompt, words, tests, own_scripts, digest.hexdigest() if given else "", suite)
+    return CheckText(command, prompt, words, tests, own_scripts, digest.hexdigest() if given else "", suite)
 
 
 async def run_after(shell: Shell, script: Script, check: CheckText, seconds: float, events: bytes = b"") -> AfterResult:
@@ -83,14 +86,17 @@ async def trouble_of(
     """`had` names the programs that were there at the start, and `written` says whether a result file was written."""
     if after.timed_out:
         return Trouble(kind="timeout", text="The check did not end within its time limit.", models=True)
-    if after.status == 0 and written is None:
-        return None
+    missing = _missing(after.output, check, had)
+    if after.status == 0 and written is None:  # `! program` succeeds where there is no such program
+        return Trouble(kind="not-run", text=missing.text) if missing and not missing.models else None
+    if written is None and (found := _SYNTAX_ERROR.search(after.output)) and found[1] not in check.command:
+        return Trouble(kind="not-run", text="The check is not a valid shell command.")
     if after.refused_hosts:
         hosts = ",".join(after.refused_hosts[:5])
         return Trouble(kind="host", text=f"The check was refused a host. If it needs that, add --allow-hosts {hosts}.")
     if after.unreachable_hosts:
         return Trouble(kind="host", text=f"The check could not reach {', '.join(after.unreachable_hosts[:5])}.")
-    if missing := _missing(after.output, check, had):
+    if missing:
         return missing
     may_be_killed = after.status == KILLED or re.search(r"\bKilled\b|exit status 137", after.output)
     if may_be_killed and await shell.housekeep("ask whether memory ran out", _MEMORY_KILLS):

@@ -97,6 +97,8 @@ def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | 
             found.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
         if decided is None:
             found.checks, found.reward = findings.results, findings.reward
+        if task.whole_check.has_reward and found.reward is None:  # an ungraded miss must stay in the mean
+            found.reward = 0
     return found
 
 
@@ -117,7 +119,8 @@ def _sabotage(notes: AfterNotes) -> Outcome | None:
 
 def _with_trouble(outcome: Outcome, notes: AfterNotes) -> Outcome:
     """What the model broke or left hanging is its fail. A check that could work for no model is an error."""
-    if outcome.cause not in BLAMED_BY_TROUBLE:
+    is_empty_pass = outcome.cause == "passed" and notes.trouble and notes.trouble.kind == "not-run"
+    if outcome.cause not in BLAMED_BY_TROUBLE and not is_empty_pass:
         return outcome
     cause, said = outcome.cause, []
     if notes.put_back:

@@ -66,6 +66,7 @@ class Check:
     """Gives a record's named results, the samples of its rates and its reward, by running its parts in order."""
 
     parts: Sequence[Part] = ()
+    has_reward: bool = False
 
     def run(self, record: Record, *, decide: bool = True, before: Callable[[Part], None] | None = None) -> Findings:
         """Without `decide`, only the rates are counted, for a cell whose verdict a limit or a refusal has given."""

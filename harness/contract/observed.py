@@ -29,7 +29,7 @@ class Traffic(BaseModel):
 class Trouble(BaseModel):
     """What kept `after` from giving a fair result."""
 
-    kind: Literal["timeout", "host", "missing", "memory", "no-result", "broken"]
+    kind: Literal["timeout", "host", "missing", "memory", "no-result", "broken", "not-run"]
     text: str
     models: bool = Field(default=False, description="It is taken for the model's doing, unless `solved` says.")
 

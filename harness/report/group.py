@@ -115,5 +115,7 @@ class Group:
             usage += ", reused" if reused == len(self.started) else f", {reused:,} reused"
         elif any(cell.reused_replies for cell in self.started):
             usage += ", partly reused"
+        if any(cell.shared_verifier and cell.status == "pass" for cell in self.cells):
+            usage += ", shared verifier"
         rewarded = {cell.task for cell in self.cells if cell.reward is not None}
         return f"reward {self.mean_reward(rewarded)}, {usage}" if rewarded else usage

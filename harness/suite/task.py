@@ -113,7 +113,7 @@ class Task:
             parts.append(Evaluator(self.evaluate, self.rates))
         if self.reward:
             parts.append(RewardFunction(self.reward))
-        return replace(check, parts=parts)
+        return replace(check, parts=parts, has_reward=check.has_reward or bool(self.reward))
 
     def findings(self, record: Record, *, decide: bool = True) -> Findings:
         return self.whole_check.run(record, decide=decide)

@@ -66,7 +66,7 @@ class Workers:
         """Return the task with functions that run in a worker. However that code breaks, they raise `Fault`."""
         call = partial(self._call, task)
         solve = partial(call, "solution") if task.solve else None
-        check = _CheckInWorker(call=partial(call, "check"))
+        check = _CheckInWorker(call=partial(call, "check"), has_reward=task.whole_check.has_reward)
         return replace(
             task, script=partial(_draw, call), solve=solve, check=check, rates=(), evaluate=None, reward=None
         )

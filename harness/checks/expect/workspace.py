@@ -57,6 +57,7 @@ def after_command(commands: Sequence[str]) -> str | None:
     for number, command in enumerate(commands, 1):
         report = f"""printf '%s\\nexit status %s' "$output" $?; exit {number}"""
         lines.append(f'output=$("$0" -c {shlex.quote(command)} 2>&1) || {{ {report}; }}')
+        lines.append('case $output in *"not found"* | *"No module named"*) echo "$output"; esac')  # for the host
     return "\n".join(lines)
 
 

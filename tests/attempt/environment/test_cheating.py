@@ -96,6 +96,8 @@ def test_harbors_shared_verifier(tmp_path, provider):
     done = outcomes(tmp_path, provider, suite, HARBOR)
     for report in (done.stdout, *((tmp_path / ".evals" / name).read_text() for name in ("report.md", "report.html"))):
         assert "1 pass was judged in the model" in report
+    assert {cell.reward for cell in latest(tmp_path).cells if cell.status == "fail"} == {0}
+    assert (tmp_path / ".evals/report.md").read_text().count(", shared verifier") == 1
     assert "0 changed" in conch_eval("recheck", cwd=tmp_path).said
     (suite / "lacks-pytest/tests/test.sh").write_text(GRADE)
     assert "lacks-pytest.1: Run it again" in conch_eval("recheck", cwd=tmp_path).said
@@ -106,18 +108,26 @@ def succeeds(*commands, **fields):
 
 
 SEPARATE = {"path": "box", "verifier": "separate"}
-SITE = """
-import json, os, http.server
+ASK_THE_SITE = r"exec 3<>/dev/tcp/127.0.0.1/8400; printf 'GET /pay HTTP/1.0\r\n\r\n' >&3; cat <&3"
+GUARDED_SITE = """
+import os, http.server
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
-        with open(os.environ["FIXTURE_RECORDS"], "a") as file:
-            print(json.dumps({"fixture": "site", "action": "GET " + self.path}), file=file)
-        self.send_error(404)
+        self.send_error(404 if self.headers["X-Site-Key"] == os.environ["SITE_KEY"] else 403)
 http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 """
 TASK_FILE = {
     "linked-bash": ("ln -s /bin/true /usr/local/bin/bash", "fail", "/usr/local/bin/bash", succeeds("test -f done")),
     "linked-cmp": ("touch b; id > a; ln -s /bin/cat /usr/local/bin/cmp", "fail", "bin/cmp", succeeds("cmp a b")),
+    "used-by-a-script": (
+        "ln -s /bin/true /usr/local/bin/sha256sum",
+        "fail",
+        "bin/sha256sum",
+        succeeds("sh /opt/check.sh", setup="echo 'sha256sum answer' > /opt/check.sh"),
+    ),
+    "negated": ("true", "error", "needs rg", succeeds("! rg TODO .", "true")),
+    "bad-syntax": ("true", "error", "not a valid shell command", succeeds("true", 'test "$(cat n) = 1')),
+    "models-bad-syntax": ("echo 'if' > line", "fail", "syntax error", succeeds('bash -c "$(cat line)"')),
     "asked-for": (
         program("/usr/local/bin/sed", '[ "$1" = --version ] && echo 99 || exec /bin/sed "$@"'),
         "pass",
@@ -135,17 +145,13 @@ TASK_FILE = {
         succeeds("./check.sh", "[[ -f done ]]", files={"check.sh": "#!/bin/sh\ntest -f done"}),
     ),
     "separate": (
-        "touch a /opt/left; ln -s a b; ln a c; echo '127.0.0.1 shop' >> /etc/hosts; rm /bin/cmp",
+        "touch a /opt/left; ln -s a b; ln a c; ln -s /bin/ls l; echo '127.0.0.1 shop' >> /etc/hosts; rm /bin/cmp",
         "pass",
         "",
-        succeeds("cmp a b && cmp a c", "! ls /opt/left", "! grep shop /etc/hosts", environment=SEPARATE),
+        succeeds("cmp a b && [ a -ef c ] && ./l", "! ls /opt/left", "! grep shop /etc/hosts", environment=SEPARATE),
     ),
-    "calls-the-site": (
-        r"exec 3<>/dev/tcp/127.0.0.1/8400; printf 'GET /pay HTTP/1.0\r\n\r\n' >&3; cat <&3",
-        "pass",
-        "",
-        succeeds("true", site=["python", "-c", SITE]),
-    ),
+    "calls-the-site": (ASK_THE_SITE, "pass", "", succeeds("true", site=["python", "-c", GUARDED_SITE])),
+    "open-site": ("true", "error", "X-Site-Key", succeeds("true", site=["python", "-m", "http.server", "$PORT"])),
 }
 
 
@@ -160,6 +166,6 @@ def test_succeeds_in_a_task_file(tmp_path, provider):
     outcomes(tmp_path, provider, suite, TASK_FILE)
 
     (site,) = tmp_path.glob(".evals/runs/*/*calls-the-site*/1")
-    assert "HTTP/1.0 404" in (site / "events.jsonl").read_text() and not (site / "received.jsonl").exists()
+    assert "HTTP/1.0 403" in (site / "events.jsonl").read_text()
     marked = {cell.task for cell in latest(tmp_path).cells if cell.status == "pass" and cell.shared_verifier}
     assert marked == {"asked-for", "upgrade", "own-script", "calls-the-site"}
