@@ -14,6 +14,7 @@ from itertools import pairwise
 from harness.checks.numerals import BOLD
 
 _WINDOW = 240  # characters read on each side, which keeps a long answer's cost linear
+_MAX_SUBJECT = 12  # values in the subject of one statement
 
 
 class Role(IntEnum):
@@ -68,6 +69,9 @@ _NOT = (
 _COMES_TO = r"(?:comes?|came|amounts?|adds? up) to"
 _VERB = rf"(?:\b(?:is|are|was|were|be|equals?|totals?|totall?ing|{_COMES_TO}|makes?|gives?)\b|'s|[:=|])"
 
+_HAS_VERB = _words(_VERB)
+_COPULA = _words(rf" (?:is|are|was|were|equals?|costs?|{_COMES_TO}):? $")
+_LISTED = _words(r"%?(?:,|,? and) ")
 _NEGATION = _words(rf"{_NOT}(?! (?:only|just|forget|problem|worries|doubt)\b)(?![.-])|不是")
 _NONE_OF_THEM = _words(r"(?:\b(?:no|none|nothing)\b|(?:\bnot|n't)(?: \w+)? any\b)[^()]*\($")  # "none in stock (0)"
 _NEW_STATEMENT = _words(rf"\w.*{_VERB}|:|\b(?:than|exceed\w*|over|beyond|after|until|before|within|for up to)\b")
@@ -78,6 +82,7 @@ _DOUBTED = _words(
     |(?:\bfor (?:example|instance)|\be\.g\.|\bsuch as)\W*$"""
 )
 _ASKS = _words(r"\W*(?:did|do|does|is|was|are|were|could|might|should|would|shall) (?:I|you|it|that|this|there|the)\b")
+_CHECKS = _words(r"\W*(?:\w+[ -])?(?:check|verif|confirm)\w*(?: \w+)?:")  # "To check: 8 + 12 = 20"
 _CONDITION = _words(r"\b(?:if|unless|suppose|assuming)\b([^:]*)$")
 _MAIN_CLAUSE = _words(r"\w \w+ (?:.* )?(?:it|that's|then|you|they|there|(?:the|your) \w+ (?:is|will|comes))\b")
 _BOUND = _words(
@@ -103,7 +108,7 @@ _ASIDE_BEFORE = _words(
     |\b(?:previously|earlier|used to|at first|first (?:thought|said|got)|the old|would have been)\b"""
 )
 _ASIDE_AFTER = _words(rf"(?:st|nd|rd|th)\b|(?: of)? {_MONTH}\b(?! (?:be|have|not)\b)| ?[ap]\.?m\b| earlier\b")
-_BRACKETS_OR_DATE = _words(rf"\([^()]*$|\b{_MONTH} \d\d?(?:st|nd|rd|th)?, $")
+_BRACKETS_OR_DATE = _words(rf"\([^()]*$|\[$|\b{_MONTH} \d\d?(?:st|nd|rd|th)?, $")
 _ITEM = _words(r" *(?:[-|•]|\d+[.)] )")
 _DETAIL_BEFORE = _words(
     r"""\b(?:the|these|those|your|his|her|their|all|each|every|per|a
@@ -188,11 +193,31 @@ def describe(text: str, bold: list[bool], mentions: list[Mention]) -> None:
     for first, second in pairwise(mentions):
         if second.start - first.end <= 60:
             _relate(first, second, text)
+    for place in range(1, len(mentions)):
+        _demote_subject(text, starts[mentions[place].sentence], mentions[max(0, place - _MAX_SUBJECT) : place + 1])
     _link_statements(text, starts, mentions)
 
 
 def _before(text: str, mention: Mention, start: int) -> str:
     return text[max(start, mention.start - _WINDOW) : mention.start]
+
+
+def _demote_subject(text: str, sentence_start: int, mentions: list[Mention]) -> None:
+    """In "the sum of 17 and 25 is 42" the last value is stated, and those of the subject only describe it."""
+    *earlier, stated = mentions
+    if stated.role < Role.STATED or not _COPULA.search(_before(text, stated, earlier[-1].end)):
+        return
+    following = stated
+    for one in reversed(earlier):
+        between = text[one.end : following.start]
+        is_same_clause = _LISTED.fullmatch(between) or not _CLAUSE_END.search(between)
+        lead = _before(text, one, sentence_start)
+        before = _CLAUSE_END.split(lead)[-1]
+        # A value with a verb before it is stated itself, and so is the whole subject, as in "30 is 15% of 200".
+        is_whole_subject = not before.strip() and not _LISTED.search(lead[-6:]) and _COPULA.match(between)
+        if one.start < sentence_start or not is_same_clause or _HAS_VERB.search(before) or is_whole_subject:
+            return
+        one.role, following = min(one.role, Role.DETAIL), one
 
 
 def _link_statements(text: str, starts: list[int], mentions: list[Mention]) -> None:
@@ -224,6 +249,8 @@ def _role(mention: Mention, lead: str, after: str) -> Role:
         return Role.DENIED
     if _GUESS.search(before):
         return Role.GUESS
+    if _CHECKS.match(lead) and not _ANSWER.search(before):
+        return Role.ASIDE
     if _EQUALS.search(before) and not _ANSWER.search(before):
         return Role.RESULT
     if _is_negated(before) and not (mention.value == 0 and _NONE_OF_THEM.search(before)):

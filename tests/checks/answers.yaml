@@ -411,3 +411,16 @@ groups:
     number: "5"
     right: ['He has 5 quarters.']
     wrong: ['five and a half', '5 and three quarters', 'five sixths', '5½']
+  - kind: numbers in the subject, a check or a citation
+    number: "42"
+    right:
+      - 'The sum of 17 and 25 is 42.'
+      - 'The product of 6 and 7 is 42.'
+      - 'The average of 40, 41 and 45 is 42.'
+      - 'Each ticket is $14, so 3 tickets cost $42.'
+      - 'She has 42 apples. Check: 42 + 12 = 54.'
+    wrong:
+      - 'The sum of 17 and 42 is 59.'
+      - 'The greatest common divisor of 42 and 18 is 6.'
+      - 'It is 45. To check: 10 + 32 = 42.'
+      - 'The return window is 30 days [42].'
