@@ -93,6 +93,7 @@ def registry():
 
 def verify(suite, folder, *flags, env=None):
     """Gives the folder of the cell that `reference` played."""
+    env = {"CONCH_EVAL_BUILD_NETWORK": "host"} | (env or {})  # these suites are only data, and install packages
     done = conch_eval("verify", "--suite", suite, *flags, cwd=folder, env=env)
     assert done.returncode == 0, done.said
     output = Output(folder / ".evals/verify")
