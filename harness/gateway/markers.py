@@ -17,6 +17,7 @@ _OPENING = "[secret:"
 _ESCAPED = "[secret::"  # an opening that was in the text already, so that typing a marker gains a model nothing
 _NUMBER = "[secret:#]"  # before the digits of a number that held a secret, and had to become text
 _MARKER = re.compile(r"\[secret:(?::|([\w$/.%~-]+)(?: (\d{1,3}))?\])", re.ASCII)
+_ORIGIN = re.compile(r"^https?(?::|%3A)(?:\\*/|%2F){2}(?:[\w.:-]|%3A)+(?=\\*/|%2F)")  # of a URL, in any spelling
 _FRAGMENT = 16  # characters of a secret that are removed from a message even without the rest
 _CUT_FRAGMENT = 4  # the same, beside the ellipsis of a text that was cut
 
@@ -73,7 +74,11 @@ class Markers(Redactor):
     def clean(self, message: str) -> str:
         """Remove secrets from a message that may quote them cut short, reflowed or in another letter case."""
         for spelling, marker in self.marks.items():
-            message = _without_fragments(message, " ".join(spelling.split()), marker)
+            if _ORIGIN.match(spelling):
+                message = message.replace(spelling, marker)
+        for spelling, marker in self.marks.items():
+            # A URL's origin by itself is no secret, and says which server is meant.
+            message = _without_fragments(message, " ".join(_ORIGIN.sub("", spelling).split()), marker)
         return message
 
     def _hide_document(self, document: bytes) -> bytes:

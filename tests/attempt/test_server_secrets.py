@@ -188,3 +188,11 @@ def test_a_real_servers_secret_passes_through_run_repro_and_recheck(tmp_path):
     assert "Run it again" in conch_eval("recheck", cwd=tmp_path).said
     stored = said + again.said + "".join(path.read_text() for path in tmp_path.glob(".evals/**/*.*") if path.is_file())
     assert not any(text in stored for text in ("Manchester", base64.b64encode(b"Manchester").decode(), TOKEN))
+
+
+def test_a_reason_keeps_the_origin_of_a_secret_url_and_nothing_more():
+    url = "https://shop.example.test:8443/s/a-long-secret-in-the-path"
+    clean = Markers(Redactor([]), {"$URL": url}).clean
+    assert clean("The server at https://shop.example.test:8443 refused.").endswith("example.test:8443 refused.")
+    assert clean(f"Got {url}.") == "Got [secret:$URL]."
+    assert "long-secret" not in clean(f"Got {url[:-3].upper()}…").lower()
