@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
 from pathlib import Path
 
 from bench.installs import install_compose, install_packages
@@ -25,7 +24,6 @@ CONTROLS = {"reference": "oracle", "idle": "nop"}  # ours, and Harbor's agent th
 @dataclass
 class Trials:
     seconds: float = 0
-    removal_seconds: float = 0  # of those, how many came after a trial's verifier had ended
     rewards: dict[tuple[str, str], float | None] = field(default_factory=dict)  # by our control and the task
 
 
@@ -35,7 +33,7 @@ def print_harbor(tasks: Sequence[str], repeats: int) -> None:
     variables = {**os.environ, **install_compose("Harbor"), "HARBOR_TELEMETRY": "off"}
     variables["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or one of its libraries downloads a price list
     count = len(CONTROLS) * len(tasks)
-    columns: list[list[float]] = [[], [], [], []]
+    columns: list[list[float]] = [[], [], []]
     with tempfile.TemporaryDirectory() as name:
         suite = Path(name, "terminal")
         for task in tasks:
@@ -49,12 +47,11 @@ def print_harbor(tasks: Sequence[str], repeats: int) -> None:
                 _run_ours(suite, control, ours)
                 _run_harbor(program, variables, suite, control, theirs)
             _require_same_rewards(ours, theirs)
-            without_removal = (theirs.seconds - theirs.removal_seconds) / ours.seconds
-            readings = (ours.seconds / count, theirs.seconds / count, theirs.seconds / ours.seconds, without_removal)
+            readings = (ours.seconds / count, theirs.seconds / count, theirs.seconds / ours.seconds)
             for column, reading in zip(columns, readings, strict=True):
                 column.append(reading)
 
-    print_header("Seconds a trial", "Ours", "Harbor", "Harbor ÷ ours", "Without Harbor's clean-up")
+    print_header("Seconds a trial", "Ours", "Harbor", "Harbor ÷ ours")
     print_row(f"{count} trials, the same rewards", *map(spread, columns))
 
 
@@ -91,8 +88,6 @@ def _run_harbor(program: Path, variables: dict[str, str], suite: Path, control: 
             if result["exception_info"]:
                 raise SetupError(f"Harbor could not run {task}: {result['exception_info']['exception_message']}")
             trials.rewards[control, task] = result["verifier_result"]["rewards"]["reward"]
-            graded, ended = (datetime.fromisoformat(part["finished_at"]) for part in (result["verifier"], result))
-            trials.removal_seconds += (ended - graded).total_seconds()
 
 
 def _require_same_rewards(ours: Trials, theirs: Trials) -> None:

@@ -34,6 +34,7 @@ def test_an_answer_is_marked_as_it_is_labelled(group, answer, label):
     assert mark(group, answer) == label, answer
 
 
+@pytest.mark.slow
 @needs_recordings
 def test_real_worked_answers_are_read_rightly_with_their_result_last_or_first():
     rows = read_rows(FOLDER / "worked-answers.jsonl.gz")

@@ -102,6 +102,7 @@ def differences(want, got):
     return {name: (value, got.get(name, got)) for name, value in wanted.items() if got.get(name) != value}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_each_reply_is_read_as_its_label_says(name, tmp_path):
     with gzip.open(CORPUS / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
