@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from harness.contract.environment import Solution as Solution
     from harness.contract.record import Record as Record
     from harness.contract.spec import SITE as SITE
+    from harness.contract.spec import Function as Function
     from harness.contract.spec import Say as Say
     from harness.contract.spec import Script as Script
     from harness.contract.spec import SignIn as SignIn
@@ -43,7 +44,7 @@ else:
         "api": ["run_suite"],
         "contract.environment": ["After", "Collect", "Environment", "HealthCheck", "Solution"],
         "contract.record": ["Record"],
-        "contract.spec": ["SITE", "Say", "Script", "SignIn"],
+        "contract.spec": ["SITE", "Function", "Say", "Script", "SignIn"],
         "errors": ["HarnessError"],
         "run.suites": ["load_suite"],
         "store.layout": ["load_run"],

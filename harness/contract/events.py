@@ -16,13 +16,14 @@ VERSIONS = "versions.txt"  # of the packages that were installed for the apps
 RECEIVED = "received.jsonl"
 
 COMMENTARY = "commentary"
-EventKind = Literal["user", "reply", "call", "refusal", "result", "note", "end"]
+EventKind = Literal["history", "user", "reply", "call", "refusal", "result", "note", "end"]
 
 
 class Event(BaseModel):
     """One line of `events.jsonl`. Fields that a kind does not use keep their defaults.
 
-    user     the person said `text`
+    history  before the first turn, the `user` or `assistant` in `name` said `text`. The suite wrote it
+    user     the person said `text`, and sent the `attachments`, of which the pictures are in `images`
     reply    the model said `text`, perhaps after `reasoning`; its calls follow. If `name` is `commentary`, it was
              said on the way, and is not the answer
     call     the model called the tool `name` with `arguments`, after these `repairs`
@@ -42,6 +43,7 @@ class Event(BaseModel):
     arguments: dict[str, Any] = {}
     repairs: list[str] = []
     images: list[str] = Field(default=[], description="Names of files beside `events.jsonl`.")
+    attachments: list[str] = Field(default=[], exclude_if=not_, description="Paths within the suite.")
     failed: bool = False
     not_run: bool = False
     from_gateway: bool = Field(default=False, exclude_if=not_, description="Read from an agent's requests and replies.")

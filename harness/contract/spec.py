@@ -1,12 +1,14 @@
 """Defines what a cell is told to do. The host sends a `Spec` on the cell's stdin, and stores it for `repro`."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from datetime import date
+from operator import not_
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from harness.contract.environment import Environment
 from harness.contract.outcomes import RULES
@@ -26,6 +28,7 @@ OUT = "/out"
 CODE = "/app"
 WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
 SUITE_ENVIRONMENTS = "/opt/suite"
+FUNCTIONS = "functions"  # stands for the app of a script's functions, which have none
 
 
 class Authored(BaseModel):
@@ -67,6 +70,7 @@ class Say(Authored):
     text: str
     new_chat: bool = False
     to: Role = "tested"
+    attach: list[Path] = Field(default=[], exclude_if=not_, description="Images and PDF files of the suite.")
 
     @field_validator("to")
     @classmethod
@@ -74,6 +78,23 @@ class Say(Authored):
         if not ROLES[role].takes_turns:
             raise ValueError(f"the {role} takes no turn")
         return role
+
+
+class Return(Authored):
+    """What a function gives a call that has these arguments, among others."""
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    arguments: dict[str, Any] = Field(default={}, alias="with")
+    result: str
+
+
+class Function(Authored):
+    """A tool with no server, whose results are written in advance."""
+
+    description: str = ""
+    parameters: dict[str, Any] = Field(default={"type": "object", "properties": {}}, description="A JSON Schema.")
+    returns: str | list[Return] = Field(description="The result of every call, or a list whose first match wins.")
 
 
 class SignIn(Authored):
@@ -104,6 +125,13 @@ class Script(Authored):
     )
     tools: list[str] | None = Field(
         default=None, description="Which of Conch's own tools are offered. The apps' tools always are."
+    )
+    history: list[dict[Literal["user", "assistant"], str]] = Field(
+        default=[], exclude_if=not_, description='The chat before the first turn, as in `[{"user": "Hi"}, ...]`.'
+    )
+    functions: dict[str, Function] = Field(default={}, exclude_if=not_, description="Tools with no server, by name.")
+    response_schema: dict[str, Any] | None = Field(
+        default=None, exclude_if=lambda schema: schema is None, description="A JSON Schema that each answer is held to."
     )
     refusals_fail: bool = Field(
         default=True, description="If false, a refused call is recorded and not run, but the check decides."
@@ -154,6 +182,27 @@ class Script(Authored):
                 raise ValueError(f"Conch has no tool {name!r}. {advice} An app's tools are offered without being named")
         return tools
 
+    @field_validator("history")
+    @classmethod
+    def _history_is_a_chat(cls, history: list[dict[str, str]], info: ValidationInfo) -> list[dict[str, str]]:
+        for number, message in enumerate(history, 1):
+            if len(message) != 1 or not "".join(message.values()).strip():
+                raise ValueError(f"message {number} must have the text of either `user` or `assistant`")
+        if history and any(say.new_chat for say in info.data.get("turns", [])[:1]):
+            raise ValueError("the first turn starts a new chat, so no history would be sent. Take out `new_chat`")
+        return history
+
+    @field_validator("functions")
+    @classmethod
+    def _functions_keep_their_names(cls, functions: dict[str, Function], info: ValidationInfo) -> dict[str, Function]:
+        tools = info.data.get("tools")
+        for name in functions:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,51}", name):
+                raise ValueError(f"the name {name!r} must be a letter and then up to 51 letters, digits, - and _")
+            if name in (CONCH_TOOLS if tools is None else tools):
+                raise ValueError(f"Conch's own tool {name!r} is offered too. Rename this, or leave that out of `tools`")
+        return functions
+
     @model_validator(mode="after")
     def _experiment_tools_are_in_an_experiment(self) -> Self:
         for name in self.tools or ():
@@ -166,6 +215,12 @@ class Script(Authored):
         if self.after_reads_events and self.after is None:
             raise ValueError("after_reads_events needs an `after` command. Add one, or take it out")
         return self
+
+    @property
+    def earlier_chat(self) -> list[Message]:
+        """Return all that was said before the first turn. None of it is the tested model's own."""
+        written = [Message(role=role, text=text) for message in self.history for role, text in message.items()]
+        return [*(self.scene.history if self.scene else ()), *written]
 
     def is_checked_after(self, ending: str) -> bool:
         """Whether `after` is run, and the check decides, when the last turn ended in this way."""
@@ -234,8 +289,18 @@ class ProxySpec(BaseModel):
         return proxies | {"NODE_USE_ENV_PROXY": "1"}  # without which Node's `fetch` ignores the others
 
 
+class Attachment(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    media_type: str
+    data: bytes
+
+
 class Spec(BaseModel):
     script: Script
+    attachments: dict[str, Attachment] = Field(
+        default={}, exclude_if=not_, description="The files that the turns attach, by their paths."
+    )
     apps: dict[str, AppSpec] = {}
     agent: AgentSpec | None = None
     models: dict[Role, CellModel]
