@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from bench import measures
+from bench import measures, prompts
 from bench.comparison import against_bare, print_comparison
 from bench.controller import CELLS, TOKENS_AN_EVENT, controller
 from bench.harbor import EXAMPLES, FEW_TASKS, print_harbor
@@ -20,8 +20,10 @@ from harness.paths import PACKAGE
 from harness.sandbox.choice import KUBERNETES, SandboxChoice, choose_registry
 from harness.sandbox.docker.engine import DockerEngine
 
-DEFAULT_PARTS = ["comparison", "harbor", "bare", "cluster", "relay", "start", "image", "phases"]
+PROMPT_PARTS = ["prompts-few", "prompts", "prompts-many", "prompts-slow"]
+DEFAULT_PARTS = [*PROMPT_PARTS, "comparison", "harbor", "bare", "cluster", "relay", "start", "image", "phases"]
 SLOW_PARTS = ["controller", "reports", "waiting", "scale"]
+FEW_CASES = 60
 
 
 def main() -> None:
@@ -30,7 +32,8 @@ def main() -> None:
     parser.add_argument(
         "--samples", type=_positive, default=4, help="of the agent at one job; four jobs run twice as many"
     )
-    parser.add_argument("--repeats", type=_positive, help="by default 1 for the comparisons and reports, else 3")
+    parser.add_argument("--cases", type=_positive, default=1000, help="that are text-only; prompts-many has ten times")
+    parser.add_argument("--repeats", type=_positive, help="by default 1 for the parts that take minutes, else 3")
     parser.add_argument("--all-tasks", action="store_true", help="give Harbor all of examples/terminal, and not three")
     parser.add_argument("--cells", type=_positive, default=CELLS, help="that the one controller drives at once")
     parser.add_argument(
@@ -44,6 +47,8 @@ def main() -> None:
     options = parser.parse_args()
 
     compileall.compile_dir(PACKAGE, quiet=1)  # as pip does for an install that is not editable
+    if set(PROMPT_PARTS) & set(options.only):
+        _image()
     if "comparison" in options.only:
         print_comparison(_engine(), _image(), options.samples, options.repeats or 1)
     if "harbor" in options.only:
@@ -53,6 +58,10 @@ def main() -> None:
 
     repeats = options.repeats or 3
     parts: dict[str, Callable[[], Iterator[Measurement]]] = {
+        "prompts-few": lambda: prompts.instant_model(FEW_CASES, repeats),
+        "prompts": lambda: prompts.instant_model(options.cases, repeats),
+        "prompts-many": lambda: prompts.ten_times(options.cases, options.repeats or 1),
+        "prompts-slow": lambda: prompts.slow_model(options.cases, options.repeats or 1),
         "bare": lambda: against_bare(_engine(), _image(), options.samples, repeats),
         "cluster": lambda: _on_the_cluster(options.registry, options.samples, repeats),
         "controller": lambda: controller(repeats, options.cells, options.tokens_an_event),

@@ -1,6 +1,5 @@
 """Times one unchanged agent on three sides: in a bare container, as an agent row of ours, and under Inspect AI."""
 
-import os
 import tempfile
 import time
 import uuid
@@ -9,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.installs import INSTALLS, install_compose, install_packages
+from bench.installs import inspect_ai, install_compose
 from bench.ours import GUESTS, guest_command, guest_source, temporary_suite, timed, timed_run
 from bench.provider import loopback_provider
 from bench.table import Measurement, print_header, print_row, ratio, spread
@@ -19,7 +18,6 @@ from harness.sandbox.docker.backend import DockerBackend
 from harness.sandbox.docker.config import Config
 from harness.sandbox.docker.engine import DockerEngine
 
-INSPECT = "inspect-ai==0.3.298"
 ANSWER = "712.75"
 
 
@@ -120,8 +118,8 @@ class InspectSide(Side):
 
     def __init__(self, image: str) -> None:
         self._image = image
-        self._python = install_packages("inspect", INSPECT, "openai") / "python"
-        self._environment = {**os.environ, **install_compose("Inspect AI"), "XDG_DATA_HOME": str(INSTALLS / "data")}
+        self._python, environment = inspect_ai()
+        self._environment = environment | install_compose("Inspect AI")
 
     def seconds(self, samples: int, jobs: int) -> float:
         """Time the whole program, its log included."""

@@ -5,7 +5,6 @@ No container is started, so what is measured is the scheduler, the gateway, the 
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import threading
@@ -14,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bench import streaming_model
+from bench.model_server import running_model
 from bench.ours import timed
 from bench.table import Measurement, ratio
 from harness.errors import SetupError
@@ -63,17 +63,11 @@ def controller(repeats: int, cells: int = CELLS, tokens_an_event: int = TOKENS_A
 @contextmanager
 def model_and_suite(tokens_an_event: int) -> Iterator[Path]:
     """Start the model in its own process, and yield a suite whose one row is that model."""
-    command = [sys.executable, streaming_model.__file__, str(tokens_an_event)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as model, tempfile.TemporaryDirectory() as folder:
-        try:
-            assert model.stdout
-            url = f"http://127.0.0.1:{int(model.stdout.readline())}/v1"
-            Path(folder, "models.py").write_text(_MODELS.format(url=url), encoding="utf-8")
-            Path(folder, "tasks").mkdir()
-            Path(folder, "tasks/pages.py").write_text(_TASK, encoding="utf-8")
-            yield Path(folder)
-        finally:
-            model.terminate()
+    with running_model("bench.streaming_model", tokens_an_event) as url, tempfile.TemporaryDirectory() as folder:
+        Path(folder, "models.py").write_text(_MODELS.format(url=url), encoding="utf-8")
+        Path(folder, "tasks").mkdir()
+        Path(folder, "tasks/pages.py").write_text(_TASK, encoding="utf-8")
+        yield Path(folder)
 
 
 @contextmanager

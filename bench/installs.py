@@ -1,5 +1,6 @@
 """Installs the other harnesses, and what they need, under .bench/."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,13 @@ from pathlib import Path
 from harness.errors import SetupError
 
 INSTALLS = Path(".bench").resolve()
+INSPECT = "inspect-ai==0.3.298"
+
+
+def inspect_ai() -> tuple[Path, dict[str, str]]:
+    """Install Inspect AI, and return its Python and the variables that keep its data under .bench/."""
+    python = install_packages("inspect", INSPECT, "openai") / "python"
+    return python, {**os.environ, "XDG_DATA_HOME": str(INSTALLS / "data")}
 
 
 def install_packages(name: str, pinned: str, *others: str, python: tuple[int, int] = (3, 11)) -> Path:
