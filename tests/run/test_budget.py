@@ -1,5 +1,7 @@
 """The cap holds for a model with no price, in every kind of run."""
 
+from collections import Counter
+
 import pytest
 
 from tests.in_process import LOCKER, run_in_process, solve_locker
@@ -15,7 +17,7 @@ def server(provider):
 def run(tmp_path, server):
     row = f'Model("own", "compatible", ["fake"], base_url="{server.url}")'
     suite = write_suite(tmp_path / "suite", row, {"locker": LOCKER})
-    return lambda **settings: run_in_process(tmp_path / "out", suite=suite, jobs=1, **settings)
+    return lambda **settings: run_in_process(tmp_path / "out", suite=suite, **{"jobs": 1} | settings)
 
 
 def assumed(run):
@@ -35,3 +37,12 @@ def test_it_counts_at_the_high_price_and_a_resumed_run_remembers_that(run, serve
     assert assumed(run(resume=True, max_usd=0.01)) == assumed(first)
     assert len(server.chats) == asked
     assert {cell.status for cell in run(resume=True, max_usd=1).cells} == {"pass"}
+
+
+def test_a_hundred_cells_at_once_pass_the_cap_by_one_request_and_resume_finishes_them(run, server):
+    first = run(models=("own",), trials=100, jobs=100, max_usd=0.05, confirm=False)
+    assert 0.05 <= assumed(first) < 0.05 + 1.5 * assumed(first) / len(server.chats)
+    causes = Counter(cell.cause for cell in first.cells)
+    assert causes["over-budget"] <= 2 < causes["passed"]
+    assert causes["budget-spent"] == 100 - causes["passed"] - causes["over-budget"]
+    assert {cell.status for cell in run(resume=True, jobs=100, max_usd=100).cells} == {"pass"}

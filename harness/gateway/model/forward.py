@@ -25,6 +25,7 @@ from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.model.throttle import Throttle
 from harness.gateway.redact import Redactor
 from harness.gateway.wires.shapes import Json
+from harness.gateway.wires.usage import highest_usage
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,7 @@ class Forwarder:
     _probed: bool = field(default=False, init=False)
     _account_fault: ProviderFailure | None = field(default=None, init=False)
     _was_charged: bool = field(default=False, init=False)
+    _most_over_estimate_usd: float = field(default=0, init=False)  # that a request has cost beyond its estimate
     _warned_of_estimate: bool = field(default=False, init=False)
 
     @property
@@ -105,19 +107,31 @@ class Forwarder:
         tries = _Tries()
         lost_seconds = 0.0
         while True:
-            must_wait = lost_seconds or self.throttle.must_wait
+            must_wait = lost_seconds or self.throttle.must_wait or self._must_wait_for(budget, request)
             with clock.stopped(refund=lost_seconds) if must_wait else contextlib.nullcontext():
-                await self.throttle.acquire()
+                await self._wait_to_send(request, budget)
             # Other cells spend while this one waits, and a failed try may have been paid for.
-            if self._is_over(budget):
+            if not self.free and budget.is_spent(for_new_cell=request.starts_cell):
                 self.throttle.release()
-                reason = f"Cut off while running. {budget.reason}"
-                record(Exchange(role=request.role, target=request.target, cause="over-budget", reason=reason))
-                send_error(to, "over-budget", reason)
+                _refuse_for(budget, request, to, record)
                 return
             reply = self._reply_to(request, self.endpoint.provider.wire.without(request.body, self._refused_fields), to)
-            again = False
-            probes: list[Exchange] = []
+            exchange = await self._try(reply, tries, clock, record, budget)
+            if not exchange.retried:
+                self._warn_of_estimate(exchange)
+                reply.finish()
+                return
+            lost_seconds = exchange.seconds
+            request = replace(request, starts_cell=False)
+
+    async def _try(
+        self, reply: ProviderReply, tries: _Tries, clock: Clock, record: Callable[[Exchange], None], budget: Budget
+    ) -> Exchange:
+        """Send a request once, with its cost reserved until it is recorded, and release the throttle."""
+        again = False
+        probes: list[Exchange] = []
+        estimate_usd = self._estimate(reply.request)
+        with budget.reserved(estimate_usd + self._most_over_estimate_usd):
             try:
                 await self._send(reply)
                 again = self._will_retry(reply, tries)
@@ -131,16 +145,31 @@ class Forwarder:
                 self.throttle.release()
                 exchange = reply.as_exchange(self.tariff, retried=again)
                 for recorded in (exchange, *probes):
-                    self._was_charged |= bool(recorded.cost_usd)
+                    self._learn_from(recorded, estimate_usd)
                     record(recorded)
-            if not again:
-                self._warn_of_estimate(exchange)
-                reply.finish()
-                return
-            lost_seconds = exchange.seconds
+        return exchange
 
-    def _is_over(self, budget: Budget) -> bool:
-        return budget.exhausted and not self.free
+    def _must_wait_for(self, budget: Budget, request: Granted) -> bool:
+        return not self.free and budget.must_wait(for_new_cell=request.starts_cell)
+
+    async def _wait_to_send(self, request: Granted, budget: Budget) -> None:
+        """Acquire the throttle when the budget has room too. Holding one to wait for the other would delay others."""
+        await self.throttle.acquire()
+        while self._must_wait_for(budget, request):
+            self.throttle.release()
+            await budget.wait(for_new_cell=request.starts_cell)
+            await self.throttle.acquire()
+
+    def _estimate(self, request: Granted) -> float:
+        if self.free:
+            return 0
+        return self.tariff.counted_cost(highest_usage(request.body, self.endpoint.provider.wire.output_limit_fields))
+
+    def _learn_from(self, exchange: Exchange, estimate_usd: float) -> None:
+        """Note a try's cost. A provider may report more than the row's price gives, or ignore the reply's limit."""
+        self._was_charged |= bool(exchange.cost_usd)
+        over_usd = (exchange.cost_usd or 0) + exchange.assumed_usd - estimate_usd
+        self._most_over_estimate_usd = max(self._most_over_estimate_usd, over_usd)
 
     def _reply_to(self, request: Granted, body: Json, to: Responder | None) -> ProviderReply:
         return ProviderReply(replace(request, body=body), self.endpoint, self.redactor, to)
@@ -207,7 +236,7 @@ class Forwarder:
     ) -> ProviderFailure | None:
         """Send a minimal request, once in a run. If that is refused too, return the account's or endpoint's fault."""
         async with self._probing:
-            if self._probed or self._is_over(budget):
+            if self._probed or (budget.is_spent() and not self.free):
                 return self._account_fault
             reply = self._reply_to(refused, self.endpoint.provider.wire.probe(refused.body), to=None)
             try:
@@ -228,3 +257,11 @@ class Forwarder:
             if self.tariff.borrowed and exchange.tokens.output:
                 why = "came from a base_url, and its row has no `price`. Such replies' costs are the list prices"
             log.warning(f"A reply from {self.tariff.model} {why}, are marked as estimates, and count toward --max-usd.")
+
+
+def _refuse_for(budget: Budget, request: Granted, to: Responder, record: Callable[[Exchange], None]) -> None:
+    cause, reason = "over-budget", f"Cut off while running. {budget.reason}"
+    if request.starts_cell:  # it is skipped, as it would have been had it not been started yet
+        cause, reason = "budget-spent", budget.reason
+    record(Exchange(role=request.role, target=request.target, cause=cause, reason=reason))
+    send_error(to, cause, reason)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness.contract.exchange import Charge, Exchange
@@ -41,7 +42,7 @@ class Gateway:
         self._log = log
         self._logged = 0
         self._after_events = 0  # of the request that is being served
-        # One request at a time, so that a cell can overshoot the budget by one at most.
+        # One request at a time, so that they share one clock and are recorded in order.
         self._turn = asyncio.Lock()
 
     async def handle(self, head: RequestHead, body: bytes, to: Responder) -> None:
@@ -77,7 +78,7 @@ class Gateway:
             for other in self._grants:
                 if ROLES[other.role].opens_chat:
                     other.closed = True
-        return request
+        return replace(request, starts_cell=not self.admitted and ROLES[grant.role].takes_turns)
 
     def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
         cause = fault.outcome.cause

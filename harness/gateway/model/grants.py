@@ -40,6 +40,7 @@ class Granted:
     path: str  # below the provider's base URL
     headers: dict[str, str]
     body: Json
+    starts_cell: bool = False  # nothing has been asked for its cell yet
 
 
 class Upstream(Protocol):

@@ -1,12 +1,17 @@
 """Prices a request, and keeps a run's spending within its budget."""
 
+import asyncio
 import contextlib
+import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from harness.gateway.wires.usage import Usage
 from harness.suite.model import Price
+
+log = logging.getLogger(__name__)
 
 _MAX_REPORTED_USD = 1000  # no one request costs more, so a higher figure is in some other unit
 # What a cache write costs, as a multiple of input. Anthropic and OpenAI, who charge for writes, agree on the first.
@@ -41,6 +46,11 @@ class Tariff:
             return usage.cost_usd
         cost = _price_of(usage, self.override) if self.override else self._list_price(usage)
         return cost if cost is not None and math.isfinite(cost) else None
+
+    def counted_cost(self, usage: Usage) -> float:
+        """Return what a request counts as toward the cap, whether or not its price is known."""
+        cost = self.cost(usage)
+        return assumed_cost(usage) if cost is None else cost
 
     def reports_cost(self, usage: Usage) -> bool:
         """Return whether the cost is known without the counts of tokens."""
@@ -98,25 +108,74 @@ def _price_of(usage: Usage, price: Price) -> float:
 
 @dataclass
 class Budget:
+    """Counts what a run has spent, and what its requests in flight may still cost.
+
+    A request is sent only while those two together are under the limit. Its own cost is left out of that sum, so that
+    a budget smaller than one long reply can be used. So a run passes its limit by one request at most.
+    """
+
     limit_usd: float
     spent_usd: float = 0  # assumed costs included
     kept_usd: float = 0  # for reruns; a cell that has started may still use it
     _any_assumed: bool = False
+    _reserved_usd: list[float] = field(default_factory=list)
+    _started_cells_waiting: int = 0
+    _told_of_waiting: bool = False
+    _changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     def charge(self, cost_usd: float | None, assumed_usd: float) -> None:
         self.spent_usd += (cost_usd or 0) + assumed_usd
         self._any_assumed |= assumed_usd > 0
 
-    @property
-    def exhausted(self) -> bool:
-        return self.spent_usd >= self.limit_usd
+    @contextlib.contextmanager
+    def reserved(self, usd: float) -> Iterator[None]:
+        """Set money aside for a request, which is to be charged before the block ends."""
+        self._reserved_usd.append(usd)
+        try:
+            yield
+        finally:
+            self._reserved_usd.remove(usd)
+            self._changed.set()
+
+    def is_spent(self, *, for_new_cell: bool = False) -> bool:
+        return self._left_usd(for_new_cell) <= 0
 
     @property
     def allows_new_cell(self) -> bool:
-        return self.spent_usd < self.limit_usd - self.kept_usd
+        return not self.is_spent(for_new_cell=True)
+
+    def must_wait(self, *, for_new_cell: bool) -> bool:
+        """Say whether there is money left, but other requests have a claim to all of it."""
+        if self.is_spent(for_new_cell=for_new_cell):
+            return False
+        # Started cells go first, or the money would run out with many cells begun and none finished.
+        is_behind = for_new_cell and self._started_cells_waiting > 0
+        return is_behind or sum(self._reserved_usd) >= self._left_usd(for_new_cell)
+
+    async def wait(self, *, for_new_cell: bool) -> None:
+        """Wait until a request may be sent, or the budget is spent."""
+        if not self._told_of_waiting:
+            self._told_of_waiting = True
+            log.info(
+                f"Requests are taking turns, since the longest replies to those in flight would use up the budget of "
+                f"${self.limit_usd:g}. For more at once, raise --max-usd or lower the row's max_output_tokens."
+            )
+        if not for_new_cell:
+            self._started_cells_waiting += 1
+        try:
+            while self.must_wait(for_new_cell=for_new_cell):
+                self._changed.clear()
+                await self._changed.wait()
+        finally:
+            if not for_new_cell:
+                self._started_cells_waiting -= 1
+                self._changed.set()
+
+    def _left_usd(self, for_new_cell: bool) -> float:
+        return self.limit_usd - (self.kept_usd if for_new_cell else 0) - self.spent_usd
 
     @property
     def reason(self) -> str:
-        kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.exhausted else ""
+        kept = f", less ${self.kept_usd:g} kept for reruns," if self.kept_usd and not self.is_spent() else ""
         advice = f" {NO_PRICE_ADVICE}" if self._any_assumed else ""
         return f"The budget of ${self.limit_usd:g}{kept} is spent; raise --max-usd.{advice}"

@@ -6,13 +6,14 @@ What is missing is estimated, so that the budget holds without it.
 import json
 import math
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 MAX_TOKENS = 100_000_000  # far above any model's context, so a higher figure is not a count
 # English has about four characters in a token, and JSON and code have fewer. Too high is the safer way to be wrong.
 BYTES_PER_TOKEN = 3
 IMAGE_TOKENS = 1600
+LONG_REPLY_TOKENS = 32_000  # assumed of a request that sets no limit
 _MAX_BYTES_PER_TOKEN = 24  # more than any text has, even when a stream carries it twice
 _MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 
@@ -120,6 +121,11 @@ def estimated_usage(reported: Usage, request: Any, written: int, *, whole: bool)
     if not whole or output * _MAX_BYTES_PER_TOKEN < written:
         output = max(output, math.ceil(written / BYTES_PER_TOKEN))
     return reported._replace(input=input_tokens, output=output)
+
+
+def highest_usage(request: Any, output_limit_fields: Sequence[str]) -> Usage:
+    """Estimate what a request uses if its reply is as long as it may be."""
+    return Usage(_request_tokens(request), token_count(request, *output_limit_fields) or LONG_REPLY_TOKENS)
 
 
 def _request_tokens(request: Any) -> int:

@@ -78,6 +78,7 @@ class Wire(ABC):
     conversation_field: ClassVar[str] = "messages"
     system_fields: ClassVar[Sequence[str]] = ()
     tool_fields: ClassVar[Sequence[str]] = ("tools", "tool_choice", "parallel_tool_calls")
+    output_limit_fields: ClassVar[Sequence[str]] = ("max_tokens",)  # dotted paths, for the most tokens in a reply
     label_fields: ClassVar[Sequence[str]] = ()  # they name a client's session, and the model never sees them
     spare_fields: ClassVar[Mapping[str, str | None]] = {}  # some servers refuse them; each has another name, or none
 

@@ -17,6 +17,7 @@ class ChatCompletions(Wire):
     name = "chat"
     control: ClassVar[ControlFormat] = control
     base_path = "/v1"
+    output_limit_fields = ("max_completion_tokens", "max_tokens")
     label_fields = ("metadata", "prompt_cache_key", "safety_identifier", "user")
     spare_fields: ClassVar = {"max_tokens": "max_completion_tokens", "stream_options": None}
     costly_fields = ("n", "best_of", "service_tier", "provider")

@@ -22,6 +22,11 @@ class Gemini(Wire):
     conversation_field = "contents"
     system_fields = ("systemInstruction", "system_instruction")
     tool_fields = ("tools", "toolConfig", "tool_config")
+    output_limit_fields = tuple(
+        f"{config}.{limit}"
+        for config in ("generationConfig", "generation_config")
+        for limit in ("maxOutputTokens", "max_output_tokens")
+    )
     costly_fields = ("generation_config.candidate_count",)
     event_fields = ("candidates", "usageMetadata", "promptFeedback", "error")
     written_fields = ("text", "args")

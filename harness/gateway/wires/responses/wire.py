@@ -17,6 +17,7 @@ class Responses(Wire):
     base_path = "/v1"
     conversation_field = "input"
     system_fields = ("instructions",)
+    output_limit_fields = ("max_output_tokens",)
     label_fields = ("metadata", "client_metadata", "prompt_cache_key", "safety_identifier", "user")
     costly_fields = ("reasoning.mode", "service_tier")
     event_types = re.compile(r"response\.[\w.]+|error")
