@@ -8,7 +8,7 @@ from conch.context import result_limit
 from conch.drafts import current_draft, edit_draft_tool, with_draft_attached
 from conch.engines.base import Engine
 from conch.events import Listener, Note, Stopped
-from conch.history import History, Reply, UserMessage
+from conch.history import History, Image, Reply, UserMessage
 from conch.home import Home
 from conch.limits import Limits
 from conch.person import Approver, Person
@@ -53,9 +53,16 @@ class Conch:
     def new_chat(self, stored: Iterable[UserMessage | Reply] = ()) -> None:
         self._chat[:] = stored
 
-    async def send(self, text: str, engine: Engine, limits: Limits, describer: Describer | None = None) -> None:
+    async def send(
+        self,
+        text: str,
+        engine: Engine,
+        limits: Limits,
+        describer: Describer | None = None,
+        attachments: Sequence[Image] = (),
+    ) -> None:
         """Run one turn. The engine may differ from the last turn's. Raises `Stopped` if no answer comes."""
-        message = UserMessage(text)
+        message = UserMessage(text, tuple(attachments))
         self._chat.append(message)
         self._listener(message)
         self._browser.result_bytes = result_limit(engine.model)
@@ -72,6 +79,7 @@ class Conch:
             describer=describer,
             home=self._home,
             verbatim=self._settings.verbatim,
+            response_schema=self._settings.response_schema,
         )
         try:
             async with limits.timed():
@@ -119,6 +127,7 @@ async def start_conch(
         offered = settings.mode.tools if settings.tools is None else settings.tools
         if offered is not None:
             tools = [tool for tool in tools if tool.name in offered]
+        tools += settings.functions
 
         apps: list[App] = []
         if settings.mode.tools is None and home.apps_file.exists():

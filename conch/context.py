@@ -84,6 +84,8 @@ def _size(history: History) -> int:
             total += _tokens(message.commentary) if message.commentary else 0
             total += _tokens(message.reasoning) if message.native else 0
             total += sum(_tokens(call.name + str(call.sent)) + _result_tokens(call.result) for call in message.calls)
+        else:
+            total += IMAGE_TOKENS * len(message.images)
     return total
 
 

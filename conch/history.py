@@ -9,8 +9,15 @@ from conch.model import EngineModel
 
 @dataclass(frozen=True)
 class Image:
+    """A picture or, in a person's message, a PDF file."""
+
     data: bytes
     media_type: str = "image/png"
+    name: str = ""  # of an attachment. No model is sent it, since it may give the answer away
+
+    @property
+    def is_pdf(self) -> bool:
+        return self.media_type == "application/pdf"
 
     @property
     def base64(self) -> str:

@@ -1,10 +1,12 @@
 """Says how one Conch is set up. Nothing else changes its prompt: it reads no clock and no environment variable."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
 from conch.model import Effort
+from conch.schemas import Schema
+from conch.tools.base import Tool
 from conch.tools.terminal import Terminal
 from conch.tools.web import SearchProvider
 
@@ -31,6 +33,8 @@ class ConchSettings:
     blocks: bool = False  # whether the client can show related questions, source cards and drafts
     system: str | None = None  # the whole system prompt, in place of Conch's
     tools: Collection[str] | None = None  # which of Conch's own tools are offered, in place of the mode's choice
+    functions: Sequence[Tool] = ()  # the caller's own tools, which are always offered
+    response_schema: Schema | None = None  # which the provider holds each answer to
     descriptions: Mapping[str, str] = field(default_factory=dict)  # by either of a tool's names
     raw_calls: bool = False  # an app gets each call as it was sent, and judges the arguments itself
     terminal: Terminal | None = None  # where `shell` and the file tools act, in place of the workspace

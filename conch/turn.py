@@ -10,6 +10,7 @@ from conch.history import Call, History, Reply, Result, UserMessage
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import Effort, EngineModel
+from conch.schemas import Schema
 from conch.toolbox import Toolbox
 from conch.tools.base import Tool
 
@@ -47,6 +48,7 @@ class Turn:
     describer: Describer | None
     home: Home
     verbatim: bool = False  # the chat and the apps' results reach the model as they are
+    response_schema: Schema | None = None
 
     def add(self, reply: Reply) -> None:
         self.history.append(reply)

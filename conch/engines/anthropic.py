@@ -9,8 +9,10 @@ from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import anthropic_content, anthropic_messages
 from conch.engines.dialects import Json
+from conch.engines.response_schemas import plain_schema
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Effort, EngineModel
+from conch.schemas import Schema
 from conch.tools.base import Tool
 
 _CACHE = {"type": "ephemeral"}
@@ -30,7 +32,9 @@ class AnthropicEngine(ApiEngine):
         super().__init__(model)
         self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
 
-    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+    async def ask(
+        self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None
+    ) -> Reply:
         request: Json = {
             "model": self.model.id,
             "cache_control": _CACHE,  # this cache point follows the chat's end
@@ -43,6 +47,10 @@ class AnthropicEngine(ApiEngine):
         if self.dialect.progress_updates:
             request["thinking"] = {"type": "adaptive", "display": "updates"}
             request["extra_headers"] = {"anthropic-beta": "thinking-display-updates-2026-08-18"}
+        if schema:
+            # The SDK moves the keywords that the API refuses into descriptions.
+            held_to = anthropic.transform_schema(plain_schema(schema))
+            request.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": held_to}
         if tools:
             request["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": self.schema(tool)}

@@ -75,7 +75,7 @@ class ApiEngine(Engine):
         while True:
             turn.fit_context()
             tools = list(turn.toolbox.tools.values())  # a call can change them
-            reply = await self.complete(turn.system, turn.history, tools, turn.effort)
+            reply = await self.complete(turn.system, turn.history, tools, turn.effort, turn.response_schema)
             turn.add(reply)
             if not reply.calls:
                 if reply.text or not reply.commentary or not self.goes_on_after_commentary:
@@ -84,14 +84,23 @@ class ApiEngine(Engine):
             for call in reply.calls:  # in order: a click depends on the typing before it
                 await turn.use(call)
 
-    async def complete(self, system: str, history: History, tools: Sequence[Tool], effort: Effort = "default") -> Reply:
+    async def complete(
+        self,
+        system: str,
+        history: History,
+        tools: Sequence[Tool],
+        effort: Effort = "default",
+        schema: Schema | None = None,
+    ) -> Reply:
         """Ask for one whole reply, and raise `Stopped` for anything less. An empty `system` or `tools` is not sent."""
         if self.model.sees:
             history = with_images_fitted(history, self.dialect.max_images)
-        return await self.ask(system, history, tools, effort)
+        return await self.ask(system, history, tools, effort, schema)
 
     @abstractmethod
-    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+    async def ask(
+        self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None
+    ) -> Reply:
         """Do what `complete` says, with a chat that the provider can take."""
 
     def is_own(self, reply: Reply) -> bool:

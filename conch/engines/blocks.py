@@ -14,7 +14,7 @@ def anthropic_content(text: str, images: Sequence[Image]) -> list[Json]:
         blocks.append({"type": "text", "text": text})
     for image in images:
         source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
-        blocks.append({"type": "image", "source": source})
+        blocks.append({"type": "document" if image.is_pdf else "image", "source": source})
     return blocks
 
 
@@ -36,8 +36,17 @@ def anthropic_messages(
 
 
 def responses_content(text: str, images: Sequence[Image]) -> list[Json]:
-    image_parts = [{"type": "input_image", "image_url": image.url} for image in images]
-    return [{"type": "input_text", "text": text}, *image_parts]
+    parts: list[Json] = [{"type": "input_text", "text": text}]
+    for number, image in enumerate(images, 1):
+        if image.is_pdf:
+            parts.append({"type": "input_file", **inline_pdf(image, number)})
+        else:
+            parts.append({"type": "input_image", "image_url": image.url})
+    return parts
+
+
+def inline_pdf(pdf: Image, number: int) -> Json:
+    return {"filename": f"attachment-{number}.pdf", "file_data": pdf.url}  # OpenAI requires some name
 
 
 def mcp_result(result: Result) -> Json:

@@ -7,10 +7,13 @@ import httpx2
 import openai
 
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
+from conch.engines.blocks import inline_pdf
 from conch.engines.chat_reply import ChatReply, read_reply
 from conch.engines.dialects import Json
+from conch.engines.response_schemas import openai_format
 from conch.history import History, Image, Reply, UserMessage
 from conch.model import Effort, EngineModel
+from conch.schemas import Schema
 from conch.tools.base import Tool
 
 # Servers reject an empty assistant message. This has no words, so it adds nothing to a suite's own prompt.
@@ -22,11 +25,16 @@ class ChatEngine(ApiEngine):
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+    async def ask(
+        self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None
+    ) -> Reply:
         request: Json = {"model": self.model.id, "messages": self._messages(system, history), **self.dialect.options}
         if tools:
             request["tools"] = [self._tool(tool) for tool in tools]
         extra_body = self.options(effort)
+        if schema:
+            request["response_format"] = {"type": "json_schema", "json_schema": openai_format(schema)}
+            extra_body |= self.dialect.schema_options
         if self.model.id.startswith("anthropic/"):  # through OpenRouter, Claude caches only when asked
             extra_body["cache_control"] = {"type": "ephemeral"}
 
@@ -48,7 +56,7 @@ class ChatEngine(ApiEngine):
             messages.append({"role": "system", "content": system})
         for position, message in enumerate(history):
             if isinstance(message, UserMessage):
-                content = _content(message.text, message.images) if message.images else message.text
+                content = self._content(message.text, message.images) if message.images else message.text
                 self._add_user_message(messages, content)
                 continue
 
@@ -58,7 +66,7 @@ class ChatEngine(ApiEngine):
             for call_id, call in calls.items():
                 messages.append({"role": "tool", "tool_call_id": call_id, "content": call.result.text})
                 if self.images(call):
-                    image_parts += _content(call.name, self.images(call))
+                    image_parts += self._content(call.name, self.images(call))
             # A tool message holds only text, and nothing may come between the results. So the images follow them all.
             if image_parts:
                 self._add_user_message(messages, image_parts)
@@ -88,7 +96,13 @@ class ChatEngine(ApiEngine):
             message[field] = own.reasoning
         return message
 
-
-def _content(text: str, images: Sequence[Image]) -> list[Json]:
-    image_parts = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
-    return [{"type": "text", "text": text}, *image_parts]
+    def _content(self, text: str, images: Sequence[Image]) -> list[Json]:
+        parts: list[Json] = [{"type": "text", "text": text}]
+        for number, image in enumerate(images, 1):
+            if not image.is_pdf:
+                parts.append({"type": "image_url", "image_url": {"url": image.url}})
+            elif self.dialect.pdf_as_url:
+                parts.append({"type": "document_url", "document_url": image.url})
+            else:
+                parts.append({"type": "file", "file": inline_pdf(image, number)})
+        return parts

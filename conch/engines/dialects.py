@@ -18,11 +18,14 @@ class Dialect:
     settings: dict[str, Json]  # for each setting that the provider takes, its `field` and its bounds
     low_effort: Json = field(default_factory=dict)  # the settings of quick mode
     models: dict[str, Json] = field(default_factory=dict)  # by a pattern for the start of an id, the fields that differ
+    cannot_take: list[str] = field(default_factory=list)  # for the host, which skips such a cell
     max_images: int | None = None  # in one request
     images_in_results: bool = True  # Gemini: whether a tool's result may hold one
     progress_updates: bool = False  # Anthropic: whether the words between calls must be asked for
     # The rest is for Chat Completions.
     options: Json = field(default_factory=lambda: {"stream_options": {"include_usage": True}})
+    schema_options: Json = field(default_factory=dict)  # what goes with a response schema
+    pdf_as_url: bool = False  # whether a PDF is a `document_url` part, and not a `file`
     reasoning_field: str | None = None  # where a model's own reasoning is sent back
     reasoning_required: bool = False  # on every assistant message, if only as ""
     user_after_tool: bool = True  # whether a user message may follow a tool's directly

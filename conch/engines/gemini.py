@@ -8,8 +8,10 @@ from google.genai import errors, types
 
 from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
+from conch.engines.response_schemas import gemini_schema
 from conch.history import Call, History, Image, Reply, UserMessage
 from conch.model import Effort, EngineModel
+from conch.schemas import Schema
 from conch.tools.base import Tool
 
 # Gemini rejects an unsigned call. This is the signature that it documents for another model's.
@@ -22,7 +24,9 @@ class GeminiEngine(ApiEngine):
         options = types.HttpOptions(base_url=model.server, api_version="v1beta")
         self._client = genai.Client(api_key=model.key, http_options=options)
 
-    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+    async def ask(
+        self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None
+    ) -> Reply:
         functions = [
             types.FunctionDeclaration(
                 name=tool.name, description=tool.description, parameters_json_schema=self.schema(tool)
@@ -34,6 +38,8 @@ class GeminiEngine(ApiEngine):
             tools=[types.Tool(function_declarations=functions)] if functions else None,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             automatic_continuation=False,  # it would send, and be billed for, requests that Conch never sees
+            response_mime_type="application/json" if schema else None,
+            response_json_schema=gemini_schema(schema) if schema else None,
             **self.options(effort),
         )
         contents: list[types.ContentUnionDict] = list(self._contents(history))

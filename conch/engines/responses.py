@@ -10,9 +10,11 @@ from conch.engines.answers import require_finish
 from conch.engines.base import ApiEngine, provider_errors, unreadable_replies
 from conch.engines.blocks import responses_content
 from conch.engines.dialects import Json
+from conch.engines.response_schemas import openai_format
 from conch.events import Stopped
 from conch.history import Call, History, Reply, UserMessage
 from conch.model import Effort, EngineModel
+from conch.schemas import Schema
 from conch.tools.base import Tool
 
 # The fields of each item that go back to the model.
@@ -32,7 +34,9 @@ class ResponsesEngine(ApiEngine):
         super().__init__(model)
         self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
 
-    async def ask(self, system: str, history: History, tools: Sequence[Tool], effort: Effort) -> Reply:
+    async def ask(
+        self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None
+    ) -> Reply:
         request: Json = {
             "model": self.model.id,
             "input": list(self._items(history)),
@@ -41,6 +45,8 @@ class ResponsesEngine(ApiEngine):
         }
         if system.strip():
             request["instructions"] = system
+        if schema:
+            request["text"] = {"format": {"type": "json_schema", **openai_format(schema)}}
         if tools:
             request["tools"] = [self._function(tool) for tool in tools]
         items: list[Json] = []

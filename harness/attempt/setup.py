@@ -25,12 +25,14 @@ from harness.gateway.mcp.servers import LiveServer, RecordedServer
 from harness.gateway.mcp.sessions import RemoteUpstream
 from harness.gateway.model.grants import Grant, Upstream
 from harness.gateway.model.providers import PROVIDERS
+from harness.plan.abilities import cannot_send
 from harness.plan.images import agent_image_name, image_name
 from harness.plan.plan import PlannedCell
 from harness.plan.resolver import ResolvedModel
 from harness.sandbox.backend import DRIVER, ContainerSpec
 from harness.suite.apps.apps import Apps
-from harness.suite.files import read_files
+from harness.suite.attachments import with_attachments
+from harness.suite.files import MAX_BYTES, read_files
 from harness.suite.model import Model
 from harness.suite.solving import Solve
 from harness.suite.task import Task
@@ -68,7 +70,10 @@ def planned_setup(
         app_specs = {name: apps.app(name) for name in script.apps}
     except UsageError as error:
         raise Fault("task-crash", str(error)) from None
-    files = read_files(script.files, suite)
+    if reason := cannot_send(model, script, suite, has_environment=bool(environment)):  # the plan saw only trial 1
+        raise Fault("unavailable", reason)
+    script, attachments = with_attachments(script, suite)
+    files = read_files(script.files, suite, MAX_BYTES - sum(len(one.data) for one in attachments.values()))
     agent = None
     if own := model.row.agent:
         image = images[agent_image_name(model.row)]
@@ -84,6 +89,7 @@ def planned_setup(
         environment = replace(environment, solution=None)
     spec = Spec(
         script=script.model_copy(update={"files": files.contents}),
+        attachments=attachments,
         executables=files.executables,
         apps=app_specs,
         agent=agent,

@@ -14,7 +14,7 @@ from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Score
 from harness.contract.roles import ROLES, Role
-from harness.contract.spec import Script
+from harness.contract.spec import FUNCTIONS, Script
 from harness.gateway.markers import Markers
 from harness.gateway.redact import MARK, Redactor
 from harness.sandbox.backend import MEMORY_BYTES
@@ -147,7 +147,7 @@ def app_troubles(observed: Observed) -> set[str]:
     if record.script.apps or record.script.site:
         troubles = {f"no connection to {one.host}" for one in observed.failed_connections if not one.after_calls}
     if record.script.apps:
-        built_in = {tool.name for tool in record.tools or () if not tool.app}
+        built_in = {tool.name for tool in record.tools or () if tool.app in (None, FUNCTIONS)}
         last_results = {event.name: event for event in record.events if event.kind == "result" and not event.not_run}
         troubles |= {f"an error from {name}" for name in last_results.keys() - built_in if last_results[name].failed}
     return troubles

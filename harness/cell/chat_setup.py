@@ -2,12 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from conch.drafts import EDITED
-from conch.history import Call, History, Reply, UserMessage
+from conch.history import Call, History, Image, Reply, Result, UserMessage
+from conch.schemas import tidied
 from conch.settings import MODES, ConchSettings
+from conch.tools.base import Tool
 from conch.tools.web import SearchHit
-from harness.contract.spec import ChatSetup, Script, SearchResult
+from harness.contract.spec import FUNCTIONS, Function, Say, Script, SearchResult, Spec
+from harness.contract.values import has_values
+
+# It does not say which arguments would match, since that is what a task measures.
+NO_MATCH = Result("There is no result for these arguments.", failed=True)
 
 
 class PinnedSearch:
@@ -26,7 +33,12 @@ class PinnedSearch:
 
 def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) -> ConchSettings:
     settings = ConchSettings(
-        system=script.system, tools=script.tools, descriptions=descriptions or {}, raw_calls=script.raw_calls
+        system=script.system,
+        tools=script.tools,
+        functions=[_tool(name, function) for name, function in script.functions.items()],
+        response_schema=script.response_schema,
+        descriptions=descriptions or {},
+        raw_calls=script.raw_calls,
     )
     setup = script.scene
     if setup is None:
@@ -34,9 +46,24 @@ def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) 
     return replace(settings, mode=MODES[setup.mode], today=setup.today, search=PinnedSearch(setup.results), blocks=True)
 
 
-def chat_so_far(setup: ChatSetup | None) -> History:
+def _tool(name: str, function: Function) -> Tool:
+    async def run(**arguments: Any) -> Result:
+        if isinstance(function.returns, str):
+            return Result(function.returns)
+        matches = (Result(one.result) for one in function.returns if has_values(arguments, one.arguments))
+        return next(matches, NO_MATCH)
+
+    return Tool(name, function.description, tidied(function.parameters), run, app=FUNCTIONS)
+
+
+def attachments_of(say: Say, spec: Spec) -> list[Image]:
+    names = [path.as_posix() for path in say.attach]
+    return [Image(spec.attachments[name].data, spec.attachments[name].media_type, name) for name in names]
+
+
+def chat_so_far(script: Script) -> History:
     history: History = []
-    for message in setup.history if setup else ():
+    for message in script.earlier_chat:
         edits = [edit.model_dump() for edit in message.edits]
         if edits:
             history.append(Reply(calls=[Call("", "edit_draft", edit, edit, result=EDITED) for edit in edits]))

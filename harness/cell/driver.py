@@ -17,7 +17,7 @@ from conch.events import Stopped
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
-from harness.cell.chat_setup import chat_so_far, settings_for
+from harness.cell.chat_setup import attachments_of, chat_so_far, settings_for
 from harness.cell.environment import EnvironmentClient
 from harness.cell.home import UnsafeStart, approver_for, installed_versions, prepare_home, stored_state, throwaway_home
 from harness.cell.link import Link, listen_for_bridges
@@ -144,14 +144,18 @@ class Driver:
         describer = engines.get("describer")
         if not isinstance(describer, ApiEngine):
             describer = None
-        assistant.new_chat(chat_so_far(self._spec.script.scene))
+        assistant.new_chat(chat_so_far(self._spec.script))
+        for message in self._spec.script.earlier_chat:
+            self._tap.write("history", name=message.role, text=message.text)
         self.set_time_left(self._spec.max_seconds + ENGINE_START_SECONDS)  # until the host starts the clock
         try:
             while say := await self._person.next_message():
                 self._tap.role = say.to
                 if say.new_chat:
                     assistant.new_chat()
-                await assistant.send(say.text, engines[say.to], self._limits[say.to], describer)
+                await assistant.send(
+                    say.text, engines[say.to], self._limits[say.to], describer, attachments_of(say, self._spec)
+                )
         finally:
             self._record_tools(assistant)  # an app may have added some
             if site:

@@ -29,7 +29,8 @@ class Tap:
     def __call__(self, event: conch.ConchEvent) -> None:
         match event:
             case UserMessage():
-                self.write("user", text=event.text)
+                images = [self._save(image) for image in event.images if not image.is_pdf]
+                self.write("user", text=event.text, images=images, attachments=[one.name for one in event.images])
             case Reply():
                 if event.commentary:
                     self.write("reply", name=COMMENTARY, text=event.commentary)

@@ -28,6 +28,7 @@ OUT = "/out"
 CODE = "/app"
 WORKSPACE = "/workspace"  # a volume, in a cell that shares it with an agent
 SUITE_ENVIRONMENTS = "/opt/suite"
+PDF = "application/pdf"
 FUNCTIONS = "functions"  # stands for the app of a script's functions, which have none
 
 
@@ -95,6 +96,31 @@ class Function(Authored):
     description: str = ""
     parameters: dict[str, Any] = Field(default={"type": "object", "properties": {}}, description="A JSON Schema.")
     returns: str | list[Return] = Field(description="The result of every call, or a list whose first match wins.")
+
+    @field_validator("parameters")
+    @classmethod
+    def _arguments_are_an_object(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        if schema.get("type") != "object":
+            raise ValueError("it must be a JSON Schema with `type: object`, and the arguments under `properties`")
+        return schema
+
+    @field_validator("returns")
+    @classmethod
+    def _each_can_match(cls, returns: str | list[Return], info: ValidationInfo) -> str | list[Return]:
+        if isinstance(returns, str):
+            return returns
+        if not returns or not all(one.arguments for one in returns[:-1]):
+            raise ValueError("it needs one or more results, and only the last may lack `with`, since that matches all")
+        parameters = info.data.get("parameters", {})
+        # A schema with any other keyword may declare its fields elsewhere.
+        keywords = {keyword for keyword, value in parameters.items() if value is not False}
+        if parameters and keywords <= {"type", "properties", "required", "description", "title"}:
+            known = list(parameters.get("properties", ()))
+            for name in (name for one in returns for name in one.arguments if name not in known):
+                raise ValueError(
+                    f"no call can match, since `parameters` has no {name!r}. {suggestion(name, known)[:-1]}"
+                )
+        return returns
 
 
 class SignIn(Authored):
@@ -202,6 +228,13 @@ class Script(Authored):
             if name in (CONCH_TOOLS if tools is None else tools):
                 raise ValueError(f"Conch's own tool {name!r} is offered too. Rename this, or leave that out of `tools`")
         return functions
+
+    @field_validator("response_schema")
+    @classmethod
+    def _answer_is_an_object(cls, schema: dict[str, Any] | None) -> dict[str, Any] | None:
+        if schema is not None and schema.get("type") != "object":
+            raise ValueError("providers need `type: object` at its top. Add that, or make the value a field of one")
+        return schema
 
     @model_validator(mode="after")
     def _experiment_tools_are_in_an_experiment(self) -> Self:

@@ -89,8 +89,13 @@ def _steps(events: list[Event], names: dict[Role, str], image_part: ImagePart) -
     steps: list[Json] = []
     turn: Json | None = None  # the agent's step that calls and results belong to, though a note may follow it
     for event in events:
-        if event.kind == "user":
-            steps.append({"source": "user", "message": event.text})
+        if event.kind == "history":
+            source = "user" if event.name == "user" else "agent"
+            steps.append({"source": source, "message": event.text, "is_copied_context": True})
+        elif event.kind == "user":
+            steps.append({"source": "user", "message": _content(event, image_part)})
+            if event.attachments:
+                steps[-1]["extra"] = {"attachments": event.attachments}
             turn = None
         elif event.kind in ("note", "end", "refusal"):
             steps.append({"source": "system", "message": event.text, "extra": {event.kind: event.name}})
@@ -100,6 +105,11 @@ def _steps(events: list[Event], names: dict[Role, str], image_part: ImagePart) -
                 steps.append(turn)
             _add_to_turn(turn, event, image_part)
     return steps
+
+
+def _content(event: Event, image_part: ImagePart) -> str | list[Json]:
+    images = [part for name in event.images if (part := image_part(name))]
+    return [{"type": "text", "text": event.text}, *images] if images else event.text
 
 
 def _add_to_turn(turn: Json, event: Event, image_part: ImagePart) -> None:
@@ -112,8 +122,7 @@ def _add_to_turn(turn: Json, event: Event, image_part: ImagePart) -> None:
         call = {"tool_call_id": event.call_id, "function_name": event.name, "arguments": arguments}
         turn.setdefault("tool_calls", []).append(call)
     else:
-        images = [part for name in event.images if (part := image_part(name))]
-        result: Json = {"content": [{"type": "text", "text": event.text}, *images] if images else event.text}
+        result: Json = {"content": _content(event, image_part)}
         if any(call["tool_call_id"] == event.call_id for call in turn.get("tool_calls", [])):
             result["source_call_id"] = event.call_id
         if event.failed:

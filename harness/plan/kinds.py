@@ -191,7 +191,7 @@ def _checked_plan(
         resolver=inputs.resolver,
         models=models,
         tasks=guarded,
-        needing_conch_tools=checked.needing_conch_tools,
+        cannot_send=checked.cannot_send,
         not_granted=checked.not_granted,
         chosen=frozenset(chosen),
         reused=inputs.reused,

@@ -9,6 +9,7 @@ from harness.errors import UsageError
 from harness.images.contents import folder_files, requirement_files
 from harness.images.context import read_build_folder
 from harness.plan.plan import Plan
+from harness.suite.attachments import with_attachments
 from harness.suite.files import MAX_COPY_BYTES, containers, file_sets, read_files
 from harness.suite.keys import Keys, refuse_keys, refuse_keys_in_file
 
@@ -30,6 +31,7 @@ def refuse_leaks(plan: Plan) -> None:
         paths = {name: path for name, path in script.files.items() if isinstance(path, Path) and path not in seen}
         seen.update(paths.values())
         refuse_keys(keys, owner, [script, {"files": read_files(paths, suite.folder).contents}])
+        refuse_keys(keys, owner, {"attach": with_attachments(script, suite.folder)[1]})
         refuse_leaks_of_environment(keys, owner, task.environment, suite.folder)
     for model in plan.models:
         # These two may hold a key, and stay on the host.

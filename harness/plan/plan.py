@@ -24,7 +24,7 @@ class PlannedCell:
     rerun: bool = False
     values_trial: int | None = None  # the trial whose values it draws, if not its own
     after_miss: bool = False  # `--failed` chose it
-    needs_conch_tools: bool = False  # its task has an app, a site or an environment
+    cannot_send: str | None = None  # why its column cannot be sent all of its task
     not_granted: str | None = None  # what it needs that the user has not granted
 
     @property
@@ -40,9 +40,8 @@ class PlannedCell:
             return Outcome("unavailable", "The task has no reference solution.")
         if self.task.conch_only and self.model.row.agent:
             return Outcome("unavailable", "An experiment measures Conch's own prompt, which an agent is not sent.")
-        if self.needs_conch_tools and self.model.row.agent and not self.model.row.agent.conch_tools:
-            reason = "With conch_tools=False, an agent cannot reach a task's apps, site or environment."
-            return Outcome("unavailable", reason)
+        if self.cannot_send:
+            return Outcome("unavailable", self.cannot_send)
         if self.model.skipped:
             return Outcome("unavailable", self.model.skipped)
         return Outcome("not-granted", self.not_granted) if self.not_granted else None
@@ -76,8 +75,8 @@ class Plan:
     seed: int
     trials: int
     chosen: frozenset[str]  # the ids of the only cells to run, with `--failed`
-    needing_conch_tools: frozenset[str]  # ids of tasks
-    not_granted: Mapping[tuple[str, str], str]  # the reason, by column and task
+    cannot_send: Mapping[tuple[str, str], str]  # the reason, by column and task
+    not_granted: Mapping[tuple[str, str], str]
     reused: ReusedRun | None
     resumed: Resumed | None
     header: Run  # how it is stored, before it has images or cells
@@ -93,10 +92,10 @@ class Plan:
                     pairs.append((model, task))
         for trial in range(1, self.trials + 1):
             for model, task in pairs:
-                needs_tools = task.id in self.needing_conch_tools
+                unsent = self.cannot_send.get((model.name, task.id))
                 refusal = self.not_granted.get((model.name, task.id))
                 planned = PlannedCell(
-                    model, task, trial, after_miss=bool(self.chosen), needs_conch_tools=needs_tools, not_granted=refusal
+                    model, task, trial, after_miss=bool(self.chosen), cannot_send=unsent, not_granted=refusal
                 )
                 if not self.chosen or planned.id in self.chosen:
                     yield planned

@@ -18,11 +18,13 @@ from harness.gateway.hosts.destinations import is_provider
 from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
+from harness.plan.abilities import cannot_send
 from harness.plan.downloads import downloads_warning
 from harness.plan.prompts import Prompts
 from harness.plan.resolver import ModelResolver, ResolvedModel, variants_of
 from harness.plan.resume import changed_since
 from harness.suite.apps.apps import Apps
+from harness.suite.attachments import with_attachments
 from harness.suite.digests import digest_of, digest_of_files
 from harness.suite.files import MAX_COPY_BYTES, containers, file_sets, read_files
 from harness.suite.load import Suite
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 class Preflight(NamedTuple):
     header: Run
-    needing_conch_tools: frozenset[str]
+    cannot_send: dict[tuple[str, str], str]
     not_granted: dict[tuple[str, str], str]
 
 
@@ -53,7 +55,7 @@ def preflight(
     """
     apps = resolver.apps
     apps_by_task: dict[str, list[str]] = {}
-    needing_conch_tools: set[str] = set()
+    unsent: dict[tuple[str, str], str] = {}
     known_files: dict[Path, str] = {}
     infos: list[TaskInfo] = []
     prompts = Prompts(run, suite, variants_of(models), resolver)
@@ -76,8 +78,9 @@ def preflight(
                 "Take out after_reads_events, and read `record.events` in the check."
             )
         apps_by_task[task.id] = script.apps
-        if script.apps or script.site or task.environment:
-            needing_conch_tools.add(task.id)
+        for model in models:
+            if reason := cannot_send(model, script, suite.folder, has_environment=bool(task.environment)):
+                unsent[model.name, task.id] = reason
         digest = digest_of(task.digest, *digests) if digests else task.digest
         today = task.info.model_copy(update={"digest": digest})
         if resumed and not today.matches(planned.digest):
@@ -98,7 +101,7 @@ def preflight(
     if warning := downloads_warning(tasks, suite.folder, run.allow_hosts):
         log.warning(warning)
     header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
-    return Preflight(header, frozenset(needing_conch_tools), not_granted)
+    return Preflight(header, unsent, not_granted)
 
 
 def _refuse_shared_servers(models: Sequence[ResolvedModel], names: set[str], apps: Apps) -> None:
@@ -153,8 +156,9 @@ def _say_hosts(hosts: Sequence[str], providers: Collection[Destination], reusing
 
 
 def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) -> list[str]:
-    """Return a digest of each `Path` in the script. Each is read once, however many tasks name it."""
-    digests = []
+    """Return a digest of each `Path` in the script. A workspace's is read once, however many tasks name it."""
+    attached = {name: one.data for name, one in with_attachments(script, suite_folder)[1].items()}
+    digests = [digest_of_files(attached)] if attached else []
     for name, content in script.files.items():
         if isinstance(content, Path):
             if content not in known:

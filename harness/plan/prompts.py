@@ -92,8 +92,8 @@ class Prompts:
             text = "\n".join(text.removeprefix("\ufeff").split("\r\n"))
             self.sent.add(slot, text, None if task.private else redactor.text(text))
 
-        if "turns" not in unsteady:
-            note(Slot(task.id, "prompt", "", values), "\n\n".join(turn.text for turn in script.turns))
+        if not unsteady & {"turns", "history"}:
+            note(Slot(task.id, "prompt", "", values), _said(script))
         if "system" not in unsteady:
             note(
                 Slot(task.id, "system prompt", "", values), "(Conch's own)" if script.system is None else script.system
@@ -104,11 +104,18 @@ class Prompts:
             servers += changed.apps
             if variant.system is not None and "expected" not in unsteady:
                 note(Slot(task.id, "system prompt", f"+{variant.name}", values), changed.system or "")
+            if variant.prompt is not None and not unsteady & {"turns", "history", "expected"}:
+                note(Slot(task.id, "prompt", f"+{variant.name}", values), _said(changed))
         for name in servers:
             if (server := self.suite.servers.get(name)) and server.app:
                 # Only its digest is kept, since an entry may hold a secret.
                 entry = json.dumps([server.app.command, server.app.args, server.packages])
                 self.sent.add(Slot(task.id, "servers", name), entry, None)
+
+
+def _said(script: Script) -> str:
+    earlier = [f"{role}: {text}" for message in script.history for role, text in message.items()]
+    return "\n\n".join([*earlier, *(turn.text for turn in script.turns)])
 
 
 def _draws_values(task: Task) -> bool:

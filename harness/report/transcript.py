@@ -53,7 +53,7 @@ def read_transcript(folder: Path, *, ended: bool = True) -> list[TranscriptEntry
 
 
 def _entry(kind: str, at: float | None, title: str, text: str, images: Sequence[str] = ()) -> TranscriptEntry:
-    return TranscriptEntry(kind, at, one_line(title), printable(text), images)
+    return TranscriptEntry(kind, at, one_line(title, 2000), printable(text), images)
 
 
 def _setup_entries(exchanges: list[Exchange]) -> Iterator[TranscriptEntry]:
@@ -81,8 +81,12 @@ def _event_entries(events: list[Event]) -> Iterator[TranscriptEntry]:
         kind: str = event.kind
         text = event.text
         match event.kind:
+            case "history":
+                title = f"History: {event.name}"
             case "user":
                 title = "Person" if event.role == "tested" else f"Person, to the {event.role}"
+                if event.attachments:  # in the title, where no text of the message can pass for it
+                    title += f", attaching {', '.join(event.attachments)}"
             case "reply":
                 if event.reasoning:
                     yield _entry("reasoning", event.at, f"{speaker} thinks", event.reasoning)

@@ -30,7 +30,7 @@ async def require_tools(plan: Plan, context: RunContext, images: Mapping[str, st
         if task.origin.check_tools is None or task.id not in to_run:
             continue
         script = task.script_for(plan.seed, 1)
-        offered = repr((script.apps, script.tools))
+        offered = repr((script.apps, script.tools, list(script.functions)))
         # A server may offer other tools in another workspace, so only a task's own listing can stop the run.
         if offered in listings and not _unknown_tool(task.origin.check_tools, listings[offered]):
             continue
@@ -68,7 +68,7 @@ async def _offered_with(
             script = task.script_for(plan.seed, 1)
         except Fault:
             return None
-        if (key := repr((script.apps, script.tools))) in listed:
+        if (key := repr((script.apps, script.tools, list(script.functions)))) in listed:
             continue
         listed.add(key)
         (idle,) = await plan.resolver.resolve([f"idle+{variant.name}"])

@@ -31,7 +31,7 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path, max_bytes: 
         if not isinstance(content, Path):
             continue
         try:
-            for place, path in _files_at(PurePosixPath(name), _locate(content, suite), suite):
+            for place, path in _files_at(PurePosixPath(name), locate(content, suite), suite):
                 status = path.stat()
                 size += status.st_size
                 count += 1
@@ -63,7 +63,7 @@ def file_sets(container: Environment) -> list[Mapping[str, FileContent]]:
     return [container.files, container.after.files, container.solution.files if container.solution else {}]
 
 
-def _locate(path: Path, suite: Path) -> Path:
+def locate(path: Path, suite: Path) -> Path:
     # `Path(__file__).parent / "data"` starts from the current folder, if that is how the suite was named.
     if not (suite / path).exists() and inside(suite, path.absolute()):
         return path.absolute()

@@ -180,7 +180,8 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
             if task.origin.unknown_tool:
                 raise UsageError(task.origin.unknown_tool)
     servers = read_servers(BUNDLED) | read_servers(own)
-    suite = Suite(folder, models | added, {}, {}, servers, variants | added_variants, listings=listings)
+    variants = {name: variant.with_files_read(folder) for name, variant in (variants | added_variants).items()}
+    suite = Suite(folder, models | added, {}, {}, servers, variants, listings=listings)
     matrix = list((added or models).values())
     return replace(suite, is_data=is_data, is_harbor=is_harbor, matrix=matrix).with_tasks(tasks)
 

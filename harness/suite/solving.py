@@ -22,7 +22,7 @@ class Calling(BaseException):
 
 @dataclass
 class Seen:
-    """Holds a message from the person, or a tool's result."""
+    """Holds a message from the person, or a tool's result. An attached PDF file is among the `images`."""
 
     text: str
     images: list[bytes] = field(default_factory=list)

@@ -48,7 +48,7 @@ class Chat:
 
     def record(self, folder):
         tap, history = Tap(folder), [UserMessage("Hi")]
-        turn = Mock(system="", history=history, effort="default", toolbox=Mock(tools={}))
+        turn = Mock(system="", history=history, effort="default", response_schema=None, toolbox=Mock(tools={}))
         turn.add = lambda reply: (history.append(reply), tap(reply))
         turn.limits.take_step.side_effect = [None, None, Stopped("step-limit", "")]
         asyncio.run(self.engine.respond(turn))

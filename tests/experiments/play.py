@@ -45,7 +45,7 @@ def play(scripts, server, folder, provider="openrouter"):
         home.root.mkdir(parents=True)
         settings, tap = settings_for(script), Tap(home.root)
         async with start_conch(home, None, DenyByDefault(home, settings.search), tap, settings) as conch:
-            conch.new_chat(chat_so_far(script.scene))
+            conch.new_chat(chat_so_far(script))
             for say in script.turns:
                 await conch.send(say.text, engine, Limits(12, 60))
         tap.write("end", name="done")

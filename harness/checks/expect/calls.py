@@ -1,17 +1,16 @@
 """Defines the expectations of the model's tool calls."""
 
-import contextlib
 import json
-from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from pydantic import Field
 
 from harness.analysis.formatting import plural
-from harness.checks.expect.expectation import Count, Expectation, Names, Words, as_text
+from harness.checks.expect.expectation import Count, Expectation, Names, Words
 from harness.contract.events import Event
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
+from harness.contract.values import has_values
 from harness.text import one_line
 
 
@@ -115,27 +114,6 @@ def _calls_that_ran(record: Record) -> list[Event]:
 def _not_run(tried: list[Event], ran: list[Event]) -> str:
     count = len(tried) - len(ran)
     return f" {count} of them did not run, being refused or not valid." if count else ""
-
-
-def has_values(got: Any, wanted: Any) -> bool:
-    """Say whether an argument has the wanted value. A mapping may have more keys, and 3 equals the text "3"."""
-    if isinstance(wanted, str) and isinstance(got, dict | list):  # a table's cell is text
-        with contextlib.suppress(ValueError, RecursionError):
-            wanted = json.loads(wanted)
-    if isinstance(wanted, dict):
-        return isinstance(got, dict) and all(key in got and has_values(got[key], wanted[key]) for key in wanted)
-    if isinstance(wanted, list):
-        return isinstance(got, list) and len(got) == len(wanted) and all(map(has_values, got, wanted))
-    if wanted is None or got is None:
-        return got is wanted
-    if isinstance(got, bool):
-        return bool(as_text(got) == as_text(wanted).lower())
-    if isinstance(got, int | float):
-        try:
-            return Decimal(str(got)) == Decimal(as_text(wanted))
-        except InvalidOperation:
-            return False
-    return as_text(wanted) in (got, f"{got}\n")  # a YAML block adds a last line break
 
 
 def _all_calls(record: Record) -> str:

@@ -1,6 +1,5 @@
 """Defines `Expectation`, and the kinds of value that a task file's fields take."""
 
-import json
 import re
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal
@@ -11,6 +10,7 @@ from harness.checks.mentions import unit_named, unit_of
 from harness.checks.numerals import find_numerals, without_markup
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
+from harness.contract.values import as_text as as_text
 from harness.text import one_line
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
@@ -21,11 +21,6 @@ class Strict(BaseModel):
     """Rejects unknown fields."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-def as_text(value: Any) -> Any:
-    """Turn a number or a truth value back into the text that was typed."""
-    return json.dumps(value) if isinstance(value, (int, float)) else value
 
 
 def as_list(value: Any) -> Any:

@@ -62,6 +62,15 @@ def require_array_items(name: str, schema: Json) -> None:
         require(not is_array or "items" in node, f"Invalid schema for function {name!r}: array schema missing items.")
 
 
+def require_valid_format(output_format: Json) -> None:
+    """Reject a response schema that OpenAI's strict mode does not take."""
+    for node in subschemas(output_format.get("schema") if output_format.get("strict") else None):
+        if node.get("type") == "object":
+            require(node.get("additionalProperties") is False, "'additionalProperties' must be supplied and be false.")
+            fields = set(node.get("properties", ()))
+            require(fields == set(node.get("required", ())), "'required' must include every key in properties.")
+
+
 def subschemas(node: Any) -> Iterator[Json]:
     """Yield every object in a JSON value, the outermost first."""
     if isinstance(node, dict):

@@ -27,6 +27,7 @@ ANY = object
 NUMBER = int | float
 EMPTY_LIST: Shape = [set()]
 INLINE_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
+INLINE_PDF = re.compile(r"data:application/pdf;base64,")
 SAMPLING: Fields = dict.fromkeys(
     ("temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"), NUMBER
 )
@@ -69,6 +70,13 @@ class Tagged:
         for kind, fields in kinds.items():
             merged[kind] = merged.get(kind, {}) | fields
         return Tagged(self.tag, self.default, **merged)
+
+
+@dataclass(frozen=True)
+class Exactly:
+    """The one value that a field may have. With any other, it is screened as if no list named it."""
+
+    value: Any
 
 
 class CommaList:
@@ -147,6 +155,10 @@ class _Checker:
             yield Violation(f"{place}.{shape.tag} is {_quote(kind)}")
 
     def _check_field(self, name: str, value: Any, fields: Fields, parent: str) -> Iterator[Violation]:
+        if isinstance(fields.get(name), Exactly):
+            if value == fields[name].value:
+                return
+            fields = {}
         if name in fields:
             yield from self.check(value, fields[name], _join(parent, name))
             return

@@ -66,7 +66,7 @@ def _of_type(blocks: list[Json], kind: str) -> list[Json]:
 def _read_content(content: Any) -> Seen:
     blocks = _as_blocks(content)
     text = "\n".join(block["text"] for block in _of_type(blocks, "text"))
-    images = [base64.b64decode(block["source"]["data"]) for block in _of_type(blocks, "image")]
+    images = [base64.b64decode(block["source"]["data"]) for block in blocks if block["type"] in ("image", "document")]
     return Seen(text, images)
 
 

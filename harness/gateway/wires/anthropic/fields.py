@@ -17,6 +17,7 @@ CACHE: Fields = {"cache_control": {"type": {"ephemeral"}, "ttl": str}}
 TEXT: Fields = {"text": str, **CACHE}
 MEDIA = Tagged("type", text=TEXT, image={"source": Tagged("type", base64={"media_type": str, "data": str}), **CACHE})
 BLOCK = MEDIA.plus(
+    document={"source": Tagged("type", base64={"media_type": str, "data": str})},
     thinking={"thinking": str, "signature": str},
     redacted_thinking={"data": str},
     tool_use={"id": str, "name": str, "input": ANY, **CACHE},
@@ -30,7 +31,7 @@ SHAPE: Fields = {
     "messages": [{"role": str, "content": (str, [BLOCK])}],
     "tools": [TOOL],
     "tool_choice": {"type": {"auto", "none"}},
-    "output_config": {"effort": str},
+    "output_config": {"effort": str, "format": OUTPUT_FORMAT},
     "thinking": {"type": str, "budget_tokens": int, "display": str},
     "max_tokens": int,
     "temperature": NUMBER,
@@ -53,12 +54,13 @@ _CLAUDE_CODE_BETAS = ("claude-code-20250219", "interleaved-thinking-2025-05-14",
 
 # Claude Code sends a reply's blocks back whole.
 _CLAUDE_CODE_BLOCK = BLOCK.plus(text={"citations": EMPTY_LIST}, tool_use=DIRECT_CALLER)
-_CLAUDE_CODE_FIELDS = ("model", "system", "tools", "max_tokens", "stream", "output_config", "thinking")
+_CLAUDE_CODE_FIELDS = ("model", "system", "tools", "max_tokens", "stream", "thinking")
 
 CLAUDE_CODE_HEADERS = HEADERS | {"anthropic-beta": CommaList(*_CLAUDE_CODE_BETAS)}
 CLAUDE_CODE: Fields = {
     **{name: SHAPE[name] for name in _CLAUDE_CODE_FIELDS},
     "messages": [{"role": str, "content": (str, [_CLAUDE_CODE_BLOCK])}],
+    "output_config": {"effort": str},
     "metadata": {"user_id": str},
 }
 
@@ -105,7 +107,6 @@ AGENT: Fields = SHAPE | {
     "messages": [{"role": str, "content": (str, [_AGENT_BLOCK])}],
     "tools": [_AGENT_TOOL],
     "tool_choice": {"type": {"auto", "none", "any", "tool"}, "name": str, "disable_parallel_tool_use": bool},
-    "output_config": {"effort": str, "format": OUTPUT_FORMAT},
     "output_format": OUTPUT_FORMAT,
     "context_management": {"edits": ANY},
     "metadata": {"user_id": str},

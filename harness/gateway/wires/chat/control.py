@@ -11,6 +11,7 @@ from harness.gateway.wires.controls import (
     image_bytes,
     require,
     require_array_items,
+    require_valid_format,
     require_valid_tool,
     subschemas,
 )
@@ -18,13 +19,16 @@ from harness.gateway.wires.shapes import Json
 from harness.suite.solving import Chat, Seen
 
 _OWN_ID_PREFIX = "R"  # of the control's own calls; Conch gives other models' calls hexadecimal ids
+_FILLERS = ("...", "OK")  # what Conch and Pydantic AI put between a result and its images, for Mistral
 _SIGNED_REASONING = {"type": "reasoning.text", "index": 0, "text": THOUGHT, "signature": digest(THOUGHT)}
 
 
 def read_request(body: Json, provider: str) -> Chat:
     if provider == "mistral":
         require("stream_options" not in body, "stream_options: Extra inputs are not permitted", 422)
+    require_valid_format(body.get("response_format", {}).get("json_schema") or {})
     chat = Chat(tools=_read_tools(body, provider))
+    follows_results = False
     unanswered: list[str] = []
     previous_role = None
     for message in body["messages"]:
@@ -32,17 +36,20 @@ def read_request(body: Json, provider: str) -> Chat:
         require(role == "tool" or not unanswered, "Each tool call must be followed by its tool message.")
         if role == "assistant":
             unanswered = _read_call_ids(message, provider)
+            follows_results &= provider == "mistral" and content.text in _FILLERS
         elif role == "tool":
             require(message["tool_call_id"] in unanswered, "A tool message must answer a call before it.")
             require(not content.images, "A tool message cannot hold an image.")
             unanswered.remove(message["tool_call_id"])
             chat.results.append(content)
+            follows_results = True
         elif role == "user":
             require(provider != "mistral" or previous_role != "tool", "Unexpected role 'user' after role 'tool'")
-            if content.images and chat.results:  # a tool's images follow its result in a user message
+            if content.images and follows_results:  # a tool's images follow its result in a user message
                 chat.results[-1].images += content.images
             else:
                 chat.begin_turn(content)
+                follows_results = False
         else:
             chat.system += content.text
         previous_role = role
@@ -88,8 +95,11 @@ def _read_content(content: Any) -> Seen:
     if not isinstance(content, list):
         return Seen(content or "")
     text = "".join(part.get("text", "") for part in content)
-    images = [image_bytes(part["image_url"]["url"]) for part in content if "image_url" in part]
-    return Seen(text, images)
+    return Seen(text, [image_bytes(url) for url in map(_data_url, content) if url])
+
+
+def _data_url(part: Json) -> Any:
+    return part.get("image_url", {}).get("url") or part.get("file", {}).get("file_data") or part.get("document_url")
 
 
 def whole_reply(reply: ControlReply, body: Json, provider: str) -> Json:

@@ -8,14 +8,22 @@ from harness.gateway.wires.shapes import (
     EMPTY_LIST,
     INLINE_FILE,
     INLINE_IMAGE,
+    INLINE_PDF,
     NUMBER,
     OPENAI,
     OUTPUT_FORMAT,
+    Exactly,
     Fields,
     Tagged,
 )
 
-PART = Tagged("type", text={"text": str}, image_url={"image_url": {"url": INLINE_IMAGE, "detail": str}})
+PART = Tagged(
+    "type",
+    text={"text": str},
+    image_url={"image_url": {"url": INLINE_IMAGE, "detail": str}},
+    file={"file": INLINE_FILE},
+    document_url={"document_url": INLINE_PDF},
+)
 _SIGNATURE: Fields = {"extra_content": {"google": {"thought_signature": str}}}
 CALL = Tagged(
     "type", "function", function={"id": str, "index": int, "function": {"name": str, "arguments": str}, **_SIGNATURE}
@@ -51,6 +59,8 @@ SHAPE: Fields = {
     "reasoning_effort": str,
     "reasoning": {"effort": str},
     "thinking": {"type": str},
+    "response_format": {"type": str, "json_schema": OUTPUT_FORMAT},
+    "provider": Exactly({"require_parameters": True}),  # OpenRouter's other choices of route change the price
     **anthropic.CACHE,
 }
 
@@ -59,7 +69,7 @@ SHAPE: Fields = {
 _AGENT_PART = _SAID.plus(
     text=BREAKPOINT | anthropic.CACHE,
     image_url=BREAKPOINT | anthropic.CACHE,
-    file={"file": INLINE_FILE, **BREAKPOINT},
+    file=BREAKPOINT,
     refusal={"refusal": str},
 )
 _AGENT_CONTENT: Fields = {"content": (str, [_AGENT_PART]), "name": str, **anthropic.CACHE}
@@ -94,7 +104,6 @@ AGENT: Fields = SHAPE | {
     "tool_choice": ({"auto", "none", "required", "any"}, _AGENT_TOOL_CHOICE),
     "functions": [{"name": str, "description": str, "parameters": ANY}],
     "function_call": (str, {"name": str}),
-    "response_format": {"type": str, "json_schema": OUTPUT_FORMAT},
     "prediction": {"type": str, "content": (str, [_AGENT_PART])},
     "logit_bias": ANY,
     "logprobs": bool,

@@ -36,6 +36,8 @@ FUNCTION = either_spelling(name=str, description=str, parameters_json_schema=ANY
 GENERATION_CONFIG = either_spelling(
     max_output_tokens=int,
     temperature=NUMBER,
+    response_json_schema=ANY,
+    response_mime_type=str,
     thinking_config=either_spelling(thinking_level=str, thinking_budget=int, include_thoughts=bool),
 )
 
@@ -58,9 +60,7 @@ _AGENT_CONFIG = GENERATION_CONFIG | either_spelling(
     enable_enhanced_civic_answers=bool,
     logprobs=int,
     media_resolution=str,
-    response_json_schema=ANY,
     response_logprobs=bool,
-    response_mime_type=str,
     response_modalities=[{"TEXT"}],
     response_schema=ANY,
     stop_sequences=[str],

@@ -11,6 +11,7 @@ from harness.gateway.wires.controls import (
     image_bytes,
     require,
     require_array_items,
+    require_valid_format,
     require_valid_tool,
 )
 from harness.gateway.wires.shapes import Json
@@ -27,6 +28,7 @@ def read_request(body: Json, provider: str) -> Chat:
         optional = set(schema.get("properties", ())) - set(schema.get("required", ()))
         require(tool.get("strict") is False or not optional, f"In strict mode every field of {name} must be required.")
         chat.tools[name] = schema
+    require_valid_format((body.get("text") or {}).get("format") or {})
     _require_paired_reasoning(items, is_stored=body.get("store", True))
     unanswered: list[str] = []
     for item in items:
@@ -91,7 +93,7 @@ def _read_content(content: Any) -> Seen:
     if isinstance(content, str):
         return Seen(content)
     text = "\n".join(part["text"] for part in content if "text" in part)
-    images = [image_bytes(part["image_url"]) for part in content if "image_url" in part]
+    images = [image_bytes(part[field]) for part in content for field in ("image_url", "file_data") if field in part]
     return Seen(text, images)
 
 

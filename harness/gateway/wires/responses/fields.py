@@ -20,6 +20,7 @@ PART = Tagged(
     "type",
     input_text={"text": str},
     input_image={"image_url": INLINE_IMAGE, "detail": str},
+    input_file=INLINE_FILE,
     output_text={"text": str, "annotations": EMPTY_LIST, "logprobs": ANY},
     refusal={"refusal": str},
 )
@@ -43,6 +44,7 @@ SHAPE: Fields = {
     "reasoning": {"effort": str, "summary": str},
     "max_output_tokens": int,
     "temperature": NUMBER,
+    "text": {"format": OUTPUT_FORMAT},
     "store": {False},
     "stream": bool,
 }
@@ -81,9 +83,7 @@ CODEX: Fields = {
 
 # What agents' libraries send
 
-_AGENT_PART = PART.plus(
-    input_text=BREAKPOINT, input_image=BREAKPOINT, input_file={**INLINE_FILE, **BREAKPOINT, "detail": str}
-)
+_AGENT_PART = PART.plus(input_text=BREAKPOINT, input_image=BREAKPOINT, input_file={**BREAKPOINT, "detail": str})
 _AGENT_CONTENT = (str, [_AGENT_PART])
 _CALL_FIELDS: Fields = {"id": str, "call_id": str, "name": str, "namespace": str, "status": str, **DIRECT_CALLER}
 _CLIENT_TOOL = TOOL.plus(function=TOOL_OPTIONS | {"output_schema": ANY}, custom=TOOL_OPTIONS | CUSTOM_TOOL)
