@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from harness.contract.exchange import Charge
 from harness.contract.hosts import Connection
+from harness.contract.judgements import Judgement
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.results import Refusal
@@ -56,4 +57,5 @@ class Observed(BaseModel):
     after: AfterNotes = Field(default_factory=AfterNotes)
     failed_connections: list[Connection] = []
     stops_solution: list[str] = Field(default=[], description="The apps' troubles that the solution failed after too.")
+    judgements: list[Judgement] = Field(default=[], exclude=True, description="Of one judge. They have their own file.")
     unmarked_secrets: bool = Field(default=False, exclude=True, description="Release 0.1 stored no way to restore one.")

@@ -62,6 +62,7 @@ RULES = {
     "unexplained-refusal": Rule("error", "resume"),
     "silence": Rule("error", "resume"),
     "helper-failed": Rule("error", checked=True),
+    "judge-failed": Rule("error", "resume", checked=True),
     "unknown-field": Rule("error", "resume"),
     "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.
@@ -97,6 +98,7 @@ RULES = {
     "run-stopped": Rule("skipped"),
     "not-recorded": Rule("skipped"),
     "run-again": Rule("skipped"),
+    "not-judged": Rule("skipped", checked=True),
     "interrupted": Rule("skipped", owed=False),
 }
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Role = Literal["tested", "partner", "describer"]
+Role = Literal["tested", "partner", "describer", "judge"]
 
 
 class RoleRule(NamedTuple):
@@ -17,4 +17,5 @@ ROLES: dict[Role, RoleRule] = {
     "tested": RoleRule(billed=True, timed=True, blamed=True, takes_turns=True),
     "partner": RoleRule(billed=False, timed=False, takes_turns=True, opens_chat=True),
     "describer": RoleRule(billed=True, timed=True),
+    "judge": RoleRule(billed=False, timed=False),
 }

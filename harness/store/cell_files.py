@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness.contract.events import EVENTS, LOGS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import EXCHANGES, Exchange
 from harness.contract.hosts import CONNECTIONS, Connection
+from harness.contract.judgements import JUDGEMENTS, Judgement
 from harness.contract.record import WorkspaceResult
 from harness.contract.remote import REMOTE_MESSAGES, RemoteMessage
 from harness.contract.tools import OfferedTool, OfferedTools
@@ -42,6 +43,10 @@ def read_received(folder: Path) -> list[Received]:
 
 def read_exchanges(folder: Path) -> list[Exchange]:
     return _lines(folder / EXCHANGES, Exchange)
+
+
+def read_judgements(folder: Path) -> list[Judgement]:
+    return _lines(folder / JUDGEMENTS, Judgement)
 
 
 def read_connections(folder: Path) -> list[Connection]:
