@@ -29,7 +29,13 @@ def total(items: ItemScores) -> Score:
 
 
 def interval(items: ItemScores) -> tuple[float, float]:
-    """Return Wilson's 95% interval, on the number of independent samples that these are worth.
+    """Return Wilson's 95% interval, on the number of independent samples that these are worth."""
+    whole = total(items)
+    return wilson(whole.hits / whole.samples, effective_samples(items))
+
+
+def effective_samples(items: ItemScores) -> float:
+    """Return the number of samples over the design effect.
 
     The design effect is the variance between items over the binomial one. Near 0% and 100% the data cannot show it,
     so it is drawn towards its worst value, at which an item counts once.
@@ -42,7 +48,7 @@ def interval(items: ItemScores) -> tuple[float, float]:
         between = sum((item.hits - share * item.samples) ** 2 for item in items.values())
         between *= len(items) / (len(items) - 1)
         effect = (between + worst) / (whole.samples * share * (1 - share) + 1)
-    return wilson(share, whole.samples / min(max(effect, 1), worst))
+    return whole.samples / min(max(effect, 1), worst)
 
 
 def pass_interval(cells: Iterable[Cell]) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from harness.analysis.formatting import plural
@@ -40,7 +40,7 @@ def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None
     rate_columns = [f"{rate}_{count}" for rate in rates for count in ("hits", "samples")]
     with replacing(target) as file:
         file.write(codecs.BOM_UTF8)  # without which Excel reads the file in the computer's old code page
-        file.write(_line([*COLUMNS, *rate_columns]))
+        file.write(csv_line([*COLUMNS, *rate_columns]))
         for cell in run.cells:
             started = cell.status != "skipped"
             row: list[Value] = [run.id, cell.id, cell.model, cell.model in controls, cell.task, tags.get(cell.task)]
@@ -49,7 +49,7 @@ def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None
             row += [cell.seconds, cell.reused, _answer(run, cell, output, warn) if started else None]
             for rate in rates:
                 row += [cell.score(rate).hits, cell.score(rate).samples]
-            file.write(_line(row))
+            file.write(csv_line(row))
     return plural(len(run.cells), "cell")
 
 
@@ -78,7 +78,7 @@ def _answer(run: Run, cell: Cell, output: Output, warn: Callable[[str], None]) -
     return ""
 
 
-def _line(row: list[Value]) -> bytes:
+def csv_line(row: Iterable[Value]) -> bytes:
     line = io.StringIO()
     csv.writer(line).writerow(map(_written, row))
     return line.getvalue().encode()
