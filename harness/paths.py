@@ -21,7 +21,8 @@ def suite_folder_named(given: Path) -> Path:
     """Return the folder that `--suite` means. A ready-made suite's name means that suite, if no such folder exists."""
     if given.is_dir():
         return given
-    return {folder.name: folder for folder in READY_MADE.iterdir()}.get(str(given).strip().lower(), given)
+    named = {folder.name: folder for folder in READY_MADE.iterdir()} | {"default": BUNDLED}
+    return named.get(str(given).strip().lower(), given)
 
 
 def inside(folder: Path, path: Path | str) -> Path | None:

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Exit, Option, confirm, echo
 
 from harness.cli.env_file import variables_with
+from harness.cli.suite_here import is_suite
 from harness.errors import SetupError, UsageError
 from harness.plan.settings import Settings
 from harness.text import one_line, printable
@@ -21,6 +22,8 @@ def list_suite(settings: Settings) -> None:
     from harness.analysis.formatting import plural
     from harness.run.suites import suite_for
 
+    if not settings.suite and is_suite(Path()):
+        log.info("This is the default suite. For the one in this folder, add: --suite .")
     loaded = suite_for(settings)
     tags = Counter(tag for task in loaded.tasks.values() for tag in task.tags)
     sections = {

@@ -1,11 +1,16 @@
 """Prints what `verify` proved."""
 
+import shlex
+import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from harness.analysis.formatting import plural
 from harness.cli.progress import plain_console
 from harness.contract.results import Run
+from harness.contract.review import Review
+from harness.plan.columns import CONTROLS, control_of
 from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
 from harness.text import one_line
@@ -60,6 +65,32 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
     else:
         console.print(f"Verified, with {plural(len(warnings), 'warning')}." if warnings else "Verified.")
     return sound
+
+
+def print_next_steps(made: Run, suite: Path | None) -> None:
+    """End a run of the two controls alone, as a first run with no key is, with what it showed and what to type."""
+    cells = [cell for cell in made.cells if cell.owed]
+    if {control_of(cell.model) for cell in cells} != set(CONTROLS) or made.partial or made.by_rates_alone:
+        return
+    forbidding = {task.id for task in made.tasks if task.idle_passes}
+    proving = [cell for cell in cells if control_of(cell.model) == "reference" or cell.task not in forbidding]
+    wanted = {"reference": "pass", "idle": "fail"}
+    if any(cell.status != wanted[control_of(cell.model) or ""] for cell in proving) or (made.review or Review()).failed:
+        return
+    command = "conch-eval" if shutil.which("conch-eval") else shlex.quote(sys.argv[0])  # `make eval` activates nothing
+    run = f"{command} run" + (f" --suite {shlex.quote(str(suite))}" if made.own_suite and suite != Path() else "")
+    steps = {
+        "On a hosted model, with ANTHROPIC_API_KEY set": f"{run} --models claude",
+        "On a model of yours in Ollama, with no key": f"{run} --models ollama:llama3.2",
+        "To see which models can run here": f"{command} doctor",
+    }
+    if not made.own_suite:
+        steps["To test a prompt of your own"] = f"{command} init my-suite"
+    console, tasks = plain_console(), plural(len({cell.task for cell in cells}), "task")
+    console.print(f"\nThe harness works: on {tasks}, both scripted controls did as they must.", style="bold green")
+    console.print("No real model was tested. Next:")
+    for purpose, step in steps.items():
+        console.print(f"  {purpose + ':':<48}{step}")
 
 
 def _uncaught(mistakes: Run, reasons: dict[str, str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 from harness.cli import completion
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
+from harness.cli.suite_here import with_suite_here
 from harness.errors import HarnessError, UsageError, unknown
 from harness.plan.settings import ExperimentSettings, Settings
 
@@ -29,7 +30,7 @@ def run(settings: Settings) -> None:
       conch-eval run --suite my-suite --models reference
       conch-eval run --dry-run
     """
-    variables = variables_with(settings.env_file)
+    settings, variables = with_suite_here(settings), variables_with(settings.env_file)
     if settings.dry_run:
         show_plan(settings, variables)
         return
@@ -46,6 +47,7 @@ def verify(
     from harness.run.suites import suite_for
     from harness.store.layout import Output
 
+    settings = with_suite_here(settings)
     asked = [name.lower() for name in names("--engines", engines)]
     if wrong := [name for name in asked if name not in (*PROVIDERS, "all")]:
         raise unknown("engine", wrong[0], [*PROVIDERS, "all"])
@@ -88,7 +90,7 @@ def experiment(
         raise unknown("mode", mode, get_args(Mode))
     dataset = (langfuse_dataset or "").strip() or None
     settings = replace(
-        settings,
+        with_suite_here(settings),
         experiment=ExperimentSettings(name.strip().lower(), cast("Mode | None", mode), not no_synthetic, dataset),
         tasks=names("--items", items),
         confirm=False,  # a rate is made steadier by trials, not by running its misses again
@@ -126,11 +128,13 @@ def upload(run: "Run", out: Path, suite: Path | None, variables: dict[str, str])
 
 def make_and_print(settings: Settings, variables: dict[str, str]) -> "Run":
     from harness.cli.progress import plain_console
+    from harness.cli.proof import print_next_steps
     from harness.report.terminal import print_summary
 
     made, console = make(settings, variables), plain_console()
     print_summary(made, console)
     console.print(f"\nReport: {settings.out / 'report.html'}")
+    print_next_steps(made, settings.suite)
     return made
 
 

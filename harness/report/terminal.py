@@ -31,10 +31,17 @@ def print_summary(run: Run, console: Console) -> None:
         _print_plain_table(console, summary.tags_pass_hat_table, MAX_TAGS)
         _print_plain_table(console, summary.totals_table)
     misses = []
+    # Beside `reference`, a miss of `idle` is the proof of a check. Alone, it is run to read the reasons.
+    idle = {name for name in summary.controls if name.lower().startswith("idle")}
+    expected = idle if summary.controls - idle else set()
     for cell in summary.misses:
+        if cell.model in expected and cell.status == "fail":
+            continue
         name = f"{cell.id} (control)" if cell.model in summary.controls else cell.id
         misses.append(f"{name} {cell.status}: {cell.reason}")
     _print_list(console, "Misses and errors", misses)
+    if len(misses) < len(summary.misses):
+        console.print("\nThe control idle does nothing, so it is meant to fail. report.html has its misses.")
     _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
     _print_plain_table(console, summary.rates_table)
     _print_ranking(summary, console)

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.contract.outcomes import RULES
 from harness.contract.results import Cell, Refusal
 from harness.errors import UsageError
+from harness.paths import BUNDLED
 from harness.store.files import read_model, write_atomically
 
 LOCAL = "_local"
@@ -19,7 +20,7 @@ _VERDICT = "verdict.json"
 
 def local_folder(suite: Path | None) -> Path:
     """Return the suite's `_local/`. The default suite may be inside an install, so its is in the current folder."""
-    return (suite or Path()) / LOCAL
+    return (Path() if suite is None or suite is BUNDLED else suite) / LOCAL  # `--suite default`, and not its path
 
 
 def prepare_local_folder(local: Path, out: Path) -> None:
