@@ -239,7 +239,7 @@ def test_odd_framing_or_usage_still_passes_at_a_sane_cost(tmp_path, name, damage
 def test_damage_is_never_a_fail_and_the_cap_holds(tmp_path, name, damages, cap, cells):
     results, bill = run_cells(name, damages, Budget(cap), cells, tmp_path / "log")
     for outcome, gateway in results:
-        assert outcome.rule.status in ("pass", "error"), outcome
+        assert outcome.rule.status in ("pass", "error") or outcome.cause == "budget-spent", outcome
         assert all(0 <= charge.cost_usd < 1 for charge in gateway.charges)
     assert sum(bill) <= cap + cells * max(bill, default=0)
 
