@@ -1,7 +1,10 @@
 """Describes the model that an engine talks to."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import httpx2
 
 Effort = Literal["default", "low"]  # each dialect says what `low` is to its provider
 ASSUMED_CONTEXT = 128_000  # of a row that gives none
@@ -18,6 +21,7 @@ class EngineModel:
     temperature: float | None = None
     effort: str | None = None
     max_output_tokens: int | None = None
+    http_client: "httpx2.AsyncClient | None" = field(default=None, repr=False)  # in place of the SDK's own
 
     @property
     def name(self) -> str:

@@ -18,7 +18,7 @@ from harness.locks import holding
 from harness.plan.settings import Settings
 from harness.run.runner import run_suite
 from harness.sandbox.archive import Volume
-from harness.sandbox.backend import EngineInfo, Exit
+from harness.sandbox.backend import SHARED_DRIVER, EngineInfo, Exit
 from tests.support import logged
 
 IMAGE = "sha256:in-process"
@@ -48,9 +48,9 @@ class Pipes:
 
 
 class InProcessContainer:
-    def __init__(self, described):
+    def __init__(self, variables):
         self.stream, self.events, self.stopped = Pipes(), [], False
-        self._variables = described.variables
+        self._variables = variables
         self._numbers = itertools.count(1)
         self._driver = asyncio.create_task(self._drive())
         self._driver.add_done_callback(lambda _: self.stream.to_host.put_nowait(b""))
@@ -116,6 +116,41 @@ class InProcessContainer:
         self.events.append(Event(kind=kind, **fields))
 
 
+class SharedInProcess(InProcessContainer):
+    """A container that text-only cells share, each of which is played as above."""
+
+    def __init__(self):
+        super().__init__({})
+
+    async def _drive(self):
+        cells = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                kind, number, payload = await self.stream.to_cell.get()
+                if kind == FrameKind.CELL_START:
+                    line, _, spec = payload.partition(b"\n")
+                    cells[number] = InProcessContainer(json.loads(line)[0])
+                    cells[number].stream.to_cell.put_nowait(Frame(FrameKind.SPEC, 0, spec))
+                    tasks.create_task(self._pass_on(number, cells[number]))
+                elif kind == FrameKind.CELL:
+                    await cells[number].stream.write(payload)
+                else:
+                    cells[number].kill()
+
+    async def _pass_on(self, number, cell):
+        def send(kind, payload=b""):
+            self.stream.to_host.put_nowait(Frame(kind, number, payload).encode())
+
+        try:
+            while data := await cell.stream.read():
+                send(FrameKind.CELL, data)
+        finally:
+            cell.kill()
+        for name, content in (await cell.read_volume()).files.items():
+            send(FrameKind.CELL, Frame(FrameKind.FILE, 0, f"{name}\n".encode() + content).encode())
+        send(FrameKind.CELL_END)
+
+
 def _message(stream):
     message = {"role": "assistant", "content": ""}
     for chunk in (json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data: {")):
@@ -150,7 +185,7 @@ class InProcessBackend:
 
     @contextlib.asynccontextmanager
     async def start(self, described):
-        container = InProcessContainer(described)
+        container = SharedInProcess() if described.command == SHARED_DRIVER else InProcessContainer(described.variables)
         self.running.add(container)
         self.started += 1
         self.most_at_once = max(self.most_at_once, sum(not one.stopped for one in self.running))
@@ -188,7 +223,11 @@ class Listener:
 
 
 def run_in_process(out, *, env=None, backend=None, progress=None, **settings):
-    """Makes a run as `conch-eval run` does, with `settings` as its flags."""
+    """Makes a run as `conch-eval run` does, with `settings` as its flags.
+
+    Unless they say otherwise each cell has a container of its own, which a test can count, look into or kill.
+    """
+    settings.setdefault("container_per_cell", True)
     backend = backend or InProcessBackend()
     environment = {"OLLAMA_HOST": os.environ.get("OLLAMA_HOST", "")} | (env or {})
     progress = progress or Listener()

@@ -30,7 +30,9 @@ class AnthropicEngine(ApiEngine):
 
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
-        self._client = anthropic.AsyncAnthropic(base_url=model.server, api_key=model.key, max_retries=0, timeout=None)
+        self._client = anthropic.AsyncAnthropic(
+            base_url=model.server, api_key=model.key, max_retries=0, timeout=None, http_client=model.http_client
+        )
 
     async def ask(
         self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None

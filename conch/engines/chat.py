@@ -23,7 +23,9 @@ _NOTHING_SAID = "..."
 class ChatEngine(ApiEngine):
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
-        self._client = openai.AsyncOpenAI(base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None)
+        self._client = openai.AsyncOpenAI(
+            base_url=f"{model.server}/v1", api_key=model.key, max_retries=0, timeout=None, http_client=model.http_client
+        )
 
     async def ask(
         self, system: str, history: History, tools: Sequence[Tool], effort: Effort, schema: Schema | None

@@ -1,6 +1,8 @@
 """Talks to a model over Google's Gemini API."""
 
+import ssl
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 import httpx2
 from google import genai
@@ -22,6 +24,9 @@ class GeminiEngine(ApiEngine):
     def __init__(self, model: EngineModel) -> None:
         super().__init__(model)
         options = types.HttpOptions(base_url=model.server, api_version="v1beta")
+        if model.http_client:
+            options.httpx_async_client = model.http_client
+            options.httpx_client, options.async_client_args = _unused_transports()
         self._client = genai.Client(api_key=model.key, http_options=options)
 
     async def ask(
@@ -103,6 +108,13 @@ class GeminiEngine(ApiEngine):
             parts=images or None,
         )
         return types.Part(function_response=response)
+
+
+@cache
+def _unused_transports() -> tuple[httpx2.Client, dict[str, ssl.SSLContext]]:
+    """Return a blocking client and the settings for WebSockets, for which each SDK client would load certificates."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx2.Client(verify=context), {"ssl": context}
 
 
 def _image_part(image: Image) -> types.Part:

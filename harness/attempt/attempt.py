@@ -16,6 +16,7 @@ from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
 from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, solution_setup, spec_to_send
+from harness.attempt.shared.pool import Pool
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import BLAMED_BY_APPS, BLAMED_BY_TROUBLE, app_troubles, verdict
 from harness.attempt.workspace import examine_workspace
@@ -70,6 +71,7 @@ class RunContext:
     provider_hosts: Collection[Destination] = ()  # which no cell reaches by the proxy
     environment_images: EnvironmentImages | None = None
     solutions: dict[tuple[str, str], asyncio.Task[_Solved]] = field(default_factory=dict)  # by task and script
+    pool: Pool | None = None  # of the containers that text-only cells share. Without one, each has its own.
 
     def markers_for(self, spec: Spec) -> Markers:
         return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
@@ -184,7 +186,12 @@ async def run_attempt(
         try:
             # Start the container. It is removed however the block ends.
             async with AsyncExitStack() as removal:
-                container = await removal.enter_async_context(context.backend.start(container_for(setup, grants)))
+                described = container_for(setup, grants)
+                if context.pool and context.pool.takes(setup):
+                    starting = context.pool.start(setup, described, message, gateway.clock)
+                else:
+                    starting = context.backend.start(described)
+                container = await removal.enter_async_context(starting)
                 # A task's environment starts beside it, and `after` runs there, when the driver says that it is time.
                 if spec.environment and live.proxy:
                     live.environment = EnvironmentSession(

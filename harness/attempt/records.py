@@ -12,6 +12,7 @@ from harness.attempt.agent_calls import add_agents_calls
 from harness.attempt.supervise import LiveAttempt
 from harness.contract.events import EVENTS, RECEIVED, STATE, TOOLS, Event, Received, State
 from harness.contract.exchange import Exchange
+from harness.contract.frames import STDERR
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.spec import AgentSpec, Script
@@ -22,7 +23,6 @@ from harness.store.cell_files import EVENTS_SO_FAR
 from harness.store.files import first_problem
 from harness.text import one_line
 
-STDERR = "stderr.txt"
 AGENT_OUTPUT = "agent.txt"
 MAX_BYTES_SO_FAR = 4 << 20  # of the events that are shown while a cell runs
 MAX_LINES = 20_000

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.attempt.attempt import RunContext, run_attempt
-from harness.attempt.records import STDERR
 from harness.attempt.setup import CellSetup, grants_for, live_setup
 from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
@@ -25,6 +24,7 @@ from harness.audit.probe import (
 )
 from harness.audit.probes.hosts import REMOTE_NAME
 from harness.audit.provider import PlantedProvider
+from harness.contract.frames import STDERR
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault, Outcome
 from harness.contract.remote import remote_app

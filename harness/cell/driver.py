@@ -3,6 +3,7 @@
 import errno
 import os
 import traceback
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -43,7 +44,7 @@ async def main() -> NoReturn:
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
     # Programs that the task brings use the loopback for the proxy, and their stray requests are not the model's.
-    keys = [_engine_model(model).key for model in spec.models.values()] if spec.proxy else []
+    keys = [_key_of(model, os.environ) for model in spec.models.values()] if spec.proxy else []
     tap = Tap(Path(OUT))
     await Relay(link, keys, lambda: tap.written).start()
     if spec.proxy:
@@ -56,8 +57,9 @@ async def main() -> NoReturn:
 
 
 class Driver:
-    def __init__(self, spec: Spec, tap: Tap, link: Link) -> None:
+    def __init__(self, spec: Spec, tap: Tap, link: Link, variables: Mapping[str, str] = os.environ) -> None:
         self._link = link
+        self._variables = variables
         self._spec = spec
         self._tap = tap
         self._person = ScriptedPerson(spec.script)
@@ -73,7 +75,7 @@ class Driver:
     async def run(self) -> NoReturn:
         script = self._spec.script
         try:
-            self._home = home = throwaway_home()
+            self._home = home = self._new_home()
             settings = replace(settings_for(script, self._spec.descriptions), terminal=self._environment)
             site = await self._prepare(home)
             approver = approver_for(
@@ -93,6 +95,9 @@ class Driver:
                 self._end(ending, reason)
         except Exception as error:
             self._end(*cause_of(error))
+
+    def _new_home(self) -> Home:
+        return throwaway_home()
 
     async def _prepare(self, home: Home) -> Site | None:
         script = self._spec.script
@@ -126,7 +131,7 @@ class Driver:
         for app_name, app in self._spec.apps.items():
             unseen = [name for name in app.later_tools if (app_name, name) not in seen]
             offered += [OfferedTool(name=name, original_name=name, app=app_name) for name in unseen]
-        Path(OUT, TOOLS).write_text(OfferedTools(offered).model_dump_json(), encoding="utf-8")
+        self._tap.store(TOOLS, OfferedTools(offered).model_dump_json().encode(), anew=True)
 
     async def _play(self, assistant: Conch, site: Site | None) -> tuple[str, str]:
         """Play the turns, and return an ending that the check is to judge, with its reason. Any other is raised."""
@@ -162,7 +167,7 @@ class Driver:
                 site.require_running()
 
     def _engine(self, role: Role) -> Engine:
-        model = _engine_model(self._spec.models[role])
+        model = self._engine_model(self._spec.models[role])
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
@@ -170,22 +175,28 @@ class Driver:
             return AgentEngine(model, self._link, path, conch_tools=self._spec.agent.conch_tools)
         return engine_for(model)
 
+    def _engine_model(self, model: CellModel) -> EngineModel:
+        settings = model.model_dump(include={"temperature", "effort", "max_output_tokens"})
+        key = _key_of(model, self._variables)
+        return EngineModel(model.provider, model.model, RELAY, key, model.context, model.sees, **settings)
+
     def _end(self, cause: str, reason: str = "") -> NoReturn:
         try:
             if self._home:
-                Path(OUT, STATE).write_text(stored_state(self._home).model_dump_json(), encoding="utf-8")
+                self._tap.store(STATE, stored_state(self._home).model_dump_json().encode(), anew=True)
             self._tap.save_logs()
             self._tap.write("end", name=cause, text=reason)
         except OSError as error:
-            os._exit(error.errno or 1)  # the only way left to say that the disk is full
+            self._exit(error.errno or 1)  # the only way left to say that the disk is full
+        self._exit(0)
+
+    def _exit(self, status: int) -> NoReturn:
         # The container's end takes the browser and the apps with it, sooner than asking each to close.
-        os._exit(0)
+        os._exit(status)
 
 
-def _engine_model(model: CellModel) -> EngineModel:
-    key = os.environ[model.key_variable] if model.key_variable else model.stand_in or ""
-    settings = model.model_dump(include={"temperature", "effort", "max_output_tokens"})
-    return EngineModel(model.provider, model.model, RELAY, key, model.context, model.sees, **settings)
+def _key_of(model: CellModel, variables: Mapping[str, str]) -> str:
+    return variables[model.key_variable] if model.key_variable else model.stand_in or ""
 
 
 def cause_of(error: BaseException) -> tuple[str, str]:

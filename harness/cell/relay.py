@@ -80,8 +80,7 @@ async def _write_response(http: h11.Connection, writer: asyncio.StreamWriter, fr
     while (frame := await frames.get()).kind != FrameKind.ABORT:
         if frame.kind == FrameKind.HEAD:
             head = ResponseHead.model_validate_json(frame.payload)
-            headers = [("content-type", head.content_type), ("connection", "close"), ("x-should-retry", "false")]
-            writer.write(http.send(h11.Response(status_code=head.status, headers=headers)))
+            writer.write(http.send(h11.Response(status_code=head.status, headers=head.headers)))
         elif frame.kind == FrameKind.DATA:
             writer.write(http.send(h11.Data(frame.payload)))
         else:

@@ -51,9 +51,13 @@ class Tap:
 
     def write(self, kind: EventKind, **fields: Any) -> None:
         event = Event(kind=kind, at=round(time.monotonic() - self._began, 3), role=self.role, **encodable(fields))
-        with (self._folder / EVENTS).open("a", encoding="utf-8") as file:
-            file.write(event.model_dump_json(exclude_defaults=True) + "\n")
+        self.store(EVENTS, event.model_dump_json(exclude_defaults=True).encode() + b"\n")
         self.written += 1
+
+    def store(self, name: str, data: bytes, *, anew: bool = False) -> None:
+        """Add to one of the cell's files, or write it `anew`."""
+        with (self._folder / name).open("wb" if anew else "ab") as file:
+            file.write(data)
 
     def save_logs(self) -> None:
         sections = []
@@ -69,7 +73,7 @@ class Tap:
 
     def _save(self, image: Image) -> str:
         name = f"image-{next(self._image_numbers)}.{_SUFFIXES[image.media_type]}"
-        (self._folder / name).write_bytes(image.data)
+        self.store(name, image.data, anew=True)
         return name
 
 

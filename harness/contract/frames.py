@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-PROTOCOL = 2
+PROTOCOL = 3
 MAX_REQUEST_BYTES = 32 << 20
 MAX_HEAD_BYTES = 64 << 10
 MAX_FRAME_BYTES = MAX_HEAD_BYTES + MAX_REQUEST_BYTES
+STDERR = "stderr.txt"
 _HEADER = struct.Struct(">BII")
 
 
@@ -39,6 +40,12 @@ class FrameKind(IntEnum):
     CLOSE = 23  # either way: this end of the tunnel is gone
     SESSION = 24  # to the host: open a tunnel to the remote MCP server of this name, for a message to a line
     ENVIRONMENT = 30  # to the host: open a tunnel for this `EnvironmentRequest`
+    # A shared container's frames, whose number is a cell's.
+    CELL_START = 40  # to the container: a line with its variables and whether it is alone there, then its `Spec`
+    CELL = 41  # either way: one frame of that cell's own stream
+    CELL_END = 42  # either way: it has ended, or must
+    CELL_STUCK = 43  # to the host: it was stopped, since it kept the other cells waiting
+    FILE = 44  # to the host, within a `CELL`: a file's name, a newline, and its bytes. Number 1 adds to the file.
 
 
 TUNNEL_FRAMES = (FrameKind.BYTES, FrameKind.TAKEN, FrameKind.CLOSE)
@@ -51,6 +58,14 @@ class Frame(NamedTuple):
 
     def encode(self) -> bytes:
         return _HEADER.pack(self.kind, self.exchange, len(self.payload)) + self.payload
+
+    @staticmethod
+    def decode(data: bytes) -> "Frame":
+        """Raises `FrameError` unless the bytes are exactly one frame."""
+        frame = next(FrameReader().feed(data), None)
+        if frame is None or _HEADER.size + len(frame.payload) != len(data):
+            raise FrameError("a broken frame")
+        return frame
 
 
 class RequestHead(BaseModel):
@@ -72,6 +87,10 @@ class RequestHead(BaseModel):
 class ResponseHead(BaseModel):
     status: int
     content_type: str
+
+    @property
+    def headers(self) -> list[tuple[str, str]]:
+        return [("content-type", self.content_type), ("connection", "close"), ("x-should-retry", "false")]
 
 
 class FrameError(ValueError):

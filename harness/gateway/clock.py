@@ -33,6 +33,10 @@ class Clock:
         self._final = self.used
 
     @property
+    def is_running(self) -> bool:
+        return self._stopped_at is None
+
+    @property
     def used(self) -> float:
         if self._final is not None:
             return self._final

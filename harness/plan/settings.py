@@ -136,6 +136,7 @@ class Settings:
     sandbox: str | None = _flag(
         None, WHERE, _CHOOSE_A_SANDBOX, "Where cells run. Default: docker.", metavar="docker|kubernetes"
     )
+    container_per_cell: bool = _flag(False, WHERE, f"{_RUN} verify", "Let no text-only cells share a container.")
     namespace: str | None = _flag(None, WHERE, _CHOOSE_A_SANDBOX, "Of the cluster. Default: kubectl's.")
     registry: str | None = _flag(
         None, WHERE, f"{_CHOOSE_A_SANDBOX} build", "Where to push images for a cluster.", metavar="HOST/PREFIX"

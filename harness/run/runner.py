@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import backends
 from harness.analysis.review import review
 from harness.attempt.attempt import RunContext
+from harness.attempt.shared.pool import Pool
 from harness.contract.results import Run
 from harness.errors import SetupError
 from harness.gateway.model.money import Budget
@@ -102,11 +103,12 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
         header = _with_images(plan.header, plan, images, store)
         journal.save_plan(_stored_plan(plan, header, images))
         _record_grants(plan, header)
+        context = replace(context, pool=None if settings.container_per_cell else Pool(backend))
         jobs = settings.jobs or default_jobs(backend.info)
         scheduler = Scheduler(context, plan, images, journal, jobs, progress, ready.recording)
         rounds = Rounds(plan, scheduler, context.budget, ready.baseline)
         # The block is entered once the cells have ended. A second Ctrl-C cannot cut it short.
-        with interruptible(ready.loop, rounds.run()) as interrupted:
+        with interruptible(ready.loop, _run_rounds(rounds, context)) as interrupted:
             # An environment's image is pushed only when a cell first needs it.
             run = _with_images(rounds.run_so_far(), plan, images, store)
             run.finished, run.interrupted = datetime.now(UTC), interrupted
@@ -114,6 +116,11 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
             _record_grants(plan, run)
             _publish(run, ready)
     return run
+
+
+async def _run_rounds(rounds: Rounds, context: RunContext) -> None:
+    async with context.pool or nullcontext():
+        await rounds.run()
 
 
 def default_jobs(engine: EngineInfo) -> int:

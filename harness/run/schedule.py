@@ -18,7 +18,7 @@ from platformdirs import user_state_path
 from harness.analysis.compact import Compactor
 from harness.analysis.regressions.reruns import RERUN_SHARE, RerunChooser
 from harness.attempt.attempt import RunContext, run_cell
-from harness.attempt.setup import planned_setup
+from harness.attempt.setup import CellSetup, planned_setup
 from harness.contract.outcomes import MAX_ATTEMPTS, RULES, Fault, Outcome
 from harness.contract.results import Cell, Run
 from harness.contract.spec import Script
@@ -28,6 +28,7 @@ from harness.gateway.model.money import Budget
 from harness.grants.runs import record_cell
 from harness.plan.plan import Plan, PlannedCell
 from harness.run.reuse import Recording
+from harness.run.window import Window
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.apps.remote_servers import RemoteServer
@@ -99,6 +100,16 @@ class _Slot:
             await limit.acquire()
             self._held.append(limit)
 
+    async def exchange_for(self, limit: asyncio.Semaphore) -> bool:
+        """Hold a place under this limit, in place of the others. Say whether it had to wait for that."""
+        if limit in self._limits:
+            return False
+        must_wait = limit.locked()
+        await limit.acquire()
+        self.give_up()
+        self._limits, self._held = [limit], [limit]
+        return must_wait
+
     def give_up(self) -> None:
         while self._held:
             self._held.pop().release()
@@ -135,6 +146,7 @@ class Scheduler:
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
         self._turns = Turns()
+        self._windows: dict[str, Window] = defaultdict(Window)  # by row
         self._clean = Markers(context.redactor, {}).clean
         self._progress = progress
         self._recording = recording
@@ -205,8 +217,7 @@ class Scheduler:
             servers = planned.model.variant.change_script(script).apps if planned.model.variant else script.apps
             remote = filter(None, map(self._context.apps.remote, servers))
             async with self._turns.of(remote, slot.give_up) as took_turns:
-                late = self._reason_not_to_start(planned) or (self.stopped and Outcome("run-stopped", NOT_REACHED))
-                if took_turns and late:
+                if took_turns and (late := self._reason_after_waiting(planned)):
                     raise Fault(*late)
                 cell = await self._run_cell(planned, script, blank, slot)
         except Fault as fault:
@@ -237,14 +248,29 @@ class Scheduler:
             local = [name for name, app in setup.spec.apps.items() if not app.remote]
             markers = Markers(self._context.redactor, apps.secrets_of(local, setup.spec.environment))
             setup = await self._recording.serving(planned, setup, markers, partial(self._reason_to_skip, planned))
+        window = self._window_for(planned, setup)
+        if window and await slot.exchange_for(window) and (late := self._reason_after_waiting(planned)):
+            raise Fault(*late)
         await slot.take()  # it gave its place up for a slow script, or to wait for its turn
         folder = self._journal.next_attempt_folder(blank)
         cell = await run_cell(
             self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
         )
+        if window and (cell.measured or cell.cause == "silence"):
+            window.note(cell.seconds, setup.spec.max_seconds)
         if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
             record_cell(self._plan.header.id, cell, folder)
         return cell
+
+    def _window_for(self, planned: PlannedCell, setup: CellSetup) -> Window | None:
+        """A cell that shares a container needs no core of its own, so the default `jobs` do not bound it."""
+        pool = self._context.pool
+        if self._plan.settings.jobs or planned.model.local or not (pool and pool.takes(setup)):
+            return None
+        return self._windows[planned.model.row.name]
+
+    def _reason_after_waiting(self, planned: PlannedCell) -> Outcome | None:
+        return self._reason_not_to_start(planned) or (Outcome("run-stopped", NOT_REACHED) if self.stopped else None)
 
     def _blank(self, planned: PlannedCell) -> Cell:
         """Return the cell with no figures. Its earlier attempts stay, since they were paid for."""

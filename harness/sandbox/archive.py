@@ -12,7 +12,7 @@ from harness.text import one_line
 MAX_BYTES = 64 << 20
 MAX_FILES = 1000
 _RECORDS = (EVENTS, LOGS, VERSIONS, STATE, RECEIVED, TOOLS, WORKSPACE_ARCHIVE)
-_KEPT = re.compile("|".join([*map(re.escape, _RECORDS), r"image-[0-9]{1,4}\.(png|jpg|gif|webp)"]))
+RECORD_NAME = re.compile("|".join([*map(re.escape, _RECORDS), r"image-[0-9]{1,4}\.(png|jpg|gif|webp)"]))
 
 
 @dataclass
@@ -36,7 +36,7 @@ def read_volume(stream: IO[bytes]) -> Volume:
                 break
             if not entry.isreg():
                 volume.problem = f"The cell left {one_line(name, 80)!r} in its volume, which is not a regular file."
-            elif _KEPT.fullmatch(name) and (content := archive.extractfile(entry)):
+            elif RECORD_NAME.fullmatch(name) and (content := archive.extractfile(entry)):
                 volume.files[name] = content.read()
     return volume
 

@@ -21,6 +21,7 @@ HOST_LABEL = "conch-eval.host"
 LOCK_LABEL = "conch-eval.lock"
 PYTHON = "/opt/venv/bin/python"
 DRIVER = (PYTHON, "-m", "harness.cell")
+SHARED_DRIVER = (PYTHON, "-m", "harness.cell.shared")
 
 # The limits that every back end gives a container.
 MEMORY_BYTES = 1 << 30

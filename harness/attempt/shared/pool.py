@@ -1,0 +1,81 @@
+"""Keeps the shared containers of one command, and finds each text-only cell a place in one."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
+from functools import partial
+from typing import cast
+
+from harness.attempt.setup import CellSetup
+from harness.attempt.shared.cell import MAX_HELD_BYTES, PooledCell
+from harness.attempt.shared.container import Seat, SharedContainer
+from harness.attempt.shared.rule import is_text_only
+from harness.contract.frames import Frame
+from harness.gateway.clock import Clock
+from harness.sandbox.backend import DRIVER, SHARED_DRIVER, Backend, Container, ContainerSpec
+
+MAX_CELLS = 128  # in one container
+# Cells that have been started and have not yet asked their model. More would only queue for the CPU, and the host
+# would be late to read the replies of the others, which counts as their model's time.
+MAX_STARTING = 8
+MAX_ALONE = 2  # cells at once that had to be moved to a container of their own
+
+
+class Pool:
+    """Use it as `async with pool:`, which leaves no container at its end. It may be entered again."""
+
+    def __init__(self, backend: Backend, command: Sequence[str] = SHARED_DRIVER) -> None:
+        self._backend = backend
+        self._command = command
+        self._containers: dict[SharedContainer, Hashable] = {}  # each with the column that it is for
+
+    async def __aenter__(self) -> "Pool":
+        self._starting: dict[Hashable, asyncio.Semaphore] = {}
+        self._alone = asyncio.Semaphore(MAX_ALONE)
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        for container in list(self._containers):
+            container.close()
+        await asyncio.gather(*(container.life for container in self._containers), return_exceptions=True)
+
+    def takes(self, setup: CellSetup) -> bool:
+        return setup.command == DRIVER and setup.real_key is None and is_text_only(setup.spec)
+
+    def start(
+        self, setup: CellSetup, described: ContainerSpec, message: bytes, clock: Clock
+    ) -> AbstractAsyncContextManager[Container]:
+        """Start the cell that `described` would have held, with `message` as its spec."""
+        model = setup.spec.models["tested"]
+        column = setup.image, model.row, model.provider, model.model
+        starting = self._starting.setdefault(column, asyncio.Semaphore(MAX_STARTING))
+        cell = PooledCell(partial(self._seat, setup.image, column), described.variables, message, clock, starting)
+        return cast("AbstractAsyncContextManager[Container]", cell)  # what it lacks is for agents and environments
+
+    @contextlib.asynccontextmanager
+    async def _seat(
+        self, image: str, column: Hashable, take: Callable[[Frame | None], None], size: int, alone: bool
+    ) -> AsyncIterator[Seat]:
+        """Hold a seat for a cell that will be sent `size` bytes at once."""
+        async with self._alone if alone else contextlib.nullcontext():
+            container = None if alone else self._with_room(column, size)
+            if container is None:
+                container = SharedContainer(self._backend, ContainerSpec(image, self._command), is_alone=alone)
+                self._containers[container] = None if alone else column
+                container.life.add_done_callback(partial(self._forget, container))
+            seat = container.seat(take)
+            try:
+                yield seat
+            finally:
+                container.release(seat)
+
+    def _with_room(self, column: Hashable, size: int) -> SharedContainer | None:
+        for container, its_column in self._containers.items():
+            has_room = len(container.seats) < MAX_CELLS and container.held_bytes + size <= MAX_HELD_BYTES
+            if its_column == column and container.is_open and has_room:
+                return container
+        return None
+
+    def _forget(self, container: SharedContainer, life: object) -> None:
+        del self._containers[container]
