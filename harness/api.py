@@ -9,6 +9,8 @@ from harness.paths import DEFAULT_OUT
 from harness.plan.settings import Settings
 from harness.run import runner
 from harness.run.loop import outside_any_loop
+from harness.store.excerpts import CUT
+from harness.store.layout import Output, load_record
 
 
 class _Silent:
@@ -31,8 +33,9 @@ def run_suite(
     models_file: str | Path | None = None,
     allow_env: Sequence[str] = (),
     allow_hosts: Sequence[str] = (),
+    label: str | None = None,
 ) -> Run:
-    """Do what `conch-eval run` does, print nothing, and return the run.
+    """Do what `conch-eval run` does, print nothing, and return the run. Each cell's `answer` is whole.
 
     Raises `HarnessError` where the command would exit 2, or cannot start.
     """
@@ -49,8 +52,13 @@ def run_suite(
         models_file=Path(models_file) if models_file else None,
         allow_env=_names(allow_env),
         allow_hosts=_names(allow_hosts),
+        label=label,
     )
-    return outside_any_loop(lambda: runner.run_suite(settings, os.environ, _Silent()))
+    run = outside_any_loop(lambda: runner.run_suite(settings, os.environ, _Silent()))
+    for cell in run.all_cells:
+        if CUT in cell.answer and (folder := Output(settings.out).cell_folder(run.id, cell)):
+            cell.answer = load_record(folder).answer
+    return run
 
 
 def _names(given: Sequence[str]) -> tuple[str, ...]:

@@ -14,7 +14,13 @@ from typing import Any, NamedTuple
 from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
-from harness.attempt.records import complete_agents_record, store_events_so_far, store_files, valid_record
+from harness.attempt.records import (
+    complete_agents_record,
+    store_events_so_far,
+    store_files,
+    valid_record,
+    with_what_was_said,
+)
 from harness.attempt.setup import CellSetup, container_for, grants_for, remote_upstreams, solution_setup, spec_to_send
 from harness.attempt.shared.pool import Pool
 from harness.attempt.supervise import LiveAttempt, collect, serve
@@ -108,6 +114,7 @@ async def run_cell(
         found = await in_thread(decide)
     cell = found.applied_to(cell)
     cell = with_figures(cell, setup, observed, number=int(folder.name))
+    cell = await in_thread(with_what_was_said, cell, observed.record, context.markers_for(setup.spec))
     save_verdict(cell, folder)  # the caller journals the cell, but a private one's reasons stay here
     return cell
 

@@ -15,11 +15,13 @@ from harness.contract.exchange import Exchange
 from harness.contract.frames import STDERR
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
+from harness.contract.results import Cell
 from harness.contract.spec import AgentSpec, Script
 from harness.contract.tools import OfferedTools
 from harness.contract.untrusted import MAX_VALUES, count_values, parse_untrusted
 from harness.gateway.markers import Markers
 from harness.store.cell_files import EVENTS_SO_FAR
+from harness.store.excerpts import excerpt
 from harness.store.files import first_problem
 from harness.text import one_line
 
@@ -51,6 +53,12 @@ def complete_agents_record(record: Record, live: LiveAttempt, log: Path, agent: 
         add_agents_calls(record, exchanges, conch_tools=agent.conch_tools)
     live.files[EVENTS] = _as_lines(record.events)
     live.files[TOOLS] = OfferedTools(record.tools or []).model_dump_json().encode()
+
+
+def with_what_was_said(cell: Cell, record: Record, markers: Markers) -> Cell:
+    """The record's secrets are markers already, but a model may quote one in part."""
+    said = {"question": "\n\n".join(say.text for say in record.script.turns), "answer": record.answer}
+    return cell.model_copy(update={name: markers.clean(excerpt(text)) for name, text in said.items()})
 
 
 def _as_lines(events: Iterable[Event]) -> bytes:

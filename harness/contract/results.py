@@ -122,6 +122,8 @@ class Cell(BaseModel):
     status: Status
     cause: str = Field(default="", description="A key of `RULES`.")
     reason: str = ""
+    question: str = Field(default="", exclude_if=not_, description="The person's messages. Long ones are cut.")
+    answer: str = Field(default="", exclude_if=not_, description="The model's last message. A long one is cut.")
     steps: int = 0
     repairs: int = 0
     tokens: Tokens = Tokens()
@@ -231,6 +233,14 @@ class Cluster(BaseModel):
     registry: str | None = None
 
 
+class Revision(BaseModel):
+    """Where in git a run's suite was."""
+
+    commit: str
+    branch: str | None = None
+    dirty: bool = Field(default=False, description="The work tree differed from the commit.")
+
+
 class Run(BaseModel):
     """A whole run: what was planned, every cell, and the review."""
 
@@ -239,6 +249,8 @@ class Run(BaseModel):
     suite: str = Field(default="tasks", description="Or an experiment's id.")
     suite_name: str | None = Field(default=None, description="The name of the suite's folder.")
     own_suite: bool = Field(default=False, description="Whether it came from --suite.")
+    git: Revision | None = Field(default=None, exclude_if=not_)
+    label: str | None = Field(default=None, exclude_if=not_, description="From --label.")
     experiment: ExperimentInfo | None = None
     started: datetime | None = None
     finished: datetime | None = None

@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.analysis.formatting import listed, plural
 from harness.contract.results import Cluster, Run, has_changed
 from harness.errors import NothingToRun, UsageError, unknown
+from harness.git import revision_of
 from harness.grants.access import Grants
 from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant
 from harness.plan.leaks import refuse_leaks
@@ -38,6 +39,7 @@ from harness.suite.rules import load_rules
 from harness.suite.task import Task
 from harness.suite.variant import BASE
 from harness.suite.workers import Workers
+from harness.text import one_line
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,7 @@ class _Inputs:
     workers: Workers
     reused: ReusedRun | None
     resumed: Resumed | None
+    variables: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,7 @@ class Planner:
         resolver = ModelResolver(suite, self.variables, reused.model_ids if reused else (), grants)
         workers = self.cleanup.enter_context(closing(Workers(suite.playable.values())))
         self.cleanup.callback(lambda: self.loop.run(resolver.aclose()))
-        return _Inputs(asked, suite, local, resolver, workers, reused, resumed)
+        return _Inputs(asked, suite, local, resolver, workers, reused, resumed, self.variables)
 
 
 def _checked_plan(
@@ -162,6 +165,7 @@ def _checked_plan(
         suite=kind,
         suite_name=suite.name,
         own_suite=not suite.is_default,
+        git=revision_of(suite.folder, asked.out, inputs.variables),
         experiment=experiment,
         started=datetime.now(UTC),
         seed=seed,
@@ -174,6 +178,7 @@ def _checked_plan(
     today = {
         "models": [model.info for model in models],
         "max_usd": DEFAULT_MAX_USD if asked.max_usd is None else asked.max_usd,
+        "label": one_line(inputs.resolver.redactor.text(asked.label or "")) or begun.label,
         "inject_key": asked.inject_key,
         "allow_hosts": list(asked.allow_hosts),
         "runtime": asked.runtime,

@@ -115,6 +115,7 @@ class Settings:
     strict: bool = _flag(False, REGRESSIONS, f"{_RUN} merge", "Exit 1 on any miss.")
     confirm: bool = _flag(True, REGRESSIONS, "run", "Do not rerun a cell that flipped.")
 
+    label: str | None = _flag(None, RESULTS, _RUN, "A few words that name this run in the reports.", metavar="TEXT")
     out: Path = _flag(
         DEFAULT_OUT,
         RESULTS,

@@ -29,6 +29,7 @@ from harness.grants.runs import record_cell
 from harness.plan.plan import Plan, PlannedCell
 from harness.run.reuse import Recording
 from harness.run.window import Window
+from harness.store.excerpts import with_excerpts
 from harness.store.journal import Journal
 from harness.store.private import withheld
 from harness.suite.apps.remote_servers import RemoteServer
@@ -290,7 +291,7 @@ class Scheduler:
 
     def _keep(self, cell: Cell) -> Cell:
         """Journal a result, and act on what its cause says of the other cells."""
-        cell = withheld(cell)
+        cell = with_excerpts(withheld(cell), self._plan.header)
         self._cells[cell.id] = self._compactor.compact(cell)
         retry = RULES[cell.cause].retry
         if retry == "stop-model":

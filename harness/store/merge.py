@@ -59,6 +59,8 @@ def join_shards(shards: Shards) -> Run:
             "image": next((run.image for run in runs if run.image), None),
             "pushed_images": {image: place for run in runs for image, place in run.pushed_images.items()},
             "max_usd": None if None in budgets else fmean(budget or 0 for budget in budgets),  # each had 1/N
+            "git": first.git if all(run.git == first.git for run in runs) else None,
+            "label": next((run.label for run in runs if run.label), None),
             "shard": None,
             "shards": [run.id for run in runs],
             "reuse": max((run.reuse for run in runs if run.reuse), default=None),
