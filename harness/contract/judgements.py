@@ -15,6 +15,11 @@ JUDGE_FOLDER = "judge"  # beside that file, with a folder for each time that the
 Speaker = Literal["system prompt", "user", "assistant", "assistant, earlier", "tool call", "tool result", "note"]
 
 
+def rubric_key(rubric: str) -> str:
+    """Return what stands for a rubric's text where that may be private. Its spacing makes no difference."""
+    return hashlib.sha256(" ".join(rubric.split()).encode()).hexdigest()[:16]
+
+
 class ChatMessage(BaseModel):
     speaker: Speaker
     text: str
@@ -53,3 +58,12 @@ class JudgeInfo(BaseModel):
     @property
     def model_id(self) -> str:
         return self.model.partition(":")[2]
+
+
+class CorrectedRate(BaseModel):
+    """A column's pass rate, less the mistakes that a person's labels show its judge to make."""
+
+    rate: float | None = Field(default=None, ge=0, le=1)
+    interval: tuple[float, float] = (0, 1)
+    labelled: int = Field(default=0, description="How many labelled answers it rests on.")
+    problem: str = Field(default="", description="Why there is no rate.")
