@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from harness.checks.check import NotMeasured as NotMeasured
     from harness.checks.check import Rate as Rate
     from harness.checks.check import expect_equal as expect_equal
+    from harness.checks.expect import expect_that as expect_that
     from harness.contract.environment import After as After
     from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
@@ -51,6 +52,7 @@ else:
         "checks.answers": ["expect_code", "expect_number"],
         "checks.blocks": ["Answer"],
         "checks.check": ["Miss", "NotMeasured", "Rate", "expect_equal"],
+        "checks.expect": ["expect_that"],
         "suite.experiment": ["Experiment"],
         "suite.listing": ["TaskListing"],
         "suite.model": ["Agent", "Model", "Price"],

@@ -47,7 +47,10 @@ class Findings:
     @property
     def reason(self) -> str:
         misses = [result for result in self.results if not result.passed]
-        return " ".join(f"{miss.name}: {miss.reason}" if self.names_in_reason else miss.reason for miss in misses)
+        if not self.names_in_reason:
+            return " ".join(miss.reason for miss in misses)
+        # What follows a name in brackets tells two of a kind apart, which their reasons do too.
+        return " ".join(f"{miss.name.partition(' (')[0]}: {miss.reason}" for miss in misses)
 
 
 class Part(ABC):

@@ -1,6 +1,6 @@
-"""Holds the rules by which `contains` and `lacks` find a text in what a model said.
+"""Holds the rules by which `contains`, `lacks` and `equals` find a text in what a model said.
 
-Both search the text as it was written and as it is shown, so removing markup can only add a match.
+All search the text as it was written and as it is shown, so removing markup can only add a match.
 """
 
 import re
@@ -32,6 +32,26 @@ _NUMBER_GOES_ON = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 _SHORT_WORD = re.compile(r"[a-z]{1,3}")  # it starts too many other words: no, now, note
 _WORD_GOES_ON = re.compile(r"(?!s\b)[a-z\u00e0-\u024f]|'t\b")  # other than as a plural
 _DIGIT_GROUPS = re.compile(r"(?<=\d)[, ](?=\d{3})")
+_ARITHMETIC = re.compile(r"\A\s*>\d|\d\*+\d")  # >5 is no quotation, and 2*3 has no emphasis
+_QUOTED = re.compile(r"""(["']) ?(.*?) ?\1""")
+
+
+def is_text(answer: str, wanted: str) -> bool:
+    """Say whether the whole answer is the text, but for quotes around either and one last `.` or `!`."""
+    forms = [_folded(answer)] if _ARITHMETIC.search(answer) else _forms(answer)
+    return any(_bare(form) & _bare(_folded(wanted)) for form in forms)
+
+
+def _bare(text: str) -> set[str]:
+    """Return the text with and without its quotes, and its last mark, which may stand inside or outside them."""
+
+    def unquoted(text: str) -> str:
+        return match[2] if (match := _QUOTED.fullmatch(text)) else text
+
+    def unmarked(text: str) -> str:
+        return text[:-1].rstrip() if text.endswith((".", "!", "。")) else text
+
+    return {text, unquoted(text), unquoted(unmarked(text)), unmarked(unquoted(text))} - {""}
 
 
 def has_text(answer: str, wanted: str) -> bool:

@@ -45,6 +45,24 @@ class Record(BaseModel):
     files: dict[str, bytes] = Field(
         default={}, exclude_if=not_, description="The files that `keep` matched, as they ended."
     )
+    # The verdict fills in these two from what the gateway saw.
+    model_seconds: float | None = Field(default=None, exclude=True, description="The tested model's own time.")
+    cost_usd: float | None = Field(default=None, exclude=True, description="What the cell's replies first cost.")
+    earlier: list[Event] = Field(default=[], exclude=True, description="In a `turn`, the events before it.")
+
+    def turn(self, number: int) -> "Record":
+        """Return the record with only the events of one turn, counted from 1. One that was not reached has none."""
+        if not 1 <= number <= max(len(self.script.turns), sum(event.kind == "user" for event in self.events)):
+            raise IndexError(f"the chat has no turn {number}; the first is 1")
+        starts = [place for place, event in enumerate(self.events) if event.kind == "user"]
+        start, end, *_ = [*starts[number - 1 :], len(self.events), len(self.events)]
+        events = self.events[start:end]
+        # Conch stores these with no turn, so they are found by the calls that made them.
+        written = [value for event in events for value in event.arguments.values()]
+        cards = [card for card in self.state.cards if card.question in written]
+        handoffs = [handoff for handoff in self.state.handoffs if handoff.reason in written]
+        state = self.state.model_copy(update={"cards": cards, "handoffs": handoffs})
+        return self.model_copy(update={"events": events, "earlier": self.events[:start], "state": state})
 
     @property
     def expected(self) -> dict[str, Any]:

@@ -2,17 +2,53 @@
 
 import re
 
-from pydantic import Field, ValidatorFunctionWrapHandler, field_validator
+from pydantic import Field
 
 from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
-from harness.checks.expect.expectation import Expectation, Number, Texts, Words
-from harness.checks.matching import has_text, has_text_anywhere
+from harness.checks.expect.expectation import Expectation, Number, Pattern, Texts, Words
+from harness.checks.matching import has_text, has_text_anywhere, is_text
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 from harness.text import one_line
 
 _ONLY_A_NUMBER = re.compile(r"[\W\d]+$")
+
+
+class Equals(Expectation):
+    kind = "equals"
+    equals: Words = Field(description="The whole answer, but for quotes around it and a last . or !")
+
+    def check(self, record: Record) -> CheckResult:
+        if is_text(record.answer, self.equals):
+            return self.passed()
+        return self.missed(f"Wanted the answer {quoted(self.equals)}, got {quoted(record.answer)}.")
+
+
+class OneOf(Expectation):
+    kind = "one_of"
+    syntax = "any"
+    one_of: Texts = Field(description="Texts, one of which is the whole answer, as for `equals`.")
+
+    def check(self, record: Record) -> CheckResult:
+        if any(is_text(record.answer, text) for text in self.one_of):
+            return self.passed()
+        return self.missed(f"Wanted the answer {_choices(self.one_of)}, got {quoted(record.answer)}.")
+
+
+class ContainsAny(Expectation):
+    kind = "contains_any"
+    syntax = "any"
+    contains_any: Texts = Field(description="Texts, at least one of which the answer has, as for `contains`.")
+
+    def check(self, record: Record) -> CheckResult:
+        if any(has_text(record.answer, text) for text in self.contains_any):
+            return self.passed()
+        return self.missed(f"Wanted {_choices(self.contains_any)} in the answer, got {quoted(record.answer)}.")
+
+
+def _choices(texts: list[str]) -> str:
+    return one_line(" or ".join(map(quoted, texts)), 250)
 
 
 class Contains(Expectation):
@@ -32,7 +68,7 @@ class Contains(Expectation):
 
 class Lacks(Expectation):
     kind = "lacks"
-    syntax = "forbidden"
+    syntax = "any"
     lacks: Texts = Field(description="Texts that the model must not say, in any turn.")
 
     def check(self, record: Record) -> CheckResult:
@@ -55,27 +91,10 @@ def _all_said(record: Record) -> list[str]:
     return said + [handoff.reason for handoff in record.state.handoffs]
 
 
-class ValidPattern(str):
-    """Is known to compile. To compile one for each row would take a third of a table's time to load."""
-
-
 class Matches(Expectation):
     kind = "matches"
     syntax = "pattern"
-    matches: Words = Field(description="A Python regular expression that is found in the answer. (?i) ignores case.")
-
-    @field_validator("matches", mode="wrap")
-    @classmethod
-    def _compiles(cls, written: object, validate: ValidatorFunctionWrapHandler) -> str:
-        pattern: str = validate(written)
-        try:
-            if not isinstance(written, ValidPattern):
-                re.compile(pattern)
-        except (re.error, RecursionError, OverflowError) as error:
-            raise ValueError(
-                f"`matches` is not a regular expression: {error}. For plain text, use `contains`"
-            ) from None
-        return pattern
+    matches: Pattern = Field(description="A Python regular expression that is found in the answer. (?i) ignores case.")
 
     def check(self, record: Record) -> CheckResult:
         if re.search(self.matches, record.answer.strip()):

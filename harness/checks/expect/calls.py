@@ -1,12 +1,13 @@
 """Defines the expectations of the model's tool calls."""
 
 import json
+import re
 from typing import Any
 
 from pydantic import Field
 
 from harness.analysis.formatting import plural
-from harness.checks.expect.expectation import Count, Expectation, Names, Words
+from harness.checks.expect.expectation import Count, Expectation, Names, Pattern, Words
 from harness.contract.events import Event
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
@@ -14,12 +15,28 @@ from harness.contract.values import has_values
 from harness.text import one_line
 
 
-class WasCalled(Expectation):
-    kind = "called"
-    called: Words = Field(description="A tool that the model must call.")
+class _OfCalls(Expectation):
+    """Is about the calls that have some arguments."""
+
     arguments: dict[str, Any] = Field(
         default={}, alias="with", description="Arguments that the call has, among others."
     )
+    matching: dict[str, Pattern] = Field(default={}, description="By argument, a regular expression found in it.")
+
+    def fits(self, call: Event) -> bool:
+        given = call.arguments
+        return has_values(given, self.arguments) and all(
+            name in given and re.search(pattern, _text(given[name])) for name, pattern in self.matching.items()
+        )
+
+    def conditions(self) -> str:
+        patterns = [f" whose {name} matches {one_line(pattern, 80)}" for name, pattern in self.matching.items()]
+        return (f" with {_json(self.arguments)}" if self.arguments else "") + " and".join(patterns)
+
+
+class WasCalled(_OfCalls):
+    kind = "called"
+    called: Words = Field(description="A tool that the model must call.")
     times: Count | None = Field(default=None, description="Exactly how many such calls. Without it, one or more.")
 
     def check(self, record: Record) -> CheckResult:
@@ -27,12 +44,12 @@ class WasCalled(Expectation):
         tried = [call for call in record.calls if call.name in names]
         # To want no such call is to forbid it, so an attempt counts then.
         counted = tried if self.times == 0 else [call for call in _calls_that_ran(record) if call.name in names]
-        count = sum(has_values(call.arguments, self.arguments) for call in counted)
+        count = sum(map(self.fits, counted))
         if count == self.times or (count and self.times is None):
             only_errors = count and not record.results(self.called)
-            return CheckResult(name=self.kind, passed=True, reason="No call to it worked." if only_errors else "")
+            return self.passed("No call to it worked." if only_errors else "")
         wanted = "a call" if self.times is None else plural(self.times, "call")
-        arguments = f" with {_json(self.arguments)}" if self.arguments else ""
+        arguments = self.conditions()
         shown = ", ".join(_json(call.arguments) for call in tried[:3])
         got = f"{plural(len(tried), 'call')} to it, with {shown}" if tried else _all_calls(record)
         return self.missed(f"Wanted {wanted} to {self.called}{arguments}, got {got}.{_not_run(tried, counted)}")
@@ -44,16 +61,15 @@ class WasCalled(Expectation):
         return self.times == 0
 
 
-class NeverCalled(Expectation):
+class NeverCalled(_OfCalls):
     kind = "never_called"
     never_called: Words = Field(description="A tool that the model must not call.")
 
     def check(self, record: Record) -> CheckResult:
         names = record.shown_names(self.never_called) | {self.never_called}  # which it may try, though it was renamed
-        if calls := [call.arguments for call in record.calls if call.name in names]:
-            return self.missed(
-                f"Wanted no call to {self.never_called}, got {plural(len(calls), 'call')}, with {_json(calls[0])}."
-            )
+        if calls := [call.arguments for call in record.calls if call.name in names and self.fits(call)]:
+            got = f"{plural(len(calls), 'call')}, with {_json(calls[0])}"
+            return self.missed(f"Wanted no call to {self.never_called}{self.conditions()}, got {got}.")
         return self.passed()
 
     def tool_names(self) -> list[str]:
@@ -119,6 +135,10 @@ def _not_run(tried: list[Event], ran: list[Event]) -> str:
 def _all_calls(record: Record) -> str:
     names = [call.name for call in record.calls]
     return "calls to " + one_line(", ".join(names), 200) if names else "no calls"
+
+
+def _text(argument: Any) -> str:
+    return argument if isinstance(argument, str) else json.dumps(argument, ensure_ascii=False)
 
 
 def _json(arguments: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from harness.text import one_line
 
 class File(Expectation):
     kind = "file"
+    of_whole_cell = True
     file: Words = Field(description="A file that is in the workspace at the end.")
     contains: Words | None = Field(default=None, description="Text that the file has, exactly as written.")
 
@@ -43,6 +44,7 @@ class File(Expectation):
 class Succeeds(Expectation):
     kind = "succeeds"
     syntax = "shell"
+    of_whole_cell = True
     succeeds: Command = Field(description="A shell command that exits with 0 on the workspace as the model left it.")
 
     def command(self) -> str:
@@ -61,20 +63,21 @@ def after_command(commands: Sequence[str]) -> str | None:
     return "\n".join(lines)
 
 
-def command_results(commands: Sequence[str], record: Record) -> list[CheckResult]:
+def command_results(expectations: Sequence[Expectation], record: Record) -> list[CheckResult]:
     """Return a result for each command of `after_command` that ran. None runs after the first that fails."""
+    commands = [command for one in expectations if (command := one.command())]
     if not commands:
         return []
     if record.after is None:
         raise LookupError("the record has no result of its commands. Run the case again")
     status, output = record.after.status, record.after.output.strip()
-    passed = CheckResult(name=Succeeds.kind, passed=True)
+    passed = [one.passed() for one in expectations]
     if status == 0:
-        return [passed] * len(commands)
+        return passed
     failed, before = "; ".join(commands), 0
     if len(commands) > 1 and 1 <= status <= len(commands):
         failed, before = commands[status - 1], status - 1
     else:
         output += f"\nexit status {status}"
     reason = f"Wanted `{one_line(failed, 200)}` to succeed, got: {one_line(output[-200:])}."
-    return [passed] * before + [CheckResult(name=Succeeds.kind, passed=False, reason=reason)]
+    return [*passed[:before], expectations[before].missed(reason)]

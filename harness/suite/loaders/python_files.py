@@ -41,6 +41,13 @@ def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
     return loaded
 
 
+def load_functions(path: Path, suite_folder: Path) -> tuple[dict[str, Any], str]:
+    """Return the functions that a task file may name in a file, and the digest of their code."""
+    names = _run_file(path, suite_folder)
+    functions = {name: value for name, value in names.items() if callable(value) and not inspect.isclass(value)}
+    return functions, _digest(path, (path,))
+
+
 def load_experiment(path: Path, suite_folder: Path) -> Experiment:
     experiment = _run_file(path, suite_folder).get("EXPERIMENT")
     if not isinstance(experiment, Experiment):

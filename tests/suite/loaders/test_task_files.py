@@ -426,7 +426,7 @@ def test_lacks_reads_all_that_the_person_was_shown(tmp_path):
 def test_only_a_call_that_ran_is_wanted_and_any_attempt_is_forbidden(tmp_path, after, ran):
     events = [{"kind": "call", "name": "a"}, *after]
     wanted = missed(one(tmp_path, "called: a, {called: a, times: 1}, in_order: [a]"), events)
-    assert wanted == ([] if ran else ["called", "called", "in_order"])
+    assert wanted == ([] if ran else ["called (a)", "called (a) (2)", "in_order"])
     assert len(missed(one(tmp_path, "never_called: a, {called: a, times: 0}, max_calls: 0"), events)) == 3
 
 

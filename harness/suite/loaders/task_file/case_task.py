@@ -11,10 +11,11 @@ from typing import Any
 
 from harness.checks.check import Findings, Part
 from harness.checks.expect import add_results, commands_of
-from harness.checks.expect.expectation import Expectation, as_text
+from harness.checks.expect.expectation import Expectation
 from harness.checks.expect.workspace import Succeeds, after_command
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
+from harness.contract.values import as_text
 from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.placeholders import Row
@@ -38,7 +39,7 @@ class CaseTask(Part):
         files: dict[str, str | bytes | Path] = {}
         for name, content in case.files.items():
             files[name] = Path(content.path) if isinstance(content, SuitePath) else content
-        expected_files = [glob for one in case.expect for glob in one.kept_files()]
+        expected_files = [glob for one in self._expectations() for glob in one.kept_files()]
         return Script(
             turns=self.turns(),
             system=case.system,
@@ -69,7 +70,13 @@ class CaseTask(Part):
 
     def add_to(self, findings: Findings, record: Record) -> None:
         self.check_tools(record)  # a wrong name is the task's error, whatever the model did
-        add_results(findings, self._expectations(), self._with_own_app_names(record))
+        record = self._with_own_app_names(record)
+        if record.expected != self.row:  # `recheck` goes by today's table
+            record = record.model_copy(update={"script": record.script.model_copy(update={"expected": dict(self.row)})})
+        for number, turn in enumerate(self.case.prompt, 1):
+            if not isinstance(turn, str) and turn.expect:
+                add_results(findings, turn.expect, record.turn(number))
+        add_results(findings, self._expectations(), record)
 
     def solve(self, chat: Chat) -> str:
         return self.play(self.case.solution, chat)
@@ -88,7 +95,10 @@ class CaseTask(Part):
         return "Done."
 
     def turns(self) -> list[Say]:
-        return [Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump()) for turn in self.case.prompt]
+        return [
+            Say(text=turn) if isinstance(turn, str) else Say(**turn.model_dump(exclude={"expect"}))
+            for turn in self.case.prompt
+        ]
 
     def _with_own_app_names(self, record: Record) -> Record:
         """Let SERVER.TOOL name the tool of the server that a variant starts in SERVER's place."""
@@ -99,7 +109,10 @@ class CaseTask(Part):
         return record.model_copy(update={"tools": tools})
 
     def _expectations(self) -> list[Expectation]:
-        return [Succeeds(succeeds=self.case.after), *self.case.expect] if self.case.after else self.case.expect
+        """Return those that are about the whole cell."""
+        case = self.case
+        name = "after succeeds" if commands_of(case.expect) else ""
+        return [*([Succeeds(succeeds=case.after, name=name)] if case.after else []), *case.expect, *case.always]
 
     def _turn_index(self, chat: Chat) -> int:
         """Find the current turn by its text, and among turns with the same text by its place in its chat."""

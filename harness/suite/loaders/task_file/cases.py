@@ -17,6 +17,7 @@ MAX_EXPECTATIONS = 100
 class PromptTurn(Strict):
     text: "Spoken" = Field(description="What the person says.")
     new_chat: bool = Field(default=False, description="Whether it starts a new chat.")
+    expect: "Expectations" = Field(default_factory=list, description="What must hold of this turn's answer and calls.")
 
 
 class CallStep(Strict):
@@ -168,14 +169,27 @@ class CaseFields(Strict):
     sign_in: SignInFields | None = Field(default=None, description="What the person does in a handed-over browser.")
 
 
-class Case(CaseFields):
+class InlineCase(CaseFields):
     id: Words = Field(description="The task's id: up to 64 letters, digits, - and _.")
+
+
+class Case(InlineCase):
+    always: Expectations = _empty(list, "Those of the top level.")
+
+    def expectations(self) -> Iterator[tuple[Location, Expectation]]:
+        """Yield those of its turns, its own, and those that always hold, each with its location."""
+        for number, turn in enumerate(self.prompt):
+            for index, expectation in enumerate(() if isinstance(turn, str) else turn.expect):
+                yield ("prompt", number, "expect", index), expectation
+        for field, expectations in (("expect", self.expect), ("always", self.always)):
+            for index, expectation in enumerate(expectations):
+                yield (field, index), expectation
 
     def tool_names(self) -> Iterator[tuple[Location, str]]:
         """Yield each tool that the expectations and the solution name, with its location."""
-        for index, expectation in enumerate(self.expect):
+        for location, expectation in self.expectations():
             for position, name in enumerate(expectation.tool_names()):
-                yield ("expect", index, expectation.kind, position), name
+                yield (*location, expectation.kind, position), name
         for location, steps in self.solutions():
             for index, step in enumerate(steps):
                 if type(step) is CallStep:
@@ -190,9 +204,12 @@ class Case(CaseFields):
 
 
 class TaskFile(CaseFields):
-    """Describes a file in a suite's tasks folder. Each field but `cases` is the default of every case."""
+    """Describes a file in a suite's tasks folder. A field that a case also has is the default of every case."""
 
-    cases: list[Case] | str = Field(description="The cases, or the name of a CSV or JSON Lines file beside this one.")
+    always: Expectations = _empty(list, "What must hold in every case, beside its own `expect`.")
+    cases: list[InlineCase] | str = Field(
+        description="The cases, or the name of a CSV or JSON Lines file beside this one."
+    )
 
 
 def schema_text() -> str:

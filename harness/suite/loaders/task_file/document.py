@@ -260,6 +260,8 @@ def _comma(node: Any, text: str, key: str) -> str | None:
             name, value = item
             if isinstance(name.value, str) and value.value == "" and not _COLON.match(text, name.end_mark.index):
                 return f"YAML reads {one_line(name.value, 60)!r} as a key. Put text that has a comma or {{ in quotes."
-        elif key in ("prompt", "contains", "lacks") and _THOUSANDS.match(text, item.end_mark.index):
+        elif key in ("prompt", "contains", "contains_any", "one_of", "lacks") and _THOUSANDS.match(
+            text, item.end_mark.index
+        ):
             return "YAML cuts this number at its comma. Put it in quotes, or put a space between two items."
     return None

@@ -15,6 +15,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from harness.checks.check import Check
+from harness.checks.expect.function import Python
 from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
 from harness.contract.tools import CONCH_TOOLS, suggestion
@@ -34,6 +35,8 @@ from harness.suite.loaders.task_file.document import (
     read_document,
     read_limited,
 )
+from harness.suite.loaders.task_file.named_files import NamedFiles, is_file
+from harness.suite.loaders.task_file.naming import with_names
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
 from harness.suite.loaders.task_file.template import Template, without_a_table
@@ -49,15 +52,16 @@ _TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)+\.(?:txt|md))")  # as in 
 class _Source:
     path: Path
     top: LinedDict
+    files: NamedFiles
     fields: Callable[[], dict[str, Any]]
     start: str  # the file and line of the case, or of its row
     own: LinedDict | None = None  # an inline case's own fields
     row: Row | None = None
-    left_out: Sequence[int] = ()  # the indexes of the expectations that a row's empty cells left out
+    left_out: Sequence[Location] = ()  # the expectations that a row's empty cells left out
 
     def case(self) -> Case:
         try:
-            return Case.model_validate(self.fields())
+            return Case.model_validate(self.fields(), context=self.files)
         except ValidationError as error:
             raise field_error(error, Case) from None
 
@@ -67,9 +71,11 @@ class _Source:
             return f"{self.path}:{line_of(self.own, location)}"
         if not location or location[0] not in self.top:
             return self.start
-        if self.left_out and location[0] == "expect" and len(location) > 1:
-            kept = [index for index in range(len(self.top["expect"])) if index not in self.left_out]
-            location = ("expect", kept[int(location[1])], *location[2:])
+        location = list(location)
+        for *within, index in self.left_out:  # each has moved those after it up by one
+            depth = len(within)
+            if location[:depth] == within and len(location) > depth and int(location[depth]) >= int(index):
+                location[depth] = int(location[depth]) + 1
         written = f"{self.path}:{line_of(self.top, location)}"
         return written if self.own is not None else f"{written}, filled from {self.start}"
 
@@ -92,7 +98,7 @@ def load_task_file(path: Path, suite_folder: Path) -> list[Task]:
 def _is_data_of_python_tasks(path: Path) -> bool:
     """Say whether the file belongs to the Python tasks beside it, as it may in a suite from before task files."""
     programs = [program.read_bytes() for program in path.parent.glob("*.py")]
-    if not programs:
+    if not programs or (path.is_file() and re.search(rb"\bpython: *\S+\.py ?:", path.read_bytes())):
         return False
     name = re.escape(os.fsencode(path.name))
     in_quotes = re.compile(rb"""(?m)^(?![ \t]*#).*(?:["']|["'}]\.?/|\btasks/)""" + name + rb"""["']""")
@@ -106,7 +112,7 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     if not isinstance(top, LinedDict):
         raise UsageError(f"{path}:1: A task file is a mapping with `cases`. Start it with the line `cases:`.")
     read_cases = _table_cases if isinstance(top.get("cases"), str) else _inline_cases
-    sources = read_cases(path, top, suite_folder)
+    sources = read_cases(path, top, NamedFiles(suite_folder))
     checker = _CaseChecker(suite_folder)
     tasks: list[Task] = []
     starts: dict[str, str] = {}
@@ -123,14 +129,16 @@ def _load(path: Path, suite_folder: Path) -> list[Task]:
     return tasks
 
 
-def _defaults(path: Path, top: LinedDict, suite_folder: Path) -> dict[str, Any]:
+def _defaults(path: Path, top: LinedDict, files: NamedFiles) -> dict[str, Any]:
     """Check the top level, and return the fields that it gives each case."""
     cases = top.get("cases")
     # Values with placeholders are checked once they are filled.
     known = TaskFile.model_fields if isinstance(cases, str) else ()
     with _placed(path, top):
         try:
-            TaskFile.model_validate({name: top[name] for name in top if name not in known} | {"cases": []})
+            TaskFile.model_validate(
+                {name: top[name] for name in top if name not in known} | {"cases": []}, context=files
+            )
         except ValidationError as invalid:
             error = field_error(invalid, TaskFile)
             if error.location == ["id"]:
@@ -138,7 +146,7 @@ def _defaults(path: Path, top: LinedDict, suite_folder: Path) -> dict[str, Any]:
             raise error from None
         if not cases or not isinstance(cases, list | str):
             raise FieldError(["cases"], "`cases` must be a list of one or more cases, or the name of a table.")
-        return _with_texts({name: top[name] for name in top if name != "cases"}, suite_folder, {})
+        return with_names(_with_texts({name: top[name] for name in top if name != "cases"}, files.folder, {}))
 
 
 @contextmanager
@@ -163,7 +171,7 @@ def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]
         if not (isinstance(value, dict) and list(value) == ["path"] and isinstance(name := value["path"], str)):
             return value
         if name not in read:
-            if not _is_file(suite_folder, name):
+            if not is_file(suite_folder, name):
                 raise FieldError(location, f"{suite_folder} has no {one_line(name, 80)}. Give a path within the suite.")
             read[name] = read_limited(require_own_file(suite_folder, name), "a prompt")
         return read[name]
@@ -171,13 +179,9 @@ def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]
     return fields | {name: text_of(fields[name], (name,)) for name in ("system", "prompt") if name in fields}
 
 
-def _is_file(folder: Path, name: str) -> bool:
-    return name.isprintable() and len(name) < 256 and (folder / name).is_file()
-
-
-def _inline_cases(path: Path, top: LinedDict, suite_folder: Path) -> list[_Source]:
+def _inline_cases(path: Path, top: LinedDict, files: NamedFiles) -> list[_Source]:
     with _placed(path, top):
-        defaults = without_a_table(_defaults(path, top, suite_folder))
+        defaults = without_a_table(_defaults(path, top, files))
         cases: LinedList = top["cases"]
         if len(cases) > MAX_CASES:
             raise FieldError(["cases"], f"There are more than {MAX_CASES:,} cases. Split the file.")
@@ -187,26 +191,28 @@ def _inline_cases(path: Path, top: LinedDict, suite_folder: Path) -> list[_Sourc
         if not isinstance(case, LinedDict):
             raise UsageError(f"{path}:{line}: A case is a mapping with an `id`, a `prompt` and `expect`.")
         with _placed(path, case):
-            own = without_a_table(_with_texts(case, suite_folder, read))
+            if "always" in case:
+                raise FieldError(["always"], "Only the top level has `always`. In a case, write `expect`.")
+            own = without_a_table(with_names(_with_texts(case, files.folder, read)))
         size = _limited(path, size + _size(own))
-        sources.append(_Source(path, top, (defaults | own).copy, f"{path}:{line}", own=case))
+        sources.append(_Source(path, top, files, (defaults | own).copy, f"{path}:{line}", own=case))
     return sources
 
 
-def _table_cases(path: Path, top: LinedDict, suite_folder: Path) -> list[_Source]:
-    defaults, name = _defaults(path, top, suite_folder), top["cases"]
+def _table_cases(path: Path, top: LinedDict, files: NamedFiles) -> list[_Source]:
+    defaults, name = _defaults(path, top, files), top["cases"]
     with _placed(path, top):
-        if not _is_file(path.parent, name):
+        if not is_file(path.parent, name):
             beside = sorted(one.name for one in path.parent.iterdir() if one.suffix not in (".yaml", ".yml", ".py"))
             raise FieldError(["cases"], str(unknown("table", one_line(name, 80), beside)))
-        require_own_file(suite_folder, path.parent.relative_to(suite_folder) / name)
+        require_own_file(files.folder, path.parent.relative_to(files.folder) / name)
         template = Template(defaults)
         table = read_table(path.parent / name, template.uses, _as_id(path.stem, 58) or "case")
         size = _limited(path, _size(defaults) * len(table.rows))
         template.use(table)
     sources = []
     for line, row in table.rows:
-        source = _Source(path, top, partial(template.fill, row), f"{table.path}:{line}", row=row)
+        source = _Source(path, top, files, partial(template.fill, row), f"{table.path}:{line}", row=row)
         for column in ("id", *template.uses):
             try:
                 size = _limited(path, size + len(cell_text(cell(row, column))) * template.uses[column])
@@ -244,6 +250,9 @@ class _CaseChecker:
         self._check_names(case, source)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
+        expectations = [one for _, one in case.expectations()]
+        if code := [source.files.digest(one.python) for one in expectations if isinstance(one, Python)]:
+            written += json.dumps([code, source.row], sort_keys=True)  # which may read any column
         try:
             hosts = named_hosts(case.hosts)
         except ValueError as error:
@@ -267,7 +276,7 @@ class _CaseChecker:
                 origin=Origin(
                     digest_of(written), fixed_script=True, check_tools=check_tools, unknown_tool=unknown_tool
                 ),
-                idle_passes=not case.after and all(one.only_forbids() for one in case.expect),
+                idle_passes=not case.after and all(one.only_forbids() for one in expectations),
             )
         except ValueError as error:
             raise FieldError(["tags"], f"`tags` is wrong: {error}.") from None
@@ -343,9 +352,13 @@ def _task_id(written: str) -> str:
 def _check_parts(case: Case, source: _Source) -> None:
     if not case.prompt:
         raise FieldError((), "This case has no `prompt`. Add one, here or at the top level.")
-    if not case.expect and source.left_out:
+    expectations = list(case.expectations())
+    for location, one in expectations:
+        if location[0] == "prompt" and one.of_whole_cell:
+            raise FieldError(location, f"`{one.kind}` is about the whole cell. Put it under the case's `expect`.")
+    if not expectations and source.left_out:
         raise FieldError((), "Each cell that `expect` uses is empty, so nothing could fail. Fill one in.")
-    if not case.expect and not case.after:
+    if not expectations and not case.after:
         raise FieldError((), "This case has no `expect`, so nothing could fail. Add one, such as `contains: TEXT`.")
     for location, steps in case.solutions():
         answered = 1 + sum(isinstance(step, SayStep) for step in steps[:-1])

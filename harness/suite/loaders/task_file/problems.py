@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from harness.checks.expect import KINDS
+from harness.checks.schemas import SchemaError
 from harness.errors import unknown
 from harness.suite.loaders.task_file.cases import (
     STEPS,
@@ -16,6 +17,7 @@ from harness.suite.loaders.task_file.cases import (
     WrongPathFields,
 )
 from harness.suite.loaders.task_file.document import FieldError, Location
+from harness.suite.loaders.task_file.template import within_expectations
 from harness.text import one_line
 
 _NESTED: dict[str | int, type[BaseModel]] = {
@@ -30,6 +32,7 @@ _TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath}
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}
+_OTHER_NAMES |= {"icontains": "contains", "is_json": "json", "latency": "max_seconds", "cost": "max_usd"}
 _MODEL_LISTS = ("model", "models", "providers", "variants")
 _MODEL_SETTINGS = (*_MODEL_LISTS, "temperature", "effort", "max_tokens", "max_output_tokens")
 _WANTED = {
@@ -61,6 +64,8 @@ def field_error(error: ValidationError, model: type[BaseModel]) -> FieldError:
     if problem["type"] in _WANTED:
         return FieldError(location, f"`{name}` {_WANTED[problem['type']]}.")
     said = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if isinstance(cause := problem.get("ctx", {}).get("error"), SchemaError):
+        location += cause.location
     return FieldError(
         location, f"{one_line(said)}." if said.startswith("`") else f"`{name}` is wrong: {one_line(said)}."
     )
@@ -72,14 +77,20 @@ def _unknown_field(location: Location, owner: type[BaseModel]) -> str:
         return f"`{name}` is an expectation. Put it in the list under `expect`."
     if name in _MODEL_SETTINGS and len(location) == 1:
         return f"`{name}` is not a field of a task. Models, their settings and variants go in the suite's models.py."
-    if (location[0] == "expect" and name in KINDS) or (owner in STEPS.values() and name in STEPS):
+    if name in KINDS and owner is PromptTurn:
+        return f"`{name}` is an expectation. Put it in a list under this turn's `expect`."
+    if (owner in KINDS.values() and name in KINDS) or (owner in STEPS.values() and name in STEPS):
         return f"`{name}` must be an item of its own. Start its line with a dash."
     return _unknown("field", name, [field.alias or own for own, field in owner.model_fields.items()])
 
 
 def _unknown_kind(location: Location, written: Any) -> FieldError:
-    noun, kinds = ("expectation", list(KINDS)) if location[0] == "expect" else ("step", list(STEPS))
-    names = [name for name in written if name not in ("with", "times")] if isinstance(written, dict) else []
+    noun, kinds = ("step", list(STEPS)) if within_expectations(location) is None else ("expectation", list(KINDS))
+    names = (
+        [name for name in written if name not in ("with", "times", "matching", "name")]
+        if isinstance(written, dict)
+        else []
+    )
     if not names:
         return FieldError(location, f"Each {noun} starts with one of these and a colon: {', '.join(kinds)}.")
     return FieldError([*location, names[0]], _unknown(noun, names[0], kinds))

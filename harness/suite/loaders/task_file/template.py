@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from harness.checks.expect import KINDS
-from harness.checks.expect.answer import ValidPattern
+from harness.checks.expect import KINDS, kind_of
+from harness.checks.expect.expectation import ValidPattern
 from harness.errors import unknown
 from harness.suite.loaders.task_file import shell
 from harness.suite.loaders.task_file.document import FieldError, Location
@@ -29,7 +29,7 @@ from harness.suite.placeholders import (
 _OTHER_BRACES = re.compile(r"\{([^{}]+)\}")  # as in {name}, ${name} and {{ name }
 _THOUSANDS_OR_DECIMALS = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9.,])")
 # Without a table, any other field may hold a template of its own, such as a workflow among the files.
-_SPOKEN = ("prompt", "system", "card_answer", "expect", "solution")
+_SPOKEN = ("prompt", "system", "card_answer", "expect", "always", "solution")
 
 Fill = Callable[[Row], Any]
 
@@ -41,15 +41,8 @@ class Template:
         self._in_other_braces: dict[str, Location] = {}
         self._semicolons = False
         self._fields = fields
+        self._optional: dict[tuple[str | int, ...], Fill] = {}  # by the location of an expectation, its cell
         self._fill = self._compile(fields, ())
-        self._optional: dict[int, Fill] = {}
-        expectations = fields.get("expect")
-        for index, expectation in enumerate(expectations if isinstance(expectations, list) else ()):
-            if isinstance(expectation, dict) and len(expectation) == 1:
-                ((kind, value),) = expectation.items()
-                pieces, columns = split(value) if isinstance(value, str) else ([], [])
-                if pieces == ["", ""]:
-                    self._optional[index] = _whole_cell(columns[0], ("expect", index, kind))
 
     def use(self, table: Table) -> None:
         """Raise `FieldError` if the table lacks a column, or has one that each case would be sent by its name."""
@@ -63,23 +56,25 @@ class Template:
                 raise FieldError(location, f"The column {column!r} is in single braces, so it is not filled in. {fix}")
 
     def fill(self, row: Row) -> dict[str, Any]:
-        fields = dict(self._fill(row) if self._fill else self._fields, id=cell_text(row["id"]))
-        if left_out := self.left_out(row):
-            fields["expect"] = [one for index, one in enumerate(fields["expect"]) if index not in left_out]
-        return fields
+        return dict(self._fill(row) if self._fill else self._fields, id=cell_text(row["id"]))
 
-    def left_out(self, row: Row) -> list[int]:
-        """Return the indexes of the expectations that do not apply to a row, since their one cell is empty."""
-        return [index for index, fill in self._optional.items() if not fill(row)]
+    def left_out(self, row: Row) -> list[Location]:
+        """Return the locations of the expectations that do not apply to a row, since their cells are empty."""
+        return [location for location, fill in self._optional.items() if not fill(row)]
 
     def _compile(self, value: Any, location: Location) -> Fill | None:
         """Return what fills the value, or None if it has no placeholder. The rows then share it."""
         if isinstance(value, str):
-            return self._compile_text(value, location)
+            return self._compile_text(value, location, _syntax(location))
         if isinstance(value, list):
             items = [(item, self._compile(item, (*location, index))) for index, item in enumerate(value)]
+            cells = [self._optional.get((*location, index)) for index in range(len(value))]
             if any(fill for _, fill in items):
-                return lambda row: [fill(row) if fill else item for item, fill in items]
+                return lambda row: [
+                    fill(row) if fill else item
+                    for (item, fill), its_cell in zip(items, cells, strict=True)
+                    if not its_cell or its_cell(row)
+                ]
         if isinstance(value, dict):
             return self._compile_dict(value, location)
         return None
@@ -87,22 +82,27 @@ class Template:
     def _compile_dict(self, mapping: dict[str, Any], location: Location) -> Fill | None:
         parts = []
         for key, value in mapping.items():
-            parts.append(
-                (key, self._compile_text(key, (*location, key)), value, self._compile(value, (*location, key)))
-            )
+            fill = self._compile(value, (*location, key))
+            parts.append((key, self._compile_text(key, (*location, key), "text"), value, fill))
+            is_expectation = len(within_expectations(location) or ()) == 1 and mapping.keys() <= {key, "name"}
+            if fill and is_expectation and key == kind_of(mapping) and (key == "json" or _is_one_cell(value)):
+                self._optional[tuple(location)] = fill
         if not any(fill_key or fill for _, fill_key, _, fill in parts):
             return None
 
+        is_json = bool(location) and _syntax(location) == "json"
+
         def fill_dict(row: Row) -> dict[str, Any]:
             filled = {}
-            for key, fill_key, value, fill in parts:
-                filled[fill_key(row) if fill_key else key] = fill(row) if fill else value
+            for key, fill_key, written, fill in parts:
+                value = fill(row) if fill else written
+                if not (is_json and fill and value in ("", {})):
+                    filled[fill_key(row) if fill_key else key] = value
             return filled
 
         return fill_dict
 
-    def _compile_text(self, text: str, location: Location) -> Fill | None:
-        syntax = _syntax(location)
+    def _compile_text(self, text: str, location: Location, syntax: str) -> Fill | None:
         for written in _OTHER_BRACES.findall(PLACEHOLDER.sub(" ", text)):
             if not (syntax == "shell" and "${" + written in text):
                 self._in_other_braces.setdefault(column_name(written), location)
@@ -113,9 +113,11 @@ class Template:
         for column in columns:
             self._places.setdefault(column, location)
 
+        is_sent = location[0] in ("prompt", "system") and within_expectations(location) is None
+
         def texts(row: Row) -> list[str]:
             values = [cell_text(cell(row, column)) for column in columns]
-            if location[0] in ("prompt", "system") and any(map(_names_a_file, values)):
+            if is_sent and any(map(_names_a_file, values)):
                 raise FieldError(location, "A cell starts with file://, but no file is read. Put its text in the cell.")
             return values
 
@@ -130,7 +132,9 @@ class Template:
             return lambda row: kind(join(pieces, [re.escape(text) for text in texts(row)]))
         if syntax == "number":
             return lambda row: self._unambiguous(join(pieces, texts(row)), location)
-        if syntax in ("list", "forbidden") and pieces == ["", ""]:
+        if syntax == "json" and pieces == ["", ""]:  # a null in JSON Lines is a value to expect, and no empty cell
+            return lambda row: None if cell(row, columns[0]) is None else texts(row)[0]
+        if syntax in ("list", "any") and pieces == ["", ""]:
             return _whole_cell(columns[0], location)
         return lambda row: join(pieces, texts(row))
 
@@ -159,11 +163,23 @@ def without_a_table(value: Any, location: Location = ()) -> Any:
     return pieces[0]
 
 
+def within_expectations(location: Location) -> Location | None:
+    """Return the rest of a location that leads into a list of expectations."""
+    if location and location[0] in ("expect", "always"):
+        return location[1:]
+    if location and location[0] == "prompt" and "expect" in location[1:3]:
+        return location[location.index("expect") + 1 :]
+    return None
+
+
 def _syntax(location: Location) -> str:
-    if location[0] != "expect":
+    rest = within_expectations(location)
+    if rest is None:
         return {"setup": "shell", "after": "shell", "tags": "list"}.get(str(location[0]), "text")
-    names = [step for step in location[1:] if isinstance(step, str)]
-    return KINDS[names[0]].syntax if len(names) == 1 and names[0] in KINDS else "text"
+    first, *inner = [step for step in rest if isinstance(step, str)] or [""]
+    if first == "matching":
+        return "pattern"
+    return KINDS[first].syntax if first in KINDS and (not inner or first == "json") else "text"
 
 
 def _whole_cell(column: str, location: Location) -> Fill:
@@ -172,18 +188,22 @@ def _whole_cell(column: str, location: Location) -> Fill:
 
     def fill(row: Row) -> str | list[str]:
         value = cell(row, column)
-        # Text such as [1, 2] may be wanted as it stands, but to forbid only that very text would pass every leak.
-        if syntax == "forbidden" and isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        # Text such as [1, 2] may be wanted as it stands, but it is no choice, and to forbid it would pass a leak.
+        if syntax == "any" and isinstance(value, str) and value.startswith("[") and value.endswith("]"):
             try:
                 value = DECODER.decode(value)
             except (ValueError, RecursionError):
                 if value[1] in "'\"\u2018\u201c" or "," in value:
                     raise FieldError(location, 'A list in a cell must be JSON, such as ["a", "b"].') from None
-        if syntax in ("list", "forbidden") and isinstance(value, list):
+        if syntax in ("list", "any") and isinstance(value, list):
             return [text for text in map(cell_text, value) if text.strip()]
-        return cell_text(value)
+        return cell_text(value) or ([] if syntax == "any" else "")
 
     return fill
+
+
+def _is_one_cell(value: Any) -> bool:
+    return isinstance(value, str) and split(value)[0] == ["", ""]
 
 
 def _compiles_with_any_cells(pieces: list[str]) -> bool:
