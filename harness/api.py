@@ -33,6 +33,7 @@ def run_suite(
     models_file: str | Path | None = None,
     allow_env: Sequence[str] = (),
     allow_hosts: Sequence[str] = (),
+    against: str | Path | None = None,
     label: str | None = None,
 ) -> Run:
     """Do what `conch-eval run` does, print nothing, and return the run. Each cell's `answer` is whole.
@@ -52,6 +53,7 @@ def run_suite(
         models_file=Path(models_file) if models_file else None,
         allow_env=_names(allow_env),
         allow_hosts=_names(allow_hosts),
+        against=None if against is None else str(against),
         label=label,
     )
     run = outside_any_loop(lambda: runner.run_suite(settings, os.environ, _Silent()))

@@ -204,3 +204,14 @@ def test_experiments_run_on_demand_or_after_a_change_if_there_is_a_key(
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, env={"PATH": os.environ["PATH"]}, check=True)
     log, outputs = run_step("decide", GITHUB_EVENT_NAME=event, BEFORE="HEAD~1", HAS_KEY=has_key)
     assert (outputs == {"run": "true"}, "::warning::" in log) == (runs, warned)
+
+
+def test_the_starters_workflow_for_pull_requests_gives_a_fork_no_key():
+    text = (FOLDER.parents[1] / "starter/.github/workflows/pull-request.yml").read_text()
+    workflow = yaml.load(text, yaml.BaseLoader)
+    (job,) = workflow["jobs"].values()
+    assert list(workflow["on"]) == ["pull_request"]
+    assert "github.event.pull_request.head.repo.full_name == github.repository" in job["if"]
+    assert job["environment"] != "evals"  # whose keys are for the default branch alone
+    (with_keys,) = [step for step in job["steps"] if "secrets." in json.dumps(step)]
+    assert "--against HEAD^1" in with_keys["run"] and job["steps"][0]["with"]["fetch-depth"] == "2"

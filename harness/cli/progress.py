@@ -71,7 +71,8 @@ class TerminalProgress:
         self._done += 1
         if cell.id in self._running:
             self._running.remove(cell.id)
-            detail = f"{cell.steps} step{'s' * (cell.steps != 1)}, {cell.seconds:.1f} s{', a rerun' * cell.rerun}"
+            detail = f"{cell.steps} step{'s' * (cell.steps != 1)}, {cell.seconds:.1f} s"
+            detail += ", a rerun" if cell.rerun and not cell.before else ""
             detail += ", reused" if cell.reused else ", partly reused" if cell.reused_replies else ""
             reason = f": {one_line(cell.reason, 160)}" if cell.status == "error" else ""
             line = f"[{self._done}/{self._total}] {cell.status:<5} {cell.id} ({detail}){reason}"

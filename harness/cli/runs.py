@@ -150,6 +150,8 @@ def exit_status(made: "Run", *, failed: bool | None = None) -> int:
     """Return the command's exit status. `failed` stands in for the run's gates."""
     if made.interrupted:
         return 130
+    if made.review and made.review.against:  # an edit may be why every cell ends in an error
+        return 1 if made.review.failed else 3 if made.review.against.unsettled else 0
     if {cell.status for cell in made.cells} - {"skipped"} == {"error"}:
         return 3
     return int(bool(made.review and made.review.failed) if failed is None else failed)
@@ -168,7 +170,8 @@ def show_plan(settings: Settings, variables: dict[str, str]) -> None:
     with planning(settings, variables) as ready:
         header = ready.plan.header
         earlier = Journal(Output(settings.out), header.id).cells()  # of a run that is resumed
-        cells = [cell for cell in ready.plan.cells() if is_waiting(earlier.get(cell.id))]
+        planned = [*ready.plan.cells(), *(ready.old.cells() if ready.old else ())]
+        cells = [cell for cell in planned if is_waiting(earlier.get(cell.id))]
     for cell in (cell for cell in cells if not cell.unavailable):
         console.print(f"{cell.id}  {cell.model.model_id}")
     skipped: Counter[tuple[str, str]] = Counter()

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
+from harness.contract.against import Against
 from harness.contract.exchange import Charge, Tokens
 from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
@@ -143,6 +144,7 @@ class Cell(BaseModel):
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")
+    before: bool = Field(default=False, exclude_if=not_, description="A rerun in the version that `--against` names.")
     values_trial: int | None = Field(default=None, description="The trial whose values it drew, if not its own.")
     scores: dict[str, Score] = Field(default={}, description="What it adds to each rate of its task.")
     private: bool = Field(default=False, description="Its reasons are withheld, and its files are under `_local/`.")
@@ -273,6 +275,7 @@ class Run(BaseModel):
     reuse: str | None = Field(default=None, exclude_if=not_, description="The run whose replies it was offered.")
     failed_in: str | None = Field(default=None, exclude_if=not_, description="The run whose misses it repeats.")
     chosen: list[str] = Field(default=[], exclude_if=not_, description="The ids of the cells that `--failed` chose.")
+    against: Against | None = Field(default=None, exclude_if=not_, description="The version that it was run beside.")
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []
     cells: list[Cell] = []

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.contract.against import Comparison
+
 # These three are stored in fields named `verdict`, a word that is otherwise for cells alone.
 # steady: every trial passed.  failing: it has no pass on record.  The rest are explained in docs/regressions.md.
 Health = Literal["steady", "failing", "regression", "accepted", "unconfirmed", "flaky", "fixed"]
@@ -151,6 +153,7 @@ class Review(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     baseline: str | None = None
+    against: Comparison | None = Field(default=None, exclude_if=not_, description="The verdict of `--against`.")
     findings: list[Finding] = Field(default=[], description="The most urgent first.")
     rate_changes: list[RateChange] = Field(default=[], alias="shifts")  # a stored name never changes
     variants: list[VariantComparison] = []
@@ -173,6 +176,7 @@ class Review(BaseModel):
 
     @property
     def failed(self) -> bool:
-        """Whether a gate failed or a confirmed regression stands."""
+        """Whether a gate failed, a confirmed regression stands, or an edit is worse than the version before it."""
         regressed = any(finding.kind == "regression" for finding in self.findings)
-        return regressed or any(gate.state == "failed" for gate in self.gates)
+        is_worse = self.against is not None and self.against.worse
+        return regressed or is_worse or any(gate.state == "failed" for gate in self.gates)

@@ -39,6 +39,7 @@ class RunGrants(BaseModel, frozen=True):
     models_file: Path | None = None
     local: Path | None = None
     reuse_file: Path | None = None
+    against: str | None = None  # a commit, or a folder's whole path
     allow_env: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
     inject_key: bool = False

@@ -26,7 +26,7 @@ def code_files(suite: Suite) -> Files:
     replaced = set(map(_module, own))
     default = {name: data for name, data in folder_files(BUNDLED / "fixtures").items() if _module(name) not in replaced}
     trees = {
-        "conch": folder_files(BUNDLED / "conch"),
+        "conch": folder_files(suite.conch_folder),
         "fixtures": {**default, **own},
         "harness/cell": folder_files(PACKAGE / "cell"),
         "harness/contract": folder_files(PACKAGE / "contract"),

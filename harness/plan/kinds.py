@@ -81,7 +81,8 @@ class Planner:
         _check_required(asked.require, names)
         _check_size(len(names) * len(tasks) * (asked.trials or 1))
         models = self.loop.run(resolve(names))
-        if not (asked.models or asked.smoke or asked.require) and all(model.skipped for model in models):
+        may_fall_back = not (asked.models or asked.smoke or asked.require or asked.against)
+        if may_fall_back and all(model.skipped for model in models):
             log.info(NO_MODEL)
             models = self.loop.run(resolve(cross_with_variants(CONTROLS, asked.variants, suite)))
         return _checked_plan(inputs, models, tasks)

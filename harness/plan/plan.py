@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -24,13 +24,15 @@ class PlannedCell:
     rerun: bool = False
     values_trial: int | None = None  # the trial whose values it draws, if not its own
     after_miss: bool = False  # `--failed` chose it
+    before: bool = False  # it is of the version that `--against` names
     cannot_send: str | None = None  # why its column cannot be sent all of its task
     not_granted: str | None = None  # what it needs that the user has not granted
 
     @property
     def id(self) -> str:
         variant = self.model.variant
-        return cell_id(self.model.row.name, self.task.id, self.trial, variant.name if variant else None)
+        own = cell_id(self.model.row.name, self.task.id, self.trial, variant.name if variant else None)
+        return f"{own}.before" if self.before else own
 
     @property
     def unavailable(self) -> Outcome | None:
@@ -53,7 +55,8 @@ class PlannedCell:
             model=self.model.name,
             task=self.task.id,
             trial=self.trial,
-            rerun=self.rerun,
+            rerun=self.rerun or self.before,
+            before=self.before,
             values_trial=self.values_trial,
             after_miss=self.after_miss,
             private=self.task.private,
@@ -80,9 +83,13 @@ class Plan:
     reused: ReusedRun | None
     resumed: Resumed | None
     header: Run  # how it is stored, before it has images or cells
+    picked: Sequence[PlannedCell] | None = None  # the first trial of the only cases to run, with `--against`
 
     def cells(self) -> Iterator[PlannedCell]:
         """Yield the cells trial by trial and task by task, so that a budget which runs out treats the models alike."""
+        if self.picked is not None:
+            yield from (replace(cell, trial=trial) for trial in range(1, self.trials + 1) for cell in self.picked)
+            return
         part, parts = self.settings.shard or (1, 1)
         pairs = []
         for task_number, task in enumerate(self.tasks):

@@ -69,7 +69,7 @@ def preflight(
                 with contextlib.suppress(Fault):
                     digests += _file_digests(sample, suite.folder, known_files)
             if task.environment and not task.skip:
-                digests += _environment_digests(task.environment, suite.folder)
+                digests += environment_digests(task.environment, suite.folder)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
         if script.after_reads_events and task.environment:
@@ -169,7 +169,7 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
     return digests
 
 
-def _environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
+def environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
     digests = []
     for one in containers(environment):
         for files in file_sets(one):

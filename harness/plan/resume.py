@@ -46,6 +46,7 @@ def find_resumed(asked: Settings) -> Resumed:
         on_cluster(granted.cluster, asked) if asked.sandbox_choice.name != DOCKER else asked,
         suite=asked.suite or (runs.stored_suite(output, run) if run.own_suite else None),
         models_file=asked.models_file or granted.models_file,
+        against=_version_to_resume(asked, run, granted),
         allow_env=asked.allow_env or granted.allow_env,
         allow_hosts=asked.allow_hosts or granted.allow_hosts,
         inject_key=asked.inject_key or granted.inject_key,
@@ -57,6 +58,18 @@ def find_resumed(asked: Settings) -> Resumed:
     )
     pushed = runs.pushed_images(run, granted, settings.sandbox_choice.registry, settings.allow_hosts)
     return Resumed(stored, granted, settings, pushed)
+
+
+def _version_to_resume(asked: Settings, run: Run, granted: runs.RunGrants) -> str | None:
+    """Return the run's own commit, though its branch may have moved. A stored run cannot choose whose Python runs."""
+    if run.against is None:
+        if asked.against:
+            raise started_otherwise(run, "--against")
+        return None
+    if not (asked.against or granted.against):
+        ref = one_line(run.against.commit or run.against.ref)
+        raise UsageError(f"Run {run.id} was not made here. If you trust that version, add: --against {ref}")
+    return granted.against if granted.against and asked.against in (None, run.against.ref) else asked.against
 
 
 def on_cluster(cluster: Cluster | None, asked: Settings) -> Settings:

@@ -110,6 +110,9 @@ class Settings:
         None, SAVING, _RUN, "Run one of N parts, on 1/N of the budget.", _shard, metavar="I/N"
     )
 
+    against: str | None = _flag(
+        None, REGRESSIONS, "run", "Exit 1 if it is worse than at this git revision, or in this folder.", metavar="REF"
+    )
     baseline: Path | None = _flag(None, REGRESSIONS, _RUN, "Compare with this run file.")
     require: tuple[str, ...] = _flag((), REGRESSIONS, f"{_RUN} merge", "Exit 1 unless these are measured.")
     strict: bool = _flag(False, REGRESSIONS, f"{_RUN} merge", "Exit 1 on any miss.")
@@ -163,6 +166,8 @@ class Settings:
             raise UsageError("--allow-env takes whole names, such as GITHUB_TOKEN. Values go in the environment.")
         if self.allow_hosts:
             self._spell_hosts()
+        if self.against is not None:
+            self._check_against(self.against)
 
     @property
     def kind(self) -> str:
@@ -172,6 +177,14 @@ class Settings:
     @property
     def sandbox_choice(self) -> SandboxChoice:
         return choose_sandbox(self.sandbox, self.namespace, self.registry)
+
+    def _check_against(self, ref: str) -> None:
+        if not ref.strip():  # as when a variable of a workflow is not set
+            raise UsageError("--against takes a git revision, such as main, or a folder.")
+        object.__setattr__(self, "against", ref.strip())  # the class is frozen
+        others = {"shard": self.shard, "failed": self.failed, "baseline": self.baseline, "no-confirm": not self.confirm}
+        for flag in (flag for flag, is_given in others.items() if is_given):
+            raise UsageError(f"--against chooses its own cells, and what to compare them with. Leave out --{flag}.")
 
     def _spell_hosts(self) -> None:
         from harness.contract.hosts import named_hosts  # which loads pydantic

@@ -46,10 +46,10 @@ def render_markdown(summary: Summary, output: Output) -> str:
             _section("By tag", _plain_table(summary.tags_table)),
             _section(f"pass^{summary.run.trials} by tag", _plain_table(summary.tags_pass_hat_table)),
             _settled_tasks(summary.ranking),
-            _first_lines(f"{summary.noun}s", _matrix(summary), len(summary.tasks) + 2, BIG_SECTION_BYTES),
+            first_lines(f"{summary.noun}s", _matrix(summary), len(summary.tasks) + 2, BIG_SECTION_BYTES),
         ]
     blocks += [
-        _first_lines("Misses and errors", _misses(summary, output), len(summary.misses), BIG_SECTION_BYTES),
+        first_lines("Misses and errors", _misses(summary, output), len(summary.misses), BIG_SECTION_BYTES),
         _section("Skipped", [f"- **{plain(what)}**: {code(why)}" for what, why in summary.skipped]),
         *(_findings(summary, kind) for kind in summary.findings if kind != "regression"),
         _section("Notes", _bullets(review.notes)),
@@ -114,10 +114,10 @@ def _matrix(summary: Summary) -> Iterator[str]:
 
 def _section(heading: str, lines: list[str], room: int = SECTION_BYTES) -> str:
     """Return a heading with as many of the lines as fit in `room` bytes, or nothing if there are no lines."""
-    return _first_lines(heading, lines, len(lines), room)
+    return first_lines(heading, lines, len(lines), room)
 
 
-def _first_lines(heading: str, lines: Iterable[str], count: int, room: int) -> str:
+def first_lines(heading: str, lines: Iterable[str], count: int, room: int) -> str:
     if not count:
         return ""
     kept = [f"## {heading}", ""]

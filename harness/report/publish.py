@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from harness.contract.results import Run
 from harness.errors import SetupError
+from harness.report.comment import render_comment
 from harness.report.html import write_html
 from harness.report.markdown import render_markdown
 from harness.report.summary import Summary
@@ -27,7 +28,8 @@ def write_reports(run: Run, output: Output) -> list[str]:
         try:
             with output.replacing(path) as file:
                 if path.suffix == ".md":
-                    file.write(render_markdown(summary, output).encode())
+                    text = render_comment(summary, summary.edit) if summary.edit else render_markdown(summary, output)
+                    file.write(text.encode())
                 else:
                     damaged = write_html(summary, output, file)
         except OSError as error:

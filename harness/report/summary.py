@@ -12,6 +12,7 @@ from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
+from harness.report.against import EditReport
 from harness.report.group import Group
 from harness.report.ranking import RankingSection, ranking_section
 from harness.report.variants import VariantSection, variant_conclusions, variant_section
@@ -48,6 +49,9 @@ class Summary:
         # A model with nothing to show takes no column: it is under "Skipped".
         self.columns = [model.name for model in self.models if self.totals[model.name].started]
         self.tasks = list(dict.fromkeys([task.id for task in run.tasks] + [cell.task for cell in run.cells]))
+        self.edit = EditReport(run, run.against, self.review.against) if run.against and self.review.against else None
+        if run.against:  # only those that the edit reaches
+            self.tasks = list(dict.fromkeys(cell.task for cell in run.cells))
         self.failed_gates = [gate for gate in self.review.gates if gate.state == "failed"]
         self.other_gates = [gate for gate in self.review.gates if gate.state != "failed"]
         self.findings: dict[str, list[Finding]] = {}  # by kind
@@ -65,6 +69,9 @@ class Summary:
         kinds: dict[Pair, list[str]] = defaultdict(list)
         for finding in self.review.findings:
             kinds[finding.model, finding.task].append(finding.kind)
+        for case in self.review.against.cases if self.review.against else ():
+            if case.kind != "failing":
+                kinds[case.model, case.task].append(case.kind)
         pooled = {scope: kinds.pop(scope) for scope in list(kinds) if EVERY_MODEL in scope or EVERY_TASK in scope}
         for (model, task), cells in self.cells_by_pair.items() if pooled else ():
             if model not in self.controls and any(cell.status == "fail" for cell in cells):
@@ -86,6 +93,8 @@ class Summary:
         """Return `fail` if a gate failed, `pass` only if all is well, and otherwise `mixed`."""
         if self.review.failed:
             return "fail"
+        if self.edit:
+            return "mixed" if self.edit.is_inconclusive else "pass"
         if self.run.partial or self.review.warnings or self.findings.keys() - {"fixed"}:
             return "mixed"
         if any(change.verdict == "worse" for change in self.review.rate_changes):
@@ -97,6 +106,9 @@ class Summary:
 
     @property
     def headline(self) -> str:
+        if self.edit:
+            gates = f". {plural(len(self.failed_gates), 'gate')} failed" if self.failed_gates else ""
+            return self.edit.headline + gates
         sentences = [self.score]
         if self.run.partial:
             sentences.append("Partial run")
@@ -144,6 +156,7 @@ class Summary:
     def lead(self) -> list[str]:
         run, baseline = self.run, self.review.baseline
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
+        lines += self.edit.lead if self.edit else []
         lines += variant_conclusions(self.review.variants)
         if run.by_rates_alone:
             lines.append(_describe_experiment(run))
@@ -157,7 +170,7 @@ class Summary:
             lines.append(_describe_shared(shared))
         if self.columns and self.controls.issuperset(self.columns):
             lines.append("Controls test the harness, not a model.")
-        if not run.failed_in:
+        if not (run.failed_in or run.against):
             lines.append(f"Compared with run {baseline}." if baseline else "No earlier run to compare with.")
         return lines
 
@@ -165,7 +178,9 @@ class Summary:
     def facts(self) -> str:
         run = self.run
         parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
-        if run.reruns:
+        if run.against:
+            parts.append(f"{plural(sum(bool(cell.attempts) for cell in run.all_cells), 'cell')} in both versions")
+        elif run.reruns:
             parts.append(plural(len(run.reruns), "rerun"))
         if run.inject_key:
             parts.append("real keys in the cells (--inject-key)")

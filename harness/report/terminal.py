@@ -11,6 +11,7 @@ from rich.text import Text
 
 from harness.analysis.formatting import listed
 from harness.contract.results import Run
+from harness.report.against import EditReport, edit_line
 from harness.report.comparison import EarlierRun, scores_in_both
 from harness.report.summary import FINDING_HEADINGS, Summary
 from harness.text import one_line
@@ -25,6 +26,11 @@ GAP = 2  # between columns
 
 def print_summary(run: Run, console: Console) -> None:
     summary = Summary(run)
+    if summary.edit:
+        _print_list(console, "Skipped", [f"{what}: {why}" for what, why in summary.skipped])
+        _print_edit(summary.edit, console)
+        _print_review(summary, console)
+        return
     if summary.columns:
         _print_matrix(summary, console)
         _print_plain_table(console, summary.tags_table, MAX_TAGS)
@@ -75,6 +81,20 @@ def _print_review(summary: Summary, console: Console) -> None:
     for line in summary.lead:
         console.print(Text(one_line(line)), soft_wrap=True)
     console.print(Text(one_line(summary.facts), "dim"), soft_wrap=True)
+
+
+def _print_edit(edit: EditReport, console: Console) -> None:
+    """Print the most urgent cases last, next to the verdict."""
+    _print_list(console, "The edit", list(map(edit_line, edit.against.edits)))
+    for group in reversed(edit.groups):
+        lines = []
+        for change, title, before, after in group.cases:
+            lines.append(f"{title}: {change.detail}")
+            if group.with_answers and before:
+                lines[-1] += f" Before: {one_line(before.answer, 100)!r}. After: {one_line(after.answer, 100)!r}."
+                lines[-1] += f" {after.reason}" if after.reason not in change.detail else ""
+        _print_list(console, group.heading, lines)
+    _print_list(console, "If that is intended, add to the list in accepted.json", [edit.advice] if edit.advice else [])
 
 
 def _print_ranking(summary: Summary, console: Console) -> None:

@@ -117,7 +117,8 @@ def why_unread(cell: Cell) -> str | None:
 
 
 def trial_name(cell: Cell, trials: int) -> str:
-    name = f"Rerun {cell.trial - trials}" if cell.rerun else f"Trial {cell.trial}"
+    is_rerun = cell.trial > trials if cell.before else cell.rerun
+    name = (f"Rerun {cell.trial - trials}" if is_rerun else f"Trial {cell.trial}") + " before the edit" * cell.before
     return f"{name}, with the values of trial {cell.values_trial}" if cell.values_trial else name
 
 

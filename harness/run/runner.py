@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import backends
+from harness.analysis.against import review_against
 from harness.analysis.review import review
 from harness.attempt.attempt import RunContext
 from harness.attempt.shared.pool import Pool
@@ -20,20 +21,24 @@ from harness.grants.runs import RunGrants, claimed_images, record_run
 from harness.images.environments import EnvironmentImages
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
+from harness.plan.against import plan_old_side
 from harness.plan.images import run_images
 from harness.plan.kinds import Planner
 from harness.plan.plan import Plan
 from harness.plan.resume import Resumed
 from harness.plan.settings import Settings
+from harness.report.against import plan_lines
 from harness.report.publish import write_reports
+from harness.run.against import PairedRounds, old_context, old_recording
 from harness.run.loop import event_loop, interruptible, run_to_the_end
 from harness.run.prompts import all_sent, require_same_descriptions
+from harness.run.reach import narrowed
 from harness.run.reuse import Recording
 from harness.run.schedule import Progress, Rounds, Scheduler
 from harness.run.suites import suite_for
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
-from harness.store.baseline import find_baseline, locked, store_run
+from harness.store.baseline import find_baseline, locked, store_apart, store_run
 from harness.store.journal import Journal, StoredPlan
 from harness.store.layout import Output
 from harness.store.private import prepare_local_folder
@@ -50,6 +55,7 @@ class ReadyRun:
     plan: Plan
     baseline: Run | None
     recording: Recording | None  # with `--reuse`
+    old: Plan | None = None  # with `--against`
 
 
 def run_suite(
@@ -57,6 +63,11 @@ def run_suite(
 ) -> Run:
     """Make the run and store it, even when it is interrupted."""
     with planning(settings, variables, connect) as ready:
+        if ready.old and not ready.plan.picked:  # so not even an engine is needed
+            Output(settings.out).create()
+            run = ready.plan.header.model_copy(update={"finished": datetime.now(UTC)})
+            _publish(run, ready)
+            return run
         return _carry_out(ready, progress, connect or _connector(ready.plan.settings, ready.plan.resumed))
 
 
@@ -67,12 +78,18 @@ def planning(
     """Make the plan. Raises `UsageError` for any mistake that can be found without an engine."""
     # The plan's workers end first, since the loop waits for the threads that wait for them.
     with event_loop() as loop, ExitStack() as cleanup:
-        plan = Planner(variables, partial(_load_suite, connect), loop, cleanup).plan(settings)
+        planner = Planner(variables, partial(_load_suite, connect), loop, cleanup)
+        plan, old = planner.plan(settings), None
+        if plan.settings.against:
+            side = plan_old_side(planner, plan)
+            plan, old = narrowed(plan, side)
+            for line in plan_lines(side.against, len(plan.picked or ())):
+                log.info(line)
         recording = Recording(plan.reused, plan) if plan.reused else None
         if recording:
             log.info(recording.notice(plan.cells()))
         baseline = find_baseline(Output(settings.out), settings.baseline, plan.header, plan.suite.folder)
-        yield ReadyRun(loop, plan, baseline, recording)
+        yield ReadyRun(loop, plan, baseline, recording, old)
 
 
 def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -> Run:
@@ -83,6 +100,7 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
     backend, store = connect(settings.runtime)
     backend.remove_abandoned()
     images = run_images(plan, store)
+    old_images = run_images(replace(ready.old, resumed=None), store) if ready.old else {}
     context = RunContext(
         backend,
         Budget(plan.header.own_budget),
@@ -106,7 +124,12 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
         context = replace(context, pool=None if settings.container_per_cell else Pool(backend))
         jobs = settings.jobs or default_jobs(backend.info)
         scheduler = Scheduler(context, plan, images, journal, jobs, progress, ready.recording)
-        rounds = Rounds(plan, scheduler, context.budget, ready.baseline)
+        rounds: Rounds | PairedRounds
+        if old := ready.old:
+            beside = scheduler.beside(old_context(context, old, store), old, old_images, old_recording(old))
+            rounds = PairedRounds(plan, scheduler, old, beside, context.budget)
+        else:
+            rounds = Rounds(plan, scheduler, context.budget, ready.baseline)
         # The block is entered once the cells have ended. A second Ctrl-C cannot cut it short.
         with interruptible(ready.loop, _run_rounds(rounds, context)) as interrupted:
             # An environment's image is pushed only when a cell first needs it.
@@ -118,7 +141,7 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
     return run
 
 
-async def _run_rounds(rounds: Rounds, context: RunContext) -> None:
+async def _run_rounds(rounds: Rounds | PairedRounds, context: RunContext) -> None:
     async with context.pool or nullcontext():
         await rounds.run()
 
@@ -169,6 +192,7 @@ def _record_grants(plan: Plan, run: Run) -> None:
         models_file=settings.models_file and settings.models_file.resolve(),
         local=plan.local.resolve() if any(task.private for task in plan.tasks) else None,
         reuse_file=plan.reused.file.resolve() if plan.reused else None,
+        against=run.against and (run.against.commit or str(Path(settings.against or "").resolve())),
         allow_env=settings.allow_env,
         allow_hosts=settings.allow_hosts,
         inject_key=settings.inject_key,
@@ -186,7 +210,10 @@ def _publish(run: Run, ready: ReadyRun) -> None:
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
     reviewer = partial(review, rules=plan.rules, require=required, strict=settings.strict)
     try:
-        store_run(output, run, plan.suite.folder, reviewer, named=ready.baseline if settings.baseline else None)
+        if run.against:
+            store_apart(output, run, plan.suite.folder, review_against(run, plan.rules, required, settings.strict))
+        else:
+            store_run(output, run, plan.suite.folder, reviewer, named=ready.baseline if settings.baseline else None)
     except OSError as error:
         raise SetupError(
             f"Cannot write the run file in {output.root}: {error.strerror or error}. "

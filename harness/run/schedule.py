@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import hashlib
 import logging
 from collections import Counter, defaultdict
@@ -146,6 +147,7 @@ class Scheduler:
         self._images = images
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
+        self._one_local = asyncio.Semaphore(1)
         self._turns = Turns()
         self._windows: dict[str, Window] = defaultdict(Window)  # by row
         self._clean = Markers(context.redactor, {}).clean
@@ -155,6 +157,15 @@ class Scheduler:
         self._cells = journal.recover()  # each as it was last seen
         self._stopped_models: dict[str, Outcome] = {}
         self._begun_models: set[str] = set()
+
+    def beside(
+        self, context: RunContext, plan: Plan, images: Mapping[str, str], recording: Recording | None
+    ) -> "Scheduler":
+        """Return a scheduler for another version of the suite, which shares this one's places and journal."""
+        other = copy.copy(self)
+        other._context, other._plan, other._images, other._recording = context, plan, images, recording
+        other._clean, other._begun_models = Markers(context.redactor, {}).clean, set()
+        return other
 
     def result(self, planned: PlannedCell) -> Cell:
         """Return the cell as it stands, with every attempt that it has had."""
@@ -171,7 +182,7 @@ class Scheduler:
         others = [planned for planned in waiting if not planned.model.local]
         async with asyncio.TaskGroup() as tasks:
             # A local model has the computer's cores to share, so its cells go one at a time.
-            tasks.create_task(self._start_each(local, [asyncio.Semaphore(1), self._jobs], tasks))
+            tasks.create_task(self._start_each(local, [self._one_local, self._jobs], tasks))
             tasks.create_task(self._start_each(others, [self._jobs], tasks))
 
     async def _start_each(

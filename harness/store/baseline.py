@@ -59,6 +59,14 @@ def store_run(output: Output, run: Run, folder: Path | None, review: Reviewer, n
         _save(suite, run, suite.history if run.shard or run.by_rates_alone else history_after(run))
 
 
+def store_apart(output: Output, run: Run, folder: Path | None, review: Review) -> None:
+    """Store a run that adds nothing to the history. It hands that on unchanged, as any `latest.json` must."""
+    with locked(output):
+        suite = _history_for(output, run, folder)
+        run.review = suite.history.stored_in(review)
+        _save(suite, run, suite.history)
+
+
 def store_merged(output: Output, run: Run, shards: Shards, folder: Path | None, review: Reviewer) -> None:
     """Review a merged run against its shards' history and the output folder's, and store it. Raises `OSError`."""
     output.create()
@@ -99,7 +107,8 @@ def _counted_already(shards: Shards, history: History, merged: Mapping[str, str]
 
 def last_run(output: Output, key: SuiteKey, shards: Container[tuple[int, int] | None] | None = None) -> Run | None:
     """Return the suite's run that ended last. With `shards` only those count, where `None` is a whole run."""
-    return next(open_history(output, key, strict=True).runs(shards), None)
+    runs = open_history(output, key, strict=True).runs(shards, edits=True)
+    return next((run for run in runs if run.cells or not run.against), None)
 
 
 def find_misses(output: Output, key: SuiteKey, *, for_shard: bool) -> Misses:
@@ -125,7 +134,7 @@ def locked(output: Output) -> FileLock:
 def _history_for(output: Output, run: Run, folder: Path | None, *, strict: bool = False) -> SuiteHistory:
     key = SuiteKey(run.suite, run.suite_name, run.own_suite, folder)
     suite = open_history(output, key, {task.id: task.digest for task in run.tasks}, strict=strict)
-    if run.id in suite.stored.runs and not run.shard:  # it is resumed
+    if run.id in suite.stored.runs and not (run.shard or run.against):  # it is resumed
         as_stored = run  # if the disk filled before its run file was written
         with suppress(UsageError):
             as_stored = load_run(output.run_file(run.id))
@@ -141,7 +150,8 @@ def _take_in_killed_runs(suite: SuiteHistory, run: Run, folder: Path | None) -> 
     own_folder = str(folder.resolve()) if folder and run.own_suite else None
     for run_id in sorted(path.name for path in output.root.glob("runs/*/") if newest < path.name < run.id):
         plan = stored_plan(output, run_id)
-        if plan and (plan.run.suite, plan.suite, plan.run.shard) == (run.suite, own_folder, None):
+        is_of_this_suite = plan and (plan.run.suite, plan.suite) == (run.suite, own_folder)
+        if plan and is_of_this_suite and not (plan.run.shard or plan.run.against):
             with suppress(UsageError, OSError):
                 killed = RunFollower(output, run_id).snapshot()
                 if not killed.running and any(cell.measured for cell in killed.run.cells):
@@ -156,6 +166,8 @@ def _baseline(suite: SuiteHistory, run: Run, named: Run | None) -> Run | None:
     last = next(suite.runs(shards=[None]), None)
     if last is None and suite.stored.misses:  # the history has outlived the run files
         last = suite.stored.misses.run
+    if last is None and suite.history.tracks:  # a run with `--against` has brought it here
+        last = next(suite.runs(edits=True), None)
     return _carrying(last, suite.history) if last else None
 
 

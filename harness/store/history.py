@@ -82,10 +82,13 @@ class SuiteHistory:
     def is_homeless(self) -> bool:
         return self.stored.folder is None or not os.path.isdir(self.stored.folder)  # noqa: PTH112 (it never raises)
 
-    def runs(self, shards: Container[tuple[int, int] | None] | None = None) -> Iterator[Run]:
-        """Read its runs, from the last that ended. With `shards` only those count, where `None` is a whole run."""
+    def runs(self, shards: Container[tuple[int, int] | None] | None = None, *, edits: bool = False) -> Iterator[Run]:
+        """Read its runs, from the last that ended. With `shards` only those count, where `None` is a whole run.
+
+        Those with `--against` are of an edit that may never be merged, so they count only with `edits`.
+        """
         for head, path in reversed(self.files):
-            if shards is None or head.shard in shards:
+            if (shards is None or head.shard in shards) and (edits or not head.against):
                 with suppress(UsageError):
                     yield load_run(path)
 
@@ -107,6 +110,9 @@ class SuiteHistory:
         """Note a run, and the history that includes it. A shard counts only once it is merged."""
         stored = self.stored
         stored.runs[run.id] = run.finished
+        if run.against:  # it only hands on the history that it found
+            stored.review = history.stored_in(Review())
+            return
         stored.digests |= {task.id: task.digest for task in run.tasks}
         if run.shard:
             return

@@ -117,5 +117,7 @@ def stored_plan(output: Output, run_id: str) -> StoredPlan | None:
 
 def is_unfinished(run: Run) -> bool:
     """Say whether `--resume` would find anything to do in a stored run."""
+    if run.review and run.review.against:
+        return bool(run.partial) or run.review.against.unsettled
     rules = [RULES[cell.cause] for cell in run.cells if cell.cause in RULES]
     return bool(run.partial) or any(rule.awaits_resume and rule.owed for rule in rules)

@@ -57,6 +57,7 @@ class Suite:
     is_data: bool = field(default=True, kw_only=True)  # so it gets only what the user's flags grant
     is_harbor: bool = field(default=False, kw_only=True)
     matrix: Sequence[Model] = field(default=(), kw_only=True)  # the rows that run when none is named
+    conch_folder: Path = field(default=BUNDLED / "conch", kw_only=True)  # the assistant that its image holds
 
     @property
     def image_folder(self) -> Path:

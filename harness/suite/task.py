@@ -27,6 +27,7 @@ class Origin:
     source: Source | None = None  # of an experiment's item
     is_wrong_path: bool = False  # so its `solve` is no solution
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
+    numbered: bool = False  # its id is only its row's place in a table
     fixed_script: bool = False  # it is data, the same in every trial, which `digest` already covers
     check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
     unknown_tool: str | None = None  # the error for a tool that it names and only an agent could bring

@@ -126,7 +126,7 @@ def _is_superseded(track: Track, run_id: str, marks: str | None, level: str | No
 def history_after(run: Run) -> History:
     """Return the history up to and including a stored run."""
     history = History.of(run.review)
-    return history if run.review and is_whole(run) else add_run(history, run)[0]
+    return history if run.against or (run.review and is_whole(run)) else add_run(history, run)[0]
 
 
 def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[History, Assessment]:

@@ -149,6 +149,20 @@ def _imports_of(suite: Path) -> Iterator[None]:
         _loading.pop()
 
 
+@contextmanager
+def own_imports() -> Iterator[None]:
+    """Let the block load suites as if none had been. The caller puts `sys.path` and `sys.modules` back."""
+    owners = dict(_on_the_path)
+    for folder in owners:
+        _forget(folder)
+    try:
+        yield
+    finally:
+        for folder in list(_on_the_path):
+            _forget(folder)
+        _on_the_path.update(owners)
+
+
 def _forget(folder: str) -> None:
     del _on_the_path[folder]
     if folder in sys.path:

@@ -26,6 +26,7 @@ class Table:
     columns: list[str]
     rows: list[tuple[int, Row]]
     separator: str = ""
+    numbered: bool = False  # it has no `id` column
 
     def has(self, column: str) -> bool:
         if column in self.columns:
@@ -61,7 +62,7 @@ def read_table(path: Path, used: Collection[str], id_prefix: str) -> Table:
     if "id" not in columns:
         for number, (_, row) in enumerate(rows, 1):
             row["id"] = f"{id_prefix}-{number}"
-    return Table(path, list(columns | {"id": None}), list(rows), separator)
+    return Table(path, list(columns | {"id": None}), list(rows), separator, "id" not in columns)
 
 
 def _find_header(text: str, used: set[str], separators: str) -> tuple[str, int]:

@@ -1,0 +1,169 @@
+"""Words the verdict on an edit. The terminal, Markdown and HTML reports of a run with `--against` draw from this."""
+
+import json
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import NamedTuple
+
+from harness.analysis.formatting import listed, percent, plural
+from harness.analysis.prompt_changes import MAX_WORDS, difference
+from harness.contract.against import Against, CaseChange, CaseKind, Comparison, Edit, RateComparison
+from harness.contract.results import Cell, Run
+from harness.contract.review import EVERY
+
+HEADINGS: dict[CaseKind, str] = {
+    "broken": "Broken",
+    "unsettled": "Unsettled",
+    "accepted": "Accepted",
+    "mended": "Mended",
+    "flaky": "Flaky",
+    "failing": "Already failing",
+    "new": "New",
+}
+WITH_ANSWERS = ("broken", "unsettled", "accepted", "mended")
+_CONTEXT = 12  # words on each side of an edit
+_CONCLUSIONS = {
+    "worse": "worse",
+    "accepted": "worse, and accepted",
+    "unsettled": "perhaps worse, but its reruns were cut short",
+    "better": "better",
+    "noise": "within the noise",
+}
+
+
+class Shown(NamedTuple):
+    """A case, with the cell of each version that shows its difference."""
+
+    change: CaseChange
+    title: str
+    before: Cell | None
+    after: Cell
+
+
+class Group(NamedTuple):
+    kind: CaseKind
+    heading: str
+    with_answers: bool
+    cases: list[Shown]
+
+
+def edit_line(edit: Edit, *, quoting: bool = True) -> str:
+    tasks = listed(edit.tasks) + (", ..." if edit.cases > len(edit.tasks) >= 5 else "")
+    words = f": {difference(edit.before, edit.after or '')}" if quoting and edit.before is not None else ""
+    return f"{edit.what[0].upper()}{edit.what[1:]}, in {plural(edit.cases, 'case')} ({tasks}){words}"
+
+
+def plan_lines(against: Against, cases: int) -> list[str]:
+    """Say what will run, and why."""
+    if not cases:
+        return [f"No cell is told anything other than at {against.name}, so nothing is run.", *side_notes(against)]
+    reached = f"The edit since {against.name} reaches {plural(cases, 'case')}. Each that differs is run again."
+    return [reached, *(f"- {edit_line(edit)}" for edit in against.edits), *side_notes(against)]
+
+
+def side_notes(against: Against) -> list[str]:
+    notes = []
+    if against.unreached and against.edits:
+        notes.append(f"Not reached by the edit, so not run: {plural(against.unreached, 'case')}.")
+    if against.removed:
+        notes.append(f"No longer in the suite: {listed(against.removed, 6)}.")
+    if against.renamed:
+        notes.append(f"Renamed: {listed((f'{old} to {new}' for new, old in against.renamed.items()), 3)}.")
+    return notes
+
+
+def marked_words(edit: Edit) -> Iterator[tuple[str, str]]:
+    """Yield the pieces of an edited text, each as `same`, `removed` or `added`. Long unchanged runs are cut."""
+    old, new = (re.findall(r"\s+|\S{1,80}", text or "") for text in (edit.before, edit.after))
+    same = next((index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
+    start = max(0, (min(len(old), len(new)) if same is None else same) - 2 * _CONTEXT)
+    is_cut = max(len(old), len(new)) > start + MAX_WORDS
+    old, new = old[start : start + MAX_WORDS], new[start : start + MAX_WORDS]
+    if start:
+        yield "same", "… "
+    for tag, old_start, old_end, new_start, new_end in SequenceMatcher(str.isspace, old, new, False).get_opcodes():
+        removed, added = old[old_start:old_end], new[new_start:new_end]
+        if tag != "equal":
+            yield from ((kind, "".join(words)) for kind, words in (("removed", removed), ("added", added)) if words)
+        elif len(added) > 5 * _CONTEXT:
+            yield "same", "".join([*added[: 2 * _CONTEXT], " … ", *added[-2 * _CONTEXT :]])
+        else:
+            yield "same", "".join(added)
+    if is_cut:
+        yield "same", " …"
+
+
+class EditReport:
+    def __init__(self, run: Run, against: Against, comparison: Comparison) -> None:
+        self.against, self.comparison = against, comparison
+        self._controls = run.controls
+        cells, has_columns = {cell.id: cell for cell in run.all_cells}, len({cell.model for cell in run.cells}) > 1
+        self.cases: dict[CaseKind, list[Shown]] = {}
+        for case in comparison.cases:
+            is_control = case.model in self._controls
+            column = f" on {case.model}{' (control)' * is_control}" if has_columns or is_control else ""
+            shown = Shown(case, case.task + column, cells.get(case.before_cell or ""), cells[case.after_cell])
+            self.cases.setdefault(case.kind, []).append(shown)
+        self.groups = [Group(kind, HEADINGS[kind], kind in WITH_ANSWERS, shown) for kind, shown in self.cases.items()]
+
+    @cached_property
+    def edits(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        return [(edit_line(edit, quoting=False), list(marked_words(edit))) for edit in self.against.edits]
+
+    @property
+    def is_inconclusive(self) -> bool:
+        return self.comparison.unsettled or bool(self.against.edits and not self.comparison.compared)
+
+    @property
+    def headline(self) -> str:
+        name, comparison = self.against.name, self.comparison
+        broken = [shown.title for shown in self.cases.get("broken", [])]
+        if broken:
+            return f"Worse than {name}: the edit broke {plural(len(broken), 'case')} ({listed(broken, 4)})"
+        for rate in comparison.rates:
+            if rate.conclusion == "worse":
+                return f"Worse than {name}: {_subject(rate)} fell from {_both_rates(rate)}"
+        if comparison.unsettled:
+            count = len(self.cases.get("unsettled", []))
+            what = f"{plural(count, 'case')} could not be settled" if count else "too little was measured"
+            return f"Cannot tell whether this is worse than {name}: {what}"
+        if not self.against.edits:
+            return f"No worse than {name}: the edit reaches no cell, so nothing was run"
+        if not comparison.compared:
+            return f"Nothing to compare with {name}: the edit reaches only new cases"
+        if accepted := len(self.cases.get("accepted", [])):
+            return f"No worse than {name}, apart from {plural(accepted, 'accepted case')}"
+        if any(rate.conclusion == "accepted" for rate in comparison.rates):
+            return f"No worse than {name}, apart from an accepted fall in the pass rate"
+        return f"No worse than {name}: the edit broke none of the {plural(comparison.compared, 'case')} that it reaches"
+
+    @property
+    def lead(self) -> list[str]:
+        comparison = self.comparison
+        lines = [comparison.unmeasured] if comparison.unmeasured else []
+        for rate in comparison.rates:
+            subject = _subject(rate)
+            lines.append(f"T{subject[1:]} went from {_both_rates(rate)}, which is {_CONCLUSIONS[rate.conclusion]}.")
+        counts = [f"{len(cases):,} {HEADINGS[kind].lower()}" for kind, cases in self.cases.items()]
+        if counts:
+            lines.append(f"Cases: {', '.join(counts)}.")
+        if comparison.unsettled:
+            lines.append("Once that is mended, --resume goes on from here.")
+        return lines + side_notes(self.against)
+
+    @property
+    def advice(self) -> str | None:
+        """Return the entry of `accepted.json` that would let the first regression through."""
+        scopes = [(case.model, case.task) for case in self.comparison.of_kind("broken")]
+        scopes += [(rate.model, EVERY) for rate in self.comparison.rates if rate.conclusion == "worse"]
+        return next((json.dumps({"model": model, "task": task, "reason": "..."}) for model, task in scopes), None)
+
+
+def _subject(rate: RateComparison) -> str:
+    return "the pass rate of all the models" if rate.model == EVERY else f"the pass rate of {rate.model}"
+
+
+def _both_rates(rate: RateComparison) -> str:
+    return f"{percent(rate.before / rate.of)} to {percent(rate.after / rate.of)} of {plural(rate.of, 'trial')}"
