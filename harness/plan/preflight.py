@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.checks.schemas import SchemaError, checked_schema
 from harness.contract.environment import Environment
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
@@ -64,6 +65,8 @@ def preflight(
         try:
             script = task.script_for(run.seed, 1)
             _file_digests(script, suite.folder, known_files)  # so that a missing file is found now
+            if not task.origin.fixed_script:  # whose loader has done this, with the line
+                _require_valid_schemas(script)
             samples, digests = prompts.add(task, script)
             for sample in samples:
                 with contextlib.suppress(Fault):
@@ -102,6 +105,16 @@ def preflight(
         log.warning(warning)
     header = run.model_copy(update={"tasks": infos, "sent": prompts.sent.stored()})
     return Preflight(header, unsent, not_granted)
+
+
+def _require_valid_schemas(script: Script) -> None:
+    schemas = {f"schema of {name}": function.parameters for name, function in script.functions.items()}
+    for what, schema in (schemas | {"response_schema": script.response_schema or {}}).items():
+        try:
+            if schema and checked_schema(schema) != schema:
+                raise SchemaError("a bound is text, or a type is None. Write a number, or 'null'")
+        except (SchemaError, TypeError) as error:
+            raise Fault("task-crash", f"Its {what} is wrong: {error}.") from None
 
 
 def _refuse_shared_servers(models: Sequence[ResolvedModel], names: set[str], apps: Apps) -> None:

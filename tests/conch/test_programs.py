@@ -188,3 +188,16 @@ def as_item(tool):
 def test_a_wire_allows_only_what_its_own_engine_sends(name, body, headers, reason):
     with pytest.raises(Fault, match=reason):
         screen(name, body, headers)
+
+
+@pytest.mark.container
+def test_history_and_functions_reach_the_model_with_nothing_added(program, provider, run_cell):
+    history = [{"assistant": "Welcome"}, {"user": "Hi"}, {"user": "Anyone?"}, {"assistant": "Yes"}]
+    fields = f'history={history}, tools=[], functions={{"hours": Function(returns="9 to 5")}}'
+    server = provider(program, lambda chat: chat.call("hours").text)
+    cell, record = run_cell(server, turns=f'[Say(text="When?")], {fields}')
+    assert (cell.status, record.answer) == ("pass", "9 to 5")
+    messages = json.loads(server.chats[0].content)[PROVIDERS[program].wire.conversation_field]
+    spoken = [message["content"] for message in messages if message.get("role") in ("user", "assistant")]
+    texts = [one if isinstance(one, str) else " ".join(part["text"] for part in one) for one in spoken]
+    assert " ".join(texts).split() == ["Welcome", "Hi", "Anyone?", "Yes", "When?"]

@@ -43,6 +43,9 @@ class CaseTask(Part):
         return Script(
             turns=self.turns(),
             system=case.system,
+            history=[message.model_dump(exclude_none=True) for message in case.history],
+            functions={name: one.model_dump(by_alias=True) for name, one in case.functions.items()},
+            response_schema=case.response_schema,
             tools=case.tools,
             apps=case.apps,
             refusals_fail=case.refusals_fail,
@@ -116,10 +119,12 @@ class CaseTask(Part):
 
     def _turn_index(self, chat: Chat) -> int:
         """Find the current turn by its text, and among turns with the same text by its place in its chat."""
-        fits, place = [], 0
+        fits, place = [], sum(message.user is not None for message in self.case.history)
         for turn in self.turns():
             place = 1 if turn.new_chat else place + 1
             fits.append((turn.text.strip() == chat.prompt.text.strip(), place == chat.turn))
+        if not any(same_text for same_text, _ in fits) and fits[-1] == max(fits):
+            return len(fits) - 1  # whose text a variant has replaced
         return fits.index(max(fits))
 
 

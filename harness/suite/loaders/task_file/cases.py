@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from harness.checks.expect import KINDS
 from harness.checks.expect.expectation import Command, Count, Expectation, Minutes, Names, Strict, Text, Words, as_list
+from harness.suite.loaders.task_file.chat_fields import Functions, History, OptionalSchema, Paths
 from harness.suite.loaders.task_file.document import Location
 
 SCHEMA_NAME = "task-file.schema.json"
@@ -17,6 +18,7 @@ MAX_EXPECTATIONS = 100
 class PromptTurn(Strict):
     text: "Spoken" = Field(description="What the person says.")
     new_chat: bool = Field(default=False, description="Whether it starts a new chat.")
+    attach: Paths = Field(default_factory=list, description="Images and PDF files of the suite, sent with the text.")
     expect: "Expectations" = Field(default_factory=list, description="What must hold of this turn's answer and calls.")
 
 
@@ -148,6 +150,11 @@ class CaseFields(Strict):
     max_steps: Count = Field(default=40, description="The limit on tool calls.")
     system: System | None = Field(
         default="", description="The system prompt. There is none by default; null is Conch's."
+    )
+    history: History = _empty(list, "The chat before the first turn: messages of `user` and of `assistant`.")
+    functions: Functions = _empty(dict, "Tools with no server, by name.")
+    response_schema: OptionalSchema = Field(
+        default=None, description="A JSON Schema, or {path: FILE}, that the provider holds each answer to."
     )
     tools: Names | None = _empty(list, "Which of Conch's own tools are offered. None are by default; null is all.")
     apps: Names = _empty(list, "Servers of the suite's mcp.json, whose tools are all offered.")

@@ -18,11 +18,13 @@ from harness.checks.check import Check
 from harness.checks.expect.function import Python
 from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
+from harness.contract.outcomes import Fault
 from harness.contract.tools import CONCH_TOOLS, suggestion
 from harness.errors import UsageError, unknown
 from harness.grants.folders import require_own_file
 from harness.paths import BUNDLED
 from harness.suite.apps.servers import read_servers
+from harness.suite.attachments import media_type, require_limits
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
 from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
@@ -40,12 +42,11 @@ from harness.suite.loaders.task_file.naming import with_names
 from harness.suite.loaders.task_file.problems import field_error
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
 from harness.suite.loaders.task_file.template import Template, without_a_table
-from harness.suite.placeholders import FILE_URL, Row, cell, cell_text
+from harness.suite.placeholders import FILE_URL, TEXT_FILE, Row, cell, cell_text
 from harness.suite.task import TASK_ID, Origin, Task, WrongPath
 from harness.text import one_line
 
 MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
-_TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)+\.(?:txt|md))")  # as in `system: prompts/v1.txt`
 
 
 @dataclass(slots=True)
@@ -165,7 +166,7 @@ def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]
             return [text_of(item, (*location, index)) for index, item in enumerate(value)]
         if isinstance(value, dict) and "text" in value:
             return value | {"text": text_of(value["text"], (*location, "text"))}
-        if isinstance(value, str) and (match := FILE_URL.fullmatch(value) or _TEXT_FILE.fullmatch(value)):
+        if isinstance(value, str) and (match := FILE_URL.fullmatch(value) or TEXT_FILE.fullmatch(value)):
             fix = f"To send the file's text, write {{path: {one_line(match['path'], 100)}}}."
             raise FieldError(location, f"The model would be sent this name itself. {fix}")
         if not (isinstance(value, dict) and list(value) == ["path"] and isinstance(name := value["path"], str)):
@@ -248,6 +249,7 @@ class _CaseChecker:
         played = CaseTask(source.case, source.place, source.row or {})
         _check_parts(case, source)
         self._check_names(case, source)
+        self._check_attachments(case)
 
         written = case.model_dump_json(exclude_unset=True, exclude={"id"}, serialize_as_any=True)
         expectations = [one for _, one in case.expectations()]
@@ -315,14 +317,26 @@ class _CaseChecker:
         for name, content in case.files.items():
             if isinstance(content, SuitePath) and not (self._folder / content.path).exists():
                 raise FieldError(["files", name], f"{self._folder} has no {content.path}. Give a path within it.")
-        if case.files or case.keep or case.tools:  # the fields that `Script` has rules for
+        # These are the fields that `Script` has rules for.
+        if case.files or case.keep or case.tools or case.history or case.functions or case.response_schema is not None:
             try:
                 CaseTask(lambda: case, source.place, {}).script(Random(0))
             except ValidationError as error:
                 first = error.errors()[0]
-                field = first["loc"][0] if first["loc"] else "tools"
+                location = first["loc"] or ["tools"]
                 said = first["msg"].removeprefix("Value error, ")
-                raise FieldError([field], f"`{field}` is wrong: {one_line(said)}.") from None
+                raise FieldError(location, f"`{location[-1]}` is wrong: {one_line(said)}.") from None
+
+    def _check_attachments(self, case: Case) -> None:
+        paths: list[Path] = []
+        for number, turn in enumerate(case.prompt):
+            for index, name in enumerate(() if isinstance(turn, str) else turn.attach):
+                paths.append(Path(name))
+                try:
+                    media_type(paths[-1], self._folder.resolve())
+                    require_limits(paths, self._folder.resolve())
+                except Fault as fault:
+                    raise FieldError(["prompt", number, "attach", index], str(fault)) from None
 
 
 def _wrong_paths(case: Case, played: CaseTask) -> list[WrongPath]:
@@ -371,11 +385,11 @@ def _unknown_tool(case: Case, source: _Source) -> str | None:
     """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
     if case.apps:
         return None
-    offered = CONCH_TOOLS if case.tools is None else case.tools
+    offered = [*(CONCH_TOOLS if case.tools is None else case.tools), *case.functions]
     for location, name in case.tool_names():
         if name not in offered:
             advice = suggestion(name, offered)
             if name in CONCH_TOOLS or not offered:
-                advice = "Add it to `tools`, or its server to `apps`."
+                advice = "Add it to `tools` or `functions`, or its server to `apps`."
             return f"{source.place(location)}: No tool named {name!r} is offered to the model. {advice}"
     return None

@@ -16,6 +16,7 @@ from harness.suite.loaders.task_file.cases import (
     SuitePath,
     WrongPathFields,
 )
+from harness.suite.loaders.task_file.chat_fields import FunctionFields, HistoryMessage, ReturnFields
 from harness.suite.loaders.task_file.document import FieldError, Location
 from harness.suite.loaders.task_file.template import within_expectations
 from harness.text import one_line
@@ -23,16 +24,24 @@ from harness.text import one_line
 _NESTED: dict[str | int, type[BaseModel]] = {
     "prompt": PromptTurn,
     "system": SuitePath,
+    "history": HistoryMessage,
+    "functions": FunctionFields,
     "files": SuitePath,
     "sign_in": SignInFields,
     "environment": EnvironmentFields,
     "wrong_paths": WrongPathFields,
 }
-_TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath}
+_TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath, "list": ReturnFields}
 # What people call these fields in other tools, or in a Python task.
 _OTHER_NAMES = {"turns": "prompt", "input": "prompt", "assert": "expect", "tests": "cases", "name": "id"}
 _OTHER_NAMES |= {"args": "with", "arguments": "with", "regex": "matches", "not_contains": "lacks", "answer": "say"}
 _OTHER_NAMES |= {"icontains": "contains", "is_json": "json", "latency": "max_seconds", "cost": "max_usd"}
+_OTHER_NAMES |= {
+    "response_format": "response_schema",
+    "messages": "history",
+    "attachments": "attach",
+    "images": "attach",
+}
 _MODEL_LISTS = ("model", "models", "providers", "variants")
 _MODEL_SETTINGS = (*_MODEL_LISTS, "temperature", "effort", "max_tokens", "max_output_tokens")
 _WANTED = {
@@ -75,6 +84,8 @@ def _unknown_field(location: Location, owner: type[BaseModel]) -> str:
     name = str(location[-1])
     if name in KINDS and len(location) == 1:
         return f"`{name}` is an expectation. Put it in the list under `expect`."
+    if name == "attach" and len(location) == 1:
+        return "`attach` belongs to a turn. Write `prompt: {text: TEXT, attach: [PATH]}`."
     if name in _MODEL_SETTINGS and len(location) == 1:
         return f"`{name}` is not a field of a task. Models, their settings and variants go in the suite's models.py."
     if name in KINDS and owner is PromptTurn:
