@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../starter/tasks/task-file.schema.json
 # Routes the tickets of an imagined team-calendar app. A model wrote the tickets, and they are model-labelled.
 system: {path: prompts/short.txt}
 prompt: "{{ ticket }}"
