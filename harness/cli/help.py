@@ -10,7 +10,7 @@ from harness.plan.settings import JOBS, RESULTS, WHAT
 # Each command has a line of its own here, since the first sentence of its help would be cut short.
 COMMANDS_BY_JOB = {
     "Set up": {
-        "init": "Start a suite of your own, or one around an MCP server.",
+        "init": "Start a suite around a prompt, or around an MCP server.",
         "doctor": "Say whether cells can run here, and on which models.",
         "list": "List the tasks, experiments, models and controls.",
         "verify": "Prove that each task can pass and can fail, with no key.",

@@ -13,7 +13,7 @@ from harness.paths import BUNDLED
 from harness.plan.settings import Settings
 
 STARTER = BUNDLED / "starter"
-_STOCK_EXAMPLE = ("mcp.json", "fixtures/stock.py", "tasks/in_stock.yaml", "tests/test_in_stock.py")
+_PROMPT_EXAMPLE = ("tasks/tickets.yaml", "tasks/tickets.csv", "tests/test_tickets.py")
 
 
 def init(
@@ -25,7 +25,7 @@ def init(
     setup: Annotated[str | None, Option(metavar="COMMAND", help="Prepare the workspace for that server.")] = None,
     packages: Annotated[list[str] | None, Option(metavar="A,B", help="Debian packages that it needs.")] = None,
 ) -> None:
-    """Write a suite with one case in YAML, an MCP server and a nightly workflow. No file is overwritten.
+    """Write a suite that tests a prompt on a table of cases, in two variants. No file is overwritten.
 
     \b
     Examples:
@@ -39,7 +39,7 @@ def init(
         from harness.cli.init_server import ServerStarter
 
         server = ServerStarter(mcp, folder, setup, names("--packages", packages))
-        files = {name: content for name, content in files.items() if name not in _STOCK_EXAMPLE} | server.files
+        files = {name: content for name, content in files.items() if name not in _PROMPT_EXAMPLE} | server.files
         _require_free(folder, [*files, server.task_file])
         files[server.task_file] = server.first_case(server.list_tools(variables_with(settings.env_file))).encode()
     _require_free(folder, list(files))

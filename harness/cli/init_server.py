@@ -25,6 +25,21 @@ GIT_SETUP = """\
 git init -q -b main .
 git commit -q --allow-empty -m First
 """
+_MODELS = '''\
+"""Lists the models to test, and the variants to compare on each."""
+
+from harness import Model, Variant, load_suite  # noqa: F401
+
+# The default rows. Add your own, such as Model("mine", "ollama", ["llama3.2"]).
+MODELS = [*load_suite().models.values()]
+
+# Each model also runs with each variant, and the report says whether it helped. Remove a # to try one.
+# A variant can also take descriptions={"TOOL": "TEXT"}, apps={"SERVER": "OTHER"}, temperature=0 or effort="low".
+VARIANTS = [
+    # Variant("brief", system="Use the tools, and answer in one short sentence."),
+    # Variant("careful", system="Look before you change anything, and say what you changed."),
+]
+'''
 # `reference` is sent the tools as any model is, so its solution only has to write them down.
 _LISTING_TASK = """\
 import json
@@ -57,7 +72,7 @@ class ServerStarter:
         self._folder = folder
         self._setup = setup
         self._variables: dict[str, str] = {}
-        self.files: dict[str, bytes] = {}
+        self.files = {"models.py": _MODELS.encode()}
         words = [self._in_the_suite(word) for word in self._split(command)]
         self.name = _server_name(words)
         self.task_file = f"tasks/{self.name}.yaml"

@@ -1,13 +1,14 @@
 """`init --mcp`, and what `verify` says of a task file's cases."""
 
 import json
+import shutil
 
 import pytest
 
 from harness import HarnessError, load_suite
 from harness.cli.init_server import ServerStarter
 from tests.suite.loaders.task_files import play, verdict
-from tests.support import conch_eval
+from tests.support import ROOT, conch_eval
 
 TOOLS = {"drop": {}, "get_row": {"properties": {"id": {"type": "integer"}, "all": {}}, "required": ["id"]}}
 
@@ -71,7 +72,7 @@ def test_verify_warns_of_a_solution_whose_call_failed(tmp_path):
 
 @pytest.mark.container
 def test_a_description_of_no_tool_is_warned_of(tmp_path):
-    conch_eval("init", "suite", cwd=tmp_path)
+    shutil.copytree(ROOT / "examples/stock-server", tmp_path / "suite")
     variant = "Variant('v', descriptions={'count_stock': 'a', 'count_stok': 'b'})"
     (tmp_path / "suite/models.py").write_text(f"from harness import Variant\nVARIANTS = [{variant}]")
     done = conch_eval("run", "--suite", "suite", "--models", "idle+v", cwd=tmp_path)
@@ -83,7 +84,7 @@ def test_a_description_of_no_tool_is_warned_of(tmp_path):
 
 @pytest.mark.container
 def test_a_misspelt_tool_of_a_server_stops_the_run_before_its_cells(tmp_path):
-    conch_eval("init", "suite", cwd=tmp_path)
+    shutil.copytree(ROOT / "examples/stock-server", tmp_path / "suite")
     path = tmp_path / "suite/tasks/in_stock.yaml"
     path.write_text(path.read_text().replace("called: count_stock", "called: count_stok"))
     done = conch_eval("run", "--suite", "suite", "--models", "reference", cwd=tmp_path)

@@ -53,20 +53,26 @@ class TestTheWheel:
                 said += installed(code, tmp_path)
             else:
                 (tmp_path / name).write_text(code)
-        assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 3
+        assert "reference: 12 of 12 pass" in said
+        assert said.count("reference: 1 of 1 pass") == said.count("idle: 1 of 1 fail") == 2
         assert "reference pass \nidle fail Wanted a call to convert_time" in said
 
     def test_the_tutorial_works(self, installed, tmp_path):
-        said = ""
+        said, here = "", tmp_path
         for name, language, code in blocks("tutorial.md"):
             if language == "sh":
-                said += installed(code, tmp_path)
+                output, _, folder = installed(f"{code}pwd", here).rstrip().rpartition("\n")
+                said, here = f"{said}{output}\n", folder
+            elif name.endswith("tickets.yaml"):
+                assert (tmp_path / name).read_text() == code
             elif language == "yaml":
                 assert (tmp_path / name).read_text().count("- called: git_") == 1
                 (tmp_path / name).write_text(code)
             elif language == "python":  # the reader only takes out each #
                 (tmp_path / name).write_text((tmp_path / name).read_text().replace("# Variant(", "Variant("))
                 assert code in (tmp_path / name).read_text()
+        tickets = [(cell.model, cell.status) for cell in latest(tmp_path / "my-suite").cells]
+        assert (len(tickets), len(set(tickets)), {status for _, status in tickets}) == (36, 3, {"pass"})
         assert "git_log(repo_path, max_count?" in said
         assert "reference: 2 of 2 pass, as they must\nidle: 2 of 2 fail, as they must\nVerified." in said
         columns = ["reference", "reference+brief", "reference+careful"]
@@ -109,7 +115,7 @@ def test_init_writes_passing_tests_and_overwrites_nothing(tmp_path):
     tested = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path / "a suite", capture_output=True)
     assert b"3 passed" in tested.stdout
     (tmp_path / "a suite/models.py").write_text("mine")
-    (tmp_path / "a suite/mcp.json").unlink()
+    (tmp_path / "a suite/tasks/tickets.csv").unlink()
     again = conch_eval("init", "a suite", cwd=tmp_path)
     assert (again.returncode, (tmp_path / "a suite/models.py").read_text()) == (2, "mine")
-    assert not (tmp_path / "a suite/mcp.json").exists()
+    assert not (tmp_path / "a suite/tasks/tickets.csv").exists()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import sys
 from contextlib import AsyncExitStack
 
@@ -27,7 +28,7 @@ def apps_of(folder, entry, environment=None):
 
 @pytest.fixture
 def suite(tmp_path):
-    conch_eval("init", "suite", cwd=tmp_path)
+    shutil.copytree(ROOT / "examples/stock-server", tmp_path / "suite")
     return tmp_path / "suite"
 
 

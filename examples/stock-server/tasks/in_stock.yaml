@@ -1,4 +1,4 @@
-# yaml-language-server: $schema=task-file.schema.json
+# yaml-language-server: $schema=../../../starter/tasks/task-file.schema.json
 # A field up here is the default of every case.
 system: You answer questions about a hardware shop's stock. Use the tools, and do not guess.
 apps: [stock] # a server of mcp.json
