@@ -30,10 +30,12 @@ class Edit(NamedTuple):
     trials: int = 1
 
 
-EDITS = [
+PROMISED = [
     Edit("Harmless, at 90%", USUAL, USUAL, at_most=0.05),
     Edit("One case from always to never", [1, *USUAL[1:]], [0, *USUAL[1:]], at_least=0.95),
     Edit("All from 90% to 75%", USUAL, [0.75] * CASES, at_least=0.8),
+]
+OTHERS = [  # which get a quarter as many runs
     Edit("Harmless, at 50%", [0.5] * CASES, [0.5] * CASES, at_most=0.05),
     Edit("Harmless, 10 cases at 70%", [0.7] * 10, [0.7] * 10, at_most=0.05),
     Edit("Harmless, at 90%, 3 trials", USUAL, USUAL, at_most=0.05, trials=3),
@@ -71,15 +73,15 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options, missed = parser.parse_args(), 0
     print("| Edit | The gate fails | Cells: mean, most | One run of both | Target |\n|---|---|---|---|---|")
-    for edit in EDITS:
+    for edit in PROMISED + OTHERS:
         random = Random(f"{options.seed}/{edit.name}")
-        ends = [simulate(edit, random) for _ in range(options.runs)]
+        ends = [simulate(edit, random) for _ in range(options.runs if edit in PROMISED else options.runs // 4)]
         failed, cells = fmean(comparison.worse for comparison, _ in ends), [count for _, count in ends]
         once, target = 2 * len(edit.before) * edit.trials, ""
         if (edit.at_least, edit.at_most) != (0, 1):
             is_met = edit.at_least <= failed <= edit.at_most
             target = f"at least {edit.at_least:.0%}" if edit.at_least else f"at most {edit.at_most:.0%}"
-            if edit is EDITS[0]:
+            if edit is PROMISED[0]:
                 is_met, target = is_met and max(cells) <= 2 * once, f"{target}, in {2 * once} cells"
             target += ": met" if is_met else ": MISSED"
             missed += not is_met

@@ -24,7 +24,8 @@ class Against(BaseModel):
     ref: str
     commit: str | None = Field(default=None, description="`null` if `ref` is a folder.")
     digest: str = Field(default="", description="Of all that its cells are told.")
-    edits: list[Edit] = []
+    edits: list[Edit] = Field(default=[], description="Those that reach the most cases.")
+    more_edits: int = 0
     unreached: int = Field(default=0, description="The cases that are told the same in both, and so are not run.")
     removed: list[str] = Field(default=[], description="The tasks that only it has.")
     renamed: dict[str, str] = Field(default={}, description="Its id for a task, by today's.")

@@ -64,7 +64,7 @@ def plan_lines(against: Against, cases: int) -> list[str]:
 
 
 def side_notes(against: Against) -> list[str]:
-    notes = []
+    notes = [f"Not listed: {plural(against.more_edits, 'smaller edit')}."] if against.more_edits else []
     if against.unreached and against.edits:
         notes.append(f"Not reached by the edit, so not run: {plural(against.unreached, 'case')}.")
     if against.removed:

@@ -35,6 +35,9 @@ class EarlierRun(NamedTuple):
 def require_comparable(before: Run, after: Run) -> None:
     if before.id == after.id:
         raise UsageError(f"A and B are both the run {after.id}. Give two different runs.")
+    for run in (before, after):
+        if run.against:
+            raise UsageError(f"Run {run.id} was made with --against, so it is no part of a history. Give another run.")
     if before.suite != after.suite:
         raise UsageError(f"A is a run of {before.suite!r} and B of {after.suite!r}. Give two runs of one suite.")
 

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from harness.attempt.setup import planned_setup
 from harness.attempt.shared.rule import is_text_only
-from harness.contract.against import Edit
+from harness.contract.against import Against, Edit
 from harness.contract.environment import After
 from harness.contract.outcomes import Fault
 from harness.contract.sent import MAX_TEXT
@@ -136,33 +136,44 @@ def _as_text(value: Any) -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n")  # git may check a file out with other line ends
 
 
+class _Difference(NamedTuple):
+    field: str
+    cell: PlannedCell
+    old: PlannedCell | None = None
+    was: str = ""
+    text: str = ""
+
+
 class _Edits:
     """Gathers the differences. One edit of a template is one edit, whatever each case fills in around it."""
 
-    def __init__(self, before: _Side, now: _Side) -> None:
-        self._before, self._now = before, now
-        self._edits: dict[tuple[str, frozenset[str]], Edit] = {}
+    def __init__(self) -> None:
+        self._edits: dict[tuple[str, frozenset[str]], tuple[Edit, _Difference]] = {}
 
-    def add(self, field: str, cell: PlannedCell, old: PlannedCell | None = None, was: str = "", text: str = "") -> None:
-        words = frozenset(re.findall(r"\w+", was)) ^ frozenset(re.findall(r"\w+", text)) if field in _QUOTED else ()
-        key = field, frozenset(words)
-        if key not in self._edits:
-            edit = self._edits[key] = Edit(what=_WORDS.get(field, field), tasks=[], cases=0)
-            if old and field in _QUOTED and len(self._edits) <= MAX_EDITS:
-                edit.before, edit.after = self._before.quoted(old, was), self._now.quoted(cell, text)
-        edit = self._edits[key]
+    def add(self, found: _Difference) -> None:
+        texts = (found.was, found.text) if found.field in _QUOTED else ("", "")
+        old_words, words = (frozenset(re.findall(r"\w+", text)) for text in texts)
+        blank = Edit(what=_WORDS.get(found.field, found.field), tasks=[], cases=0)
+        edit, _ = self._edits.setdefault((found.field, old_words ^ words), (blank, found))
         edit.cases += 1
-        edit.tasks = list(dict.fromkeys([*edit.tasks, cell.task.id]))[:MAX_TASKS]
+        edit.tasks = list(dict.fromkeys([*edit.tasks, found.cell.task.id]))[:MAX_TASKS]
 
-    def widest(self) -> list[Edit]:
-        return sorted(self._edits.values(), key=lambda edit: -edit.cases)[:MAX_EDITS]
+    def has(self, field: str) -> bool:
+        return any(name == field for name, _ in self._edits)
+
+    def store_in(self, against: Against, before: _Side, now: _Side) -> None:
+        widest = sorted(self._edits.values(), key=lambda one: -one[0].cases)[:MAX_EDITS]
+        for edit, (field, cell, old, was, text) in widest:
+            if old and field in _QUOTED:
+                edit.before, edit.after = before.quoted(old, was), now.quoted(cell, text)
+        against.edits, against.more_edits = [edit for edit, _ in widest], len(self._edits) - len(widest)
 
 
 def narrowed(today: Plan, old: OldSide) -> tuple[Plan, Plan]:
     """Return today's plan and the old version's, each with only the cases that the edit reaches."""
     before, now = _Side(old.plan), _Side(today)
     old_cells = {(cell.model.name, cell.task.id): cell for cell in old.plan.picked or ()}
-    against, edits, digests = old.against, _Edits(before, now), []
+    against, edits, digests = old.against, _Edits(), []
     picked, old_picked = [], []
     for cell in today.cells():
         if cell.trial > 1 or not _is_for_its_column(cell):
@@ -171,22 +182,23 @@ def narrowed(today: Plan, old: OldSide) -> tuple[Plan, Plan]:
         was, text = _first_difference(before, now, old_cell, cell, today.trials) if old_cell else ({}, {})
         lost_its_model = old_cell and old_cell.model.skipped and not cell.model.skipped
         if not old_cell or not _is_for_its_column(old_cell) or lost_its_model or _could_not_start(old_cell, was):
-            edits.add(NEW, cell)
+            edits.add(_Difference(NEW, cell))
         elif was == text and _CANNOT_START not in text:
             against.unreached += not cell.model.skipped
             continue
         else:
             fields = [name for name in was | text if was.get(name) != text.get(name)]
             for name in [_CANNOT_START] if _CANNOT_START in was | text else fields:
-                edits.add(name, cell, old_cell, was.get(name, ""), text.get(name, ""))
+                edits.add(_Difference(name, cell, old_cell, was.get(name, ""), text.get(name, "")))
             if not old_cell.model.skipped:
                 old_picked.append(old_cell)
                 digests += [old_cell.id, *was.values()]
         picked.append(cell)
 
-    against.edits, against.digest = edits.widest(), digest_of(*digests)
+    edits.store_in(against, before, now)
+    against.digest = digest_of(*digests)
     against.servers = {cell.model.name: server_of(cell) for cell in old_picked}
-    if today.settings.image and any(edit.what == IMAGE for edit in against.edits):
+    if today.settings.image and edits.has(IMAGE):
         raise UsageError(f"The image has changed since {against.name}, and --image can be only one. Leave out --image.")
     stored = today.resumed.stored.run.against if today.resumed else None
     if stored and (stored.commit, stored.digest) != (against.commit, against.digest):

@@ -8,16 +8,19 @@ import shutil
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from harness.errors import UsageError
 from harness.git import GitError, git
 from harness.grants.folders import is_data
 from harness.paths import inside
+from harness.suite.files import MAX_COPY_BYTES
 from harness.suite.loaders.python_files import own_imports
 from harness.text import one_line
 
 _LINK, _EXECUTABLE, _SUBMODULE = "120000", "100755", "160000"  # git's modes
+_TOOLS_FOLDERS = ("__pycache__", "node_modules", "_local")
 _LFS_POINTER = b"version https://git-lfs."
 
 
@@ -29,7 +32,9 @@ class Version:
 
     def place_of(self, today: Path) -> Path:
         """Return where this version has one of today's paths, or else that path itself."""
-        real = today.resolve()
+        real, installed = today.resolve(), Path(sys.prefix).resolve()
+        if real.is_relative_to(installed) and installed.is_relative_to(self.todays_root):
+            return real  # a copied folder may hold a copy of the virtual environment, and a process can have only one
         there = self.root / real.relative_to(self.todays_root) if real.is_relative_to(self.todays_root) else real
         return there if there.exists() else real
 
@@ -127,10 +132,17 @@ def _copy_ignored(suite: Path, target: Path, out: Path) -> None:
     """Give the old version what git keeps no version of, such as a downloaded table."""
     for name in _listed(suite, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"):
         path = suite / name
-        is_a_tools = path.name in ("__pycache__", "node_modules") or (path / "pyvenv.cfg").exists()
-        is_hidden_folder = path.is_dir() and path.name.startswith(".")
-        if not (is_a_tools or is_hidden_folder or out.is_relative_to(path) or os.path.lexists(target / name)):
+        if not (out.is_relative_to(path) or os.path.lexists(target / name) or _is_no_input(path)):
             _copy(path, _new_path(target, name))
+
+
+def _is_no_input(path: Path) -> bool:
+    """Say whether a folder is one that some tool made, or is too large for any cell to be given."""
+    if not path.is_dir():
+        return False
+    if path.name.startswith(".") or path.name in _TOOLS_FOLDERS or (path / "pyvenv.cfg").exists():
+        return True
+    return any(size > MAX_COPY_BYTES for size in accumulate(file.lstat().st_size for file in path.rglob("*")))
 
 
 def _listed(folder: Path, command: str, *arguments: str) -> list[str]:

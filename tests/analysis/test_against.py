@@ -9,7 +9,7 @@ from harness.analysis.against import Weighing
 from harness.analysis.rules import Rules
 from harness.contract.outcomes import RULES
 from harness.contract.results import Cell, ModelInfo, Run
-from scripts.simulate_against import EDITS, simulate
+from scripts.simulate_against import PROMISED, simulate
 
 CAUSES = {"P": "passed", "F": "missed", "C": "fixture-crash", "O": "outage", "B": "budget-spent", "T": "task-crash"}
 
@@ -97,7 +97,7 @@ def test_checks_that_crash_on_both_sides_pass_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("edit", EDITS[:3], ids=lambda edit: edit.name)
+@pytest.mark.parametrize("edit", PROMISED, ids=lambda edit: edit.name)
 def test_the_gate_keeps_its_promises(edit):
     random = Random(0)
     ends = [simulate(edit, random) for _ in range(60)]

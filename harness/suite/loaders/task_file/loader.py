@@ -58,6 +58,7 @@ class _Source:
     start: str  # the file and line of the case, or of its row
     own: LinedDict | None = None  # an inline case's own fields
     row: Row | None = None
+    numbered: bool = False  # its table has no `id` column
     left_out: Sequence[Location] = ()  # the expectations that a row's empty cells left out
 
     def case(self) -> Case:
@@ -214,6 +215,7 @@ def _table_cases(path: Path, top: LinedDict, files: NamedFiles) -> list[_Source]
     sources = []
     for line, row in table.rows:
         source = _Source(path, top, files, partial(template.fill, row), f"{table.path}:{line}", row=row)
+        source.numbered = table.numbered
         for column in ("id", *template.uses):
             try:
                 size = _limited(path, size + len(cell_text(cell(row, column))) * template.uses[column])
@@ -276,7 +278,11 @@ class _CaseChecker:
                 environment=self._environment(case),
                 hosts=hosts,
                 origin=Origin(
-                    digest_of(written), fixed_script=True, check_tools=check_tools, unknown_tool=unknown_tool
+                    digest_of(written),
+                    numbered=source.numbered,
+                    fixed_script=True,
+                    check_tools=check_tools,
+                    unknown_tool=unknown_tool,
                 ),
                 idle_passes=not case.after and all(one.only_forbids() for one in expectations),
             )
