@@ -22,7 +22,8 @@ def expected_cost(planned: Sequence[Pair], newest_first: Iterable[Run]) -> str:
         for cell in run.cells:
             is_priced = cell.saved_usd is not None and not any(attempt.unknown_cost for attempt in cell.attempts)
             if cell.measured and cell.attempts and is_priced:
-                cost = sum(attempt.spent_usd for attempt in cell.attempts) + (cell.saved_usd or 0)
+                saved = cell.saved_usd if cell.reused_replies else 0  # or its own earlier attempts paid that
+                cost = sum(attempt.spent_usd for attempt in cell.attempts) + (saved or 0)
                 pair_costs[cell.model.lower(), cell.task].append(cost)
                 model_costs[cell.model.lower()].append(cost)
     pair_means = {pair: fmean(costs) for pair, costs in pair_costs.items()}

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,7 +80,13 @@ class RunContext:
     pool: Pool | None = None  # of the containers that text-only cells share. Without one, each has its own.
 
     def markers_for(self, spec: Spec) -> Markers:
-        return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
+        if spec.apps or spec.environment:
+            return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
+        return self._common_markers
+
+    @cached_property
+    def _common_markers(self) -> Markers:
+        return markers_for(self.redactor, self.apps, (), None)
 
     async def environment_of(self, task: Task) -> Environment | None:
         """Return a task's environment with the ids of its images, which may be built now. Raises `Fault`."""
@@ -114,7 +120,7 @@ async def run_cell(
         found = await in_thread(decide)
     cell = found.applied_to(cell)
     cell = with_figures(cell, setup, observed, number=int(folder.name))
-    cell = await in_thread(with_what_was_said, cell, observed.record, context.markers_for(setup.spec))
+    cell = with_what_was_said(cell, observed.record, context.markers_for(setup.spec))
     save_verdict(cell, folder)  # the caller journals the cell, but a private one's reasons stay here
     return cell
 

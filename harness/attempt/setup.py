@@ -150,8 +150,8 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
 
 def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
-    sent = spec.model_copy(deep=True)
-    sent.script.expected, sent.script.after_reads_events = {}, False
+    sent = spec.model_copy()
+    sent.script = spec.script.model_copy(update={"expected": {}, "after_reads_events": False})
     if spec.environment:
         # The host does all that is done there. The driver needs only what it tells the model, and the apps' names.
         sent.script = sent.script.model_copy(update={"files": {}, "setup": None, "after": None, "keep": []})
@@ -165,10 +165,11 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key
         # An empty command tells the cell to pack its workspace, and no more.
         sent.script.after, sent.script.keep = "", []
     sent.apps = {name: apps.with_secrets(name, app) for name, app in sent.apps.items()}
-    for role, model in sent.models.items():
-        model.stand_in = None if model.key_variable else grants[role].key
-    if sent.proxy:
-        sent.proxy.key = proxy_key
+    sent.models = {
+        role: model.model_copy(update={"stand_in": None if model.key_variable else grants[role].key})
+        for role, model in spec.models.items()
+    }
+    sent.proxy = spec.proxy and spec.proxy.model_copy(update={"key": proxy_key})
     return sent.model_dump_json().encode()
 
 

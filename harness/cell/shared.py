@@ -6,7 +6,6 @@ import gc
 import io
 import itertools
 import json
-import shutil
 import signal
 import sys
 import tempfile
@@ -14,6 +13,7 @@ import traceback
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn
@@ -118,15 +118,13 @@ class SharedCell(httpx2.AsyncBaseTransport):
         _running.set(self)
         line, _, spec = start.partition(b"\n")
         variables, self.is_alone = json.loads(line)
-        root = Path(tempfile.mkdtemp(prefix="conch-home-"))
         try:
-            self._driver = _SharedDriver(Spec.model_validate_json(spec), self._tap, self, variables, Home(root))
+            self._driver = _SharedDriver(Spec.model_validate_json(spec), self._tap, self, variables)
             await self._driver.run()
         except (Exception, _Stuck):
             traceback.print_exc()
         finally:
             self._driver = None
-            shutil.rmtree(root, ignore_errors=True)
 
 
 class _ReplyStream(httpx2.AsyncByteStream):
@@ -166,9 +164,8 @@ class _TapToHost(Tap):
 class _SharedDriver(Driver):
     """Has no deadline of its own, which could pass while another cell has the CPU. The host says when time is up."""
 
-    def __init__(self, spec: Spec, tap: Tap, cell: SharedCell, variables: dict[str, str], home: Home) -> None:
+    def __init__(self, spec: Spec, tap: Tap, cell: SharedCell, variables: dict[str, str]) -> None:
         super().__init__(spec, tap, cell.link, variables)
-        self._own_home = home
         self._client = httpx2.AsyncClient(transport=cell, trust_env=False, timeout=None)
         super().set_time_left(None)
 
@@ -179,13 +176,25 @@ class _SharedDriver(Driver):
         super().set_time_left(0)
 
     def _new_home(self) -> Home:
-        return self._own_home
+        return _empty_home()
+
+    async def _prepare(self, home: Home) -> None:
+        """A text-only cell has no workspace, site or app."""
 
     def _engine_model(self, model: CellModel) -> EngineModel:
         return replace(super()._engine_model(model), http_client=self._client)
 
     def _exit(self, status: int) -> NoReturn:
         raise asyncio.CancelledError
+
+
+@cache
+def _empty_home() -> Home:
+    """Return the home of all the cells. They have no tool that writes there, and it is read-only to keep it so."""
+    home = Home(Path(tempfile.mkdtemp(prefix="conch-home-")))
+    home.workspace.mkdir(mode=0o500)
+    home.root.chmod(0o500)
+    return home
 
 
 class _Stuck(BaseException):

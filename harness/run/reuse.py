@@ -10,7 +10,7 @@ from harness.analysis.formatting import plural
 from harness.attempt.setup import CellSetup
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
-from harness.contract.results import ModelInfo, has_changed
+from harness.contract.results import Cell, ModelInfo, has_changed
 from harness.contract.roles import Role
 from harness.errors import UsageError
 from harness.gateway.markers import Markers
@@ -66,7 +66,7 @@ class Recording:
         folders = self.folders_for(planned)
         if not folders:
             return setup
-        records = await asyncio.to_thread(self._read_records, folders, list(setup.upstreams), markers)
+        records = await asyncio.to_thread(_read_records, folders, list(setup.upstreams), markers)
         redactor = Redactor(markers.given)
         upstreams: dict[Role, Reuse] = {}
         for role, model in setup.upstreams.items():
@@ -89,23 +89,35 @@ class Recording:
             self._columns[model.name] = _matching_columns(model.info, self.run.models)
         return self._columns[model.name]
 
-    def _read_records(
-        self, folders: list[Path], roles: list[Role], markers: Markers
-    ) -> dict[Role, list[list[RecordedReply]]]:
-        records: dict[Role, list[list[RecordedReply]]] = {role: [] for role in roles}
-        for folder in folders:
-            exchanges: list[Exchange] = []
-            try:
-                for stored in read_exchanges(folder):
-                    exchange, missing = markers.restored(stored)
-                    if missing:
-                        break
-                    exchanges.append(exchange)
-            except (UsageError, OSError):
-                log.warning(f"The replies in {folder} cannot be read, so they are not reused.")
-            for role in roles:
-                records[role].append(reusable_replies(exchanges, role, Redactor(markers.given)))
-        return records
+
+async def with_earlier_replies(setup: CellSetup, cell: Cell, folder: Path, markers: Markers) -> CellSetup:
+    """Serve a cell the replies that its own earlier attempts were given, so that none is paid for twice."""
+    # A reply that the cell could not read is the very reason for this attempt.
+    numbers = [attempt.number for attempt in reversed(cell.attempts) if attempt.cause != "unreadable-reply"]
+    if not numbers:
+        return setup
+    folders = [folder.with_name(str(number)) for number in numbers]
+    records = await asyncio.to_thread(_read_records, folders, list(setup.upstreams), markers)
+    redactor = Redactor(markers.given)
+    upstreams = {role: Reuse(records[role], model, redactor, own=True) for role, model in setup.upstreams.items()}
+    return replace(setup, upstreams=upstreams)
+
+
+def _read_records(folders: list[Path], roles: list[Role], markers: Markers) -> dict[Role, list[list[RecordedReply]]]:
+    records: dict[Role, list[list[RecordedReply]]] = {role: [] for role in roles}
+    for folder in folders:
+        exchanges: list[Exchange] = []
+        try:
+            for stored in read_exchanges(folder):
+                exchange, missing = markers.restored(stored)
+                if missing:
+                    break
+                exchanges.append(exchange)
+        except (UsageError, OSError):
+            log.warning(f"The replies in {folder} cannot be read, so they are not reused.")
+        for role in roles:
+            records[role].append(reusable_replies(exchanges, role, Redactor(markers.given)))
+    return records
 
 
 def _matching_columns(new: ModelInfo, recorded: list[ModelInfo]) -> list[ModelInfo]:

@@ -28,7 +28,7 @@ from harness.gateway.markers import Markers
 from harness.gateway.model.money import Budget
 from harness.grants.runs import record_cell
 from harness.plan.plan import Plan, PlannedCell
-from harness.run.reuse import Recording
+from harness.run.reuse import Recording, with_earlier_replies
 from harness.run.window import Window
 from harness.store.excerpts import with_excerpts
 from harness.store.journal import Journal
@@ -265,6 +265,8 @@ class Scheduler:
             raise Fault(*late)
         await slot.take()  # it gave its place up for a slow script, or to wait for its turn
         folder = self._journal.next_attempt_folder(blank)
+        if blank.attempts and not planned.model.control and self._shares(setup):
+            setup = await with_earlier_replies(setup, blank, folder, self._context.markers_for(setup.spec))
         cell = await run_cell(
             self._context, setup, planned.task, blank, folder, in_thread=slot.in_thread, removals=slot.removals
         )
@@ -274,10 +276,12 @@ class Scheduler:
             record_cell(self._plan.header.id, cell, folder)
         return cell
 
+    def _shares(self, setup: CellSetup) -> bool:
+        return self._context.pool is not None and self._context.pool.takes(setup)
+
     def _window_for(self, planned: PlannedCell, setup: CellSetup) -> Window | None:
         """A cell that shares a container needs no core of its own, so the default `jobs` do not bound it."""
-        pool = self._context.pool
-        if self._plan.settings.jobs or planned.model.local or not (pool and pool.takes(setup)):
+        if self._plan.settings.jobs or planned.model.local or not self._shares(setup):
             return None
         return self._windows[planned.model.row.name]
 

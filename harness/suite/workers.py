@@ -67,9 +67,8 @@ class Workers:
         call = partial(self._call, task)
         solve = partial(call, "solution") if task.solve else None
         check = _CheckInWorker(call=partial(call, "check"), has_reward=task.whole_check.has_reward)
-        return replace(
-            task, script=partial(_draw, call), solve=solve, check=check, rates=(), evaluate=None, reward=None
-        )
+        script = partial(_draw, task, call)
+        return replace(task, script=script, solve=solve, check=check, rates=(), evaluate=None, reward=None)
 
     def _call(self, task: Task, job: str, argument: object) -> Any:
         problem, running = "ended its process", f"The {job}"
@@ -117,7 +116,10 @@ class _CheckInWorker(Check):
         return self.call((record, decide))
 
 
-def _draw(call: Callable[[str, Random], tuple[Script, Any]], random: Random) -> Script:
+def _draw(task: Task, call: Callable[[str, Random], tuple[Script, Any]], random: Random) -> Script:
+    if task.origin.fixed_script:  # which runs none of the suite's code
+        with contextlib.suppress(Exception):  # a worker meets it again, and says where
+            return task.script(random)
     script, state = call("script", random)
     random.setstate(state)  # as if it had been drawn here, so that the caller can tell whether it used any values
     return script

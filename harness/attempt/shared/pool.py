@@ -16,9 +16,10 @@ from harness.gateway.clock import Clock
 from harness.sandbox.backend import DRIVER, SHARED_DRIVER, Backend, Container, ContainerSpec
 
 MAX_CELLS = 128  # in one container
-# Cells that have been started and have not yet asked their model. More would only queue for the CPU, and the host
-# would be late to read the replies of the others, which counts as their model's time.
-MAX_STARTING = 8
+MAX_STARTING = 8  # cells of one column that have not yet asked their model. More would only queue for the CPU.
+# A request takes the host a dozen turns of its event loop, and all that other cells do in those counts as its model's
+# time. With this many turns between two starts, a busy host has only a few cells at that stage, and an idle one any.
+TURNS_BETWEEN_STARTS = 4
 MAX_ALONE = 2  # cells at once that had to be moved to a container of their own
 
 
@@ -33,6 +34,7 @@ class Pool:
     async def __aenter__(self) -> "Pool":
         self._starting: dict[Hashable, asyncio.Semaphore] = {}
         self._alone = asyncio.Semaphore(MAX_ALONE)
+        self._pace = asyncio.Lock()
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -58,6 +60,9 @@ class Pool:
         self, image: str, column: Hashable, take: Callable[[Frame | None], None], size: int, alone: bool
     ) -> AsyncIterator[Seat]:
         """Hold a seat for a cell that will be sent `size` bytes at once."""
+        async with self._pace:
+            for _ in range(TURNS_BETWEEN_STARTS):
+                await asyncio.sleep(0)
         async with self._alone if alone else contextlib.nullcontext():
             container = None if alone else self._with_room(column, size)
             if container is None:

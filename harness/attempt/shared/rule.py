@@ -33,4 +33,4 @@ def is_text_only(spec: Spec) -> bool:
 
 def _sets_only(part: BaseModel, allowed: Collection[str]) -> bool:
     fields = type(part).model_fields
-    return all(name in allowed or (name in fields and value == fields[name].default) for name, value in part)
+    return all(getattr(part, name) == fields[name].default for name in fields.keys() - allowed)

@@ -93,6 +93,7 @@ class Reuse:
 
     The first record that has matched every request so far answers. At the first difference, `reason_to_skip` may
     still keep the model from being called, since the cell was started whatever the budget said.
+    The records of the cell's `own` earlier attempts are this run's evidence, so they are not marked as reused.
     """
 
     def __init__(
@@ -101,7 +102,10 @@ class Reuse:
         model: Upstream,
         redactor: Redactor,
         reason_to_skip: Callable[[], Outcome | None] = lambda: None,
+        *,
+        own: bool = False,
     ) -> None:
+        self._own = own
         self._records = records
         self._model = model
         self._redactor = redactor
@@ -120,8 +124,8 @@ class Reuse:
         if recorded and recorded.seconds < clock.left:
             # Or a cell would gain time that its model never had, and look faster than the ones beside it.
             clock.add(recorded.seconds)
-            saved_usd = recorded.saved_usd if recorded.reused else recorded.cost_usd
-            record(_at_no_cost(recorded, request, reused=True, saved_usd=saved_usd))
+            saved_usd = recorded.saved_usd if recorded.cost_usd == 0 else recorded.cost_usd
+            record(_at_no_cost(recorded, request, reused=recorded.reused or not self._own, saved_usd=saved_usd))
             _send_recorded(to, recorded)
             return
         self._records = []

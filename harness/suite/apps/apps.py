@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import PurePosixPath
 
 from harness.contract.environment import Environment
@@ -100,7 +101,11 @@ class Apps:
     @property
     def secrets(self) -> dict[str, str]:
         """Return what the run's variables gave to any server, by source. These are secrets in every cell."""
-        return self._given(variable for name in self._servers for variable in self._variables(name))
+        return self._given(self._all_variables)
+
+    @cached_property
+    def _all_variables(self) -> list[Reference]:
+        return [variable for name in self._servers for variable in self._variables(name)]
 
     def secrets_of(self, names: Iterable[str], environment: Environment | None = None) -> dict[str, str]:
         """Return all that these servers and this environment are given, by source, such as `shop/CITY` or `$TOKEN`.
