@@ -22,7 +22,7 @@ from tests.runs import HOSTILE, finish, make_run, night, store_events
 from tests.support import FakeProvider, logged
 
 PROVIDER_SETTING = re.compile(
-    r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA|LANGFUSE)"
+    r"(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|DEEPSEEK|MISTRAL|OPENROUTER|OLLAMA|LANGFUSE|AWS|AZURE|CLOUD)"
 )
 
 settings.register_profile(
@@ -44,6 +44,11 @@ def no_real_provider(tmp_path_factory):
             patch.delenv(name)
         silent.bind(("127.0.0.1", 0))
         patch.setenv("OLLAMA_HOST", f"127.0.0.1:{silent.getsockname()[1]}")
+        # Should a cloud's library ever search for credentials, it finds no file and asks no metadata service.
+        nowhere = dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "CLOUDSDK_CONFIG"), os.devnull)
+        for name, value in (nowhere | {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}).items():
+            patch.setenv(name, value)
+        patch.setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential")
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))  # the record of the user's own runs
         patch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
         yield

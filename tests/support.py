@@ -93,16 +93,17 @@ def streamed(body):
 class FakeProvider:
     """A provider on loopback that plays `solve`. `intercept(request)` may answer first, with an `httpx.Response`."""
 
-    def __init__(self, name, solve=idle, *, intercept=None, models=("fake",), key=None):
+    def __init__(self, name, solve=idle, *, intercept=None, models=("fake",), key=None, cloud=None):
         self.requests = []
         self.key = key or f"sk-{os.urandom(20).hex()}"
-        self._control = Control(name, solve)
+        self._control = Control(name, solve, cloud)
         self._intercept = intercept or (lambda request: None)
         self._models = models
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         provider = PROVIDERS[name]
-        self.url = f"http://127.0.0.1:{self._server.server_port}{provider.url_path}"
+        self.root = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = self.root + provider.url_path
         self.env = {provider.url_variable: self.url} | ({} if provider.local else {provider.key_variable: self.key})
 
     @property

@@ -29,7 +29,7 @@ def list_suite(settings: Settings) -> None:
     sections = {
         "Tasks": {task.id: task.summary for task in loaded.tasks.values()},
         "Experiments": {one.id: one.summary for one in loaded.experiments.values()},
-        "Models": {row.name: f"{row.provider}: {', '.join(row.ids)}" for row in loaded.models.values()},
+        "Models": {row.name: f"{row.served_by}: {', '.join(row.ids)}" for row in loaded.models.values()},
         "Variants": {variant.name: _changes_of(variant) for variant in loaded.variants.values()},
         "Tags": {tag: plural(count, "task") for tag, count in tags.items()},
         "Controls": {"reference": "Solves each task from the wire alone", "idle": "Claims success and does nothing"},
@@ -89,6 +89,7 @@ def doctor(settings: Settings) -> None:
     import asyncio
 
     from harness.backends import check_registry, connect
+    from harness.plan.columns import expand_all, unnamed_rows
     from harness.plan.resolver import ModelResolver, ResolvedModel
     from harness.run.runner import default_jobs
     from harness.suite.load import load_suite
@@ -96,10 +97,12 @@ def doctor(settings: Settings) -> None:
     chosen = settings.sandbox_choice
     loaded = load_suite(settings.suite, settings.models_file)
 
+    names = expand_all(settings.models or ["all"], loaded)
+
     async def resolve_rows() -> list[ResolvedModel]:
         resolver = ModelResolver(loaded, variables_with(settings.env_file))
         try:
-            return await resolver.resolve([row.name for row in loaded.models.values()])
+            return await resolver.resolve(names, unnamed=unnamed_rows(settings.models, loaded))
         finally:
             await resolver.aclose()
 
@@ -120,6 +123,8 @@ def doctor(settings: Settings) -> None:
     for model in models:
         if model.skipped:
             state = f"skipped: {model.skipped}"
+        elif model.identity and model.list_error is None:
+            state = f"unconfirmed: {model.model_id}, since a cloud lists no models. It would use {model.identity}"
         elif model.list_error is None:
             state = f"ready: {model.model_id}"
         elif model.list_error.account_fault:

@@ -14,8 +14,18 @@ from harness.cli.suite_here import with_suite_here
 from harness.errors import HarnessError, UsageError, unknown
 from harness.plan.settings import ExperimentSettings, Settings
 
-# With plain `reference`, these cover each wire format and each program.
-_ALL_ENGINES = ("anthropic", "openai", "gemini", "claude-code", "codex")
+# With plain `reference`, these cover each wire format, each program and each cloud's routes.
+_ALL_ENGINES = (
+    "anthropic",
+    "openai",
+    "gemini",
+    "claude-code",
+    "codex",
+    "bedrock",
+    "vertex",
+    "anthropic@vertex",
+    "azure",
+)
 
 if TYPE_CHECKING:
     from harness.contract.results import Run
@@ -43,14 +53,14 @@ def verify(
 ) -> None:
     """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
     from harness.cli.proof import print_proof, wrong_path_reasons
-    from harness.gateway.model.providers import PROVIDERS
+    from harness.plan.columns import ENGINES
     from harness.run.suites import suite_for
     from harness.store.layout import Output
 
     settings = with_suite_here(settings)
     asked = [name.lower() for name in names("--engines", engines)]
-    if wrong := [name for name in asked if name not in (*PROVIDERS, "all")]:
-        raise unknown("engine", wrong[0], [*PROVIDERS, "all"])
+    if wrong := [name for name in asked if name not in (*ENGINES, "all")]:
+        raise unknown("engine", wrong[0], [*ENGINES, "all"])
     providers = [provider for name in asked for provider in (_ALL_ENGINES if name == "all" else [name])]
     models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
     # A folder of its own, so that it is never the latest run or a baseline.

@@ -6,10 +6,15 @@ from dataclasses import replace
 from harness.errors import UsageError, unknown
 from harness.gateway.model.providers import PROVIDERS
 from harness.suite.load import Suite
-from harness.suite.model import Model
+from harness.suite.model import CLOUD_PROVIDERS, Model
 from harness.suite.variant import BASE, Variant
 
 CONTROLS = ("reference", "idle")
+ENGINES = (
+    *PROVIDERS,
+    *CLOUD_PROVIDERS,
+    *(f"{provider}@{cloud}" for cloud, served in CLOUD_PROVIDERS.items() for provider in served),
+)
 _PLAIN_DIALECT = "openrouter"  # the one that a control speaks unless it is named as in `reference@gemini`
 
 
@@ -24,6 +29,12 @@ def expand_all(names: Sequence[str], suite: Suite) -> list[str]:
     for name in names:
         expanded += [row.name for row in suite.models.values()] if name.lower() == "all" else [name]
     return expanded
+
+
+def unnamed_rows(names: Sequence[str], suite: Suite) -> set[str]:
+    """Return the rows that take part only as part of the whole matrix, and not because `names` has them."""
+    named = {split_variant(name, suite)[0].lower() for name in names}
+    return set(suite.models) - named if not names or "all" in named else set()
 
 
 def split_variant(name: str, suite: Suite) -> tuple[str, Variant | None]:
@@ -64,17 +75,18 @@ def row_for(name: str, suite: Suite) -> Model:
     prefix, colon, model_id = name.partition(":")
     if not colon:
         raise unknown("model", name, [*suite.models, *CONTROLS])
-    provider = _provider(prefix)
     if not model_id or not model_id.isprintable() or set(model_id) & set(" ,?#%\\") or ".." in model_id:
-        raise UsageError(f"{name!r} has no usable model id. Write it as {provider}:MODEL-ID.")
+        raise UsageError(f"{name!r} has no usable model id. Write it as {prefix.lower()}:MODEL-ID.")
+    if prefix.lower() == "compatible":
+        raise UsageError(f"{name!r} has no server. Add a row with a base_url to models.py, and name that row.")
+    provider, cloud = provider_and_cloud(prefix)
+    local = provider in PROVIDERS and PROVIDERS[provider].local
+    named = Model(name, provider, [model_id], cloud=cloud, sees=not local, time_scale=2 if local else 1)
     # What a row says of this very model still holds: its context, its sight and its price.
     for row in suite.models.values():
-        if row.provider == provider and model_id in row.ids and not (row.agent or row.base_url):
+        if row.served_by == named.served_by and model_id in row.ids and not (row.agent or row.base_url):
             return replace(row, name=name, ids=[model_id])
-    if provider == "compatible":
-        raise UsageError(f"{name!r} has no server. Add a row with a base_url to models.py, and name that row.")
-    local = PROVIDERS[provider].local
-    return Model(name, provider, [model_id], sees=not local, time_scale=2 if local else 1)
+    return named
 
 
 def _control(name: str, kind: str, suite: Suite) -> Model:
@@ -82,11 +94,14 @@ def _control(name: str, kind: str, suite: Suite) -> Model:
     through = name.partition("@")[2] or _PLAIN_DIALECT
     if (row := suite.models.get(through.lower())) and row.agent:
         return replace(row, name=name, ids=[kind], context=1_000_000, sees=True, partner=None)
-    provider = _provider(through)
-    return Model(name, provider, [PROVIDERS[provider].control_model or kind], context=1_000_000, base_url="control")
+    provider, cloud = provider_and_cloud(through)
+    model_id = PROVIDERS[provider].control_model if provider in PROVIDERS else None
+    return Model(name, provider, [model_id or kind], cloud=cloud, context=1_000_000, base_url="control")
 
 
-def _provider(name: str) -> str:
-    if name.lower() not in PROVIDERS:
-        raise unknown("provider", name, PROVIDERS)
-    return name.lower()
+def provider_and_cloud(name: str) -> tuple[str, str | None]:
+    """Read a provider's name, such as `gemini`, `bedrock` or `claude-code@bedrock`."""
+    if name.lower() not in ENGINES:
+        raise unknown("provider", name, ENGINES)
+    provider, _, cloud = name.lower().partition("@")
+    return provider, cloud or None

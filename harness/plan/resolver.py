@@ -19,7 +19,9 @@ from harness.contract.spec import CellModel
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import destinations_of
 from harness.gateway.model.catalogue import NoCatalogue, listed_models, ollama_context
+from harness.gateway.model.clouds import CLOUDS, OIDC_VARIABLES
 from harness.gateway.model.control import Control, idle
+from harness.gateway.model.faults import SignInFailed
 from harness.gateway.model.forward import Clients, Forwarder
 from harness.gateway.model.grants import Upstream
 from harness.gateway.model.money import NO_PRICE_ADVICE, Tariff
@@ -40,7 +42,7 @@ from harness.grants.access import Grants
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.suite.apps.apps import Apps
 from harness.suite.digests import digest_of
-from harness.suite.keys import Keys, key_variables, model_keys, other_keys
+from harness.suite.keys import MIN_KEY_LENGTH, Keys, key_variables, model_keys, other_keys
 from harness.suite.load import Suite
 from harness.suite.model import Model, unsupported_setting
 from harness.suite.request_fields import FORBIDDEN
@@ -65,6 +67,7 @@ class ResolvedModel:
     describer: "ResolvedModel | None" = None
     variant: Variant | None = None  # `row` already has its settings
     list_error: NoCatalogue | None = None  # why the provider did not confirm `model_id`
+    identity: str | None = None  # who a cloud's row signs in as, and where
     unreachable: Outcome | None = None  # with `--reuse`: how a cell ends if it needs more than the recorded replies
 
     @property
@@ -94,7 +97,7 @@ class ResolvedModel:
         account = [self.row.key_variable or "", *(f"{name}: {text}" for name, text in sorted(self.row.headers.items()))]
         return ModelInfo(
             name=self.name,
-            provider=self.row.provider,
+            provider=self.row.served_by,
             model_id=self.model_id,
             control=bool(self.control),
             skipped=self.skipped,
@@ -129,13 +132,15 @@ class ResolvedModel:
             return self.forwarder
         if self.unreachable:
             return Unreachable(self.unreachable)
-        control = Control(self.row.provider, solve if self.control == "reference" and solve else idle)
+        cloud = self.row.cloud
+        control = Control(self.row.provider, solve if self.control == "reference" and solve else idle, cloud)
+        endpoint = CLOUDS[cloud].for_control(self.provider) if cloud else Endpoint(self.provider, "http://control", "")
 
         async def answer(request: httpx.Request) -> httpx.Response:
             return await asyncio.to_thread(control, request)  # a solution is the suite's code, and may be slow
 
         client = httpx.AsyncClient(transport=httpx.MockTransport(answer), trust_env=False)
-        return Forwarder(client, Endpoint(self.provider, "http://control", ""), Tariff("", None), Redactor([]))
+        return Forwarder(client, endpoint, Tariff("", None), Redactor([]))
 
 
 def variants_of(models: Iterable[ResolvedModel]) -> list[Variant]:
@@ -164,23 +169,15 @@ class ModelResolver:
     def __init__(
         self, suite: Suite, variables: Mapping[str, str], recorded: Collection[str] = (), grants: Grants | None = None
     ) -> None:
-        keys = real_keys(variables, suite.models.values())
-        for server in suite.servers.values():
-            if server.env_file:
-                keys += real_keys(server.env_file, suite.models.values())
-        keys += model_keys(variables, suite.models.values())
-        grants = grants or Grants(trusted=not suite.is_data)
-        self.apps = Apps(
-            suite.servers, variables, set(filter(None, keys)), key_variables(suite.models.values()), grants
-        )
-        self.keys = _known_keys(suite, variables, self.apps)
-        keys = [*self.keys, *header_secrets(variables, suite.models.values())]
-        self.redactor = Redactor([*keys, *self.apps.secrets.values()])
-        self._from_replies = Redactor(keys)  # a server's secret is taken out of a reply only as that is stored
-        self.provider_hosts = destinations_of(provider_urls(variables, suite.models.values()))
         self._suite = suite
         self._variables = variables
+        self._grants = grants or Grants(trusted=not suite.is_data)
+        self._cloud_variables: set[str] = set()
+        self._cloud_keys: dict[str, str] = {}
+        self._gather_keys()
+        self.provider_hosts = destinations_of(provider_urls(variables, suite.models.values()))
         self._recorded = recorded
+        self._unnamed: Collection[str] = ()
         self._warned: set[str] = set()
         # By whether the provider is local: one client for the lists of models, and those for the cells' requests.
         self._clients: dict[bool, httpx.AsyncClient] = {}
@@ -188,14 +185,44 @@ class ModelResolver:
         self._throttles: dict[str, Throttle] = defaultdict(Throttle)
         self._catalogues: dict[tuple[object, ...], asyncio.Task[set[str]]] = {}
 
-    async def resolve(self, names: Sequence[str], pinned: Mapping[str, str | None] = {}) -> list[ResolvedModel]:
-        """Resolve each name. `pinned` holds the ids that a stored run used, by name."""
+    async def resolve(
+        self, names: Sequence[str], pinned: Mapping[str, str | None] = {}, unnamed: Collection[str] = ()
+    ) -> list[ResolvedModel]:
+        """Resolve each name. `pinned` holds the ids that a stored run used, by name.
+
+        No cloud's credentials are searched for on behalf of the rows that are `unnamed`, in lower case.
+        """
+        self._unnamed = unnamed
         columns = []
         for name in names:
             row_name, variant = split_variant(name, self._suite)
             row, model_id = row_for(row_name, self._suite), pinned.get(name)
             columns.append((replace(row, ids=[model_id]) if model_id else row, variant))
         return list(await asyncio.gather(*(self._column(row, variant) for row, variant in columns)))
+
+    def count_as_keys(self, cloud: str, found: Iterable[str] = ()) -> None:
+        """Treat a cloud's sign-in as a model's key from now on. In a run without that cloud, a server may have it."""
+        self._cloud_variables.update(CLOUDS[cloud].sign_in_variables, OIDC_VARIABLES)
+        keys = dict.fromkeys(found, f"the sign-in to {cloud}")
+        for source in (os.environ, self._variables):
+            keys |= {source.get(name, "").strip(): name for name in self._cloud_variables}
+        for key, name in keys.items():
+            if len(key) >= MIN_KEY_LENGTH and not os.path.isfile(key):  # noqa: PTH113, which raises for a long key
+                self._cloud_keys[key] = name
+        self._gather_keys()
+
+    def _gather_keys(self) -> None:
+        suite, variables, rows = self._suite, self._variables, self._suite.models.values()
+        keys = [*real_keys(variables, rows), *model_keys(variables, rows), *self._cloud_keys]
+        for server in suite.servers.values():
+            if server.env_file:
+                keys += real_keys(server.env_file, rows)
+        names = key_variables(rows) | self._cloud_variables
+        self.apps = Apps(suite.servers, variables, set(filter(None, keys)), names, self._grants)
+        self.keys = {**_known_keys(suite, variables, self.apps), **self._cloud_keys}
+        keys = [*self.keys, *header_secrets(variables, rows)]
+        self.redactor = Redactor([*keys, *self.apps.secrets.values()])
+        self._from_replies = Redactor(keys)  # a server's secret is taken out of a reply only as that is stored
 
     async def aclose(self) -> None:
         for client in self._clients.values():
@@ -248,8 +275,8 @@ class ModelResolver:
             return ResolvedModel(row, skipped=f"A setting cannot be sent: {unsupported}.")
         if control_of(row.name):
             return ResolvedModel(row, row.ids[0])
-        model = await self._reach(row)
-        recorded_ids = [model_id for model_id in row.ids if f"{row.provider}:{model_id}" in self._recorded]
+        model = await (self._reach_cloud(row, row.cloud) if row.cloud else self._reach(row))
+        recorded_ids = [model_id for model_id in row.ids if f"{row.served_by}:{model_id}" in self._recorded]
         if model.skipped and recorded_ids:
             self._warn(f"{row.name} can only be served its recorded replies. {model.skipped}")
             reason = f"It needs a reply from {row.name} that is not recorded. {model.skipped}"
@@ -281,12 +308,32 @@ class ModelResolver:
         if provider.local:
             row = replace(row, context=min(row.context_tokens, await ollama_context(client, endpoint, model_id)))
         tariff = replace(provider.tariff(model_id, row.price), borrowed=bool(row.base_url and not row.price))
+        return replace(self._reached(row, endpoint, tariff), list_error=list_error)
+
+    async def _reach_cloud(self, row: Model, cloud: str) -> ResolvedModel:
+        named = row.name.lower() not in self._unnamed
+        try:
+            endpoint = await asyncio.to_thread(CLOUDS[cloud].for_row, row, self._variables, named=named)
+        except MissingVariable as missing:
+            return ResolvedModel(row, skipped=self.redactor.text(str(missing)))
+        self.provider_hosts |= destinations_of([endpoint.url])
+        error = None
+        try:
+            await endpoint.credentials.token()
+        except SignInFailed as failed:  # its first cell tries again, and is an error as it would be with a bad key
+            error = NoCatalogue(str(failed), failed.failure)
+        self.count_as_keys(cloud, endpoint.credentials.secrets)
+        model = self._reached(row, endpoint, endpoint.tariff(row.ids[0], row.price))
+        return replace(model, identity=endpoint.identity, list_error=error)
+
+    def _reached(self, row: Model, endpoint: Endpoint, tariff: Tariff) -> ResolvedModel:
         if tariff.cost(Usage(1, 1)) is None:
             unless = " unless OpenRouter reports it" if row.provider == "openrouter" else ""
+            unless = " unless its replies name a listed model" if tariff.by_reply else unless
             self._warn(f"The cost of {row.name} is unknown{unless}. {NO_PRICE_ADVICE}")
-        clients = self._cells_clients[provider.local]
+        clients = self._cells_clients[endpoint.provider.local]
         forwarder = Forwarder(clients, endpoint, tariff, self._from_replies, self._throttles[endpoint.url])
-        return ResolvedModel(row, model_id, forwarder=forwarder, url=endpoint.url, list_error=list_error)
+        return ResolvedModel(row, tariff.model, forwarder=forwarder, url=endpoint.url)
 
     async def _choose_id(self, row: Model, endpoint: Endpoint) -> str | None:
         if row.name.lower() not in self._suite.models and not endpoint.provider.local:

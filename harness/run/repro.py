@@ -29,6 +29,7 @@ from harness.plan.columns import row_for, split_variant
 from harness.plan.images import agent_image_name, images_for
 from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
+from harness.plan.columns import row_for, split_variant
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.resume import on_cluster
 from harness.plan.settings import DEFAULT_MAX_USD, Settings
@@ -181,6 +182,9 @@ def _resolver_for(
     images = [asked.cell.image, asked.cell.agent_image, spec.agent.image if spec.agent else None]
     runs.require_image_ids(asked.run.id, [*images, *(str(one.image) for one in containers(spec.environment))])
     resolver = ModelResolver(suite, variables, grants=grants)
+    for model in spec.models.values() if asked.live else ():
+        if cloud := row_for(split_variant(model.row or model.name, suite)[0], suite).cloud:
+            resolver.count_as_keys(cloud)
     try:
         hosts = named_hosts(spec.proxy.hosts if spec.proxy else ())
     except ValueError as error:

@@ -15,6 +15,12 @@ from harness.suite.request_fields import FORBIDDEN, is_forbidden
 from harness.suite.validation import Positive, require_types
 
 PROVIDER_TABLES = tomllib.loads((BUNDLED / "conch/providers.toml").read_text(encoding="utf-8"))
+# The providers that each cloud can stand in for. A row that names only the cloud takes the first, or Claude's.
+CLOUD_PROVIDERS = {
+    "bedrock": ("anthropic", "claude-code"),
+    "vertex": ("gemini", "anthropic", "claude-code"),
+    "azure": ("openai", "compatible", "codex"),
+}
 ASSUMED_CONTEXT = 128_000  # as Conch assumes for a row that states none
 EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
@@ -81,6 +87,7 @@ class Model:
     smoke: bool = False  # run by --smoke
     base_url: str | None = None  # in place of the provider's, whose key is then not used
     key_variable: str | None = None  # the variable that holds the key for `base_url`, if it needs one
+    cloud: str | None = None  # through which the provider is reached; set by giving a cloud as the provider, too
     agent: Agent | None = None
     temperature: Temperature | None = None
     effort: str | None = None  # how hard the model reasons: one of EFFORT_LEVELS
@@ -91,8 +98,8 @@ class Model:
     place: str = field(default_factory=_caller, repr=False, compare=False)  # where it is written, for errors
 
     def __post_init__(self) -> None:
-        if str(self.provider) not in PROVIDER_TABLES:
-            raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(PROVIDER_TABLES)}")
+        if str(self.provider) not in (known := [*PROVIDER_TABLES, *CLOUD_PROVIDERS]):
+            raise ValueError(f"unknown provider {self.provider!r}; choose from {', '.join(known)}")
         if isinstance(self.ids, str) or not self.ids:
             raise ValueError(f"the ids of {self.name!r} must be a list of one or more model ids")
         if isinstance(self.allow_fields, str):
@@ -100,6 +107,7 @@ class Model:
         require_types(self)
         if self.effort is not None:
             object.__setattr__(self, "effort", self.effort.strip().lower())  # the class is frozen
+        self._settle_cloud()
         self._check_server()
         self._check_settings()
         self._check_headers()
@@ -112,10 +120,29 @@ class Model:
     def context_tokens(self) -> int:
         return self.context or ASSUMED_CONTEXT
 
+    @property
+    def served_by(self) -> str:
+        """Return the provider as `--models` spells it: `gemini`, `vertex` or `claude-code@vertex`."""
+        if self.cloud is None:
+            return self.provider
+        return self.cloud if self.provider == _provider_on(self.cloud, self.ids[0]) else f"{self.provider}@{self.cloud}"
+
+    def _settle_cloud(self) -> None:
+        """Leave in `provider` the maker whose format a cell speaks, so that only the gateway need know of a cloud."""
+        if self.provider in CLOUD_PROVIDERS:
+            providers = {_provider_on(self.provider, model_id) for model_id in self.ids}
+            if len(providers) > 1:
+                raise ValueError(f"{self.name!r} has ids of both Claude and Gemini; give each a row")
+            object.__setattr__(self, "cloud", self.provider)
+            object.__setattr__(self, "provider", providers.pop())
+        if self.cloud is not None and self.provider not in CLOUD_PROVIDERS.get(self.cloud, ()):
+            choices = "; ".join(f"{cloud} serves {', '.join(served)}" for cloud, served in CLOUD_PROVIDERS.items())
+            raise ValueError(f"{self.name!r} cannot reach {self.provider} through {self.cloud!r}: {choices}")
+
     def _check_server(self) -> None:
         if self.key_variable and self.provider == "ollama":
             raise ValueError(f"{self.name!r} has a key, and Ollama is sent none; make its provider 'compatible'")
-        if not self.base_url and (self.provider == "compatible" or self.key_variable):
+        if not (self.base_url or self.cloud) and (self.provider == "compatible" or self.key_variable):
             raise ValueError(f"{self.name!r} needs a base_url, in a row of models.py")
         if self.key_variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", self.key_variable):
             raise ValueError(
@@ -154,6 +181,11 @@ class Model:
             seen.add(name.lower())
 
 
+def _provider_on(cloud: str, model_id: str) -> str:
+    served = CLOUD_PROVIDERS[cloud]
+    return "anthropic" if "anthropic" in served and "claude" in model_id.lower() else served[0]
+
+
 def unsupported_setting(row: Model) -> str | None:
     supported = PROVIDER_TABLES[row.provider]["dialect"]["settings"]
     settings = {"temperature": row.temperature, "effort": row.effort, "max_output_tokens": row.max_output_tokens}
@@ -166,7 +198,7 @@ def unsupported_setting(row: Model) -> str | None:
             return f"{row.provider} does not take {name}; remove the setting to run this model"
         bounds = supported[name]
         for model_id in row.ids:
-            if "not_for" in bounds and re.match(bounds["not_for"], model_id):
+            if "not_for" in bounds and re.match(bounds["not_for"], model_id.rpartition("anthropic.")[2]):
                 return f"{row.provider} does not take {name} for {model_id}; remove the setting to run this model"
             own_levels = (levels for ids, levels in bounds.get("levels_for", {}).items() if re.match(ids, model_id))
             levels = next(own_levels, bounds.get("levels"))

@@ -22,7 +22,7 @@ class NoCatalogue(Exception):
 
     @property
     def account_fault(self) -> str | None:
-        if self.failure and self.failure.cause in ("bad-key", "no-credit", "account-fault"):
+        if self.failure and self.failure.cause in ("bad-key", "no-credit", "account-fault", "signed-out"):
             return self.failure.reason
         return None
 

@@ -5,6 +5,7 @@ import json
 import httpx
 
 from harness.contract.outcomes import Fault
+from harness.gateway.model.clouds import CLOUDS
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.controls import CHARACTERS_PER_TOKEN, ControlReply, RejectedRequest
 from harness.gateway.wires.shapes import Json
@@ -22,17 +23,22 @@ def idle(chat: Chat) -> str:
 class Control:
     """Handles requests for `httpx.MockTransport`, so that a control is reached just as a provider is."""
 
-    def __init__(self, provider: str, solve: Solve) -> None:
+    def __init__(self, provider: str, solve: Solve, cloud: str | None = None) -> None:
+        self._cloud = cloud
         self._provider = provider
         self._wire = PROVIDERS[provider].wire
         self._solve = solve
 
     def __call__(self, request: httpx.Request) -> httpx.Response:
+        try:
+            return CLOUDS[self._cloud].serve(request, self._answer) if self._cloud else self._answer(request)
+        except RejectedRequest as error:
+            return _error(error.status, str(error))
+
+    def _answer(self, request: httpx.Request) -> httpx.Response:
         body = _without_nulls(json.loads(request.content))
         try:
             received = self._wire.control.read_request(body, self._provider)
-        except RejectedRequest as error:
-            return _error(error.status, str(error))
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             return _error(400, f"The request is malformed: {type(error).__name__} {error}")
         reply = self._run_solution(received, len(request.content) // CHARACTERS_PER_TOKEN)

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
 
+import httpx
+
 from harness.gateway.wires import WIRES
 from harness.gateway.wires.signs import CODES, PHRASES, STATUSES
 from harness.text import one_line
@@ -67,6 +69,14 @@ class ProviderFailure(NamedTuple):
             return self
         advice = _ROOM_ADVICE if _lacks_room_for_reply(self.message) else _ADVICE["account-fault"]
         return self._replace(cause="account-fault", reason=f"{advice}. {self.message}")
+
+
+class SignInFailed(httpx.HTTPError):
+    """Stops a request that cannot be signed before it is sent."""
+
+    def __init__(self, failure: ProviderFailure) -> None:
+        super().__init__(failure.reason)
+        self.failure = failure
 
 
 def classify(status: int, headers: Mapping[str, str], body: str, key_variable: str) -> ProviderFailure:

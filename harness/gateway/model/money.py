@@ -31,6 +31,8 @@ class Tariff:
     override: Price | None = None
     listed_as: str | None = None  # the id to look up, where the price list is behind on what an alias means
     borrowed: bool = False  # the list price is the provider's, and another server may charge otherwise
+    by_reply: bool = False  # the id names a deployment, so only a reply says which model it is
+    premium: float = 1  # what the list price is multiplied by, in a region that costs more
 
     @property
     def free(self) -> bool:
@@ -74,7 +76,8 @@ class Tariff:
             cache_write_1h_tokens=usage.cache_written_1h,
         )
         # An alias moves to newer models, and the reply may say which it means today.
-        answered = usage.model if self.model.endswith("-latest") and usage.model != self.model else None
+        is_alias = self.by_reply or self.model.endswith("-latest")
+        answered = usage.model if is_alias and usage.model != self.model else None
         for model in filter(None, (answered, self.listed_as or self.model)):
             with contextlib.suppress(LookupError, ValueError):
                 priced = genai_prices.calc_price(
@@ -84,7 +87,7 @@ class Tariff:
                     genai_request_timestamp=datetime.now(UTC),
                     price_context=dict(usage.tiers),
                 )
-                return float(priced.total_price)
+                return float(priced.total_price) * self.premium
         return None
 
 

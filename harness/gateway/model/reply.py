@@ -8,7 +8,7 @@ import httpx
 
 from harness.contract.exchange import Exchange, Tokens
 from harness.contract.outcomes import RULES
-from harness.gateway.model.faults import ProviderFailure, classify
+from harness.gateway.model.faults import ProviderFailure, SignInFailed
 from harness.gateway.model.grants import Granted, Responder
 from harness.gateway.model.money import Tariff, assumed_cost
 from harness.gateway.model.sign_in import Endpoint
@@ -58,6 +58,9 @@ class ProviderReply:
 
         `on_answer` is called once the model is seen to answer. Keep-alives alone are put up with for so many seconds.
         """
+        if secrets := self._endpoint.secrets_of(response):
+            self._redactor = Redactor([*self._redactor.given, *secrets])
+        response = self._endpoint.translated(response)
         self._status = response.status_code
         self._content_type = self._redactor.text(response.headers.get("content-type", "")).lower()
         texts = self._texts(response, keep_alive_seconds)
@@ -82,6 +85,9 @@ class ProviderReply:
     def broke(self, error: httpx.HTTPError) -> None:
         """Note that the connection failed. That does no harm once the reply is finished."""
         if self._reading.finished:
+            return
+        if isinstance(error, SignInFailed):
+            self._unserved, self.failure = True, error.failure._replace(reason=self._redactor.text(str(error)))
             return
         never_reached = isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError)
         self._unserved = never_reached or self._status >= 300
@@ -201,6 +207,7 @@ class ProviderReply:
         changed = self._surrogates.mend(event)
         written_before = self._reading.written
         self._wire.read(self._reading, event.data)
+        self._reading.error = self._reading.error or self._endpoint.error_in(event.data)
         if self._reading.written > written_before:
             self._last_written = time.monotonic()
         return self._wire.mend(event.data) or changed
@@ -221,8 +228,7 @@ class ProviderReply:
     def _classify(self, response: httpx.Response, body: str) -> None:
         self._unserved = True
         status = 200 if response.is_success else response.status_code
-        key_variable = self._endpoint.provider.key_variable
-        self._fail(classify(status, response.headers, self._without_headers(body), key_variable))
+        self._fail(self._endpoint.classify(status, response.headers, self._without_headers(body)))
 
     def _without_headers(self, error: str) -> str:
         """Remove the row's header values from an error, which may quote the request's headers."""

@@ -1,19 +1,24 @@
 """The ways to sign in to a provider. Each is a subclass of `Endpoint` with a line in `SIGN_INS`.
 
-A provider's table in conch/providers.toml names its way in `sign_in`.
+A provider's table in conch/providers.toml names its way in `sign_in`. A row with a cloud takes that cloud's, in clouds/.
 """
 
 import re
 from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import httpx
 
 from harness.errors import UsageError
+from harness.gateway.model.faults import ProviderFailure, classify
+from harness.gateway.model.money import Tariff
 from harness.gateway.model.providers import PROVIDERS, Provider
-from harness.suite.model import Model
+from harness.gateway.wires.shapes import Json
+from harness.suite.model import Model, Price
 from harness.variables import fill, references, without_references
+
+E = TypeVar("E", bound="Endpoint")
 
 _SECRET_LENGTH = 20  # a shorter header that is written out may be a word, which must stay in a model's answer
 
@@ -61,6 +66,24 @@ class Endpoint(httpx.Auth):
         else:
             yield request
 
+    def tariff(self, model_id: str, price: Price | None) -> Tariff:
+        return self.provider.tariff(model_id, price)
+
+    def secrets_of(self, response: httpx.Response) -> list[str]:
+        """Return the tokens and signatures that a reply may quote, which were not known when the run began."""
+        return []
+
+    def translated(self, response: httpx.Response) -> httpx.Response:
+        """Return a reply as the format's own API would have framed it."""
+        return response
+
+    def error_in(self, event: Json) -> Json | None:
+        """Return an error that the format itself would take for part of an answer."""
+        return None
+
+    def classify(self, status: int, headers: Mapping[str, str], body: str) -> ProviderFailure:
+        return classify(status, headers, body, self.provider.key_variable)
+
 
 class Ollama(Endpoint):
     """Takes no key, and an address from which the scheme, the host or the port may be left out."""
@@ -99,13 +122,19 @@ def endpoint_for(row: Model, variables: Mapping[str, str]) -> Endpoint:
     for name, variable in provider.header_variables.items():
         if not row.base_url and variables.get(variable, "").strip():
             headers[name] = _header_variable(variable, variables)
-    for name, template in row.headers.items():
-        headers[name.lower()] = _header_value(row, name, template, variables)
-    return replace(endpoint, headers=headers)
+    return replace(endpoint, headers=headers | row_headers(row, variables))
+
+
+def row_headers(row: Model, variables: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): _header_value(row, name, template, variables) for name, template in row.headers.items()}
 
 
 def endpoint_of(provider: Provider, variables: Mapping[str, str]) -> Endpoint:
-    endpoint = SIGN_INS[provider.sign_in].find(provider, variables)
+    return require_url(SIGN_INS[provider.sign_in].find(provider, variables))
+
+
+def require_url(endpoint: E) -> E:
+    provider = endpoint.provider
     try:
         parsed = httpx.URL(endpoint.url)
     except httpx.InvalidURL:

@@ -1,5 +1,6 @@
 """Thousands of real replies go through the gateway and Conch's engines, and each is read as its label says."""
 
+import base64
 import gzip
 import json
 import warnings
@@ -13,6 +14,7 @@ from harness import Price
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import RULES
 from harness.gateway.model.catalogue import NoCatalogue, listed_models
+from harness.gateway.model.clouds import CLOUDS
 from harness.gateway.model.money import Budget
 from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.wires.streams import read_stored
@@ -22,7 +24,7 @@ from tests.recorded import FOLDER
 
 CORPUS = FOLDER / "corpus"
 pytestmark = pytest.mark.skipif(not CORPUS.is_dir(), reason="set CONCH_EVAL_RECORDINGS to the recorded replies' folder")
-# Each file, with the provider that plays it. Bedrock's streams are binary, and on no wire of ours.
+# Each file, with the provider that plays it.
 FILES = {
     "anthropic": "anthropic",
     "azure": "compatible",
@@ -37,6 +39,7 @@ FILES = {
     "vertex-claude": "anthropic",
     "vertex-gemini": "gemini",
 }
+CLOUD_OF = {"azure": "azure", "bedrock-claude": "bedrock", "vertex-claude": "vertex", "vertex-gemini": "vertex"}
 
 
 def upstream_for(provider, line):
@@ -45,9 +48,13 @@ def upstream_for(provider, line):
     def answer(request):
         if b"Say OK." in request.content:  # the probe meets an outage, and so shows nothing
             return httpx.Response(503)
-        return httpx.Response(line["status"], headers=headers, text=line["body"])
+        body = line["body"].encode() if "body" in line else base64.b64decode(line["body_base64"])
+        return httpx.Response(line["status"], headers=headers, content=body)
 
-    return forwarder(provider, answer, price=Price(1, 1))
+    upstream = forwarder(provider, answer, price=Price(1, 1))
+    if line["cloud"]:
+        upstream.endpoint = CLOUDS[line["cloud"]].for_control(PROVIDERS[provider])
+    return upstream
 
 
 async def read_chat(provider, line, log):
@@ -106,7 +113,7 @@ def differences(want, got):
 @pytest.mark.parametrize("name", FILES)
 def test_each_reply_is_read_as_its_label_says(name, tmp_path):
     with gzip.open(CORPUS / f"{name}.jsonl.gz", "rt", encoding="utf-8") as file:
-        lines = [line for line in map(json.loads, file) if "body" in line]
+        lines = [json.loads(line) | {"cloud": CLOUD_OF.get(name)} for line in file]
 
     async def read_all():
         wrong = {}
