@@ -33,7 +33,7 @@ class Dialect:
     def for_model(self, model_id: str) -> "Dialect":
         dialect = self
         for pattern, fields in self.models.items():
-            if re.match(pattern, model_id):
+            if re.match(pattern, model_id.rpartition("anthropic.")[2]):  # Bedrock puts a prefix before Claude's ids
                 dialect = replace(dialect, **fields)
         return dialect
 

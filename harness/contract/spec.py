@@ -270,6 +270,7 @@ class CellModel(BaseModel):
     model: str
     context: int | None = Field(default=None, description="The model's context in tokens, if its row states it.")
     sees: bool
+    served_by: str | None = Field(default=None, description="The cloud's provider, if a cloud stands in for this one.")
     row: str | None = Field(default=None, description="Its name in the run, by which `repro --live` finds its server.")
     key_variable: str | None = Field(default=None, description="The variable that holds the tested model's key.")
     stand_in: str | None = Field(default=None, description="A helper's key, valid for this cell alone. Never stored.")
@@ -281,7 +282,7 @@ class CellModel(BaseModel):
     @property
     def name(self) -> str:
         """Return the name that `--models` would take for this model."""
-        return self.model if self.model == "reference" else f"{self.provider}:{self.model}"
+        return self.model if self.model == "reference" else f"{self.served_by or self.provider}:{self.model}"
 
 
 class AppSpec(BaseModel):

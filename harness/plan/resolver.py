@@ -118,6 +118,7 @@ class ResolvedModel:
             model=self.model_id or "",
             context=self.row.context,
             sees=self.row.sees,
+            served_by=self.row.served_by if self.row.cloud else None,
             row=self.row.name,
             temperature=self.row.temperature,
             effort=self.row.effort,

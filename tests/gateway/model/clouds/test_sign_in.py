@@ -22,7 +22,7 @@ from tests.support import conch_eval, write_suite
 ROWS = """
     Model("aws", "bedrock", ["eu.anthropic.claude-sonnet-5-5"]),
     Model("google", "vertex", ["gemini-3.8-flash"]),
-    Model("microsoft", "azure", ["ours"], base_url="http://127.0.0.1:9"),
+    Model("microsoft", "azure", ["ours"], base_url="http://mock"),
 """
 BODY = CLAUDE | {"model": "claude"}
 
