@@ -29,7 +29,6 @@ from harness.plan.columns import row_for, split_variant
 from harness.plan.images import agent_image_name, images_for
 from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
-from harness.plan.columns import row_for, split_variant
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.resume import on_cluster
 from harness.plan.settings import DEFAULT_MAX_USD, Settings

@@ -1,6 +1,6 @@
 """The ways to sign in to a provider. Each is a subclass of `Endpoint` with a line in `SIGN_INS`.
 
-A provider's table in conch/providers.toml names its way in `sign_in`. A row with a cloud takes that cloud's, in clouds/.
+A provider's table in conch/providers.toml names its way in `sign_in`. A cloud's own is in clouds/.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""Reaches a maker's API through a cloud. A cell speaks the maker's format, and the host routes, signs and translates."""
+"""Reaches a maker's API through a cloud. The host routes, signs and translates, and a cell knows nothing of it."""
 
 from harness.gateway.model.clouds.azure import Azure
 from harness.gateway.model.clouds.bedrock import Bedrock

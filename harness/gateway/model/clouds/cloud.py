@@ -21,7 +21,7 @@ from harness.suite.model import Model
 
 ANTHROPIC_VERSION = "2026-10-21"  # which a cloud takes in the body
 # Some models on a cloud take a cache point only on a block, and not for the whole request.
-_NO_AUTOMATIC_CACHE = re.compile(r"(?<![\w.])cache_control: Extra inputs")
+_NO_AUTOMATIC_CACHE = re.compile(rb"(?<![\w.])cache_control: Extra inputs")
 
 Handler = Callable[[httpx.Request], httpx.Response]
 
@@ -133,11 +133,9 @@ class Cloud(Endpoint, ABC):
             rejected, token = token, await self.credentials.token(rejected=token)
             if token != rejected:
                 response = yield self._rewritten(request, token)
-        if response.status_code == 400 and not marks_blocks:
-            await response.aread()
-            if _NO_AUTOMATIC_CACHE.search(response.text):
-                self._refused_fields.add("cache_control")
-                yield self._rewritten(request, token)
+        if response.status_code == 400 and not marks_blocks and _NO_AUTOMATIC_CACHE.search(await response.aread()):
+            self._refused_fields.add("cache_control")
+            yield self._rewritten(request, token)
 
     def _rewritten(self, request: httpx.Request, token: Token) -> httpx.Request:
         body, headers = json.loads(request.content), request.headers.copy()
