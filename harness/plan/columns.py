@@ -31,9 +31,9 @@ def expand_all(names: Sequence[str], suite: Suite) -> list[str]:
     return expanded
 
 
-def unnamed_rows(names: Sequence[str], suite: Suite) -> set[str]:
-    """Return the rows that take part only as part of the whole matrix, and not because `names` has them."""
-    named = {split_variant(name, suite)[0].lower() for name in names}
+def unnamed_rows(names: Sequence[str], suite: Suite, required: Sequence[str] = ()) -> set[str]:
+    """Return the rows that take part only as part of the whole matrix, and not by name."""
+    named = {split_variant(name, suite)[0].lower() for name in (*names, *required)}
     return set(suite.models) - named if not names or "all" in named else set()
 
 

@@ -13,7 +13,7 @@ from harness.contract.results import Cluster, Run, has_changed
 from harness.errors import NothingToRun, UsageError, unknown
 from harness.git import revision_of
 from harness.grants.access import Grants
-from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant
+from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant, unnamed_rows
 from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, PlannedCell, new_run_id
 from harness.plan.preflight import preflight
@@ -80,7 +80,7 @@ class Planner:
         tasks, names = _chosen_tasks(asked, suite), _chosen_columns(asked, suite)
         _check_required(asked.require, names)
         _check_size(len(names) * len(tasks) * (asked.trials or 1))
-        models = self.loop.run(resolve(names))
+        models = self.loop.run(resolve(names, unnamed=unnamed_rows(asked.models, suite, asked.require)))
         may_fall_back = not (asked.models or asked.smoke or asked.require or asked.against)
         if may_fall_back and all(model.skipped for model in models):
             log.info(NO_MODEL)
@@ -96,7 +96,11 @@ class Planner:
         names = [model.name for model in stored.models]
         _check_required(asked.require, names)
         tasks = [inputs.suite.task(before.id) for before in stored.tasks]
-        models = self.loop.run(inputs.resolver.resolve(names, {model.name: model.model_id for model in stored.models}))
+        skipped = {(model.row or model.name).lower() for model in stored.models if model.skipped}
+        skipped -= {(model.row or model.name).lower() for model in stored.models if not model.skipped}
+        unnamed = skipped & unnamed_rows(asked.models, inputs.suite, asked.require)
+        pinned = {model.name: model.model_id for model in stored.models}
+        models = self.loop.run(inputs.resolver.resolve(names, pinned, unnamed))
         for model, was in zip(models, stored.models, strict=True):
             if has_changed(was.variant_digest, model.info.variant_digest):
                 raise changed_since(stored, f"variant of {model.name}")

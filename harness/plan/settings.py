@@ -88,7 +88,9 @@ class Settings:
         _suite_folder,
         metavar="DIR",
     )
-    models: tuple[str, ...] = _flag((), WHAT, f"{_RUN} build", "Rows of models.py, controls, PROVIDER:ID, or all.")
+    models: tuple[str, ...] = _flag(
+        (), WHAT, f"{_RUN} build doctor", "Rows of models.py, controls, PROVIDER:ID, or all."
+    )
     models_file: Path | None = _flag(None, WHAT, _LOAD_A_SUITE, "Rows and variants for any suite, as in models.py.")
     variants: tuple[str, ...] = _flag((), WHAT, _RUN, "Variants of models.py; the plain row is base. Default: all.")
     tasks: tuple[str, ...] = _flag((), WHAT, "run verify", "Ids, tags or globs. Default: all.")

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 import httpx
 
 from harness.gateway.model.clouds import event_stream
-from harness.gateway.model.clouds.cloud import ANTHROPIC_VERSION, Cloud, Handler, Setup, makers_request
+from harness.gateway.model.clouds.cloud import Cloud, Handler, Setup, makers_request, move_version
 from harness.gateway.model.clouds.credentials import Credentials, Key, Token, extra
 from harness.gateway.model.clouds.faults import FILTERED
 from harness.gateway.model.money import Tariff
@@ -117,7 +117,7 @@ class Bedrock(Cloud):
         return replace(super().tariff(model_id, price), by_reply="claude" not in model_id)
 
     def route(self, target: str, headers: httpx.Headers, body: Json) -> str:
-        body["anthropic_version"] = ANTHROPIC_VERSION
+        move_version(headers, body)
         if betas := headers.pop("anthropic-beta", "").replace(",", " ").split():
             body["anthropic_beta"] = list(dict.fromkeys(betas))
         action = "invoke-with-response-stream" if body.pop("stream", False) else "invoke"

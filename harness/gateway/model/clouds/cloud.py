@@ -19,7 +19,7 @@ from harness.gateway.wires import KEY_HEADERS
 from harness.gateway.wires.shapes import Json
 from harness.suite.model import Model
 
-ANTHROPIC_VERSION = "2026-10-21"  # which a cloud takes in the body
+_ANTHROPIC_VERSION = "2026-10-21"
 # Some models on a cloud take a cache point only on a block, and not for the whole request.
 _NO_AUTOMATIC_CACHE = re.compile(rb"(?<![\w.])cache_control: Extra inputs")
 
@@ -160,6 +160,12 @@ def _mark_last_block(body: Json) -> None:
     if mark and body.get("messages") and (content := body["messages"][-1].get("content")):
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         body["messages"][-1]["content"] = [*blocks[:-1], {"cache_control": mark} | blocks[-1]]
+
+
+def move_version(headers: httpx.Headers, body: Json) -> None:
+    """A cloud takes the version of Anthropic's API in the body. An older client's value is not one that it knows."""
+    headers.pop("anthropic-version", None)
+    body["anthropic_version"] = _ANTHROPIC_VERSION
 
 
 def makers_request(target: str, body: Json) -> httpx.Request:

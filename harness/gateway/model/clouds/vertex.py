@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from harness.gateway.model.clouds.cloud import ANTHROPIC_VERSION, Cloud, Handler, Setup, makers_request
+from harness.gateway.model.clouds.cloud import Cloud, Handler, Setup, makers_request, move_version
 from harness.gateway.model.clouds.credentials import Credentials, Token, extra
 from harness.gateway.model.clouds.faults import FILTERED
 from harness.gateway.model.money import Tariff
@@ -134,7 +134,7 @@ class Vertex(Cloud):
         start = self.version + (f"/projects/{self.project}/locations/{self.region}" if self.project else "")
         if self.provider.wire.name == "gemini":
             return f"{start}/publishers/google{target.removeprefix('/v1beta')}"
-        body["anthropic_version"] = ANTHROPIC_VERSION
+        move_version(headers, body)
         action = "streamRawPredict" if body.get("stream") else "rawPredict"
         return f"{start}/publishers/anthropic/models/{quote(body.pop('model'), safe='@')}:{action}"
 

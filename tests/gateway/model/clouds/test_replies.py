@@ -192,7 +192,7 @@ ERRORS = [
         azure(
             401,
             "401",
-            "Access token is missing, invalid, audience is incorrect (https://cognitiveservices.azure.com), or have expired.",
+            "Access token is missing, invalid, audience is incorrect, or have expired.",
         ),
         "signed-out",
         "sign in again",

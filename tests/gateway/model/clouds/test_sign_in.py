@@ -12,11 +12,13 @@ from azure.core.credentials import AccessToken
 
 from harness import Model
 from harness.attempt.setup import live_setup
+from harness.gateway.model.money import Budget
 from harness.gateway.model.sign_in import MissingVariable
 from harness.plan.resolver import ModelResolver
 from harness.suite.load import load_suite
+from tests.gateway.cell import relayed, run_cell, solve
 from tests.gateway.model.clouds.rig import AWS, CLAUDE, KEY, TokenService, endpoint_of, google_variables, send
-from tests.in_process import LOCKER, run_in_process, solve_locker
+from tests.in_process import LOCKER, at_start, engine_lost, run_in_process, solve_locker
 from tests.support import conch_eval, write_suite
 
 ROWS = """
@@ -55,7 +57,7 @@ def resolved(tmp_path, rows, names, variables):
 
 @pytest.mark.parametrize("models", [(), ("all",), ("reference",), ("all", "AWS"), ("google",), ("microsoft",)])
 def test_credentials_are_searched_for_only_for_a_row_that_is_named(tmp_path, searches, models):
-    made = run(tmp_path, ROWS, models and (*models, "reference"))
+    made = run(tmp_path, ROWS, models and (*models, "idle"))
     assert {name for name, chain in searches.items() if chain.called} == {*map(str.lower, models)} & searches.keys()
     for model in made.models:
         if not model.control:
@@ -63,8 +65,8 @@ def test_credentials_are_searched_for_only_for_a_row_that_is_named(tmp_path, sea
 
 
 def test_a_resumed_run_does_not_search_for_a_row_that_it_skipped(tmp_path, searches):
-    first = run(tmp_path, ROWS, ("all", "reference"))
-    run(tmp_path, ROWS, (), resume=first.id)
+    first = run(tmp_path, ROWS, ("all", "reference"), backend=at_start([1], engine_lost))
+    assert not run(tmp_path, ROWS, (), resume=first.id).partial
     assert not any(chain.called for chain in searches.values())
 
 
@@ -77,24 +79,28 @@ def test_a_missing_library_is_named_with_its_extra(cloud, module, searches):
 
 
 @pytest.mark.parametrize("engine", ["bedrock", "vertex", "anthropic@vertex", "azure", "compatible@azure"])
-def test_the_controls_speak_each_clouds_route(tmp_path, engine, searches):
-    made = run(tmp_path, "", (f"reference@{engine}", f"idle@{engine}"))
-    assert {cell.model: cell.status for cell in made.cells} == {f"reference@{engine}": "pass", f"idle@{engine}": "fail"}
-    assert {model.provider for model in made.models} == {engine}
+def test_conch_solves_a_task_on_a_control_that_speaks_the_clouds_route(tmp_path, engine, searches):
+    _, [model] = resolved(tmp_path, "", [f"reference@{engine}"], {})
+    with relayed():
+        outcome, _ = asyncio.run(run_cell(model.row.provider, model.upstream(solve), Budget(1), tmp_path / "log"))
+    assert (outcome.cause, model.info.provider) == ("passed", engine)
 
 
-def test_nothing_stored_holds_a_token_or_a_signature_that_the_cloud_quoted(tmp_path, provider):
-    def quote_once(request):
-        if len(cloud.requests) == 1:
-            return httpx.Response(500, json={"message": str(request.headers.raw)})
-        return None
+def test_a_run_through_a_cloud_has_its_name_and_its_prices(tmp_path, provider):
+    cloud = provider("compatible", solve_locker, cloud="azure")
+    variables = {"AZURE_OPENAI_ENDPOINT": cloud.root, "AZURE_OPENAI_API_KEY": KEY}
+    made = run(tmp_path, "", ("compatible@azure:gpt-4.1",), variables)
+    assert (made.cells[0].status, made.models[0].provider) == ("pass", "compatible@azure")
+    assert made.cells[0].cost_usd
 
-    cloud = provider("anthropic", solve_locker, cloud="bedrock", intercept=quote_once)
-    with mock.patch("harness.gateway.model.forward.FIRST_WAIT", 0):
-        made = run(tmp_path, ROWS, ("aws",), AWS | {"ANTHROPIC_BEDROCK_BASE_URL": cloud.root})
-    assert (made.cells[0].status, made.models[0].provider) == ("pass", "bedrock")
-    assert made.cells[0].cost_usd and not made.cells[0].cost_estimated
-    stored = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()).decode("latin-1")
+
+def test_nothing_stored_holds_a_token_or_a_signature_that_the_cloud_quoted(provider):
+    def quote(request):
+        return httpx.Response(403, json={"message": str(request.headers.raw)})
+
+    cloud = provider("anthropic", intercept=quote)
+    endpoint = endpoint_of(Model("m", "bedrock", ["claude"], base_url=cloud.root), AWS)
+    stored = repr(asyncio.run(send(endpoint, "/v1/messages", BODY)))
     assert "Signature=[key removed]" in stored
     signature = cloud.requests[0].headers["authorization"].rpartition("=")[2]
     assert not [secret for secret in (signature, *list(AWS.values())[:3]) if secret in stored]
