@@ -6,7 +6,7 @@ What is missing is estimated, so that the budget holds without it.
 import json
 import math
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 MAX_TOKENS = 100_000_000  # far above any model's context, so a higher figure is not a count
@@ -15,6 +15,8 @@ BYTES_PER_TOKEN = 3
 IMAGE_TOKENS = 1600
 LONG_REPLY_TOKENS = 32_000  # assumed of a request that sets no limit
 _MAX_BYTES_PER_TOKEN = 24  # more than any text has, even when a stream carries it twice
+_PDF = "application/pdf"
+_PDF_BYTES_PER_TOKEN = 30  # of base64; a guess, since pages are not counted
 _MEDIA_TYPE_FIELDS = {"media_type", "mime_type", "mimeType"}
 
 
@@ -130,23 +132,24 @@ def highest_usage(request: Any, output_limit_fields: Sequence[str]) -> Usage:
 
 def _request_tokens(request: Any) -> int:
     size = len(json.dumps(request, ensure_ascii=False).encode())
-    images = _image_sizes(request)
-    return math.ceil((size - sum(images)) / BYTES_PER_TOKEN) + len(images) * IMAGE_TOKENS
+    tokens = 0
+    for media_type, length in _inline_files(request):
+        size -= length
+        tokens += max(IMAGE_TOKENS, length // _PDF_BYTES_PER_TOKEN if media_type == _PDF else 0)
+    return tokens + math.ceil(size / BYTES_PER_TOKEN)
 
 
-def _image_sizes(node: Any) -> list[int]:
-    """Return the length of each inline image, which is priced by its pixels and not by its base64."""
+def _inline_files(node: Any) -> Iterator[tuple[Any, int]]:
+    """Yield the type and length of each image and PDF, which is priced by its pixels or pages and not by its base64."""
     if isinstance(node, str):
-        return [len(node)] if node.startswith("data:image/") else []
-    if isinstance(node, dict):
-        if node.keys() & _MEDIA_TYPE_FIELDS and isinstance(node.get("data"), str):
-            return [len(node["data"])]
-        node = list(node.values())
-    sizes = []
-    if isinstance(node, list):
-        for child in node:
-            sizes += _image_sizes(child)
-    return sizes
+        for media_type in ("image/", _PDF):
+            if node.startswith(f"data:{media_type}"):
+                yield media_type, len(node)
+    elif isinstance(node, dict) and (named := node.keys() & _MEDIA_TYPE_FIELDS) and isinstance(node.get("data"), str):
+        yield node[named.pop()], len(node["data"])
+    elif isinstance(node, dict | list):
+        for child in node.values() if isinstance(node, dict) else node:
+            yield from _inline_files(child)
 
 
 def written_bytes(node: Any, fields: Collection[str]) -> int:

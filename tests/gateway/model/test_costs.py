@@ -123,3 +123,15 @@ def test_an_image_is_not_estimated_by_its_base64():
     body = BODY | {"messages": [{"content": [{"image_url": {"url": "data:image/png;base64," + "A" * 900_000}}]}]}
     exchange = forward("compatible", with_usage(None), price=Price(1e6, 0), body=body).last
     assert IMAGE_TOKENS < exchange.cost_usd < IMAGE_TOKENS + 100
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"file": {"file_data": "data:application/pdf;base64," + "A" * 900_000}},
+        {"source": {"media_type": "application/pdf", "data": "A" * 900_000}},
+    ],
+)
+def test_a_long_pdf_counts_as_more_than_an_image_and_less_than_its_base64(part):
+    body = BODY | {"messages": [{"content": [part]}]}
+    assert 30_000 < forward("compatible", with_usage(None), price=Price(1e6, 0), body=body).last.cost_usd < 30_100
