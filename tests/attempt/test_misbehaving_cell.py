@@ -4,6 +4,7 @@ import pytest
 
 from harness.attempt import supervise
 from harness.contract.outcomes import Fault
+from harness.sandbox.docker import container, watcher
 from harness.sandbox.docker.container import DockerContainer
 from harness.store.layout import load_record
 
@@ -86,6 +87,32 @@ def test_a_link_in_place_of_the_events_is_not_followed(cell_running, tmp_path):
 def test_filling_the_volume(is_an_error, watchful):
     fill = "for number in range(30): open(str(number), 'wb').write(bytes(8 << 20)); time.sleep(0.02)"
     is_an_error(fill + STAY, "broke-limit", "the limit of 64 MiB")
+
+
+@pytest.fixture
+def downloads(monkeypatch):
+    sound, made = container.read_volume, []
+    monkeypatch.setattr(container, "read_volume", lambda stream: made.append(1) or sound(stream))
+    monkeypatch.setattr(watcher, "ANSWER_SECONDS", 60)  # for a busy machine
+    return made
+
+
+def test_a_running_cell_is_followed_without_downloads_and_cannot_end_its_watcher(
+    is_an_error, watchful, downloads, monkeypatch
+):
+    seen = []
+    monkeypatch.setattr("harness.attempt.attempt.store_events_so_far", lambda folder, _, events: seen.append(events))
+    code = """
+while os.system('grep -qs "^Uid:.65534" /proc/[0-9]*/status'): time.sleep(0.1)
+for _ in range(20):
+    os.system('kill -9 $(grep -l "^Uid:.65534" /proc/[0-9]*/status | cut -d/ -f3) 2>/dev/null')
+    record(b'{"kind": "user", "text": "later"}')
+    time.sleep(0.1)
+for name in 'abcd': open(name, 'wb').truncate(30 << 20)
+"""
+    is_an_error(code + STAY, "broke-limit", "the limit of 64 MiB")
+    assert b"so far" in seen[-1] and b"later" in seen[-1]
+    assert len(downloads) == 3  # the first, the one that finds the limit broken, and the last
 
 
 def test_a_volume_that_cannot_be_measured(is_an_error, watchful, monkeypatch):

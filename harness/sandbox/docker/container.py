@@ -24,6 +24,7 @@ from harness.sandbox.backend import (
     Inspection,
     Process,
 )
+from harness.sandbox.docker import watcher
 from harness.sandbox.docker.attach import AFTER_A_LINE, AttachStream, DockerProcess
 from harness.sandbox.docker.config import Config, Seal
 from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
@@ -44,8 +45,14 @@ class DockerContainer:
         self._engine = engine
         self._seal = seal
         self._api = engine.api
+        self._stopped = False
+        self._was_read = False
+        self._watcher: watcher.VolumeWatcher | None = None
+        self._watching = contextlib.AsyncExitStack()
 
     async def stop(self, *, ended: bool) -> Exit:
+        self._stopped = True
+        await self._watching.aclose()
         return await self._call("stop the cell", lambda: self._stop(ended))
 
     @contextlib.asynccontextmanager
@@ -84,6 +91,11 @@ class DockerContainer:
         return await asyncio.to_thread(measure)
 
     async def read_volume(self) -> Volume:
+        """Read the files in the output volume. While the cell runs, they may be its events alone."""
+        # To start a watcher costs about as much as one download, so a short cell does without.
+        if self._was_read and not self._stopped and (volume := await self._ask_watcher()):
+            return volume
+        self._was_read = True
         return await self._call("read the cell's volume", lambda: self._download(self._archive, read_volume, path=OUT))
 
     async def read_file(self, name: str) -> bytes | None:
@@ -109,6 +121,15 @@ class DockerContainer:
 
     async def read_image(self, read: Callable[[IO[bytes]], T]) -> T:
         return await self._call("read the cell's image", lambda: self._download(f"containers/{self.name}/export", read))
+
+    async def _ask_watcher(self) -> Volume | None:
+        if self._watcher is None:
+            try:
+                started = self.start_command(watcher.COMMAND, user=watcher.USER)
+                self._watcher = watcher.VolumeWatcher((await self._watching.enter_async_context(started)).stream)
+            except Fault:  # the cell has just ended, or else the download says what is wrong
+                return None
+        return await self._watcher.read()
 
     def _inspect(self) -> Inspection:
         settings = self._api.inspect_container(self.name)
@@ -198,4 +219,5 @@ async def running(engine: DockerEngine, seal: Seal, config: Config) -> AsyncIter
     finally:
         # A start cannot be called off, so it has to end before the removal can find all that it made.
         await asyncio.gather(starting, return_exceptions=True)
+        await container._watching.aclose()
         await asyncio.to_thread(container._remove)
