@@ -59,7 +59,7 @@ def main() -> None:
     repeats = options.repeats or 3
     parts: dict[str, Callable[[], Iterator[Measurement]]] = {
         "prompts-few": lambda: prompts.instant_model(FEW_CASES, repeats),
-        "prompts": lambda: prompts.instant_model(options.cases, repeats),
+        "prompts": lambda: prompts.instant_model(options.cases, options.repeats or 1),
         "prompts-many": lambda: prompts.ten_times(options.cases, options.repeats or 1),
         "prompts-slow": lambda: prompts.slow_model(options.cases, options.repeats or 1),
         "bare": lambda: against_bare(_engine(), _image(), options.samples, repeats),

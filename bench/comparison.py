@@ -47,17 +47,16 @@ def against_bare(engine: DockerEngine, image: str, samples: int, repeats: int) -
 def ours_over_bare(
     name: str, bare: "Side", image: str, samples: int, repeats: int, *, flags: Sequence[str] = ()
 ) -> Iterator[Measurement]:
-    """Time the sides in turn, at one job and at four. Ours runs with Conch's tools on offer, and without them."""
-    ours, without_tools = OurSide(image, *flags), OurSide(image, *flags, conch_tools=False)
+    """Time the sides in turn, at one job and at four."""
+    ours = OurSide(image, *flags)
     for side in (ours, bare):
         side.seconds(samples=1, jobs=1)  # so that neither pays for a cold disk, a push or a pull
     for label, jobs, count in (("1 job", 1, samples), ("4 jobs", 4, 2 * samples)):
-        seconds: dict[Side, list[float]] = {ours: [], bare: [], without_tools: []}
+        seconds: dict[Side, list[float]] = {ours: [], bare: []}
         for _ in range(repeats):
             for side, readings in seconds.items():
                 readings.append(side.seconds(count, jobs) / count)
-        for row, side in ((f"{name}, at {label}", ours), ("The same with `conch_tools=False`", without_tools)):
-            yield ratio(row, seconds[side], seconds[bare], unit="s a sample")
+        yield ratio(f"{name}, at {label}", seconds[ours], seconds[bare], unit="s a sample")
 
 
 class Side(ABC):
@@ -99,8 +98,8 @@ class BareSide(Side):
 class OurSide(Side):
     """Runs the agent as a row of conch-evals, with the `reference` control as its model."""
 
-    def __init__(self, image: str, *flags: str, conch_tools: bool = True) -> None:
-        self._agent = f"Agent({image!r}, {guest_command('agent')!r}, conch_tools={conch_tools})"
+    def __init__(self, image: str, *flags: str) -> None:
+        self._agent = f"Agent({image!r}, {guest_command('agent')!r})"
         self._flags = ("--models", "reference@bench", *flags)
 
     def seconds(self, samples: int, jobs: int) -> float:

@@ -3,8 +3,8 @@
 import asyncio
 import gc
 
-# A cell's start is mostly imports, whose objects all stay. At Python's 700 the collector keeps going through them.
-gc.set_threshold(50_000)
+# A cell's start is mostly imports, whose objects all stay. The driver turns the collector on once they are done.
+gc.disable()
 
 from harness.cell.driver import main  # noqa: E402
 

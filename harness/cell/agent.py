@@ -16,6 +16,7 @@ from conch.events import Stopped
 from conch.history import Call, Reply, Result, UserMessage
 from conch.model import EngineModel
 from conch.turn import Turn
+from harness.cell.agent_tools import AgentTools
 from harness.cell.link import Link
 from harness.cell.tap import encodable
 from harness.contract.frames import Frame, FrameKind
@@ -59,14 +60,13 @@ class AgentEngine(ProgramEngine):
         ]
         mcp_path = f"{self._path}/mcp"
         if self._conch_tools:
-            from harness.cell.agent_tools import app_with_tools  # the MCP SDK is most of a driver's start
-
-            app = app_with_tools(routes, mcp_path, lambda: self.tools(self._turn), self._call_tool)
+            routes.append(Route(mcp_path, AgentTools(mcp_path, lambda: self.tools(self._turn), self._call_tool)))
         else:
-            app = Starlette(routes=[*routes, Route(mcp_path, self._refuse_tools, methods=["GET", "POST"])])
+            routes.append(Route(mcp_path, self._refuse_tools, methods=["GET", "POST"]))
         listening = socket.create_server(("127.0.0.1", AGENT_PORT))
         self._link.send(Frame(FrameKind.READY))
-        return asyncio.create_task(uvicorn.Server(uvicorn.Config(app, log_level="critical")).serve([listening]))
+        config = uvicorn.Config(Starlette(routes=routes), log_level="critical", ws="none")
+        return asyncio.create_task(uvicorn.Server(config).serve([listening]))
 
     async def _give_turn(self, request: Request) -> Response:
         await self._open.wait()

@@ -1,6 +1,7 @@
 """Plays one script against Conch, and leaves the record in the volume."""
 
 import errno
+import gc
 import os
 import traceback
 from collections.abc import Mapping
@@ -146,6 +147,7 @@ class Driver:
 
     async def _converse(self, assistant: Conch, site: Site | None) -> None:
         engines = {role: self._engine(role) for role in self._spec.models}
+        _start_collecting_garbage()
         describer = engines.get("describer")
         if not isinstance(describer, ApiEngine):
             describer = None
@@ -197,6 +199,13 @@ class Driver:
 
 def _key_of(model: CellModel, variables: Mapping[str, str]) -> str:
     return variables[model.key_variable] if model.key_variable else model.stand_in or ""
+
+
+def _start_collecting_garbage() -> None:
+    if not gc.isenabled():
+        gc.freeze()  # so that no collection goes through what has been imported
+        gc.set_threshold(50_000)  # more imports may follow, such as the browser's
+        gc.enable()
 
 
 def cause_of(error: BaseException) -> tuple[str, str]:
