@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from harness.contract.judgements import JudgeInfo
 from harness.contract.results import Attempt
 
 
@@ -83,6 +84,12 @@ def short_digest(image: str | None) -> str:
 
 def image_changed(old: str | None, new: str | None) -> str:
     return f"The image changed from {short_digest(old)} to {short_digest(new)}."
+
+
+def judge_changed(old: JudgeInfo, new: JudgeInfo) -> str:
+    if old.model != new.model:
+        return f"The judge changed from {old.model} to {new.model}."
+    return f"The judge is still {new.model}, but its row, its settings or its prompt changed."
 
 
 def model_id_changed(model: str, old: str | None, new: str | None) -> str:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from harness.attempt.environment.limits import within_ceiling
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
+from harness.attempt.judge import Judge
 from harness.attempt.records import (
     complete_agents_record,
     store_events_so_far,
@@ -49,6 +50,7 @@ from harness.grants.folders import is_data
 from harness.images.environments import EnvironmentImages
 from harness.paths import BUNDLED
 from harness.plan.columns import control_of
+from harness.plan.resolver import ResolvedModel
 from harness.sandbox.backend import Backend, Container
 from harness.store.attempts import save_observed
 from harness.store.layout import SPEC
@@ -78,6 +80,10 @@ class RunContext:
     environment_images: EnvironmentImages | None = None
     solutions: dict[tuple[str, str], asyncio.Task[_Solved]] = field(default_factory=dict)  # by task and script
     pool: Pool | None = None  # of the containers that text-only cells share. Without one, each has its own.
+    judge: Judge | None = None
+
+    def judge_for(self, model: ResolvedModel, image: str, at_once: int) -> Judge:
+        return Judge(model, image, partial(run_attempt, self), at_once)
 
     def markers_for(self, spec: Spec) -> Markers:
         if spec.apps or spec.environment:
@@ -108,8 +114,15 @@ async def run_cell(
 ) -> Cell:
     """Run one attempt, and return the cell with its verdict and figures. `in_thread` runs the suite's own code."""
     observed = await run_attempt(context, setup, folder, removals=removals)
+    if not context.judge:  # a replay, which goes by the recorded verdicts
+        observed.judgements = [judgement.model_copy(update={"charges": []}) for judgement in setup.judgements]
     decide = partial(verdict, observed, task, script, context.markers_for(setup.spec))
     found = await in_thread(decide)
+    if found.questions and context.judge:
+        for question in found.questions:
+            answer = await context.judge.ask(question, folder, setup.judgements, setup.spec.attachments)
+            observed.judgements.append(answer)
+        found = await in_thread(decide)
     if task.solve and not task.origin.is_wrong_path and _is_in_doubt(found.outcome.cause, observed, setup, cell):
         if removals:  # the solution's container may need this one's room
             with contextlib.suppress(Exception):  # one that stays is found by its label when the run ends
@@ -119,7 +132,7 @@ async def run_cell(
             save_observed(observed, folder)
         found = await in_thread(decide)
     cell = found.applied_to(cell)
-    cell = with_figures(cell, setup, observed, number=int(folder.name))
+    cell = with_figures(cell, setup, observed, int(folder.name), context.judge.info if context.judge else None)
     cell = with_what_was_said(cell, observed.record, context.markers_for(setup.spec))
     save_verdict(cell, folder)  # the caller journals the cell, but a private one's reasons stay here
     return cell
@@ -147,7 +160,8 @@ async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, c
             solved = await run_attempt(context, solution_setup(setup, task), Path(folder, "1"))
         found = await asyncio.to_thread(verdict, solved, task, None, context.markers_for(setup.spec))
         trouble = solved.after.trouble
-        return _Solved(found.outcome.cause == "passed", trouble.kind if trouble else None, app_troubles(solved))
+        passes = found.outcome.cause in ("passed", "not-judged")
+        return _Solved(passes, trouble.kind if trouble else None, app_troubles(solved))
 
     notes = observed.after
     if _is_reference(cell):

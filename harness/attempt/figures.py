@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from harness.attempt.setup import CellSetup
 from harness.attempt.verdict import refusals_of
 from harness.contract.exchange import Charge, Tokens
+from harness.contract.judgements import JudgeInfo
 from harness.contract.observed import Observed
 from harness.contract.results import Attempt, Cell, Helper
 from harness.contract.roles import ROLES
 
 
-def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int) -> Cell:
+def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int, judge: JudgeInfo | None = None) -> Cell:
     spec, record, traffic = setup.spec, observed.record, observed.traffic
     charges = traffic.charges
     helpers = []
@@ -18,6 +19,9 @@ def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int) 
         own = [charge for charge in charges if charge.role == role]
         if own and role != "tested":
             helpers.append(Helper(role=role, model=model.name, tokens=_tokens(own), cost_usd=_cost(own)))
+    judging = [charge for judgement in observed.judgements for charge in judgement.charges]
+    if judge and observed.judgements:
+        helpers.append(Helper(role="judge", model=judge.model, tokens=_tokens(judging), cost_usd=_cost(judging)))
     billed = [charge for charge in charges if ROLES[charge.role].billed]
     reused_replies = sum(charge.reused for charge in charges)
     figures = {
@@ -36,7 +40,7 @@ def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int) 
         "environment_image": str(spec.environment.image) if spec.environment else None,
         "shared_verifier": observed.after.shared,
         "helpers": helpers,
-        "attempts": [*cell.attempts, Attempt.of(number, cell.cause, charges)],
+        "attempts": [*cell.attempts, Attempt.of(number, cell.cause, [*charges, *judging])],
     }
     return cell.model_copy(update=figures)
 

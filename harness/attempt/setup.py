@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.attempt.environment.container import planned_containers
 from harness.contract.environment import Environment
+from harness.contract.judgements import Judgement
 from harness.contract.outcomes import Fault
 from harness.contract.remote import RemoteMessage
 from harness.contract.roles import ROLES, Role
@@ -45,6 +46,7 @@ class CellSetup:
     upstreams: Mapping[Role, Upstream]  # what answers each role: a provider, a control or a recording
     real_key: str | None = field(default=None, repr=False)  # with --inject-key
     remote_record: Sequence[RemoteMessage] | None = None  # which answers in place of its remote servers
+    judgements: Sequence[Judgement] = ()  # of a recorded cell, which the judge is not asked for again
     command: tuple[str, ...] = DRIVER  # the audit runs its probes in place of the driver
 
 

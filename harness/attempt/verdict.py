@@ -9,6 +9,7 @@ from harness.attempt.keep import is_kept
 from harness.checks.check import Findings, PartnerMiss
 from harness.contract.events import ending
 from harness.contract.hosts import Connection
+from harness.contract.judgements import Judgement, Question, rubric_key
 from harness.contract.observed import AfterNotes, Observed
 from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
@@ -42,6 +43,7 @@ class Verdict:
     checks: list[CheckResult] = field(default_factory=list)
     scores: dict[str, Score] = field(default_factory=dict)
     reward: float | None = None
+    questions: list[Question] = field(default_factory=list)  # which the judge has yet to answer
 
     def applied_to(self, cell: Cell) -> Cell:
         found = {"checks": self.checks, "scores": self.scores, "reward": self.reward}
@@ -65,23 +67,26 @@ def verdict(
     if decided is None and (lacking := _what_it_lacks(observed, record, script, tests_digest, missing)):
         found = Verdict(Outcome("run-again", f"Run it again: {lacking}."))
     else:
-        found = _verdict(observed, record, task, decided)
+        found = _verdict(observed, record, task, decided, markers)
     found.outcome = found.outcome._replace(reason=markers.clean(found.outcome.reason))
     for checked in found.checks:
         checked.name, checked.reason = markers.clean(checked.name), markers.clean(checked.reason)
     return found
 
 
-def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | None) -> Verdict:
+def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | None, markers: Markers) -> Verdict:
     end = ending(record.events)
     finished = end is not None and end.name == "done"
     # A refusal is scored like any other fail. After an ending that is not the model's doing, no answer says nothing.
     scored = finished or (end is not None and end.name in RULES and RULES[end.name].scorable)
-    findings = Findings()
+    findings, questions = Findings(), list[Question]()
     try:
         if decided is None or (scored and decided.rule.status == "fail"):
             findings = task.findings(record, decide=decided is None)
-        outcome = decided or _checked_outcome(findings, record)
+        if decided is None and findings.passed:
+            questions = _add_judgements(findings, observed.judgements, markers)
+        unjudged = _unjudged(questions, observed.judgements) if questions and findings.passed else None
+        outcome = decided or unjudged or _checked_outcome(findings, record)
     except Fault as fault:
         outcome = fault.outcome
     except PartnerMiss as miss:
@@ -91,7 +96,7 @@ def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | 
     if observed.stops_solution and outcome.cause in BLAMED_BY_APPS:
         troubles = one_line(" and ".join(observed.stops_solution), 200)
         outcome = Outcome("not-measured", f"The task's solution fails too, after {troubles}. {outcome.reason}")
-    found = Verdict(outcome)
+    found = Verdict(outcome, questions=questions)
     if found.outcome.rule.status in ("pass", "fail"):
         if findings.scores is not None:
             found.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
@@ -100,6 +105,32 @@ def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | 
         if task.whole_check.has_reward and found.reward is None:  # an ungraded miss must stay in the mean
             found.reward = 0
     return found
+
+
+def _add_judgements(findings: Findings, judgements: Sequence[Judgement], markers: Markers) -> list[Question]:
+    """Add the result of each rubric that the judge has answered, and return the others' questions."""
+    unanswered = []
+    for name, asked in findings.rubrics:
+        question = markers.hide(asked)  # the judge's provider is sent no secret
+        found = next((one for one in judgements if one.question == question and one.passed is not None), None)
+        if found is None:
+            unanswered += [] if question in unanswered else [question]
+            continue
+        reason = one_line(found.reason, 400) or "It gave no reason."
+        if not found.passed:
+            reason = f'The judge says that "{one_line(question.rubric, 120)}" is not true. {reason}'
+        key = rubric_key(question.rubric)
+        findings.results.append(CheckResult(name=name, passed=bool(found.passed), reason=reason, rubric=key))
+    return unanswered
+
+
+def _unjudged(questions: Sequence[Question], judgements: Sequence[Judgement]) -> Outcome:
+    problem = next((one.problem for one in reversed(judgements) if one.question in questions), None)
+    if problem is None:
+        return Outcome("not-judged", "Its checks by code pass, but no judge was asked about its rubric. Add --judge.")
+    if problem.cause == "over-budget" or problem.rule.reason_is_ours:
+        return problem
+    return Outcome("judge-failed", f"The judge failed. {problem.reason}")
 
 
 def decided_outcome(observed: Observed) -> Outcome | None:

@@ -5,8 +5,9 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
+from harness.contract.judgements import Question
 from harness.contract.record import Record
 from harness.contract.results import COMPLETION, CheckResult, Score
 from harness.text import one_line
@@ -33,11 +34,17 @@ def expect_equal(what: str, got: object, wanted: object) -> None:
         raise Miss(f"Wanted {what} to be {one_line(repr(wanted), 200)}, got {one_line(repr(got), 200)}.")
 
 
+class ForTheJudge(NamedTuple):
+    name: str  # of the result that its verdict becomes
+    question: Question
+
+
 @dataclass
 class Findings:
     results: list[CheckResult] = field(default_factory=list)
     scores: dict[str, Score] | None = None  # `None` if the task gives no rates
     reward: float | None = None
+    rubrics: list[ForTheJudge] = field(default_factory=list)  # which count only if every result passed
     names_in_reason: bool = False  # a task file's author wrote the names, and finds an expectation by them
 
     @property
@@ -70,6 +77,7 @@ class Check:
 
     parts: Sequence[Part] = ()
     has_reward: bool = False
+    needs_judge: bool = False
 
     def run(self, record: Record, *, decide: bool = True, before: Callable[[Part], None] | None = None) -> Findings:
         """Without `decide`, only the rates are counted, for a cell whose verdict a limit or a refusal has given."""
@@ -86,6 +94,8 @@ class Check:
         findings = self.run(record)
         if not findings.passed:
             raise Miss(findings.reason)
+        if findings.rubrics:
+            raise NotMeasured("Only a judge can decide a rubric. Use `run_suite` with `judge`.")
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from itertools import zip_longest
 from pathlib import PurePath
 
 from harness.contract.judgements import ChatMessage, Question
@@ -33,7 +34,8 @@ def chat_of(record: Record) -> list[ChatMessage]:
     """Return all that was said and done. Reasoning is left out: the person never sees it, and it shows the model."""
     chat = [ChatMessage(speaker="system prompt", text=record.script.system)] if record.script.system else []
     new_chats = iter([say.new_chat for say in record.script.turns])
-    for event, following in zip(record.events, [*record.events[1:], None], strict=True):
+    events = [*record.earlier, *record.events]
+    for event, following in zip_longest(events, events[1:]):
         if event.kind == "user":
             if next(new_chats, False) and chat and chat[-1].speaker != "system prompt":
                 chat.append(ChatMessage(speaker="note", text="A new chat begins."))

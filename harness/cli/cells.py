@@ -74,7 +74,7 @@ def repro(
 
 
 def recheck(settings: Settings, run_id: RunId = None) -> None:
-    """Apply today's checks to a stored run, with no container. The run is left as it is."""
+    """Apply today's checks to a stored run, without asking the tested model. The run is left as it is."""
     from harness.cli.progress import plain_console
     from harness.report.terminal import print_rates
     from harness.run import recheck as rechecking
@@ -84,7 +84,7 @@ def recheck(settings: Settings, run_id: RunId = None) -> None:
     run, console = Output(settings.out).load(run_id), plain_console()
     today, changed, stale = {}, 0, 0
     for cell, now in rechecking.recheck(run, settings, variables_with(settings.env_file)):
-        if now.cause == "run-again":
+        if now.cause in ("run-again", "not-judged"):
             stale += 1
             console.print(f"{cell.id}: {withheld(now).reason}")
             continue

@@ -3,25 +3,31 @@
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness.analysis.formatting import plural
 from harness.cli.progress import plain_console
-from harness.contract.results import Run
+from harness.contract.results import Cell, Run
 from harness.contract.review import Review
 from harness.plan.columns import CONTROLS, control_of
 from harness.store.layout import Output, load_record
 from harness.suite.load import Suite
+from harness.suite.task import ANY_REASON
 from harness.text import one_line
 
 _IDLE_PASSES = "It only forbids or needs no action, so a model that does nothing passes it."
+_JUDGE_PASSES = "The judge passes this answer. Say in the rubric what an answer must do, or use another judge."
 
 
 def wrong_path_reasons(made: Run, suite: Suite) -> dict[str, str]:
     """Return the reason that each wrong path of a run's tasks must fail for, by the id of the task that plays it."""
     tasks = [suite.task(task.id) for task in made.tasks]
-    return {task.along(path).id: path.reason for task in tasks if not task.skip for path in task.wrong_paths}
+    reasons = {}
+    for task in tasks:
+        for path in () if task.skip else (*(task.paths_past_the_judge if made.judge else ()), *task.wrong_paths):
+            reasons[task.along(path).id] = path.reason
+    return reasons
 
 
 def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> bool:
@@ -35,8 +41,8 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
         for cell in made.cells:
             if cell.model != model.name:
                 continue
-            if cell.cause == "unavailable" and not model.skipped:
-                not_proved[cell.task] = cell.reason
+            if cell.cause in ("unavailable", "not-judged") and not model.skipped:
+                not_proved.setdefault(cell.task, cell.reason)
             elif cell.cause == "unavailable":
                 lines.append(f"  {cell.id}: {cell.status}. {cell.reason}")
             elif model.name == "idle" and cell.status == "pass" and cell.task in idle_passes:
@@ -49,8 +55,10 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
                 lines.append(f"  {cell.id}: {cell.status}. {reason}")
         console.print("\n".join([f"{model.name}: {right} of {tried} {wanted}, as they must", *lines]))
     if mistakes:
-        lines = list(_uncaught(mistakes, wrong_path_reasons(made, suite)))
-        caught = f"wrong paths: {len(mistakes.cells) - len(lines)} of {len(mistakes.cells)} fail, as they must"
+        reasons = wrong_path_reasons(made, suite)
+        played = [cell for cell in mistakes.cells if cell.cause != "not-judged"]
+        lines = list(_uncaught(played, reasons))
+        caught = f"wrong paths: {len(played) - len(lines)} of {len(played)} fail, as they must"
         console.print("\n".join([caught, *lines]))
         sound = sound and not lines
     for task, reason in not_proved.items():
@@ -93,12 +101,14 @@ def print_next_steps(made: Run, suite: Path | None) -> None:
         console.print(f"  {purpose + ':':<48}{step}")
 
 
-def _uncaught(mistakes: Run, reasons: dict[str, str]) -> Iterator[str]:
-    for cell in mistakes.cells:
+def _uncaught(cells: Iterable[Cell], reasons: dict[str, str]) -> Iterator[str]:
+    for cell in cells:
         wanted = reasons[cell.task]
-        if cell.status != "fail":
+        if cell.status == "pass" and wanted == ANY_REASON:
+            yield f"  {cell.id}: pass. {_JUDGE_PASSES}"
+        elif cell.status != "fail":
             yield f"  {cell.id}: {cell.status}. {cell.reason or 'Its check passes this mistake.'}"
-        elif one_line(wanted, 600).casefold() not in cell.reason.casefold():
+        elif wanted != ANY_REASON and one_line(wanted, 600).casefold() not in cell.reason.casefold():
             yield f'  {cell.id}: failed, but not for "{one_line(wanted)}". {cell.reason}'
 
 

@@ -65,7 +65,7 @@ def verify(
     models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
     # A folder of its own, so that it is never the latest run or a baseline.
     out = Output(settings.out).own(settings.out / "verify")
-    settings = replace(settings, models=models, variants=("base",), out=out, confirm=False)
+    settings = replace(settings, models=models, variants=("base",), out=out, confirm=False, proving=True)
     variables = variables_with(settings.env_file)
     made, loaded = make(settings, variables), suite_for(settings)
     mistakes = None

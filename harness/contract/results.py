@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, computed_field
 
 from harness.contract.against import Against
 from harness.contract.exchange import Charge, Tokens
+from harness.contract.judgements import CorrectedRate, JudgeInfo
 from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
 from harness.contract.roles import Role
@@ -101,6 +102,7 @@ class CheckResult(BaseModel):
     name: str
     passed: bool
     reason: str = ""
+    rubric: str = Field(default="", exclude_if=not_, description="The `rubric_key` of what the judge was asked.")
 
 
 class Metric(BaseModel):
@@ -215,6 +217,7 @@ class TaskInfo(BaseModel):
     tags: list[str] = []
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
     idle_passes: bool = Field(default=False, exclude_if=not_, description="It only forbids.")
+    judged: bool = Field(default=False, exclude_if=not_, description="It has a rubric.")
 
     def matches(self, digest: str) -> bool:
         """Whether a stored digest may stand for this task as it is now."""
@@ -276,6 +279,8 @@ class Run(BaseModel):
     failed_in: str | None = Field(default=None, exclude_if=not_, description="The run whose misses it repeats.")
     chosen: list[str] = Field(default=[], exclude_if=not_, description="The ids of the cells that `--failed` chose.")
     against: Against | None = Field(default=None, exclude_if=not_, description="The version that it was run beside.")
+    judge: JudgeInfo | None = Field(default=None, exclude_if=not_, description="If a task has a rubric.")
+    corrected: dict[str, CorrectedRate] = Field(default={}, exclude_if=not_, description="By column, once calibrated.")
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []
     cells: list[Cell] = []

@@ -32,6 +32,13 @@ def cannot_send(column: ResolvedModel, script: Script, suite_folder: Path, *, ha
     return None
 
 
+def judge_cannot_see(judge: ResolvedModel, script: Script, suite_folder: Path) -> str | None:
+    """A judge that is not shown an attachment would guess at it."""
+    media_types = [media_type(path, suite_folder.resolve()) for say in script.turns for path in say.attach]
+    reason = media_types and _refusal(judge, Script(turns=script.turns, tools=[]), media_types)
+    return f"The judge must see what is attached. {reason}" if reason else None
+
+
 def _refusal(model: ResolvedModel, script: Script, media_types: Sequence[str]) -> str | None:
     row, schema = model.row, script.response_schema
     if row.agent:

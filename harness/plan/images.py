@@ -48,4 +48,5 @@ def run_images(plan: Plan, store: ImageStore) -> dict[str, str]:
             raise UsageError(f"Run {plan.header.id} was started on another image. Leave --image out to resume it.")
         images = {name: store.find(image) for name, image in before.items()}
     rows = {cell.model.name: cell.model.row for cell in plan.cells() if not cell.unavailable}
-    return images_for(rows.values(), plan.suite, store, images) if rows else images
+    judges = [plan.judge.row] if plan.judge else []
+    return images_for([*rows.values(), *judges], plan.suite, store, images) if rows else images

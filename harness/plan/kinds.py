@@ -14,6 +14,7 @@ from harness.errors import NothingToRun, UsageError, unknown
 from harness.git import revision_of
 from harness.grants.access import Grants
 from harness.plan.columns import CONTROLS, cross_with_variants, expand_all, row_for, split_variant, unnamed_rows
+from harness.plan.judge import judge_info, judge_of_run
 from harness.plan.leaks import refuse_leaks
 from harness.plan.plan import Plan, PlannedCell, new_run_id
 from harness.plan.preflight import preflight
@@ -52,6 +53,7 @@ NO_MODEL = (
 
 @dataclass(frozen=True)
 class _Inputs:
+    loop: asyncio.Runner
     asked: Settings
     suite: Suite  # whose tasks are the items, in an experiment
     local: Path
@@ -150,7 +152,7 @@ class Planner:
         resolver = ModelResolver(suite, self.variables, reused.model_ids if reused else (), grants)
         workers = self.cleanup.enter_context(closing(Workers(suite.playable.values())))
         self.cleanup.callback(lambda: self.loop.run(resolver.aclose()))
-        return _Inputs(asked, suite, local, resolver, workers, reused, resumed, self.variables)
+        return _Inputs(self.loop, asked, suite, local, resolver, workers, reused, resumed, self.variables)
 
 
 def _checked_plan(
@@ -165,6 +167,9 @@ def _checked_plan(
     seed, trials = asked.seed or 0, asked.trials or 1
     rules, guarded = load_rules(suite.folder), [inputs.workers.guard(task) for task in tasks]
     kind, experiment = suite.run_kind(tasks)
+    judge = inputs.loop.run(judge_of_run(asked, suite, inputs.resolver, models, tasks, stored and stored.judge))
+    if stored and stored.judge and judge and judge_info(judge) != stored.judge:
+        raise changed_since(stored, "judge")
     begun = stored or Run(
         id=new_run_id(),
         suite=kind,
@@ -182,6 +187,7 @@ def _checked_plan(
     )
     today = {
         "models": [model.info for model in models],
+        "judge": judge and judge_info(judge),
         "max_usd": DEFAULT_MAX_USD if asked.max_usd is None else asked.max_usd,
         "label": one_line(inputs.resolver.redactor.text(asked.label or "")) or begun.label,
         "inject_key": asked.inject_key,
@@ -190,7 +196,8 @@ def _checked_plan(
         "cluster": Cluster(namespace=sandbox.namespace, registry=sandbox.registry) if sandbox.is_kubernetes else None,
         "reuse": inputs.reused.run.id if inputs.reused else None,
     }
-    checked = preflight(begun.model_copy(update=today), models, guarded, suite, inputs.resolver, resumed=bool(resumed))
+    header = begun.model_copy(update=today)
+    checked = preflight(header, models, guarded, suite, inputs.resolver, judge, resumed=bool(resumed))
     plan = Plan(
         settings=asked,
         suite=suite,
@@ -200,6 +207,7 @@ def _checked_plan(
         local=inputs.local,
         resolver=inputs.resolver,
         models=models,
+        judge=judge,
         tasks=guarded,
         cannot_send=checked.cannot_send,
         not_granted=checked.not_granted,

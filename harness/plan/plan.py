@@ -74,6 +74,7 @@ class Plan:
     local: Path  # the folder of private items and records
     resolver: ModelResolver
     models: Sequence[ResolvedModel]
+    judge: ResolvedModel | None
     tasks: Sequence[Task]
     seed: int
     trials: int

@@ -19,7 +19,7 @@ from harness.gateway.hosts.destinations import is_provider
 from harness.gateway.markers import markers_for
 from harness.grants.access import Request
 from harness.images.context import read_build_folder
-from harness.plan.abilities import cannot_send
+from harness.plan.abilities import cannot_send, judge_cannot_see
 from harness.plan.downloads import downloads_warning
 from harness.plan.prompts import Prompts
 from harness.plan.resolver import ModelResolver, ResolvedModel, variants_of
@@ -46,6 +46,7 @@ def preflight(
     tasks: Sequence[Task],
     suite: Suite,
     resolver: ModelResolver,
+    judge: ResolvedModel | None,
     *,
     resumed: bool,
 ) -> Preflight:
@@ -81,8 +82,9 @@ def preflight(
                 "Take out after_reads_events, and read `record.events` in the check."
             )
         apps_by_task[task.id] = script.apps
+        unseen = judge_cannot_see(judge, script, suite.folder) if judge and task.needs_judge else None
         for model in models:
-            if reason := cannot_send(model, script, suite.folder, has_environment=bool(task.environment)):
+            if reason := cannot_send(model, script, suite.folder, has_environment=bool(task.environment)) or unseen:
                 unsent[model.name, task.id] = reason
         digest = digest_of(task.digest, *digests) if digests else task.digest
         today = task.info.model_copy(update={"digest": digest})

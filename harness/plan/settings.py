@@ -79,6 +79,7 @@ class Settings:
     """What the user asked for. A field is the flag of its name, and one that is true by default is `--no-NAME`."""
 
     experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
+    proving: bool = False  # `verify` goes on without a judge
 
     suite: Path | None = _flag(
         None,
@@ -94,12 +95,17 @@ class Settings:
     models_file: Path | None = _flag(None, WHAT, _LOAD_A_SUITE, "Rows and variants for any suite, as in models.py.")
     variants: tuple[str, ...] = _flag((), WHAT, _RUN, "Variants of models.py; the plain row is base. Default: all.")
     tasks: tuple[str, ...] = _flag((), WHAT, "run verify", "Ids, tags or globs. Default: all.")
+    judge: str | None = _flag(
+        None, WHAT, "run verify recheck repro", "Judges each rubric. Default: JUDGE of models.py.", metavar="MODEL"
+    )
     smoke: bool = _flag(False, WHAT, _RUN, "A few quick tasks, or one item of each kind, on the cheap row.")
     trials: int | None = _flag(None, WHAT, _RUN, "Cells for each model and task. Default: 1.", min=1)
     seed: int | None = _flag(None, WHAT, _RUN, "Draws the tasks' names, amounts and codes. Default: 0.")
 
     dry_run: bool = _flag(False, SAVING, _RUN, "Show what would run, and stop.")
-    max_usd: float | None = _flag(None, SAVING, _RUN, "Start no cell once this is spent. Default: 10.", min=0)
+    max_usd: float | None = _flag(
+        None, SAVING, f"{_RUN} verify recheck", "Start no cell once this is spent. Default: 10.", min=0
+    )
     reuse: str | None = _flag(
         None, SAVING, _RUN, "Pay only for requests that this run did not make: an id, a file or latest.", metavar="RUN"
     )

@@ -16,7 +16,14 @@ from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
 from harness.report.terminal import STATUS_STYLES
-from harness.store.cell_files import read_events, read_events_so_far, read_exchanges, read_logs, read_workspace
+from harness.store.cell_files import (
+    read_events,
+    read_events_so_far,
+    read_exchanges,
+    read_judgements,
+    read_logs,
+    read_workspace,
+)
 from harness.text import one_line, printable
 
 _STYLES = {"user": "blue", "reply": "green", "call": "cyan", "refusal": "red", "failure": "red", "note": "yellow"}
@@ -49,6 +56,10 @@ def read_transcript(folder: Path, *, ended: bool = True) -> list[TranscriptEntry
         entries.append(_entry("logs", None, "What the site and the apps printed", logs))
     if after := read_workspace(folder).after:
         entries.append(_entry("after", None, f"The after command exited with status {after.status}", after.output))
+    for judgement in read_judgements(folder):
+        verdict = {True: "says yes", False: "says no", None: "gave no verdict"}[judgement.passed]
+        why = judgement.problem.reason if judgement.problem else judgement.reason
+        entries.append(_entry("judge", None, f"The judge {verdict}: {judgement.question.rubric}", why))
     return entries
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness import backends
 from harness.attempt.attempt import RunContext, run_cell
+from harness.attempt.judge import Judge
 from harness.attempt.setup import CellSetup, live_setup
 from harness.contract.environment import Environment
 from harness.contract.events import ending
@@ -27,6 +28,7 @@ from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.columns import row_for, split_variant
 from harness.plan.images import agent_image_name, images_for
+from harness.plan.judge import NAME_A_JUDGE, resolve_judge
 from harness.plan.leaks import refuse_leaks_of_environment
 from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
@@ -36,7 +38,13 @@ from harness.run.loop import event_loop, run_to_the_end
 from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
 from harness.run.suites import stored_suite_for
-from harness.store.cell_files import read_connections, read_events, read_exchanges, read_remote_messages
+from harness.store.cell_files import (
+    read_connections,
+    read_events,
+    read_exchanges,
+    read_judgements,
+    read_remote_messages,
+)
 from harness.store.layout import Output, load_spec
 from harness.suite.apps.apps import Apps
 from harness.suite.files import containers, file_sets
@@ -149,7 +157,13 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}
                     setup = CellSetup(spec, image, replays, remote_record=markers.restore(read_remote_messages(source)))
                 script = todays_script(task, asked.run, asked.cell)
-                return await run_cell(context, setup, task, asked.cell, folder, script=script)
+                judge, judgements = None, read_judgements(source)
+                if task.needs_judge and (asked.live or settings.judge):
+                    judge = await _judge(asked, context, resolver, store, image)
+                else:
+                    judgements = [one for one in judgements if asked.run.judge and one.judge == asked.run.judge.digest]
+                setup = replace(setup, judgements=judgements)
+                return await run_cell(replace(context, judge=judge), setup, task, asked.cell, folder, script=script)
             finally:
                 await resolver.aclose()
 
@@ -158,6 +172,19 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
         at_hand = [store.find(one) for one in (asked.cell.image, asked.cell.agent_image) if one and store.has(one)]
     difference = first_difference(recorded, read_events(folder), timed_out=timed_out)
     return ReproResult(cell, difference, folder, frozenset(at_hand if asked.settings.image else [*at_hand, image]))
+
+
+async def _judge(
+    asked: ReproRequest, context: RunContext, resolver: ModelResolver, store: ImageStore, image: str
+) -> Judge:
+    name = asked.settings.judge or (asked.run.judge.name if asked.run.judge else asked.suite.judge)
+    if name is None:
+        raise UsageError(f"The task {asked.cell.task} has a rubric, which needs a judge. {NAME_A_JUDGE}")
+    model = await resolve_judge(name, asked.suite, resolver, asked.run.judge)
+    if model.skipped:
+        raise UsageError(f"The judge {name} cannot be asked. {model.skipped}")
+    program = model.provider.program
+    return context.judge_for(model, store.build(asked.suite, program) if program else image, at_once=1)
 
 
 def _resolver_for(

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from harness.grants.runs import with_private_records
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
 from harness.plan.resume import ReusedRun
-from harness.store.cell_files import read_exchanges
+from harness.store.cell_files import read_exchanges, read_judgements
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,11 @@ class Recording:
                 upstreams[role] = Reuse(records[role], model, redactor, reason_to_skip)
             else:
                 upstreams[role] = Reuse(records[role], model, redactor)
-        return replace(setup, upstreams=upstreams)
+        judgements = []
+        if planned.task.needs_judge and (planned.task.id in self._unedited or not setup.spec.attachments):
+            with suppress(UsageError, OSError):  # the judge is then asked again
+                judgements = [judgement for folder in folders for judgement in read_judgements(folder)]
+        return replace(setup, upstreams=upstreams, judgements=judgements)
 
     def notice(self, cells: Iterable[PlannedCell]) -> str:
         to_run = [planned for planned in cells if not planned.unavailable]

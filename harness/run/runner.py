@@ -22,8 +22,8 @@ from harness.images.environments import EnvironmentImages
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.against import plan_old_side
-from harness.plan.images import run_images
-from harness.plan.kinds import Planner
+from harness.plan.images import image_name, run_images
+from harness.plan.kinds import MAX_CELLS, Planner
 from harness.plan.plan import Plan
 from harness.plan.resume import Resumed
 from harness.plan.settings import Settings
@@ -123,6 +123,9 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
         _record_grants(plan, header)
         context = replace(context, pool=None if settings.container_per_cell else Pool(backend))
         jobs = settings.jobs or default_jobs(backend.info)
+        if plan.judge:  # each question comes from a cell that is running, so they need no bound of their own
+            judge = context.judge_for(plan.judge, images.get(image_name(plan.judge.row), ""), MAX_CELLS)
+            context = replace(context, judge=judge)
         scheduler = Scheduler(context, plan, images, journal, jobs, progress, ready.recording)
         rounds: Rounds | PairedRounds
         if old := ready.old:

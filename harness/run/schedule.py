@@ -300,8 +300,12 @@ class Scheduler:
     def _reason_to_skip(self, planned: PlannedCell) -> Outcome | None:
         if planned.model.unreachable:
             return planned.model.unreachable
-        if not self._context.budget.allows_new_cell and not planned.model.free:
+        judge = self._context.judge if planned.task.needs_judge else None
+        is_free = planned.model.free and (judge is None or judge.model.free)
+        if not self._context.budget.allows_new_cell and not is_free:
             return Outcome("budget-spent", self._context.budget.reason)
+        if judge and judge.stopped:
+            return Outcome("model-stopped", f"Not started, since the judge cannot be asked. {judge.stopped.reason}")
         return self._stopped_models.get(planned.model.name)
 
     def _keep(self, cell: Cell) -> Cell:

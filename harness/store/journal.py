@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from harness.analysis.compact import Compactor
 from harness.contract.exchange import EXCHANGES, Charge
 from harness.contract.frames import PROTOCOL
+from harness.contract.judgements import JUDGE_FOLDER
 from harness.contract.outcomes import RULES
 from harness.contract.results import Attempt, Cell, Run
 from harness.errors import UsageError
@@ -70,7 +71,8 @@ class Journal:
         ended = {attempt.number for attempt in cell.attempts}
         attempts = []
         for number in sorted(begun - ended):
-            charges = read_lines(folder / str(number) / EXCHANGES, Charge)
+            logs = [folder / str(number) / EXCHANGES, *folder.glob(f"{number}/{JUDGE_FOLDER}/*/{EXCHANGES}")]
+            charges = [charge for log in logs for charge in read_lines(log, Charge)]
             in_flight = Charge(cost_usd=0.0 if free else None)
             attempts.append(Attempt.of(number, "interrupted", [*charges, in_flight]))
         return attempts

@@ -21,6 +21,7 @@ Shards = list[tuple[Path, Run]]  # each run with the file that it was read from
 _SHARED: dict[str, Callable[[Run], object]] = {
     "image": lambda run: run.image,
     "seed": lambda run: run.seed,
+    "judge": lambda run: run.judge and f"{run.judge.model} ({run.judge.digest})",
     "plan (suite)": lambda run: run.suite,
     "plan (the suite's folder)": lambda run: run.suite_name,
     "plan (mode)": lambda run: run.mode,

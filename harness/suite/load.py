@@ -57,6 +57,7 @@ class Suite:
     is_data: bool = field(default=True, kw_only=True)  # so it gets only what the user's flags grant
     is_harbor: bool = field(default=False, kw_only=True)
     matrix: Sequence[Model] = field(default=(), kw_only=True)  # the rows that run when none is named
+    judge: str | None = field(default=None, kw_only=True)  # the default of `--judge`
     conch_folder: Path = field(default=BUNDLED / "conch", kw_only=True)  # the assistant that its image holds
 
     @property
@@ -84,7 +85,9 @@ class Suite:
     @cached_property
     def playable(self) -> dict[str, Task]:
         """Return its tasks, and a task for each of their wrong paths, which runs only when it is named."""
-        along_paths = [task.along(path) for task in self.tasks.values() for path in task.wrong_paths]
+        along_paths = [
+            task.along(path) for task in self.tasks.values() for path in (*task.paths_past_the_judge, *task.wrong_paths)
+        ]
         return self.tasks | {task.id: task for task in along_paths}
 
     def with_tasks(self, added: Iterable[tuple[Path, Task]]) -> "Suite":
@@ -174,27 +177,30 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
         log.info(f"A Harbor set is data, so its Python, such as {unused[0]}, is not run. For rows, use --models-file.")
 
     own = BUNDLED if is_harbor else folder
-    models, variants = python_files.load_models(own / "models.py")
-    added, added_variants = _load_models_file(models_file, models) if models_file else ({}, {})
-    if not any(row.agent for row in (models | added).values()):
+    declared = python_files.load_models(own / "models.py")
+    added = _load_models_file(models_file, declared.rows) if models_file else python_files.ModelsFile({}, {}, {})
+    models = declared.rows | added.rows
+    if not any(row.agent for row in models.values()):
         for _, task in tasks:
             if task.origin.unknown_tool:
                 raise UsageError(task.origin.unknown_tool)
     servers = read_servers(BUNDLED) | read_servers(own)
-    variants = {name: variant.with_files_read(folder) for name, variant in (variants | added_variants).items()}
-    suite = Suite(folder, models | added, {}, {}, servers, variants, listings=listings)
-    matrix = list((added or models).values())
+    variants = {name: variant.with_files_read(folder) for name, variant in (declared.variants | added.variants).items()}
+    roles = declared.roles | added.roles
+    suite = Suite(folder, models, {}, {}, servers, variants, listings=listings, judge=roles.get("JUDGE"))
+    matrix = list((added.rows or models).values())
     return replace(suite, is_data=is_data, is_harbor=is_harbor, matrix=matrix).with_tasks(tasks)
 
 
-def _load_models_file(path: Path, known: Collection[str]) -> tuple[dict[str, Model], dict[str, Variant]]:
+def _load_models_file(path: Path, known: Collection[str]) -> python_files.ModelsFile:
     if not path.is_file():
         raise UsageError(f"--models-file {str(path)!r} is not a file. Give a Python file with `MODELS = [...]`.")
-    rows, variants = python_files.load_models(path, known)
+    loaded = python_files.load_models(path, known)
+    rows = loaded.rows
     for name, row in rows.items():
         if row.agent and isinstance(row.agent.image, Path):  # which is beside that file, and not in the suite
             rows[name] = replace(row, agent=replace(row.agent, image=path.absolute().parent / row.agent.image))
-    return rows, variants
+    return loaded
 
 
 def load_experiments(folder: Path) -> dict[str, Experiment]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -13,10 +14,12 @@ from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
 from harness.contract.results import Source, TaskInfo
 from harness.contract.spec import Script
+from harness.suite.rubrics import EMPTY_ANSWERS, Rubrics, answering
 from harness.suite.solving import Solve
 from harness.suite.validation import Positive, require_types
 
 TASK_ID = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+ANY_REASON = "*"  # of a wrong path that only has to fail
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ class Task:
     check: Callable[[Record], None]  # raises `Miss`; a loader gives a whole `Check`
     solve: Solve | None = None
     wrong_paths: Sequence[WrongPath] = ()
+    rubrics: Sequence[str] = ()  # for the judge, once `check` has passed; `{{ name }}` is filled from `expected`
     minutes: Positive = 8
     max_steps: int = 40
     smoke: bool = False
@@ -77,6 +81,8 @@ class Task:
             raise ValueError(f'the tags of {self.id} must be a list, such as ["{self.tags}"]')
         if isinstance(self.hosts, str):
             raise ValueError(f'the hosts of {self.id} must be a list, such as ["{self.hosts}"]')
+        if isinstance(self.rubrics, str) or not all(str(rubric).strip() for rubric in self.rubrics):
+            raise ValueError(f'the rubrics of {self.id} must be a list of statements, such as ["It is polite."]')
         require_types(self)
         if not (self.origin.free_id or TASK_ID.fullmatch(self.id)):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
@@ -114,7 +120,20 @@ class Task:
             parts.append(Evaluator(self.evaluate, self.rates))
         if self.reward:
             parts.append(RewardFunction(self.reward))
-        return replace(check, parts=parts, has_reward=check.has_reward or bool(self.reward))
+        if self.rubrics:
+            parts.append(Rubrics(self.rubrics))
+        has_reward = check.has_reward or bool(self.reward)
+        return replace(check, parts=parts, has_reward=has_reward, needs_judge=self.needs_judge)
+
+    @property
+    def needs_judge(self) -> bool:
+        return bool(self.rubrics) or (isinstance(self.check, Check) and self.check.needs_judge)
+
+    @property
+    def paths_past_the_judge(self) -> list[WrongPath]:
+        """Return wrong paths that make the solution's calls, and then give an answer with nothing in it."""
+        answers = EMPTY_ANSWERS if self.needs_judge and not self.origin.is_wrong_path else {}
+        return [WrongPath(name, partial(answering, text, self.solve), ANY_REASON) for name, text in answers.items()]
 
     def findings(self, record: Record, *, decide: bool = True) -> Findings:
         return self.whole_check.run(record, decide=decide)
@@ -147,5 +166,6 @@ class Task:
             source=self.origin.source,
             tags=list(self.tags),
             idle_passes=self.idle_passes,
+            judged=self.needs_judge,
             rates={rate.name: rate.better for rate in self.rates},
         )

@@ -66,9 +66,10 @@ class Workers:
         """Return the task with functions that run in a worker. However that code breaks, they raise `Fault`."""
         call = partial(self._call, task)
         solve = partial(call, "solution") if task.solve else None
-        check = _CheckInWorker(call=partial(call, "check"), has_reward=task.whole_check.has_reward)
+        whole = task.whole_check
+        check = _CheckInWorker(call=partial(call, "check"), has_reward=whole.has_reward, needs_judge=whole.needs_judge)
         script = partial(_draw, task, call)
-        return replace(task, script=script, solve=solve, check=check, rates=(), evaluate=None, reward=None)
+        return replace(task, script=script, solve=solve, check=check, rates=(), evaluate=None, reward=None, rubrics=())
 
     def _call(self, task: Task, job: str, argument: object) -> Any:
         problem, running = "ended its process", f"The {job}"

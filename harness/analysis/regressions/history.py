@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple, TypeVar
 
 from harness.analysis.compact import Compactor, lean
-from harness.analysis.formatting import image_changed, model_id_changed
+from harness.analysis.formatting import image_changed, judge_changed, model_id_changed
 from harness.analysis.regressions.assessment import Assessment, Assessor, StandingFalls
 from harness.analysis.regressions.pairs import REGRESSED, count, marks_of
 from harness.analysis.regressions.pairs import Pair as Pair
@@ -139,6 +139,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
     models, digests = {model.name: model for model in run.models}, {task.id: task.digest for task in run.tasks}
     trials, reruns = by_pair(_evidence(run.cells)), by_pair(_evidence(run.reruns))
     images = {pair: next((cell.image for cell in trials[pair] if cell.image), run.image) for pair in marks}
+    judged = {task.id for task in run.tasks if task.judged}
     changes = [*before.changes, *_changes_in(run, before.tracks, images)]
 
     falls = []
@@ -188,6 +189,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             image=images[pair],
             digest=digests.get(task, ""),
             variant_digest=models[model].variant_digest if model in models else None,
+            judge=run.judge if task in judged else None,
             cost_usd=_median_cost(passes),
             seconds=median(cell.seconds for cell in passes) if passes else None,
         )
@@ -232,6 +234,8 @@ def _changes_in(run: Run, before: Tracks, images: Mapping[Pair, str | None]) -> 
             of_models[name, model_id_changed(name, old.model_id, model.model_id)] = True
         if model and has_changed(old.variant_digest, model.variant_digest):
             of_models[name, f"The variant of {name} changed."] = True
+        if old.judge and run.judge and old.judge.digest != run.judge.digest:
+            of_models[name, judge_changed(old.judge, run.judge)] = True
         if old.image and image and old.image != image:
             of_images[name, image_changed(old.image, image)] = True
         if task in tasks and has_changed(old.digest, tasks[task].digest):

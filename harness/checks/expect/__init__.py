@@ -9,6 +9,7 @@ from harness.checks.expect.calls import InOrder, MaxCalls, NeverCalled, WasCalle
 from harness.checks.expect.expectation import Expectation
 from harness.checks.expect.function import Python
 from harness.checks.expect.limits import MaxSeconds, MaxUsd
+from harness.checks.expect.rubric import Rubric
 from harness.checks.expect.structure import FitsSchema, HasJson
 from harness.checks.expect.workspace import File, Succeeds, command_results
 from harness.contract.record import Record
@@ -19,7 +20,7 @@ KINDS: dict[str, type[Expectation]] = {
         *(WasCalled, NeverCalled, InOrder, MaxCalls),
         File,  # before `contains`, which it may have as a field
         *(Equals, OneOf, Contains, ContainsAny, Lacks, Matches, GivesNumber, HasJson, FitsSchema),
-        *(MaxSeconds, MaxUsd, Python, Succeeds),
+        *(MaxSeconds, MaxUsd, Python, Rubric, Succeeds),
     )
 }
 
@@ -50,6 +51,10 @@ def commands_of(expectations: Sequence[Expectation]) -> list[str]:
 
 def add_results(findings: Findings, expectations: Sequence[Expectation], record: Record) -> None:
     findings.names_in_reason = True
-    findings.results += [one.check(record) for one in expectations if not one.command()]
+    for one in expectations:
+        if isinstance(one, Rubric):
+            findings.rubrics.append(one.for_the_judge(record))
+        elif not one.command():
+            findings.results.append(one.check(record))
     # A cell has one `after`, so its commands are run, and read, together.
     findings.results += command_results([one for one in expectations if one.command()], record)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.errors import UsageError, unknown
 from harness.suite.digests import digest_of
@@ -20,6 +20,12 @@ from harness.suite.variant import Variant
 
 _on_the_path: dict[str, Path] = {}  # the suite of each folder that we have put on the import path
 _loading: list[Path] = []  # a suite's file may load another suite
+
+
+class ModelsFile(NamedTuple):
+    rows: dict[str, Model]
+    variants: dict[str, Variant]
+    roles: dict[str, str]  # the model that `JUDGE` names
 
 
 def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
@@ -55,18 +61,22 @@ def load_experiment(path: Path, suite_folder: Path) -> Experiment:
     return replace(experiment, digest=_digest(path, _sources(path, experiment.evaluate)))
 
 
-def load_models(path: Path, known: Collection[str] = ()) -> tuple[dict[str, Model], dict[str, Variant]]:
+def load_models(path: Path, known: Collection[str] = ()) -> ModelsFile:
     """Load `MODELS` and `VARIANTS`, each by its name in lower case. A row's helper may be a `known` one."""
     if not path.exists():
-        return {}, {}
+        return ModelsFile({}, {}, {})
     names = _run_file(path, path.parent)
     for name, value in names.items():
         if "VARIANTS" not in names and isinstance(value, list | tuple) and _has(value, Variant):
             raise UsageError(f"{path} lists variants as `{name}`, which is not read. Name that list `VARIANTS`.")
-    rows: Any = names.get("MODELS", [] if "VARIANTS" in names else None)
+    roles = {role: names[role] for role in ("JUDGE",) if names.get(role) is not None}
+    for role, name in roles.items():
+        if not (isinstance(name, str) and name.strip()):
+            raise UsageError(f'In {path}, {role} must be the name of a row, in quotes: {role} = "claude".')
+    rows: Any = names.get("MODELS", [] if "VARIANTS" in names or roles else None)
     if not _is_list_of(rows, Model):
         raise UsageError(f"{path} has no `MODELS = [Model(...), ...]`. Add it.")
-    return _rows_by_name(rows, path, known), _variants_by_name(names.get("VARIANTS", []), path)
+    return ModelsFile(_rows_by_name(rows, path, known), _variants_by_name(names.get("VARIANTS", []), path), roles)
 
 
 def _rows_by_name(rows: list[Model], path: Path, known: Collection[str]) -> dict[str, Model]:

@@ -268,7 +268,7 @@ class _CaseChecker:
                 id=task_id,
                 summary=one_line(case.summary or (first if isinstance(first, str) else first.text)[:200], 100),
                 script=played.script,
-                check=Check([played]),
+                check=Check([played], needs_judge=any(one.kind == "rubric" for one in expectations)),
                 solve=played.solve if case.solution else None,
                 wrong_paths=_wrong_paths(case, played) if case.wrong_paths else (),
                 minutes=case.minutes,
