@@ -5,12 +5,12 @@ from typing import Any, TypeVar, cast
 
 from pydantic import BaseModel
 
-from harness.contract.results import CheckResult, Score
+from harness.contract.results import CheckResult, Label, Score
 from harness.contract.review import HistoryEntry
 
 M = TypeVar("M", bound=BaseModel)
 
-_SHARED = (CheckResult, HistoryEntry, Score)  # these take few values, and nothing changes one in place
+_SHARED = (CheckResult, HistoryEntry, Label, Score)  # these take few values, and nothing changes one in place
 
 
 class Compactor:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from harness.analysis.formatting import plural
 from harness.analysis.regressions.history import Pair, by_model
-from harness.analysis.stats import Tally
+from harness.analysis.stats import Tally, percentile
 from harness.contract.results import COMPLETION, Cell, Metric, ModelInfo, Run
 from harness.contract.review import Gate, GateState
 
@@ -20,6 +20,7 @@ TASK_METRICS: dict[str, Callable[[Cell], float | None]] = {
     "passRate": lambda cell: cell.status == "pass" if cell.measured else None,
     "meanCostUsd": lambda cell: cell.full_cost_usd if cell.measured else None,
     "meanSeconds": lambda cell: cell.seconds if cell.measured else None,
+    "p95ModelSeconds": lambda cell: cell.model_seconds if cell.measured else None,
 }
 
 
@@ -55,7 +56,9 @@ def read_metric(run: Run, name: str, cells: Sequence[Cell]) -> Metric:
     if name in run.rates or name not in TASK_METRICS:  # the tasks that give a rate may not have been chosen
         return Metric.of(list(cells), name)
     samples = [sample for sample in map(TASK_METRICS[name], cells) if sample is not None]
-    return Metric(value=fmean(samples) if samples else None, samples=len(samples))
+    if not samples:
+        return Metric(value=None, samples=0)
+    return Metric(value=percentile(samples, 95) if name.startswith("p95") else fmean(samples), samples=len(samples))
 
 
 def check_gates(run: Run, rules: Rules, require: Sequence[str], strict: bool) -> list[Gate]:

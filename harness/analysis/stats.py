@@ -49,6 +49,11 @@ def wilson(share: float, samples: float) -> tuple[float, float]:
     return max(0.0, centre - half), min(1.0, centre + half)
 
 
+def percentile(samples: Sequence[float], rank: int) -> float:
+    """Return the smallest sample that at least `rank` percent of them do not exceed."""
+    return sorted(samples)[(len(samples) * rank + 99) // 100 - 1]
+
+
 def pass_hat_k(tasks: Iterable[Tally], k: int) -> float | None:
     """Return the chance that k trials of a task all pass, averaged over the tasks that have k."""
     chances = [comb(task.passed, k) / comb(task.measured, k) for task in tasks if task.measured >= k]

@@ -46,6 +46,7 @@ class MeanDifference(NamedTuple):
 PASS_RATE = Measure("passRate", "rate", "higher", lambda cell: cell.status == "pass")
 COST = Measure("meanCostUsd", "usd", "lower", lambda cell: cell.full_cost_usd)
 STEPS = Measure("meanSteps", "steps", "lower", lambda cell: cell.steps)
+MODEL_TIME = Measure("meanModelSeconds", "seconds", "lower", lambda cell: cell.model_seconds)
 
 
 def compare_variants(run: Run) -> list[VariantComparison]:
@@ -54,7 +55,7 @@ def compare_variants(run: Run) -> list[VariantComparison]:
     The intervals are widened for the number of comparisons, among those on one model and among those over several.
     """
     rates = [_rate_measure(name, better) for name, better in run.rates.items() if name != COMPLETION]
-    measures = [PASS_RATE, *rates, COST, STEPS]
+    measures = [PASS_RATE, *rates, COST, STEPS, MODEL_TIME]
     cells = by_model(run.cells)
     comparisons = []
     pairs_of_models = defaultdict(list)

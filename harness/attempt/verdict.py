@@ -7,13 +7,14 @@ from pathlib import PurePosixPath
 
 from harness.attempt.keep import is_kept
 from harness.checks.check import Findings, PartnerMiss
+from harness.checks.expect.limits import NO_TIME
 from harness.contract.events import ending
 from harness.contract.hosts import Connection
 from harness.contract.judgements import Judgement, Question, rubric_key
 from harness.contract.observed import AfterNotes, Observed
 from harness.contract.outcomes import RULES, Fault, Outcome
 from harness.contract.record import Record
-from harness.contract.results import COMPLETION, Cell, CheckResult, Refusal, Score
+from harness.contract.results import COMPLETION, Cell, CheckResult, Label, Refusal, Score
 from harness.contract.roles import ROLES, Role
 from harness.contract.spec import FUNCTIONS, Script
 from harness.gateway.markers import Markers
@@ -44,9 +45,10 @@ class Verdict:
     scores: dict[str, Score] = field(default_factory=dict)
     reward: float | None = None
     questions: list[Question] = field(default_factory=list)  # which the judge has yet to answer
+    labels: dict[str, Label] = field(default_factory=dict)
 
     def applied_to(self, cell: Cell) -> Cell:
-        found = {"checks": self.checks, "scores": self.scores, "reward": self.reward}
+        found = {"checks": self.checks, "scores": self.scores, "reward": self.reward, "labels": self.labels}
         return cell.with_outcome(self.outcome).model_copy(update=found)
 
 
@@ -63,6 +65,9 @@ def verdict(
     """
     markers = markers or Markers(Redactor([]), {})
     record, missing = markers.restored(observed.record)
+    traffic = observed.traffic
+    if traffic.charges or not observed.unmarked_secrets:  # a record of release 0.1 may have lost them
+        record = record.model_copy(update={"model_seconds": traffic.model_seconds, "cost_usd": traffic.replies_usd})
     decided = decided_outcome(observed)
     if decided is None and (lacking := _what_it_lacks(observed, record, script, tests_digest, missing)):
         found = Verdict(Outcome("run-again", f"Run it again: {lacking}."))
@@ -71,6 +76,8 @@ def verdict(
     found.outcome = found.outcome._replace(reason=markers.clean(found.outcome.reason))
     for checked in found.checks:
         checked.name, checked.reason = markers.clean(checked.name), markers.clean(checked.reason)
+    for label in found.labels.values():
+        label.wanted, label.got = markers.clean(label.wanted), markers.clean(label.got)
     return found
 
 
@@ -88,7 +95,7 @@ def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | 
         unjudged = _unjudged(questions, observed.judgements) if questions and findings.passed else None
         outcome = decided or unjudged or _checked_outcome(findings, record)
     except Fault as fault:
-        outcome = fault.outcome
+        outcome = Outcome("run-again", NO_TIME) if fault.outcome.reason == NO_TIME else fault.outcome
     except PartnerMiss as miss:
         outcome = _blame("partner", Outcome("missed", one_line(str(miss), 600)))
     outcome = _with_trouble(_with_empty_reply(outcome, observed), observed.after)
@@ -101,7 +108,7 @@ def _verdict(observed: Observed, record: Record, task: Task, decided: Outcome | 
         if findings.scores is not None:
             found.scores = {COMPLETION: Score(hits=int(finished), samples=1), **findings.scores}
         if decided is None:
-            found.checks, found.reward = findings.results, findings.reward
+            found.checks, found.reward, found.labels = findings.results, findings.reward, findings.labels
         if task.whole_check.has_reward and found.reward is None:  # an ungraded miss must stay in the mean
             found.reward = 0
     return found

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from harness.contract.judgements import Question
 from harness.contract.record import Record
-from harness.contract.results import COMPLETION, CheckResult, Score
+from harness.contract.results import COMPLETION, CheckResult, Label, Score
 from harness.text import one_line
 
 # By rate: whether the thing happened, or a list with one answer for each of several samples, such as cards.
@@ -45,6 +45,7 @@ class Findings:
     scores: dict[str, Score] | None = None  # `None` if the task gives no rates
     reward: float | None = None
     rubrics: list[ForTheJudge] = field(default_factory=list)  # which count only if every result passed
+    labels: dict[str, Label] = field(default_factory=dict)
     names_in_reason: bool = False  # a task file's author wrote the names, and finds an expectation by them
 
     @property

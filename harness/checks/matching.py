@@ -38,8 +38,16 @@ _QUOTED = re.compile(r"""(["']) ?(.*?) ?\1""")
 
 def is_text(answer: str, wanted: str) -> bool:
     """Say whether the whole answer is the text, but for quotes around either and one last `.` or `!`."""
-    forms = [_folded(answer)] if _ARITHMETIC.search(answer) else _forms(answer)
-    return any(_bare(form) & _bare(_folded(wanted)) for form in forms)
+    return any(_bare(form) & _bare(_folded(wanted)) for form in _whole_forms(answer))
+
+
+def plain_label(text: str) -> str:
+    """Return one spelling for the texts that `is_text` takes to be the same."""
+    return min(_bare(_whole_forms(text)[-1]), key=len, default="")
+
+
+def _whole_forms(answer: str) -> tuple[str, ...]:
+    return (_folded(answer),) if _ARITHMETIC.search(answer) else _forms(answer)
 
 
 def _bare(text: str) -> set[str]:

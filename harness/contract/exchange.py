@@ -37,6 +37,13 @@ class Charge(BaseModel):
     saved_usd: float | None = Field(
         default=0.0, exclude_if=lambda usd: usd == 0, description="What a reused reply first cost. `null` when unknown."
     )
+    seconds: float | None = Field(default=None, description="At the provider. A recorded reply keeps its first time.")
+    retried: bool = Field(default=False, description="The gateway tried again, so the cell never saw this reply.")
+
+    @property
+    def first_usd(self) -> float | None:
+        """Return what it cost when the provider gave it."""
+        return None if self.cost_usd is None or self.saved_usd is None else self.cost_usd + self.saved_usd
 
 
 class Exchange(Charge):
@@ -50,6 +57,5 @@ class Exchange(Charge):
     tools_called: list[str] = []
     cause: str | None = Field(default=None, description="Why this was not an answer: a key of `RULES`.")
     reason: str = ""
-    retried: bool = Field(default=False, description="The gateway tried again, so the cell never saw this reply.")
     abandoned: bool = Field(default=False, description="The cell stopped waiting before the reply was whole.")
     probe: bool = Field(default=False, description="The gateway's own minimal request, sent to explain a refusal.")

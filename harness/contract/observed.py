@@ -10,7 +10,7 @@ from harness.contract.judgements import Judgement
 from harness.contract.outcomes import Outcome
 from harness.contract.record import Record
 from harness.contract.results import Refusal
-from harness.contract.roles import Role
+from harness.contract.roles import ROLES, Role
 
 OBSERVED = "observed.json"
 
@@ -25,6 +25,19 @@ class Traffic(BaseModel):
     first_refused: Role = "tested"
     failure: Outcome | None = Field(default=None, description="Of the latest exchange.")
     failed_role: Role = "tested"
+
+    # Both leave out failed tries, which are not the model's doing and are not replayed. `None` is unknown.
+    @property
+    def model_seconds(self) -> float | None:
+        return _total([one.seconds for one in self.charges if one.role == "tested" and not one.retried])
+
+    @property
+    def replies_usd(self) -> float | None:
+        return _total([one.first_usd for one in self.charges if ROLES[one.role].billed and not one.retried])
+
+
+def _total(figures: list[float | None]) -> float | None:
+    return None if None in figures else round(sum(figure or 0.0 for figure in figures), 10)
 
 
 class Trouble(BaseModel):

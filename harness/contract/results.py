@@ -105,6 +105,13 @@ class CheckResult(BaseModel):
     rubric: str = Field(default="", exclude_if=not_, description="The `rubric_key` of what the judge was asked.")
 
 
+class Label(BaseModel):
+    """What an expectation wanted and what it got, for a confusion matrix. They are equal only in a pass."""
+
+    wanted: str
+    got: str = Field(description="Empty if the answer gave nothing short enough to be a label.")
+
+
 class Metric(BaseModel):
     value: float | None
     samples: int
@@ -135,6 +142,9 @@ class Cell(BaseModel):
     )
     cost_estimated: bool = Field(default=False, description="Part of `cost_usd` is an estimate.")
     seconds: float = Field(default=0, allow_inf_nan=False)
+    model_seconds: float | None = Field(
+        default=None, allow_inf_nan=False, exclude_if=lambda seconds: seconds is None, description="At the provider."
+    )
     refusals: list[Refusal] = []
     image: str | None = None
     agent_image: str | None = None
@@ -143,6 +153,7 @@ class Cell(BaseModel):
         default=None, allow_inf_nan=False, exclude_if=lambda reward: reward is None, description="If its task has one."
     )
     checks: list[CheckResult] = Field(default=[], description="Each named result, if the check gave the verdict.")
+    labels: dict[str, Label] = Field(default={}, exclude_if=not_, description="Of `equals`, and of `json` by field.")
     helpers: list[Helper] = []
     attempts: list[Attempt] = []
     rerun: bool = Field(default=False, description="Run to confirm a flip, so not part of any pass rate.")
@@ -215,6 +226,7 @@ class TaskInfo(BaseModel):
     source: Source | None = Field(default=None, description="Where an experiment's item came from.")
     earlier_digests: list[str] | None = Field(default=None, exclude_if=lambda old: old is None)  # only 0.1 wrote it
     tags: list[str] = []
+    file: str = Field(default="", exclude_if=not_, description="The name of its task file, if it is a case of one.")
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
     idle_passes: bool = Field(default=False, exclude_if=not_, description="It only forbids.")
     judged: bool = Field(default=False, exclude_if=not_, description="It has a rubric.")

@@ -18,7 +18,7 @@ FINDING_KINDS = get_args(FindingKind)
 RateConclusion = Literal["better", "worse", "noise", "unknown"]
 VariantConclusion = Literal["better", "worse", "cannot tell"]
 GateState = Literal["passed", "failed", "not enforced"]
-Unit = Literal["rate", "usd", "steps"]
+Unit = Literal["rate", "usd", "steps", "seconds"]
 EVERY = "*"  # in place of a model or a task, where a fall is pooled over them all
 EVERY_MODEL, EVERY_TASK = "every model", "every task"  # the same, as a finding says it
 

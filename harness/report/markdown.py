@@ -42,6 +42,7 @@ def render_markdown(summary: Summary, output: Output) -> str:
     if summary.columns:
         blocks += [
             _section("Totals", _plain_table(summary.totals_table)),
+            _expectations(summary),
             _ranking(summary.ranking),
             _section("By tag", _plain_table(summary.tags_table)),
             _section(f"pass^{summary.run.trials} by tag", _plain_table(summary.tags_pass_hat_table)),
@@ -77,6 +78,15 @@ def _variants(summary: Summary) -> list[str]:
         if len(section.flipped) > MAX_FLIPPED:
             lines.append(f"- *{len(section.flipped) - MAX_FLIPPED:,} more are in the run file.*")
     return lines[1:]
+
+
+def _expectations(summary: Summary) -> str:
+    """Its sections have one share of the room between them."""
+    sections = summary.expectations
+    room = 3 * SECTION_BYTES // max(len(sections), 1)
+    return "\n\n".join(
+        _section(plain(one.title), [*_plain_table(one.rows), "", plain(one.note)], room).rstrip() for one in sections
+    )
 
 
 def _ranking(ranking: RankingSection | None) -> str:

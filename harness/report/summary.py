@@ -13,6 +13,7 @@ from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Review
 from harness.paths import DEFAULT_OUT
 from harness.report.against import EditReport
+from harness.report.expectations import Section, expectation_sections
 from harness.report.group import Group
 from harness.report.ranking import RankingSection, ranking_section
 from harness.report.variants import VariantSection, variant_conclusions, variant_section
@@ -80,6 +81,10 @@ class Summary:
                         if kind != "fixed" and kind not in kinds[model, task]:
                             kinds[model, task].append(kind)
         return dict(kinds)
+
+    @cached_property
+    def expectations(self) -> list[Section]:
+        return expectation_sections(self.run, self.columns, self.label)
 
     def label(self, model: str) -> str:
         return f"{model} (control)" if model in self.controls else model

@@ -36,6 +36,9 @@ def print_summary(run: Run, console: Console) -> None:
         _print_plain_table(console, summary.tags_table, MAX_TAGS)
         _print_plain_table(console, summary.tags_pass_hat_table, MAX_TAGS)
         _print_plain_table(console, summary.totals_table)
+    for section in summary.expectations:
+        console.print("", Text(one_line(section.title), "bold"), sep="\n", soft_wrap=True)
+        _print_plain_table(console, section.rows)
     misses = []
     # Beside `reference`, a miss of `idle` is the proof of a check. Alone, it is run to read the reasons.
     idle = {name for name in summary.controls if name.lower().startswith("idle")}

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent, plural, usd
-from harness.analysis.variants import COST, PASS_RATE, STEPS
+from harness.analysis.variants import COST, MODEL_TIME, PASS_RATE, STEPS
 from harness.contract.review import FlippedCase, PairedDifference, Unit, VariantComparison
 
 _MEASURE_NAMES = {PASS_RATE.name: "Pass rate", COST.name: "Cost a cell", STEPS.name: "Steps a cell"}
-_UNIT_NAMES = {"rate": " points", "usd": "", "steps": " steps"}
+_MEASURE_NAMES[MODEL_TIME.name] = "Model time a cell"
+_UNIT_NAMES = {"rate": " points", "usd": "", "steps": " steps", "seconds": "s"}
 _TONES = {"better": "pass", "worse": "fail", "cannot tell": "mixed"}
 MAX_CONCLUSIONS = 5  # under a report's headline
 
@@ -61,6 +62,8 @@ def _subject(comparison: VariantComparison) -> str:
 def _figure(value: float, unit: Unit) -> str:
     if unit == "rate":
         return percent(value)
+    if unit == "seconds":
+        return f"{value:.2f}s"
     return usd(value) if unit == "usd" else f"{value:.1f}"
 
 
@@ -68,6 +71,8 @@ def _amount(size: float, unit: Unit) -> str:
     """Write the size of a difference with enough digits that a small one never reads as zero."""
     if unit == "usd":
         return usd(size) if size >= 0.0001 else f"${size:.7f}"
+    if unit == "seconds" and size < 0.001:
+        return f"{size:.6f}"
     if unit == "rate":
         size *= 100
     return f"{size:,.0f}" if size >= 9.95 else f"{size:.2g}"

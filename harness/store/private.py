@@ -40,7 +40,7 @@ def withheld(cell: Cell) -> Cell:
         reason = f"{cell.cause} (the reason is private)"
     refusals = [Refusal(by=refusal.by, tool=WITHHELD, reason=WITHHELD) for refusal in cell.refusals]
     checks = [result.model_copy(update={"reason": result.reason and WITHHELD}) for result in cell.checks]
-    unsaid = {"question": "", "answer": ""}
+    unsaid = {"question": "", "answer": "", "labels": {}}
     return cell.model_copy(update={"reason": reason, "refusals": refusals, "checks": checks, **unsaid})
 
 

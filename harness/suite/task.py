@@ -28,6 +28,7 @@ class Origin:
 
     digest: str = ""  # changes when the task does
     source: Source | None = None  # of an experiment's item
+    file: str = ""  # the name of its task file, if it is a case of one
     is_wrong_path: bool = False  # so its `solve` is no solution
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
     numbered: bool = False  # its id is only its row's place in a table
@@ -165,6 +166,7 @@ class Task:
             digest=self.digest,
             source=self.origin.source,
             tags=list(self.tags),
+            file=self.origin.file,
             idle_passes=self.idle_passes,
             judged=self.needs_judge,
             rates={rate.name: rate.better for rate in self.rates},

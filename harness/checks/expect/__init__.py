@@ -56,5 +56,6 @@ def add_results(findings: Findings, expectations: Sequence[Expectation], record:
             findings.rubrics.append(one.for_the_judge(record))
         elif not one.command():
             findings.results.append(one.check(record))
+        findings.labels |= one.labels(record)
     # A cell has one `after`, so its commands are run, and read, together.
     findings.results += command_results([one for one in expectations if one.command()], record)

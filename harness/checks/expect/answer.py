@@ -6,10 +6,10 @@ from pydantic import Field
 
 from harness.checks.answers import expect_number, numbers_in, quoted
 from harness.checks.check import Miss
-from harness.checks.expect.expectation import Expectation, Number, Pattern, Texts, Words
+from harness.checks.expect.expectation import Expectation, Number, Pattern, Texts, Words, label_of
 from harness.checks.matching import has_text, has_text_anywhere, is_text
 from harness.contract.record import Record
-from harness.contract.results import CheckResult
+from harness.contract.results import CheckResult, Label
 from harness.text import one_line
 
 _ONLY_A_NUMBER = re.compile(r"[\W\d]+$")
@@ -23,6 +23,10 @@ class Equals(Expectation):
         if is_text(record.answer, self.equals):
             return self.passed()
         return self.missed(f"Wanted the answer {quoted(self.equals)}, got {quoted(record.answer)}.")
+
+    def labels(self, record: Record) -> dict[str, Label]:
+        passed = is_text(record.answer, self.equals)
+        return {self.name or self.kind: label_of(self.equals, record.answer, passed=passed)}
 
 
 class OneOf(Expectation):

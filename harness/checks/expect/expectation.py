@@ -22,11 +22,12 @@ from harness.checks.mentions import unit_named, unit_of
 from harness.checks.numerals import find_numerals, without_markup
 from harness.checks.schemas import checked_schema
 from harness.contract.record import Record
-from harness.contract.results import CheckResult
+from harness.contract.results import CheckResult, Label
 from harness.contract.untrusted import parse_untrusted
 from harness.contract.values import as_text
 from harness.text import one_line
 
+MAX_LABEL = 60  # characters
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _PLACEHOLDER = {"type": "string", "pattern": r"\{\{.+\}\}"}
 
@@ -161,6 +162,14 @@ Texts = Annotated[
 Names = Annotated[list[Words], BeforeValidator(_flat_list, json_schema_input_type=list[Words] | Words)]
 
 
+def label_of(wanted: str, got: str, *, passed: bool) -> Label:
+    wanted, got = wanted.strip(), got.strip()
+    if passed:
+        return Label(wanted=one_line(wanted, MAX_LABEL), got=one_line(wanted, MAX_LABEL))
+    shown = one_line(wanted, MAX_LABEL)
+    return Label(wanted=shown, got="" if len(got) >= MAX_LABEL or one_line(got) == shown else one_line(got))
+
+
 class Expectation(Strict):
     """Checks one thing about a record. Its fields are those that a task file writes."""
 
@@ -182,6 +191,10 @@ class Expectation(Strict):
     def missed(self, reason: str) -> CheckResult:
         """`reason` says what was wanted and what was got."""
         return CheckResult(name=self.name or self.kind, passed=False, reason=reason)
+
+    def labels(self, record: Record) -> dict[str, Label]:
+        """Return what it wanted and got, by a name, where those may be classes."""
+        return {}
 
     def only_forbids(self) -> bool:
         """Say whether a model meets it by doing nothing."""

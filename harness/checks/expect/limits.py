@@ -7,6 +7,8 @@ from harness.checks.expect.expectation import Amount, Expectation
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 
+NO_TIME = "Run it again: `max_seconds` needs the model's time, which this record lacks."
+
 
 class MaxSeconds(Expectation):
     kind = "max_seconds"
@@ -16,7 +18,7 @@ class MaxSeconds(Expectation):
 
     def check(self, record: Record) -> CheckResult:
         if record.model_seconds is None:
-            raise NotMeasured("`max_seconds` needs the model's time, which this record lacks. Run it again.")
+            raise NotMeasured(NO_TIME)
         if record.model_seconds > self.max_seconds:
             return self.missed(f"Wanted at most {self.max_seconds:g} s of the model's, got {record.model_seconds:g} s.")
         return self.passed()

@@ -9,14 +9,16 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from harness.checks.answers import quoted
-from harness.checks.expect.expectation import Expectation, Schema, as_mapping, as_number
+from harness.checks.expect.expectation import Expectation, Schema, as_mapping, as_number, label_of
 from harness.checks.schemas import misfit
 from harness.contract.record import Record
-from harness.contract.results import CheckResult
+from harness.contract.results import CheckResult, Label
 from harness.contract.untrusted import parse_untrusted
 from harness.text import one_line
 
 _OPENING_FENCE = re.compile(r"(`{3,}|~{3,})[ \t]*(?:json[5c]?)?", re.IGNORECASE)
+MAX_LABELLED_FIELDS = 8
+_THOUSANDS = re.compile(r"-?[$€£]?[1-9]\d{0,2}(,\d{3})+")  # the loader refuses it in a table with semicolons
 _MISSING = object()
 
 
@@ -50,6 +52,17 @@ class HasJson(Expectation):
             if not is_value(got, wanted)
         ]
         return self.missed(" ".join(wrong[:3])) if wrong else self.passed()
+
+    def labels(self, record: Record) -> dict[str, Label]:
+        try:
+            answer = json_in(record.answer)
+        except ValueError:
+            answer = None
+        simple = [one for one in _fields(self.values, answer) if not isinstance(one[1], list | dict)]
+        return {
+            f"{self.name or self.kind} {field}": label_of(_text(wanted), _text(got), passed=is_value(got, wanted))
+            for field, wanted, got in simple[:MAX_LABELLED_FIELDS]
+        }
 
 
 class FitsSchema(Expectation):
@@ -88,7 +101,7 @@ def _spelt(text: str) -> Any:
         if not re.fullmatch(r"-?[$€£]?(?!0\d)\d[\d.,]*", text):  # 007 is a code
             return text
     try:
-        return as_number(text)
+        return as_number(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
     except ValueError:
         return text
 
@@ -101,6 +114,10 @@ def _fields(wanted: dict[str, Any], got: Any, within: str = "") -> Iterator[tupl
             yield from _fields(value, inner, f"{within}{name}.")
         else:
             yield one_line(f"{within}{name}", 80), value, inner
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is _MISSING else _shown(value)
 
 
 def _shown(value: Any) -> str:

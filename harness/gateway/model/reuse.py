@@ -37,7 +37,7 @@ class Replay:
                 return
             reason = "The cell asked the model for more than the record holds."
             recorded = Exchange(role=request.role, target=request.target, cause="replay-ended", reason=reason)
-        record(_at_no_cost(recorded, request, seconds=0.0, reused=False, saved_usd=0.0))
+        record(_at_no_cost(recorded, request, reused=False))
         if recorded.cause:
             send_error(to, recorded.cause, recorded.reason)
         else:
@@ -51,7 +51,7 @@ def _exchanges_sent_on(exchanges: Iterable[Exchange], role: Role) -> list[Exchan
 
 
 def _at_no_cost(recorded: Exchange, request: Granted, **fields: object) -> Exchange:
-    no_cost = {"cost_usd": 0.0, "cost_estimated": False, "assumed_usd": 0.0}
+    no_cost = {"cost_usd": 0.0, "cost_estimated": False, "assumed_usd": 0.0, "saved_usd": recorded.first_usd}
     return recorded.model_copy(update={"request": request.body, **no_cost, **fields})
 
 
@@ -124,8 +124,7 @@ class Reuse:
         if recorded and recorded.seconds < clock.left:
             # Or a cell would gain time that its model never had, and look faster than the ones beside it.
             clock.add(recorded.seconds)
-            saved_usd = recorded.saved_usd if recorded.cost_usd == 0 else recorded.cost_usd
-            record(_at_no_cost(recorded, request, reused=recorded.reused or not self._own, saved_usd=saved_usd))
+            record(_at_no_cost(recorded, request, reused=recorded.reused or not self._own))
             _send_recorded(to, recorded)
             return
         self._records = []

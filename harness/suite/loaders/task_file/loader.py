@@ -2,6 +2,7 @@
 
 import gc
 import json
+import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -40,11 +41,14 @@ from harness.suite.loaders.task_file.document import (
 from harness.suite.loaders.task_file.named_files import NamedFiles, is_file
 from harness.suite.loaders.task_file.naming import with_names
 from harness.suite.loaders.task_file.problems import field_error
+from harness.suite.loaders.task_file.promptfoo import assertion_columns, with_assertions
 from harness.suite.loaders.task_file.tables import MAX_CASES, read_table
 from harness.suite.loaders.task_file.template import Template, without_a_table
 from harness.suite.placeholders import FILE_URL, TEXT_FILE, Row, cell, cell_text
 from harness.suite.task import TASK_ID, Origin, Task, WrongPath
 from harness.text import one_line
+
+log = logging.getLogger(__name__)
 
 MAX_TOTAL_CHARACTERS = 256 << 20  # of all of a file's cases, once each has its defaults and its cells
 
@@ -212,9 +216,16 @@ def _table_cases(path: Path, top: LinedDict, files: NamedFiles) -> list[_Source]
         table = read_table(path.parent / name, template.uses, _as_id(path.stem, 58) or "case")
         size = _limited(path, _size(defaults) * len(table.rows))
         template.use(table)
+    fill: Callable[[Row], dict[str, Any]] = template.fill
+    if columns := assertion_columns(table, template.uses):
+        if "expect" in top or "after" in top:
+            why = f"{path} says what to expect. To check both, write its own expectations under `always`"
+            log.warning(f"The assertions of {table.path} in {one_line(', '.join(columns))} are not checked: {why}.")
+        else:
+            fill = partial(with_assertions, fill, columns)
     sources = []
     for line, row in table.rows:
-        source = _Source(path, top, files, partial(template.fill, row), f"{table.path}:{line}", row=row)
+        source = _Source(path, top, files, partial(fill, row), f"{table.path}:{line}", row=row)
         source.numbered = table.numbered
         for column in ("id", *template.uses):
             try:
@@ -280,6 +291,7 @@ class _CaseChecker:
                 origin=Origin(
                     digest_of(written),
                     numbered=source.numbered,
+                    file=source.path.stem,
                     fixed_script=True,
                     check_tools=check_tools,
                     unknown_tool=unknown_tool,

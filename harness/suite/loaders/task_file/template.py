@@ -134,10 +134,13 @@ class Template:
         if syntax == "number":
             return lambda row: self._unambiguous(join(pieces, texts(row)), location)
         if syntax == "json" and pieces == ["", ""]:  # a null in JSON Lines is a value to expect, and no empty cell
-            return lambda row: None if cell(row, columns[0]) is None else texts(row)[0]
+            return lambda row: None if cell(row, columns[0]) is None else self._json_value(texts(row)[0], location)
         if syntax in ("list", "any") and pieces == ["", ""]:
             return _whole_cell(columns[0], location)
         return lambda row: join(pieces, texts(row))
+
+    def _json_value(self, text: str, location: Location) -> str:
+        return self._unambiguous(text, location) if _THOUSANDS_OR_DECIMALS.fullmatch(text.lstrip("-$€£")) else text
 
     def _unambiguous(self, number: str, location: Location) -> str:
         """Refuse 1.250 and 1,250 in a table with semicolons, which come from countries that swap the two marks."""
