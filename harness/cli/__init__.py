@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from harness.cli import audit, cells, init, machine, reports, runs
+from harness.cli import audit, calibrate, cells, init, machine, reports, runs
 from harness.cli.env_file import without_keys
 from harness.cli.flags import with_flags
 from harness.cli.help import CommandsByJob, FlagsByJob
@@ -47,6 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "compare": reports.compare,
     "merge": reports.merge,
     "export": reports.export,
+    "calibrate": calibrate.calibrate,
     "audit": audit.audit,
     "init": init.init,
     "list": machine.list_suite,

@@ -23,7 +23,8 @@ COMMANDS_BY_JOB = {
         "view": "Watch a run, or browse earlier ones, in a browser.",
         "report": "Print a stored run's summary, and write its reports.",
         "compare": "Show what changed from one run to another.",
-        "export": "Export a run to CSV, JUnit, ATIF or Langfuse.",
+        "export": "Export a run to CSV, JUnit, ATIF or Langfuse, or answers to label.",
+        "calibrate": "Measure a judge against your own labels.",
         "merge": "Join the shards of a run.",
     },
     "Look into a miss": {

@@ -1,6 +1,7 @@
 """Defines the commands that work on stored runs: `report`, `compare`, `merge`, `export` and `view`."""
 
 import os
+import shlex
 import sys
 import tempfile
 import threading
@@ -14,6 +15,7 @@ from typer import Argument, Exit, Option
 from harness.cli.env_file import variables_with
 from harness.cli.runs import exit_status, upload
 from harness.errors import UsageError, unknown
+from harness.paths import DEFAULT_OUT
 from harness.plan.settings import Settings
 from harness.text import one_line
 
@@ -28,9 +30,10 @@ def report(settings: Settings, name: StoredRun = "latest") -> None:
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
+    from harness.store.calibrations import apply_calibration
     from harness.store.layout import Output
 
-    run, console = _find_run(name, settings.out), plain_console()
+    run, console = apply_calibration(_find_run(name, settings.out), Output(settings.out)), plain_console()
     print_summary(run, console)
     name_damaged_cells(write_reports(run, Output(settings.out)))
     console.print(f"\nReport: {settings.out / 'report.html'}")
@@ -47,12 +50,13 @@ def compare(
     from harness.grants.runs import stored_suite
     from harness.report.comparison import EarlierRun, require_comparable
     from harness.report.terminal import print_comparison
+    from harness.store.calibrations import apply_calibration
     from harness.store.layout import Output
     from harness.suite.rules import load_rules
 
     # First, so that the cells of two large runs are never both held.
     earlier = EarlierRun.of(_find_run(before, settings.out))
-    run = _find_run(after, settings.out)
+    run = apply_calibration(_find_run(after, settings.out), Output(settings.out))
     require_comparable(earlier.baseline, run)
     run.review = None  # let go of the stored one before another is made
     rules = load_rules(settings.suite or stored_suite(Output(settings.out), run))
@@ -74,12 +78,15 @@ def merge(
     from harness.report.publish import write_reports
     from harness.report.terminal import print_summary
     from harness.store.baseline import store_merged
+    from harness.store.calibrations import apply_calibration
     from harness.store.layout import Output, load_run
     from harness.store.merge import join_shards
     from harness.suite.rules import load_rules
 
     shards = [(path, load_run(path)) for path in files]
     run, output = join_shards(shards), Output(settings.out)
+    run.corrected = {}  # a shard's are of its own cells
+    apply_calibration(run, output)
     folder = settings.suite or stored_suite(output, run)
     reviewer = partial(review, rules=load_rules(folder), require=settings.require, strict=settings.strict)
     try:
@@ -95,13 +102,15 @@ def merge(
 
 def export(
     settings: Settings,
-    kind: Annotated[str, Argument(metavar="FORMAT", help="csv, junit, atif or langfuse.")],
+    kind: Annotated[str, Argument(metavar="FORMAT", help="csv, junit, atif, labels or langfuse.")],
     name: StoredRun = "latest",
     to: Annotated[Path | None, Option(help="Where to write, if not in the output folder.")] = None,
+    sample: Annotated[int | None, Option(min=1, metavar="N", help="How many answers to label. Default: 100.")] = None,
 ) -> None:
-    """Write a run as CSV, JUnit XML or ATIF trajectories, or upload an experiment's to Langfuse."""
+    """Write a run as CSV, JUnit XML or ATIF trajectories, draw its answers to label, or upload it to Langfuse."""
     from harness.cli.progress import name_damaged_cells, plain_console
     from harness.export.formats import EXPORTS
+    from harness.export.labels import write_labels
     from harness.grants.runs import require_own_files
     from harness.store.layout import Output
 
@@ -109,6 +118,8 @@ def export(
     formats = [*EXPORTS, "langfuse"]
     if kind not in formats:
         raise unknown("format", kind, formats)
+    if sample and kind != "labels":
+        raise UsageError(f"--sample is for `export labels`, and {kind} holds the whole run. Leave it out.")
     run = _find_run(name, settings.out)
     if kind == "langfuse":
         upload(run, settings.out, None, variables_with(settings.env_file))
@@ -119,13 +130,33 @@ def export(
     if not to:
         require_own_files(Output(settings.out), target)
     damaged: list[str] = []
+    write = partial(write_labels, sample=sample) if sample else EXPORTS[kind].write
     try:
-        written = EXPORTS[kind].write(run, Output(settings.out), target, damaged.append)
+        written = write(run, Output(settings.out), target, damaged.append)
     except OSError as error:
         raise UsageError(f"Cannot write {target}: {error.strerror}. Choose another place with --to.") from None
     finally:
         name_damaged_cells(damaged)
     plain_console().print(f"Wrote {written} to {target}")
+    if kind == "labels":
+        command = shlex.join(["conch-eval", "calibrate", str(target), *_calibrate_flags(run, settings.out)])
+        plain_console().print(
+            f"Write yes or no in each `label`: is the rubric true? Then run: {one_line(command, 900)}"
+        )
+
+
+def _calibrate_flags(run: "Run", out: Path) -> list[str]:
+    from harness.grants.runs import granted_to
+    from harness.store.layout import Output
+
+    granted = granted_to(Output(out), run.id)
+    flags = {
+        "--judge": run.judge and run.judge.name,
+        "--suite": run.own_suite and granted.suite and os.path.relpath(granted.suite),
+        "--models-file": granted.models_file and os.path.relpath(granted.models_file),
+        "--out": out != DEFAULT_OUT and out,
+    }
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
 
 
 def _find_run(name: str, out: Path) -> "Run":

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from harness.contract.results import Run
 from harness.export.atif import write_atif
 from harness.export.junit import write_junit
+from harness.export.labels import write_labels
 from harness.export.spreadsheet import write_csv
 from harness.store.layout import Output
 
@@ -19,5 +20,6 @@ class ExportFormat(NamedTuple):
 EXPORTS = {
     "csv": ExportFormat("cells.csv", write_csv),
     "junit": ExportFormat("junit.xml", write_junit),
+    "labels": ExportFormat("labels.csv", write_labels),
     "atif": ExportFormat("atif/{run}", write_atif),
 }

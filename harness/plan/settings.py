@@ -33,8 +33,8 @@ JOBS = WHAT, SAVING, REGRESSIONS, RESULTS, ACCESS, WHERE = (
 )
 _RUN = "run experiment"
 _START_CELLS = f"{_RUN} verify repro"
-_CHOOSE_A_SANDBOX = f"{_START_CELLS} audit doctor clean"
-_LOAD_A_SUITE = f"{_START_CELLS} recheck audit list build doctor"
+_CHOOSE_A_SANDBOX = f"{_START_CELLS} calibrate audit doctor clean"
+_LOAD_A_SUITE = f"{_START_CELLS} recheck calibrate audit list build doctor"
 
 
 class Flag(NamedTuple):
@@ -85,7 +85,7 @@ class Settings:
         None,
         WHAT,
         f"{_LOAD_A_SUITE} show compare merge",
-        "Another suite, Harbor tasks, agentdojo or bfcl.",
+        "A folder, Harbor tasks, agentdojo, bfcl or default.",
         _suite_folder,
         metavar="DIR",
     )
@@ -104,7 +104,7 @@ class Settings:
 
     dry_run: bool = _flag(False, SAVING, _RUN, "Show what would run, and stop.")
     max_usd: float | None = _flag(
-        None, SAVING, f"{_RUN} verify recheck", "Start no cell once this is spent. Default: 10.", min=0
+        None, SAVING, f"{_RUN} verify recheck calibrate", "Start no cell once this is spent. Default: 10.", min=0
     )
     reuse: str | None = _flag(
         None, SAVING, _RUN, "Pay only for requests that this run did not make: an id, a file or latest.", metavar="RUN"
@@ -112,7 +112,7 @@ class Settings:
     failed: bool = _flag(False, SAVING, _RUN, "Run only what missed or erred last time.")
     resume: bool = _flag(False, SAVING, _RUN, "Continue the last unfinished run.")
     jobs: int | None = _flag(
-        None, SAVING, f"{_RUN} verify", "Cells at once. Default: from the cores and memory.", min=1, max=1000
+        None, SAVING, f"{_RUN} verify calibrate", "Cells at once. Default: from the cores and memory.", min=1, max=1000
     )
     shard: tuple[int, int] | None = _flag(
         None, SAVING, _RUN, "Run one of N parts, on 1/N of the budget.", _shard, metavar="I/N"
@@ -130,14 +130,17 @@ class Settings:
     out: Path = _flag(
         DEFAULT_OUT,
         RESULTS,
-        f"{_START_CELLS} recheck show view report compare merge export build clean",
+        f"{_START_CELLS} recheck calibrate show view report compare merge export build clean",
         "The output folder.",
         file_okay=False,
         metavar="DIR",
     )
 
     env_file: Path | None = _flag(
-        None, ACCESS, f"{_START_CELLS} recheck audit doctor export init", "Read keys and base URLs from this file too."
+        None,
+        ACCESS,
+        f"{_START_CELLS} recheck calibrate audit doctor export init",
+        "Read keys and base URLs from this file too.",
     )
     allow_env: tuple[str, ...] = _flag(
         (), ACCESS, f"{_START_CELLS} recheck", "Give these variables to data that asks for them."
@@ -156,12 +159,12 @@ class Settings:
     image: str | None = _flag(
         None,
         WHERE,
-        f"{_START_CELLS} audit",
+        f"{_START_CELLS} calibrate audit",
         "Use this image, and build none. `repro` also takes current.",
         metavar="DIGEST|FILE",
     )
     runtime: str | None = _flag(
-        None, WHERE, f"{_START_CELLS} audit doctor", "A container runtime such as runsc, or a RuntimeClass."
+        None, WHERE, f"{_START_CELLS} calibrate audit doctor", "A container runtime such as runsc, or a RuntimeClass."
     )
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ from harness.paths import DEFAULT_OUT
 from harness.report.against import EditReport
 from harness.report.expectations import Section, expectation_sections
 from harness.report.group import Group
+from harness.report.judged import beside_rate, judge_lines, judged_rates
 from harness.report.ranking import RankingSection, ranking_section
 from harness.report.variants import VariantSection, variant_conclusions, variant_section
 from harness.store.layout import Output
@@ -58,6 +59,7 @@ class Summary:
         self.findings: dict[str, list[Finding]] = {}  # by kind
         for finding in self.review.findings:
             self.findings.setdefault(finding.kind, []).append(finding)
+        self.judged = judged_rates(run)
         self.noun = "Item" if run.by_rates_alone else "Task"
         self.shows_pass_rate = not run.by_rates_alone  # with its interval, a ranking and a plot
 
@@ -163,6 +165,7 @@ class Summary:
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
         lines += self.edit.lead if self.edit else []
         lines += variant_conclusions(self.review.variants)
+        lines += judge_lines(run, self.judged)
         if run.by_rates_alone:
             lines.append(_describe_experiment(run))
         if run.shard:
@@ -205,7 +208,7 @@ class Summary:
         for name in self.columns:
             total = self.totals[name]
             score = f"{total.score} ({total.unmeasured})" if total.unmeasured else total.score
-            rate_figures = [total.rate] if self.shows_pass_rate else []
+            rate_figures = [total.rate + beside_rate(self.judged.get(name))] if self.shows_pass_rate else []
             if with_pass_hat:
                 rate_figures.append(total.pass_hat(trials))
             if rewarded:

@@ -39,6 +39,7 @@ from harness.run.suites import suite_for
 from harness.run.tool_names import require_tools, warn_of_unused_descriptions
 from harness.sandbox.backend import MEMORY_BYTES, EngineInfo
 from harness.store.baseline import find_baseline, locked, store_apart, store_run
+from harness.store.calibrations import apply_calibration
 from harness.store.journal import Journal, StoredPlan
 from harness.store.layout import Output
 from harness.store.private import prepare_local_folder
@@ -210,6 +211,7 @@ def _publish(run: Run, ready: ReadyRun) -> None:
     plan, settings = ready.plan, ready.plan.settings
     output = Output(settings.out)
     run.sent = all_sent(run, output)
+    apply_calibration(run, output)
     required = [model.name for model in run.models if model.name.lower() in map(str.lower, settings.require)]
     reviewer = partial(review, rules=plan.rules, require=required, strict=settings.strict)
     try:

@@ -27,6 +27,7 @@ RUN_FORMAT = 1
 PRIVATE = 0o700
 # What the commands write in the root, less any suffix.
 _OWN_NAMES = {"runs", "latest", "report", "lock", "cells", "junit", "atif", "labels", "repro", "verify", "audit"}
+_OWN_NAMES |= {"calibration"}
 
 
 class LaterFormatError(UsageError):

@@ -11,6 +11,7 @@ from harness.analysis.regressions.history import Pair, Tracks, by_pair, stored_t
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.report.summary import Summary
+from harness.store.calibrations import CALIBRATION, apply_calibration
 from harness.store.journal import PLAN
 from harness.store.layout import Output, load_run
 from harness.store.private import withheld
@@ -110,14 +111,14 @@ class Runs:
         if run_id not in self.ids():  # so a name from an address is never made into a path
             raise NotFoundError(f"No run {run_id} is in {self.output.root}.")
         if self._has_ended(run_id):
-            return self._stored(run_id, _version(self.output.run_file(run_id)))
+            return self._stored(run_id, self._stored_version(run_id))
         return self._unfinished(run_id)
 
     def listed(self, run_id: str) -> ListedRun:
         """Describe one of `ids` in a line, which says so if the run cannot be read."""
         try:
             if self._has_ended(run_id):
-                return self._listed_stored(run_id, _version(self.output.run_file(run_id)))
+                return self._listed_stored(run_id, self._stored_version(run_id))
             return _listed(self._unfinished(run_id))
         except (UsageError, OSError) as error:
             return ListedRun(run_id, "error", "This run cannot be read", [str(error)])
@@ -132,8 +133,13 @@ class Runs:
         is_resumed = output.has_file(output.run_folder(run_id) / PLAN) and is_running(output, run_id)
         return not is_resumed and output.has_file(output.run_file(run_id))
 
+    def _stored_version(self, run_id: str) -> tuple[int, int]:
+        changed, size = _version(self.output.run_file(run_id))
+        calibrations = self.output.root.glob(f"{CALIBRATION}/*.json")
+        return changed + sum(_version(path)[0] for path in calibrations if self.output.has_file(path)), size
+
     def _read_stored(self, run_id: str, version: tuple[int, int]) -> ShownRun:
-        run = load_run(self.output.run_file(run_id))
+        run = apply_calibration(load_run(self.output.run_file(run_id)), self.output)
         # A file that was renamed is known by its name, so that its links lead back to it.
         return ShownRun(_summary(run.model_copy(update={"id": run_id})))
 
