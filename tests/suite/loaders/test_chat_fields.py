@@ -53,6 +53,7 @@ def test_each_row_has_its_own(folder, kind):
         ("history:\n  - user: Hi\n    assistant: Hello", 2, "a dash of its own"),
         ("history:\n  - user: Hi\n  - asistant: Hello", 3, "Did you mean 'assistant'"),
         ("history:\n  - user: Hi\n  - assistant:", 3, "is empty"),
+        ("history: We spoke before.", 1, "a list of messages"),
         ("history:\n  - system: Be kind.", 2, "own `system`"),
         ("history: [user: '{{ name }}']", 1, "nothing fills"),
         ("history: [user: Hi]\nprompt: {text: Go, new_chat: true}", 1, "no history would be sent"),

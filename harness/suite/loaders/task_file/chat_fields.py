@@ -20,7 +20,9 @@ class HistoryMessage(Strict):
         """Also take a message as an API's log has it."""
         if isinstance(value, dict) and value.keys() == {"role", "content"}:
             value = {str(value["role"]).strip().lower(): value["content"]}
-        if not isinstance(value, dict) or len(value) != 1:
+        if not isinstance(value, dict):
+            raise ValueError('it must be a list of messages. In a cell, write [{"user": "Hi"}, {"assistant": "Hello"}]')
+        if len(value) != 1:
             raise ValueError("write each message as `- user: TEXT` or `- assistant: TEXT`, with a dash of its own")
         if "system" in value:
             raise ValueError("a system prompt goes in the case's own `system`")
