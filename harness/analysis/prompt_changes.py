@@ -6,11 +6,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice
+from typing import get_args
 
 from harness.analysis.formatting import listed
 from harness.contract.results import Run
 from harness.contract.review import Review
-from harness.contract.sent import Sent, Slot
+from harness.contract.sent import Kind, Sent, Slot
 from harness.text import printable
 
 MAX_NOTES = 10
@@ -63,6 +64,11 @@ def _note(kind: str, edits: str, slots: list[Slot]) -> str:
     columns = listed((slot.column for slot in slots if slot.column), 3)
     whose = listed((slot.task for slot in slots), 3) + (f" ({columns})" if columns else "")
     return f"The {_NOUNS.get(kind, kind)} changed for {whose}{': ' if edits else ''}{edits}."
+
+
+def is_prompt_note(note: str) -> bool:
+    """Tell the notes of this module from a stored review's others."""
+    return note.startswith(tuple(f"The {_NOUNS.get(kind, kind)} changed for " for kind in get_args(Kind)))
 
 
 def difference(old: str, new: str) -> str:

@@ -1,8 +1,9 @@
 """Says how far a rate can be trusted. Trials of one item tend to agree, so the item is the unit."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import sqrt
+from statistics import fmean, stdev
 from typing import NamedTuple
 
 from harness.analysis.formatting import percent_within
@@ -95,6 +96,14 @@ def difference(before: ItemScores, after: ItemScores, comparisons: int = 1) -> R
     z = widened(Z, comparisons)
     noise = max(_student(z, count - 1) * sqrt(paired_variance), z * sqrt(independent_variance))
     return RateDifference(new_share - old_share, noise)
+
+
+def mean_interval(items: Sequence[float]) -> tuple[float, float] | None:
+    """Return Student's 95% interval for the mean of costs or times, or `None` with too few items."""
+    if len(items) < MIN_ITEMS:
+        return None
+    mean, noise = fmean(items), _student(Z, len(items) - 1) * stdev(items) / sqrt(len(items))
+    return max(mean - noise, 0), mean + noise
 
 
 def _student(z: float, freedom: int) -> float:

@@ -19,12 +19,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from harness.analysis.regressions.history import by_pair, history_of, stored_tracks
 from harness.contract.results import Cell
 from harness.errors import UsageError
+from harness.report import grid
 from harness.report.group import Group
+from harness.report.misses import reasons_beside_answer
 from harness.report.plot import plot
 from harness.report.summary import FINDING_HEADINGS, Summary, cell_command, run_flags
 from harness.report.transcript import NO_FILES, TranscriptEntry, other_refusals, read_transcript, trial_name, why_unread
 from harness.store.cell_files import read_image
 from harness.store.layout import Output
+from harness.store.private import withheld
 from harness.text import one_line, printable
 
 # What a browser still opens at once. Misses are served first, and the page says what did not fit.
@@ -55,7 +58,7 @@ def templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(headings=FINDING_HEADINGS, limit=MAX_LISTED)
+    environment.globals.update(headings=FINDING_HEADINGS, limit=MAX_LISTED, grid=grid)
     return environment
 
 
@@ -193,7 +196,7 @@ def write_html(summary: Summary, output: Output, file: BinaryIO) -> list[str]:
                 "transcripts": transcripts.lines(),
                 "shared": shared.lines(),  # last, since writing the results adds to it
             },
-            assets=load_assets(["report.css"], "report.js", allowed="form-action 'none'"),
+            assets=load_assets(["report.css", "grid.css"], "report.js", allowed="form-action 'none'"),
         )
         parts.enable_buffering(50)
         for part in parts:
@@ -212,7 +215,7 @@ def _most_wanted_first(summary: Summary) -> list[Cell]:
 
 
 def _results(summary: Summary, transcripts: _Transcripts, shared: _Shared) -> Iterator[str]:
-    """Yield a line for each model and task, for the dialog that opens from the matrix."""
+    """Yield a line for each model and task, for the grid's text and the dialog that opens from it."""
     tracks, reruns = stored_tracks(summary.run), by_pair(summary.run.reruns)
     for pair, trials in summary.cells_by_pair.items():
         model, task = pair
@@ -220,7 +223,10 @@ def _results(summary: Summary, transcripts: _Transcripts, shared: _Shared) -> It
             "title": one_line(f"{summary.label(model)} on {task}"),
             "rate": Group(trials).rate_on_one_task,
             "history": [shared.number((entry.run, entry.marks, entry.verdict)) for entry in history_of(tracks, pair)],
-            "cells": [_cell_details(cell, summary) | transcripts.place(cell) for cell in trials + reruns.get(pair, [])],
+            "cells": [
+                _cell_details(cell, summary) | _said(cell, shared) | transcripts.place(cell)
+                for cell in trials + reruns.get(pair, [])
+            ],
         }
         yield _json_line(result)
 
@@ -233,9 +239,21 @@ def _cell_details(cell: Cell, summary: Summary) -> dict[str, Any]:
         "reason": printable(cell.reason),
         "figures": Group([cell]).figures,
         "refusals": [printable(text) for text in other_refusals(cell)],
+        "rerun": cell.rerun or cell.before,
         "unstarted": not cell.attempts,
     }
     return {name: value for name, value in details.items() if value}
+
+
+def _said(cell: Cell, shared: _Shared) -> dict[str, Any]:
+    cell, said = withheld(cell), dict[str, Any]()
+    if cell.question:
+        said["question"] = shared.number(printable(cell.question.strip()))
+    if cell.answer:
+        said["answer"] = printable(cell.answer.strip())
+    if (missed := reasons_beside_answer(cell)) not in ([], [cell.reason]):
+        said["missed"] = missed
+    return said
 
 
 def _json_line(value: object) -> str:

@@ -12,6 +12,7 @@ from harness.text import one_line
 BIG_SECTION_BYTES = 200_000  # the matrix, the misses and the variants
 SECTION_BYTES = 22_000  # each of the other twenty
 MAX_FLIPPED = 50  # of one comparison
+MAX_MISS_GROUPS = 10
 ICONS = {"pass": "✅", "fail": "❌", "mixed": "🟡", "error": "⚠️"}
 
 
@@ -50,6 +51,7 @@ def render_markdown(summary: Summary, output: Output) -> str:
             first_lines(f"{summary.noun}s", _matrix(summary), len(summary.tasks) + 2, BIG_SECTION_BYTES),
         ]
     blocks += [
+        _section("Commonest misses", _miss_groups(summary)),
         first_lines("Misses and errors", _misses(summary, output), len(summary.misses), BIG_SECTION_BYTES),
         _section("Skipped", [f"- **{plain(what)}**: {code(why)}" for what, why in summary.skipped]),
         *(_findings(summary, kind) for kind in summary.findings if kind != "regression"),
@@ -101,6 +103,14 @@ def _settled_tasks(ranking: RankingSection | None) -> str:
         names = ", ".join(code(one_line(task, 100)) for task in tasks)
         lines.append(f"- **{title}**: {names}" + (f" and {left_out:,} more" if left_out else ""))
     return _section("Tasks that do not separate the models", lines)
+
+
+def _miss_groups(summary: Summary) -> list[str]:
+    return [
+        f"- **{len(group.cells):,} {group.status}**: {code(group.title)} {plain(summary.counts_by_model(group.cells))}"
+        for group in summary.miss_groups[:MAX_MISS_GROUPS]
+        if len(group.cells) > 1
+    ]
 
 
 def _misses(summary: Summary, output: Output) -> Iterator[str]:

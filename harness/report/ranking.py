@@ -20,6 +20,7 @@ class TaskList(NamedTuple):
 
 
 class RankingSection(NamedTuple):
+    pairs: list[ModelPair]
     verdicts: list[str]
     table: list[list[str]]  # headings, then the evidence for each pair
     note: str  # on how to read the table
@@ -34,6 +35,7 @@ def ranking_section(run: Run) -> RankingSection | None:
     # Never sorted by score: a place in a list would suggest an order that the test may not support.
     shown = sorted(pairs, key=lambda pair: pair.order is None)[:MAX_PAIRS]
     return RankingSection(
+        pairs=pairs,
         verdicts=_conclusions(pairs),
         table=[TABLE_HEADINGS, *map(_row, shown)],
         note=_note(run, len(pairs)),

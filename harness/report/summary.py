@@ -15,10 +15,13 @@ from harness.paths import DEFAULT_OUT
 from harness.report.against import EditReport
 from harness.report.expectations import Section, expectation_sections
 from harness.report.group import Group
+from harness.report.headline import fall_since_earlier_runs, ranking_finding, variant_finding, with_failed_gates
 from harness.report.judged import beside_rate, judge_lines, judged_rates
+from harness.report.misses import MissGroup, miss_groups
 from harness.report.ranking import RankingSection, ranking_section
 from harness.report.variants import VariantSection, variant_conclusions, variant_section
 from harness.store.layout import Output
+from harness.text import one_line
 
 Table = list[list[str]]  # a row of headings, then the rest
 
@@ -111,26 +114,23 @@ class Summary:
         as_hoped = all(cell.status == ("fail" if cell.model in idle else "pass") for cell in owed)
         return "pass" if as_hoped and any(cell.status == "pass" for cell in owed) else "mixed"
 
-    @property
+    @cached_property
     def headline(self) -> str:
-        if self.edit:
-            gates = f". {plural(len(self.failed_gates), 'gate')} failed" if self.failed_gates else ""
-            return self.edit.headline + gates
-        sentences = [self.score]
+        finding = self.edit.headline if self.edit else self._finding or self.score
         if self.run.partial:
-            sentences.append("Partial run")
-        if self.review.failed:
-            causes = []
-            if regressions := self.findings.get("regression"):
-                causes.append(plural(len(regressions), "confirmed regression"))
-            if self.failed_gates:
-                causes.append(plural(len(self.failed_gates), "failed gate"))
-            sentences.append("Failed: " + " and ".join(causes))
-        elif any(total.tally.measured for total in self.totals.values()):
-            sentences.append("No gate failed")
-        text = ". ".join(sentences)
-        changes = self._change_counts()
-        return f"{text} ({', '.join(changes)})" if changes else text
+            finding += ", in a partial run"
+        return with_failed_gates(finding, self.failed_gates)
+
+    @cached_property
+    def _finding(self) -> str | None:
+        """Return what the run shows beyond its score, if anything."""
+        if (fall := fall_since_earlier_runs(self.review)) or self.run.failed_in:
+            return fall
+        rows = {model.row or model.name for model in self.models if model.name in self.columns and not model.control}
+        if variant := variant_finding(self.review, many_models=len(rows) > 1):
+            return variant
+        tallies = {name: total.tally for name, total in self.totals.items()}
+        return ranking_finding(self.ranking.pairs, tallies) if self.ranking else None
 
     @property
     def score(self) -> str:
@@ -141,9 +141,9 @@ class Summary:
             return "Nothing was measured"
         if not models:
             scores = [f"{model.name} passed {self.totals[model.name].score}" for model in measured]
-            return f"No model was measured. Controls: {listed(scores, 4)}"
-        subject = plural(len({model.row or model.name for model in models}), "model")
-        variants = {model.variant for model in models}
+            return f"No model was measured, only controls: {listed(scores, 4)}"
+        rows, variants = {model.row or model.name for model in models}, {model.variant for model in models}
+        subject = models[0].name if len(models) == 1 else plural(len(rows), "model")
         if len(variants) > 1:
             subject += f" in {len(variants)} variants"
         cells = [cell for cell in self.run.cells if cell.owed and cell.model not in self.controls]
@@ -151,8 +151,19 @@ class Summary:
         unmeasured = len(cells) - tally.measured
         return f"{subject} passed {tally}" + (f", with {unmeasured:,} not measured" if unmeasured else "")
 
+    def _standing(self) -> list[str]:
+        """Write what the headline leaves out: the score, the gates and the changes."""
+        lines = [f"{self.score}."] if self._finding else []
+        if not self.review.failed and any(total.tally.measured for total in self.totals.values()):
+            lines.append("No gate failed.")
+        if changes := self._change_counts():
+            lines.append(f"Since earlier runs: {', '.join(changes)}.")
+        return lines
+
     def _change_counts(self) -> list[str]:
         counts = [f"{len(found):,} {kind}" for kind, found in self.findings.items() if kind != "regression"]
+        if regressions := self.findings.get("regression"):
+            counts.insert(0, plural(len(regressions), "confirmed regression"))
         rate_conclusions = Counter(change.verdict for change in self.review.rate_changes)
         for verdict in ("worse", "better"):
             if rate_conclusions[verdict]:
@@ -163,7 +174,7 @@ class Summary:
     def lead(self) -> list[str]:
         run, baseline = self.run, self.review.baseline
         lines = [f"Stopped before its plan was done: {run.partial}"] if run.partial else []
-        lines += self.edit.lead if self.edit else []
+        lines += self.edit.lead if self.edit else self._standing()
         lines += variant_conclusions(self.review.variants)
         lines += judge_lines(run, self.judged)
         if run.by_rates_alone:
@@ -183,7 +194,20 @@ class Summary:
         return lines
 
     @property
+    def name(self) -> str:
+        """Write what the user knows the run by: its label and its commit."""
+        parts = [self.run.label] if self.run.label else []
+        if git := self.run.git:
+            commit = f"{git.branch} at {git.commit[:7]}" if git.branch else f"commit {git.commit[:7]}"
+            parts.append(commit + " with uncommitted changes" * git.dirty)
+        return one_line(" · ".join(parts), 500)
+
+    @property
     def facts(self) -> str:
+        return f"{self.name} · {self.run_facts}" if self.name else self.run_facts
+
+    @property
+    def run_facts(self) -> str:
         run = self.run
         parts = [f"Run {run.id}", f"image {short_digest(run.image)}", f"seed {run.seed}", plural(run.trials, "trial")]
         if run.against:
@@ -278,6 +302,23 @@ class Summary:
         place = {model.name: index for index, model in enumerate(self.models)}
         cells = [cell for cell in self.run.cells if cell.status in ("fail", "error")]
         return sorted(cells, key=lambda cell: ((cell.model, cell.task) not in regressed, place[cell.model]))
+
+    @cached_property
+    def miss_groups(self) -> list[MissGroup]:
+        return miss_groups(self.misses, self.controls)
+
+    def counts_by_model(self, cells: list[Cell]) -> str:
+        counts = Counter(cell.model for cell in cells).most_common()
+        return listed((f"{self.label(model)} \N{MULTIPLICATION SIGN}{count:,}" for model, count in counts), 6)
+
+    @cached_property
+    def has_answers(self) -> bool:
+        """Whether the grid has text to show. A private cell stores none, and nor did release 0.1."""
+        return any(cell.question and not cell.private for cell in self.run.cells)
+
+    @cached_property
+    def task_summaries(self) -> dict[str, str]:
+        return {task.id: task.summary for task in self.run.tasks if task.summary != task.id}
 
     @cached_property
     def skipped(self) -> list[tuple[str, str]]:

@@ -80,10 +80,10 @@ def _print_review(summary: Summary, console: Console) -> None:
     _print_list(console, "Warnings", summary.review.warnings)
     _print_list(console, "Notes", summary.review.notes)
     console.print()
-    console.print(Text(one_line(summary.headline, 500), f"bold {STATUS_STYLES[summary.tone]}"), soft_wrap=True)
+    console.print(Text(_line_start(summary.headline, 500), f"bold {STATUS_STYLES[summary.tone]}"), soft_wrap=True)
     for line in summary.lead:
-        console.print(Text(one_line(line)), soft_wrap=True)
-    console.print(Text(one_line(summary.facts), "dim"), soft_wrap=True)
+        console.print(Text(_line_start(line)), soft_wrap=True)
+    console.print(Text(_line_start(summary.facts, 800), "dim"), soft_wrap=True)
 
 
 def _print_edit(edit: EditReport, console: Console) -> None:
@@ -164,8 +164,12 @@ def _print_plain_table(console: Console, rows: list[list[str]], limit: int = MAX
 
 
 def _table_text(text: str) -> Text:
-    """Make text safe for a table, where it may start a line: a CI runner obeys a line that starts with "::"."""
-    return Text(re.sub(":(?=:)", ": ", one_line(text)))
+    return Text(_line_start(text))
+
+
+def _line_start(text: str, limit: int = 300) -> str:
+    """Make text safe where it may start a line: a CI runner obeys a line that starts with "::"."""
+    return re.sub(":(?=:)", ": ", one_line(text, limit))
 
 
 def _print_table(console: Console, rows: list[list[Text]]) -> None:

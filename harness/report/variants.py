@@ -38,14 +38,19 @@ def variant_section(comparison: VariantComparison) -> VariantSection:
     return VariantSection(title, _TONES[pass_rate.verdict], table, described)
 
 
-def variant_conclusions(comparisons: Sequence[VariantComparison]) -> list[str]:
-    """Write one sentence for each variant: its verdict on the pass rate, over all the models that ran it."""
+def widest_comparisons(comparisons: Sequence[VariantComparison]) -> list[VariantComparison]:
+    """Return each variant's comparison over all the models that ran it."""
     widest: dict[tuple[str, str], VariantComparison] = {}
     for comparison in comparisons:  # one over several models comes before those of each model
         if not comparison.control:
             widest.setdefault((comparison.variant, comparison.against), comparison)
+    return list(widest.values())
+
+
+def variant_conclusions(comparisons: Sequence[VariantComparison]) -> list[str]:
+    """Write one sentence for each variant, with its verdict on the pass rate."""
     sentences = []
-    for comparison in list(widest.values())[:MAX_CONCLUSIONS]:
+    for comparison in widest_comparisons(comparisons)[:MAX_CONCLUSIONS]:
         pass_rate = comparison.differences[0]
         sentences.append(f"Variant {_subject(comparison)}: {pass_rate.verdict}, {_change_within(pass_rate)}.")
     return sentences

@@ -86,7 +86,7 @@ def test_over_all_models_a_task_is_one_case_and_controls_stay_apart():
         "v against base, on b: cannot tell (4 cases)",
         "v against base, on reference (control): cannot tell (4 cases)",
     ]
-    assert summary.headline.startswith("2 models in 2 variants passed 8 of 16")
+    assert summary.score.startswith("2 models in 2 variants passed 8 of 16")
     assert [line for line in summary.lead if "Variant" in line] == [
         "Variant v against base, over 2 models: cannot tell, +100 points (-25 to +100)."
     ]

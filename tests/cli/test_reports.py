@@ -69,7 +69,7 @@ def test_two_shards_merged_give_the_verdicts_of_one_run(cli, output, shard, base
 
 def test_a_merge_with_a_partial_shard_is_partial(cli, shard):
     merged = cli("merge", shard(1), shard(2, partial="It was interrupted.", interrupted=True))
-    assert ("Partial run" in merged.output, merged.exit_code) == (True, 130)
+    assert ("in a partial run" in merged.output, merged.exit_code) == (True, 130)
 
 
 def test_the_default_gates_never_stand_in_for_a_suites_own(cli, shard):

@@ -27,7 +27,8 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 def test_the_matrix_fits_80_columns_with_every_name_whole(count):
     names = [f"openrouter:vendor/model-{number}" for number in range(count)]
     text = printed(print_summary, night({name: dict.fromkeys(TASKS, "P") for name in names}))
-    assert all(len(line) <= 80 for line in text.splitlines() if not line.startswith("- "))  # a list is never wrapped
+    tables = text.rpartition("\n\n")[0]  # the headline and a list are never wrapped
+    assert all(len(line) <= 80 for line in tables.splitlines() if not line.startswith("- "))
     assert all(text.count(name) >= 2 for name in names)
     assert len(re.findall(r"\bpass\b", text)) == 11 * count
     assert "11 of 11" in text and "\x1b" not in text
@@ -35,7 +36,7 @@ def test_the_matrix_fits_80_columns_with_every_name_whole(count):
 
 def test_controls_are_marked_and_not_counted():
     text = printed(print_summary, night({"reference": "P", "idle": "F", "a": "F"}))
-    assert "reference (control)" in text and "1 model passed 0 of 1" in text
+    assert "reference (control)" in text and "a passed 0 of 1" in text
     assert "No model was measured" in printed(print_summary, night({"reference": "P"}))
 
 
@@ -54,7 +55,7 @@ def test_an_unknown_cost_is_never_zero():
 
 @pytest.mark.parametrize(
     ("letters", "fields", "said"),
-    [("PI", {"partial": "Ctrl-C"}, "Partial run"), ("U", {}, "set THE_KEY"), ("PB", {}, "the budget is spent")],
+    [("PI", {"partial": "Ctrl-C"}, "in a partial run"), ("U", {}, "set THE_KEY"), ("PB", {}, "the budget is spent")],
 )
 def test_every_report_says_what_was_not_run(output, letters, fields, said):
     run = finish(make_run({"a": letters}, **fields))
@@ -75,7 +76,7 @@ def test_hostile_text_cannot_drive_a_terminal(stored, output):
 
 def test_markdown_leads_with_the_score_and_keeps_hostile_text_inert(stored, output):
     text = render_markdown(Summary(stored), output)
-    assert text.startswith("# ❌ 2 models passed 4 of 5, with 1 not measured. Failed: 1 confirmed regression")
+    assert text.startswith("# ❌ a regressed on form") and "2 models passed 4 of 5, with 1 not measured." in text
     assert f"conch-eval repro a.form.1 --run {stored.id} --out '{output.root}'" in text
     tags = set(re.findall(r"<(\w+|!--)", MARKDOWN.render(text)))
     assert "table" in tags and not tags & {"script", "img", "a", "!--"}
@@ -112,7 +113,7 @@ def test_a_refusal_that_is_the_reason_is_not_said_twice():
 
 def test_the_score_leads_every_report_and_a_score_of_nothing_is_not_green(output):
     terminal, markdown, page = every_report(night({"a": "FFFF"}), output)
-    headline = "1 model passed 0 of 4. No gate failed"
+    headline = "a passed 0 of 4"
     assert f"\n{headline}\n" in terminal and markdown.startswith(f"# 🟡 {headline}\n")
     assert f'<header class="mixed">\n<h1 class="status">{headline}</h1>' in page
 

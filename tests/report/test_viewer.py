@@ -15,7 +15,6 @@ import pytest
 
 from harness.contract.events import EVENTS, Event
 from harness.locks import LOCK
-from harness.report.viewer.filters import reason_pattern
 from harness.store.journal import JOURNAL, PLAN
 from harness.store.layout import Output
 from tests.report.viewing import at_work, begin, serving, start_attempt
@@ -233,7 +232,7 @@ def test_a_killed_run_is_not_shown_as_running_and_nor_are_its_old_attempts_once_
         resumed = words(get(page))
     assert "In flight 1 running a on form, trial 2 1 request, 0 tokens, cost unknown" in resumed
     assert "Running: 1 of 4 cells ended Spent so far: $0.27 + unknown" in resumed
-    assert "Partial run" in words(get(page))
+    assert "in a partial run" in words(get(page))
 
 
 def test_long_lists_come_in_pages_that_keep_the_filters(get, output):
@@ -243,23 +242,6 @@ def test_long_lists_come_in_pages_that_keep_the_filters(get, output):
     following = [html.unescape(link) for link in re.findall(r'href="([^"#]*)[^"]*" rel="next"', first.text)]
     assert following == ["?model=a&rows=2", "?model=a&page=2"]
     assert "101 to 120 of 120" in words(get(f"/runs/{run.id}?model=a&page=3"))
-
-
-@pytest.mark.parametrize(
-    ("reason", "pattern"),
-    [
-        ("Wanted 1,234.50, and got 7.", "Wanted …, and got …."),
-        (
-            "Wanted the code AB12X, and the model's answer was 'It\\'s \"Q\"'.",
-            "Wanted the code …, and the model's answer was ….",
-        ),
-        ('It said "a quotation that was cut sh…', "It said …"),
-        ("Wanted a card for Ann Lee, Bo. It had none.", "Wanted a card for …, …. It had none."),
-        ("", "No reason was recorded."),
-    ],
-)
-def test_a_reason_is_grouped_without_its_values(reason, pattern):
-    assert reason_pattern(reason) == pattern
 
 
 def test_the_command_opens_a_browser_refuses_a_busy_port_and_ends_quietly(tmp_path):

@@ -70,7 +70,7 @@ def test_a_run_is_followed_from_before_it_starts_to_its_report(page, output, tmp
     expect(page.get_by_text("Read a file.")).to_be_visible()  # what was opened stays open
     expect(page.locator("[data-live]")).to_have_count(0)
     page.get_by_role("link", name=f"Run {run.id}").click()
-    expect(page.locator("h1")).to_contain_text("1 model passed 2 of 2")
+    expect(page.locator("h1")).to_contain_text("deepseek:deepseek-chat passed 2 of 2")
 
 
 def test_a_refresh_keeps_what_is_being_typed_and_what_is_open(page, output):
@@ -124,14 +124,16 @@ def test_filters_narrow_the_cells_and_stay_in_the_address(page, output):
     expect(page.locator("#cell-list")).to_contain_text("No cell matches")
 
 
-def test_misses_are_grouped_by_their_reason_whatever_their_values(page, output):
+def test_misses_are_grouped_by_their_reason_with_their_commonest_values(page, output):
     run = make_run({"idle": "F" * 20, "a": "F" * 12 + "E"})
     for cell in run.cells[:-1]:
         cell.reason = "did nothing" if cell.model == "idle" else f"wanted {cell.trial}, got 'no. {cell.trial}'"
     output.save(finish(run))
     page.goto(f"runs/{run.id}")
     groups = page.locator("#reasons summary")
-    expect(groups).to_contain_text(["12 fail wanted …, got …", "1 error the provider is down", "idle (control)"])
+    expect(groups).to_contain_text(
+        ["12 fail wanted (1 | 2 | 3 | …), got ('no. 1' |", "1 error the provider is down", "idle (control)"]
+    )
     groups.first.click()
     page.get_by_role("link", name="List them all").click()
     expect(page.locator("#cell-list li")).to_have_count(12)

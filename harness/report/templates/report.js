@@ -111,19 +111,75 @@ function setTabStop(button) {
   if (button) button.tabIndex = 0;
 }
 
+// These two fold and mark a text as `grid.py` does for the viewer.
+function folded(text) {
+  if (text.length <= 280 && text.split("\n").length <= 6) return null;
+  const line = text.replace(/\s+/g, " ");
+  if (line.length <= 130 + 80) return line;
+  return `${line.slice(0, 130).replace(/ \S*$/, "")} … ${line.slice(-80).replace(/^\S* /, "")}`;
+}
+
+function said(text, kind, words) {
+  const wanted = words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|");
+  const pieces = wanted ? text.split(new RegExp(`(${wanted})`, "i")) : [text];
+  const short = pieces.length === 1 && folded(text);
+  if (!short) return element("div", `said ${kind}`, ...pieces.map((piece, n) => (n % 2 ? element("mark", "", piece) : piece)));
+  const summary = Object.assign(element("summary", "", element("span", "", short)), { tabIndex: -1 });
+  return element("details", `said ${kind}`, summary, text);
+}
+
+// The trials of a place in the grid, with their text. They are parsed when they are first shown or searched.
+const trials = new Map();
+const questions = [];
+function trialsIn(place) {
+  if (!trials.has(place)) {
+    const number = place.firstElementChild?.dataset.result;
+    const cells = number ? read("results", number).cells.filter((cell) => !cell.rerun) : [];
+    const name = place.parentElement.cells[0].textContent;
+    for (const cell of cells) {
+      cell.question = cell.question === undefined ? "" : (questions[cell.question] ??= read("shared", cell.question));
+      cell.searched = [name, cell.question, cell.answer, cell.reason].join(" ").toLowerCase();
+    }
+    trials.set(place, cells);
+  }
+  return trials.get(place);
+}
+
+const matching = (place, words) => trialsIn(place).filter((cell) => words.every((word) => cell.searched.includes(word)));
+
+// Only the rows that are shown hold text. Each place shows a trial that matches the search, and a miss before a pass.
+function fill(row, words) {
+  const [heading, ...places] = row.cells;
+  for (const old of row.querySelectorAll(".said:not(.muted)")) old.remove();
+  let question = "";
+  for (const place of places.filter((place) => !place.hidden && trialsIn(place).length)) {
+    const found = matching(place, words);
+    const cells = found.length ? found : trialsIn(place);
+    const cell = cells.find((cell) => cell.status !== "pass") ?? cells[0];
+    question ||= cell.question;
+    const texts = [["other", cell.question !== question && cell.question], ["", cell.answer]];
+    texts.push(...(cell.missed ?? [cell.reason]).map((reason) => ["missed", reason]));
+    place.append(...texts.filter(([, text]) => text).map(([kind, text]) => said(text, kind, words)));
+    place.firstElementChild.dataset.cell = cell.id;
+    place.dataset.column = $("#matrix").rows[0].cells[place.cellIndex].firstChild.textContent;
+  }
+  if (question) heading.append(said(question, "", words));
+}
+
 let pages = 1;
-function filter() {
-  const search = $("#task").value.trim().toLowerCase();
+function filter(firstNew = 0) {
+  const words = $("#task").value.toLowerCase().split(/\s+/).filter(Boolean);
   const column = Number($("#model").value);
   const wanted = $("#show").value;
   const [head, ...rows] = $("#matrix").rows;
   const room = pages * $("#matrix").dataset.rows;
+  const fits = (place) => !place.hidden && (!wanted || place.matches(wanted)) && (!words.length || matching(place, words).length);
   let found = 0;
   for (const row of [head, ...rows]) {
-    const [name, ...results] = row.cells;
-    results.forEach((result, index) => (result.hidden = column > 0 && column !== index + 1));
-    const matches = results.some((result) => !result.hidden && (!wanted || result.matches(wanted)));
-    row.hidden = row !== head && !(matches && name.textContent.toLowerCase().includes(search) && ++found <= room);
+    const [, ...places] = row.cells;
+    places.forEach((place, index) => (place.hidden = column > 0 && column !== index + 1));
+    row.hidden = row !== head && !(places.some(fits) && ++found <= room);
+    if (row !== head && !row.hidden && found > firstNew) fill(row, words);
   }
   $("#count").textContent = `${found} of ${rows.length} tasks${found > room ? `, the first ${room} shown` : ""}`;
   $("#more").hidden = found <= room;
@@ -146,11 +202,8 @@ function move(event) {
 
 if ($("#matrix")) {
   for (const button of document.querySelectorAll("#matrix button")) button.tabIndex = -1;
-  $("#filters").addEventListener("input", filter);
-  $("#more").addEventListener("click", () => {
-    pages += 1;
-    filter();
-  });
+  $("#filters").addEventListener("input", () => filter());
+  $("#more").addEventListener("click", () => filter(pages++ * $("#matrix").dataset.rows));
   $("#matrix").addEventListener("keydown", move);
   $("#matrix").addEventListener("focusin", ({ target }) => setTabStop(target));
   filter();

@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-from harness.contract.results import Cell
-
 Query = Mapping[str, str]
+
+
+def runs_url(**query: str) -> str:
+    return f"/{_query_string(query)}"
 
 
 def run_url(run_id: str, **query: str) -> str:
@@ -24,10 +26,6 @@ def cell_url(run_id: str, cell_id: str, beside: str = "", of: str = "") -> str:
 
 def compare_url(before: str, after: str) -> str:
     return f"/compare{_query_string({'a': before, 'b': after})}"
-
-
-def first_miss(cells: Sequence[Cell]) -> Cell:
-    return next((cell for cell in cells if cell.status != "pass"), cells[0])
 
 
 class Page(NamedTuple):

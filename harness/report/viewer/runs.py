@@ -11,6 +11,7 @@ from harness.analysis.regressions.history import Pair, Tracks, by_pair, stored_t
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.report.summary import Summary
+from harness.report.viewer.trends import RunFigures, run_figures
 from harness.store.calibrations import CALIBRATION, apply_calibration
 from harness.store.journal import PLAN
 from harness.store.layout import Output, load_run
@@ -89,6 +90,8 @@ class ListedRun(NamedTuple):
     facts: list[str]
     baseline: str | None = None
     progress: tuple[int, int] | None = None  # the cells that have ended, and those planned
+    name: str = ""
+    figures: RunFigures | None = None  # once it has ended
 
 
 class Runs:
@@ -175,4 +178,6 @@ def _listed(shown: ShownRun) -> ListedRun:
     suite = f"Experiment {run.suite}" if run.experiment else f"Suite {run.suite_name or run.suite}"
     facts = [shown.started, suite, listed(models, 4), plural(len(summary.tasks), summary.noun.lower()), shown.spend]
     progress = (len(run.cells), shown.planned) if shown.state == "running" and shown.planned else None
-    return ListedRun(run.id, shown.tone, shown.headline, list(filter(None, facts)), summary.review.baseline, progress)
+    figures = run_figures(summary) if shown.state == "ended" else None
+    facts, baseline = list(filter(None, facts)), summary.review.baseline
+    return ListedRun(run.id, shown.tone, shown.headline, facts, baseline, progress, summary.name, figures)

@@ -1,10 +1,8 @@
 """Turns an address into a page. No address names a file: each page is rendered from what `Runs` reads."""
 
-from collections import Counter
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote
 
-from harness.analysis.formatting import listed
 from harness.analysis.regressions.history import by_pair
 from harness.analysis.review import review
 from harness.analysis.rules import Rules
@@ -16,13 +14,14 @@ from harness.report.summary import Summary
 from harness.report.transcript import trial_name
 from harness.report.viewer import links
 from harness.report.viewer.cell import cell_figures, shown_cell
-from harness.report.viewer.filters import STATUSES, Filters, matching_cells, misses_by_reason
+from harness.report.viewer.filters import STATUSES, Filters, matching_cells, matching_groups
 from harness.report.viewer.links import Query, page_of
 from harness.report.viewer.runs import NotFoundError, Runs
+from harness.report.viewer.trends import trends
 from harness.store.layout import Output
 from harness.text import printable
 
-RUNS_A_PAGE = 20
+RUNS_A_PAGE = 30  # which the charts cover too
 ROWS_A_PAGE = 40  # of the matrix
 CELLS_A_PAGE = 50
 REASONS_A_PAGE = 10
@@ -39,7 +38,9 @@ class Site:
     def __init__(self, output: Output) -> None:
         self._runs = Runs(output)
         self.assets = load_assets(
-            ["report.css", "viewer/viewer.css"], "viewer/viewer.js", allowed="form-action 'self'; connect-src 'self'"
+            ["report.css", "grid.css", "viewer/viewer.css"],
+            "viewer/viewer.js",
+            allowed="form-action 'self'; connect-src 'self'",
         )
 
     def respond(self, target: str) -> Response:
@@ -75,7 +76,13 @@ class Site:
         page = page_of(ids, RUNS_A_PAGE, query, "page")
         # Oldest first, so that the runs which stay in memory are those most likely to be opened.
         listed_runs = [self._runs.listed(run_id) for run_id in reversed(page.shown)][::-1]
-        return self._render("runs", ids=ids, page=page, runs=listed_runs)
+        measured = [run.figures for run in listed_runs if run.figures]
+        suites = list(dict.fromkeys(run.suite for run in measured if run.models))
+        suite = query["suite"] if query.get("suite") in suites else next(iter(suites), None)
+        charts = trends([run for run in reversed(measured) if run.suite == suite], query.get("model", ""))
+        return self._render(
+            "runs", ids=ids, page=page, runs=listed_runs, query=query, suites=suites, suite=suite, trends=charts
+        )
 
     def _cells(self, run_id: str, query: Query) -> str:
         shown = self._runs.open(run_id)
@@ -101,9 +108,8 @@ class Site:
             matched=matched,
             columns=columns,
             rows=page_of(tasks, ROWS_A_PAGE, query, "rows"),
-            reasons=page_of(misses_by_reason(cells, summary.controls), REASONS_A_PAGE, query, "reasons"),
+            reasons=page_of(matching_groups(shown, cells), REASONS_A_PAGE, query, "reasons"),
             cells=page_of(cells, CELLS_A_PAGE, query, "page"),
-            by_model=lambda cells: _counts_by_model(summary, Counter(cell.model for cell in cells)),
         )
 
     def _figures(self, run_id: str) -> str:
@@ -143,9 +149,3 @@ class Site:
         shared = {"assets": self.assets, "links": links, "folder": output.root, "damaged": []}
         helpers = {"cell_figures": cell_figures, "trial_name": trial_name}
         return printable(page.render(shared | helpers | values))
-
-
-def _counts_by_model(summary: Summary, counts: Counter[str]) -> str:
-    return listed(
-        (f"{summary.label(model)} \N{MULTIPLICATION SIGN}{count:,}" for model, count in counts.most_common()), 6
-    )
