@@ -37,7 +37,8 @@ class Credentials(ABC):
                 self._token = await asyncio.to_thread(self.fetch, renew=rejected == self._token)
             except Exception as error:  # the libraries run programs and read files, and their errors share no base
                 said = one_line(Redactor(self.secrets).text(str(error) or type(error).__name__))
-                if isinstance(error, self.passing_errors) or getattr(error, "retryable", False):
+                on_network = any(isinstance(one, self.passing_errors) for one in (error, error.__cause__))
+                if on_network or getattr(error, "retryable", False):
                     failure = ProviderFailure("outage", f"The cloud's sign-in is failing; use --resume later. {said}")
                 else:
                     failure = ProviderFailure("signed-out", f"The cloud gave no token; sign in again. {said}")

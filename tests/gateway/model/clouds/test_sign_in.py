@@ -201,6 +201,22 @@ def test_an_entra_token_is_renewed_before_it_expires(provider):
     assert library.call_args.args == ("tenant", "app", KEY)
 
 
+def test_a_token_service_that_does_not_answer_is_an_outage_and_is_asked_again(provider):
+    from azure.core.exceptions import ClientAuthenticationError, ServiceRequestError
+
+    unreachable = ClientAuthenticationError("Authentication failed.")
+    unreachable.__cause__ = ServiceRequestError("No route.")
+    row = Model("m", "compatible", ["ours"], cloud="azure", base_url=provider("compatible", cloud="azure").root)
+    principal = {"AZURE_TENANT_ID": "tenant", "AZURE_CLIENT_ID": "app", "AZURE_CLIENT_SECRET": KEY}
+    with (
+        mock.patch("azure.identity.ClientSecretCredential", autospec=True) as library,
+        mock.patch("harness.gateway.model.forward.FIRST_WAIT", 0),
+    ):
+        library.return_value.get_token.side_effect = [unreachable, AccessToken("new", int(time.time()) + 3600)]
+        received = asyncio.run(send(endpoint_of(row, principal), "/chat/completions", BODY))
+    assert [exchange.cause for exchange in received.exchanges] == ["outage", None]
+
+
 @pytest.mark.slow
 def test_doctor_says_which_identity_and_region_each_row_would_use(tmp_path, provider):
     server = provider("gemini", intercept=TokenService())
