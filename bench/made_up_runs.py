@@ -17,6 +17,7 @@ from harness.contract.exchange import EXCHANGES, Exchange, Tokens
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Attempt, Cell, ModelInfo, Run, TaskInfo, cell_id
 from harness.contract.review import Review
+from harness.store.excerpts import MIN_CHARACTERS, excerpt
 from harness.store.layout import SPEC, Output
 
 MODELS = [f"made-up-{number}" for number in range(10)]
@@ -25,6 +26,7 @@ IMAGE = "sha256:" + "5e" * 32
 NIGHTS = 60  # of history
 HISTORY_TASKS = 20  # whose nights are really reviewed. The other tasks take copies of their histories.
 STEPS = 5
+WORKING = "I opened the ledger, listed the invoices of that customer, and left out those that were paid. " * 3
 
 
 def task_id(number: int) -> str:
@@ -74,6 +76,8 @@ def _made_up_cell(place: int, task: str, trial: int, draw: random.Random) -> Cel
         status=outcome.rule.status,
         cause=outcome.cause,
         reason=outcome.reason,
+        question=f"Add up the open invoices of the customer in {task}, and tell me the total.",
+        answer=excerpt(f"{WORKING} They come to ${total:,.2f}.", MIN_CHARACTERS),
         steps=STEPS,
         tokens=tokens,
         cost_usd=cost,

@@ -25,8 +25,8 @@ def question_of(cells: Mapping[Pair, Sequence[Cell]], columns: Sequence[str], ta
 def texts_of(cell: Cell, question: str) -> list[tuple[str, str]]:
     """Return what goes under a cell's status, each text with its style. A variant or a trial may be asked otherwise."""
     origin = "From before the edit:" if cell.before else "From a rerun:" if cell.rerun else ""
-    texts = [("muted", origin), ("other", cell.question if cell.question != question else ""), ("", cell.answer)]
-    texts += [("missed", reason) for reason in reasons_beside_answer(cell)]
+    texts = [("muted", origin), *(("missed", reason) for reason in reasons_beside_answer(cell))]
+    texts += [("other", cell.question if cell.question != question else ""), ("", cell.answer)]
     return [(kind, text.strip()) for kind, text in texts if text.strip()]
 
 
@@ -34,10 +34,12 @@ def folded(text: str) -> str | None:
     """Return the two ends of a long text, or `None` if it is short enough to show whole."""
     if len(text) <= FOLD_CHARACTERS and text.count("\n") < FOLD_LINES:
         return None
-    line = " ".join(text.split())
-    if len(line) <= _START + _END:
-        return line
-    return f"{line[:_START].rsplit(' ', 1)[0]} … {line[-_END:].split(' ', 1)[-1]}"
+    lines = re.sub(r"\n\s*", "\n", text)
+    start = "\n".join(lines[:_START].split("\n")[:3])
+    end = "\n".join(lines[len(start) :][-_END:].split("\n")[-2:])
+    if len(start + end) >= len(lines):
+        return lines
+    return re.sub(r"(?<=\S) \S{,20}$", "", start) + " … " + re.sub(r"^\S{,20}\s(?=\S)", "", end)
 
 
 def marked(text: str, search: str) -> list[str]:

@@ -92,5 +92,5 @@ def _title(words: Sequence[str], misses: Sequence[_Miss]) -> str:
         values = [value for value, _ in Counter(miss.values[place] for miss in misses).most_common()]
         shown = [value for value in values[:MAX_SHOWN] if len(value) <= MAX_SHOWN_LENGTH]
         choices = " | ".join(shown + ["…"] * (len(shown) < len(values)))
-        title += (values[0] if len(values) == 1 else f"({choices})" if shown else choices) + word
+        title += (one_line(values[0], 100) if len(values) == 1 else f"({choices})" if shown else choices) + word
     return one_line(title, 400)

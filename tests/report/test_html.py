@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from harness.contract.events import EVENTS, Event
 from harness.report import html
 from harness.report.publish import write_reports
+from tests.report.viewing import reads_the_answers, run_with_answers
 from tests.runs import night, store_events, store_requests
 
 
@@ -137,3 +138,15 @@ def test_a_flipped_case_opens_both_transcripts_side_by_side_with_their_prompts(v
     page.keyboard.press("Escape")
     page.set_viewport_size({"width": 360, "height": 640})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_grid_shows_what_was_said(visit):
+    reads_the_answers(visit(run_with_answers()), "#task")
+
+
+def test_a_run_that_stored_no_answers_shows_each_summary_and_reason(visit):
+    run = night({"a": "F"})
+    run.tasks[0].summary = "Fills in a form"
+    page = visit(run)
+    expect(page.locator("#matrix .said")).to_have_text(["Fills in a form", "wanted 12, got 13"])
+    expect(page.locator("#with-text")).to_have_count(0)

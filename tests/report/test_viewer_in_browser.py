@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from harness.attempt import supervise
 from harness.contract.events import Event
 from tests.in_process import LOCKER, run_in_process, solve_locker
-from tests.report.viewing import at_work, begin, serving, start_attempt
+from tests.report.viewing import at_work, begin, reads_the_answers, run_with_answers, serving, start_attempt
 from tests.runs import finish, make_run, night, store_events
 from tests.support import write_suite
 
@@ -197,3 +197,11 @@ def test_every_page_fits_a_phone(page, stored, output):
             assert page.goto(f".{target}").ok
             expect(page.locator("h1").first).to_be_in_viewport()
             assert page.evaluate("document.documentElement.scrollWidth") == 360, target
+
+
+def test_the_grid_shows_what_was_said(page, output):
+    output.save(run := run_with_answers())
+    page.goto("./")
+    page.locator("#charts a").first.click()
+    expect(page).to_have_url(f"runs/{run.id}")
+    reads_the_answers(page, "#text")

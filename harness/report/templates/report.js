@@ -114,9 +114,11 @@ function setTabStop(button) {
 // These two fold and mark a text as `grid.py` does for the viewer.
 function folded(text) {
   if (text.length <= 280 && text.split("\n").length <= 6) return null;
-  const line = text.replace(/\s+/g, " ");
-  if (line.length <= 130 + 80) return line;
-  return `${line.slice(0, 130).replace(/ \S*$/, "")} … ${line.slice(-80).replace(/^\S* /, "")}`;
+  const lines = text.replace(/\n\s*/g, "\n");
+  const start = lines.slice(0, 130).split("\n").slice(0, 3).join("\n");
+  const end = lines.slice(start.length).slice(-80).split("\n").slice(-2).join("\n");
+  if ((start + end).length >= lines.length) return lines;
+  return `${start.replace(/(?<=\S) \S{0,20}$/, "")} … ${end.replace(/^\S{0,20}\s(?=\S)/, "")}`;
 }
 
 function said(text, kind, words) {
@@ -157,8 +159,8 @@ function fill(row, words) {
     const cells = found.length ? found : trialsIn(place);
     const cell = cells.find((cell) => cell.status !== "pass") ?? cells[0];
     question ||= cell.question;
-    const texts = [["other", cell.question !== question && cell.question], ["", cell.answer]];
-    texts.push(...(cell.missed ?? [cell.reason]).map((reason) => ["missed", reason]));
+    const texts = (cell.missed ?? [cell.reason]).map((reason) => ["missed", reason]);
+    texts.push(["other", cell.question !== question && cell.question], ["", cell.answer]);
     place.append(...texts.filter(([, text]) => text).map(([kind, text]) => said(text, kind, words)));
     place.firstElementChild.dataset.cell = cell.id;
     place.dataset.column = $("#matrix").rows[0].cells[place.cellIndex].firstChild.textContent;

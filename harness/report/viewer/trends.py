@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import floor, log10
+from math import ceil, floor, log10
 from statistics import fmean
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class Measured(NamedTuple):
     model: ModelInfo
     images: tuple[str | None, str | None]  # the cell's and the agent's
     tasks: int  # a hash of their ids
+    cost_estimated: bool
     figures: dict[str, Estimate]  # by the chart's name
 
 
@@ -34,6 +35,7 @@ class RunFigures(NamedTuple):
     id: str
     suite: str
     day: str
+    time: str
     name: str
     prompt_notes: list[str]
     models: dict[str, Measured]  # none, unless it is a fair sample of them
@@ -78,7 +80,7 @@ class Trends(NamedTuple):
     marks: list[Mark]
 
 
-PASS_RATE, COST, TIME = "Pass rate", "Cost a cell", "Model time a cell"
+PASS_RATE, COST, TIME = "Pass rate", "Cost per cell", "Model time per cell"
 _FORMATS: dict[str, Callable[[float], str]] = {PASS_RATE: percent, COST: usd, TIME: lambda time: f"{time:,.2f}s"}
 
 
@@ -98,13 +100,14 @@ def run_figures(summary: Summary) -> RunFigures:
         }
         known = {name: figure for name, figure in figures.items() if figure}
         tasks = hash(frozenset(cell.task for cell in total.started))
-        models[model.name] = Measured(model, (cells[0].image or run.image, cells[0].agent_image), tasks, known)
+        images, estimated = (cells[0].image or run.image, cells[0].agent_image), any(c.cost_estimated for c in cells)
+        models[model.name] = Measured(model, images, tasks, estimated, known)
     suite = run.suite_name or run.suite
     if run.experiment:
         suite = f"{run.suite} ({run.mode})" if run.mode else run.suite
-    day = f"{run.started:%b} {run.started.day}" if run.started else ""
+    day, time = (f"{run.started:%b} {run.started.day}", f"{run.started:%H:%M %Z}") if run.started else ("", "")
     notes = list(filter(is_prompt_note, summary.review.notes))
-    return RunFigures(run.id, suite, day, summary.name or run.id, notes, models)
+    return RunFigures(run.id, suite, day, time, summary.name or run.id, notes, models)
 
 
 def _mean(cells: Iterable[Cell], figure: Callable[[Cell], float | None]) -> Estimate | None:
@@ -124,7 +127,9 @@ def trends(runs: Sequence[RunFigures], only: str = "") -> Trends:
     models = list(dict.fromkeys(name for run in reversed(drawn) for name in run.models))
     colours = {name: models.index(name) % COLOURS for name in ([only] if only in models else models[:COLOURS])}
     places = {run.id: round(100 * (index + 0.5) / len(drawn), 2) for index, run in enumerate(drawn)}
-    days = {run.day: places[run.id] for run in reversed(drawn[:: -(-len(drawn) // 4) or 1])}
+    is_one_day = len({run.day for run in drawn}) == 1
+    labelled = drawn[:: ceil(len(drawn) / 4) or 1]
+    days = {run.time if is_one_day else run.day: places[run.id] for run in reversed(labelled)}
     charts = [_chart(name, drawn, colours, places) for name in _FORMATS]
     marks = [Mark(run, places[run.id], changes) for run, changes in _changes(runs, list(colours))]
     return Trends(len(drawn), colours, models, [(x, day) for day, x in days.items()], charts, marks)
@@ -148,6 +153,7 @@ def _chart(name: str, runs: Sequence[RunFigures], colours: dict[str, int], place
         for run, (value, interval) in found:
             low, high = interval or (value, value)
             text = f"{model}: {write(value)}" + (f" ({write(low)} to {write(high)})" if interval else "")
+            text += ", estimated" * (name == COST and run.models[model].cost_estimated)
             points.append(Point(run.id, f"{text}\n{run.day} {run.name}", places[run.id], y(value), y(low), y(high)))
         series.append(Series(model, colours[model], DODGE * (index - (len(estimates) - 1) / 2), points))
     return Chart(name, [(y(tick), _tick_text(name, tick)) for tick in ticks], series)
