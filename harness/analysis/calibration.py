@@ -109,8 +109,10 @@ def _whole_answers(labels: list[Label], in_run: Counter[Rubrics]) -> list[tuple[
             by_answer[label.answer].append(label)
     answers = []
     for own in by_answer.values():
-        if (rubrics := frozenset(label.rubric for label in own)) in in_run:
-            answers.append((rubrics, all(label.person for label in own), all(label.judge for label in own)))
+        # Where no cell has these rubrics together, each label still speaks for the cells with its rubric alone.
+        for group in [own] if frozenset(label.rubric for label in own) in in_run else [[label] for label in own]:
+            if (rubrics := frozenset(label.rubric for label in group)) in in_run:
+                answers.append((rubrics, all(label.person for label in group), all(label.judge for label in group)))
     return answers
 
 

@@ -4,7 +4,7 @@ import codecs
 import random
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -16,10 +16,20 @@ from harness.contract.judgements import ChatMessage, JudgeInfo, Judgement, Quest
 from harness.contract.results import Cell, Run
 from harness.errors import UsageError
 from harness.export.spreadsheet import as_text, csv_line
-from harness.store.calibrations import LABELS, DrawnRow, Sample, load_samples, own_folder, save_sample, short_key
+from harness.store.calibrations import (
+    LABELS,
+    AttachedFile,
+    DrawnRow,
+    Sample,
+    load_samples,
+    own_folder,
+    save_attachment,
+    save_sample,
+    short_key,
+)
 from harness.store.cell_files import read_judgements
 from harness.store.files import replacing, write_atomically
-from harness.store.layout import Output
+from harness.store.layout import Output, load_spec
 from harness.suite.loaders.task_file.tables import read_table
 from harness.suite.placeholders import Row, cell_text
 from harness.text import one_line, printable
@@ -41,6 +51,15 @@ class LabelledRow(NamedTuple):
     label: bool
     answer: str  # a key, which is the same for all the rubrics of one answer
     drawn: DrawnRow | None = None  # if it came from a run
+
+    @property
+    def attached(self) -> dict[str, AttachedFile]:
+        return self.drawn.attached if self.drawn else {}
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """Return what the judge's verdict depends on. Two chats may differ only in their attachments."""
+        return self.question.key, self.answer if self.attached else ""
 
     @property
     def place(self) -> str:
@@ -80,8 +99,10 @@ def write_labels(
     lines = [codecs.BOM_UTF8, csv_line(COLUMNS)]
     for name, row in rows.items():
         rubric, chat = row.judgement.question.rubric, row.judgement.question.chat
-        write_atomically(own_folder(output, LABELS) / Path(name).name, printable(_as_read(chat)) + "\n")
-        lines.append(csv_line([rubric, *_prompt_and_answer(chat), "", name]))
+        files = "".join(f"[{Path(path).name} is {LABELS}/{file.name}]\n\n" for path, file in row.attached.items())
+        write_atomically(own_folder(output, LABELS) / Path(name).name, printable(files + _as_read(chat)) + "\n")
+        prompt, answer = _prompt_and_answer(chat)
+        lines.append(csv_line([rubric, files + prompt, answer, "", name]))
     with output.replacing(target) as file:
         file.writelines(lines)
     said = plural(answers, "answer") + (" of the controls" if cells[0].model in controls else "")
@@ -120,23 +141,25 @@ def _in_random_order(cells: list[Cell], draw: random.Random) -> Iterator[Cell]:
 
 def _rows_of(run: Run, cell: Cell, output: Output, warn: Callable[[str], None]) -> dict[str, DrawnRow]:
     try:
-        stored = read_judgements(output.require_cell_folder(run.id, cell))
+        folder = output.require_cell_folder(run.id, cell)
+        stored, attachments = read_judgements(folder), load_spec(folder).attachments
     except (UsageError, OSError) as error:
         warn(f"the answer of {cell.id}. {error}")
         return {}
     rubrics, judge = rubrics_of(cell), run.judge and run.judge.digest  # `recheck` may have asked others since
     own = [each for each in stored if each.judge == judge and rubric_key(each.question.rubric) in rubrics]
-    answer = _answer_key(max((judgement.question.chat for judgement in own), key=len, default=[]))
+    attached = {path: save_attachment(output, attachment) for path, attachment in attachments.items()}
+    answer = _answer_key(max((each.question.chat for each in own), key=len, default=[]), attached.values())
     return {
         f"{LABELS}/{short_key(answer + judgement.question.key)}.txt": DrawnRow(
-            judgement=judgement, answer=answer, control=cell.model in run.controls
+            judgement=judgement, answer=answer, control=cell.model in run.controls, attached=attached
         )
         for judgement in own
     }
 
 
-def _answer_key(chat: Sequence[ChatMessage]) -> str:
-    return short_key("".join(message.model_dump_json() for message in chat))
+def _answer_key(chat: Sequence[ChatMessage], attached: Iterable[AttachedFile] = ()) -> str:
+    return short_key("".join(part.model_dump_json() for part in (*chat, *attached)))
 
 
 def _prompt_and_answer(chat: Sequence[ChatMessage]) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from harness import backends
 from harness.analysis.agreement import Agreement
 from harness.analysis.calibration import Label
 from harness.attempt.judge import Judge
-from harness.contract.judgements import JudgeInfo, Judgement, Question, rubric_key
+from harness.contract.judgements import JudgeInfo, Judgement, rubric_key
 from harness.errors import UsageError
 from harness.export.labels import LabelledRow, Labels
 from harness.grants.runs import require_own_files
@@ -18,7 +18,7 @@ from harness.plan.resolver import ModelResolver
 from harness.plan.settings import Settings
 from harness.run.judges import open_judges
 from harness.run.loop import run_to_the_end
-from harness.store.calibrations import CALIBRATION, own_folder, save_labels
+from harness.store.calibrations import CALIBRATION, load_attachment, own_folder, save_labels
 from harness.store.cell_files import read_judgements
 from harness.store.layout import Output
 from harness.store.private import LOCAL, prepare_local_folder
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
     @property
     def agreement(self) -> Agreement:
         judged = self.judged
-        distinct = len({row.question.key for row, _ in judged}) / max(len(judged), 1)
+        distinct = len({row.key for row, _ in judged}) / max(len(judged), 1)
         return Agreement.of(((row.label, bool(judgement.passed)) for row, judgement in judged), distinct)
 
     @property
@@ -74,14 +74,11 @@ def calibrate(
     place = Output(local or settings.out)
     folder = own_folder(place, CALIBRATION)
     require_own_files(place, folder)
-    known = [row.drawn.judgement for row in labels.rows if row.drawn] + read_judgements(folder)
+    resolver = ModelResolver(suite, variables)
     trials = []
-    with open_judges(names, settings, suite, ModelResolver(suite, variables), folder, connect=connect) as (
-        loop,
-        judges,
-    ):
+    with open_judges(names, settings, suite, resolver, folder, connect=connect) as (loop, judges):
         for judge in judges:
-            trials.append(run_to_the_end(loop, _try_judge(judge, labels.rows, known, folder, progress)))
+            trials.append(run_to_the_end(loop, _try_judge(judge, labels.rows, output, folder, progress)))
             _store(trials[-1], labels, output)
     return Calibrated(trials, folder, private=bool(local))
 
@@ -93,23 +90,29 @@ def _local_folder(labels: Labels) -> Path | None:
 
 
 async def _try_judge(
-    judge: Judge,
-    rows: list[LabelledRow],
-    known: list[Judgement],
-    folder: Path,
-    progress: Callable[[str, int, int], None],
+    judge: Judge, rows: list[LabelledRow], output: Output, folder: Path, progress: Callable[[str, int, int], None]
 ) -> Trial:
-    said = {each.question.key: each for each in known if each.judge == judge.info.digest and each.passed is not None}
-    questions = {row.question.key: row.question for row in rows if row.question.key not in said}
+    """A verdict is stored as it comes: in `folder`, or for a chat with attachments in a subfolder of its own."""
+    known = [(row.key[1], row.drawn.judgement) for row in rows if row.drawn]
+    known += [(part, each) for part in {row.key[1] for row in rows} for each in read_judgements(folder / part)]
+    said = {
+        (each.question.key, part): each
+        for part, each in known
+        if each.judge == judge.info.digest and each.passed is not None
+    }
+    waiting = {row.key: row for row in rows if row.key not in said}
+    files = {file.name: file for row in waiting.values() for file in row.attached.values()}
+    contents = {name: load_attachment(output, file) for name, file in files.items()}
     asked: list[Judgement] = []
 
-    async def ask(question: Question) -> None:
-        said[question.key] = judgement = await judge.ask(question, folder)
-        asked.append(judgement)
-        progress(judge.info.name, len(asked), len(questions))
+    async def ask(row: LabelledRow) -> None:
+        attached = {path: contents[file.name] for path, file in row.attached.items()}
+        said[row.key] = await judge.ask(row.question, folder / row.key[1], attached=attached)
+        asked.append(said[row.key])
+        progress(judge.info.name, len(asked), len(waiting))
 
-    await asyncio.gather(*map(ask, questions.values()))
-    return Trial(judge.info, [(row, said[row.question.key]) for row in rows], asked)
+    await asyncio.gather(*map(ask, waiting.values()))
+    return Trial(judge.info, [(row, said[row.key]) for row in rows], asked)
 
 
 def _store(trial: Trial, labels: Labels, output: Output) -> None:

@@ -10,19 +10,28 @@ from pydantic import BaseModel, Field
 from harness.analysis.calibration import Calibration, Label, corrected_rates
 from harness.contract.judgements import JudgeInfo, Judgement
 from harness.contract.results import Run
+from harness.contract.spec import Attachment
 from harness.errors import UsageError
-from harness.store.files import read_model, write_atomically
+from harness.store.files import read_model, replacing, write_atomically
 from harness.store.layout import PRIVATE, Output
 
 log = logging.getLogger(__name__)
 
 LABELS, CALIBRATION = "labels", "calibration"
+# A stored run is data, so it cannot choose a suffix that would make a program of the file.
+_SUFFIXES = {f"image/{kind}": f".{kind}" for kind in ("png", "jpeg", "gif", "webp")} | {"application/pdf": ".pdf"}
+
+
+class AttachedFile(BaseModel):
+    name: str = Field(pattern=r"^[0-9a-f]{16}\.\w+$", description="Of its copy in `labels/`.")
+    media_type: str
 
 
 class DrawnRow(BaseModel):
     judgement: Judgement
-    answer: str = Field(description="The same for all the rubrics of one cell.")
+    answer: str = Field(pattern="^[0-9a-f]{16}$", description="The same for all the rubrics of one cell.")
     control: bool = False
+    attached: dict[str, AttachedFile] = Field(default={}, description="By their paths in the suite.")
 
 
 class Sample(BaseModel):
@@ -42,6 +51,17 @@ def own_folder(output: Output, name: str) -> Path:
     folder = output.own(output.root / name)
     folder.mkdir(mode=PRIVATE, exist_ok=True)
     return folder
+
+
+def save_attachment(output: Output, attachment: Attachment) -> AttachedFile:
+    name = hashlib.sha256(attachment.data).hexdigest()[:16] + _SUFFIXES.get(attachment.media_type, ".bin")
+    with replacing(own_folder(output, LABELS) / name) as file:
+        file.write(attachment.data)
+    return AttachedFile(name=name, media_type=attachment.media_type)
+
+
+def load_attachment(output: Output, file: AttachedFile) -> Attachment:
+    return Attachment(media_type=file.media_type, data=output.own(output.root / LABELS / file.name).read_bytes())
 
 
 def save_sample(output: Output, sample: Sample) -> None:

@@ -64,6 +64,10 @@ def test_several_rubrics_are_one_verdict_and_need_labels_on_all():
     assert rate_of(both, labels("ab")) == rate_of(JUDGED, labels("ab")) == rate_of(JUDGED, labels("a"))
 
 
+def test_labels_on_two_rubrics_serve_cells_that_have_one_each():
+    assert rate_of(JUDGED + cells(350, "pass", "b") + cells(150, "fail", "b"), labels("ab")).labelled == 200
+
+
 def test_trials_of_a_few_tasks_are_worth_less_than_as_many_tasks():
     trials = [cell for task in range(10) for cell in cells(50, "pass" if task < 7 else "fail", task=str(task))]
     low, high = rate_of(trials, labels()).interval

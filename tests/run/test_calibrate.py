@@ -1,5 +1,6 @@
 """From a judged run to labels, to a calibration, to a corrected report: with the real gateway and no container."""
 
+import base64
 import csv
 import gzip
 import io
@@ -13,13 +14,16 @@ import pytest
 from harness import HarnessError, backends
 from harness.cli import main
 from harness.export.labels import read_labels
-from harness.store.layout import Output
+from harness.store.layout import Output, load_spec
 from tests import recorded
 from tests.in_process import InProcessBackend, run_in_process
 from tests.support import FakeProvider
 
 JUDGE, MODEL = "openrouter:fake", "mistral:fake"
 CASES = 40
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 TASK_FILE = """
 system: Be brief.
 prompt: "Question {{ n }}"
@@ -135,6 +139,29 @@ def test_another_judge_or_a_reworded_rubric_gets_the_whole_chat(tmp_path, comman
     assert all(b"Be brief." in chat.content and b"It is short." in chat.content for chat in command.judge.chats[-2:])
     assert "not calibrated" in command("report").out
     assert "Give --out the folder" in command.calibrate("mine.csv", "--out", "other", status=2).err
+
+
+def test_the_person_and_the_judge_get_the_attachments(tmp_path, command, judged_run):
+    pictures = [PNG + bytes([number]) for number in range(2)]
+    for number, picture in enumerate(pictures):
+        (tmp_path / f"suite/{number}").mkdir()
+        (tmp_path / f"suite/{number}/a.png").write_bytes(picture)
+    turn = '[{text: Question 1, attach: ["{{ n }}/a.png"]}]'
+    (tmp_path / "suite/tasks/a.yaml").write_text(
+        TASK_FILE.replace('"Question {{ n }}"', turn).replace(" {{ n }}.", ".")
+    )
+    (tmp_path / "suite/tasks/cases.csv").write_text("n\n0\n1")
+    judged_run()
+    command("export", "labels")
+    rows = [row | {"rubric": "It is short."} for row in labelled(rows_of(tmp_path / ".evals/labels.csv"))]
+    named = [re.search(r"\[a.png is (\S+)\]", row["prompt"])[1] for row in rows]
+    assert sorted((tmp_path / ".evals" / name).read_bytes() for name in named) == pictures
+    command.judge.requests.clear()
+    for _ in range(2):
+        command.calibrate(save(tmp_path / "mine.csv", rows))
+    specs = [load_spec(path.parent) for path in (tmp_path / ".evals/calibration").rglob("spec.json")]
+    assert sorted(file.data for spec in specs for file in spec.attachments.values()) == pictures
+    assert len(command.judge.chats) == 2
 
 
 def test_a_private_answer_is_not_drawn(tmp_path, command, judged_run):
