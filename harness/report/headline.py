@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.analysis.formatting import listed, percent, plural
 from harness.analysis.ranking import ModelPair
 from harness.analysis.stats import Tally
-from harness.contract.review import Gate, Review
+from harness.contract.review import EVERY_MODEL, EVERY_TASK, Gate, Review
 from harness.report.variants import widest_comparisons
 
 _WORDS = {"better": "{} is better than {}", "worse": "{} is worse than {}", "cannot tell": "Cannot tell {} from {}"}
@@ -13,8 +13,13 @@ _WORDS = {"better": "{} is better than {}", "worse": "{} is worse than {}", "can
 
 def fall_since_earlier_runs(review: Review) -> str | None:
     regressions = [finding for finding in review.findings if finding.kind == "regression"]
+    models, tasks = {one.model for one in regressions}, [one.task for one in regressions]
+    # A pooled fall does not say that each of its models or tasks fell.
+    if falling := [one.model for one in regressions if one.task == EVERY_TASK]:
+        return "The overall pass rate fell" + ("" if EVERY_MODEL in falling else f" for {listed(falling, 3)}")
+    if EVERY_MODEL in models:
+        return f"The pass rate fell on {listed(tasks, 3)}"
     if regressions:
-        models, tasks = {one.model for one in regressions}, dict.fromkeys(one.task for one in regressions)
         who = models.pop() if len(models) == 1 else plural(len(models), "model")
         return f"{who} regressed on {listed(tasks, 3)}"
     worse = [change for change in review.rate_changes if change.verdict == "worse"]

@@ -30,6 +30,14 @@ class MissGroup(NamedTuple):
     status: str
     title: str
     cells: list[Cell]
+    words: tuple[str, ...]  # what its reasons have between their values
+
+    def of_only(self, cells: list[Cell]) -> "MissGroup":
+        """Return the group of some of its cells, with only their values in its title."""
+        if len(cells) == len(self.cells):
+            return self
+        misses = [miss for cell in cells for words, miss in _misses_of(cell) if words == self.words]
+        return self._replace(title=_title(self.words, misses), cells=cells)
 
 
 class _Miss(NamedTuple):
@@ -55,18 +63,23 @@ def reasons_beside_answer(cell: Cell) -> list[str]:
 
 def miss_groups(cells: Iterable[Cell], controls: Container[str]) -> list[MissGroup]:
     """Group misses whose reasons differ only in their values, with the models' commonest first."""
-    alike: dict[tuple[str, ...], list[_Miss]] = defaultdict(list)
+    alike = defaultdict(list)
     for cell in cells:
-        for reason in reasons_of(cell) or ["No reason was recorded."]:
-            pieces = _VALUE.split(one_line(reason, 1000))
-            alike[cell.status, *pieces[::2]].append(_Miss(cell, pieces[1::2]))
+        for words, miss in _misses_of(cell):
+            alike[cell.status, words].append(miss)
     groups = []
-    for (status, *words), misses in alike.items():
+    for (status, words), misses in alike.items():
         for value, members in _by_common_value(misses):
             key = hashlib.sha256(repr((status, words, value)).encode()).hexdigest()[:12]
             distinct = list({miss.cell.id: miss.cell for miss in members}.values())
-            groups.append(MissGroup(key, status, _title(words, members), distinct))
+            groups.append(MissGroup(key, status, _title(words, members), distinct, words))
     return sorted(groups, key=lambda group: -sum(cell.model not in controls for cell in group.cells))
+
+
+def _misses_of(cell: Cell) -> Iterator[tuple[tuple[str, ...], _Miss]]:
+    for reason in reasons_of(cell) or ["No reason was recorded."]:
+        pieces = _VALUE.split(one_line(reason, 1000))
+        yield tuple(pieces[::2]), _Miss(cell, pieces[1::2])
 
 
 def _by_common_value(misses: list[_Miss]) -> Iterator[tuple[str, list[_Miss]]]:

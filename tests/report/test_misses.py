@@ -27,6 +27,11 @@ def test_values_of_single_tasks_share_a_group_whatever_the_answers_quote():
     ]
 
 
+def test_a_filtered_group_shows_only_its_own_values():
+    (group,) = miss_groups([make_cell("a", f"t{n}", 1, "F", reason=f"Wanted {n}.") for n in range(3)], controls=())
+    assert (group.title, group.of_only(group.cells[2:]).title) == ("Wanted (0 | 1 | 2).", "Wanted 2.")
+
+
 def test_a_cell_is_in_the_group_of_each_expectation_that_it_missed():
     checks = [CheckResult(name=name, passed=name == "called", reason="No.") for name in ("lacks", "called", "json")]
     groups = miss_groups([make_cell("a", "t", 1, "F", checks=checks)], controls=())

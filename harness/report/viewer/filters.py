@@ -45,5 +45,5 @@ def matching_groups(shown: ShownRun, cells: list[Cell]) -> list[MissGroup]:
     ids, groups = {cell.id for cell in cells}, []
     for group in shown.summary.miss_groups:
         if members := [cell for cell in group.cells if cell.id in ids]:
-            groups.append(group._replace(cells=members))
+            groups.append(group.of_only(members))
     return groups

@@ -195,7 +195,7 @@ def test_it_is_in_every_report(fallen, output):
     summary = Summary(fallen)
     for text in (*every_report(fallen, output), render_junit(summary, output)):
         assert "on every task" in text and "fell from 100% to 60%" in text
-    assert " regressed on " in summary.headline and "1 confirmed regression" in " ".join(summary.lead)
+    assert "pass rate fell" in summary.headline and "1 confirmed regression" in " ".join(summary.lead)
     assert summary.changes == {("a", task): ["regression"] for task in TASKS[:4]}
 
 
