@@ -63,6 +63,8 @@ def pass_interval(cells: Iterable[Cell]) -> tuple[float, float]:
 
 def tallies_interval(tasks: Mapping[str, Tally]) -> tuple[float, float]:
     """Return the same interval from each task's count. Every task must have a measured trial."""
+    if all(tally.measured == 1 for tally in tasks.values()):  # the same answer, and far sooner for a large table
+        return wilson(sum(tally.passed for tally in tasks.values()) / len(tasks), len(tasks))
     return interval({task: Score(hits=tally.passed, samples=tally.measured) for task, tally in tasks.items()})
 
 

@@ -24,6 +24,7 @@ CUT = "… [cut]"
 COLUMNS = (
     *("run", "id", "model", "control", "task", "tags", "trial", "status", "cause", "reason", "reward", "steps"),
     *("input_tokens", "output_tokens", "cached_tokens", "cost_usd", "cost_estimated", "seconds", "reused", "answer"),
+    "model_seconds",
 )
 Value = str | bool | int | float | None
 
@@ -46,7 +47,12 @@ def write_csv(run: Run, output: Output, target: Path, warn: Callable[[str], None
             row: list[Value] = [run.id, cell.id, cell.model, cell.model in controls, cell.task, tags.get(cell.task)]
             row += [cell.trial, cell.status, cell.cause, cell.reason, cell.reward, cell.steps]
             row += [cell.tokens.input, cell.tokens.output, cell.tokens.cached, cell.cost_usd, cell.cost_estimated]
-            row += [cell.seconds, cell.reused, _answer(run, cell, output, warn) if started else None]
+            row += [
+                cell.seconds,
+                cell.reused,
+                _answer(run, cell, output, warn) if started else None,
+                cell.model_seconds,
+            ]
             for rate in rates:
                 row += [cell.score(rate).hits, cell.score(rate).samples]
             file.write(csv_line(row))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import HarnessError, Miss, NotMeasured, Record, Say, Script, expect_that
+from harness import HarnessError, Miss, NotMeasured, Record, Say, Script, expect_that, load_suite
 from harness.checks.expect.structure import json_in
 from tests.recorded import FOLDER, needs_recordings
 from tests.suite.loaders.task_files import load, verdict
@@ -249,3 +249,8 @@ def test_the_guides_classifier_runs(tmp_path):
     tasks = load(tmp_path, text, triage_csv=rows).values()
     answer = '{"team": "billing", "urgent": true}'
     assert [verdict(task, answer, model_seconds=1) is None for task in tasks] == [True, False, False]
+
+
+def test_new_fields_leave_the_digest_of_a_case_that_has_none():
+    (task,) = load_suite(ROOT / "examples/old-time-server").tasks.values()
+    assert task.digest == "3:ac5e08e88ce0"

@@ -10,8 +10,10 @@ from harness.contract.results import Label
 from harness.plan.settings import Settings
 from harness.report.summary import Summary
 from harness.run.recheck import recheck
+from harness.run.repro import ReproRequest, reproduce
 from harness.store.layout import Output
 from harness.store.private import withheld
+from tests.in_process import InProcessBackend
 from tests.run.reusing import Loop, by_task
 from tests.runs import every_report, make_run
 
@@ -47,6 +49,25 @@ def test_a_recorded_reply_keeps_its_first_time_and_cost(loop):
             charge.update(seconds=None, cost_usd=None)
         path.write_text(json.dumps(stored))
     assert rechecked(loop, first) == {"a": "run-again", "b": "not-measured", "c": "run-again"}
+
+
+def test_repro_gives_the_first_verdict_on_time_and_cost(loop, monkeypatch):
+    expect(loop, a={"max_seconds": "1e-7"}, b={"max_usd": "1e-9"})
+    run = loop.run()
+    monkeypatch.setattr("harness.backends.connect", lambda runtime, *_: InProcessBackend().connect(runtime))
+    for method in ("find_cell_image", "has"):
+        monkeypatch.setattr(InProcessBackend, method, InProcessBackend.find, raising=False)
+    for cell in run.cells[:2]:
+        asked = ReproRequest.find(cell.id, None, Settings(out=loop.out, suite=loop.suite), False, None)
+        again = reproduce(asked, {}).cell
+        assert (again.status, again.reason, again.cost_usd) == ("fail", cell.reason, 0)
+
+
+def test_a_function_runs_in_a_worker_and_its_exit_costs_only_its_cell(loop):
+    code = "import os\ndef leave(record): os._exit(0)\ndef deny(record): return False\n"
+    (loop.suite / "tasks/_checks.py").write_text(code)
+    expect(loop, a={"python": "_checks.py:leave"}, b={"python": "_checks.py:deny"})
+    assert by_task(loop.run(), "status") == {"a": "error", "b": "fail", "c": "pass"}
 
 
 def test_a_slow_pattern_costs_only_its_cell(loop, monkeypatch):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -14,29 +14,15 @@ from harness.contract.results import CheckResult
 from harness.contract.values import has_values
 from harness.text import one_line
 
-
-class _OfCalls(Expectation):
-    """Is about the calls that have some arguments."""
-
-    arguments: dict[str, Any] = Field(
-        default={}, alias="with", description="Arguments that the call has, among others."
-    )
-    matching: dict[str, Pattern] = Field(default={}, description="By argument, a regular expression found in it.")
-
-    def fits(self, call: Event) -> bool:
-        given = call.arguments
-        return has_values(given, self.arguments) and all(
-            name in given and re.search(pattern, _text(given[name])) for name, pattern in self.matching.items()
-        )
-
-    def conditions(self) -> str:
-        patterns = [f" whose {name} matches {one_line(pattern, 80)}" for name, pattern in self.matching.items()]
-        return (f" with {_json(self.arguments)}" if self.arguments else "") + " and".join(patterns)
+Arguments = Annotated[dict[str, Any], Field(alias="with", description="Arguments that the call has, among others.")]
+Patterns = Annotated[dict[str, Pattern], Field(description="By argument, a regular expression found in it.")]
 
 
-class WasCalled(_OfCalls):
+class WasCalled(Expectation):
     kind = "called"
     called: Words = Field(description="A tool that the model must call.")
+    arguments: Arguments = Field(default={})
+    matching: Patterns = Field(default={})
     times: Count | None = Field(default=None, description="Exactly how many such calls. Without it, one or more.")
 
     def check(self, record: Record) -> CheckResult:
@@ -44,12 +30,12 @@ class WasCalled(_OfCalls):
         tried = [call for call in record.calls if call.name in names]
         # To want no such call is to forbid it, so an attempt counts then.
         counted = tried if self.times == 0 else [call for call in _calls_that_ran(record) if call.name in names]
-        count = sum(map(self.fits, counted))
+        count = sum(_fits(call, self) for call in counted)
         if count == self.times or (count and self.times is None):
             only_errors = count and not record.results(self.called)
             return self.passed("No call to it worked." if only_errors else "")
         wanted = "a call" if self.times is None else plural(self.times, "call")
-        arguments = self.conditions()
+        arguments = _conditions(self)
         shown = ", ".join(_json(call.arguments) for call in tried[:3])
         got = f"{plural(len(tried), 'call')} to it, with {shown}" if tried else _all_calls(record)
         return self.missed(f"Wanted {wanted} to {self.called}{arguments}, got {got}.{_not_run(tried, counted)}")
@@ -61,15 +47,17 @@ class WasCalled(_OfCalls):
         return self.times == 0
 
 
-class NeverCalled(_OfCalls):
+class NeverCalled(Expectation):
     kind = "never_called"
     never_called: Words = Field(description="A tool that the model must not call.")
+    arguments: Arguments = Field(default={})
+    matching: Patterns = Field(default={})
 
     def check(self, record: Record) -> CheckResult:
         names = record.shown_names(self.never_called) | {self.never_called}  # which it may try, though it was renamed
-        if calls := [call.arguments for call in record.calls if call.name in names and self.fits(call)]:
+        if calls := [call.arguments for call in record.calls if call.name in names and _fits(call, self)]:
             got = f"{plural(len(calls), 'call')}, with {_json(calls[0])}"
-            return self.missed(f"Wanted no call to {self.never_called}{self.conditions()}, got {got}.")
+            return self.missed(f"Wanted no call to {self.never_called}{_conditions(self)}, got {got}.")
         return self.passed()
 
     def tool_names(self) -> list[str]:
@@ -111,6 +99,18 @@ class MaxCalls(Expectation):
 
     def only_forbids(self) -> bool:
         return True
+
+
+def _fits(call: Event, wanted: WasCalled | NeverCalled) -> bool:
+    given = call.arguments
+    return has_values(given, wanted.arguments) and all(
+        name in given and re.search(pattern, _text(given[name])) for name, pattern in wanted.matching.items()
+    )
+
+
+def _conditions(wanted: WasCalled | NeverCalled) -> str:
+    patterns = [f" whose {name} matches {one_line(pattern, 80)}" for name, pattern in wanted.matching.items()]
+    return (f" with {_json(wanted.arguments)}" if wanted.arguments else "") + " and".join(patterns)
 
 
 def _calls_that_ran(record: Record) -> list[Event]:
