@@ -59,7 +59,7 @@ def _refusal(model: ResolvedModel, script: Script, media_types: Sequence[str]) -
         **{words: kind in media_types for kind, words in _KINDS.items()},
         "a response_schema": schema,
         "a response_schema together with tools": schema and (script.functions or script.apps or script.tools != []),
-        "a response_schema with a recursive or free-form part": schema and not _is_spelt_out(schema, schema),
+        "a response_schema with a recursive or free-form part": schema and not _is_spelt_out(schema, schema, {}),
         "a history that ends with the user": speakers[-1:] == ["user"],
     }
     for what in dialect.get("cannot_take", ()):
@@ -70,7 +70,7 @@ def _refusal(model: ResolvedModel, script: Script, media_types: Sequence[str]) -
     return None
 
 
-def _is_spelt_out(node: Any, root: dict[str, Any], inside: tuple[str, ...] = ()) -> bool:
+def _is_spelt_out(node: Any, root: dict[str, Any], refs: dict[str, bool]) -> bool:
     """Say whether a schema gives the type of every value and the fields of every object, to a fixed depth."""
     if not isinstance(node, dict):
         return False
@@ -79,7 +79,10 @@ def _is_spelt_out(node: Any, root: dict[str, Any], inside: tuple[str, ...] = ())
         target: Any = root if pointer else None
         for name in pointer.split("/"):
             target = target.get(name) if isinstance(target, dict) else None
-        return ref not in inside and _is_spelt_out(target, root, (*inside, ref))
+        if ref not in refs:
+            refs[ref] = False  # which is the answer if it is met again inside itself
+            refs[ref] = _is_spelt_out(target, root, refs)
+        return refs[ref]
     kinds = node.get("type", ())
     options = [option for key in ("anyOf", "oneOf", "allOf") for option in node.get(key, ())]
     parts = [*options, *node.get("properties", {}).values(), *([node.get("items")] if "array" in kinds else ())]
@@ -87,4 +90,4 @@ def _is_spelt_out(node: Any, root: dict[str, Any], inside: tuple[str, ...] = ())
     if has_other_fields or ("object" in kinds and not (node.get("properties") or options)):
         return False
     is_typed = bool(kinds or options or node.keys() & {"enum", "const"})
-    return is_typed and all(_is_spelt_out(part, root, inside) for part in parts)
+    return is_typed and all(_is_spelt_out(part, root, refs) for part in parts)

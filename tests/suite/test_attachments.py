@@ -95,7 +95,7 @@ def test_only_a_few_files_of_the_suite_can_be_attached(tmp_path, paths, said):
 
 FUNCTIONS = {"hours": {"returns": "9 to 5"}}
 TREE = {"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#/$defs/tree"}}}}
-SHARED = {"type": "object", "properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": LABEL}}
+SHARED = {"type": "object", "properties": {name: {"$ref": "#/$defs/a"} for name in "ab"}, "$defs": {"a": LABEL}}
 SCRIPTS = {
     "png": attaching("a.png"),
     "gif": attaching("a.gif"),
