@@ -40,11 +40,14 @@ class CaseTask(Part):
         for name, content in case.files.items():
             files[name] = Path(content.path) if isinstance(content, SuitePath) else content
         expected_files = [glob for one in self._expectations() for glob in one.kept_files()]
+        history: list[Any] = [message.model_dump(exclude_none=True) for message in case.history]
+        # As plain data, so that a mistake that `Script` finds has the function's name in its location.
+        functions: dict[str, Any] = {name: one.model_dump(by_alias=True) for name, one in case.functions.items()}
         return Script(
             turns=self.turns(),
             system=case.system,
-            history=[message.model_dump(exclude_none=True) for message in case.history],
-            functions={name: one.model_dump(by_alias=True) for name, one in case.functions.items()},
+            history=history,
+            functions=functions,
             response_schema=case.response_schema,
             tools=case.tools,
             apps=case.apps,
