@@ -49,6 +49,8 @@ def _rates(run: Run, columns: Sequence[str], label: Callable[[str], str], title:
     tallies = expectation_tallies(run)
     subjects = list(tallies)
     note = "Each rate has its 95% interval, and counts the cells in which that expectation was checked."
+    if run.judge:
+        note += " A rubric's rate is the judge's own, with no correction for its mistakes."
     if len(subjects) > MAX_EXPECTATIONS:
         real = set(columns) - run.controls or set(columns)
         subjects.sort(key=lambda one: -sum(_total(tallies[one].get(model, {})).missed for model in real))
