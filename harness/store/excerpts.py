@@ -2,7 +2,7 @@
 
 from harness.contract.results import Cell, Run
 
-CUT = " […] "
+CUT = " [...] "  # in ASCII, since one wider character doubles the memory of the whole text
 MAX_CHARACTERS = 4000
 MIN_CHARACTERS = 160
 RUN_CHARACTERS = 16_000_000  # of all of a run's answers, which every reader of its file holds in memory
