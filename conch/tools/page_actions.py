@@ -12,7 +12,7 @@ _OPENING_MILLISECONDS = 5_000  # for a list or a file chooser to open after a cl
 
 # A styled tick box is hidden or covered, and its label takes the click.
 _LABEL_TO_CLICK = """element => {
-    if (!element.matches("input[type=checkbox], input[type=radio]") || element.disabled) return null;
+    if (element.disabled) return null;
     const { x, y, width, height } = element.getBoundingClientRect();
     if (element.getRootNode().elementFromPoint(x + width / 2, y + height / 2) === element) return null;
     return [...element.labels].find(label => label.offsetWidth > 0) ?? null;
@@ -60,11 +60,18 @@ async def find_element(page: "Page", ref: str) -> "Locator":
 
 
 async def is_file_input(element: "Locator") -> bool:
-    return bool(await element.evaluate(_IS_FILE_INPUT))
+    return await _matches(element, "input[type=file], label") and bool(await element.evaluate(_IS_FILE_INPUT))
+
+
+async def _matches(element: "Locator", selector: str) -> bool:
+    """This is far cheaper than `evaluate`, for which Playwright sends each new document its whole script again."""
+    return await element.locator(f":scope:is({selector})").count() > 0
 
 
 async def click(element: "Locator") -> None:
-    label = (await element.evaluate_handle(_LABEL_TO_CLICK)).as_element()
+    label = None
+    if await _matches(element, "input[type=checkbox], input[type=radio]"):
+        label = (await element.evaluate_handle(_LABEL_TO_CLICK)).as_element()
     if label is None:
         await element.click()
     elif await label.query_selector("a[href]"):  # as in "I accept the terms", where a click may land on the link

@@ -305,6 +305,15 @@ def test_a_form_in_frames_or_a_shadow_root_is_used_with_its_password_masked(web,
     assert not re.search(r"e\d", web.fails("click", ref="submit"))  # a model would copy an example that is not there
 
 
+@pytest.mark.parametrize("place", NESTED)
+def test_a_styled_tick_box_and_a_file_input_are_known_in_frames_or_a_shadow_root(web, place):
+    controls = TICK_BOXES["pressed"] + "<input type=file aria-label=Receipt>"
+    page = web.open(NESTED[place].replace(FORM, controls), outer="<iframe src=inner></iframe>", inner=controls)
+    page = web.do("click", ref=page.ref("Gift wrap"))
+    assert '"Gift wrap" [checked]' in page.text
+    assert "browser_upload" in web.do("click", ref=page.ref("Receipt")).text
+
+
 def test_a_long_page_is_read_in_parts(web):
     web.browser.result_bytes = 4000
     rows = "".join(f"<p>Row {number} é</p>" for number in range(600))
