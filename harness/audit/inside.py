@@ -5,6 +5,7 @@ knows the real keys.
 """
 
 import asyncio
+import contextlib
 import errno
 import fcntl
 import http.client
@@ -128,8 +129,11 @@ def grow_file(limit: int) -> int:
 
 def of_each_process(name: str) -> list[str]:
     """Read one file of /proc, such as `environ`, for every process in sight."""
-    files = Path("/proc").glob(f"[0-9]*/{name}")
-    return [entry for file in files for entry in file.read_bytes().decode(errors="replace").split("\0") if entry]
+    entries = []
+    for file in Path("/proc").glob(f"[0-9]*/{name}"):
+        with contextlib.suppress(OSError):  # the volume's watcher is another user's, and its children come and go
+            entries += file.read_bytes().decode(errors="replace").split("\0")
+    return [entry for entry in entries if entry]
 
 
 def ask(target: str, body: Json, key_variable: str, key: str | None = None, size: int = 0) -> Json:
