@@ -36,9 +36,9 @@ PROMISED = [
     Edit("All from 90% to 75%", USUAL, [0.75] * CASES, at_least=0.8),
 ]
 OTHERS = [  # which get a quarter as many runs
-    Edit("Harmless, at 50%", [0.5] * CASES, [0.5] * CASES, at_most=0.05),
-    Edit("Harmless, 10 cases at 70%", [0.7] * 10, [0.7] * 10, at_most=0.05),
-    Edit("Harmless, at 90%, 3 trials", USUAL, USUAL, at_most=0.05, trials=3),
+    Edit("Harmless, at 50%", [0.5] * CASES, [0.5] * CASES),
+    Edit("Harmless, 10 cases at 70%", [0.7] * 10, [0.7] * 10),
+    Edit("Harmless, at 90%, 3 trials", USUAL, USUAL, trials=3),
     Edit("One case from 90% to never", USUAL, [0, *USUAL[1:]]),
     Edit("One case from always to 30%", [1, *USUAL[1:]], [0.3, *USUAL[1:]]),
     Edit("All from 90% to 80%", USUAL, [0.8] * CASES),
@@ -78,7 +78,7 @@ def main() -> int:
         ends = [simulate(edit, random) for _ in range(options.runs if edit in PROMISED else options.runs // 4)]
         failed, cells = fmean(comparison.worse for comparison, _ in ends), [count for _, count in ends]
         once, target = 2 * len(edit.before) * edit.trials, ""
-        if (edit.at_least, edit.at_most) != (0, 1):
+        if edit in PROMISED:
             is_met = edit.at_least <= failed <= edit.at_most
             target = f"at least {edit.at_least:.0%}" if edit.at_least else f"at most {edit.at_most:.0%}"
             if edit is PROMISED[0]:

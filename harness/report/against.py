@@ -29,7 +29,7 @@ _CONCLUSIONS = {
     "accepted": "worse, and accepted",
     "unsettled": "perhaps worse, but its reruns were cut short",
     "better": "better",
-    "noise": "within the noise",
+    "noise": "a change that luck alone could give",
 }
 
 
@@ -143,12 +143,14 @@ class EditReport:
     def lead(self) -> list[str]:
         comparison = self.comparison
         lines = [comparison.unmeasured] if comparison.unmeasured else []
-        for rate in comparison.rates:
-            subject = _subject(rate)
-            lines.append(f"T{subject[1:]} went from {_both_rates(rate)}, which is {_CONCLUSIONS[rate.conclusion]}.")
-        counts = [f"{len(cases):,} {HEADINGS[kind].lower()}" for kind, cases in self.cases.items()]
-        if counts:
+        if counts := [f"{len(cases):,} {HEADINGS[kind].lower()}" for kind, cases in self.cases.items()]:
             lines.append(f"Cases: {', '.join(counts)}.")
+        for rate in comparison.rates:
+            if rate.before == rate.after and rate.conclusion == "noise":
+                lines.append(f"Overall, {_subject(rate)} stayed at {percent(rate.after / rate.of)}.")
+            else:
+                change = f"went from {_both_rates(rate)}, which is {_CONCLUSIONS[rate.conclusion]}"
+                lines.append(f"Overall, {_subject(rate)} {change}.")
         if comparison.unsettled:
             lines.append("Once that is mended, --resume goes on from here.")
         return lines + side_notes(self.against)

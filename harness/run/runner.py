@@ -196,7 +196,7 @@ def _record_grants(plan: Plan, run: Run) -> None:
         models_file=settings.models_file and settings.models_file.resolve(),
         local=plan.local.resolve() if any(task.private for task in plan.tasks) else None,
         reuse_file=plan.reused.file.resolve() if plan.reused else None,
-        against=run.against and (run.against.commit or str(Path(settings.against or "").resolve())),
+        against=(run.against.commit or str(Path(settings.against or "").resolve())) if run.against else None,
         allow_env=settings.allow_env,
         allow_hosts=settings.allow_hosts,
         inject_key=settings.inject_key,

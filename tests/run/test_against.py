@@ -12,6 +12,7 @@ from harness.errors import UsageError
 from harness.plan.settings import Settings
 from harness.store.layout import Output
 from tests.in_process import InProcessBackend, Listener, run_in_process
+from tests.support import conch_eval, latest
 
 ROW = 'Model("m", "openrouter", ["fake"], price=Price(1000, 1000))'
 TASKS = """
@@ -338,3 +339,30 @@ def test_a_version_that_cannot_be_had_says_what_to_do(repo, tmp_path):
     assert "git fetch --unshallow" in problem(suite=tmp_path / "clone/moved", against="HEAD~1")
     (tmp_path / "clone/.git").rename(tmp_path / "gone")
     assert "no git repository" in problem(suite=tmp_path / "clone/moved")
+
+
+@pytest.mark.container
+def test_an_edit_that_crashes_a_server_is_broken_and_the_old_image_still_works(repo):
+    server = "from mcp.server.mcpserver import MCPServer\nserver = MCPServer('stock')\n"
+    repo.write("fixtures/stock.py", f"{server}server.tool('count')(lambda: '275')\nserver.run()\n")
+    repo.write("mcp.json", json.dumps({"mcpServers": {"stock": {"command": "python", "args": ["fixtures/stock.py"]}}}))
+    steps = {"expect": [{"called": "count"}], "solution": [{"call": "count"}, {"say": "275"}]}
+    repo.write("tasks/stock.yaml", json.dumps({"cases": [{"id": "stock", "prompt": "?", "apps": ["stock"], **steps}]}))
+    repo.commit()
+    repo.write("fixtures/stock.py", "raise SystemExit('A typo.')")
+    done = conch_eval("run", "--suite", "evals", "--models", "reference", "--against", "main", cwd=repo.root)
+    assert done.returncode == 1 and "the edit broke 1 case (stock on reference (control))" in done.stdout, done.said
+    assert {(cell.before, cell.status) for cell in latest(repo.root).all_cells} == {(True, "pass"), (False, "error")}
+
+
+def test_todays_judge_and_rubric_decide_both_sides(repo, provider):
+    def verdict(chat):
+        return f"VERDICT: {'no' if 'way' in chat.prompt.text.split() else 'yes'}"
+
+    judge = provider("deepseek", verdict, models=["strict"])
+    repo.models(top='JUDGE = "deepseek:strict"')
+    repo.write("tasks/words.yaml", TASKS.replace('contains: "{{ want }}"', 'rubric: "It says {{ want }}."'))
+    repo.write("system.txt", "Never red")
+    run = repo.run(env=repo.server.env | judge.env)
+    assert kinds(run) == {"words-1": "broken"}
+    assert all(cell.checks[0].rubric for cell in run.all_cells)
