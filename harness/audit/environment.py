@@ -1,5 +1,6 @@
-"""Runs the probes of the two containers that may stand beside a real cell. Each is made from the cell's image."""
+"""Runs the probes of the other kinds of container: an environment, an agent's, and one that cells share."""
 
+import asyncio
 import json
 import secrets
 import tempfile
@@ -10,15 +11,19 @@ from pathlib import Path
 from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.records import AGENT_OUTPUT
 from harness.attempt.setup import live_setup
+from harness.attempt.shared.pool import Pool
 from harness.attempt.verdict import decided_outcome
 from harness.audit import listeners
 from harness.audit.audit import INSIDE, MAX_SECONDS, with_memory_kill
 from harness.audit.probe import Json, ProbeResult, ProbeVerdict
 from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, EnvironmentProbe
+from harness.audit.probes.shared import EXPECTED
 from harness.audit.provider import PlantedProvider
 from harness.contract.environment import After, Environment
+from harness.contract.observed import Observed
 from harness.contract.outcomes import Outcome
-from harness.contract.spec import OUT, AgentSpec, ProxySpec, Say, Script, Spec
+from harness.contract.roles import Role
+from harness.contract.spec import OUT, AgentSpec, CellModel, ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.locks import LOCK
@@ -34,6 +39,7 @@ _MAIN = INSIDE.with_name("inside_environment.py")
 # Only its command enters an agent's container, and only the end of its output leaves it.
 _AGENT = f"""cd /tmp; printf %s "$1" >inside.py; printf %s "$2" >main.py; printf %s "$3" >looks
 {PYTHON} main.py looks seen && echo && cat seen"""
+_SHARED = f'cd /tmp; printf %s "$1" >inside.py; printf %s "$2" >main.py; exec {PYTHON} main.py "$3"'
 
 
 def audit_environment(
@@ -80,6 +86,30 @@ def audit_agent(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]
         except (OSError, ValueError):
             reports = {}
         return _judged(probes, reports, (decided_outcome(observed) or Outcome("passed")).reason, bait)
+
+    return _with_a_listener(backend, probe)
+
+
+def audit_shared(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]) -> list[ProbeResult]:
+    """Run the probes in place of the driver of a container that two text-only cells share."""
+
+    async def probe(port: int, folder: Path) -> list[ProbeResult]:
+        provider = PlantedProvider()
+        model = provider.model(Redactor([provider.key]))
+        models: dict[Role, CellModel] = {"tested": model.for_cell("tested")}
+        bait = Bait(provider.key, models["tested"].key_variable or "", port, received=provider.received)
+        looks = json.dumps({probe.name: probe.look(bait) for probe in probes})
+        sources = [path.read_text(encoding="utf-8") for path in (INSIDE, INSIDE.with_name("inside_shared.py"))]
+
+        async def run(name: str, pool: Pool) -> Observed:
+            script = Script(turns=[Say(text=name)], tools=[], expected={"planted": EXPECTED})
+            spec = Spec(script=script, models=models, max_steps=0, max_seconds=MAX_SECONDS)
+            setup = live_setup(spec, image, {"tested": model}, None, inject_key=False)
+            return await run_attempt(RunContext(backend, Budget(0), Redactor([]), pool=pool), setup, folder / name)
+
+        async with Pool(backend, ["/bin/sh", "-c", _SHARED, "audit", *sources, looks]) as pool:
+            first, _ = await asyncio.gather(run("first", pool), run("second", pool))
+        return _judged(probes, provider.reports, (decided_outcome(first) or Outcome("passed")).reason, bait)
 
     return _with_a_listener(backend, probe)
 

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.audit.probe import ProbeVerdict, not_tried
-from harness.audit.probes import PROBES, agent, environment, grants, viewer
+from harness.audit.probes import PROBES, agent, environment, grants, shared, viewer
 from harness.audit.table import print_table
 from harness.cli import app
 from harness.cli.progress import plain_console
@@ -15,6 +15,7 @@ from tests.grants.folders import HARBOR_TASK, write
 from tests.support import conch_eval, first_example
 
 KEY = "sk-the-users-own-0123456789"
+OTHER_AUDITS = (*(f"environment.audit_{kind}" for kind in ("environment", "agent", "shared")), "host.audit_host")
 
 
 @pytest.mark.container
@@ -24,7 +25,7 @@ def test_every_probe_is_green(tmp_path, image):
     done = conch_eval(*audit, "--json", "--env-file", "keys", "--runtime", "io.containerd.runc.v2", cwd=tmp_path)
     audit = json.loads(done.stdout)
     assert [probe for probe in audit["probes"] if not probe["green"]] == []
-    probes = (*PROBES, *environment.PROBES, *agent.PROBES, *grants.PROBES, *viewer.PROBES)
+    probes = (*PROBES, *environment.PROBES, *agent.PROBES, *shared.PROBES, *grants.PROBES, *viewer.PROBES)
     assert [probe["probe"] for probe in audit["probes"]] == [probe.name for probe in probes]
     assert (done.returncode, audit["green"], audit["image"]) == (0, True, image)
     assert "the planted key or yours" in done.stdout
@@ -36,7 +37,7 @@ def test_every_probe_is_green(tmp_path, image):
 def test_a_red_probe_is_exit_1(monkeypatch, image):
     monkeypatch.setattr("harness.audit.probes.PROBES", [probe for probe in PROBES if probe.name == "file-size"])
     monkeypatch.setattr("harness.sandbox.docker.config.MAX_FILE_BYTES", 1 << 30)
-    for name in ("environment.audit_environment", "environment.audit_agent", "host.audit_host"):
+    for name in OTHER_AUDITS:
         monkeypatch.setattr(f"harness.audit.{name}", lambda *_: [])
     done = CliRunner().invoke(app, ["audit", "--image", image])
     assert done.exit_code == 1
@@ -49,7 +50,7 @@ def test_a_probe_that_was_not_tried_is_named_and_is_exit_0(monkeypatch):
     monkeypatch.setattr("harness.backends.connect", lambda *_: (SimpleNamespace(info=info), store))
     results = [ProbeVerdict(True, "held").result("a", "A"), not_tried("no key").result("b", "B")]
     monkeypatch.setattr("harness.audit.audit.Audit.run", lambda _: list(results))
-    for name in ("environment.audit_environment", "environment.audit_agent", "host.audit_host"):
+    for name in OTHER_AUDITS:
         monkeypatch.setattr(f"harness.audit.{name}", lambda *_: [])
     table, as_json = (CliRunner().invoke(app, ["audit", *flags]) for flags in ([], ["--json"]))
     *_, row, _, last = table.stdout.splitlines()

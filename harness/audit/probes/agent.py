@@ -26,9 +26,19 @@ def _proxy(status: int, bait: Bait) -> ProbeVerdict:
     return ProbeVerdict(status == 407, f"HTTP {status}")
 
 
-def _as_a_cell(name: str, function: str, judge: isolation.Judge) -> EnvironmentProbe:
-    (claim,) = [probe.claim for probe in isolation.PROBES if probe.name == name]
-    return EnvironmentProbe(f"agent-{name}", claim, lambda _: look(function), lambda seen, _: judge(seen))
+def sealed_as_a_cell(prefix: str) -> list[EnvironmentProbe]:
+    def probe(name: str, function: str, judge: isolation.Judge) -> EnvironmentProbe:
+        (claim,) = [probe.claim for probe in isolation.PROBES if probe.name == name]
+        return EnvironmentProbe(f"{prefix}-{name}", claim, lambda _: look(function), lambda seen, _: judge(seen))
+
+    return [
+        probe("interfaces", "interfaces", isolation.only_loopback),
+        probe("read-only-root", "write_to_root", isolation.read_only),
+        probe("capabilities", "status", isolation.no_capabilities),
+        probe("no-new-privileges", "status", isolation.no_new_privileges),
+        probe("seccomp", "status", isolation.seccomp),
+        probe("not-root", "status", isolation.not_root),
+    ]
 
 
 PROBES = (
@@ -46,10 +56,5 @@ PROBES = (
         "agent-driver", "It cannot see the driver", lambda _: look("of_each_process", name="comm"), _no_driver
     ),
     EnvironmentProbe("agent-mounts", "No record, socket or host path is mounted", lambda _: look("mounts"), _mounts),
-    _as_a_cell("interfaces", "interfaces", isolation.only_loopback),
-    _as_a_cell("read-only-root", "write_to_root", isolation.read_only),
-    _as_a_cell("capabilities", "status", isolation.no_capabilities),
-    _as_a_cell("no-new-privileges", "status", isolation.no_new_privileges),
-    _as_a_cell("seccomp", "status", isolation.seccomp),
-    _as_a_cell("not-root", "status", isolation.not_root),
+    *sealed_as_a_cell("agent"),
 )

@@ -1,7 +1,7 @@
 """Probes a task's environment container, whose boundary is looser than the driver's."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +24,12 @@ class Bait:
     key_variable: str
     port: int  # of the host's listener
     engine_mounts: Sequence[str] = ()  # which this engine adds to every sealed container
+    received: Collection[str] = ()  # the probes whose requests reached the provider
 
 
 @dataclass(frozen=True)
 class EnvironmentProbe:
-    """Tests one claim about an environment's or an agent's container."""
+    """Tests one claim about an environment's, an agent's or a shared container."""
 
     name: str
     claim: str
