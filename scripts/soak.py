@@ -2,6 +2,7 @@
 
     .venv/bin/python scripts/soak.py                # 300 cells on Docker
     .venv/bin/python scripts/soak.py --in-process   # 10,000 cells over the tests' back end
+    .venv/bin/python scripts/soak.py --text-only    # 10,000 cells that share containers, on Docker
 
 A provider on loopback fails at random, containers are killed, and so is the controller, which is then resumed. The
 provider's model misses on purpose for some values, so each cell's right verdict is known. Exits 1 if any check fails.
@@ -16,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import docker.errors
@@ -24,16 +25,17 @@ import httpx
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 
-from harness.contract.exchange import EXCHANGES, Charge
+from harness.contract.exchange import EXCHANGES, Charge, Exchange
 from harness.contract.results import Cell
 from harness.sandbox.backend import RUN_LABEL
 from harness.sandbox.docker.engine import DockerEngine
+from harness.store.cell_files import read_events
 from harness.store.files import read_lines
+from harness.store.layout import Output
 from harness.suite.load import load_suite
 from tests.in_process import LOCKER, solve_locker
 from tests.support import COMMAND, FakeProvider, command_environment, latest, leftovers, sse, streamed, write_suite
 
-FAULT_RATE = 0.06
 CELLS_PER_CONTAINER_KILL = 20
 JOBS = 4
 FAULTS = {
@@ -43,6 +45,21 @@ FAULTS = {
     "cut stream": lambda: streamed(sse({"choices": [{"delta": {"content": "It is"}}]})),
     "damaged event": lambda: streamed(sse({"choices": [{"delta": {"content": "It is"}}]}, '{"choices": [{"del')),
 }
+CONTAINER_KILLS = 20  # of a run of text-only cells
+TEXT_ONLY = """
+from harness import *
+
+def script(random):
+    number = random.randrange(10**11, 10**12)
+    turns = [Say(text=f"Note {number}."), Say(text=f"Repeat {number}.")]
+    return Script(turns=turns, system="", tools=[], expected={"number": number})
+
+def check(record):
+    if record.answer != f"Noted {record.expected['number']}.":
+        raise Miss("That is not the number.")
+
+TASK = Task(id="locker", summary="Repeats a number", script=script, check=check)
+"""
 # The in-process controller kills its own cells, and shortens the waits between tries.
 IN_PROCESS_CONTROLLER = f"""
 import asyncio, os, random, sys
@@ -73,17 +90,23 @@ def imperfect_model(chat):
 
 
 class Soak:
+    task, fault_rate, flags = LOCKER, 0.06, ("--jobs", str(JOBS))
+    cells_per_container_kill = CELLS_PER_CONTAINER_KILL
+
     def __init__(self, folder, cells, engine):
         self.folder, self.cells, self.engine = folder, cells, engine
         self.random = random.Random(0)
         self.injected = Counter()
         self.memory = []  # for each life of the controller, its size in MiB as it went
-        self.provider = FakeProvider("mistral", imperfect_model, intercept=self._fault)
+        self.provider = FakeProvider("mistral", self.answer, intercept=self._fault)
         row = 'Model("soak", "mistral", ["fake"], price=Price(1, 1))'
-        self.suite = write_suite(folder / "suite", row, {"locker": LOCKER})
+        self.suite = write_suite(folder / "suite", row, {"locker": self.task})
+
+    def answer(self, chat):
+        return imperfect_model(chat)
 
     def _fault(self, request):
-        if request.method == "POST" and self.random.random() < FAULT_RATE:
+        if request.method == "POST" and self.random.random() < self.fault_rate:
             name = self.random.choice(list(FAULTS))
             self.injected[name] += 1
             return FAULTS[name]()
@@ -101,7 +124,7 @@ class Soak:
         if not self.engine:
             return [sys.executable, "-c", IN_PROCESS_CONTROLLER, self.suite, str(self.cells)]
         plan = ["--resume"] if self.run_folder else ["--suite", self.suite, "--trials", str(self.cells)]
-        return [*COMMAND, "run", *plan, "--jobs", str(JOBS)]
+        return [*COMMAND, "run", *plan, *self.flags]
 
     def live(self, until):
         """One life of the controller: to the end, or until that many attempts have been journalled."""
@@ -118,7 +141,7 @@ class Soak:
                 process.kill()
                 self.injected["controller killed"] += 1
                 break
-            if self.engine and done // CELLS_PER_CONTAINER_KILL > self.injected["container killed"]:
+            if self.engine and done // self.cells_per_container_kill > self.injected["container killed"]:
                 self._kill_a_container()
             time.sleep(0.5)
         return process.wait()
@@ -158,20 +181,67 @@ class Soak:
         }
         if self.engine:  # in process, the controller itself exits 1 if a cell is left running
             checks["no container or volume is left"] = not leftovers(self.engine, run.id)
-            checks["memory is flat"] = late <= early * 1.25
+            checks |= self.memory_checks(early, late)
         return checks
+
+    def memory_checks(self, early, late):
+        return {"memory is flat": late <= early * 1.25}
+
+
+class TextOnlySoak(Soak):
+    """Each cell has two turns and a number of its own, which every reply to it repeats."""
+
+    # A fault pauses all requests to its provider for a second, and here there are many more of them.
+    task, fault_rate, flags = TEXT_ONLY, 0.004, ()
+
+    def __init__(self, folder, cells, engine):
+        super().__init__(folder, cells, engine)
+        self.cells_per_container_kill = cells // CONTAINER_KILLS
+        self.served = defaultdict(list)  # by its prompt, in which lives of the controller each answer was given
+
+    def answer(self, chat):
+        self.served[chat.prompt.text].append(len(self.memory))
+        time.sleep(0.1)  # so that a kill meets replies on their way
+        number = int(re.search(r"\d+", chat.prompt.text)[0])
+        return f"{'Not' if misses(number) else 'Noted'} {number}."
+
+    def memory_checks(self, early, late):
+        return {"the controller stays under 400 MB": max(map(max, self.memory)) * 2**20 < 400e6}
+
+    def checks(self, status):
+        checks, run, output = super().checks(status), latest(self.folder), Output(self.folder / ".evals")
+        strays = 0
+        for cell in (cell for cell in run.cells if cell.measured):
+            said = [event.text for event in read_events(output.cell_folder(run.id, cell))]
+            numbers = re.findall(r"\d+", " ".join(said))
+            strays += len(numbers) != 4 or len(set(numbers)) != 1
+        paid = Counter()
+        for log in self.run_folder.rglob(EXCHANGES):
+            answers = (one for one in read_lines(log, Exchange) if one.cost_usd and not (one.cause or one.abandoned))
+            paid.update(one.request["messages"][-1]["content"] for one in answers)
+        again = [lives for lives in self.served.values() if len(lives) > 1]
+        print(f"requests: {len(self.served)}, of which {len(again)} were on their way when the controller was killed")
+        return checks | {
+            "no cell was given another's reply": not strays,
+            "no reply that had come was paid for again": set(paid.values()) == {1},
+            "only a killed controller repeats a request": all(len(set(lives)) == len(lives) for lives in again),
+            "no killed container cost an attempt": not any(one.cause == "killed" for one in run.attempts),
+        }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--in-process", action="store_true")
+    kind = parser.add_mutually_exclusive_group()
+    kind.add_argument("--in-process", action="store_true")
+    kind.add_argument("--text-only", action="store_true")
     parser.add_argument("--cells", type=int)
     parser.add_argument("--kills", type=int, default=10)
     options = parser.parse_args()
-    cells = options.cells or (10_000 if options.in_process else 300)
+    cells = options.cells or (10_000 if options.in_process or options.text_only else 300)
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
-        soak = Soak(Path(folder), cells, None if options.in_process else DockerEngine())
+        engine = None if options.in_process else DockerEngine()
+        soak = (TextOnlySoak if options.text_only else Soak)(Path(folder), cells, engine)
         # All in the first half, so that the last life is long enough to show a leak.
         for kill in range(1, options.kills + 1):
             soak.live(until=kill * cells // (2 * options.kills))

@@ -90,6 +90,10 @@ def streamed(body):
     return httpx.Response(200, headers={"content-type": "text/event-stream"}, content=body)
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # text-only cells connect by the hundred
+
+
 class FakeProvider:
     """A provider on loopback that plays `solve`. `intercept(request)` may answer first, with an `httpx.Response`."""
 
@@ -99,7 +103,7 @@ class FakeProvider:
         self._control = Control(name, solve, cloud)
         self._intercept = intercept or (lambda request: None)
         self._models = models
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server = _Server(("127.0.0.1", 0), self._handler())
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
         provider = PROVIDERS[name]
         self.root = f"http://127.0.0.1:{self._server.server_port}"

@@ -30,6 +30,8 @@ from harness.contract.spec import OUT, CellModel, Spec
 
 SAMPLE_SECONDS = 0.25  # of CPU time
 STUCK_SECONDS = 2.0  # of CPU time, for which one cell may keep the others waiting
+# An HTTP response is in a cycle with its bytes, and the collector counts only objects.
+_BYTES_BETWEEN_COLLECTIONS = 32 << 20
 _FILE_FRAME_BYTES = 1 << 20
 
 _running: ContextVar["SharedCell | None"] = ContextVar("cell", default=None)
@@ -41,6 +43,7 @@ class SharedLink(Link):
     def __init__(self) -> None:
         self.cells: dict[int, SharedCell] = {}
         self._unsent: list[bytes] = []
+        self._uncollected_bytes = 0
         super().__init__()
 
     def send(self, frame: Frame) -> None:
@@ -50,10 +53,15 @@ class SharedLink(Link):
 
     def _flush(self) -> None:
         data, self._unsent = b"".join(self._unsent), []
+        self._uncollected_bytes += len(data)
         self._output.write(data)
         self._output.flush()
 
     def _deliver(self, frame: Frame) -> None:
+        self._uncollected_bytes += len(frame.payload)
+        if self._uncollected_bytes > _BYTES_BETWEEN_COLLECTIONS:
+            self._uncollected_bytes = 0
+            gc.collect()
         if frame.kind == FrameKind.CELL_START:
             self.cells[frame.exchange] = SharedCell(self, frame.exchange, frame.payload)
         elif (cell := self.cells.get(frame.exchange)) and frame.kind == FrameKind.CELL_END:
@@ -253,5 +261,5 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(50_000)
+    gc.disable()  # until the first cell has imported its SDK
     asyncio.run(main())

@@ -43,6 +43,7 @@ class RunGrants(BaseModel, frozen=True):
     allow_env: tuple[str, ...] = ()
     allow_hosts: tuple[str, ...] = ()
     inject_key: bool = False
+    container_per_cell: bool = False
     runtime: str | None = None
     cluster: Cluster | None = None
     pushed_images: dict[str, str] = {}  # where each image can be pulled, by id

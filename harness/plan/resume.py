@@ -50,6 +50,7 @@ def find_resumed(asked: Settings) -> Resumed:
         allow_env=asked.allow_env or granted.allow_env,
         allow_hosts=asked.allow_hosts or granted.allow_hosts,
         inject_key=asked.inject_key or granted.inject_key,
+        container_per_cell=asked.container_per_cell or granted.container_per_cell,
         runtime=asked.runtime or granted.runtime,
         seed=run.seed,
         trials=run.trials,

@@ -200,6 +200,7 @@ def _record_grants(plan: Plan, run: Run) -> None:
         allow_env=settings.allow_env,
         allow_hosts=settings.allow_hosts,
         inject_key=settings.inject_key,
+        container_per_cell=settings.container_per_cell,
         runtime=settings.runtime,
         cluster=run.cluster,
         pushed_images=claimed_images(run),

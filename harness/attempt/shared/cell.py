@@ -142,8 +142,10 @@ class PooledCell(StderrTail):
         self.seat.send(FrameKind.CELL_START, json.dumps([self._variables, alone]).encode() + b"\n" + self._spec)
         container = self.seat.container
         await container.started.wait()
-        if container.fault and not container.running:
-            raise Fault(*container.fault.outcome)
+        # For a cell that has asked its model, a start that may work next time is only one more loss.
+        fault = None if container.running else container.fault
+        if fault and not (self._requests and fault.outcome.rule.retry == "cell"):
+            raise Fault(*fault.outcome)
         self._expect_progress()
 
     async def _after_loss(self) -> None:

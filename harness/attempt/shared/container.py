@@ -96,6 +96,8 @@ class SharedContainer:
                 self._tell_of_loss()  # before the removal, which is slow and must not be cancelled
         except Fault as fault:
             self.fault = fault
+        except Exception as error:  # nobody awaits this task, so its cells have to report that
+            self.fault = Fault("harness-crash", f"A shared container failed: {type(error).__name__}: {error}")
         finally:
             self._tell_of_loss()
 

@@ -25,7 +25,7 @@ import itertools, os, time
 from conch.engines import chat
 read_reply = chat.read_reply
 def faulty(body):
-    if '"{ODD}"' in body:
+    if read_reply(body).text == "{ODD}":
         %s
     return read_reply(body)
 chat.read_reply = faulty
@@ -104,6 +104,12 @@ def test_other_cells_have_a_container_each(run, settings):
     assert (run(backend, **settings), backend.started) == (all_pass_but(), CASES)
 
 
+def test_a_resumed_run_keeps_a_container_for_each_cell(run):
+    run(InProcessBackend(), container_per_cell=True, max_usd=0)
+    backend = InProcessBackend()
+    assert (run(backend, resume=True, max_usd=10), backend.started) == (all_pass_but(), CASES)
+
+
 def test_a_container_with_no_cell_is_removed(run, monkeypatch):
     monkeypatch.setattr(container, "IDLE_SECONDS", 0)
     backend = InProcessBackend()
@@ -122,7 +128,7 @@ def test_a_killed_container_costs_no_attempt_and_no_reply_even_one_on_its_way(ru
     assert run(backend, kill_during_the_second_turns) == all_pass_but()
     assert (run.repeated, backend.started) == ([], 2)
     assert [event.text for event in read_events(run.folders["c3"])] == ["Hi h3", "h3", "Say w3", "w3", ""]
-    assert all(cell.cost_usd == cell.attempts[0].spent_usd > 0 for cell in run.cells.values())
+    assert all(0 < cell.cost_usd == pytest.approx(cell.attempts[0].spent_usd) for cell in run.cells.values())
 
 
 @pytest.mark.slow

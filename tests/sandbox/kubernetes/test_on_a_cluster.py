@@ -22,9 +22,10 @@ from tests.sandbox.kubernetes.real import NAMESPACE, Cable, kubectl, wait_until
 from tests.support import ROOT, command_environment, conch_eval, files_of, latest, write_suite
 
 ANOTHER_ACCOUNT = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "another"}}
+# With a tool, each of its cells has a pod of its own.
 HELLO = """
 from harness import *
-script = lambda random: Script(turns=[Say(text="Hi")], tools=[])
+script = lambda random: Script(turns=[Say(text="Hi")], tools=["recall"])
 TASK = Task(id="hello", summary="", script=script, check=lambda record: None)
 """
 
@@ -107,6 +108,18 @@ def test_a_run_whose_pods_are_deleted_or_evicted_measures_every_cell_once(cluste
         held.release.set()
         assert controller.wait(600) == 0
     assert causes(latest(tmp_path)) == [["passed"], ["pod-lost", "passed"], ["pod-lost", "passed"]]
+
+
+def test_text_only_cells_share_a_pod_and_lose_nothing_with_it(cluster, tmp_path, held):
+    (tmp_path / "suite/tasks/hello.py").write_text(HELLO.replace('["recall"]', "[]"))
+    with cluster.started(*held.run[:-1], 20, cwd=tmp_path, env=held.env) as controller:
+        wait_until(lambda: len(held.chats) == 20)
+        (first,) = (pod["metadata"]["name"] for pod in cluster.pods())
+        cluster.delete(first)
+        wait_until(lambda: any(pod["metadata"]["name"] != first for pod in cluster.pods()))
+        held.release.set()
+        assert controller.wait(600) == 0
+    assert (causes(latest(tmp_path)), len(held.chats)) == ([["passed"]] * 20, 20)
 
 
 def test_a_run_outlasts_an_api_server_that_drops_every_connection(cluster, tmp_path, held):
