@@ -15,7 +15,7 @@ _SCRIPT = {
 }
 _SAY = {"text", "new_chat", "to", "attach"}
 _MODEL = {
-    *("provider", "model", "context", "sees", "row", "key_variable"),
+    *("provider", "model", "context", "sees", "served_by", "row", "key_variable"),
     *("temperature", "effort", "max_output_tokens", "allow_fields"),
 }
 

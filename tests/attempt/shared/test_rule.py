@@ -29,6 +29,11 @@ def test_all_that_is_only_sent_may_share():
     assert is_text_only(spec_with(sent, attachments={"a.png": {"media_type": "image/png", "data": b""}}))
 
 
+def test_no_setting_of_a_row_keeps_its_cells_from_sharing():
+    every_field = dict.fromkeys(CellModel.model_fields.keys() - {"provider", "stand_in"}, "set")
+    assert is_text_only(spec_with(models={"tested": MODEL.model_copy(update=every_field)}))
+
+
 @pytest.mark.parametrize(
     "fields",
     [
