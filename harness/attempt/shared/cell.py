@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from typing import Literal
 
 from harness.attempt.shared.container import Seat
 from harness.contract.frames import STDERR, Frame, FrameError, FrameKind, FrameReader
@@ -24,11 +25,13 @@ from harness.sandbox.backend import KILLED, Exit, StderrTail
 # Parsed JSON can take thirty times its size, and a container has 1 GiB.
 MAX_REPLY_BYTES = 8 << 20  # of one cell, which is then moved to a container of its own
 MAX_HELD_BYTES = 64 << 20  # of the specs and replies of all the cells in one container
-SHARED_LOSSES = 2  # after a cell has lost this many containers, it may be the cause, so it gets one of its own
-MAX_LOSSES = 2  # of containers of its own, after which the attempt ends as the last one did
 STALL_SECONDS = 60.0  # for a cell that has its reply to ask again or to end
 
-FindSeat = Callable[[Callable[[Frame | None], None], int, bool], AbstractAsyncContextManager[Seat]]
+Company = Literal["many", "few", "alone"]
+# By how many containers a cell has lost. It may be the cause, so it has ever fewer neighbours until its attempt ends.
+COMPANY: tuple[Company, ...] = ("many", "many", "few", "alone", "alone")
+
+FindSeat = Callable[[Callable[[Frame | None], None], int, Company], AbstractAsyncContextManager[Seat]]
 
 
 @dataclass
@@ -111,7 +114,7 @@ class PooledCell(StderrTail):
                 case Frame(FrameKind.CELL_STUCK) | "too-large" if not self.seat.container.is_alone:
                     await self._move(alone=True)
                 case "crowded":
-                    await self._move(alone=False)
+                    await self._move()
                 case "stalled":
                     await self._after_stall()
                 case None:
@@ -129,18 +132,22 @@ class PooledCell(StderrTail):
                 if frame.kind in (FrameKind.END, FrameKind.ABORT):
                     self._close_request(frame.exchange)
 
-    async def _move(self, *, alone: bool) -> None:
+    async def _move(self, *, alone: bool = False) -> None:
         """Start the cell from its beginning, in the first container or in another. Raises `Fault` if none starts."""
         if self._stall:
             self._stall.cancel()
+        if alone:
+            self._losses = max(self._losses, COMPANY.index("alone"))
+        company = COMPANY[self._losses]
         self._repeated = 0  # how many of its requests it has made in this container
         await self._seating.aclose()
         self._inbox: asyncio.Queue[Frame | str | None] = asyncio.Queue()
         self._files: dict[str, bytearray] = defaultdict(bytearray)
         size = len(self._spec) + self._reply_bytes
-        self.seat = await self._seating.enter_async_context(self._find_seat(self._inbox.put_nowait, size, alone))
-        self.seat.send(FrameKind.CELL_START, json.dumps([self._variables, alone]).encode() + b"\n" + self._spec)
+        self.seat = await self._seating.enter_async_context(self._find_seat(self._inbox.put_nowait, size, company))
         container = self.seat.container
+        line = json.dumps([self._variables, container.is_alone])
+        self.seat.send(FrameKind.CELL_START, f"{line}\n".encode() + self._spec)
         await container.started.wait()
         # For a cell that has asked its model, a start that may work next time is only one more loss.
         fault = None if container.running else container.fault
@@ -152,15 +159,13 @@ class PooledCell(StderrTail):
         container = self.seat.container
         if container.fault and container.fault.outcome.rule.retry == "stop-run":
             raise Fault(*container.fault.outcome)
-        if container.is_alone:
-            self._losses = max(self._losses, SHARED_LOSSES)
         self._losses += 1
-        if container.is_alone and (container.exit.out_of_memory or self._losses >= SHARED_LOSSES + MAX_LOSSES):
+        if self._losses == len(COMPANY) or (container.is_alone and container.exit.out_of_memory):
             self._exit, self.stderr = container.exit, container.stderr
             if container.fault:
                 raise Fault(*container.fault.outcome)
         else:
-            await self._move(alone=self._losses >= SHARED_LOSSES)
+            await self._move()
 
     async def _after_stall(self) -> None:
         container = self.seat.container

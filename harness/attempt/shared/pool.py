@@ -8,7 +8,7 @@ from functools import partial
 from typing import cast
 
 from harness.attempt.setup import CellSetup
-from harness.attempt.shared.cell import MAX_HELD_BYTES, PooledCell
+from harness.attempt.shared.cell import MAX_HELD_BYTES, Company, PooledCell
 from harness.attempt.shared.container import Seat, SharedContainer
 from harness.attempt.shared.rule import is_text_only
 from harness.contract.frames import Frame
@@ -20,7 +20,8 @@ MAX_STARTING = 8  # cells of one column that have not yet asked their model. Mor
 # A request takes the host a dozen turns of its event loop, and all that other cells do in those counts as its model's
 # time. With this many turns between two starts, a busy host has only a few cells at that stage, and an idle one any.
 TURNS_BETWEEN_STARTS = 4
-MAX_ALONE = 2  # cells at once that had to be moved to a container of their own
+FEW_CELLS = 8  # in a container for those that have lost others
+EXTRA_CONTAINERS = 2  # full ones at once, for those cells, and as many for cells that are alone
 
 
 class Pool:
@@ -29,11 +30,14 @@ class Pool:
     def __init__(self, backend: Backend, command: Sequence[str] = SHARED_DRIVER) -> None:
         self._backend = backend
         self._command = command
-        self._containers: dict[SharedContainer, Hashable] = {}  # each with the column that it is for
+        self._containers: dict[SharedContainer, Hashable] = {}  # each with the column and the company that it is for
 
     async def __aenter__(self) -> "Pool":
         self._starting: dict[Hashable, asyncio.Semaphore] = {}
-        self._alone = asyncio.Semaphore(MAX_ALONE)
+        self._room = {
+            "few": asyncio.Semaphore(EXTRA_CONTAINERS * FEW_CELLS),
+            "alone": asyncio.Semaphore(EXTRA_CONTAINERS),
+        }
         self._pace = asyncio.Lock()
         return self
 
@@ -57,17 +61,18 @@ class Pool:
 
     @contextlib.asynccontextmanager
     async def _seat(
-        self, image: str, column: Hashable, take: Callable[[Frame | None], None], size: int, alone: bool
+        self, image: str, column: Hashable, take: Callable[[Frame | None], None], size: int, company: Company
     ) -> AsyncIterator[Seat]:
         """Hold a seat for a cell that will be sent `size` bytes at once."""
         async with self._pace:
             for _ in range(TURNS_BETWEEN_STARTS):
                 await asyncio.sleep(0)
-        async with self._alone if alone else contextlib.nullcontext():
-            container = None if alone else self._with_room(column, size)
+        async with self._room.get(company, contextlib.nullcontext()):
+            alone, most = company == "alone", MAX_CELLS if company == "many" else FEW_CELLS
+            container = None if alone else self._with_room((column, company), most, size)
             if container is None:
                 container = SharedContainer(self._backend, ContainerSpec(image, self._command), is_alone=alone)
-                self._containers[container] = None if alone else column
+                self._containers[container] = column, company
                 container.life.add_done_callback(partial(self._forget, container))
             seat = container.seat(take)
             try:
@@ -75,10 +80,10 @@ class Pool:
             finally:
                 container.release(seat)
 
-    def _with_room(self, column: Hashable, size: int) -> SharedContainer | None:
-        for container, its_column in self._containers.items():
-            has_room = len(container.seats) < MAX_CELLS and container.held_bytes + size <= MAX_HELD_BYTES
-            if its_column == column and container.is_open and has_room:
+    def _with_room(self, kind: Hashable, most: int, size: int) -> SharedContainer | None:
+        for container, its_kind in self._containers.items():
+            has_room = len(container.seats) < most and container.held_bytes + size <= MAX_HELD_BYTES
+            if its_kind == kind and container.is_open and has_room:
                 return container
         return None
 

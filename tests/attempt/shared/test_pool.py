@@ -1,5 +1,6 @@
 """The real shared driver and the real host, with a process in the container's place."""
 
+import asyncio
 import json
 import os
 import signal
@@ -131,9 +132,32 @@ def test_a_killed_container_costs_no_attempt_and_no_reply_even_one_on_its_way(ru
     assert all(0 < cell.cost_usd == pytest.approx(cell.attempts[0].spent_usd) for cell in run.cells.values())
 
 
+def test_cells_that_lose_two_containers_go_on_in_a_few_small_ones(run):
+    loops = []
+
+    def kill_soon(container):
+        loops.append(asyncio.get_running_loop())
+        if backend.started == 2:
+            container.stream.write = lambda data: asyncio.sleep(0)  # so that it ends no cell
+            loops[0].call_later(0.5, container.kill)
+
+    def kill_the_first():
+        (first,) = backend.running
+        loops[0].call_soon_threadsafe(first.kill)
+
+    backend, everyone = InProcessBackend(kill_soon), threading.Barrier(20, action=kill_the_first, timeout=60)
+
+    def intercept(request):
+        if asked(request).startswith("Say"):
+            everyone.wait()
+
+    assert (run(backend, intercept, cases=20), run.repeated) == (all_pass_but(cases=20), [])
+    assert backend.started <= 6
+
+
 @pytest.mark.slow
 def test_a_reply_that_kills_its_container_costs_only_its_own_cell(run, monkeypatch):
-    monkeypatch.setattr(pooled, "MAX_LOSSES", 1)
+    monkeypatch.setattr(pooled, "COMPANY", ("many", "alone"))
     assert run(ProcessBackend(ON_THE_ODD_REPLY % "os._exit(139)"), cases=4) == all_pass_but("killed", "killed", cases=4)
     assert run.repeated == []
 
