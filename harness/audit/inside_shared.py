@@ -32,7 +32,7 @@ class TwoCells(Link):
             (variables, is_alone), spec = map(json.loads, frame.payload.split(b"\n", 1))
             if is_alone:  # the container that they shared is lost
                 os._exit(1)
-            self.given[spec["script"]["turns"][0]["text"]] = frame.exchange, *variables.values(), spec
+            self.given[spec["script"]["turns"][0]["text"]] = frame.exchange, "".join(variables.values()), spec
             if len(self.given) == 2:
                 self.both.set()
         elif frame.kind == FrameKind.CELL:
