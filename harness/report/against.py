@@ -98,11 +98,12 @@ def marked_words(edit: Edit) -> Iterator[tuple[str, str]]:
 class EditReport:
     def __init__(self, run: Run, against: Against, comparison: Comparison) -> None:
         self.against, self.comparison = against, comparison
-        self._controls = run.controls
+        self._is_partial = bool(run.partial)
         cells, has_columns = {cell.id: cell for cell in run.all_cells}, len({cell.model for cell in run.cells}) > 1
+        controls = run.controls
         self.cases: dict[CaseKind, list[Shown]] = {}
         for case in comparison.cases:
-            is_control = case.model in self._controls
+            is_control = case.model in controls
             column = f" on {case.model}{' (control)' * is_control}" if has_columns or is_control else ""
             shown = Shown(case, case.task + column, cells.get(case.before_cell or ""), cells[case.after_cell])
             self.cases.setdefault(case.kind, []).append(shown)
@@ -151,8 +152,8 @@ class EditReport:
             else:
                 change = f"went from {_both_rates(rate)}, which is {_CONCLUSIONS[rate.conclusion]}"
                 lines.append(f"Overall, {_subject(rate)} {change}.")
-        if comparison.unsettled:
-            lines.append("Once that is mended, --resume goes on from here.")
+        if comparison.unsettled and not self._is_partial:  # which says so itself
+            lines.append("Mend what stopped it, and go on with --resume.")
         return lines + side_notes(self.against)
 
     @property

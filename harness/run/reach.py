@@ -33,6 +33,7 @@ MAX_EDITS = 20  # that are stored, the widest first
 MAX_TASKS = 5  # that an edit names
 NEW = "new case"
 IMAGE = "image"
+_SERVER = "model's server"
 _CANNOT_START = "a cell that cannot start"
 _WORDS = {
     "system": "system prompt",
@@ -85,7 +86,7 @@ class _Side:
             parts["number of turns"] = len(spec.script.turns)
         parts["apps"] = [(name, app, apps.env(name), _remote(self._plan, name)) for name, app in spec.apps.items()]
         speakers = planned.model.models_by_role(speakers=set(spec.models)).values()
-        parts["model's server"] = [(one.info.server_digest, one.skipped and one.row.ids) for one in speakers]
+        parts[_SERVER] = [(one.info.server_digest, one.skipped and one.row.ids) for one in speakers]
         if spec.environment:
             parts["environment"] = [parts["environment"], environment_digests(spec.environment, folder)]
         if agent:
@@ -192,7 +193,8 @@ def narrowed(today: Plan, old: OldSide) -> tuple[Plan, Plan]:
                 edits.add(_Difference(name, cell, old_cell, was.get(name, ""), text.get(name, "")))
             if not old_cell.model.skipped:
                 old_picked.append(old_cell)
-                digests += [old_cell.id, *was.values()]
+                # A resumed run may be given another base URL, as any run may.
+                digests += [old_cell.id, *(part for name, part in was.items() if name != _SERVER)]
         picked.append(cell)
 
     edits.store_in(against, before, now)
