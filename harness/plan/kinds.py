@@ -167,8 +167,9 @@ def _checked_plan(
     seed, trials = asked.seed or 0, asked.trials or 1
     rules, guarded = load_rules(suite.folder), [inputs.workers.guard(task) for task in tasks]
     kind, experiment = suite.run_kind(tasks)
-    judge = inputs.loop.run(judge_of_run(asked, suite, inputs.resolver, models, tasks, stored and stored.judge))
-    if stored and stored.judge and judge and judge_info(judge) != stored.judge:
+    stored_judge = stored.judge if stored else None
+    judge = inputs.loop.run(judge_of_run(asked, suite, inputs.resolver, models, tasks, stored_judge))
+    if stored and stored_judge and judge and judge_info(judge) != stored_judge:
         raise changed_since(stored, "judge")
     begun = stored or Run(
         id=new_run_id(),

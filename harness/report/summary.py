@@ -11,6 +11,7 @@ from harness.analysis.regressions.history import Pair, by_model, by_pair
 from harness.analysis.stats import Tally
 from harness.contract.results import Cell, ModelInfo, Run
 from harness.contract.review import EVERY_MODEL, EVERY_TASK, Finding, Gate, Review
+from harness.contract.roles import ROLES
 from harness.paths import DEFAULT_OUT
 from harness.report.against import EditReport
 from harness.report.expectations import Section, expectation_sections
@@ -216,7 +217,7 @@ class Summary:
             parts.append(plural(len(run.reruns), "rerun"))
         if run.inject_key:
             parts.append("real keys in the cells (--inject-key)")
-        return ", ".join([*parts, f"spent in all: {usd_spent(run.attempts)}"])
+        return ", ".join([*parts, f"spent in all: {usd_spent(run.attempts)}", *_costs_apart(run)])
 
     @property
     def totals_table(self) -> Table:
@@ -331,6 +332,19 @@ class Summary:
         for (name, reason), tasks in skipped_tasks.items():
             lines.append((f"{self.label(name)}, {plural(len(tasks), 'cell')} ({listed(tasks, 4)})", reason))
         return lines
+
+
+def _costs_apart(run: Run) -> list[str]:
+    """Give the part of the total that went to each role whose cost is in no column."""
+    costs = defaultdict(list)
+    for cell in run.all_cells:
+        for helper in cell.helpers:
+            if not ROLES[helper.role].billed and helper.model != "reference":
+                costs[helper.role].append(helper.cost_usd)
+    return [
+        f"of which on the {role}: {usd_total(sum(usd or 0 for usd in spent), some_unknown=None in spent)}"
+        for role, spent in costs.items()
+    ]
 
 
 def _describe_shared(passes: list[Cell]) -> str:

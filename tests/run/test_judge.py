@@ -5,6 +5,7 @@ import json
 import httpx
 import pytest
 
+from harness.analysis.formatting import usd
 from harness.errors import UsageError
 from harness.plan.settings import Settings
 from harness.run.recheck import recheck
@@ -77,6 +78,7 @@ def test_the_judges_yes_passes_and_its_cost_stands_apart(bench):
     assert (cell.status, judge.role, judge.model) == ("pass", "judge", "openrouter:strict")
     assert judge.cost_usd > 100 * cell.cost_usd
     assert run.spent_usd == pytest.approx(cell.cost_usd + judge.cost_usd)
+    assert f"of which on the judge: {usd(judge.cost_usd)}" in (bench.out / "report.html").read_text()
     assert bench.sent()["stream"] and "bot" not in json.dumps(bench.sent()["messages"])
 
 
