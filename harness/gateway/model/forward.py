@@ -5,7 +5,6 @@ import contextlib
 import json
 import logging
 import random
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -73,7 +72,7 @@ class Clients:
 class _Tries:
     outages: int = 0
     failures: int = 0  # rate limits included
-    first_failure: float | None = None
+    waited_seconds: float = 0  # after its own failures. Its time in the queue behind other requests does not count.
 
 
 @dataclass
@@ -206,19 +205,18 @@ class Forwarder:
         if RULES[failure.cause].retry != "request":
             return False
 
-        tries.first_failure = tries.first_failure or time.monotonic()
-        failing_seconds = time.monotonic() - tries.first_failure
         own_wait = min(FIRST_WAIT * 2**tries.failures, LONGEST_OWN_WAIT) * random.uniform(1, 1.25)
         wait = max(own_wait, failure.wait or 0)
         tries.failures += 1
         if failure.cause == "rate-limit":
             self.throttle.note_rate_limit()
             # Once one request has waited in vain, the next ones do not each wait as long again.
-            again = max(failing_seconds, self.throttle.limited_seconds) + wait <= PATIENCE_SECONDS
+            again = max(tries.waited_seconds, self.throttle.limited_seconds) + wait <= PATIENCE_SECONDS
         else:
             tries.outages += 1
             again = tries.outages < TRIES and wait <= PATIENCE_SECONDS
         if again:
+            tries.waited_seconds += wait
             self.throttle.pause(wait)
         return again
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import Counter
 
 import pytest
 
@@ -58,6 +59,29 @@ def test_a_rate_limit_leaves_fewer_requests_at_once_and_loses_none():
 
     assert run(sixteen_cells()) == [[None] * 10] * 16
     assert 0 < limited < 32  # of 160 requests
+
+
+@pytest.mark.parametrize("per_minute", [5, 20, 50])
+def test_a_hundred_cells_outlast_a_limit_by_the_minute_however_long_they_queue(per_minute):
+    served = []
+
+    async def limited(request):
+        await asyncio.sleep(0.1)
+        if len(served) >= per_minute and served[-per_minute] > time.monotonic() - 60:
+            return error(429)()
+        served.append(time.monotonic())
+        await asyncio.sleep(2)
+        return answer()
+
+    async def cells():
+        upstream = forwarder("mistral", limited)
+
+        async def one_after_another():
+            return [(await ask(upstream)).last.cause for _ in range(2)]
+
+        return await asyncio.gather(*(one_after_another() for _ in range(128)))
+
+    assert Counter(cause for causes in run(cells()) for cause in causes) == {None: 256}
 
 
 def test_answers_raise_the_number_of_requests_at_once_again():
