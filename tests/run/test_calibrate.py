@@ -42,7 +42,7 @@ def answer(chat):
 
 def strict_judge(chat):
     """It fails the four good answers whose numbers end in 0."""
-    kind, number = re.search(r"=(\w+) (\d+)", str(chat.prompt)).groups()
+    kind, number = re.search(r"=(\w+) (\d+)", chat.prompt.text).groups()
     return f"It is [red]{kind}.\nVERDICT: {'yes' if kind == 'good' and int(number) % 10 else 'no'}"
 
 
@@ -193,7 +193,7 @@ def test_a_judge_that_passes_everything_is_no_better_than_chance_and_is_asked_on
 
 
 def test_a_row_with_no_verdict_is_left_out_and_is_no_fail(tmp_path, command):
-    command.judge.solve = lambda chat: "Hmm." if "good 2" in str(chat.prompt) else "VERDICT: yes"
+    command.judge.solve = lambda chat: "Hmm." if "good 2" in chat.prompt.text else "VERDICT: yes"
     said = command.calibrate(by_hand(tmp_path / "a.csv", ["good 1", "good 2"]), "--json")
     assert json.loads(said.out) == {JUDGE: {"labels": 1, "sensitivity": 1.0, "specificity": None, "kappa": None}}
     assert "No verdict on 1 row" in said.err
@@ -231,8 +231,8 @@ def test_gpt_4s_stored_verdicts_give_its_known_kappa(tmp_path, command):
         items = [json.loads(line) for line in file]
 
     def stored_verdict(chat):
-        item = items[int(re.search(r"Statement: (\d+)", str(chat.prompt))[1])]
-        assert item["answer"].strip() in str(chat.prompt)
+        item = items[int(re.search(r"Statement: (\d+)", chat.prompt.text)[1])]
+        assert item["answer"].strip() in chat.prompt.text
         return f"{item['gpt4_words']}\nVERDICT: {'yes' if item['gpt4'] else 'no'}"
 
     command.judge.solve = stored_verdict
