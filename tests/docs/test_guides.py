@@ -86,6 +86,10 @@ class TestTheWheel:
         assert "reference: 10 of 10 pass, as they must\nidle: 10 of 10 fail, as they must\nVerified." in said
 
 
+def test_the_readme_shows_the_task_file_that_init_writes():
+    assert (ROOT / "starter/tasks/tickets.yaml").read_text() in (ROOT / "README.md").read_text()
+
+
 def test_the_guides_show_the_examples_as_they_are():
     shown = [code for page in ("suites.md", "agents.md", "web-apps.md") for _, _, code in blocks(page)]
     for name in (
