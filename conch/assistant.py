@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING
 
 from conch.context import result_limit
@@ -11,11 +12,12 @@ from conch.events import Listener, Note, Stopped
 from conch.history import History, Image, Reply, UserMessage
 from conch.home import Home
 from conch.limits import Limits
-from conch.person import Approver, Person
+from conch.person import Approver, BypassPermissions, Person
 from conch.prompt import system_prompt, with_instructions
 from conch.settings import ConchSettings
 from conch.toolbox import Toolbox
 from conch.tools.ask import ask_tool
+from conch.tools.base import Tool
 from conch.tools.browser import Browser
 from conch.tools.chromium import Chromium
 from conch.tools.files import file_tools
@@ -44,7 +46,7 @@ class Conch:
     ) -> None:
         self._browser = browser
         self.toolbox = toolbox
-        self._home = home
+        self.home = home
         self._apps = apps
         self._listener = listener
         self._settings = settings
@@ -53,6 +55,11 @@ class Conch:
     def new_chat(self, stored: Iterable[UserMessage | Reply] = ()) -> None:
         self._chat[:] = stored
 
+    def persons_toolbox(self, listener: Listener) -> Toolbox:
+        """Return the tools that the settings keep for the person, whose own calls need no approval."""
+        settings, offers = self._settings, partial(_is_persons, self._settings)
+        return Toolbox(settings.functions, BypassPermissions(), listener, True, self._apps, settings.raw_calls, offers)
+
     async def send(
         self,
         text: str,
@@ -60,11 +67,12 @@ class Conch:
         limits: Limits,
         describer: Describer | None = None,
         attachments: Sequence[Image] = (),
-    ) -> None:
-        """Run one turn. The engine may differ from the last turn's. Raises `Stopped` if no answer comes."""
+    ) -> str:
+        """Run one turn, and return its answer. The engine may differ from the last turn's. Raises `Stopped`."""
         message = UserMessage(text, tuple(attachments))
         self._chat.append(message)
         self._listener(message)
+        start = len(self._chat)
         self._browser.result_bytes = result_limit(engine.model)
         system = system_prompt(self._settings, self.toolbox.tools.values())
         turn = Turn(
@@ -77,7 +85,7 @@ class Conch:
             model=engine.model,
             effort=self._settings.mode.effort,
             describer=describer,
-            home=self._home,
+            home=self.home,
             verbatim=self._settings.verbatim,
             response_schema=self._settings.response_schema,
         )
@@ -90,6 +98,7 @@ class Conch:
                 for app in self._apps:
                     await app.require_answers()
             raise
+        return next((reply.text for reply in reversed(self._chat[start:]) if reply.text.strip()), "")
 
     def _history_for_the_model(self) -> History:
         draft = current_draft(self._chat) if self._settings.blocks else None
@@ -97,6 +106,10 @@ class Conch:
             return list(self._chat)
         self._listener(Note("draft", draft))
         return with_draft_attached(self._chat, draft)
+
+
+def _is_persons(settings: ConchSettings, tool: Tool) -> bool:
+    return tool.app is not None and tool.name in settings.persons_tools
 
 
 @asynccontextmanager
@@ -135,6 +148,14 @@ async def start_conch(
 
             apps = await start_apps(home, stack, listener, person)
 
-        toolbox = Toolbox(tools, approver, listener, settings.verbatim, apps, settings.raw_calls)
+        toolbox = Toolbox(
+            tools,
+            approver,
+            listener,
+            settings.verbatim,
+            apps,
+            settings.raw_calls,
+            lambda tool: not _is_persons(settings, tool),
+        )
         toolbox.describe(settings.descriptions)
         yield Conch(home, toolbox, apps, listener, settings, chat, browser)

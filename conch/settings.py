@@ -37,6 +37,7 @@ class ConchSettings:
     response_schema: Schema | None = None  # which the provider holds each answer to
     descriptions: Mapping[str, str] = field(default_factory=dict)  # by either of a tool's names
     raw_calls: bool = False  # an app gets each call as it was sent, and judges the arguments itself
+    persons_tools: Collection[str] = ()  # functions and apps' tools that are the person's, and not the model's
     terminal: Terminal | None = None  # where `shell` and the file tools act, in place of the workspace
 
     @property

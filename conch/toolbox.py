@@ -1,7 +1,7 @@
 """Takes every tool call through repair, approval and validation, and only then to the tool."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Protocol
 
@@ -32,6 +32,7 @@ class Toolbox:
         verbatim: bool = False,
         sources: Sequence[ToolSource] = (),
         raw_calls: bool = False,
+        offers: Callable[[Tool], bool] = lambda tool: True,
     ) -> None:
         """With `verbatim`, a result holds what the tool said or the bare cause of a failure, and no advice.
 
@@ -46,6 +47,7 @@ class Toolbox:
         self._listener = listener
         self._verbatim = verbatim
         self._raw_calls = raw_calls
+        self._offers = offers
         self._offer_tools()
 
     def describe(self, descriptions: Mapping[str, str]) -> None:
@@ -113,7 +115,7 @@ class Toolbox:
         for source in self._sources:
             given += source.tools
         self.tools = {}
-        for tool in given:
+        for tool in filter(self._offers, given):
             earlier = known_names.get((tool.app, tool.name))
             name = earlier.pop(0) if earlier else self._free_name(tool)
             self.originals[name] = tool

@@ -27,14 +27,15 @@ DOUBTFUL, CERTAIN = 0.2, 0.001
 MAX_RERUNS = 20  # of one case
 MAX_ERRING = 0.1  # the share of the cases that may end in an error in both versions
 # Errors that say nothing of a version, beside those for which the gateway waits or the run stops.
-_OUTAGES = ("cut-stream", "silence", "over-budget", "docker-fault", "no-room", "pod-refused", "helper-failed")
+_OUTAGES = ("cut-stream", "silence", "over-budget", "docker-fault", "no-room", "pod-refused")
+_HELPERS_FAULTS = ("helper-failed", "user-failed", "user-unavailable")
 
 
 def is_lost(cell: Cell) -> bool:
     """Say whether the budget or an outage took the cell. Any other error may be the edit's doing, and is a miss."""
     rule = RULES[cell.cause]
     is_outage = rule.retry in ("request", "stop-model", "stop-run") or rule.passing or cell.cause in _OUTAGES
-    return cell.status == "skipped" or is_outage
+    return cell.status == "skipped" or is_outage or cell.cause in _HELPERS_FAULTS
 
 
 class Pair(NamedTuple):

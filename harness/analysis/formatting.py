@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from harness.contract.judgements import JudgeInfo
 from harness.contract.results import Attempt
+from harness.contract.roles import RoleInfo
 
 
 def plural(number: int, noun: str, nouns: str = "") -> str:
@@ -86,10 +86,10 @@ def image_changed(old: str | None, new: str | None) -> str:
     return f"The image changed from {short_digest(old)} to {short_digest(new)}."
 
 
-def judge_changed(old: JudgeInfo, new: JudgeInfo) -> str:
+def role_changed(role: str, old: RoleInfo, new: RoleInfo) -> str:
     if old.model != new.model:
-        return f"The judge changed from {old.model} to {new.model}."
-    return f"The judge is still {new.model}, but its row, its settings or its prompt changed."
+        return f"The {role} changed from {old.model} to {new.model}."
+    return f"The {role} is still {new.model}, but its row, its settings or its prompt changed."
 
 
 def model_id_changed(model: str, old: str | None, new: str | None) -> str:

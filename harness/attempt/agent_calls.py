@@ -139,7 +139,7 @@ def _is_named(shown: str, name: str) -> bool:
 
 def _rest_of_turn(events: Sequence[Event], start: int) -> Iterable[tuple[int, Event]]:
     for position in range(start, len(events)):
-        if events[position].kind == "user":
+        if "user" in (events[position].kind, events[position].role):
             return
         yield position, events[position]
 

@@ -167,7 +167,7 @@ async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, c
     if _is_reference(cell):
         notes.solved = "same-trouble"
         return
-    key = task.id, setup.spec.script.model_dump_json(include={"turns", "files", "setup", "after", "apps"})
+    key = task.id, setup.spec.script.model_dump_json(include={"turns", "user", "files", "setup", "after", "apps"})
     if key not in context.solutions:
         context.solutions[key] = asyncio.create_task(play())
     passes, after_trouble, troubles = await context.solutions[key]

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from harness.attempt.setup import CellSetup
 from harness.attempt.verdict import refusals_of
 from harness.contract.exchange import Charge, Tokens
-from harness.contract.judgements import JudgeInfo
 from harness.contract.observed import Observed
 from harness.contract.results import Attempt, Cell, Helper
-from harness.contract.roles import ROLES
+from harness.contract.roles import ROLES, RoleInfo
 
 
-def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int, judge: JudgeInfo | None = None) -> Cell:
+def with_figures(cell: Cell, setup: CellSetup, observed: Observed, number: int, judge: RoleInfo | None = None) -> Cell:
     spec, record, traffic = setup.spec, observed.record, observed.traffic
     charges = traffic.charges
     helpers = []

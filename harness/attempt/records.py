@@ -57,7 +57,7 @@ def complete_agents_record(record: Record, live: LiveAttempt, log: Path, agent: 
 
 def with_what_was_said(cell: Cell, record: Record, markers: Markers) -> Cell:
     """The record's secrets are markers already, but a model may quote one in part."""
-    said = {"question": "\n\n".join(say.text for say in record.script.turns), "answer": record.answer}
+    said = {"question": record.script.question, "answer": record.answer}
     return cell.model_copy(update={name: markers.clean(excerpt(text)) for name, text in said.items()})
 
 

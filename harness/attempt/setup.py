@@ -30,13 +30,18 @@ from harness.plan.abilities import cannot_send
 from harness.plan.images import agent_image_name, image_name
 from harness.plan.plan import PlannedCell
 from harness.plan.resolver import ResolvedModel
+from harness.plan.user import NAME_A_USER
 from harness.sandbox.backend import DRIVER, ContainerSpec
 from harness.suite.apps.apps import Apps
 from harness.suite.attachments import with_attachments
 from harness.suite.files import MAX_BYTES, read_files
 from harness.suite.model import Model
-from harness.suite.solving import Solve
+from harness.suite.scripted_user import scripted_user
 from harness.suite.task import Task
+
+_REFERENCE = ResolvedModel(
+    Model("reference", "openrouter", ["reference"], context=1_000_000, base_url="control"), "reference"
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,11 @@ def planned_setup(
     if own := model.row.agent:
         image = images[agent_image_name(model.row)]
         agent = AgentSpec(image=image, command=list(own.command), conch_tools=own.conch_tools)
-    models = model.models_by_role(speakers={say.to for say in script.turns})
+    models = model.models_by_role(speakers=script.speakers)
+    if script.user:
+        if not (planned.user or model.control):
+            raise Fault("task-crash", f"This trial has a simulated user, and no model plays them. {NAME_A_USER}")
+        models["user"] = planned.user or _REFERENCE
     hosts = list(dict.fromkeys([*task.hosts, *allow_hosts]))
     max_seconds = task.minutes * 60 * model.row.time_scale
     if environment and environment.solution and model.control == "reference":
@@ -102,15 +111,19 @@ def planned_setup(
         max_seconds=max_seconds,
         descriptions=dict(model.variant.descriptions) if model.variant else {},
     )
-    return live_setup(spec, images[image_name(model.row)], models, task.solve, inject_key=inject_key)
+    return live_setup(spec, images[image_name(model.row)], models, task, inject_key=inject_key)
 
 
 def live_setup(
-    spec: Spec, image: str, models: Mapping[Role, ResolvedModel], solve: Solve | None, *, inject_key: bool
+    spec: Spec, image: str, models: Mapping[Role, ResolvedModel], task: Task | None, *, inject_key: bool
 ) -> CellSetup:
     forwarder = models["tested"].forwarder
     real_key = forwarder.endpoint.key if inject_key and forwarder else None
-    return CellSetup(spec, image, {role: model.upstream(solve) for role, model in models.items()}, real_key)
+    upstreams = {}
+    for role, model in models.items():
+        solve = task and (scripted_user(task.user_says, spec.script) if role == "user" else task.solve)
+        upstreams[role] = model.upstream(solve)
+    return CellSetup(spec, image, upstreams, real_key)
 
 
 def grants_for(setup: CellSetup) -> dict[Role, Grant]:
@@ -177,14 +190,12 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key
 
 def solution_setup(setup: CellSetup, task: Task) -> CellSetup:
     """Return the same cell, as `reference` would play it."""
-    row = Model("reference", "openrouter", ["reference"], context=1_000_000, base_url="control")
-    reference = ResolvedModel(row, "reference")
-    models = {role: reference for role in setup.spec.models if ROLES[role].takes_turns}
-    spec = setup.spec.model_copy(update={"agent": None, "models": {role: reference.for_cell(role) for role in models}})
+    models = {role: _REFERENCE for role in setup.spec.models if ROLES[role].takes_turns or role == "user"}
+    spec = setup.spec.model_copy(update={"agent": None, "models": {role: _REFERENCE.for_cell(role) for role in models}})
     if spec.environment and task.environment and (solution := task.environment.solution):
         spec.max_seconds += solution.seconds
         spec.environment = replace(spec.environment, solution=solution, command_seconds=solution.seconds)
-    return live_setup(spec, setup.image, models, task.solve, inject_key=False)
+    return live_setup(spec, setup.image, models, task, inject_key=False)
 
 
 def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:

@@ -193,7 +193,7 @@ def app_troubles(observed: Observed) -> set[str]:
 
 def _with_empty_reply(outcome: Outcome, observed: Observed) -> Outcome:
     """Ollama drops a tool call that it cannot parse. The miss is still the model's, but it did not stay silent."""
-    said = [event for event in observed.record.events if event.kind not in ("note", "end")]
+    said = [event for event in observed.record.events if event.kind not in ("note", "end") and event.role != "user"]
     spent = [charge.tokens.output for charge in observed.traffic.charges if charge.role == "tested"]
     is_empty = said and said[-1].kind == "reply" and not (said[-1].text.strip() or said[-1].reasoning)
     if outcome.cause != "missed" or not is_empty or not spent or spent[-1] <= _EMPTY_REPLY_TOKENS:
@@ -305,6 +305,9 @@ def _blame(role: Role, outcome: Outcome) -> Outcome:
     """Keep what goes wrong with a helper from counting against the tested model."""
     if ROLES[role].blamed or outcome.cause == "over-budget" or outcome.rule.status == "skipped":
         return outcome
+    if role == "user":
+        cause = "user-unavailable" if outcome.rule.retry == "stop-model" else "user-failed"
+        return Outcome(cause, f"The simulated user failed. {outcome.reason}")
     return Outcome("helper-failed", f"The {role} failed. {outcome.reason}")
 
 
@@ -327,5 +330,5 @@ def _was_needed(failure: Connection, record: Record) -> bool:
         return True
     name = failure.host.removesuffix(":80").removesuffix(":443")
     from_the_model = any(name in str(call.arguments).lower() for call in record.calls)
-    from_the_task = any(name in text.lower() for text in (script.system or "", *(say.text for say in script.turns)))
+    from_the_task = any(name in text.lower() for text in (script.system or "", script.question))
     return from_the_task or not from_the_model

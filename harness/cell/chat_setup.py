@@ -39,6 +39,7 @@ def settings_for(script: Script, descriptions: Mapping[str, str] | None = None) 
         response_schema=script.response_schema,
         descriptions=descriptions or {},
         raw_calls=script.raw_calls,
+        persons_tools=script.user_tools,
     )
     setup = script.scene
     if setup is None:

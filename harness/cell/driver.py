@@ -15,19 +15,21 @@ import harness.cell
 from conch.assistant import Conch, start_conch
 from conch.engines import engine_for
 from conch.engines.base import ApiEngine, Engine
-from conch.events import Stopped
+from conch.events import ConchEvent, Stopped
 from conch.home import Home
 from conch.limits import Limits
 from conch.model import EngineModel
+from harness.cell.chat_limits import ChatLimits
 from harness.cell.chat_setup import attachments_of, chat_so_far, settings_for
 from harness.cell.environment import EnvironmentClient
 from harness.cell.home import UnsafeStart, approver_for, installed_versions, prepare_home, stored_state, throwaway_home
 from harness.cell.link import Link, listen_for_bridges
-from harness.cell.person import ScriptedPerson
+from harness.cell.person import ScriptedPerson, Speaker
 from harness.cell.proxy import ProxyListener
 from harness.cell.relay import Relay
 from harness.cell.site import Site, fixture_variables
 from harness.cell.tap import Tap, encodable
+from harness.cell.user import SimulatedUser
 from harness.cell.workspace import give_git_a_user, pack, run_setup, write_files
 from harness.contract.events import STATE, TOOLS, VERSIONS
 from harness.contract.frames import FrameKind
@@ -64,6 +66,7 @@ class Driver:
         self._spec = spec
         self._tap = tap
         self._person = ScriptedPerson(spec.script)
+        self._chat_limits = ChatLimits(spec.script)
         self._home: Home | None = None
         self._environment = EnvironmentClient(link, spec.environment) if spec.environment else None
         self._limits = {role: Limits(spec.max_steps, spec.max_seconds) for role in spec.models}
@@ -82,7 +85,7 @@ class Driver:
             approver = approver_for(
                 self._spec.permission_mode, home, settings.search, in_environment=bool(self._environment)
             )
-            async with start_conch(home, self._person, approver, self._tap, settings) as assistant:
+            async with start_conch(home, self._person, approver, self._listen, settings) as assistant:
                 # The cell ends inside the block, so that an app that is slow to close cannot hold it up.
                 try:
                     self._record_tools(assistant)
@@ -96,6 +99,10 @@ class Driver:
                 self._end(ending, reason)
         except Exception as error:
             self._end(*cause_of(error))
+
+    def _listen(self, event: ConchEvent) -> None:
+        self._tap(event)
+        self._chat_limits.count(event)
 
     def _new_home(self) -> Home:
         return throwaway_home()
@@ -155,18 +162,28 @@ class Driver:
         for message in self._spec.script.earlier_chat:
             self._tap.write("history", name=message.role, text=message.text)
         self.set_time_left(self._spec.max_seconds + ENGINE_START_SECONDS)  # until the host starts the clock
+        person, answer = self._speaker(assistant, engines), None
         try:
-            while say := await self._person.next_message():
+            while say := await person.next_message(answer):
+                self._chat_limits.require_room()
                 self._tap.role = say.to
                 if say.new_chat:
                     assistant.new_chat()
-                await assistant.send(
+                answer = await assistant.send(
                     say.text, engines[say.to], self._limits[say.to], describer, attachments_of(say, self._spec)
                 )
+                self._chat_limits.require_room()
+            self._chat_limits.require_room()
         finally:
             self._record_tools(assistant)  # an app may have added some
             if site:
                 site.require_running()
+
+    def _speaker(self, assistant: Conch, engines: Mapping[Role, Engine]) -> Speaker:
+        script, count = self._spec.script, self._chat_limits.count
+        if script.user is None:
+            return self._person
+        return SimulatedUser(script, self._person, assistant, engines["user"], self._limits["user"], self._tap, count)
 
     def _engine(self, role: Role) -> Engine:
         model = self._engine_model(self._spec.models[role])

@@ -1,7 +1,7 @@
 """Plays the person from the task's script: their messages, their answers to cards and forms, and their sign-in."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from harness.contract.spec import Say, Script
 
@@ -11,13 +11,17 @@ _YES = ("yes", "y", "true", "ok", "confirm", "accept", "approve", "go ahead")
 _NO = ("no", "n", "false", "cancel", "decline", "deny")
 
 
+class Speaker(Protocol):
+    async def next_message(self, answer: str | None) -> Say | None:
+        """Return what the person says after the model's `answer`, or `None` to end the chat. At first there is none."""
+
+
 class ScriptedPerson:
     def __init__(self, script: Script) -> None:
         self._script = script
         self._turns = iter(script.turns)
 
-    async def next_message(self) -> Say | None:
-        """Return what the person says next, or `None` to end the chat."""
+    async def next_message(self, answer: str | None) -> Say | None:
         return next(self._turns, None)
 
     async def answer_card(self, question: str, options: list[str]) -> str:

@@ -34,7 +34,7 @@ def chat_of(record: Record) -> list[ChatMessage]:
     """Return all that was said and done. Reasoning is left out: the person never sees it, and it shows the model."""
     chat = [ChatMessage(speaker="system prompt", text=record.script.system)] if record.script.system else []
     new_chats = iter([say.new_chat for say in record.script.turns])
-    events = [*record.earlier, *record.events]
+    events = [event for event in (*record.earlier, *record.events) if event.role != "user"]  # whose calls are their own
     for event, following in zip_longest(events, events[1:]):
         if event.kind == "user":
             if next(new_chats, False) and chat and chat[-1].speaker != "system prompt":

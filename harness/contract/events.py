@@ -35,7 +35,7 @@ class Event(BaseModel):
 
     kind: EventKind
     at: float = Field(default=0, allow_inf_nan=False, description="Seconds since the cell started.")
-    role: Role = Field(default="tested", description="Whose turn it was.")
+    role: Role = Field(default="tested", description="Whose turn it was. `user` marks a simulated user's own calls.")
     name: str = ""
     text: str = ""
     reasoning: str = ""

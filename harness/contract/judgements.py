@@ -42,22 +42,12 @@ class Question(BaseModel):
 
 
 class Judgement(BaseModel):
-    judge: str = Field(description="The digest of its `JudgeInfo`.")
+    judge: str = Field(description="The digest of its `RoleInfo`.")
     question: Question
     passed: bool | None = Field(default=None, description="`null` if it gave no verdict.")
     reason: str = ""
     problem: Outcome | None = Field(default=None, description="Why it gave none.")
     charges: list[Charge] = Field(default=[], description="Empty if it was copied from an earlier cell.")
-
-
-class JudgeInfo(BaseModel):
-    name: str = Field(description="As `--judge` takes it.")
-    model: str = Field(description="As `provider:model-id`.")
-    digest: str = Field(description="Changes with its row, its settings and the prompt that it is sent.")
-
-    @property
-    def model_id(self) -> str:
-        return self.model.partition(":")[2]
 
 
 class CorrectedRate(BaseModel):

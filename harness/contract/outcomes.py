@@ -65,6 +65,8 @@ RULES = {
     "silence": Rule("error", "resume"),
     "helper-failed": Rule("error", checked=True),
     "judge-failed": Rule("error", "resume", checked=True),
+    "user-failed": Rule("error", "resume", claimable=True),
+    "user-unavailable": Rule("error", "resume"),
     "unknown-field": Rule("error", "resume"),
     "over-budget": Rule("error", "resume"),
     # The sandbox measured nothing.

@@ -11,10 +11,10 @@ from pydantic import BaseModel, Field, computed_field
 
 from harness.contract.against import Against
 from harness.contract.exchange import Charge, Tokens
-from harness.contract.judgements import CorrectedRate, JudgeInfo
+from harness.contract.judgements import CorrectedRate
 from harness.contract.outcomes import RULES, Outcome, Status
 from harness.contract.review import Review
-from harness.contract.roles import Role
+from harness.contract.roles import Role, RoleInfo
 from harness.contract.sent import SentText
 from harness.contract.spec import Mode
 
@@ -230,6 +230,7 @@ class TaskInfo(BaseModel):
     rates: dict[str, Better] = Field(default={}, description="Those that it gives beside its verdict.")
     idle_passes: bool = Field(default=False, exclude_if=not_, description="It only forbids.")
     judged: bool = Field(default=False, exclude_if=not_, description="It has a rubric.")
+    has_user: bool = Field(default=False, exclude_if=not_, description="It has a simulated user.")
 
     def matches(self, digest: str) -> bool:
         """Whether a stored digest may stand for this task as it is now."""
@@ -291,7 +292,8 @@ class Run(BaseModel):
     failed_in: str | None = Field(default=None, exclude_if=not_, description="The run whose misses it repeats.")
     chosen: list[str] = Field(default=[], exclude_if=not_, description="The ids of the cells that `--failed` chose.")
     against: Against | None = Field(default=None, exclude_if=not_, description="The version that it was run beside.")
-    judge: JudgeInfo | None = Field(default=None, exclude_if=not_, description="If a task has a rubric.")
+    judge: RoleInfo | None = Field(default=None, exclude_if=not_, description="If a task has a rubric.")
+    user: RoleInfo | None = Field(default=None, exclude_if=not_, description="If a model played a simulated user.")
     corrected: dict[str, CorrectedRate] = Field(default={}, exclude_if=not_, description="By column, once calibrated.")
     models: list[ModelInfo] = []
     tasks: list[TaskInfo] = []

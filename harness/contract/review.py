@@ -7,7 +7,7 @@ from typing import Literal, get_args
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.contract.against import Comparison
-from harness.contract.judgements import JudgeInfo
+from harness.contract.roles import RoleInfo
 
 # These three are stored in fields named `verdict`, a word that is otherwise for cells alone.
 # steady: every trial passed.  failing: it has no pass on record.  The rest are explained in docs/regressions.md.
@@ -52,7 +52,8 @@ class Track(BaseModel):
     image: str | None = None
     digest: str = ""
     variant_digest: str | None = Field(default=None, exclude_if=not_)
-    judge: JudgeInfo | None = Field(default=None, exclude_if=not_, description="If the task has a rubric.")
+    judge: RoleInfo | None = Field(default=None, exclude_if=not_, description="If the task has a rubric.")
+    user: RoleInfo | None = Field(default=None, exclude_if=not_, description="If it has a simulated user.")
     cost_usd: float | None = Field(default=None, description="The median of the trials that passed.")
     seconds: float | None = Field(default=None, description="The median of the trials that passed.")
 

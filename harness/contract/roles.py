@@ -2,7 +2,9 @@
 
 from typing import Literal, NamedTuple
 
-Role = Literal["tested", "partner", "describer", "judge"]
+from pydantic import BaseModel, Field
+
+Role = Literal["tested", "partner", "describer", "judge", "user"]
 
 
 class RoleRule(NamedTuple):
@@ -18,4 +20,17 @@ ROLES: dict[Role, RoleRule] = {
     "partner": RoleRule(billed=False, timed=False, takes_turns=True, opens_chat=True),
     "describer": RoleRule(billed=True, timed=True),
     "judge": RoleRule(billed=False, timed=False),
+    "user": RoleRule(billed=False, timed=False),
 }
+
+
+class RoleInfo(BaseModel):
+    """The model that is a whole run's judge, or plays its simulated users."""
+
+    name: str = Field(description="As its flag takes it.")
+    model: str = Field(description="As `provider:model-id`.")
+    digest: str = Field(description="Changes with its row, its settings and the prompt that it is sent.")
+
+    @property
+    def model_id(self) -> str:
+        return self.model.partition(":")[2]

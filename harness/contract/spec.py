@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from datetime import date
 from operator import not_
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -14,6 +14,7 @@ from harness.contract.environment import Environment
 from harness.contract.outcomes import RULES
 from harness.contract.roles import ROLES, Role
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
+from harness.contract.user import MAX_TURNS, STOP
 from harness.contract.workspace import FileContent
 
 Mode = Literal["adaptive", "quick"]
@@ -133,7 +134,29 @@ class SignIn(Authored):
 class Script(Authored):
     """One trial of a task as data: what the person says, and what the model has around it."""
 
-    turns: list[Say] = Field(min_length=1)
+    turns: list[Say] = []
+    user: str | None = Field(
+        default=None,
+        pattern=r"\S",
+        exclude_if=not_,
+        description="The brief of a simulated user, who speaks after `turns`.",
+    )
+    max_turns: int = Field(
+        default=MAX_TURNS, ge=1, exclude_if=lambda turns: turns == MAX_TURNS, description="The user's most messages."
+    )
+    user_guidelines: str | None = Field(
+        default=None, exclude_if=lambda text: text is None, description="What precedes the brief, in place of ours."
+    )
+    stop_words: list[Annotated[str, Field(pattern=r"\S")]] = Field(
+        default=[STOP], min_length=1, exclude_if=lambda words: words == [STOP], description="Each ends the user's chat."
+    )
+    user_tools: list[str] = Field(
+        default=[], exclude_if=not_, description="Functions and apps' tools that the user has, and the model has not."
+    )
+    max_messages: int | None = Field(
+        default=None, ge=1, exclude_if=not_, description="The limit on the model's and the user's replies, and results."
+    )
+    max_errors: int | None = Field(default=None, ge=1, exclude_if=not_, description="The limit on failed tool calls.")
     files: Mapping[str, FileContent] = Field(
         default={}, description="The workspace at the start: by relative path, text, bytes or a `Path` of the suite."
     )
@@ -248,6 +271,27 @@ class Script(Authored):
         if self.after_reads_events and self.after is None:
             raise ValueError("after_reads_events needs an `after` command. Add one, or take it out")
         return self
+
+    @model_validator(mode="after")
+    def _someone_speaks(self) -> Self:
+        if self.user is None and not self.turns:
+            raise ValueError("nobody speaks. Give the script one or more `turns`, or a simulated `user`")
+        if self.user is None and self.user_tools:
+            raise ValueError("user_tools needs a simulated `user`. Add one, or take it out")
+        if not self.turns and self.history and "user" in self.history[-1]:
+            raise ValueError("the simulated user would answer their own message. Make the history's last one a turn")
+        return self
+
+    @property
+    def speakers(self) -> set[Role]:
+        """Return the roles that are sent a message."""
+        return {say.to for say in self.turns} | ({"tested"} if self.user else set())
+
+    @property
+    def question(self) -> str:
+        """Return what stands for the task in a report: its turns, and its user's brief."""
+        brief = [f"Simulated user: {self.user}"] if self.user else []
+        return "\n\n".join([*(say.text for say in self.turns), *brief])
 
     @property
     def earlier_chat(self) -> list[Message]:

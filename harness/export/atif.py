@@ -97,6 +97,9 @@ def _steps(events: list[Event], names: dict[Role, str], image_part: ImagePart) -
             if event.attachments:
                 steps[-1]["extra"] = {"attachments": event.attachments}
             turn = None
+        elif event.role == "user":  # the format has calls only for the agent
+            said = event.model_dump(mode="json", include={"name", "arguments"}, exclude_defaults=True)
+            steps.append({"source": "system", "message": event.text, "extra": {f"user_{event.kind}": said}})
         elif event.kind in ("note", "end", "refusal"):
             steps.append({"source": "system", "message": event.text, "extra": {event.kind: event.name}})
         else:

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from harness.analysis.calibration import rubrics_of
 from harness.analysis.formatting import listed, plural
-from harness.contract.judgements import ChatMessage, JudgeInfo, Judgement, Question, rubric_key
+from harness.contract.judgements import ChatMessage, Judgement, Question, rubric_key
 from harness.contract.results import Cell, Run
+from harness.contract.roles import RoleInfo
 from harness.errors import UsageError
 from harness.export.spreadsheet import as_text, csv_line
 from harness.store.calibrations import (
@@ -172,7 +173,7 @@ def _as_read(chat: Sequence[ChatMessage]) -> str:
     return "\n\n".join(f"[{message.speaker}] {message.text}" for message in chat)
 
 
-def write_disagreements(judge: JudgeInfo, found: Sequence[tuple[LabelledRow, Judgement]], folder: Path) -> Path:
+def write_disagreements(judge: RoleInfo, found: Sequence[tuple[LabelledRow, Judgement]], folder: Path) -> Path:
     path = folder / f"disagreements-{short_key(judge.digest)}.csv"
     with replacing(path) as file:
         file.writelines([codecs.BOM_UTF8, csv_line(["row", *NEEDED, "verdict", "reason"])])

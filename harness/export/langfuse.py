@@ -44,7 +44,11 @@ def _item(run: Run, cell: Cell, output: Output) -> dict[str, Any]:
     record = load_record(output.require_cell_folder(run.id, cell))
     return {
         # The SDK tells items apart by their input, and each trial is one.
-        "input": {"item": cell.task, "trial": cell.trial, "query": record.script.turns[0].text},
+        "input": {
+            "item": cell.task,
+            "trial": cell.trial,
+            "query": record.script.turns[0].text if record.script.turns else record.script.user,
+        },
         "expected_output": record.expected,
         "metadata": {"cell": cell.id, "status": cell.status},
         "said": record.said,

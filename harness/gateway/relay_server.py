@@ -81,6 +81,8 @@ class RelayServer:
         if frame.kind == FrameKind.READY:
             self.ready.set()
             return
+        if frame.kind == FrameKind.FIRST_TURN and {charge.role for charge in self._gateway.charges} == {"user"}:
+            self._gateway.clock.in_turn = False  # the user spoke first, and the agent has only now started
         if frame.kind in (FrameKind.FIRST_TURN, FrameKind.REQUEST):
             self._gateway.clock.start_first_turn()
         if frame.kind == FrameKind.FIRST_TURN:

@@ -21,7 +21,7 @@ def cannot_send(column: ResolvedModel, script: Script, suite_folder: Path, *, ha
             return "With conch_tools=False, an agent cannot reach a task's apps, site or environment."
         if script.functions:
             return "With conch_tools=False, an agent cannot reach a task's functions."
-    speakers = {say.to for say in script.turns}
+    speakers = script.speakers
     attached = [path for say in script.turns for path in say.attach]
     if not (attached or script.history or script.response_schema):
         return None

@@ -111,7 +111,9 @@ def _old_cell(
     variant = None
     if model.variant and planned.model.variant:  # the script already has the rest of it
         variant = replace(model.variant, name=planned.model.variant.name, system=None, prompt=None, apps={})
-    model = replace(model, row=replace(model.row, name=planned.model.row.name), variant=variant)
+    model = replace(
+        model, row=replace(model.row, name=planned.model.row.name), variant=variant, user=planned.model.user
+    )
     environment = task.environment
     if environment and model.control != "reference":
         environment = replace(environment, solution=None)
@@ -127,7 +129,7 @@ def _old_script(old: Task, variant: Variant | None, today: Task, random: Random)
     random.setstate(start)
     drawn = old.script(random)
     judging = {name: getattr(now, name) for name in _JUDGING}
-    is_same_question = (drawn.turns, drawn.files, drawn.data) == (now.turns, now.files, now.data)
+    is_same_question = all(getattr(drawn, name) == getattr(now, name) for name in ("turns", "user", "files", "data"))
     if not (old.origin.fixed_script or is_same_question):  # it may have drawn other values, which have other answers
         judging["expected"] = now.expected | drawn.expected
     return (variant.change_script(drawn) if variant else drawn).model_copy(update=judging)

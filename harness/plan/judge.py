@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 from harness.analysis.formatting import listed
 from harness.checks.judging import JUDGE_PROMPT
-from harness.contract.judgements import JudgeInfo
+from harness.contract.roles import RoleInfo
 from harness.errors import UsageError
 from harness.plan.columns import control_of, row_for, split_variant
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.settings import Settings
-from harness.suite.digests import digest_of
 from harness.suite.load import Suite
 from harness.suite.task import Task
 
@@ -19,14 +18,12 @@ log = logging.getLogger(__name__)
 NAME_A_JUDGE = 'Add --judge MODEL, or JUDGE = "row" to models.py.'
 
 
-def judge_info(judge: ResolvedModel) -> JudgeInfo:
-    row, model = judge.row, f"{judge.row.provider}:{judge.model_id}"
-    settings = repr((row.temperature, row.effort))
-    return JudgeInfo(name=judge.name, model=model, digest=digest_of(judge.name.lower(), model, settings, JUDGE_PROMPT))
+def judge_info(judge: ResolvedModel) -> RoleInfo:
+    return judge.role_info(JUDGE_PROMPT)
 
 
 async def resolve_judge(
-    name: str, suite: Suite, resolver: ModelResolver, stored: JudgeInfo | None = None
+    name: str, suite: Suite, resolver: ModelResolver, stored: RoleInfo | None = None
 ) -> ResolvedModel:
     """Resolve a judge, which may turn out to be `skipped`. If it is the `stored` one, it keeps that model's id."""
     if "," in name:
@@ -34,8 +31,7 @@ async def resolve_judge(
     row = row_for(split_variant(name, suite)[0], suite)
     if control_of(row.name) or row.agent:
         raise UsageError(f"{name} is {'an agent' if row.agent else 'a control'}, which cannot judge. Name a model.")
-    pinned = {name: stored.model_id} if stored and stored.name.lower() == name.lower() else {}
-    return (await resolver.resolve([name], pinned))[0]
+    return await resolver.resolve_as_stored(name, stored)
 
 
 async def judge_of_run(
@@ -44,7 +40,7 @@ async def judge_of_run(
     resolver: ModelResolver,
     models: Sequence[ResolvedModel],
     tasks: Sequence[Task],
-    stored: JudgeInfo | None,
+    stored: RoleInfo | None,
 ) -> ResolvedModel | None:
     """Return the judge if a task has a rubric. Raises `UsageError` if it needs one and has none."""
     judged = [task.id for task in tasks if task.needs_judge and not task.skip]

@@ -29,6 +29,7 @@ from harness.plan.resume import (
     require_same_choices,
 )
 from harness.plan.settings import DEFAULT_MAX_USD, Settings
+from harness.plan.user import user_info, user_of_run
 from harness.store.baseline import find_misses
 from harness.store.history import SuiteKey
 from harness.store.layout import Output
@@ -199,6 +200,12 @@ def _checked_plan(
     }
     header = begun.model_copy(update=today)
     checked = preflight(header, models, guarded, suite, inputs.resolver, judge, resumed=bool(resumed))
+    # Only a task's script says whether it has a user.
+    with_user = {task.id for task in checked.header.tasks if task.has_user}
+    guarded = [task.with_origin(has_user=True) if task.id in with_user else task for task in guarded]
+    user = inputs.loop.run(user_of_run(asked, suite, inputs.resolver, models, guarded, stored and stored.user))
+    if stored and stored.user and user and user_info(user) != stored.user:
+        raise changed_since(stored, "simulated user")
     plan = Plan(
         settings=asked,
         suite=suite,
@@ -207,7 +214,7 @@ def _checked_plan(
         rules=rules,
         local=inputs.local,
         resolver=inputs.resolver,
-        models=models,
+        models=[replace(model, user=user) for model in models],
         judge=judge,
         tasks=guarded,
         cannot_send=checked.cannot_send,
@@ -215,7 +222,7 @@ def _checked_plan(
         chosen=frozenset(chosen),
         reused=inputs.reused,
         resumed=resumed,
-        header=checked.header,
+        header=checked.header.model_copy(update={"user": user and user_info(user)}),
     )
     refuse_leaks(plan)
     return plan

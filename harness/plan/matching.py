@@ -32,7 +32,7 @@ def _sketch(task: Task, may_draw: bool) -> _Sketch:
             script = task.script(Random(0))
             row = {name: value for name, value in script.expected.items() if name != "id"}
             return sketch._replace(
-                turns=repr(script.turns),
+                turns=repr((script.turns, script.user)),
                 script=repr(script.model_dump(exclude={"expected"}, exclude_defaults=True)),
                 row=row if task.origin.fixed_script else {},
             )

@@ -35,6 +35,15 @@ class PlannedCell:
         return f"{own}.before" if self.before else own
 
     @property
+    def user(self) -> ResolvedModel | None:
+        """Return the model that plays its simulated user, if it has one who is not scripted."""
+        return self.model.user if self.task.needs_user(self.model.control) else None
+
+    @property
+    def local(self) -> bool:
+        return self.model.local or bool(self.user and self.user.local)
+
+    @property
     def unavailable(self) -> Outcome | None:
         if self.task.skip:
             return Outcome("unavailable", self.task.skip)

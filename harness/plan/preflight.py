@@ -93,7 +93,8 @@ def preflight(
         summary = planned.summary  # which may quote the prompt, and so a server's secret
         if script.apps or task.environment or any(apps.secrets.values()):
             summary = markers_for(resolver.redactor, apps, script.apps, task.environment).clean(summary)
-        infos.append(planned if resumed else planned.model_copy(update={"digest": digest, "summary": summary}))
+        found = {"digest": digest, "summary": summary, "has_user": any(one.user for one in (script, *samples))}
+        infos.append(planned if resumed else planned.model_copy(update=found))
     change = prompts.first_change() if resumed else ""
     if edited or change:
         what = f"{suite.noun} {edited[0]}" if edited else "text that is sent"

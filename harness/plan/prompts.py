@@ -92,7 +92,7 @@ class Prompts:
             text = "\n".join(text.removeprefix("\ufeff").split("\r\n"))
             self.sent.add(slot, text, None if task.private else redactor.text(text))
 
-        if not unsteady & {"turns", "history"}:
+        if not unsteady & {"turns", "user", "history"}:
             note(Slot(task.id, "prompt", "", values), _said(script))
         if "system" not in unsteady:
             note(
@@ -104,7 +104,7 @@ class Prompts:
             servers += changed.apps
             if variant.system is not None and "expected" not in unsteady:
                 note(Slot(task.id, "system prompt", f"+{variant.name}", values), changed.system or "")
-            if variant.prompt is not None and not unsteady & {"turns", "history", "expected"}:
+            if variant.prompt is not None and not unsteady & {"turns", "user", "history", "expected"}:
                 note(Slot(task.id, "prompt", f"+{variant.name}", values), _said(changed))
         for name in servers:
             if (server := self.suite.servers.get(name)) and server.app:
@@ -115,7 +115,7 @@ class Prompts:
 
 def _said(script: Script) -> str:
     earlier = [f"{role}: {text}" for message in script.history for role, text in message.items()]
-    return "\n\n".join([*earlier, *(turn.text for turn in script.turns)])
+    return "\n\n".join([*earlier, script.question])
 
 
 def _draws_values(task: Task) -> bool:

@@ -14,7 +14,7 @@ import httpx
 from harness.certificates import ca_bundle
 from harness.contract.outcomes import Outcome
 from harness.contract.results import ModelInfo
-from harness.contract.roles import ROLES, Role
+from harness.contract.roles import ROLES, Role, RoleInfo
 from harness.contract.spec import CellModel
 from harness.errors import UsageError
 from harness.gateway.hosts.destinations import destinations_of
@@ -65,6 +65,7 @@ class ResolvedModel:
     url: str | None = None  # where that sends its requests
     partner: "ResolvedModel | None" = None
     describer: "ResolvedModel | None" = None
+    user: "ResolvedModel | None" = None  # the run's, for the tasks that have a simulated one
     variant: Variant | None = None  # `row` already has its settings
     list_error: NoCatalogue | None = None  # why the provider did not confirm `model_id`
     identity: str | None = None  # who a cloud's row signs in as, and where
@@ -106,6 +107,11 @@ class ResolvedModel:
             variant_digest=self.variant.digest if self.variant else None,
             server_digest=digest_of(url, *account) if url else None,
         )
+
+    def role_info(self, prompt: str) -> RoleInfo:
+        """Describe it as the model that plays a role for a whole run, in which it is sent `prompt`."""
+        model, settings = f"{self.row.provider}:{self.model_id}", repr((self.row.temperature, self.row.effort))
+        return RoleInfo(name=self.name, model=model, digest=digest_of(self.name.lower(), model, settings, prompt))
 
     def models_by_role(self, *, speakers: set[Role]) -> dict[Role, "ResolvedModel"]:
         roles: dict[Role, ResolvedModel | None] = {"tested": self, "partner": self.partner, "describer": self.describer}
@@ -200,6 +206,11 @@ class ModelResolver:
             row, model_id = row_for(row_name, self._suite), pinned.get(name)
             columns.append((replace(row, ids=[model_id]) if model_id else row, variant))
         return list(await asyncio.gather(*(self._column(row, variant) for row, variant in columns)))
+
+    async def resolve_as_stored(self, name: str, stored: RoleInfo | None) -> ResolvedModel:
+        """Resolve the model of a role. If it is the `stored` one, it keeps that model's id."""
+        pinned = {name: stored.model_id} if stored and stored.name.lower() == name.lower() else {}
+        return (await self.resolve([name], pinned))[0]
 
     def count_as_keys(self, cloud: str, found: Iterable[str] = ()) -> None:
         """Treat a cloud's sign-in as a model's key from now on. In a run without that cloud, a server may have it."""

@@ -134,6 +134,7 @@ def require_same_choices(stored: Run, asked: Settings, suite: Suite) -> None:
         f"--{suite.noun}s": ({task.id for task in suite.select(asked.tasks)} or None, {t.id for t in stored.tasks}),
         "--failed": (asked.failed or None, stored.failed_in is not None),
         "--judge": (stored.judge and asked.judge and asked.judge.lower(), stored.judge and stored.judge.name.lower()),
+        "--user": (stored.user and asked.user and asked.user.lower(), stored.user and stored.user.name.lower()),
         "--trials": (asked.trials, stored.trials),
         "--seed": (asked.seed, stored.seed),
         "--shard": (asked.shard, stored.shard),

@@ -79,7 +79,7 @@ class Settings:
     """What the user asked for. A field is the flag of its name, and one that is true by default is `--no-NAME`."""
 
     experiment: ExperimentSettings | None = None  # with one, `tasks` are its items
-    proving: bool = False  # `verify` goes on without a judge
+    proving: bool = False  # `verify` goes on without a judge or a model for the user
 
     suite: Path | None = _flag(
         None,
@@ -97,6 +97,9 @@ class Settings:
     tasks: tuple[str, ...] = _flag((), WHAT, "run verify", "Ids, tags or globs. Default: all.")
     judge: str | None = _flag(
         None, WHAT, "run verify recheck repro", "Judges each rubric. Default: JUDGE of models.py.", metavar="MODEL"
+    )
+    user: str | None = _flag(
+        None, WHAT, "run verify repro", "Plays each simulated user. Default: USER of models.py.", metavar="MODEL"
     )
     smoke: bool = _flag(False, WHAT, _RUN, "A few quick tasks, or one item of each kind, on the cheap row.")
     trials: int | None = _flag(None, WHAT, _RUN, "Cells for each model and task. Default: 1.", min=1)

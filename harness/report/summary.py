@@ -178,6 +178,8 @@ class Summary:
         lines += self.edit.lead if self.edit else self._standing()
         lines += variant_conclusions(self.review.variants)
         lines += judge_lines(run, self.judged)
+        if run.user:
+            lines.append(f"The user was played by {run.user.name}.")
         if run.by_rates_alone:
             lines.append(_describe_experiment(run))
         if run.shard:

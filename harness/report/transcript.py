@@ -12,6 +12,7 @@ from harness.contract.events import Event
 from harness.contract.exchange import Exchange
 from harness.contract.results import Cell
 from harness.contract.roles import Role
+from harness.contract.user import USER_STOPPED
 from harness.errors import UsageError
 from harness.report.group import Group
 from harness.report.requests import RequestSetup, request_setup
@@ -104,6 +105,10 @@ def _event_entries(events: list[Event]) -> Iterator[TranscriptEntry]:
                 if not text.strip():
                     continue
                 title = speaker
+            case "call" if event.role == "user":
+                title, text = f"Person calls {event.name}", json.dumps(event.arguments, ensure_ascii=False)
+            case "note" if event.name == USER_STOPPED:
+                kind, title = "user", "Person ends the chat, unread by the model"
             case "call":
                 steps += 1
                 title = f"Step {steps}: {speaker} calls {event.name}"

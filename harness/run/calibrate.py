@@ -9,7 +9,8 @@ from harness import backends
 from harness.analysis.agreement import Agreement
 from harness.analysis.calibration import Label
 from harness.attempt.judge import Judge
-from harness.contract.judgements import JudgeInfo, Judgement, rubric_key
+from harness.contract.judgements import Judgement, rubric_key
+from harness.contract.roles import RoleInfo
 from harness.errors import UsageError
 from harness.export.labels import LabelledRow, Labels
 from harness.grants.runs import require_own_files
@@ -28,7 +29,7 @@ from harness.suite.load import load_suite
 class Trial(NamedTuple):
     """What one judge said of each labelled row."""
 
-    judge: JudgeInfo
+    judge: RoleInfo
     rows: list[tuple[LabelledRow, Judgement]]
     asked: list[Judgement]  # this time, and not from the store
 

@@ -9,7 +9,8 @@ from harness import backends
 from harness.attempt.attempt import RunContext
 from harness.attempt.judge import Judge
 from harness.attempt.shared.pool import Pool
-from harness.contract.judgements import JUDGE_FOLDER, JudgeInfo
+from harness.contract.judgements import JUDGE_FOLDER
+from harness.contract.roles import RoleInfo
 from harness.errors import UsageError
 from harness.gateway.model.money import Budget
 from harness.locks import LOCK
@@ -31,7 +32,7 @@ def open_judges(
     suite: Suite,
     resolver: ModelResolver,
     folder: Path,
-    stored: JudgeInfo | None = None,
+    stored: RoleInfo | None = None,
     connect: backends.Connect | None = None,
 ) -> Iterator[tuple[asyncio.Runner, list[Judge]]]:
     """Yield a loop and the judges, which share one budget. Raises `UsageError` for one that cannot be asked.

@@ -34,6 +34,7 @@ from harness.plan.plan import new_run_id
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.resume import on_cluster
 from harness.plan.settings import DEFAULT_MAX_USD, Settings
+from harness.plan.user import resolve_user
 from harness.run.loop import event_loop, run_to_the_end
 from harness.run.recheck import todays_script
 from harness.run.replay_diff import ReplayDifference, first_difference
@@ -97,6 +98,8 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
     source = asked.output.require_cell_folder(asked.run.id, asked.cell)
     runs.require_own_files(asked.output, source)
     spec, recorded = load_spec(source), read_events(source)
+    if asked.settings.user and not asked.live:
+        raise UsageError("A replay gives the user's recorded replies. Add --live, or leave out --user.")
     end = ending(recorded)
     timed_out = end is not None and end.name == "time-limit"
     tasks = stored_tasks(asked.suite, asked.run)
@@ -148,10 +151,14 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
                 if spec.environment:
                     spec.environment = await _environment(asked, store, spec.environment, task.environment)
                 if asked.live:
+                    if settings.user and "user" in spec.models:
+                        spec.models["user"] = (await resolve_user(settings.user, asked.suite, resolver)).for_cell(
+                            "user"
+                        )
                     models = await _recorded_models(spec, resolver)
                     for role, model in models.items():  # what the gateway forwards is not the record's to say
                         spec.models[role].allow_fields = list(model.row.allow_fields)
-                    setup = live_setup(spec, image, models, task.solve, inject_key=settings.inject_key)
+                    setup = live_setup(spec, image, models, task, inject_key=settings.inject_key)
                 else:
                     exchanges = markers.restore(read_exchanges(source))
                     replays = {role: Replay(exchanges, role, timed_out=timed_out) for role in spec.models}

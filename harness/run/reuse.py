@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness.analysis.formatting import plural
 from harness.attempt.setup import CellSetup
+from harness.contract.events import ending
 from harness.contract.exchange import Exchange
 from harness.contract.outcomes import Outcome
 from harness.contract.results import Cell, ModelInfo, has_changed
@@ -21,7 +22,7 @@ from harness.grants.runs import with_private_records
 from harness.plan.plan import Plan, PlannedCell
 from harness.plan.resolver import ResolvedModel
 from harness.plan.resume import ReusedRun
-from harness.store.cell_files import read_exchanges, read_judgements
+from harness.store.cell_files import read_events, read_exchanges, read_judgements
 
 log = logging.getLogger(__name__)
 
@@ -118,6 +119,9 @@ def _read_records(folders: list[Path], roles: list[Role], markers: Markers) -> d
                 if missing:
                     break
                 exchanges.append(exchange)
+            end = ending(read_events(folder)) if exchanges and exchanges[-1].role == "user" else None
+            if end and end.name == "user-failed":  # that reply would only end the cell again
+                exchanges.pop()
         except (UsageError, OSError):
             log.warning(f"The replies in {folder} cannot be read, so they are not reused.")
         for role in roles:

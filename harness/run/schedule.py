@@ -147,6 +147,7 @@ class Scheduler:
         self._images = images
         self._journal = journal
         self._jobs = asyncio.Semaphore(jobs)
+        self._user_stopped: Outcome | None = None
         self._one_local = asyncio.Semaphore(1)
         self._turns = Turns()
         self._windows: dict[str, Window] = defaultdict(Window)  # by row
@@ -178,8 +179,8 @@ class Scheduler:
         """Run those of the cells that have no lasting result yet."""
         waiting = [planned for planned in cells if not planned.unavailable and is_waiting(self._cells.get(planned.id))]
         self._progress.planned(len(waiting))
-        local = [planned for planned in waiting if planned.model.local]
-        others = [planned for planned in waiting if not planned.model.local]
+        local = [planned for planned in waiting if planned.local]
+        others = [planned for planned in waiting if not planned.local]
         async with asyncio.TaskGroup() as tasks:
             # A local model has the computer's cores to share, so its cells go one at a time.
             tasks.create_task(self._start_each(local, [self._one_local, self._jobs], tasks))
@@ -281,7 +282,7 @@ class Scheduler:
 
     def _window_for(self, planned: PlannedCell, setup: CellSetup) -> Window | None:
         """A cell that shares a container needs no core of its own, so the default `jobs` do not bound it."""
-        if self._plan.settings.jobs or planned.model.local or not self._shares(setup):
+        if self._plan.settings.jobs or planned.local or not self._shares(setup):
             return None
         return self._windows[planned.model.row.name]
 
@@ -301,11 +302,13 @@ class Scheduler:
         if planned.model.unreachable:
             return planned.model.unreachable
         judge = self._context.judge if planned.task.needs_judge else None
-        is_free = planned.model.free and (judge is None or judge.model.free)
+        is_free = planned.model.free and all(one.free for one in (judge and judge.model, planned.user) if one)
         if not self._context.budget.allows_new_cell and not is_free:
             return Outcome("budget-spent", self._context.budget.reason)
         if judge and judge.stopped:
             return Outcome("model-stopped", f"Not started, since the judge cannot be asked. {judge.stopped.reason}")
+        if planned.user and self._user_stopped:
+            return self._user_stopped
         return self._stopped_models.get(planned.model.name)
 
     def _keep(self, cell: Cell) -> Cell:
@@ -315,6 +318,8 @@ class Scheduler:
         retry = RULES[cell.cause].retry
         if retry == "stop-model":
             self._stopped_models.setdefault(cell.model, Outcome("model-stopped", f"Not started; see {cell.id}."))
+        elif cell.cause == "user-unavailable" and not self._user_stopped:
+            self._user_stopped = Outcome("model-stopped", f"Not started, since no user answers; see {cell.id}.")
         elif retry == "stop-run":
             self.stopped = self.stopped or cell.reason
         # On a full disk the next cell's folder fails too, and stops the run with that reason.

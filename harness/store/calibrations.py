@@ -8,8 +8,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from harness.analysis.calibration import Calibration, Label, corrected_rates
-from harness.contract.judgements import JudgeInfo, Judgement
+from harness.contract.judgements import Judgement
 from harness.contract.results import Run
+from harness.contract.roles import RoleInfo
 from harness.contract.spec import Attachment
 from harness.errors import UsageError
 from harness.store.files import read_model, replacing, write_atomically
@@ -74,7 +75,7 @@ def load_samples(output: Output) -> list[Sample]:
     return [read_model(output.own(path), Sample, "a sample of answers") for path in paths]
 
 
-def save_labels(output: Output, judge: JudgeInfo, labels: Sequence[Label], drawn_from: Iterable[str]) -> None:
+def save_labels(output: Output, judge: RoleInfo, labels: Sequence[Label], drawn_from: Iterable[str]) -> None:
     own_folder(output, CALIBRATION)
     calibration = _load(output, judge) or Calibration(judge=judge.model)
     write_atomically(_path(output, judge), calibration.updated(labels, drawn_from).model_dump_json())
@@ -90,11 +91,11 @@ def apply_calibration(run: Run, output: Output) -> Run:
     return run
 
 
-def _load(output: Output, judge: JudgeInfo) -> Calibration | None:
+def _load(output: Output, judge: RoleInfo) -> Calibration | None:
     path = _path(output, judge)
     what = "a calibration (delete it, and run `conch-eval calibrate` again)"
     return read_model(path, Calibration, what) if output.has_file(path) else None
 
 
-def _path(output: Output, judge: JudgeInfo) -> Path:
+def _path(output: Output, judge: RoleInfo) -> Path:
     return output.root / CALIBRATION / f"{short_key(judge.digest)}.json"  # a stored digest may be any text

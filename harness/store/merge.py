@@ -22,6 +22,7 @@ _SHARED: dict[str, Callable[[Run], object]] = {
     "image": lambda run: run.image,
     "seed": lambda run: run.seed,
     "judge": lambda run: run.judge and f"{run.judge.model} ({run.judge.digest})",
+    "simulated user": lambda run: run.user and f"{run.user.model} ({run.user.digest})",
     "plan (suite)": lambda run: run.suite,
     "plan (the suite's folder)": lambda run: run.suite_name,
     "plan (mode)": lambda run: run.mode,

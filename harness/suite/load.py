@@ -58,6 +58,7 @@ class Suite:
     is_harbor: bool = field(default=False, kw_only=True)
     matrix: Sequence[Model] = field(default=(), kw_only=True)  # the rows that run when none is named
     judge: str | None = field(default=None, kw_only=True)  # the default of `--judge`
+    user: str | None = field(default=None, kw_only=True)  # and of `--user`
     conch_folder: Path = field(default=BUNDLED / "conch", kw_only=True)  # the assistant that its image holds
 
     @property
@@ -187,7 +188,9 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
     servers = read_servers(BUNDLED) | read_servers(own)
     variants = {name: variant.with_files_read(folder) for name, variant in (declared.variants | added.variants).items()}
     roles = declared.roles | added.roles
-    suite = Suite(folder, models, {}, {}, servers, variants, listings=listings, judge=roles.get("JUDGE"))
+    suite = Suite(
+        folder, models, {}, {}, servers, variants, listings=listings, judge=roles.get("JUDGE"), user=roles.get("USER")
+    )
     matrix = list((added.rows or models).values())
     return replace(suite, is_data=is_data, is_harbor=is_harbor, matrix=matrix).with_tasks(tasks)
 

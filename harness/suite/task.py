@@ -15,6 +15,7 @@ from harness.contract.record import Record
 from harness.contract.results import Source, TaskInfo
 from harness.contract.spec import Script
 from harness.suite.rubrics import EMPTY_ANSWERS, Rubrics, answering
+from harness.suite.scripted_user import UserSays
 from harness.suite.solving import Solve
 from harness.suite.validation import Positive, require_types
 
@@ -33,6 +34,7 @@ class Origin:
     free_id: bool = False  # its id is a folder's name or a wrong path's, which may have any characters
     numbered: bool = False  # its id is only its row's place in a table
     fixed_script: bool = False  # it is data, the same in every trial, which `digest` already covers
+    has_user: bool = False  # its script has a simulated user, as the plan has found
     check_tools: Callable[[Record], None] | None = None  # raises `UnknownToolError` if a tool that it names is missing
     unknown_tool: str | None = None  # the error for a tool that it names and only an agent could bring
 
@@ -44,11 +46,14 @@ class WrongPath:
     name: str
     solve: Solve
     reason: str  # some words of the miss, in any letter case
+    user_says: UserSays = ()  # in place of the task's
 
     def __post_init__(self) -> None:
         require_types(self)
         if not TASK_ID.fullmatch(self.name):
             raise ValueError(f"the wrong path's name {self.name!r} must be lower-case letters, digits, - and _")
+        if isinstance(self.user_says, str):
+            raise ValueError(f'the user_says of {self.name} must be a list of messages, such as ["Yes, please."]')
         if not self.reason.strip():
             raise ValueError(f"the wrong path {self.name} needs a reason: some words of the miss that it must cause")
 
@@ -62,6 +67,7 @@ class Task:
     script: Callable[[Random], Script]
     check: Callable[[Record], None]  # raises `Miss`; a loader gives a whole `Check`
     solve: Solve | None = None
+    user_says: UserSays = ()  # the simulated user's part, when a control plays the task
     wrong_paths: Sequence[WrongPath] = ()
     rubrics: Sequence[str] = ()  # for the judge, once `check` has passed; `{{ name }}` is filled from `expected`
     minutes: Positive = 8
@@ -82,6 +88,8 @@ class Task:
             raise ValueError(f'the tags of {self.id} must be a list, such as ["{self.tags}"]')
         if isinstance(self.hosts, str):
             raise ValueError(f'the hosts of {self.id} must be a list, such as ["{self.hosts}"]')
+        if isinstance(self.user_says, str):
+            raise ValueError(f'the user_says of {self.id} must be a list of messages, such as ["Yes, please."]')
         if isinstance(self.rubrics, str) or not all(str(rubric).strip() for rubric in self.rubrics):
             raise ValueError(f'the rubrics of {self.id} must be a list of statements, such as ["It is polite."]')
         require_types(self)
@@ -130,6 +138,10 @@ class Task:
     def needs_judge(self) -> bool:
         return bool(self.rubrics) or (isinstance(self.check, Check) and self.check.needs_judge)
 
+    def needs_user(self, control: str | None) -> bool:
+        """Say whether a model plays its user. With a control as the tested model, `user_says` does."""
+        return self.origin.has_user and not (control and self.user_says)
+
     @property
     def paths_past_the_judge(self) -> list[WrongPath]:
         """Return wrong paths that make the solution's calls, and then give an answer with nothing in it."""
@@ -155,6 +167,7 @@ class Task:
             self.with_origin(free_id=True, is_wrong_path=True),
             id=f"{self.id}.{path.name}",
             solve=path.solve,
+            user_says=path.user_says or self.user_says,
             wrong_paths=(),
         )
 

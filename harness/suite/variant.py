@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 
 from harness.contract.outcomes import Fault
-from harness.contract.spec import Script
+from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.grants.folders import require_own_file
 from harness.store.files import read_text
@@ -77,7 +77,7 @@ class Variant:
         if self.system is not None:
             changed.system = self._filled(self.system, script)
         if self.prompt is not None:
-            *earlier, last = script.turns
+            *earlier, last = script.turns or [Say(text="")]  # it then opens a simulated user's chat
             changed.turns = [*earlier, last.model_copy(update={"text": self._filled(self.prompt, script)})]
         return changed
 

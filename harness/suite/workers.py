@@ -35,6 +35,8 @@ GRACE_SECONDS = 3.0  # past the limit, for a worker to say where it was
 QUICK_CALLS = 4  # at once
 QUICK_SECONDS = 0.1  # after which a call no longer counts among those, so that a slow one holds up no other
 
+_PARTS = {"solution": "solve", "scripted user": "user_says"}  # that a control plays, with the field of each
+
 
 class Workers:
     """Calls the functions of some tasks in worker processes. Close it to end them all."""
@@ -66,10 +68,21 @@ class Workers:
         """Return the task with functions that run in a worker. However that code breaks, they raise `Fault`."""
         call = partial(self._call, task)
         solve = partial(call, "solution") if task.solve else None
+        says = partial(call, "scripted user") if callable(task.user_says) else task.user_says
         whole = task.whole_check
         check = _CheckInWorker(call=partial(call, "check"), has_reward=whole.has_reward, needs_judge=whole.needs_judge)
         script = partial(_draw, task, call)
-        return replace(task, script=script, solve=solve, check=check, rates=(), evaluate=None, reward=None, rubrics=())
+        return replace(
+            task,
+            script=script,
+            solve=solve,
+            user_says=says,
+            check=check,
+            rates=(),
+            evaluate=None,
+            reward=None,
+            rubrics=(),
+        )
 
     def _call(self, task: Task, job: str, argument: object) -> Any:
         problem, running = "ended its process", f"The {job}"
@@ -189,7 +202,7 @@ class _Job:
         except BaseException as error:
             if job == "check" and isinstance(error, PartnerMiss | NotMeasured):
                 return "partner missed" if isinstance(error, PartnerMiss) else "not measured", str(error)
-            if job == "solution" and isinstance(error, Calling):
+            if job in _PARTS and isinstance(error, Calling):
                 return "calling", error.calls
             where = where_it_broke(error, self.function)
             if job == "solution" and isinstance(error, Stuck):
@@ -205,9 +218,10 @@ class _Job:
             return task.whole_check.run(
                 record, decide=decide, before=lambda part: self._start(part.noun, part.function)
             )
-        if self.noun == "solution" and task.solve:
-            self._start(self.noun, task.solve)
-            return str(task.solve(argument))
+        if self.noun in _PARTS:
+            play = getattr(task, _PARTS[self.noun])
+            self._start(self.noun, play)
+            return str(play(argument))
         self._start(self.noun, task.script)
         script = task.script(argument)
         if not isinstance(script, Script):

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple, TypeVar
 
 from harness.analysis.compact import Compactor, lean
-from harness.analysis.formatting import image_changed, judge_changed, model_id_changed
+from harness.analysis.formatting import image_changed, model_id_changed, role_changed
 from harness.analysis.regressions.assessment import Assessment, Assessor, StandingFalls
 from harness.analysis.regressions.pairs import REGRESSED, count, marks_of
 from harness.analysis.regressions.pairs import Pair as Pair
@@ -140,6 +140,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
     trials, reruns = by_pair(_evidence(run.cells)), by_pair(_evidence(run.reruns))
     images = {pair: next((cell.image for cell in trials[pair] if cell.image), run.image) for pair in marks}
     judged = {task.id for task in run.tasks if task.judged}
+    with_user = {task.id for task in run.tasks if task.has_user}
     changes = [*before.changes, *_changes_in(run, before.tracks, images)]
 
     falls = []
@@ -190,6 +191,7 @@ def add_run(before: History, run: Run, accepted: Container[Pair] = ()) -> tuple[
             digest=digests.get(task, ""),
             variant_digest=models[model].variant_digest if model in models else None,
             judge=run.judge if task in judged else None,
+            user=run.user if task in with_user and model not in run.controls else None,
             cost_usd=_median_cost(passes),
             seconds=median(cell.seconds for cell in passes) if passes else None,
         )
@@ -235,7 +237,9 @@ def _changes_in(run: Run, before: Tracks, images: Mapping[Pair, str | None]) -> 
         if model and has_changed(old.variant_digest, model.variant_digest):
             of_models[name, f"The variant of {name} changed."] = True
         if old.judge and run.judge and old.judge.digest != run.judge.digest:
-            of_models[name, judge_changed(old.judge, run.judge)] = True
+            of_models[name, role_changed("judge", old.judge, run.judge)] = True
+        if old.user and run.user and old.user.digest != run.user.digest:
+            of_models[name, role_changed("simulated user", old.user, run.user)] = True
         if old.image and image and old.image != image:
             of_images[name, image_changed(old.image, image)] = True
         if task in tasks and has_changed(old.digest, tasks[task].digest):

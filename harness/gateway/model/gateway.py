@@ -78,7 +78,9 @@ class Gateway:
             for other in self._grants:
                 if ROLES[other.role].opens_chat:
                     other.closed = True
-        return replace(request, starts_cell=not self.admitted and ROLES[grant.role].takes_turns)
+        return replace(
+            request, starts_cell=not self.admitted and (ROLES[grant.role].takes_turns or grant.role == "user")
+        )
 
     def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
         cause = fault.outcome.cause
@@ -111,4 +113,7 @@ class Gateway:
             self.tool_calls += len(exchange.tools_called)
         if self.failure and self.failure[1].outcome.cause in _LASTING:
             return
-        self.failure = (exchange.role, Fault(exchange.cause, exchange.reason)) if exchange.cause else None
+        if exchange.cause:
+            self.failure = exchange.role, Fault(exchange.cause, exchange.reason)
+        elif self.failure and self.failure[0] == exchange.role:  # an agent may go on to the user after an outage
+            self.failure = None

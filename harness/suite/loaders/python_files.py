@@ -25,7 +25,7 @@ _loading: list[Path] = []  # a suite's file may load another suite
 class ModelsFile(NamedTuple):
     rows: dict[str, Model]
     variants: dict[str, Variant]
-    roles: dict[str, str]  # the model that `JUDGE` names
+    roles: dict[str, str]  # the models that `JUDGE` and `USER` name
 
 
 def load_tasks(path: Path, suite_folder: Path) -> list[Task] | TaskListing:
@@ -69,7 +69,7 @@ def load_models(path: Path, known: Collection[str] = ()) -> ModelsFile:
     for name, value in names.items():
         if "VARIANTS" not in names and isinstance(value, list | tuple) and _has(value, Variant):
             raise UsageError(f"{path} lists variants as `{name}`, which is not read. Name that list `VARIANTS`.")
-    roles = {role: names[role] for role in ("JUDGE",) if names.get(role) is not None}
+    roles = {role: names[role] for role in ("JUDGE", "USER") if names.get(role) is not None}
     for role, name in roles.items():
         if not (isinstance(name, str) and name.strip()):
             raise UsageError(f'In {path}, {role} must be the name of a row, in quotes: {role} = "claude".')

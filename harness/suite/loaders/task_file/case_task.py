@@ -16,9 +16,10 @@ from harness.checks.expect.workspace import Succeeds, after_command
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
 from harness.contract.values import as_text
-from harness.suite.loaders.task_file.cases import Case, SayStep, Steps, SuitePath
+from harness.suite.loaders.task_file.cases import CallStep, Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
 from harness.suite.placeholders import Row
+from harness.suite.scripted_user import HELLO
 from harness.suite.solving import Chat
 
 
@@ -45,6 +46,13 @@ class CaseTask(Part):
         functions: dict[str, Any] = {name: one.model_dump(by_alias=True) for name, one in case.functions.items()}
         return Script(
             turns=self.turns(),
+            user=case.brief,
+            max_turns=case.max_turns,
+            user_guidelines=case.user_guidelines,
+            stop_words=case.stop_words,
+            user_tools=case.user_tools,
+            max_messages=case.max_messages,
+            max_errors=case.max_errors,
             system=case.system,
             history=history,
             functions=functions,
@@ -89,13 +97,13 @@ class CaseTask(Part):
 
     def play(self, steps: Steps, chat: Chat) -> str:
         """Play the steps that belong to the chat's current turn. Each `say` ends a turn."""
-        turns_to_skip = self._turn_index(chat)
+        turns_to_skip = self._turn_index(chat, self.case.user_says(steps))
         for step in steps:
             if isinstance(step, SayStep):
                 if not turns_to_skip:
                     return step.say
                 turns_to_skip -= 1
-            elif not turns_to_skip:
+            elif isinstance(step, CallStep) and not turns_to_skip:
                 tool = _shown_name(step.call, chat, self.case.apps)
                 chat.call(tool, **_typed(step.arguments, chat.tools.get(tool, {})))
         return "Done."
@@ -120,10 +128,10 @@ class CaseTask(Part):
         name = "after succeeds" if commands_of(case.expect) else ""
         return [*([Succeeds(succeeds=case.after, name=name)] if case.after else []), *case.expect, *case.always]
 
-    def _turn_index(self, chat: Chat) -> int:
+    def _turn_index(self, chat: Chat, user_says: list[str]) -> int:
         """Find the current turn by its text, and among turns with the same text by its place in its chat."""
         fits, place = [], sum(message.user is not None for message in self.case.history)
-        for turn in self.turns():
+        for turn in [*self.turns(), *(Say(text=text) for text in user_says)] or [Say(text=HELLO)]:
             place = 1 if turn.new_chat else place + 1
             fits.append((turn.text.strip() == chat.prompt.text.strip(), place == chat.turn))
         if not any(same_text for same_text, _ in fits) and fits[-1] == max(fits):

@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from harness.checks.expect import KINDS
 from harness.checks.expect.expectation import Command, Count, Expectation, Minutes, Names, Strict, Text, Words, as_list
+from harness.contract.user import MAX_TURNS, STOP
 from harness.suite.loaders.task_file.chat_fields import Functions, History, OptionalSchema, Paths
 from harness.suite.loaders.task_file.document import Location
 
@@ -33,6 +34,12 @@ class SayStep(Strict):
     """Makes `reference` answer, which ends its turn."""
 
     say: Words = Field(description="The answer.")
+
+
+class UserStep(Strict):
+    """Gives the simulated user's next message, when a control plays the case."""
+
+    user: Words = Field(description="What the user says.")
 
 
 class SuitePath(Strict):
@@ -66,7 +73,7 @@ class EnvironmentFields(Strict):
     health_check: Command | None = Field(default=None, description="A command that must succeed before the first turn.")
 
 
-STEPS: dict[str, type[Strict]] = {"call": CallStep, "say": SayStep}
+STEPS: dict[str, type[Strict]] = {"call": CallStep, "say": SayStep, "user": UserStep}
 
 
 def _one_of(models: dict[str, Any]) -> Any:
@@ -106,7 +113,7 @@ def _list_of(item: Any, **limits: Any) -> Any:
 if TYPE_CHECKING:
     Turns = list[str | PromptTurn]
     Expectations = list[Expectation]
-    Steps = list[CallStep | SayStep]
+    Steps = list[CallStep | SayStep | UserStep]
     Content = str | SuitePath
     ImageOrFields = str | EnvironmentFields
     Spoken = str  # the loader has put each file's text in place of its path
@@ -137,6 +144,15 @@ class CaseFields(Strict):
     """Holds the fields that a case has, and that the top level may give as the default of every case."""
 
     prompt: Turns = _empty(list, "What the person says: one message, or a list of turns.")
+    user: System = Field(default="", description="A simulated user's brief: who they are, want and know.")
+    max_turns: Count = Field(default=MAX_TURNS, ge=1, description="The most messages that the simulated user sends.")
+    user_guidelines: System | None = Field(default=None, description="What precedes the brief, in place of ours.")
+    stop_words: Annotated[list[Words], Field(min_length=1), _one_or_more(Words)] = Field(
+        default=[STOP], description="With any of these, the user ends the chat."
+    )
+    user_tools: Names = _empty(list, "Functions and apps' tools that the user has, and the model has not.")
+    max_messages: Count | None = Field(default=None, description="The limit on both sides' replies and results.")
+    max_errors: Count | None = Field(default=None, description="The limit on both sides' failed tool calls.")
     expect: Expectations = _empty(list, "What must hold for the case to pass.")
     solution: Steps = _empty(list, "What `reference` does, so that `verify` can prove the case.")
     wrong_paths: Annotated[list[WrongPathFields], _one_or_more(WrongPathFields)] = _empty(
@@ -182,6 +198,22 @@ class InlineCase(CaseFields):
 
 class Case(InlineCase):
     always: Expectations = _empty(list, "Those of the top level.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _user_opens_an_empty_prompt(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields.get("prompt") == "" and fields.get("user"):
+            return {name: value for name, value in fields.items() if name != "prompt"}
+        return fields
+
+    @property
+    def brief(self) -> str | None:
+        return self.user if self.user.strip() else None
+
+    def user_says(self, steps: Steps) -> list[str]:
+        """Return the user's messages among the steps, or else the solution's."""
+        own = [step.user for step in steps if isinstance(step, UserStep)]
+        return own or [step.user for step in self.solution if isinstance(step, UserStep)]
 
     def expectations(self) -> Iterator[tuple[Location, Expectation]]:
         """Yield those of its turns, its own, and those that always hold, each with its location."""

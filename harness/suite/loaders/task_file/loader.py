@@ -28,7 +28,7 @@ from harness.suite.apps.servers import read_servers
 from harness.suite.attachments import media_type, require_limits
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
-from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile
+from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile, UserStep
 from harness.suite.loaders.task_file.document import (
     FieldError,
     LinedDict,
@@ -164,7 +164,7 @@ def _placed(path: Path, mapping: LinedDict) -> Iterator[None]:
 
 
 def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]) -> dict[str, Any]:
-    """Return the fields with the text of each `{path: FILE}` in `system` and `prompt`. A file is `read` once."""
+    """Return the fields with the text of each `{path: FILE}` that a model is sent. A file is `read` once."""
 
     def text_of(value: Any, location: Location) -> Any:
         if isinstance(value, list):
@@ -182,7 +182,8 @@ def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]
             read[name] = read_limited(require_own_file(suite_folder, name), "a prompt")
         return read[name]
 
-    return fields | {name: text_of(fields[name], (name,)) for name in ("system", "prompt") if name in fields}
+    sent = fields.keys() & {"system", "prompt", "user", "user_guidelines"}
+    return fields | {name: text_of(fields[name], (name,)) for name in sorted(sent, reverse=True)}
 
 
 def _inline_cases(path: Path, top: LinedDict, files: NamedFiles) -> list[_Source]:
@@ -272,7 +273,7 @@ class _CaseChecker:
             hosts = named_hosts(case.hosts)
         except ValueError as error:
             raise FieldError(["hosts"], f"`hosts` is wrong: {error}.") from None
-        first, unknown_tool = case.prompt[0], _unknown_tool(case, source)
+        first, unknown_tool = case.prompt[0] if case.prompt else case.user, _unknown_tool(case, source)
         check_tools = played.check_tools if unknown_tool or (case.apps and any(case.tool_names())) else None
         try:
             return Task(
@@ -281,6 +282,7 @@ class _CaseChecker:
                 script=played.script,
                 check=Check([played], needs_judge=any(one.kind == "rubric" for one in expectations)),
                 solve=played.solve if case.solution else None,
+                user_says=case.user_says(case.solution),
                 wrong_paths=_wrong_paths(case, played) if case.wrong_paths else (),
                 minutes=case.minutes,
                 max_steps=case.max_steps,
@@ -336,12 +338,13 @@ class _CaseChecker:
             if isinstance(content, SuitePath) and not (self._folder / content.path).exists():
                 raise FieldError(["files", name], f"{self._folder} has no {content.path}. Give a path within it.")
         # These are the fields that `Script` has rules for.
-        if case.files or case.keep or case.tools or case.history or case.functions or case.response_schema is not None:
+        ruled = case.files, case.keep, case.tools, case.history, case.functions, case.user_tools
+        if any(ruled) or case.response_schema is not None or 0 in (case.max_messages, case.max_errors):
             try:
                 CaseTask(lambda: case, source.place, {}).script(Random(0))
             except ValidationError as error:
                 first = error.errors()[0]
-                location = first["loc"] or ["tools"]
+                location = first["loc"] or ["user" if "simulated" in first["msg"] else "tools"]
                 said = first["msg"].removeprefix("Value error, ")
                 raise FieldError(location, f"`{location[-1]}` is wrong: {one_line(said)}.") from None
 
@@ -364,7 +367,7 @@ def _wrong_paths(case: Case, played: CaseTask) -> list[WrongPath]:
         if name in paths or not TASK_ID.fullmatch(name):
             problem = "Give each wrong path a name of its own, made of letters, digits, - and _."
             raise FieldError(["wrong_paths", index, "name"], problem)
-        paths[name] = WrongPath(name, partial(played.play, path.solution), path.reason)
+        paths[name] = WrongPath(name, partial(played.play, path.solution), path.reason, case.user_says(path.solution))
     return list(paths.values())
 
 
@@ -382,8 +385,8 @@ def _task_id(written: str) -> str:
 
 
 def _check_parts(case: Case, source: _Source) -> None:
-    if not case.prompt:
-        raise FieldError((), "This case has no `prompt`. Add one, here or at the top level.")
+    if not (case.prompt or case.brief):
+        raise FieldError((), "This case has no `prompt`. Add one, or a simulated `user`, here or at the top level.")
     expectations = list(case.expectations())
     for location, one in expectations:
         if location[0] == "prompt" and one.of_whole_cell:
@@ -394,16 +397,28 @@ def _check_parts(case: Case, source: _Source) -> None:
         raise FieldError((), "This case has no `expect`, so nothing could fail. Add one, such as `contains: TEXT`.")
     for location, steps in case.solutions():
         answered = 1 + sum(isinstance(step, SayStep) for step in steps[:-1])
-        if answered != len(case.prompt):
-            problem = f"`solution` answers {answered} of {len(case.prompt)} turns. End each turn with one `say`."
-            raise FieldError(location, problem)
+        if not case.brief and any(isinstance(step, UserStep) for step in steps):
+            raise FieldError(
+                location, "A `user` step is for a simulated user. Give the case a `user`, or use `prompt`."
+            )
+        says = case.user_says(steps)
+        if answered != (turns := len(case.prompt) + len(says) or 1):
+            fix = ", and write each of the user's messages as `- user: TEXT`" if case.brief else ""
+            raise FieldError(
+                location, f"`solution` answers {answered} of {turns} turns. End each turn with one `say`{fix}."
+            )
+        if len(says) > case.max_turns:
+            raise FieldError(location, f"`solution` has {len(says)} messages of the user, which is over `max_turns`.")
 
 
 def _unknown_tool(case: Case, source: _Source) -> str | None:
     """Find a misspelt tool now, unless it may be an app's. Those are known only once the server has run."""
     if case.apps:
         return None
-    offered = [*(CONCH_TOOLS if case.tools is None else case.tools), *case.functions]
+    offered = [
+        *(CONCH_TOOLS if case.tools is None else case.tools),
+        *(name for name in case.functions if name not in case.user_tools),
+    ]
     for location, name in case.tool_names():
         if name not in offered:
             advice = suggestion(name, offered)

@@ -24,6 +24,8 @@ from harness.text import one_line
 _NESTED: dict[str | int, type[BaseModel]] = {
     "prompt": PromptTurn,
     "system": SuitePath,
+    "user": SuitePath,
+    "user_guidelines": SuitePath,
     "history": HistoryMessage,
     "functions": FunctionFields,
     "files": SuitePath,

@@ -28,8 +28,9 @@ from harness.suite.placeholders import (
 
 _OTHER_BRACES = re.compile(r"\{([^{}]+)\}")  # as in {name}, ${name} and {{ name }
 _THOUSANDS_OR_DECIMALS = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9.,])")
+_SENT = ("prompt", "system", "history", "user", "user_guidelines")
 # Without a table, any other field may hold a template of its own, such as a workflow among the files.
-_SPOKEN = ("prompt", "system", "history", "functions", "response_schema", "card_answer", "expect", "always", "solution")
+_SPOKEN = (*_SENT, "functions", "response_schema", "card_answer", "expect", "always", "solution")
 
 Fill = Callable[[Row], Any]
 
@@ -113,7 +114,7 @@ class Template:
         for column in columns:
             self._places.setdefault(column, location)
 
-        is_sent = location[0] in ("prompt", "system", "history") and within_expectations(location) is None
+        is_sent = location[0] in _SENT and within_expectations(location) is None
         is_sent &= "attach" not in location
 
         def texts(row: Row) -> list[str]:
