@@ -1,5 +1,6 @@
 """Finds the answer in a reply: whether its finish reason makes it one, and which of its text is only reasoning."""
 
+import json
 import re
 
 from conch.events import Stopped
@@ -88,6 +89,8 @@ def split_reasoning(text: str) -> tuple[str, str]:
         search_from = match.end()
         if match["tag"] is None:
             continue
+        if not answer.strip() and _is_json(text[position:]):
+            break  # the tag is inside one of its strings
         tag = match["tag"].lower()
         before = answer + text[position : match.start()]
         begins_the_text = not before.strip()
@@ -114,6 +117,13 @@ def split_reasoning(text: str) -> tuple[str, str]:
         return text, ""
     answer += text[position:]
     return answer.strip(), "\n".join(thought.strip() for thought in thoughts if thought.strip())
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except (ValueError, RecursionError):
+        return False
 
 
 def _find_closing(opening: str, text: str, start: int) -> re.Match[str] | None:

@@ -190,6 +190,12 @@ def test_an_answer_that_only_quotes_a_tag_is_unchanged(text):
     assert split_reasoning(text) == (text, "")
 
 
+@pytest.mark.parametrize("answer", ['{"a": "<thought>x</thought>"}', '["It ends with </think>."]'])
+def test_a_tag_inside_a_json_answer_is_part_of_it(answer):
+    assert split_reasoning(answer) == (answer, "")
+    assert split_reasoning(f"<think>{GUESS}</think>\n{answer}") == (answer, GUESS)
+
+
 @given(st.lists(st.sampled_from(["<think>", "</think>", "<reasoning>", "</reasoning>", "`", "```", " ", "\n", "7"])))
 def test_no_word_is_lost_or_doubled_between_answer_and_reasoning(parts):
     assert "".join(split_reasoning("".join(parts))).count("7") == parts.count("7")
