@@ -16,14 +16,31 @@ _TYPOGRAPHY = [
     (r"\s+", " "),
     (r"(?<=\d) -{1,2} (?=\d)|(?<=\w)--(?=\w)", "-"),
 ]
-_MARKUP = [
-    (r"\[([^\[\]]*)\](?:\([^()\n]*\)|\[\w*\])", r"\1"),  # a link keeps its text
-    (r"(?i)</?(?:br|p|li|div|t[dhr])\b[^<>]*>|(?m:^ {0,3}>+)", " "),
-    (r"</?[a-zA-Z][a-zA-Z0-9]*(?: [^<>\n]*)?>", ""),
+_LINK = (r"\[([^\[\]]*)\](?:\([^()\n]*\)|\[\w*\])", r"\1")  # it keeps its text
+_TEX = [
     (r"\\(?:text[a-z]{0,4}|math[a-z]{2,4}|boxed)\{([^{}]*)\}", r"\1"),
     (r"\{,\}", ","),
     (r"\\[()]|\\(?=[\W_])", ""),  # TeX's brackets, and the backslash of `AB\_12`
+]
+_MARKUP = [
+    _LINK,
+    (r"(?i)</?(?:br|p|li|div|t[dhr])\b[^<>]*>|(?m:^ {0,3}>+)", " "),
+    (r"</?[a-zA-Z][a-zA-Z0-9]*(?: [^<>\n]*)?>", ""),
+    *_TEX,
     (r"[*`]|~~|(?<![^\W_])_{1,3}|_{1,3}(?![^\W_])", ""),  # emphasis, but not the `_` of snake_case
+]
+# A whole answer loses only what is surely formatting. `A*`, `> 5`, `List<T>` and struck-out text say something else.
+_FORMATTING = [
+    (r"(?s)\A(```|~~~)[\w+#-]*[ \t\r]*\n(?!\s*\1)(.*)\1\Z", r"\2"),
+    (r"\A(?:#{1,6} +|[-*+>] +(?![\d.$€£]))", ""),  # a heading, a bullet or a quotation
+    _LINK,
+    (r"<(https?://[^\s<>]+|[\w.+-]+@[\w.-]+)>", r"\1"),
+    (r"(?i)</?(?:br|p) ?/?>", " "),
+    (r"(?i)</?(?:b|i|u|em|strong|code)>", ""),
+    *_TEX,
+    (r"(`{1,3})([^`]+)\1", r"\2"),
+    *[(r"(?<![A-Za-z\d*])(\*{1,3})([^*\s][^*]*)\1", r"\2")] * 2,  # one may be inside another
+    (r"(?<!\w)(_{1,3})([^_\s](?:[^_]|(?<=[^\W_])_(?=[^\W_]))*)\1(?!\w)", r"\2"),
 ]
 # Thai, Lao, Tibetan, Myanmar, Khmer, Chinese and Japanese put no space between words.
 _UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
@@ -32,7 +49,6 @@ _NUMBER_GOES_ON = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 _SHORT_WORD = re.compile(r"[a-z]{1,3}")  # it starts too many other words: no, now, note
 _WORD_GOES_ON = re.compile(r"(?!s\b)[a-z\u00e0-\u024f]|'t\b")  # other than as a plural
 _DIGIT_GROUPS = re.compile(r"(?<=\d)[, ](?=\d{3})")
-_ARITHMETIC = re.compile(r"\A\s*>\d|\d\*+\d")  # >5 is no quotation, and 2*3 has no emphasis
 _QUOTED = re.compile(r"""(["']) ?(.*?) ?\1""")
 
 
@@ -47,7 +63,7 @@ def plain_label(text: str) -> str:
 
 
 def _whole_forms(answer: str) -> tuple[str, ...]:
-    return (_folded(answer),) if _ARITHMETIC.search(answer) else _forms(answer)
+    return _forms(answer.strip(), _FORMATTING)
 
 
 def _bare(text: str) -> set[str]:
@@ -96,9 +112,9 @@ def _stands_apart(text: str, start: int, wanted: str) -> bool:
     return not is_in_a_word and not re.search(r"\bnon-\Z", before)
 
 
-def _forms(answer: str) -> tuple[str, str]:
+def _forms(answer: str, markup: list[tuple[str, str]] = _MARKUP) -> tuple[str, str]:
     shown = answer
-    for pattern, replacement in _MARKUP:
+    for pattern, replacement in markup:
         shown = re.sub(pattern, replacement, shown)
     return _folded(answer), _folded(unescape(shown))
 

@@ -6,8 +6,10 @@
 import contextlib
 import difflib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from fractions import Fraction
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
     from jsonschema.protocols import Validator
 
 # Those that need no other package, so that a verdict does not depend on what is installed.
-_FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
+_FORMATS = ("date", "ipv4", "ipv6", "uuid")
+_EMAIL = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(?:\.[\w-]+)*")  # the library asks only for an @
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 _NUMERIC = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _NUMERIC |= {f"{end}{what}" for end in ("min", "max") for what in ("Length", "Items", "Properties", "Contains")}
 
@@ -79,8 +83,26 @@ def _validator(text: str) -> "Validator":
                 raise SchemaError(problem, [*(_location(part, schema) or ()), name])
     formats = jsonschema.FormatChecker(_FORMATS)
     formats.checks("date-time", ValueError)(_is_date_time)
-    validator: Validator = kind(schema, registry=Registry(), format_checker=formats)
+    formats.checks("email")(lambda value: not isinstance(value, str) or bool(_EMAIL.fullmatch(value)))
+    schema.pop("$schema", None)  # or a `$ref` to the root would lead back to the library's own keywords
+    validator: Validator = _as_meant(kind)(schema, registry=Registry(), format_checker=formats)
     return validator
+
+
+def _as_meant(kind: Any) -> Any:
+    """Return a validator class for which 19.99 is a multiple of 0.01, and that knows OpenAPI's `nullable`."""
+    import jsonschema
+
+    def multiple_of(validator: "Validator", step: float, value: Any, schema: Any) -> Iterator[Exception]:
+        if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+            yield jsonschema.ValidationError(f"{value} is not a multiple of {step}")
+
+    def of_type(validator: "Validator", types: Any, value: Any, schema: Any) -> Iterator[Exception]:
+        if value is not None or schema.get("nullable") is not True:
+            yield from kind.VALIDATORS["type"](validator, types, value, schema)
+
+    extend: Any = jsonschema.validators.extend
+    return extend(kind, {"multipleOf": multiple_of, "type": of_type})
 
 
 def _parts(schema: dict[str, Any], kind: Any) -> Iterator[dict[str, Any]]:
@@ -133,4 +155,6 @@ def _location(part: object, within: Any) -> list[str | int] | None:
 
 
 def _is_date_time(value: object) -> bool:
-    return not isinstance(value, str) or datetime.fromisoformat(value.upper()).tzinfo is not None
+    return not isinstance(value, str) or bool(
+        _DATE_TIME.fullmatch(value.upper()) and datetime.fromisoformat(value.upper())
+    )

@@ -44,6 +44,49 @@ def test_equals_ignores_nothing_else(answer):
     assert not holds(answer, one_of=["4", "5"])
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["```text\n@\n```\n", "```\n@\n```", "```@```", "## @", "- @", "> @", "***@***", "**`@`**.", "_@_", "<b>@</b>"],
+)
+@pytest.mark.parametrize("label", ["billing", "tech_support", "C#"])
+def test_equals_ignores_formatting(form, label):
+    assert holds(form.replace("@", label), equals=label)
+
+
+@pytest.mark.parametrize(
+    ("answer", "wanted"),
+    [
+        *[("A*", "A"), ("> 5", "5"), ("- 5", "5"), ("2*3*4", "234"), ("_id", "id"), ("*.py", ".py"), ("a*b*c", "abc")],
+        *[("~~yes~~", "yes"), ("yes <no>", "yes"), ("List<String>", "List"), ("SELECT * FROM t", "SELECT FROM t")],
+    ],
+)
+def test_equals_keeps_marks_that_say_something(answer, wanted):
+    assert not holds(answer, equals=wanted)
+    assert holds(f"`{answer}`", equals=answer)
+
+
+@pytest.mark.parametrize(
+    ("schema", "fit", "misfit"),
+    [
+        ({"multipleOf": 0.01}, [19.99, 0.07, 3, 1e300, "x"], [0.005, 19.991]),
+        ({"type": "string", "nullable": True}, [None, "a"], [1]),
+        ({"type": "string"}, ["a"], [None]),
+        ({"format": "email"}, ["o'neil+a@b.co.uk"], ["Write to a@b.org", "@", "a@", "a@b.org, c@d.org", "a@b.org."]),
+        ({"format": "date-time"}, ["2026-01-31T10:00:00.5+01:00"], ["20260131T10Z", "2026-02-30T10:00:00Z"]),
+    ],
+)
+def test_a_schemas_keywords_mean_what_they_say(schema, fit, misfit):
+    draft = "http://json-schema.org/draft-07/schema#"
+    whole = {"$schema": draft, "properties": {"a": schema, "more": {"$ref": "#"}}}
+    assert [one for one in fit + misfit if holds(json.dumps({"more": {"a": one}}), schema=whole)] == fit
+
+
+def test_a_dotted_field_is_told_how_to_nest(tmp_path):
+    task = case(tmp_path, "json: {order.id: 7}")
+    assert "To go inside a field" in verdict(task, '{"order": {"id": 7}}')
+    assert "To go inside a field" not in verdict(task, '{"order.id": 8}')
+
+
 def test_contains_any_needs_one():
     assert holds("We REFUNDED it", contains_any=["credit", "refund"])
     assert not holds("It is unavailable", contains_any=["credit", "available"])

@@ -51,7 +51,11 @@ class HasJson(Expectation):
             for field, wanted, got in _fields(self.values, answer)
             if not is_value(got, wanted)
         ]
-        return self.missed(" ".join(wrong[:3])) if wrong else self.passed()
+        if not wrong:
+            return self.passed()
+        is_path = any("." in name and not (isinstance(answer, dict) and name in answer) for name in self.values)
+        advice = ["A dot is part of a field's name. To go inside a field, write {a: {b: 1}}."] if is_path else []
+        return self.missed(" ".join(wrong[:3] + advice))
 
     def labels(self, record: Record) -> dict[str, Label]:
         try:
