@@ -67,7 +67,7 @@ class Judge:
             if not problem and (verdict := read_verdict(reply)):
                 judgement.problem, (judgement.passed, judgement.reason) = None, verdict
                 break
-            ending = one_line(reply.strip()[-120:])
+            ending = one_line(reply.strip().rpartition("\n")[2][-120:])
             problem = problem or Outcome("bad-reply", f"Its reply's last line is not a verdict: {ending!r}.")
             judgement.problem = problem
             if problem.rule.retry in ("stop-model", "stop-run"):

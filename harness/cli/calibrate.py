@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
+from harness.cli.suite_here import with_suite_here
 from harness.plan.settings import Settings
 from harness.text import one_line
 
@@ -45,6 +46,7 @@ def calibrate(
         if done * PROGRESS_STEPS // count > (done - 1) * PROGRESS_STEPS // count:
             STDERR.print(f"[{done}/{count}] {one_line(judge)}")
 
+    settings = with_suite_here(settings)
     labels, console = read_labels(files, Output(settings.out)), plain_console(stderr=as_json)
     if labels.unlabelled:
         console.print(f"Passed over {plural(labels.unlabelled, 'row')} with no label.")

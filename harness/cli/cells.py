@@ -82,9 +82,12 @@ def recheck(settings: Settings, run_id: RunId = None) -> None:
     from harness.store.private import withheld
 
     run, console = Output(settings.out).load(run_id), plain_console()
-    today, changed, stale = {}, 0, 0
+    today, changed, stale, unjudged = {}, 0, 0, 0
     for cell, now in rechecking.recheck(run, settings, variables_with(settings.env_file)):
-        if now.cause in ("run-again", "not-judged"):
+        if now.cause == "not-judged":
+            unjudged += 1
+            continue
+        if now.cause == "run-again":
             stale += 1
             console.print(f"{cell.id}: {withheld(now).reason}")
             continue
@@ -95,6 +98,8 @@ def recheck(settings: Settings, run_id: RunId = None) -> None:
             console.print(f"{cell.id}: was {cell.status}, now {now.status}{scores}. {now.reason}")
     print_rates(run.model_copy(update={"cells": [today.get(cell.id, cell) for cell in run.cells]}), console)
     checked = len(today)
-    others = len(run.all_cells) - checked - stale
+    others = len(run.all_cells) - checked - stale - unjudged
     again = f" {stale} must be run again." if stale else ""
+    if unjudged:
+        again += f" No judge was asked about a rubric of {unjudged} whose checks by code pass. Add --judge."
     console.print(f"Run {run.id}: {checked} checked again, {changed} changed, {others} not decided by a check.{again}")

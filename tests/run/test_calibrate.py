@@ -192,6 +192,21 @@ def test_a_judge_that_passes_everything_is_no_better_than_chance_and_is_asked_on
     assert ("0 asked now" in command.calibrate(path).out, len(command.judge.chats)) == (True, 20)
 
 
+def test_recheck_asks_for_a_judge_once_and_not_for_a_new_run(tmp_path, command, judged_run):
+    judged_run()
+    (tmp_path / "suite/tasks/a.yaml").write_text(TASK_FILE.replace("good", "kind"))
+    said = command("recheck", "--suite", "suite").out
+    assert (said.count("--judge"), "run again" in said) == (1, False)
+
+
+def test_the_judge_is_that_of_the_suite_in_this_folder(tmp_path, command):
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks/a.yaml").write_text("cases: [{id: a, prompt: Hi, expect: [rubric: It is kind.]}]")
+    row = "Model('mine', {!r}, [{!r}])".format(*JUDGE.split(":"))
+    (tmp_path / "models.py").write_text(f"from harness import Model\nMODELS = [{row}]\nJUDGE = 'mine'")
+    assert f"mine ({JUDGE}): 2 labels" in command("calibrate", by_hand(tmp_path / "a.csv", ["good", "bad"])).out
+
+
 def test_a_row_with_no_verdict_is_left_out_and_is_no_fail(tmp_path, command):
     command.judge.solve = lambda chat: "Hmm." if "good 2" in chat.prompt.text else "VERDICT: yes"
     said = command.calibrate(by_hand(tmp_path / "a.csv", ["good 1", "good 2"]), "--json")

@@ -98,10 +98,10 @@ def test_it_is_not_asked_once_code_has_failed_the_cell(bench):
 def test_an_unreadable_reply_is_tried_once_more(bench):
     bench.replies = ["VERDICT: no\nOr maybe.", "VERDICT: yes"]
     assert bench.run().cells[0].status == "pass"
-    bench.replies = ["VERDICT: yes\nI think.", "I cannot help with that."]
+    bench.replies = ["VERDICT: yes\nI think.", "Well.\nI cannot help with that."]
     (cell,) = bench.run().cells
     assert (cell.status, cell.cause, len(bench.judge.chats)) == ("error", "judge-failed", 4)
-    assert "I cannot help with that." in cell.reason
+    assert ": 'I cannot help with that.'" in cell.reason
 
 
 def test_a_stream_that_is_cut_after_a_verdict_gives_none(bench):
