@@ -204,7 +204,9 @@ def test_the_judge_is_that_of_the_suite_in_this_folder(tmp_path, command):
     (tmp_path / "tasks/a.yaml").write_text("cases: [{id: a, prompt: Hi, expect: [rubric: It is kind.]}]")
     row = "Model('mine', {!r}, [{!r}])".format(*JUDGE.split(":"))
     (tmp_path / "models.py").write_text(f"from harness import Model\nMODELS = [{row}]\nJUDGE = 'mine'")
-    assert f"mine ({JUDGE}): 2 labels" in command("calibrate", by_hand(tmp_path / "a.csv", ["good", "bad"])).out
+    command.judge.solve = lambda chat: "VERDICT: yes"
+    path = by_hand(tmp_path / "a.csv", ["good 1", "bad 2"])
+    assert f"mine ({JUDGE}): 2 labels" in command("calibrate", path).out
 
 
 def test_a_row_with_no_verdict_is_left_out_and_is_no_fail(tmp_path, command):
