@@ -64,7 +64,7 @@ def test_the_engine_is_found_through_the_current_context(tmp_path, engine):
 
 def test_list_shows_the_tasks(tmp_path):
     listed = conch_eval("list", cwd=tmp_path).stdout
-    assert len(TASKS) == 23
+    assert len(TASKS) == 24
     assert all(f"  {name} " in listed for name in (*TASKS, "claude", "local", "reference", "idle"))
 
 
@@ -80,7 +80,7 @@ def test_names_are_read_as_people_type_them(tmp_path):
 
 def test_with_no_model_the_controls_run_unless_models_were_asked_for(tmp_path):
     cells, said = planned(tmp_path)
-    assert (len(cells), "make local-model" in said) == (46, True)
+    assert (len(cells), "make local-model" in said) == (48, True)
     for arguments in (["--models", "all"], ["--smoke"]):
         cells, said = planned(tmp_path, *arguments)
         assert (cells, "DEEPSEEK_API_KEY is not set" in said) == ([], True)
