@@ -8,7 +8,7 @@ from typing import Any
 PLACEHOLDER = re.compile(r"""\{\{\s*(?:(?P<braces>'\{\{'|"\{\{")|(?P<column>[^{}"'\s][^{}"\n]*?))\s*\}\}""")
 KEEP_BRACES = "To send the braces themselves, write {{ '{{' }}."
 FILE_URL = re.compile(r"\s*file://(?P<path>[^\n]+?\.\w{1,8})\s*")  # how other tools name a prompt's file
-TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)+\.(?:txt|md))")  # as in `system: prompts/v1.txt`
+TEXT_FILE = re.compile(r"(?P<path>[\w.-]+(?:/[\w.-]+)*\.(?:txt|md))")  # as in `system: prompts/v1.txt`
 
 Row = Mapping[str, Any]  # a cell is text, or a list or mapping of cells
 

@@ -142,6 +142,20 @@ def test_matching_searches_an_argument_of_the_same_call():
     assert not holds(calls=calls, never_called="t", arguments={"n": 3})
 
 
+@pytest.mark.parametrize("kind", ["called", "never_called"])
+@pytest.mark.parametrize("field", ["with", "matching"])
+def test_a_misspelt_argument_decides_nothing(tmp_path, kind, field):
+    text = f"prompt: Hi\nexpect:\n  - {{{kind}: pay, {field}: {{amont: '5'}}}}\ncases: [id: a]\n"
+    function = "functions: {pay: {returns: Paid, parameters: {type: object, properties: {amount: {}}%s}}}\n"
+    said = "a.yaml:3: The tool 'pay' has no argument 'amont', so no call can match. Did you mean 'amount'?"
+    assert said in refusal(tmp_path, text + function % "")
+    assert load(tmp_path, text + function % ", additionalProperties: true")
+    assert load(tmp_path, text + function % "" + "raw_calls: true")
+    tool = {"name": "pay", "original_name": "pay", "app": "git", "arguments": ["amount"]}
+    with pytest.raises(LookupError, match=re.escape(said)):
+        verdict(load(tmp_path, text + "apps: [git]")["a"], tools=[tool])
+
+
 @pytest.mark.parametrize("kind", ["max_seconds", "max_usd"])
 def test_an_unknown_figure_is_never_a_pass(kind):
     with pytest.raises(NotMeasured):

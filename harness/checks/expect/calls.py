@@ -43,6 +43,9 @@ class WasCalled(Expectation):
     def tool_names(self) -> list[str]:
         return [self.called]
 
+    def argument_names(self) -> list[str]:
+        return [*self.arguments, *self.matching]
+
     def only_forbids(self) -> bool:
         return self.times == 0
 
@@ -62,6 +65,9 @@ class NeverCalled(Expectation):
 
     def tool_names(self) -> list[str]:
         return [self.never_called]
+
+    def argument_names(self) -> list[str]:
+        return [*self.arguments, *self.matching]
 
     def only_forbids(self) -> bool:
         return True

@@ -204,6 +204,10 @@ class Expectation(Strict):
         """Return the tools that it names, so that a misspelt one is found before the run."""
         return []
 
+    def argument_names(self) -> list[str]:
+        """Return the arguments of its tool that it names, for the same reason."""
+        return []
+
     def kept_files(self) -> list[str]:
         """Return globs of the workspace's files that it reads."""
         return []

@@ -301,6 +301,7 @@ BOMB = "a0: &a0 [x, x, x, x, x, x, x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1
             "system: file://p/v1.txt\n" + CASE,
             ":1: The model would be sent this name itself. To send the file's text, write {path: p/v1.txt}.",
         ),
+        ("system: v1.txt\n" + CASE, ":1: The model would be sent this name itself"),
         (CASE.replace("Hi", "p/v1.txt"), ":3: The model would be sent this name itself"),
         (CASE.replace("Hi", "Hi {{ name }}"), ":3: This file has no table, so nothing fills {{ name }}"),
         ("system: Hi {{name}}\n" + CASE, ":1: This file has no table"),

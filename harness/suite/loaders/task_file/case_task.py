@@ -15,6 +15,7 @@ from harness.checks.expect.expectation import Expectation
 from harness.checks.expect.workspace import Succeeds, after_command
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
+from harness.contract.tools import unknown_argument
 from harness.contract.values import as_text
 from harness.suite.loaders.task_file.cases import CallStep, Case, SayStep, Steps, SuitePath
 from harness.suite.loaders.task_file.document import Location
@@ -74,13 +75,19 @@ class CaseTask(Part):
         )
 
     def check_tools(self, record: Record) -> None:
-        """Raise `UnknownToolError`, with the file and line, if the case names a tool that was not offered."""
+        """Raise `UnknownToolError`, with the file and line, for a tool or an argument that was not offered."""
         record = self._with_own_app_names(record)
         for location, name in self.case.tool_names():
             try:
                 record.shown_names(name)
             except UnknownToolError as error:
                 raise UnknownToolError(f"{self.place(location)}: {error}") from None
+        for location, name, arguments in self.case.argument_names():
+            shown = record.shown_names(name)
+            tools = [tool for tool in record.tools or () if tool.name in shown]
+            problems = [unknown_argument(name, arguments, tool.arguments) for tool in tools]
+            if problems and all(problems):  # two servers may have a tool of that name
+                raise UnknownToolError(f"{self.place(location)}: {problems[0]}")
 
     def add_to(self, findings: Findings, record: Record) -> None:
         self.check_tools(record)  # a wrong name is the task's error, whatever the model did

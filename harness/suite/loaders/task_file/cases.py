@@ -234,6 +234,12 @@ class Case(InlineCase):
                 if type(step) is CallStep:
                     yield (*location, index, "call"), step.call
 
+    def argument_names(self) -> Iterator[tuple[Location, str, list[str]]]:
+        """Yield each tool with the arguments that an expectation names. With `raw_calls`, a call may have any."""
+        for location, expectation in () if self.raw_calls else self.expectations():
+            for tool in expectation.tool_names():
+                yield location, tool, expectation.argument_names()
+
     def solutions(self) -> Iterator[tuple[Location, Steps]]:
         """Yield the steps of its solution and of each wrong path, with their location."""
         if self.solution:

@@ -20,7 +20,7 @@ from harness.checks.expect.function import Python
 from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
 from harness.contract.outcomes import Fault
-from harness.contract.tools import CONCH_TOOLS, suggestion
+from harness.contract.tools import CONCH_TOOLS, declared_arguments, suggestion, unknown_argument
 from harness.errors import UsageError, unknown
 from harness.grants.folders import require_own_file
 from harness.paths import BUNDLED
@@ -171,7 +171,8 @@ def _with_texts(fields: dict[str, Any], suite_folder: Path, read: dict[str, str]
             return [text_of(item, (*location, index)) for index, item in enumerate(value)]
         if isinstance(value, dict) and "text" in value:
             return value | {"text": text_of(value["text"], (*location, "text"))}
-        if isinstance(value, str) and (match := FILE_URL.fullmatch(value) or TEXT_FILE.fullmatch(value)):
+        match = isinstance(value, str) and (FILE_URL.fullmatch(value) or TEXT_FILE.fullmatch(value))
+        if match and ("/" in value or len(location) == 1):  # a turn may well answer "Which file?" with notes.txt
             fix = f"To send the file's text, write {{path: {one_line(match['path'], 100)}}}."
             raise FieldError(location, f"The model would be sent this name itself. {fix}")
         if not (isinstance(value, dict) and list(value) == ["path"] and isinstance(name := value["path"], str)):
@@ -273,6 +274,10 @@ class _CaseChecker:
             hosts = named_hosts(case.hosts)
         except ValueError as error:
             raise FieldError(["hosts"], f"`hosts` is wrong: {error}.") from None
+        for location, tool, arguments in case.argument_names():
+            declared = declared_arguments(case.functions[tool].parameters) if tool in case.functions else None
+            if problem := unknown_argument(tool, arguments, declared):
+                raise FieldError(location, problem)
         first, unknown_tool = case.prompt[0] if case.prompt else case.user, _unknown_tool(case, source)
         check_tools = played.check_tools if unknown_tool or (case.apps and any(case.tool_names())) else None
         try:
