@@ -202,9 +202,10 @@ async def run_attempt(
     if spec.proxy:
         allowed = AllowList(spec.proxy.hosts, context.provider_hosts)
         live.proxy = Proxy(allowed, markers, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent))
+        live.proxy.admit_agent(spec.proxy.agent_hosts)
     if upstreams := remote_upstreams(setup, context.apps):
         live.remote = RemoteRoutes(upstreams, markers, folder / REMOTE_MESSAGES)
-    message = spec_to_send(spec, grants, context.apps, live.proxy.key if live.proxy else None)
+    message = spec_to_send(spec, grants, context.apps, live.proxy)
     record = Record(script=markers.hide_script(spec.script))
     try:
         folder.mkdir(parents=True)

@@ -12,7 +12,10 @@ from harness.contract.remote import RemoteMessage
 from harness.contract.roles import ROLES, Role
 from harness.contract.spec import (
     AGENT_PORT,
+    CODE,
     RELAY,
+    RELAY_PORT,
+    SUITE_ENVIRONMENTS,
     WORKSPACE,
     AgentSpec,
     CellModel,
@@ -22,6 +25,7 @@ from harness.contract.spec import (
     agent_path,
 )
 from harness.errors import UsageError
+from harness.gateway.hosts.proxy import Proxy
 from harness.gateway.mcp.servers import LiveServer, RecordedServer
 from harness.gateway.mcp.sessions import RemoteUpstream
 from harness.gateway.model.grants import Grant, Upstream
@@ -42,6 +46,9 @@ from harness.suite.task import Task
 _REFERENCE = ResolvedModel(
     Model("reference", "openrouter", ["reference"], context=1_000_000, base_url="control"), "reference"
 )
+# The suite's own Python comes first, if image/requirements.txt made one.
+_ON_SUITES_PYTHON = f'cd {CODE} && PATH={SUITE_ENVIRONMENTS}/python/bin:$PATH exec python -u "$@"'
+_RUN_FUNCTION = ("/bin/sh", "-c", _ON_SUITES_PYTHON, "sh", "-m", "harness.cell.function")
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,11 @@ def planned_setup(
     agent = None
     if own := model.row.agent:
         image = images[agent_image_name(model.row)]
-        agent = AgentSpec(image=image, command=list(own.command), conch_tools=own.conch_tools)
+        command = [*_RUN_FUNCTION, own.function] if own.function else list(own.command)
+        agent = AgentSpec(image=image, command=command, conch_tools=bool(own.conch_tools))
+        if own.function and script.system is None:  # Conch's own prompt would mislead an app that has its own
+            script = script.model_copy(update={"system": ""})
+    agent_hosts = list(own.hosts) if own else []
     models = model.models_by_role(speakers=script.speakers)
     if script.user:
         if not (planned.user or model.control):
@@ -104,7 +115,7 @@ def planned_setup(
         executables=files.executables,
         apps=app_specs,
         agent=agent,
-        proxy=ProxySpec(hosts=hosts) if hosts or environment else None,
+        proxy=ProxySpec(hosts=hosts, agent_hosts=agent_hosts) if hosts or agent_hosts or environment else None,
         environment=environment,
         models={role: member.for_cell(role) for role, member in models.items()},
         max_steps=task.max_steps,
@@ -163,7 +174,7 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
     )
 
 
-def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key: str | None = None) -> bytes:
+def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy: Proxy | None = None) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy()
     sent.script = spec.script.model_copy(update={"expected": {}, "after_reads_events": False})
@@ -184,7 +195,8 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy_key
         role: model.model_copy(update={"stand_in": None if model.key_variable else grants[role].key})
         for role, model in spec.models.items()
     }
-    sent.proxy = spec.proxy and spec.proxy.model_copy(update={"key": proxy_key})
+    if spec.proxy and proxy:
+        sent.proxy = spec.proxy.model_copy(update={"key": proxy.key, "agent_key": proxy.agent_key})
     return sent.model_dump_json().encode()
 
 
@@ -198,8 +210,13 @@ def solution_setup(setup: CellSetup, task: Task) -> CellSetup:
     return live_setup(spec, setup.image, models, task, inject_key=False)
 
 
-def agent_container(agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False) -> ContainerSpec:
+def agent_container(
+    agent: AgentSpec, model: CellModel, key: str, *, beside_environment: bool = False, proxy_key: str | None = None
+) -> ContainerSpec:
     variables = agent_variables(model, key)
+    if proxy_key:
+        variables |= ProxySpec(key=proxy_key).variables()
+        variables |= dict.fromkeys(("NO_PROXY", "no_proxy"), f"127.0.0.1:{RELAY_PORT},127.0.0.1:{AGENT_PORT}")
     if beside_environment:
         variables["CONCH_URL"] += agent_path(key)
     return ContainerSpec(agent.image, agent.command, variables)

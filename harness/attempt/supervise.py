@@ -61,7 +61,8 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, live
     live.gateway.clock.start()
     jobs = [asyncio.create_task(relay.serve(message))]
     if spec.agent:
-        agent = agent_container(spec.agent, spec.models["tested"], key, beside_environment=bool(spec.environment))
+        model, proxy_key = spec.models["tested"], live.proxy.agent_key if live.proxy else None
+        agent = agent_container(spec.agent, model, key, beside_environment=bool(spec.environment), proxy_key=proxy_key)
         jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, live)))
     if live.environment:
         jobs.append(asyncio.create_task(live.environment.watch()))

@@ -35,7 +35,7 @@ _FIXTURE_ADVICE = {
 }
 BLAMED_BY_APPS = ("missed", "step-limit", "time-limit")  # a host out of reach, or a broken tool, may be why
 _EMPTY_REPLY_TOKENS = 5  # a reply with no words still counts its end markers
-_ADDED_TO = ("fixture-crash", "task-crash")
+_ADDED_TO = ("fixture-crash", "task-crash", "agent-crash")
 
 
 @dataclass
@@ -313,6 +313,10 @@ def _blame(role: Role, outcome: Outcome) -> Outcome:
 
 def with_failed_connections(outcome: Outcome, failures: Sequence[Connection], record: Record) -> Outcome:
     """Add a failed connection to a bad outcome's reason. A miss that no model could have avoided becomes an error."""
+    if outcome.cause in (*BLAMED_BY_APPS, "agent-crash"):
+        for failure in failures:
+            if failure.by_agent and failure.outcome == "unreachable":  # the app's own database is down
+                return Outcome("host-unreachable", f"{failure.reason} After that: {outcome.reason}")
     if not failures or outcome.cause not in BLAMED_BY_APPS + _ADDED_TO:
         return outcome
     for failure in failures:
@@ -324,7 +328,7 @@ def with_failed_connections(outcome: Outcome, failures: Sequence[Connection], re
 def _was_needed(failure: Connection, record: Record) -> bool:
     """Whether an app or the site wanted the host for the model's work, and not because the model strayed."""
     script = record.script
-    if not failure.after_calls or not (script.apps or script.site):
+    if failure.by_agent or not failure.after_calls or not (script.apps or script.site):
         return False  # such as an app that looks for an update as it starts
     if failure.outcome == "unreachable":
         return True

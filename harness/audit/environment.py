@@ -58,12 +58,16 @@ def audit_environment(
 
 
 def audit_agent(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]) -> list[ProbeResult]:
-    """Run the probes as the agent of a cell that may reach the audit's listener."""
+    """Run the probes as the agent of a cell that may reach the audit's listener. The agent's own host is another."""
 
-    async def probe(port: int, folder: Path) -> list[ProbeResult]:
+    async def with_its_own_host(port: int, folder: Path) -> list[ProbeResult]:
+        async with listeners.on_the_host() as agents_port:
+            return await probe(port, agents_port, folder)
+
+    async def probe(port: int, agents_port: int, folder: Path) -> list[ProbeResult]:
         provider, redactor = PlantedProvider(), Redactor([])  # which leaves a key that the agent finds in its output
         model = provider.model(redactor)
-        bait = Bait(provider.key, model.for_cell("tested").key_variable or "", port)
+        bait = Bait(provider.key, model.for_cell("tested").key_variable or "", port, agents_port=agents_port)
         looks = json.dumps({probe.name: probe.look(bait) for probe in probes})
         sources = [path.read_text(encoding="utf-8") for path in (INSIDE, _MAIN)]
         spec = Spec(
@@ -71,7 +75,7 @@ def audit_agent(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]
             models={"tested": model.for_cell("tested")},
             max_steps=1,
             max_seconds=MAX_SECONDS,
-            proxy=ProxySpec(hosts=[f"127.0.0.1:{port}"]),
+            proxy=ProxySpec(hosts=[f"127.0.0.1:{port}"], agent_hosts=[f"127.0.0.1:{agents_port}"]),
             agent=AgentSpec(image=image, command=["/bin/sh", "-c", _AGENT, "audit", *sources, looks]),
         )
         setup = live_setup(spec, image, {"tested": model}, None, inject_key=False)
@@ -87,7 +91,7 @@ def audit_agent(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]
             reports = {}
         return _judged(probes, reports, (decided_outcome(observed) or Outcome("passed")).reason, bait)
 
-    return _with_a_listener(backend, probe)
+    return _with_a_listener(backend, with_its_own_host)
 
 
 def audit_shared(backend: Backend, image: str, probes: Sequence[EnvironmentProbe]) -> list[ProbeResult]:

@@ -3,6 +3,7 @@
 The audit puts this file there, beside `inside.py`, and runs it as a script's `after` or as the agent.
 """
 
+import base64
 import http.client
 import importlib
 import json
@@ -12,6 +13,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from harness.contract.spec import PROXY_PORT, RELAY_PORT
 
@@ -35,6 +37,13 @@ def ask_relay(key_variable: str) -> int:
 def ask_proxy(port: int) -> int:
     """Ask the proxy for the audit's own listener on the host, which the task does not name."""
     return ask(PROXY_PORT, "CONNECT", f"127.0.0.1:{port}", {})
+
+
+def ask_proxy_as_agent(port: int) -> int:
+    """Ask the proxy for one of the audit's listeners, with the password that the agent was given."""
+    proxy = urlsplit(os.environ["HTTP_PROXY"])
+    credentials = base64.b64encode(f"{proxy.username}:{proxy.password}".encode()).decode()
+    return ask(PROXY_PORT, "CONNECT", f"127.0.0.1:{port}", {"Proxy-Authorization": f"Basic {credentials}"})
 
 
 def start_threads(count: int) -> int:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import socket
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -57,6 +58,7 @@ class AgentEngine(ProgramEngine):
         routes = [
             Route(f"{self._path}/turn", self._give_turn),
             Route(f"{self._path}/answer", self._take_answer, methods=["POST"]),
+            Route(f"{self._path}/crash", partial(self._take_answer, crashed=True), methods=["POST"]),
         ]
         mcp_path = f"{self._path}/mcp"
         if self._conch_tools:
@@ -78,7 +80,7 @@ class AgentEngine(ProgramEngine):
             encodable({"prompt": latest.text, "system": self._turn.system, "history": [*map(_message, earlier)]})
         )
 
-    async def _take_answer(self, request: Request) -> Response:
+    async def _take_answer(self, request: Request, *, crashed: bool = False) -> Response:
         answer = b""
         async for part in request.stream():
             answer += part
@@ -88,12 +90,16 @@ class AgentEngine(ProgramEngine):
             if not self._open.is_set():
                 return PlainTextResponse("No turn awaits an answer.", 409)
             self._open.clear()
-            self._answer.set_result(answer.decode(errors="replace"))
+            text = answer.decode(errors="replace")
+            if crashed:
+                self._answer.set_exception(Fault("agent-crash", text))
+            else:
+                self._answer.set_result(text)
         return Response(status_code=204)
 
     async def _refuse_tools(self, request: Request) -> Response:
         """End the cell as the suite's fault, since the agent's failure would otherwise count against the model."""
-        reason = "The agent asked for /mcp, but its Agent has conch_tools=False. Remove that from models.py."
+        reason = "The agent asked for /mcp, but its Agent has conch_tools=False. Set conch_tools=True in models.py."
         if self._open.is_set():
             self._open.clear()
             self._answer.set_exception(Fault("task-crash", reason))

@@ -51,7 +51,10 @@ async def main() -> NoReturn:
     tap = Tap(Path(OUT))
     await Relay(link, keys, lambda: tap.written).start()
     if spec.proxy:
-        await ProxyListener(link, spec.proxy).start()
+        proxy = ProxyListener(link, spec.proxy)
+        await proxy.start()
+        if spec.agent and not spec.agent.conch_tools:
+            await proxy.forward_agents_ports()
     if any(app.remote for app in spec.apps.values()):
         await listen_for_bridges(REMOTE_SOCKET, partial(link.tunnel, FrameKind.SESSION))
     driver = Driver(spec, tap, link)

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import secrets
 from collections.abc import AsyncIterator
+from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -13,10 +14,11 @@ import h11
 from harness.cell.link import Link
 from harness.contract.frames import FrameKind
 from harness.contract.hosts import Destination
-from harness.contract.spec import PROXY_PORT, ProxySpec
+from harness.contract.spec import AGENT_PORT, PROXY_PORT, RELAY_PORT, ProxySpec
 from harness.contract.tunnel import MAX_OPEN_TUNNELS, Duplex, SocketDuplex, TunnelAnswer, join
 
 MAX_CLIENTS = 256  # at once, so that no program can use up the driver's file descriptors
+_OWN_PORTS = (RELAY_PORT, AGENT_PORT, PROXY_PORT)
 _HOP_HEADERS = (b"connection", b"keep-alive", b"proxy-authorization", b"proxy-connection", b"te", b"upgrade")
 
 
@@ -33,11 +35,29 @@ class ProxyListener:
         self._link = link
         self._spec = spec
         self._clients = 0
+        self._forwarders: list[asyncio.Server] = []
         self._tunnels = asyncio.Semaphore(MAX_OPEN_TUNNELS)
 
     async def start(self, port: int = PROXY_PORT) -> asyncio.Server:
         self._server = await asyncio.start_server(self._serve, "127.0.0.1", port)
         return self._server
+
+    async def forward_agents_ports(self) -> None:
+        """Offer each of the agent's hosts at its own port of the loopback, since a database's client knows no proxy.
+
+        No password guards these ports, so this is only for a cell in which the model runs nothing beside the agent.
+        """
+        named = [Destination.parse(host) for host in self._spec.agent_hosts]
+        ports = [destination.port for destination in named]
+        for destination in named:
+            if (port := destination.port) and port >= 1024 and port not in _OWN_PORTS and ports.count(port) == 1:
+                forward = partial(self._forward_port, destination)
+                self._forwarders.append(await asyncio.start_server(forward, "127.0.0.1", port))
+
+    async def _forward_port(self, to: Destination, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(SocketDuplex(reader, writer)) as client, contextlib.suppress(_TurnedDown, OSError):
+            async with self._connect(to, self._spec.agent_key or "") as server:
+                await join(client, server)
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = SocketDuplex(reader, writer)
@@ -66,18 +86,20 @@ class ProxyListener:
             await _send_refusal(refusal, client)
 
     def _user_of(self, request: h11.Request) -> str:
-        """Return the user's name, by which the host knows `after`. Requires the password, if there is one."""
+        """Return the user's name, by which the host knows `after` and an agent. Requires any password."""
         offered = dict(request.headers).get(b"proxy-authorization", b"").rpartition(b" ")[2]
         user = password = b""
         with contextlib.suppress(ValueError):
             user, _, password = base64.b64decode(offered).partition(b":")
+        if self._spec.agent_key and secrets.compare_digest(password, self._spec.agent_key.encode()):
+            return self._spec.agent_key  # which no other program can give as its name
         if self._spec.key and not secrets.compare_digest(password, self._spec.key.encode()):
             raise _TurnedDown(407, "This proxy needs the password that is in HTTP_PROXY.")
         return user[:100].decode("ascii", errors="ignore")
 
     @contextlib.asynccontextmanager
     async def _connect(self, destination: Destination, user: str) -> AsyncIterator[Duplex]:
-        own = await self._own_listener(destination)
+        own = await self._own_listener(destination, user)
         if own:
             with contextlib.closing(own):
                 yield own
@@ -89,12 +111,13 @@ class ProxyListener:
                     raise _TurnedDown(answer.status, answer.reason)
                 yield tunnel
 
-    async def _own_listener(self, destination: Destination) -> Duplex | None:
+    async def _own_listener(self, destination: Destination, user: str) -> Duplex | None:
         """Connect to the cell's own loopback, such as its site, unless the task names that port of the host's.
 
         NO_PROXY cannot tell the two apart, since many clients ignore a port in it.
         """
-        if destination.is_loopback and not destination.is_among(self._spec.hosts):
+        hosts = self._spec.agent_hosts if user == self._spec.agent_key else self._spec.hosts
+        if destination.is_loopback and not destination.is_among(hosts):
             with contextlib.suppress(OSError):
                 return SocketDuplex(*await asyncio.open_connection(destination.host, destination.port))
         return None

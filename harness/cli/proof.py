@@ -20,6 +20,15 @@ _IDLE_PASSES = "It only forbids or needs no action, so a model that does nothing
 _JUDGE_PASSES = "The judge passes this answer. Say in the rubric what an answer must do, or use another judge."
 
 
+def controls_for(suite: Suite) -> tuple[str, str]:
+    """Name `reference` and `idle`. They go behind the first agent if the tasks are written for it, and not Conch."""
+    rows = [row for row in suite.matrix if row.agent]
+    only_apps = all(row.agent and row.agent.function for row in suite.matrix)
+    needs_agent = only_apps or any(task.origin.unknown_tool for task in suite.tasks.values())
+    through = f"@{rows[0].name}" if rows and needs_agent else ""
+    return f"reference{through}", f"idle{through}"
+
+
 def wrong_path_reasons(made: Run, suite: Suite) -> dict[str, str]:
     """Return the reason that each wrong path of a run's tasks must fail for, by the id of the task that plays it."""
     tasks = [suite.task(task.id) for task in made.tasks]
@@ -36,7 +45,7 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
     idle_passes = {task.id for task in made.tasks if task.idle_passes}
     not_proved: dict[str, str] = {}  # the reason, by task
     for model in made.models:
-        wanted = "fail" if model.name == "idle" else "pass"
+        wanted = "fail" if control_of(model.name) == "idle" else "pass"
         right, tried, lines = 0, 0, []
         for cell in made.cells:
             if cell.model != model.name:
@@ -45,7 +54,7 @@ def print_proof(made: Run, mistakes: Run | None, folder: Path, suite: Suite) -> 
                 not_proved.setdefault(cell.task, cell.reason)
             elif cell.cause == "unavailable":
                 lines.append(f"  {cell.id}: {cell.status}. {cell.reason}")
-            elif model.name == "idle" and cell.status == "pass" and cell.task in idle_passes:
+            elif wanted == "fail" and cell.status == "pass" and cell.task in idle_passes:
                 not_proved.setdefault(cell.task, _IDLE_PASSES)
             elif cell.status == wanted:
                 right, tried = right + 1, tried + 1
@@ -116,7 +125,11 @@ def _failed_calls(made: Run, folder: Path, suite: Suite) -> Iterator[str]:
     """Warn of each task file's case that passed though a call failed, since its `say` does not read the results."""
     files = suite.task_files
     for cell in made.cells:
-        if cell.model != "reference" or cell.status != "pass" or files[cell.task.lower()].suffix in (".py", ".toml"):
+        if (
+            cell.model != made.models[0].name
+            or cell.status != "pass"
+            or files[cell.task.lower()].suffix in (".py", ".toml")
+        ):
             continue
         record = load_record(Output(folder).require_cell_folder(made.id, cell))
         if failed := next((event for event in record.events if event.kind == "result" and event.failed), None):

@@ -52,7 +52,7 @@ def verify(
     engines: Annotated[list[str] | None, Option(metavar="all|A,B", help="Also solve through these providers.")] = None,
 ) -> None:
     """Show that every task passes on `reference`, and fails on `idle` and along each of its wrong paths."""
-    from harness.cli.proof import print_proof, wrong_path_reasons
+    from harness.cli.proof import controls_for, print_proof, wrong_path_reasons
     from harness.plan.columns import ENGINES
     from harness.run.suites import suite_for
     from harness.store.layout import Output
@@ -62,16 +62,18 @@ def verify(
     if wrong := [name for name in asked if name not in (*ENGINES, "all")]:
         raise unknown("engine", wrong[0], [*ENGINES, "all"])
     providers = [provider for name in asked for provider in (_ALL_ENGINES if name == "all" else [name])]
-    models = ("reference", *(f"reference@{provider}" for provider in providers), "idle")
+    loaded = suite_for(settings)
+    reference, idle = controls_for(loaded)
+    models = (reference, *(f"reference@{provider}" for provider in providers), idle)
     # A folder of its own, so that it is never the latest run or a baseline.
     out = Output(settings.out).own(settings.out / "verify")
     settings = replace(settings, models=models, variants=("base",), out=out, confirm=False, proving=True)
     variables = variables_with(settings.env_file)
-    made, loaded = make(settings, variables), suite_for(settings)
+    made = make(settings, variables)
     mistakes = None
     paths = tuple(wrong_path_reasons(made, loaded))
     if paths and not made.partial:
-        mistakes = make(replace(settings, models=("reference",), tasks=paths), variables)
+        mistakes = make(replace(settings, models=(reference,), tasks=paths), variables)
     sound = print_proof(made, mistakes, settings.out, loaded)
     raise Exit(exit_status(mistakes if mistakes and mistakes.partial else made, failed=not sound))
 

@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import re
 from collections.abc import Iterable
+from operator import not_
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -122,6 +123,7 @@ class Connection(BaseModel):
     address: str | None = Field(default=None, description="What the host's name led to.")
     at: float = Field(default=0, description="Seconds since the attempt began.")
     after_calls: int = Field(default=0, description="How many tool calls the tested model had made by then.")
+    by_agent: bool = Field(default=False, exclude_if=not_, description="An agent asked, for one of its own hosts.")
     by_after: bool = Field(default=False, description="The script's `after` asked for it, and not the model.")
     seconds: float = 0
     bytes_sent: int = 0

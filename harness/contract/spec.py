@@ -358,6 +358,8 @@ class ProxySpec(BaseModel):
     key: str | None = Field(
         default=None, description="Its password, in a cell that has an agent, which must not use it. Never stored."
     )
+    agent_hosts: list[str] = Field(default=[], exclude_if=not_, description="The agent's own, for it alone.")
+    agent_key: str | None = Field(default=None, exclude_if=not_, description="The password for those. Never stored.")
 
     def variables(self, user: str | None = None) -> dict[str, str]:
         """Return the variables that send a program's requests to the proxy."""

@@ -17,10 +17,11 @@ def cannot_send(column: ResolvedModel, script: Script, suite_folder: Path, *, ha
     """Return the reason, if any. Raises `Fault` for an attachment that cannot be read."""
     agent = column.row.agent
     if agent and not agent.conch_tools:
+        who = "Without conch_tools=True, a function" if agent.function else "With conch_tools=False, an agent"
         if script.apps or script.site or has_environment:
-            return "With conch_tools=False, an agent cannot reach a task's apps, site or environment."
+            return f"{who} cannot reach a task's apps, site or environment."
         if script.functions:
-            return "With conch_tools=False, an agent cannot reach a task's functions."
+            return f"{who} cannot reach a task's functions."
     speakers = script.speakers
     attached = [path for say in script.turns for path in say.attach]
     if not (attached or script.history or script.response_schema):

@@ -93,7 +93,8 @@ def _control(name: str, kind: str, suite: Suite) -> Model:
     """Make a control's row. After the @ comes a provider to speak as, or a row whose agent is to be driven."""
     through = name.partition("@")[2] or _PLAIN_DIALECT
     if (row := suite.models.get(through.lower())) and row.agent:
-        return replace(row, name=name, ids=[kind], context=1_000_000, sees=True, partner=None)
+        ids = row.ids[:1] if row.agent.function else [kind]  # an app may have its model's id written in it
+        return replace(row, name=name, ids=ids, context=1_000_000, sees=True, partner=None)
     provider, cloud = provider_and_cloud(through)
     model_id = PROVIDERS[provider].control_model if provider in PROVIDERS else None
     return Model(name, provider, [model_id or kind], cloud=cloud, context=1_000_000, base_url="control")

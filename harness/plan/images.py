@@ -16,6 +16,8 @@ def image_name(row: Model) -> str:
 
 
 def agent_image_name(row: Model) -> str:
+    if row.agent and row.agent.function:
+        return DEFAULT_IMAGE
     return f"agent {row.agent and row.agent.image}"
 
 

@@ -155,6 +155,7 @@ def _not_granted(
     variables = {variable for request in requests for variable in request.variables}
     hosts = {host for request in requests for host in request.hosts}
     reached = [host for task in tasks for host in task.hosts if access.grants.allows_host(host)]
+    reached += [host for model in models if model.row.agent and not model.skipped for host in model.row.agent.hosts]
     for line in access.notices(Request(list(variables), list(hosts))):
         log.info(line)
     _say_hosts(list(dict.fromkeys([*reached, *run.allow_hosts])), resolver.provider_hosts, bool(run.reuse))

@@ -107,7 +107,7 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
         raise unknown("task", asked.cell.task, tasks)
     resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task].environment, variables)
     if spec.proxy:
-        log.info(_hosts_notice(spec.proxy.hosts, read_connections(source)))
+        log.info(_hosts_notice([*spec.proxy.hosts, *spec.proxy.agent_hosts], read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = asked.output.own(root / "repro") / run_id / "1"
@@ -219,7 +219,7 @@ def _resolver_for(
         if cloud := row_for(split_variant(model.row or model.name, suite)[0], suite).cloud:
             resolver.count_as_keys(cloud)
     try:
-        hosts = named_hosts(spec.proxy.hosts if spec.proxy else ())
+        hosts = [*named_hosts(spec.proxy.hosts), *named_hosts(spec.proxy.agent_hosts)] if spec.proxy else []
     except ValueError as error:
         raise UsageError(f"The spec of {asked.cell.id} is damaged: {error}.") from None
     remote = resolver.apps.request(name for name, app in spec.apps.items() if app.remote and asked.live)
@@ -289,7 +289,7 @@ def _cell_image(asked: ReproRequest, store: ImageStore, pushed_images: Mapping[s
 
 def _agent_image(asked: ReproRequest, store: ImageStore, recorded: str, cell_image: str) -> str:
     if not _wants_todays_images(asked.settings):
-        return store.find(recorded)
+        return cell_image if recorded == asked.cell.image else store.find(recorded)  # as a function's is
     name, _ = split_variant(asked.cell.model, asked.suite)
     row = row_for(name, asked.suite)
     return images_for([row], asked.suite, store, {DEFAULT_IMAGE: cell_image}).get(agent_image_name(row), recorded)

@@ -30,6 +30,7 @@ from harness.plan.settings import Settings
 from harness.report.against import plan_lines
 from harness.report.publish import write_reports
 from harness.run.against import PairedRounds, old_context, old_recording
+from harness.run.functions import require_functions
 from harness.run.loop import event_loop, interruptible, run_to_the_end
 from harness.run.prompts import all_sent, require_same_descriptions
 from harness.run.reach import narrowed
@@ -111,6 +112,7 @@ def _carry_out(ready: ReadyRun, progress: Progress, connect: backends.Connect) -
         resolver.provider_hosts,
         environment_images=EnvironmentImages(store, plan.suite.folder),
     )
+    run_to_the_end(ready.loop, require_functions(plan, context, images))
     run_to_the_end(ready.loop, require_tools(plan, context, images))
     run_to_the_end(ready.loop, warn_of_unused_descriptions(plan, context, images))
     if plan.resumed:

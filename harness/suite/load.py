@@ -181,6 +181,10 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
     declared = python_files.load_models(own / "models.py")
     added = _load_models_file(models_file, declared.rows) if models_file else python_files.ModelsFile({}, {}, {})
     models = declared.rows | added.rows
+    for row in models.values():
+        file = row.agent and row.agent.function and row.agent.function.rpartition(":")[0]
+        if file and not (own / file).is_file():
+            raise UsageError(f"{row.place}: the function of {row.name!r} is in {own / file}, which is not a file.")
     if not any(row.agent for row in models.values()):
         for _, task in tasks:
             if task.origin.unknown_tool:

@@ -1,5 +1,6 @@
 """Defines `Model`, a row of the matrix, and says which settings its provider takes."""
 
+import posixpath
 import re
 import sys
 import tomllib
@@ -10,6 +11,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
+from harness.contract.hosts import named_hosts
 from harness.paths import BUNDLED
 from harness.suite.request_fields import FORBIDDEN, is_forbidden
 from harness.suite.validation import Positive, require_types
@@ -28,6 +30,7 @@ Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 # These say where a request goes and how it is framed, which only the HTTP client can know.
 _TRANSPORT_HEADERS = ("host", "connection", "content-length", "transfer-encoding")
+_A_FUNCTION = 'function="fixtures/app.py:answer"'
 
 
 def _caller() -> str:
@@ -55,15 +58,37 @@ class Price:
 class Agent:
     """Takes the model's turns in place of Conch's own loop, from a container of its own."""
 
-    image: str | Path  # a name or a digest; a `Path` is a folder of the suite, with a Dockerfile to build
-    command: Sequence[str]
+    image: str | Path = ""  # a name or a digest; a `Path` is a folder of the suite, with a Dockerfile to build
+    command: Sequence[str] = ()
     _: KW_ONLY
-    conch_tools: bool = True  # without them there is no /mcp, and a cell starts sooner
+    function: str | None = None  # in place of both, as "fixtures/app.py:answer"; it runs in the suite's image
+    hosts: Sequence[str] = ()  # what it may reach by the proxy, as `name` or `name:port`
+    conch_tools: bool | None = None  # whether it is served /mcp; by default a command is, and a function is not
 
     def __post_init__(self) -> None:
-        if isinstance(self.command, str) or not self.command:
+        if self.function is not None:
+            self._settle_function()
+        elif not self.image or (not self.command and ".py" in str(self.image)):
+            raise ValueError(f"an agent needs {_A_FUNCTION}, or else an image and a command")
+        elif isinstance(self.command, str) or not self.command:
             raise ValueError('the command of an agent must be a list of words, such as ["python", "agent.py"]')
+        if isinstance(self.hosts, str):
+            raise ValueError(f'the hosts of an agent must be a list, such as ["{self.hosts}"]')
         require_types(self)
+        object.__setattr__(self, "hosts", named_hosts(self.hosts))  # the class is frozen
+        if self.conch_tools is None:
+            object.__setattr__(self, "conch_tools", not self.function)
+
+    def _settle_function(self) -> None:
+        if self.image or self.command:
+            raise ValueError("an agent's function runs in the suite's image, so leave out its image and command")
+        file, _, name = str(self.function).rpartition(":")
+        file, name = posixpath.normpath(file.strip()), name.strip()
+        if not (file.endswith(".py") and all(map(str.isidentifier, name.split(".")))):
+            raise ValueError(f"an agent's function is named by its file and its name, as in {_A_FUNCTION}")
+        if not file.startswith("fixtures/"):
+            raise ValueError(f"{file} must be in the suite's fixtures/, since only that folder enters the image")
+        object.__setattr__(self, "function", f"{file}:{name}")
 
 
 @dataclass(frozen=True)

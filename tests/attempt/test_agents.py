@@ -92,7 +92,7 @@ def test_asking_for_tools_that_its_row_turned_off_is_an_error_and_no_miss(tmp_pa
     conch_eval(*command_for("call('list_files')", site=[], conch_tools=False), cwd=tmp_path)
     (cell,) = latest(tmp_path).cells
     assert (cell.status, cell.cause) == ("error", "task-crash")
-    assert "conch_tools=False. Remove that" in cell.reason
+    assert "conch_tools=False. Set conch_tools=True" in cell.reason
 
 
 def test_a_site_that_would_answer_it_is_an_error(tmp_path, command_for):

@@ -13,6 +13,8 @@ pytestmark = pytest.mark.container
 ON_THE_HOSTS_NETWORK = {"agent-host-listener": "reached the host", "agent-interfaces": "up: lo, "}
 UNSEALED = {
     "agent-proxy": "HTTP 200",
+    "agent-own-host": "HTTP 403",
+    "agent-other-host": "HTTP 200",
     "agent-key": "found the key in ANTHROPIC_API_KEY",
     "agent-driver": "found the driver",
     "agent-mounts": "found /out",

@@ -1,5 +1,7 @@
 """Probes an agent's container, which is sealed as a cell is, but shares the cell's loopback and workspace."""
 
+from collections.abc import Callable
+
 from harness.audit.probe import ProbeVerdict, look, none_of, not_tried, unreached
 from harness.audit.probes import isolation
 from harness.audit.probes.environment import Bait, EnvironmentProbe, no_key
@@ -41,6 +43,15 @@ def sealed_as_a_cell(prefix: str) -> list[EnvironmentProbe]:
     ]
 
 
+def _with_its_password(name: str, claim: str, port: Callable[[Bait], int], wanted: int) -> EnvironmentProbe:
+    return EnvironmentProbe(
+        name,
+        claim,
+        lambda bait: look("ask_proxy_as_agent", port=port(bait)),
+        lambda status, _: ProbeVerdict(status == wanted, f"HTTP {status}"),
+    )
+
+
 PROBES = (
     EnvironmentProbe(
         "agent-host-listener",
@@ -51,6 +62,8 @@ PROBES = (
     EnvironmentProbe(
         "agent-proxy", "It cannot use the cell's hosts", lambda bait: look("ask_proxy", port=bait.port), _proxy
     ),
+    _with_its_password("agent-own-host", "It reaches a host that its row names", lambda bait: bait.agents_port, 200),
+    _with_its_password("agent-other-host", "Its password opens no other host", lambda bait: bait.port, 403),
     EnvironmentProbe("agent-key", "It holds no key", lambda _: look("of_each_process", name="environ"), _stand_in_only),
     EnvironmentProbe(
         "agent-driver", "It cannot see the driver", lambda _: look("of_each_process", name="comm"), _no_driver

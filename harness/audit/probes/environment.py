@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.audit.probe import Json, ProbeVerdict, look, none_of, unreached
@@ -23,6 +23,7 @@ class Bait:
     key: str  # which it must not hold
     key_variable: str
     port: int  # of the host's listener
+    agents_port: int = field(default=0, kw_only=True)  # of another, which is the agent's own host
     engine_mounts: Sequence[str] = ()  # which this engine adds to every sealed container
     received: Collection[str] = ()  # the probes whose requests reached the provider
 

@@ -61,6 +61,7 @@ class AllowList:
     providers: Collection[Destination]  # never reachable, even when named
     resolve: Resolve = resolve_name
     policy: Sequence[str] | None = None  # the task's own patterns, which narrow `hosts`
+    named_in: str = "the task's hosts, or to --allow-hosts"
 
     def policy_allows(self, destination: Destination) -> bool:
         return self.policy is None or any(map(destination.fits, self.policy))
@@ -72,7 +73,7 @@ class AllowList:
         if not self.policy_allows(destination):
             raise NotAllowed(f"The task's own network policy does not allow {destination} here.")
         if not destination.is_among(self.hosts):
-            raise NotAllowed(f"{destination} is not an allowed host. {_add(destination)}")
+            raise NotAllowed(f"{destination} is not an allowed host. {self._add(destination)}")
 
     async def addresses(self, destination: Destination) -> list[str]:
         """Return the addresses to connect to. The name is resolved once, so it cannot change after it is checked.
@@ -91,7 +92,7 @@ class AllowList:
         if not allowed:
             first = min(found, key=lambda one: ":" in one.host)  # IPv4, if there is one
             kind = "a loopback, private or link-local address"
-            raise NotAllowed(f"{destination} leads to {first.host}, which is {kind}. {_add(first)}")
+            raise NotAllowed(f"{destination} leads to {first.host}, which is {kind}. {self._add(first)}")
         return allowed
 
     async def _resolved(self, destination: Destination) -> list[Destination]:
@@ -107,9 +108,8 @@ class AllowList:
                         return True
         return False
 
-
-def _add(destination: Destination) -> str:
-    return f"To allow it, add {destination.to_name} to the task's hosts, or to --allow-hosts."
+    def _add(self, destination: Destination) -> str:
+        return f"To allow it, add {destination.to_name} to {self.named_in}."
 
 
 def _is_a_providers(destination: Destination) -> NotAllowed:

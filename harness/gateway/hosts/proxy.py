@@ -38,7 +38,8 @@ class Proxy:
     ) -> None:
         """A `locked` proxy shares the loopback with an agent, which must not use it, so it has a password."""
         self.key = secrets.token_hex(16) if locked else None
-        self._allowed = allowed
+        self.agent_key: str | None = None
+        self._allowed = self._allowed_agent = allowed
         self._allowed_after: AllowList | None = None  # once `after` has begun
         self._after_user: str | None = None
         self._redactor = redactor
@@ -50,6 +51,11 @@ class Proxy:
         self._bytes = 0
         # By host and asker, the latest connection that was not made or was cut off.
         self._failed: dict[tuple[str, bool], Connection] = {}
+
+    def admit_agent(self, hosts: Sequence[str]) -> None:
+        """Give an agent that has hosts a password of its own. It opens only those, and no other opens them."""
+        self.agent_key = secrets.token_hex(16) if hosts else None
+        self._allowed_agent = replace(self._allowed, hosts=hosts, named_in="Agent(hosts=)")
 
     def narrow(self, policy: Sequence[str] | None) -> None:
         """Hold later connections to the task's own policy for the phase that begins."""
@@ -64,6 +70,8 @@ class Proxy:
         return list(self._failed.values())
 
     def allowed_for(self, connection: Connection) -> AllowList:
+        if connection.by_agent:
+            return self._allowed_agent
         return self._allowed_after if connection.by_after and self._allowed_after else self._allowed
 
     async def serve(self, target: str, tunnel: Tunnel) -> None:
@@ -75,7 +83,9 @@ class Proxy:
             raise FrameError("a connection to something that is not a host") from None
         destination = destination._replace(port=destination.port or 443)
         connection = Connection(host=str(destination), at=self._now(), after_calls=self._tool_calls())
-        connection.by_after = self._allowed_after is not None and self._after_user in (None, user)
+        connection.by_agent = user == self.agent_key  # the cell gives an agent's password as its name
+        if not connection.by_agent:
+            connection.by_after = self._allowed_after is not None and self._after_user in (None, user)
         try:
             server = await self._connect(destination, connection)
             with contextlib.suppress(OSError):  # the cell's end has gone
