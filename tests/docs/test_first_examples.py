@@ -14,7 +14,7 @@ def test_the_terminal_task_is_proved(tmp_path):
     assert "reference: 1 of 1 pass, as they must\nidle: 1 of 1 fail, as they must\nVerified." in said
 
 
-@pytest.mark.parametrize("page", ["mcp.md", "web-apps.md"])
+@pytest.mark.parametrize("page", ["agents.md", "mcp.md", "web-apps.md"])
 def test_a_guide_that_needs_its_own_image_starts_with_a_command_of_test_examples(page):
     (command,) = first_example(page)
     assert command in [["verify", "--suite", f"examples/{name}"] for name in EXAMPLES]

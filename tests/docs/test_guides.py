@@ -96,6 +96,7 @@ def test_the_guides_show_the_examples_as_they_are():
         "time-server/mcp.json",
         "time-server/tasks/convert_time.py",
         "django-admin/tasks/add_and_delete.py",
+        "support-app/models.py",
         "agent/models.py",
         "agent/agent/agent.py",
     ):
@@ -104,7 +105,7 @@ def test_the_guides_show_the_examples_as_they_are():
 
 @pytest.mark.container
 def test_the_example_agent_passes_and_is_reproduced(tmp_path):
-    command = next(code for _, language, code in blocks("agents.md") if language == "sh")
+    command = next(code for _, language, code in blocks("agents.md") if language == "sh" and "@my-agent" in code)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
     assert conch_eval(*shlex.split(command)[1:], cwd=tmp_path).returncode == 0
     cells = latest(tmp_path).cells
