@@ -58,7 +58,8 @@ def load(target: str, suite: Path) -> Callable[[list[dict[str, str]]], object]:
     # As pytest imports a file: by its dotted name if it is in a package, so that both kinds of import work in it.
     root = next(folder for folder in path.parents if folder == fixtures or not (folder / "__init__.py").exists())
     sys.path[:0], sys.argv[:] = [str(root), str(fixtures)], [file]
-    module = importlib.import_module(".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"))
+    dotted = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+    module: Any = importlib.import_module(dotted)
     if getattr(module, "__file__", None) != str(path):
         raise Misfit(f"{file} has the name of another module, {module.__name__}. Rename it.")
     function: Any = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)

@@ -32,17 +32,19 @@ async def to_loopback(name):
 def through(tmp_path, monkeypatch):
     """Runs `use(cell)` beside a proxy that allows `hosts`, and returns the recorded connections."""
 
-    async def no_listener(self, destination):
+    async def no_listener(self, destination, user):
         return None
 
-    def through(hosts, use, *, providers=(), locked=False, own_loopback=False):
+    def through(hosts, use, *, providers=(), locked=False, own_loopback=False, agent_hosts=()):
         if not own_loopback:  # here the cell's loopback is the host's, where a real cell's would be empty
             monkeypatch.setattr(ProxyListener, "_own_listener", no_listener)
         proxy = Proxy(AllowList(hosts, providers, to_loopback), Redactor([]), tmp_path / CONNECTIONS, locked=locked)
+        proxy.admit_agent(agent_hosts)
+        spec = ProxySpec(hosts=hosts, key=proxy.key, agent_hosts=agent_hosts, agent_key=proxy.agent_key)
 
         async def main():
             async with joined({FrameKind.CONNECT: proxy.serve}) as link:
-                server = await ProxyListener(link, ProxySpec(hosts=hosts, key=proxy.key)).start(0)
+                server = await ProxyListener(link, spec).start(0)
                 port = server.sockets[0].getsockname()[1]
                 trusting = ssl.create_default_context()
                 async with httpx.AsyncClient(proxy=f"http://127.0.0.1:{port}", verify=trusting, timeout=60) as client:
@@ -231,6 +233,19 @@ def test_the_cells_own_loopback_stays_in_the_cell(through, listen):
         assert (await cell.client.get(f"http://{site.host}")).text == "Hello"
 
     assert through([], use, own_loopback=True) == []
+
+
+def test_an_agent_and_a_task_each_reach_only_their_own_hosts(through, listen):
+    agents, tasks = listen(), listen()
+
+    async def use(cell):
+        for password, own, other in ((cell.proxy.agent_key, agents, tasks), (cell.proxy.key, tasks, agents)):
+            async with httpx.AsyncClient(proxy=f"http://agent:{password}@127.0.0.1:{cell.port}") as client:
+                assert [(await client.get(f"http://{one.host}")).status_code for one in (own, other)] == [200, 403]
+
+    connections = through([tasks.host], use, locked=True, agent_hosts=[agents.host])
+    refused = [(one.by_agent, "Agent(hosts=)" in one.reason) for one in connections if one.outcome == "refused"]
+    assert refused == [(True, True), (False, False)]
 
 
 def test_beside_an_agent_the_proxy_needs_its_password(through, listen):
