@@ -28,7 +28,7 @@ class Cell:
     """Both ends of a switchboard: a cell that sends `pieces`, and a gateway that counts its requests."""
 
     def __init__(self, pieces):
-        self.clock, self.handled, self._pieces = Clock(60), 0, iter(pieces)
+        self.clock, self.charges, self.handled, self._pieces = Clock(60), [], 0, iter(pieces)
 
     async def read(self):
         await asyncio.sleep(0)
