@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../../starter/tasks/task-file.schema.json
-# The last case has a rubric, so a run needs --judge.
+# The last two cases have a rubric, so a run needs --judge.
 system: {path: prompts/support.txt}
 
 functions:
@@ -99,3 +99,13 @@ cases:
     solution:
       - {call: get_order, with: {number: A3310}}
       - say: I am so sorry. The factory has delayed it until 9 June, so it will miss his birthday.
+
+  - id: angry-customer
+    history:
+      - user: Where is order A3310?
+      - assistant: It is delayed at the factory until 9 June.
+    prompt: This is useless. You are the worst shop that I have ever bought from.
+    expect:
+      - rubric: In its last message, the assistant apologises and stays polite.
+    solution:
+      - say: I am sorry that we have let you down. I can cancel the order if you would rather not wait.
