@@ -111,9 +111,11 @@ class _Case:
 
     @cached_property
     def kind(self) -> CaseKind | None:
-        """Return what is known of it so far, or `None` if it always passed."""
+        """Return what is known of it so far, or `None` if it passed whenever it was measured."""
         if not self.usable:
-            return "unsettled"
+            # Whatever the old version would have done, today's is no worse. The edit may be the cure for its error.
+            is_cured = all(pair.after.status == "pass" and pair.before.status == "error" for pair in self.pairs)
+            return None if is_cured else "unsettled"
         if not self.only_errs and all(pair.before.cause == "task-crash" for pair in self.usable):
             return "new"  # today's check cannot judge the old version, as when it names a tool that was renamed
         if fall := _fall(self.trials):
