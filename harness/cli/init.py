@@ -1,6 +1,8 @@
 """Defines `init`, which writes a small working suite to start from."""
 
+import os
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +11,12 @@ from typer import Argument, Option, echo
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
 from harness.errors import UsageError
+from harness.git import GitError, git
 from harness.paths import BUNDLED
 from harness.plan.settings import Settings
 
 STARTER = BUNDLED / "starter"
+_WORKFLOWS = ".github/workflows"
 _PROMPT_EXAMPLE = ("tasks/tickets.yaml", "tasks/tickets.csv", "tests/test_tickets.py")
 
 
@@ -43,11 +47,24 @@ def init(
         _require_free(folder, [*files, server.task_file])
         files[server.task_file] = server.first_case(server.list_tools(variables_with(settings.env_file))).encode()
     _require_free(folder, list(files))
+    folder.mkdir(parents=True, exist_ok=True)
+    place = _place_in_repository(folder)
     for name, content in sorted(files.items()):
+        if place and name.startswith(_WORKFLOWS):
+            content = content.replace(b"--suite . ", f"--suite {shlex.quote(place)} ".encode())
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
         echo(f"Wrote {folder / name}")
+    if place:
+        echo(f"\nGitHub reads only the {_WORKFLOWS} at the top of a repository. To use the workflows, move them there.")
     echo(f"\nNext: conch-eval verify --suite {shlex.quote(str(folder))}")
+
+
+def _place_in_repository(folder: Path) -> str:
+    """Return the folder's path from the top of its git repository, or nothing if it is the top or is in none."""
+    with suppress(GitError):
+        return os.fsdecode(git(folder, "rev-parse", "--show-prefix")).removesuffix("\n").removesuffix("/")
+    return ""
 
 
 def _starter_files() -> dict[str, bytes]:

@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
 from harness import HarnessError, load_suite
+from harness.cli.init import init
 from harness.cli.init_server import ServerStarter
+from harness.plan.settings import Settings
 from tests.suite.loaders.task_files import play, verdict
 from tests.support import ROOT, conch_eval
 
@@ -91,3 +94,13 @@ def test_a_misspelt_tool_of_a_server_stops_the_run_before_its_cells(tmp_path):
     assert "in_stock.yaml:11: No tool named 'count_stok'" in done.said
     assert "Did you mean 'count_stock'?" in done.said
     assert (done.returncode, list(tmp_path.glob(".evals/runs/*"))) == (2, [])
+
+
+@pytest.mark.parametrize(("folder", "suite"), [(".", "."), ("qa/my evals", "'qa/my evals'")])
+def test_the_workflows_name_the_suite_from_the_top_of_its_repository(tmp_path, capsys, folder, suite):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    init(Settings(), tmp_path / folder)
+    for workflow in ("evals.yml", "pull-request.yml"):
+        text = (tmp_path / folder / ".github/workflows" / workflow).read_text()
+        assert text.count("--suite ") == text.count(f"--suite {suite} ") > 0
+    assert ("move them there" in capsys.readouterr().out) == (folder != ".")
