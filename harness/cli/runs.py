@@ -173,6 +173,7 @@ def show_plan(settings: Settings, variables: dict[str, str]) -> None:
     """Print what would run, what would be skipped, and what it is likely to cost."""
     from harness.analysis.forecast import expected_cost
     from harness.cli.progress import plain_console
+    from harness.report.against import edit_line
     from harness.run.runner import planning
     from harness.run.schedule import is_waiting
     from harness.store.journal import Journal
@@ -193,6 +194,10 @@ def show_plan(settings: Settings, variables: dict[str, str]) -> None:
             skipped[cell.model.name, task + cell.unavailable.reason] += 1
     for (model, reason), count in skipped.items():
         console.print(f"{model}: {count} skipped. {reason}")
+    if header.against and header.against.edits:  # again, since a long list of cells has scrolled it away
+        console.print(
+            "\n".join(["The edit:", *(f"- {edit_line(edit)}" for edit in header.against.edits)]), markup=False
+        )
     console.print(f"Cells that would run: {len(cells) - skipped.total()}. Budget: ${header.own_budget:g}.")
     paid = [(cell.model.name, cell.task.id) for cell in cells if not (cell.unavailable or cell.model.free)]
     cost = expected_cost(paid, Output(settings.out).runs_of(header.suite)) if paid else "nothing"

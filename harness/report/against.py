@@ -7,6 +7,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import NamedTuple
 
+from harness.analysis.against import is_lost
 from harness.analysis.formatting import listed, percent, plural
 from harness.analysis.prompt_changes import MAX_WORDS, difference
 from harness.contract.against import Against, CaseChange, CaseKind, Comparison, Edit, RateComparison
@@ -23,6 +24,7 @@ HEADINGS: dict[CaseKind, str] = {
     "new": "New",
 }
 WITH_ANSWERS = ("broken", "unsettled", "accepted", "mended")
+MAX_ENTRIES = 30  # that are offered for accepted.json
 _CONTEXT = 12  # words on each side of an edit
 _CONCLUSIONS = {
     "worse": "worse",
@@ -41,24 +43,43 @@ class Shown(NamedTuple):
     before: Cell | None
     after: Cell
 
+    @property
+    def has_answers(self) -> bool:
+        """Say whether its two answers are worth showing. A cell that was lost has none."""
+        return self.change.kind in WITH_ANSWERS and not (not self.before or is_lost(self.before) or is_lost(self.after))
+
 
 class Group(NamedTuple):
     kind: CaseKind
     heading: str
-    with_answers: bool
     cases: list[Shown]
+
+    def folded(self) -> list[Shown]:
+        """Return the cases, with those that have no answers and the same story joined under one title."""
+        alike: dict[object, list[Shown]] = {}
+        for case in self.cases:
+            alike.setdefault(case.after.id if case.has_answers else case.change.detail, []).append(case)
+        return [cases[0]._replace(title=listed((case.title for case in cases), 8)) for cases in alike.values()]
 
 
 def edit_line(edit: Edit, *, quoting: bool = True) -> str:
     tasks = listed(edit.tasks) + (", ..." if edit.cases > len(edit.tasks) >= 5 else "")
-    words = f": {difference(edit.before, edit.after or '')}" if quoting and edit.before is not None else ""
+    words = ""
+    if quoting and edit.before is not None:
+        words = f": {difference(_flattened(edit.before), _flattened(edit.after or ''))}"
     return f"{edit.what[0].upper()}{edit.what[1:]}, in {plural(edit.cases, 'case')} ({tasks}){words}"
+
+
+def _flattened(text: str) -> str:
+    """Take the layout and the quotes out of indented JSON, which would be escaped on one line."""
+    return " ".join(text.replace('"', "").split()) if text.startswith(("{\n", "[\n")) else text
 
 
 def plan_lines(against: Against, cases: int) -> list[str]:
     """Say what will run, and why."""
     if not cases:
-        return [f"No cell is told anything other than at {against.name}, so nothing is run.", *side_notes(against)]
+        same = f"Every cell would be told the same as at {against.name}, so nothing is run."
+        return [f"{same} To try an edit of only the checks, use recheck.", *side_notes(against)]
     reached = f"The edit since {against.name} reaches {plural(cases, 'case')}. Each that differs is run again."
     return [reached, *(f"- {edit_line(edit)}" for edit in against.edits), *side_notes(against)]
 
@@ -77,6 +98,8 @@ def side_notes(against: Against) -> list[str]:
 def marked_words(edit: Edit) -> Iterator[tuple[str, str]]:
     """Yield the pieces of an edited text, each as `same`, `removed` or `added`. Long unchanged runs are cut."""
     old, new = (re.findall(r"\s+|\S{1,80}", text or "") for text in (edit.before, edit.after))
+    while old and new and old[-1] == new[-1] and old[-1].isspace():  # or a file's last line end would count as edited
+        del old[-1], new[-1]
     same = next((index for index, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
     start = max(0, (min(len(old), len(new)) if same is None else same) - 2 * _CONTEXT)
     is_cut = max(len(old), len(new)) > start + MAX_WORDS
@@ -107,7 +130,7 @@ class EditReport:
             column = f" on {case.model}{' (control)' * is_control}" if has_columns or is_control else ""
             shown = Shown(case, case.task + column, cells.get(case.before_cell or ""), cells[case.after_cell])
             self.cases.setdefault(case.kind, []).append(shown)
-        self.groups = [Group(kind, HEADINGS[kind], kind in WITH_ANSWERS, shown) for kind, shown in self.cases.items()]
+        self.groups = [Group(kind, HEADINGS[kind], shown) for kind, shown in self.cases.items()]
 
     @cached_property
     def edits(self) -> list[tuple[str, list[tuple[str, str]]]]:
@@ -149,6 +172,9 @@ class EditReport:
         for rate in comparison.rates:
             if rate.before == rate.after and rate.conclusion == "noise":
                 lines.append(f"Overall, {_subject(rate)} stayed at {percent(rate.after / rate.of)}.")
+            elif rate.conclusion == "noise" and ("broken" in self.cases or "mended" in self.cases):
+                # Those cases are confirmed, so to speak of luck would contradict them.
+                lines.append(f"Overall, {_subject(rate)} went from {_both_rates(rate)}.")
             else:
                 change = f"went from {_both_rates(rate)}, which is {_CONCLUSIONS[rate.conclusion]}"
                 lines.append(f"Overall, {_subject(rate)} {change}.")
@@ -157,11 +183,12 @@ class EditReport:
         return lines + side_notes(self.against)
 
     @property
-    def advice(self) -> str | None:
-        """Return the entry of `accepted.json` that would let the first regression through."""
-        scopes = [(case.model, case.task) for case in self.comparison.of_kind("broken")]
-        scopes += [(rate.model, EVERY) for rate in self.comparison.rates if rate.conclusion == "worse"]
-        return next((json.dumps({"model": model, "task": task, "reason": "..."}) for model, task in scopes), None)
+    def advice(self) -> list[str]:
+        """Return the lines of an `accepted.json` that would let the regressions through, or none."""
+        scopes = [(rate.model, EVERY) for rate in self.comparison.rates if rate.conclusion == "worse"]
+        scopes += [(case.model, case.task) for case in self.comparison.of_kind("broken")]
+        entries = [json.dumps({"model": model, "task": task, "reason": "..."}) for model, task in scopes[:MAX_ENTRIES]]
+        return ("[" + ",\n ".join(entries) + "]").splitlines() if entries else []
 
 
 def _subject(rate: RateComparison) -> str:

@@ -14,7 +14,7 @@ from harness.text import one_line, printable
 LEAD_BYTES = 4000
 EDIT_BYTES = 9000
 BROKEN_BYTES = 26_000
-OTHER_BYTES = 3000  # each of the other seven
+OTHER_BYTES = 3000  # each of the other eight
 ANSWER_CHARACTERS = 500
 
 
@@ -27,11 +27,15 @@ def render_comment(summary: Summary, edit: EditReport) -> str:
     gates = [f"- {code(summary.gate_line(gate))}" for gate in summary.failed_gates]
     blocks.append(first_lines("Failed gates", gates, len(gates), OTHER_BYTES))
     for group in edit.groups:
-        is_broken = group.kind == "broken"
-        lines = _with_answers(group) if is_broken else _listed(group)
-        blocks.append(first_lines(group.heading, lines, len(group.cases), BROKEN_BYTES if is_broken else OTHER_BYTES))
-    if edit.advice:
-        blocks.append(f"If that is intended, add this to the list in `accepted.json`: {code(edit.advice)}")
+        if group.kind == "broken":
+            blocks.append(first_lines(group.heading, _with_answers(group), len(group.cases), BROKEN_BYTES))
+    entries = "\n".join(f"    {line}" for line in edit.advice)  # indented, so that no name can end the block
+    if entries and len(entries) <= OTHER_BYTES:
+        blocks.append(f"If that is intended, put this in `accepted.json`:\n\n{entries}")
+    for group in edit.groups:
+        if group.kind != "broken":
+            lines = [f"- **{plain(case.title)}**: {code(one_line(case.change.detail))}" for case in group.folded()]
+            blocks.append(first_lines(group.heading, lines, len(lines), OTHER_BYTES))
     return "\n\n".join(filter(None, [*blocks, plain(summary.facts)])) + "\n"
 
 
@@ -45,10 +49,6 @@ def _edits(edit: EditReport) -> Iterator[str]:
         # Every line starts with its sign, so none can close the fence.
         changed = [part for part in old if f"+{part[1:]}" not in new] + [p for p in new if f"-{p[1:]}" not in old]
         yield "\n".join([plain(line), "", *(["```diff", *(changed or old + new), "```", ""] if pieces else [])])
-
-
-def _listed(group: Group) -> Iterator[str]:
-    return (f"- **{plain(case.title)}**: {code(one_line(case.change.detail))}" for case in group.cases)
 
 
 def _with_answers(group: Group) -> Iterator[str]:

@@ -91,13 +91,16 @@ def _print_edit(edit: EditReport, console: Console) -> None:
     _print_list(console, "The edit", list(map(edit_line, edit.against.edits)))
     for group in reversed(edit.groups):
         lines = []
-        for change, title, before, after in group.cases:
+        for case in group.folded():
+            change, title, before, after = case
             lines.append(f"{title}: {change.detail}")
-            if group.with_answers and before:
+            if before and case.has_answers:
                 lines[-1] += f" Before: {one_line(before.answer, 100)!r}. After: {one_line(after.answer, 100)!r}."
                 lines[-1] += f" {after.reason}" if after.reason not in change.detail else ""
         _print_list(console, group.heading, lines)
-    _print_list(console, "If that is intended, add to the list in accepted.json", [edit.advice] if edit.advice else [])
+    if edit.advice:
+        console.print("", Text("If that is intended, put this in accepted.json", "bold"), sep="\n", soft_wrap=True)
+        console.print(Text("\n".join(edit.advice)), soft_wrap=True)
 
 
 def _print_ranking(summary: Summary, console: Console) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from harness.analysis.against import Weighing
 from harness.attempt.attempt import RunContext
 from harness.contract.results import Run
+from harness.gateway.model.forward import Forwarder
 from harness.gateway.model.money import Budget
 from harness.images.environments import EnvironmentImages
 from harness.images.store import ImageStore
@@ -45,6 +46,14 @@ def old_recording(old: Plan) -> Recording | None:
     return Recording(old.reused._replace(run=run), old)
 
 
+def _share_provider(old: Forwarder | None, today: Forwarder | None) -> None:
+    """A rate limit pauses both versions. Both start together, or the first to be answered would take every place."""
+    if old and today and old.endpoint.url == today.endpoint.url:
+        old.throttle = today.throttle
+        if old.endpoint.key == today.endpoint.key:
+            old.key_accepted = today.key_accepted
+
+
 class PairedRounds:
     """Takes both versions through their rounds: the plan, then one rerun of each doubtful case until none is left."""
 
@@ -54,7 +63,9 @@ class PairedRounds:
         today = {(cell.model.name, cell.task.id): cell for cell in plan.picked or ()}
         self._pairs = {}
         for cell in old.picked or ():
-            self._pairs[cell.model.name, cell.task.id] = cell, today[cell.model.name, cell.task.id]
+            now = today[cell.model.name, cell.task.id]
+            self._pairs[cell.model.name, cell.task.id] = cell, now
+            _share_provider(cell.model.forwarder, now.model.forwarder)
         self._reruns: list[PlannedCell] = []
         self._rerun_counts: Counter[Case] = Counter()
 

@@ -90,7 +90,10 @@ def _commit(ref: str, top: Path) -> str:
         git(top, "rev-parse", "--verify", "--end-of-options", f"origin/{ref}^{{commit}}")
         raise UsageError(f"This clone has no {ref} of its own. Write --against origin/{ref}.")
     if git(top, "rev-parse", "--is-shallow-repository").strip() == b"true":
-        fix = "It is a shallow clone: run `git fetch --unshallow`, or give actions/checkout `fetch-depth: 0`."
+        fix = (  # such a clone follows one branch, so making it whole brings no other
+            "It is a shallow clone: run `git fetch --unshallow` for an earlier commit, or "
+            "`git fetch origin BRANCH:BRANCH` for another branch. On GitHub, give actions/checkout `fetch-depth: 0`."
+        )
     raise UsageError(f"--against {one_line(ref, 100)!r} is neither a folder nor a revision of {top}. {fix}")
 
 

@@ -1,16 +1,21 @@
 """`run --against`, on a suite in a git repository and a model on loopback whose answers depend on its prompt."""
 
 import json
+import re
 import subprocess
 import sys
+import threading
 
 import httpx
 import pytest
+from rich.console import Console
 
 from harness.cli.runs import exit_status, show_plan
 from harness.errors import UsageError
 from harness.plan.settings import Settings
+from harness.report.terminal import print_summary
 from harness.store.layout import Output
+from tests.attempt.shared.processes import ProcessBackend
 from tests.in_process import InProcessBackend, Listener, run_in_process
 from tests.support import conch_eval, latest
 
@@ -42,7 +47,7 @@ class Repository:
 
     def __init__(self, folder, provider):
         self.root, self.suite, self.out = folder / "repo", folder / "repo/evals", folder / "out"
-        self.outage = False
+        self.outage, self.provider = False, provider
         self.server = provider("openrouter", self._answer, intercept=self._intercept)
         self.write("tasks/words.yaml", TASKS)
         self.write("system.txt", "Be brief.")
@@ -262,6 +267,85 @@ def test_an_accepted_case_passes_only_for_the_edit_that_accepts_it(repo):
     assert exit_status(repo.run()) == 1
 
 
+def test_the_entries_that_the_comment_gives_accept_all_that_broke(repo):
+    repo.write("system.txt", "Never red. Never blue")
+    assert exit_status(repo.run()) == 1
+    comment = (repo.out / "report.md").read_text()
+    assert "luck" not in comment
+    repo.write("accepted.json", comment.partition("`accepted.json`:\n\n")[2].partition("\n\n")[0])
+    assert exit_status(repo.run()) == 0
+
+
+def test_cases_that_one_cause_stopped_share_a_line_and_show_no_answers(repo):
+    repo.write("system.txt", "Hush")
+    console = Console(record=True, width=500)
+    print_summary(repo.run(max_usd=0), console)
+    assert "- words-1, words-2, words-3: The budget" in (printed := console.export_text())
+    assert "Before:" not in printed and "Before:" not in (repo.out / "report.html").read_text()
+
+
+def test_an_edit_is_quoted_as_it_would_be_said(repo):
+    repo.write("system.txt", "Be brief.\n")
+    repo.models(ROW.replace("price", "temperature=1, price"))
+    repo.commit()
+    repo.write("system.txt", "Be brief. Please.\n")
+    repo.models(ROW.replace("price", "temperature=0.5, price"))
+    repo.run()
+    assert "temperature: 1.0" in repo.said and "temperature: 0.5" in repo.said
+    assert "Be brief.<ins> Please.</ins>" in (repo.out / "report.html").read_text()
+
+
+def test_the_version_that_is_answered_first_does_not_take_every_place(repo, monkeypatch):
+    monkeypatch.setattr("harness.gateway.model.forward.KEY_CHECK_SECONDS", 60)
+    repo.table(*(f"w{number}" for number in range(8)))
+    repo.commit()
+    repo.write("system.txt", "Be slow.")
+    asked, both_asked = [], threading.Event()
+
+    def hold_todays_first(request):
+        if request.method == "POST":
+            asked.append(b"Be slow." in request.content)
+            if asked.count(False) == 8 or asked.count(True) == 2:
+                both_asked.set()
+            if asked[-1] and asked.count(True) == 1:
+                both_asked.wait(20)
+
+    server = repo.provider("openrouter", lambda chat: "no", intercept=hold_todays_first)
+    repo.run(env=server.env, jobs=2, max_usd=10_000)
+    assert asked[:8].count(True) >= 3
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_simulated_users_brief_reaches_its_case(repo, provider):
+    def speak(chat):
+        return f"Say {re.search('fond of (.+?)!', repr(chat))[1]}"
+
+    user = provider("deepseek", speak, models=["person"])
+    cases = "cases: [{id: chat, user: {path: brief.txt}, max_turns: 1, system: Hi, expect: [contains: red]}]"
+    repo.write("tasks/chat.yaml", cases)
+    repo.write("brief.txt", "You are fond of red!")
+    repo.models(top='USER = "deepseek:person"')
+    repo.commit()
+    repo.write("brief.txt", "You are fond of blue!")
+    run = repo.run(env=repo.server.env | user.env, backend=ProcessBackend(), container_per_cell=False)
+    assert (kinds(run), run.against.unreached) == ({"chat": "broken"}, 3)
+
+
+def with_an_edited_app(repo):
+    repo.models(ROW.replace("price", 'agent=Agent(function="fixtures/app.py:answer"), price'))
+    repo.write("fixtures/app.py", "from words import pick\ndef answer(chat): return pick(chat[-1]['content'])")
+    repo.write("fixtures/words.py", "def pick(text): return text")
+    repo.table("red")
+    repo.commit()
+    repo.write("fixtures/words.py", "def pick(text): return 'No.'")
+
+
+def test_an_edit_of_a_module_of_the_app_reaches_its_cells(repo, capsys):
+    with_an_edited_app(repo)
+    show_plan(Settings(suite=repo.suite, out=repo.out, against="main"), repo.server.env)
+    assert "Cells that would run: 2" in capsys.readouterr().out
+
+
 def test_the_history_is_left_as_it_was(repo):
     night = repo.run(against=None)
     repo.write("system.txt", "Never red")
@@ -314,6 +398,7 @@ def test_a_dry_run_lists_both_sides(repo, capsys):
     show_plan(Settings(suite=repo.suite, out=repo.out, against="main"), repo.server.env)
     printed = capsys.readouterr().out
     assert "m.words-1.1.before" in printed and "Cells that would run: 6" in printed
+    assert printed.index("m.words-3.1.before") < printed.index("is now")
     assert not repo.server.chats
 
 
@@ -353,6 +438,14 @@ def test_an_edit_that_crashes_a_server_is_broken_and_the_old_image_still_works(r
     done = conch_eval("run", "--suite", "evals", "--models", "reference", "--against", "main", cwd=repo.root)
     assert done.returncode == 1 and "the edit broke 1 case (stock on reference (control))" in done.stdout, done.said
     assert {(cell.before, cell.status) for cell in latest(repo.root).all_cells} == {(True, "pass"), (False, "error")}
+
+
+@pytest.mark.container
+def test_each_version_runs_its_own_app(repo):
+    with_an_edited_app(repo)
+    done = conch_eval("run", "--suite", "evals", "--against", "main", cwd=repo.root, env=repo.server.env)
+    assert done.returncode == 1, done.said
+    assert {(cell.before, cell.answer) for cell in latest(repo.root).all_cells} == {(True, "Say red"), (False, "No.")}
 
 
 def test_todays_judge_and_rubric_decide_both_sides(repo, provider):
