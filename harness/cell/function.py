@@ -22,6 +22,7 @@ _ADVICE = {  # by some words of the traceback
     "No module named": " Add its package to image/requirements.txt, or its file to fixtures/.",
     "Read-only file system": " It can write only in /tmp and $CONCH_WORKSPACE.",
     "failure in name resolution": " It has no network, and reaches only what Agent(hosts=) names, by the proxy.",
+    "Connection refused": ' To reach a port of your own computer, add hosts=["127.0.0.1:PORT"] to its Agent.',
 }
 
 

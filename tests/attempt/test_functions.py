@@ -123,3 +123,11 @@ def test_a_missing_library_stops_the_run_before_any_request(tmp_path, provider):
 def test_verify_goes_through_the_app_when_the_tasks_are_written_for_it(tmp_path, expected, more_rows, through):
     suite = write_app(tmp_path, cases=f"cases: [{{id: one, prompt: Hi, expect: [{expected}]}}]", more_rows=more_rows)
     assert controls_for(load_suite(suite)) == (f"reference{through}", f"idle{through}")
+
+
+@pytest.mark.slow
+def test_against_runs_the_cases_only_if_the_app_was_edited(tmp_path):
+    old = write_app(tmp_path / "old" / "suite")
+    for name, app, cells in (("same", APP, 0), ("edited", APP + "EDIT = 1\n", 2)):
+        flags = ["--suite", write_app(tmp_path / name / "suite", app), "--models", "idle@app", "--against", old]
+        assert f"Cells that would run: {cells}." in conch_eval("run", *flags, "--dry-run", cwd=tmp_path).said
