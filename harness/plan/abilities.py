@@ -52,7 +52,7 @@ def _refusal(model: ResolvedModel, script: Script, media_types: Sequence[str]) -
     model_id = model.model_id or row.ids[0]
     dialect = PROVIDER_TABLES[row.provider]["dialect"]
     for pattern, fields in dialect.get("models", {}).items():
-        if re.match(pattern, model_id):
+        if re.match(pattern, model_id.rpartition("anthropic.")[2]):  # Bedrock puts a prefix before Claude's ids
             dialect = dialect | fields
     speakers = [role for message in script.history for role in message]
     needs = {

@@ -117,6 +117,12 @@ ATTACHED, SCHEMAS = "png gif pdf nine", "schema free tree both"
     [
         ("anthropic", "claude-sonnet-5-5", {}, "free tree"),
         ("anthropic", "claude-sonnet-4-20250514", {}, SCHEMAS),
+        ("bedrock", "eu.anthropic.claude-sonnet-5-5", {}, "free tree"),
+        ("bedrock", "us.anthropic.claude-sonnet-4-20250514-v1:0", {}, SCHEMAS),
+        ("vertex", "claude-sonnet-4@20250514", {}, SCHEMAS),
+        ("vertex", "claude-sonnet-4-5@20250929", {}, "free tree"),
+        ("vertex", "gemini-2.5-pro", {}, "gif both"),
+        ("azure", "m", {}, ""),
         ("openai", "m", {}, ""),
         ("openai", "m", {"sees": False}, ATTACHED),
         ("gemini", "gemini-3.8-flash", {}, "gif"),
