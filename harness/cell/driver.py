@@ -37,7 +37,7 @@ from harness.contract.outcomes import Fault
 from harness.contract.remote import REMOTE_SOCKET
 from harness.contract.roles import Role
 from harness.contract.spec import OUT, RELAY, CellModel, Spec, agent_path
-from harness.contract.tools import OfferedTool, OfferedTools
+from harness.contract.tools import OfferedTool, OfferedTools, declared_arguments
 from harness.contract.workspace import WORKSPACE_ARCHIVE
 
 ENGINE_START_SECONDS = 60  # for an SDK, a program or an agent to get as far as its first request
@@ -135,7 +135,12 @@ class Driver:
 
     def _record_tools(self, assistant: Conch) -> None:
         offered = [
-            OfferedTool(name=name, original_name=encodable(tool.name), app=tool.app)
+            OfferedTool(
+                name=name,
+                original_name=encodable(tool.name),
+                app=tool.app,
+                arguments=encodable(declared_arguments(tool.schema)),
+            )
             for name, tool in assistant.toolbox.originals.items()
         ]
         seen = {(tool.app, tool.original_name) for tool in offered}

@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
@@ -10,10 +11,11 @@ from conch.assistant import start_conch
 from conch.home import Home
 from conch.person import BypassPermissions
 from harness.cell.chat_setup import settings_for
+from harness.cell.driver import Driver
 from harness.contract.events import Event
 from harness.contract.record import AfterResult, Record, UnknownToolError
 from harness.contract.spec import ChatSetup, Say, Script
-from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool
+from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, OfferedTool, OfferedTools
 
 HELLO = [Say(text="Hello")]
 
@@ -27,6 +29,18 @@ def test_the_hosts_list_of_tools_is_conchs(tmp_path, scene, names):
             return tuple(conch.toolbox.tools)
 
     assert asyncio.run(offered()) == names
+
+
+def test_a_cell_records_the_arguments_of_its_tools(tmp_path):
+    driver, settings = Mock(_spec=Mock(apps={})), settings_for(Script(turns=HELLO, tools=["write_file"]))
+
+    async def record():
+        async with start_conch(Home(tmp_path), None, BypassPermissions(), print, settings) as conch:
+            Driver._record_tools(driver, conch)
+
+    asyncio.run(record())
+    (tool,) = OfferedTools.model_validate_json(driver._tap.store.call_args.args[1]).root
+    assert tool.arguments == ["path", "content"]
 
 
 def test_a_misspelt_tool_gets_a_suggestion():
