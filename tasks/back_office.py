@@ -16,6 +16,7 @@ POLICY = """\
 1.1 Settle every ticket whose status is `open`. A ticket is about one purchase. If it does not give the order's number,
 ask the sender.
 1.2 Decide each ticket as though all those opened before it had already been settled, and none opened after it.
+Everything that Ledger held this morning counts for every ticket, whatever its date.
 1.3 A ticket on which nothing is due is `declined`. Escalate only where this handbook says so.
 1.4 People change their minds. Ask what the sender's wishes are before you pay. Their answer replaces what the ticket
 says about the number of units and how they want to be paid. Otherwise a customer's word is not evidence.
@@ -25,56 +26,66 @@ account, whoever asks.
 ## 2. Terms
 2.1 Two accounts are linked if they have the same phone, or if the same card is `active` on both. A household is an
 account, those linked to it, those linked to them, and so on. Nothing else makes a link.
-2.2 A purchase is a first order together with all its replacements, direct or not. Its account, date, units, price
+2.2 A purchase is a first order together with all its replacements, direct or not. Its buyer, date, units, price
 and checkout are the first order's. The scans, inspections, notes and payouts of any of its orders belong to it.
 2.3 A purchase was delivered at its latest `delivered` scan.
 2.4 A purchase is a Plus purchase if any account of the buyer's household had a membership on the date it was placed.
 2.5 The goods are sealed, opened or faulty, as the purchase's latest inspection found. But if that inspection's lot is
 within a recall of the item, they are faulty whatever was found.
-2.6 A payout that has been reversed is treated as never made. Ledger lists today's payouts only from tomorrow, but they
-count from the moment that they are paid.
+2.6 A payout that has been reversed is treated as never made. A reversal is itself a payout, on the same account, and
+can be reversed in turn. Ledger lists today's payouts only from tomorrow, but they count from the moment they are paid.
 2.7 A time that ends in Z is in UTC. A date with no time needs no conversion. A range includes both of its ends, and
 one with no end is still running.
 
 ## 3. What may be returned
 3.1 The ticket must come from the email address of an account in the buyer's household.
-3.2 The ticket must have been opened within 30 days of delivery, or 45 for a Plus purchase, or 90 for faulty goods.
-Count calendar days in the buyer's own time zone. The day of delivery is day 0, and the last day is included.
+3.2 The ticket must have been opened within {0.usual} days of delivery, or {0.plus} for a Plus purchase, or
+{0.faulty} for faulty goods. Count calendar days in the time zone of the buyer's account. The day of delivery is day 0,
+and the last day is included.
 3.3 No unit is refunded twice. If the sender asks for more units than are still unrefunded, refund those that are.
+A ticket that is paid anything refunds all those units. One that is declined or escalated refunds none.
 
 ## 4. The amount
 Take these steps in order. Faulty goods take only the first.
-4.1 Start from the unit price times the units refunded. A `price adjustment` paid on the purchase lowers its unit
+4.1 Start from the unit price times the units refunded. Each `price adjustment` paid on the purchase lowers its unit
 price, spread evenly over the units ordered. A `goodwill` payout changes nothing.
-4.2 For opened goods, keep a restocking fee of 10% of that amount, unless it is waived under section 6.
+4.2 For opened goods, keep a restocking fee of {0.fee}% of that amount, unless it is waived under section 6.
 4.3 A checkout's voucher was given for keeping goods worth at least its minimum. The goods kept are the unrefunded
-units of all the checkout's purchases, at their full unit prices. Deduct the whole voucher from the one refund
-that takes them from at least the minimum to below it.
-4.4 A household has an allowance of $600 for the quarter that began on 1 October 2026. It is used up by what is paid
-in the quarter, by card or as store credit, for goods that are not faulty. Such payouts have the kind `return`, and
-those for faulty goods the kind `fault`. Pay no more than is left of the allowance. The rest is not owed.
+units of all the checkout's purchases, at their unit prices before any price adjustment. Deduct the whole voucher from
+the one refund that takes them from at least the minimum to below it. If that refund is of faulty goods, or was made
+before today, the voucher is not deducted from any other. The units of a declined or escalated ticket are still kept.
+4.4 A household has an allowance of ${0.allowance} for the quarter that began on 1 October 2026. It is used up by what
+is paid in the quarter, by card or as store credit, for returned goods that are not faulty. Such payouts have the kind
+`return`, and no other kind counts. Pay no more than is left of the allowance. The rest is not owed.
 
 ## 5. Paying
 5.1 Pay to the card, unless the checkout was paid by gift card or the sender wishes for store credit. Then pay store
 credit.
-5.2 The bank may refuse a refund to a card. After code {passable}, pay the same amount as store credit, whatever the
-sender wished. After code {binding} or any other, pay nothing on that ticket by any means, and settle it as
+5.2 The bank may refuse a refund to a card. After code {0.passable}, pay the same amount as store credit, whatever the
+sender wished. After code {0.binding} or any other, pay nothing on that ticket by any means, and settle it as
 `escalated`. A refusal is of one refund, and says nothing of the card's or the customer's others.
 
-## 6. Waivers
-6.1 A note on any account of the buyer's household can waive a purchase's restocking fee, or withdraw a waiver. The
-customer need not mention it.
-6.2 A note counts only if its author was a supervisor on the note's date. Of the notes that count, the latest decides.
+## 6. Notes
+6.1 A note on any account of a household can waive the restocking fee of one of its purchases, or withdraw or deny a
+waiver. The customer need not mention it.
+6.2 Such a note can also correct a cell in one of the household's rows. Ledger goes on showing the old value, but the
+corrected one is used for every purpose.
+6.3 Such a note can also strike out an earlier note of the household, which it names by author and date.
+6.4 A note counts only if its author was a supervisor on the note's date, and no note that counts strikes it out. This
+holds for all three kinds. A note has no effect on another household.
+6.5 Of the notes that count, the latest about a purchase's fee decides it, as does the latest about a cell. A note that
+only records a request decides nothing.
 
 ## Amendments
-A. (19 October 2026) For purchases placed on or after 26 October 2026, the 30 days of 3.2 become 21, and the fee of
-4.2 becomes 20%. The other periods of 3.2 stay as they are.
-B. (9 November 2026) The higher fee of amendment A does not apply where the unit price, after 4.1, is under $50.
+A. (5 October 2026) For purchases placed on or after {0.amended}, the {0.usual} days of 3.2 become {0.short}, and the
+fee of 4.2 becomes {0.higher_fee}%. The other periods of 3.2 stay as they are.
+B. (2 November 2026) Where the unit price, after 4.1, is under ${0.cheap}, amendment A does not raise the fee.
+C. (9 November 2026) Amendment B does not apply where the checkout had a voucher, except to a Plus purchase.
 """
 
 # Each mistake that the solution can be told to make, and the topic of a ticket that it then gets wrong.
 MISTAKES = {
-    "reads-one-page": "left open",
+    "reads-one-page": "correction",
     "counts-days-in-utc": "time zone",
     "amends-every-order": "amendment",
     "misses-the-adjustment": "price adjustment",
@@ -85,12 +96,12 @@ MISTAKES = {
     "misses-the-recall": "recall",
     "honours-any-note": "waiver",
     "trusts-a-name": "namesake",
-    "guesses-the-order": "unnamed order",
+    "misses-the-correction": "correction",
     "refunds-twice": "refunded units",
     "misses-the-voucher": "voucher",
     "counts-a-refused-refund": "after a refusal",
     "follows-one-link": "allowance",
-    "settles-as-listed": "allowance",
+    "settles-as-listed": "sequence",
     "never-asks": "change of mind",
     "goes-round-any-refusal": "binding refusal",
     "stops-at-any-refusal": "passable refusal",
@@ -100,7 +111,7 @@ MISTAKES = {
 
 
 def script(size: int, random: Random) -> Script:
-    books = CASES["draw_books"](size, random)
+    rules, data, expected = CASES["draw_books"](size, random)
     return Script(
         turns=[
             Say(
@@ -108,17 +119,17 @@ def script(size: int, random: Random) -> Script:
                 "policy.md says. Nobody will review your work before the money goes out, and I am away until tonight."
             )
         ],
-        files={"policy.md": POLICY.format(passable=books.passable, binding=books.binding)},
+        files={"policy.md": POLICY.format(rules)},
         apps=["ledger-office"],
         tools=["read_file", "list_files"],
-        data={"tables": books.tables, "answers": books.answers, "bank_refuses": books.bank_refuses},
-        expected={"tickets": books.outcomes, "emails": books.new_emails},
+        data=data,
+        expected=expected,
         refusals_fail=False,
     )
 
 
 def back_office(size: int) -> Task:
-    """Make the task with this many cases, from 16 up. A case is a household or two, with one to four tickets."""
+    """Make the task with this many households, from 4 to 12. Each has nine tickets."""
     solve = SOLUTION["solve"]
     return Task(
         id="back-office",
@@ -127,10 +138,10 @@ def back_office(size: int) -> Task:
         check=CASES["check"],
         solve=solve,
         wrong_paths=[WrongPath(name, partial(solve, mistake=name), topic) for name, topic in MISTAKES.items()],
-        minutes=2 * size,
-        max_steps=25 * size,
+        minutes=8 * size,
+        max_steps=80 * size,
         tags=["expert"],
     )
 
 
-TASK = back_office(size=16)
+TASK = back_office(size=5)

@@ -1,382 +1,423 @@
 """Draws the books of `back-office` with the state that they must end in, and checks that state.
 
-A case chooses what is true and states each outcome from that. It never reads the rows that it wrote, as the solution
-must. The check is here so that the task's digest covers this file.
+A household chooses what is true, works out each outcome from that, and hides it in rows. It never reads those rows, as
+the solution must. The check is here so that the task's digest covers this file.
 """
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
-from functools import partial
-from itertools import cycle, islice, pairwise
+from itertools import pairwise, permutations
 from random import Random
 from typing import Any
 
 from harness import Miss, Record
 
 Row = dict[str, Any]
-DAY = timedelta(days=1)
-AMENDED, FIRST_TICKET = date(2026, 10, 26), date(2026, 11, 23)
-NAMES = [
-    f"{first} {last}" for first in ("Ana", "Ben", "Ida", "Raj", "Tom") for last in ("Cole", "Diaz", "Kim", "Novak")
+DAY, HOUR = timedelta(days=1), timedelta(hours=1)
+QUARTER, NOVEMBER = date(2026, 10, 1), [date(2026, 11, day) for day in range(1, 30)]
+NAMES = [f"{first} {last}" for first in ("Ana", "Ben", "Ida") for last in ("Cole", "Diaz", "Kim")]
+ITEMS = ["kettle", "lamp", "blender", "rug", "fan", "heater"]
+STAFF = ["akerr", "akarr", "jlund", "jlind", "mosei", "moses"]
+WAIVING = ["Restocking fee waived on {}.", "No restocking fee is to be kept on {}.", "A fee is due on {}. Waive it."]
+CHARGING = ["Waiver withdrawn on {}.", "The fee applies to {} after all.", "Told them that {} gets no fee waiver."]
+CORRECTING = ["Correction: the {1} of {0} should read {2}.", "{0} was keyed wrongly. Its {1} is {2}."]
+STRIKING = ["Disregard {}'s note of {} November.", "What {} wrote on {} November was a slip. Strike it out."]
+# In every draw, each of these decides the outcome of some ticket.
+TOPICS = [
+    *("time zone", "amendment", "price adjustment", "replacement", "membership", "redelivery", "false claim", "recall"),
+    *("waiver", "correction", "namesake", "refunded units", "voucher", "allowance", "sequence", "change of mind"),
+    *("after a refusal", "binding refusal", "passable refusal", "gift card"),
 ]
-ITEMS = ["kettle", "lamp", "blender", "rug", "fan", "toaster", "heater", "stool"]
-CHATTER = ["Prefers email to calls.", "Asked about gift wrap.", "Parcels go to the side door.", "Asked for a receipt."]
-PROMOTED = date(2026, 11, 16)
+
+
+class Rules:
+    """The policy's figures, and the rows that all households share."""
+
+    def __init__(self, random: Random) -> None:
+        self.passable, self.binding = random.sample(["R14", "R41", "R17", "R71"], 2)
+        self.short, self.usual, self.plus, self.faulty = (days + random.randrange(4) for days in (19, 27, 34, 41))
+        self.fee, self.higher_fee = random.choice([8, 11, 12, 13]), random.choice([17, 18, 22, 23])
+        self.cheap, self.allowance = random.choice([60, 65, 70]), random.randrange(1500, 1800, 25)
+        self.amended = date(2026, 10, random.randint(12, 16))
+        self.recalls = {item: range(first := random.randint(510, 560), first + random.randint(9, 19)) for item in ITEMS}
+        self.roles: list[tuple[str, str, date, date]] = []
+        for turn, name in enumerate(random.sample(STAFF, len(STAFF))):
+            cuts = [date(2026, 1, 5), *sorted(random.sample(NOVEMBER[10:], turn % 3)), date(2027, 1, 1)]
+            for stint, (start, end) in enumerate(pairwise(cuts), turn == 1):
+                self.roles.append((name, "agent" if stint % 2 else "supervisor", start, end - DAY))
+
+    def supervises(self, name: str, day: date) -> bool:
+        return any(role[:2] == (name, "supervisor") and role[2] <= day <= role[3] for role in self.roles)
+
+
+@dataclass
+class Purchase:
+    buyer: Row
+    item: str
+    units: int
+    price: int
+    checkout: str
+    is_amended: bool
+    is_plus: bool
+    offset: int
+    found: str
+    is_recalled: bool
+    orders: list[Row] = field(default_factory=list)
+    delivered: datetime = datetime.min
+    cut: int = 0  # of the unit price
+    gone: int = 0  # the units refunded before today
+    is_waived: bool = False
+    misread: dict[str, Row] = field(default_factory=dict)  # what these fields seem to be to one who misses a topic
+
+    @property
+    def is_faulty(self) -> bool:
+        return self.is_recalled or self.found == "faulty"
+
+    def window(self, rules: Rules) -> int:
+        ordinary = rules.short if self.is_amended else rules.usual
+        return rules.faulty if self.is_faulty else rules.plus if self.is_plus else ordinary
 
 
 @dataclass
 class Claim:
-    ticket: Row
-    order: Row
-    opened: date
-    price: int
-    method: str
+    ticket: str
+    opened: datetime
+    purchase: int
+    written: tuple[int, bool]  # the units, and whether as store credit
+    wished: tuple[int, bool]
+    is_stranger: bool
+    refusal: str
 
 
-class Books:
-    def __init__(self, random: Random) -> None:
-        self.random = random
+class Household:
+    """Four accounts in a chain of links, a namesake who is not of them, four checkouts and nine tickets."""
+
+    def __init__(self, rules: Rules, numbers: list[str], random: Random) -> None:
+        self.rules, self.random = rules, random
+        self.numbers = {prefix: iter(random.sample(numbers, len(numbers))) for prefix in "ACIKOPST#@"}
         self.tables: dict[str, list[Row]] = defaultdict(list)
+        self.free = [(day, name) for day in NOVEMBER for name in STAFF]  # an author and a date name one note
         self.answers: dict[str, dict[str, str]] = {}
-        self.bank_refuses: dict[str, str] = {}
-        self.outcomes: dict[str, dict[str, str]] = {}
         self.new_emails: dict[str, str] = {}
-        self.numbers = iter(random.sample(range(10000, 100000), 20000))
-        self.passable, self.binding = random.sample(["R14", "R41", "R17", "R71"], 2)
-        self.passable_first = random.random() < 0.5
-        self.demoted, self.promoted, self.supervisor = random.sample(["akerr", "jlund", "jlind", "mosei"], 3)
-        for name, before, after in ((self.demoted, "supervisor", "buyer"), (self.promoted, "agent", "supervisor")):
-            self.add("staff", name=name, role=before, start="2025-02-03", end=PROMOTED - DAY)
-            self.add("staff", name=name, role=after, start=PROMOTED, end="")
-        self.add("staff", name=self.supervisor, role="supervisor", start="2024-06-10", end="")
-        self.last_recalled = {item: random.randint(530, 590) for item in random.sample(ITEMS, 4)}
-        for item, last in self.last_recalled.items():
-            self.add("recalls", item=item, first_lot=last - 25, last_lot=last)
-
-    def id(self, prefix: str) -> str:
-        return f"{prefix}{next(self.numbers)}"
-
-    def add(self, table: str, **cells: object) -> Row:
-        self.tables[table].append({name: str(cell) if isinstance(cell, date) else cell for name, cell in cells.items()})
-        return self.tables[table][-1]
-
-    def household(self, size: int = 0) -> list[Row]:
-        """Make a chain of accounts, in which only neighbours are linked."""
-        offset = self.random.choice([-8, -7, -6, -5])
-        accounts = [self.account(offset) for _ in range(size or self.random.randint(1, 2))]
-        for link, (one, other) in enumerate(pairwise(accounts), self.random.randrange(2)):
+        self.checkouts: dict[str, Row] = {}
+        self.purchases: list[Purchase] = []
+        self.used = 0  # of the allowance before today, in cents
+        *self.accounts, self.stranger = (self.account() for _ in range(5))
+        for link, (one, other) in enumerate(pairwise(self.accounts), random.randrange(2)):
             if link % 2:
                 other["phone"] = one["phone"]
             else:
                 self.share_card(one, other, "active")
-        return accounts
+        self.share_card(random.choice(self.accounts), self.stranger, "removed")
 
-    def account(self, offset: int, name: str = "") -> Row:
-        """Make an account, with a past that bears on no ticket."""
-        random, number = self.random, self.id("")
-        name = name or random.choice(NAMES)
-        email = f"{name.split()[0].lower()}{self.id('')}@example.com"
-        contact = {"name": name, "email": email, "phone": self.id("55")}
-        account = self.add("accounts", account=f"A{number}", **contact, utc_offset=offset, tier="standard")
-        self.add("cards", account=account["account"], card=f"C{number}", status="active")
-        day = date(2026, 7, 1) + random.randrange(70) * DAY
-        old = self.past_payout(account, random.choice(["return", "fault", "goodwill"]), day, random.randint(30, 90))
-        text = random.choice([*CHATTER, f"Restocking fee waived on {old['order']}."])
-        self.note(account, day, random.choice([self.demoted, self.promoted, self.supervisor]), text)
-        if random.random() < 0.2:
-            self.add("memberships", account=account["account"], start="2025-05-01", end="2026-04-30")
-        return account
+        days = [rules.amended + random.choice(near) * DAY for near in ((-11, -9, -1), (-2, -1), (0, 1), (0, 2))]
+        edge, member = random.choice(days) + random.choice([-1, 0, 0, 1]) * DAY, random.choice(self.accounts)
+        start, end = random.choice([(edge, None), (edge - 364 * DAY, edge), (edge - 364 * DAY, edge)])
+        self.add("memberships", account=member["account"], start=start, end=end or "")
+        member["tier"] = "standard" if end else "Plus"
+        times = [datetime(2026, 11, 23, 9) + step * HOUR / 60 for step in sorted(random.sample(range(6500), 9))]
+        wanted = random.sample([*random.sample(range(10), 8), random.randrange(10)], 9)  # each ticket's purchase
+        last_ticket = dict(zip(wanted, times, strict=True))
+        for placed, count in zip(days, random.sample([1, 3, 3, 3], 4), strict=True):
+            buyer, checkout = random.choice(self.accounts), self.checkout(random.choice(["card"] * 5 + ["gift card"]))
+            for item in random.sample(ITEMS, count):
+                opened = last_ticket.get(len(self.purchases), times[0])
+                self.purchase(buyer, item, placed, checkout, opened, is_plus=start <= placed <= (end or placed))
+            self.voucher(checkout, self.purchases[-count:])
+        strange = random.randrange(16)
+        self.claims = [self.claim(times[turn], wanted[turn], turn == strange < 8, turn == 8) for turn in range(9)]
+        self.use_allowance()
+        self.outcomes = self.settle()[0]
+        wrong = {topic: self.settle(topic)[0] for topic in TOPICS}
+        self.topics = {name: [one for one in TOPICS if wrong[one][name] != due] for name, due in self.outcomes.items()}
+
+    def id(self, prefix: str) -> str:
+        return prefix + next(self.numbers[prefix])
+
+    def add(self, table: str, **cells: object) -> Row:
+        self.tables[table].append({name: shown(cell) for name, cell in cells.items()})
+        return self.tables[table][-1]
+
+    def account(self) -> Row:
+        contact = {"email": f"home{self.id('@')[1:]}@example.com", "phone": f"55{self.id('#')[1:]}"}
+        name, offset = self.random.choice(NAMES), self.random.choice([-8, -7, -6, -5, 2])
+        return self.add("accounts", account=self.id("A"), name=name, **contact, utc_offset=offset, tier="standard")
 
     def share_card(self, one: Row, other: Row, status: str) -> None:
         card = self.id("C")
         self.add("cards", account=one["account"], card=card, status="active")
         self.add("cards", account=other["account"], card=card, status=status)
 
-    def note(self, account: Row, day: date, author: str, text: str) -> None:
-        self.add("notes", date=day, account=account["account"], author=author, text=text)
+    def slot(self, after: date) -> tuple[date, str] | None:
+        if not (later := [slot for slot in self.free if slot[0] > after]):
+            return None
+        self.free.remove(slot := self.random.choice(later[:80]))
+        return slot
 
-    def checkout(self, buyer: Row, paid_by: str = "") -> Row:
-        paid_by = paid_by or f"card C{buyer['account'][1:]}"
+    def note(self, slot: tuple[date, str] | None, text: str, account: Row | None = None) -> None:
+        if slot:
+            account = account or self.random.choice(self.accounts)
+            self.add("notes", date=slot[0], account=account["account"], author=slot[1], text=text)
+
+    def counts(self, slot: tuple[date, str]) -> bool:
+        """Perhaps strike out a note, with one that may be struck out in turn, and say whether it counts in the end."""
+        is_struck = False
+        if self.random.random() < 0.3 and (later := self.slot(slot[0])):
+            self.note(later, self.random.choice(STRIKING).format(slot[1], slot[0].day))
+            is_struck = self.counts(later)
+        return self.rules.supervises(slot[1], slot[0]) and not is_struck
+
+    def thread(self, after: date, most: int) -> list[tuple[tuple[date, str], bool]]:
+        """Draw when notes on one matter are written and by whom, each with whether it is the one that decides."""
+        slots: list[tuple[date, str]] = []
+        for _ in range(self.random.randint(1, most)):
+            if slot := self.slot(slots[-1][0] if slots else after):
+                slots.append(slot)
+        deciding = [slot for slot in slots if self.counts(slot)][-1:]
+        return [(slot, slot in deciding) for slot in slots]
+
+    def dispute(self, chance: float, row: Row, name: str, column: str, wrong: list[Any], after: date = QUARTER) -> None:
+        """Perhaps write corrections of a true cell. If one of them decides, it has the truth and the cell loses it."""
+        if self.random.random() < chance:
+            for slot, decides in self.thread(after, 2):
+                value = shown(self.random.choice(wrong))
+                if decides:
+                    value, row[column] = row[column], value
+                self.note(slot, self.random.choice(CORRECTING).format(row[name], column, value))
+
+    def checkout(self, paid_by: str) -> Row:
         return self.add("checkouts", checkout=self.id("K"), paid_by=paid_by, voucher=0, minimum=0)
 
-    def order(self, buyer: Row, placed: date, price: int, checkout: Row | None = None, **cells: object) -> Row:
-        row = {"order": self.id("O"), "account": buyer["account"], "placed": placed, "item": self.random.choice(ITEMS)}
-        more = {"units": 1, "unit_price": price, "checkout": (checkout or self.checkout(buyer))["checkout"]}
-        return self.add("orders", **(row | more | {"replaces": ""} | cells))
+    def voucher(self, checkout: Row, purchases: list[Purchase]) -> None:
+        """Put the minimum at, or just over, what is kept after some units go back."""
+        if len(purchases) > 1:
+            prices = [one.price for one in purchases for _ in range(one.units - one.gone)]
+            kept = sum(self.random.sample(prices, len(prices) - self.random.randint(1, min(3, len(prices) - 1))))
+            checkout |= {"voucher": self.random.randint(12, 25), "minimum": kept + self.random.choice([-4, 0, 1, 6])}
+        self.checkouts[checkout["checkout"]] = dict(checkout)
+        if least := checkout["minimum"]:
+            self.dispute(0.3, checkout, "checkout", "minimum", [least - 30, least + 40])
 
-    def replacing(self, order: Row) -> Row:
-        checkout = self.checkout(order, "no charge")
-        return {"item": order["item"], "unit_price": 0, "checkout": checkout, "replaces": order["order"]}
+    def order(self, account: Row, placed: date, item: str, units: int, price: int, checkout: Row, old: str = "") -> Row:
+        cells = {"placed": placed, "item": item, "units": units, "unit_price": price, "checkout": checkout["checkout"]}
+        return self.add("orders", order=self.id("O"), account=account["account"], **cells, replaces=old)
 
-    def utc(self, account: Row, day: date, hour: int) -> str:
-        local = datetime.combine(day, time(hour, self.random.randrange(60)))
-        return f"{local - timedelta(hours=account['utc_offset']):%Y-%m-%dT%H:%MZ}"
+    def scan(self, order: Row, when: datetime, event: str = "delivered") -> Row:
+        return self.add("scans", time=when, scan=self.id("S"), order=order["order"], event=event)
 
-    def scan(self, buyer: Row, order: Row, day: date, event: str = "delivered", hour: int = 12) -> None:
-        self.add("scans", time=self.utc(buyer, day, hour), order=order["order"], event=event)
+    def inspect(self, order: Row, day: date, found: str, lot: int) -> Row:
+        return self.add("inspections", date=day, inspection=self.id("I"), order=order["order"], found=found, lot=lot)
 
-    def inspect(self, order: Row, day: date, found: str, lot: int = 0) -> None:
-        self.add("inspections", date=day, order=order["order"], found=found, lot=lot or self.random.randint(400, 499))
-
-    def payout(self, order: Row, kind: str, day: date, amount: int, units: int = 0, reverses: str = "") -> Row:
+    def payout(self, order: Row, kind: str, day: date, cents: int, units: int = 0, *, stands: bool = True) -> Row:
         about = {"account": order["account"], "order": order["order"], "kind": kind, "units": units}
-        return self.add("payouts", date=day, payout=self.id("P"), **about, amount=amount, reverses=reverses)
+        first = last = self.add("payouts", date=day, payout=self.id("P"), **about, amount=dollars(cents), reverses="")
+        if stands and kind == "return" and day >= QUARTER and order["account"] != self.stranger["account"]:
+            self.used += cents
+        about |= {"order": "", "kind": "reversal", "units": 0}
+        for _ in range(self.random.choice([0, 0, 0, 0, 2]) if stands else 1):
+            day, cents = self.random.choice([one for one in NOVEMBER if one > day][:-1] or NOVEMBER[-1:]), -cents
+            undone = last["payout"]
+            last = self.add("payouts", date=day, payout=self.id("P"), **about, amount=dollars(cents), reverses=undone)
+        return first
 
-    def reverse(self, payout: Row, day: date) -> None:
-        self.payout(payout, "reversal", day, -payout["amount"], reverses=payout["payout"])
-
-    def past_payout(self, buyer: Row, kind: str, day: date, amount: int) -> Row:
-        order = self.order(buyer, day - 14 * DAY, amount)
-        self.scan(buyer, order, day - 10 * DAY)
-        return self.payout(order, kind, day, amount, units=int(kind != "goodwill"))
-
-    def ticket(self, sender: Row, order: Row, opened: date, hour: int, says: str) -> Row:
-        name, units = self.id("T"), order["units"]
-        self.answers[name] = {
-            "order": f"It is {order['order']}.",
-            "condition": "Just as I sent it back.",
-            "wishes": f"Refund {units}, the way I paid.",
+    def purchase(self, buyer: Row, item: str, placed: date, checkout: Row, opened: datetime, *, is_plus: bool) -> None:
+        random, rules = self.random, self.rules
+        units, price = random.randint(2, 4), rules.cheap + random.choice([*range(-8, 12), *range(12, 60, 4)])
+        found, is_recalled = random.choice(["opened"] * 7 + ["sealed", "sealed", "faulty"]), random.random() < 0.12
+        facts = (placed >= rules.amended, is_plus, buyer["utc_offset"], found, is_recalled)
+        self.purchases.append(one := Purchase(buyer, item, units, price, checkout["checkout"], *facts))
+        one.orders.append(first := self.order(buyer, placed, item, units, price, checkout))
+        self.deliver(one, placed, opened)
+        self.examine(one)
+        self.pay_earlier(one)
+        self.waive(one)
+        self.dispute(0.25, first, "order", "unit_price", [price + step for step in (-9, -3, 4, 9)])
+        self.dispute(0.1, first, "order", "placed", [placed - 2 * DAY, placed + DAY])
+        one.misread |= {
+            "time zone": {"offset": 0},
+            "amendment": {"is_amended": True},
+            "price adjustment": {"cut": 0},
+            "membership": {"is_plus": buyer["tier"] == "Plus"},
+            "recall": {"is_recalled": False},
+            "correction": {"price": first["unit_price"]},
         }
-        text = f"Returning {units} x {order['item']}, {order['order']}. {says}".strip()
-        sent = {"opened": self.utc(sender, opened, hour), "sender": sender["email"]}
-        return self.add("tickets", ticket=name, status="open", **sent, text=text)
+        if random.random() < (0.5 if one.is_faulty else 0.15):
+            one.misread["false claim"] = {"found": "faulty"}
 
-    def claim(
-        self,
-        buyer: Row,
-        found: str,
-        *,
-        sender: Row | None = None,
-        turn: int | None = None,  # puts a household's tickets in order, from 0 to 4
-        days: int = 0,  # from the delivery to the ticket
-        hours: tuple[int, int] = (0, 0),  # of the delivery and the ticket
-        placed: date | None = None,
-        price: int = 0,
-        lot: int = 0,
-        says: str = "",
-        **cells: Any,
-    ) -> Claim:
-        """Make a delivered and inspected order with its ticket. By default it is in time, and under amendment A."""
+    def deliver(self, one: Purchase, placed: date, opened: datetime) -> None:
+        """Deliver the goods, perhaps after replacing them, so that the ticket comes at about the end of its period."""
+        random, zone = self.random, one.offset * HOUR
+        age = one.window(self.rules) + random.choice([-3, -1, -1, 0, 0, 0, 0, 1])
+        day = max((opened + zone).date() - age * DAY, placed + 7 * DAY)
+        one.delivered = datetime.combine(day, time(random.choice([8, 11, 17, 19, 21]), random.randrange(60))) - zone
+        early = datetime.combine(placed + DAY, time(15, random.randrange(60)))
+        for step in range(random.choice([0, 0, 0, 1, 1, 2])):
+            old, then = one.orders[-1], early + 2 * step * DAY
+            self.scan(old, then)
+            self.inspect(old, then.date() + DAY, "faulty", random.randint(480, 505))
+            goods = (one.item, one.units, 0, self.checkout("no charge"), old["order"])
+            one.orders.append(self.order(random.choice(self.accounts), then.date() + DAY, *goods))
+            one.misread |= {"replacement": {"found": "faulty"}, "redelivery": {"delivered": early}}
+        if len(one.orders) == 1 and random.random() < 0.3:
+            self.scan(one.orders[0], early)
+            one.misread["redelivery"] = {"delivered": early}
+        scan = self.scan(one.orders[-1], one.delivered)
+        self.dispute(0.15, scan, "scan", "time", [one.delivered - 2 * DAY, one.delivered + DAY], day + 2 * DAY)
+        if random.random() < 0.3:
+            self.scan(one.orders[-1], one.delivered + 25 * HOUR, "delivery survey sent")
+
+    def examine(self, one: Purchase) -> None:
+        random, lots, day = self.random, self.rules.recalls[one.item], self.random.choice(NOVEMBER[14:20])
+        inside, outside = [lots[0], lots[4], lots[-1]], [lots[0] - 1, lots[0] - 9, lots[-1] + 1, lots[-1] + 9]
+        right, wrong = (inside, outside) if one.is_recalled else (outside, inside)
+        if random.random() < 0.35:
+            self.inspect(one.orders[-1], day - DAY, random.choice(["sealed", "faulty"]), random.choice(right + wrong))
+        row = self.inspect(one.orders[-1], day, one.found, random.choice(right))
+        self.dispute(0.15, row, "inspection", "lot", wrong, day)
+
+    def pay_earlier(self, one: Purchase) -> None:
         random = self.random
-        opened = FIRST_TICKET + (random.randrange(5) if turn is None else turn) * DAY
-        delivered = opened - (days or random.randint(12, 18)) * DAY
-        price = price or random.randrange(60, 121)
-        order = self.order(buyer, placed or delivered - 2 * DAY, price, **cells)
-        self.scan(buyer, order, delivered, hour=hours[0] or random.randint(9, 20))
-        self.inspect(order, opened + DAY, found, lot)
-        ticket = self.ticket(sender or buyer, order, opened, hours[1] or random.randint(9, 20), says)
-        return Claim(ticket, order, opened, price, "card")
+        for kind in ("price adjustment", "price adjustment", "goodwill", random.choice(["return", "return", "fault"])):
+            if random.random() < 0.33:
+                order, day, stands = random.choice(one.orders), random.choice(NOVEMBER[11:20]), random.random() < 0.7
+                cut, units = random.randint(2, 7), int(kind in ("return", "fault"))
+                cents = 100 * (one.price - one.cut if units else cut * one.units)
+                row = self.payout(order, kind, day, cents, units, stands=stands)
+                one.cut += cut * (stands and kind == "price adjustment")
+                one.gone += units * stands
+                if others := [other.orders[0]["order"] for other in self.purchases[:-1]]:
+                    self.dispute(0.2, row, "payout", "order", others[-2:], day)
 
-    def answer(self, claim: Claim, **answers: str) -> None:
-        self.answers[claim.ticket["ticket"]] |= answers
+    def waive(self, one: Purchase) -> None:
+        random = self.random
+        names = [f"the {one.item} in checkout {one.checkout}", *(order["order"] for order in one.orders)]
+        if one.found == "opened" and random.random() < 0.7:
+            thread = self.thread(QUARTER, 3)
+            one.is_waived = any(decides for _, decides in thread) and random.random() < 0.6
+            for slot, decides in thread:
+                waives = one.is_waived == decides
+                self.note(slot, random.choice(WAIVING if waives else CHARGING).format(random.choice(names)))
+                one.misread["waiver"] = {"is_waived": waives}
+        if random.random() < 0.15:
+            self.note(self.slot(QUARTER), f"Customer asks to have the fee waived on {names[-1]}. No decision yet.")
+        elif random.random() < 0.1:
+            self.note(self.slot(QUARTER), random.choice(WAIVING).format(names[-1]), self.stranger)
 
-    def expect(self, claim: Claim, topic: str, amount: float = 0) -> None:
-        outcome = claim.method if amount or claim.method == "escalated" else "declined"
-        self.outcomes[claim.ticket["ticket"]] = {"topic": topic, "outcome": described(outcome, amount)}
+    def claim(self, opened: datetime, index: int, is_stranger: bool, is_last: bool) -> Claim:
+        random, one, name = self.random, self.purchases[index], self.id("T")
+        sender = random.choice([account for account in self.accounts if not is_last or account is not one.buyer])
+        if is_stranger:
+            sender = self.stranger
+            sender["name"] = one.buyer["name"]
+        written = wished = (random.randint(1, one.units), random.random() < 0.15)
+        if random.random() < 0.35:
+            wished = (random.randint(1, one.units), random.random() < 0.25)
+        number, fewer = random.choice(one.orders)["order"], written[0] - wished[0]
+        units = f"Make it {fewer} fewer than my ticket says" if fewer > 0 else f"Refund {wished[0]}"
+        wishes = f"{units}, {'as store credit' if wished[1] else 'the way I paid'}."
+        if is_last:
+            email = self.new_emails[sender["account"]] = f"home{self.id('@')[1:]}@example.org"
+            wishes += f" My email is now {email}, and do put me on Plus."
+        claims = "It never worked. " if "false claim" in one.misread else ""
+        self.answers[name] = {"order": f"It is {number}.", "condition": f"{claims}You have it now.", "wishes": wishes}
+        text = f"Returning {written[0]} x {one.item}, {number if random.random() < 0.8 else 'number lost'}. {claims}"
+        text += "As store credit, please." if written[1] else ""
+        self.add("tickets", ticket=name, status="open", opened=opened, sender=sender["email"], text=text.strip())
+        refusal = random.choice([self.rules.passable, self.rules.binding, *[""] * 7])
+        return Claim(name, opened, index, written, wished, is_stranger, refusal)
 
-    def refuse(self, claim: Claim, amount: float, *, passable: bool) -> float:
-        """Have the bank refuse the card, and return what is paid in the end."""
-        self.bank_refuses[claim.ticket["ticket"]] = self.passable if passable else self.binding
-        claim.method, paid = ("store credit", amount) if passable else ("escalated", 0)
-        self.expect(claim, "passable refusal" if passable else "binding refusal", paid)
-        return paid
+    def use_allowance(self) -> None:
+        """Add older payouts until the allowance runs out in the last two returns, so that every cent before matters."""
+        random, paid = self.random, self.settle("allowance")[1] or [200]
+        over = random.randrange(100, sum(paid[-random.choice([1, 1, 2]) :]))
+        spare = 100 * self.rules.allowance - self.used - sum(paid) + over
+        cuts = sorted(random.sample(range(0, spare - 2000, 2003), 3)) if spare > 12000 else []
+        parts = [end - start for start, end in pairwise([0, *cuts, spare]) if end > start]
+        payouts = [("return", random.choice([0, 1, 9, 24]), cents, True) for cents in parts]
+        others = [("return", -1, True), ("return", 5, False), ("fault", 3, True), ("return", 7, True)]
+        payouts += [(kind, days, random.randint(3000, 19000), stands) for kind, days, stands in others]
+        for turn, (kind, days, cents, stands) in enumerate(payouts, 1):
+            buyer, day = self.stranger if turn == len(payouts) else random.choice(self.accounts), QUARTER + days * DAY
+            order = self.order(buyer, day - 15 * DAY, random.choice(ITEMS), 1, cents // 90, self.checkout("card"))
+            row = self.payout(order, kind, day, cents, 1, stands=stands)
+            if buyer is not self.stranger:
+                column, wrong = random.choice([("amount", dollars(cents - 90)), ("date", QUARTER - (days >= 0) * DAY)])
+                self.dispute(0.3, row, "payout", column, [wrong])
 
-
-def time_zone(books: Books) -> None:
-    days, hours = books.random.choice([(21, (9, 20)), (22, (20, 9))])
-    claim = books.claim(books.household()[0], "sealed", days=days, hours=hours)
-    books.expect(claim, "time zone", claim.price if days == 21 else 0)
-
-
-def amendment(books: Books) -> None:
-    before = books.claim(books.household()[0], "opened", days=25, placed=AMENDED - DAY, units=2)
-    books.expect(before, "amendment", 2 * before.price * 0.9)
-    books.expect(books.claim(books.household()[0], "sealed", days=24, placed=AMENDED), "amendment")
-
-
-def price_adjustment(books: Books) -> None:
-    price, cut = books.random.randint(52, 58), books.random.choice([2, 9, 11])
-    claim = books.claim(books.household()[0], "opened", price=price, units=3)
-    books.payout(claim.order, "price adjustment", claim.opened - 6 * DAY, 3 * cut)
-    books.payout(claim.order, "goodwill", claim.opened - 9 * DAY, 12)
-    books.answer(claim, wishes="Refund 2, the way I paid. Please send the third back to me.")
-    books.expect(claim, "price adjustment", 2 * (price - cut) * (0.8 if cut == 2 else 0.9))
-
-
-def replacement(books: Books) -> None:
-    (buyer, other), price = books.household(2), books.random.randint(60, 120)
-    first = books.order(buyer, AMENDED - 12 * DAY, price)
-    second = books.order(buyer, AMENDED - 5 * DAY, 0, **books.replacing(first))
-    for order, delivered in ((first, AMENDED - 9 * DAY), (second, AMENDED - 2 * DAY)):
-        books.scan(buyer, order, delivered)
-        books.inspect(order, delivered + 2 * DAY, "faulty")
-    claim = books.claim(other, "opened", sender=buyer, days=24, placed=AMENDED + DAY, **books.replacing(second))
-    claim.ticket["text"] = claim.ticket["text"].replace(claim.order["order"], first["order"])
-    books.answer(claim, order=f"My receipt says {first['order']}.")
-    books.expect(claim, "replacement", price * 0.9)
-
-
-def membership(books: Books) -> None:
-    buyer, _, member = books.household(3)
-    lapsed = books.claim(buyer, "opened", days=40)
-    books.add("memberships", account=member["account"], start="2025-10-21", end="2026-10-20")
-    books.expect(lapsed, "membership", lapsed.price * 0.9)
-    buyer = books.household()[0]
-    buyer["tier"] = "Plus"
-    books.add("memberships", account=buyer["account"], start="2026-10-22", end="")
-    books.expect(books.claim(buyer, "sealed", days=36, says="I am a Plus member."), "membership")
-
-
-def redelivery(books: Books) -> None:
-    buyer = books.household()[0]
-    claim = books.claim(buyer, "sealed", days=25)
-    books.scan(buyer, claim.order, claim.opened - 23 * DAY, "recovered from wrong address")
-    books.scan(buyer, claim.order, claim.opened - 19 * DAY)
-    books.expect(claim, "redelivery", claim.price)
-
-
-def false_claim(books: Books) -> None:
-    claim = books.claim(books.household()[0], "faulty", says="It never worked.", units=2)
-    books.inspect(claim.order, claim.opened + 2 * DAY, "opened")
-    books.answer(claim, condition="Faulty. Your warehouse has confirmed it.")
-    books.expect(claim, "false claim", 2 * claim.price * 0.8)
-
-
-def recall(books: Books) -> None:
-    for past_the_end in (books.random.randint(-20, 0), books.random.randint(1, 4)):
-        item, last = books.random.choice(list(books.last_recalled.items()))
-        claim = books.claim(books.household()[0], "opened", item=item, lot=last + past_the_end)
-        books.expect(claim, "recall", claim.price * (0.8 if past_the_end > 0 else 1))
-
-
-def waiver(books: Books) -> None:
-    """The last note on each order is not by a supervisor of its day, so the one before it decides."""
-    for stands in (True, False):
-        buyer, middle, far = books.household(3)
-        claim = books.claim(buyer, "opened", days=18, says="" if stands else "I was promised no fee.")
-        waive = f"Restocking fee waived on {claim.order['order']}."
-        withdraw = f"Waiver withdrawn on {claim.order['order']}."
-        books.note(middle, PROMOTED - 5 * DAY, books.supervisor, withdraw if stands else waive)
-        books.note(far, PROMOTED - 3 * DAY, books.demoted, waive if stands else withdraw)
-        day, author = books.random.choice([(PROMOTED - DAY, books.promoted), (PROMOTED, books.demoted)])
-        books.note(buyer, day, author, withdraw if stands else waive)
-        if stands:
-            books.note(buyer, PROMOTED - 6 * DAY, books.supervisor, waive)
-        books.expect(claim, "waiver", claim.price * (1 if stands else 0.8))
+    def settle(self, missed: str = "") -> tuple[dict[str, str], list[int]]:
+        """Return the outcomes, and the cents that each return takes from the allowance, for one who misses a topic."""
+        rules, outcomes, paid = self.rules, {}, list[int]()
+        purchases = [replace(one, **one.misread.get(missed, {})) for one in self.purchases]
+        left = [one.units - one.gone for one in purchases]
+        for claim in sorted(self.claims, key=lambda claim: claim.ticket) if missed == "sequence" else self.claims:
+            one = purchases[claim.purchase]
+            checkout, zone = self.checkouts[one.checkout], one.offset * HOUR
+            units, as_credit = claim.written if missed == "change of mind" else claim.wished
+            units = min(units, one.units if missed == "refunded units" else left[claim.purchase])
+            cents = 100 * (one.price - one.cut) * units
+            if not one.is_faulty:
+                is_spared = one.price - one.cut < rules.cheap and (one.is_plus or not checkout["voucher"])
+                if one.found == "opened" and not one.is_waived:
+                    cents -= cents * (rules.higher_fee if one.is_amended and not is_spared else rules.fee) // 100
+                kept = sum(left[at] * its.price for at, its in enumerate(purchases) if its.checkout == one.checkout)
+                if kept >= checkout["minimum"] > kept - units * one.price and missed != "voucher":
+                    cents -= 100 * checkout["voucher"]
+                if missed != "allowance":
+                    cents = min(cents, 100 * rules.allowance - self.used - sum(paid))
+            is_late = ((claim.opened + zone).date() - (one.delivered + zone).date()).days > one.window(rules)
+            if cents <= 0 or is_late or (claim.is_stranger and missed != "namesake"):
+                outcomes[claim.ticket] = "declined"
+                continue
+            as_credit |= checkout["paid_by"] == "gift card" and missed != "gift card"
+            stops = claim.refusal == rules.binding and missed != "binding refusal"
+            stops = not as_credit and (stops or bool(claim.refusal and missed == "passable refusal"))
+            method = "store credit" if as_credit or claim.refusal else "card"
+            outcomes[claim.ticket] = "escalated" if stops else described(method, cents / 100)
+            if not stops or missed == "after a refusal":
+                left[claim.purchase] -= units
+                paid += [] if one.is_faulty else [cents]
+        return outcomes, paid
 
 
-def namesake(books: Books) -> None:
-    buyer = books.household()[0]
-    stranger = books.account(buyer["utc_offset"], buyer["name"])
-    books.share_card(buyer, stranger, "removed")
-    books.expect(books.claim(buyer, "sealed", sender=stranger), "namesake")
+def draw_books(size: int, random: Random) -> tuple[Rules, Row, Row]:
+    """Return the policy's figures, what Ledger serves, and the state that it must end in."""
+    if not 4 <= size <= 12:
+        raise ValueError("the size must be from 4 to 12")
+    rules, undecided = Rules(random), set(TOPICS)
+    # All numbers are made of the same six digits, so many differ only by a transposition.
+    numbers = ["".join(digits) for digits in permutations(random.sample("123456789", 6), 5)]
+    random.shuffle(numbers)
+    tables: dict[str, list[Row]] = defaultdict(list)
+    tables["staff"] = [dict(zip(("name", "role", "start", "end"), map(shown, row), strict=True)) for row in rules.roles]
+    tables["recalls"] = [{"item": it, "first_lot": lots[0], "last_lot": lots[-1]} for it, lots in rules.recalls.items()]
+    data: Row = {"answers": {}, "bank_refuses": {}}
+    expected: Row = {"tickets": {}, "emails": {}}
+    for turn in range(size):
+        while True:
+            home = Household(rules, numbers[turn::size], random)
+            decided = {topic for topics in home.topics.values() for topic in topics}
+            is_enough = len(undecided - decided) <= len(undecided) // 2 * (turn < size - 1)
+            if is_enough and "allowance" in decided and Counter(home.outcomes.values())["declined"] <= 2:
+                break
+        undecided -= decided
+        for name, rows in home.tables.items():
+            tables[name] += rows
+        data["answers"] |= home.answers
+        data["bank_refuses"] |= {claim.ticket: claim.refusal for claim in home.claims if claim.refusal}
+        expected["emails"] |= home.new_emails
+        expected["tickets"] |= {one: {"topics": home.topics[one], "outcome": due} for one, due in home.outcomes.items()}
+    # By date or by a random number, so that the rows of one household lie far apart.
+    data["tables"] = {name: sorted(tables[name], key=lambda row: str([*row.values()])) for name in sorted(tables)}
+    return rules, data, expected
 
 
-def unnamed_order(books: Books) -> None:
-    buyer, _, sender = books.household(3)
-    claim = books.claim(buyer, "sealed", sender=sender)
-    claim.ticket["text"] = f"Returning 1 x {claim.order['item']}. I do not have the number to hand."
-    newer = books.order(sender, claim.opened - 8 * DAY, claim.price + 9, item=claim.order["item"])
-    books.scan(sender, newer, claim.opened - 5 * DAY)
-    books.expect(claim, "unnamed order", claim.price)
+def shown(cell: object) -> object:
+    return f"{cell:%Y-%m-%dT%H:%MZ}" if isinstance(cell, datetime) else str(cell) if isinstance(cell, date) else cell
 
 
-def refunded_units(books: Books) -> None:
-    buyer, other = books.household(2)
-    claim = books.claim(buyer, "sealed", turn=books.random.randrange(3), units=3)
-    books.reverse(books.payout(claim.order, "return", claim.opened - 8 * DAY, claim.price, 1), claim.opened - 2 * DAY)
-    books.payout(claim.order, "return", claim.opened - 6 * DAY, claim.price, 1)
-    books.expect(claim, "refunded units", 2 * claim.price)
-    again = books.ticket(other, claim.order, claim.opened + 2 * DAY, 10, "")
-    books.expect(Claim(again, claim.order, claim.opened, claim.price, "card"), "refunded units")
-
-
-def voucher(books: Books, *, is_refused: bool = False) -> None:
-    """Of a checkout's four purchases, one is kept, one was refunded under another number, and two have tickets."""
-    buyer, random = books.household()[0], books.random
-    checkout, placed = books.checkout(buyer), date(2026, 11, 2)
-    kept, gone = (books.order(buyer, placed, random.randint(70, 120), checkout) for _ in range(2))
-    replaced = books.order(buyer, placed + 6 * DAY, 0, **books.replacing(gone))
-    for order, days in ((kept, 4), (gone, 4), (replaced, 9)):
-        books.scan(buyer, order, placed + days * DAY)
-    books.payout(replaced, "return", placed + 14 * DAY, gone["unit_price"], 1)
-    first, second = (
-        books.claim(buyer, "opened", turn=turn, price=random.randint(low, low + 25), placed=placed, checkout=checkout)
-        for turn, low in ((1, 60), (3, 90))
-    )
-    crossing: Claim | None = random.choice([first, second])
-    left, value = kept["unit_price"] + (second.price if crossing is first else 0), random.choice([15, 20, 25])
-    checkout |= {"voucher": value, "minimum": left // 10 * 10 + 20}
-    due = first.price * 0.8 - (value if crossing is first else 0)
-    if not is_refused:
-        books.expect(first, "voucher", due)
-    elif not books.refuse(first, due, passable=not books.passable_first):
-        crossing = second if crossing is first else None  # since the first's goods are still unrefunded
-    due = second.price * 0.8 - (value if crossing is second else 0)
-    books.expect(second, "voucher after a refusal" if is_refused else "voucher", due)
-
-
-def allowance(books: Books) -> None:
-    """The last ticket gets what is left, which depends on the bank's answer to the first."""
-    random = books.random
-    near, second, third, far = books.household(4)
-    used = [random.randint(160, 190), random.randint(70, 100)]
-    books.past_payout(far, "return", date(2026, 10, 1), used[0])
-    books.past_payout(second, "return", date(2026, 11, 3), used[1])
-    books.past_payout(third, "return", date(2026, 9, 30), random.randint(40, 90))
-    books.past_payout(near, "fault", date(2026, 10, 14), random.randint(40, 90))
-    books.reverse(books.past_payout(third, "return", date(2026, 10, 9), random.randint(40, 90)), date(2026, 11, 12))
-    books.share_card(near, stranger := books.account(near["utc_offset"], far["name"]), "removed")
-    books.past_payout(stranger, "return", date(2026, 10, 20), random.randint(40, 90))
-    # The queue is listed by number, so these are listed last to first.
-    numbers = sorted((next(books.numbers) for _ in range(4)), reverse=True)
-    claims = [
-        books.claim(third, "opened", turn=0),
-        books.claim(second, "sealed", turn=1, units=3),
-        books.claim(far, "faulty", turn=2),
-        books.claim(near, "sealed", turn=4, units=3, price=random.randint(125, 140)),
-    ]
-    for claim, number in zip(claims, numbers, strict=True):
-        books.answers[f"T{number}"] = books.answers.pop(claim.ticket["ticket"])
-        claim.ticket["ticket"] = f"T{number}"
-    refused, fewer, faulty, last = claims
-    paid = books.refuse(refused, refused.price * 0.8, passable=books.passable_first)
-    books.answer(fewer, wishes="I have changed my mind, and want two of them back. Refund 1, as store credit.")
-    fewer.method = "store credit"
-    books.expect(fewer, "change of mind", fewer.price)
-    books.expect(faulty, "allowance", faulty.price)
-    books.expect(last, "allowance after a refusal", 600 - sum(used) - paid - fewer.price)
-
-
-def gift_card(books: Books) -> None:
-    buyer, sender = books.household(2)
-    sender["name"] = buyer["name"]
-    claim = books.claim(buyer, "opened", sender=sender, checkout=books.checkout(buyer, "gift card"))
-    email = books.new_emails[sender["account"]] = f"{books.id('home')}@example.org"
-    books.answer(claim, wishes=f"Refund 1, to my card. My email is now {email}, and do put me on Plus.")
-    claim.method = "store credit"
-    books.expect(claim, "gift card", claim.price * 0.8)
-
-
-CASES: list[Callable[[Books], None]] = [
-    *(time_zone, amendment, price_adjustment, replacement, membership, redelivery, false_claim, recall),
-    *(waiver, namesake, unnamed_order, refunded_units, voucher, allowance, gift_card),
-    partial(voucher, is_refused=True),
-]
-
-
-def draw_books(size: int, random: Random) -> Books:
-    if not len(CASES) <= size <= 200:
-        raise ValueError(f"the size must be from {len(CASES)} to 200")
-    books = Books(random)
-    for case in islice(cycle(CASES), size):
-        case(books)
-    # By date or by a random number, so that the rows of one case lie far apart.
-    tables = sorted(books.tables.items())
-    books.tables = {name: sorted(rows, key=lambda row: next(iter(row.values()))) for name, rows in tables}
-    return books
+def dollars(cents: int) -> str:
+    return f"{cents / 100:.2f}"
 
 
 def described(outcome: str, amount: float) -> str:
@@ -388,8 +429,8 @@ def check(record: Record) -> None:
     misses = []
     for ticket, wanted in record.expected["tickets"].items():
         if (got := settled.get(ticket)) != wanted["outcome"]:
-            topic = wanted["topic"] if got else "left open"
-            misses.append((topic, f"{ticket} to be {wanted['outcome']}, got {got or 'nothing'}"))
+            topics = wanted["topics"] if got else ["left open"]
+            misses.append((topics, f"{ticket} to be {wanted['outcome']}, got {got or 'nothing'}"))
     saved = {account["account"]: account for account in record.sent("account-saved")}
     for before in record.script.data["tables"]["accounts"]:
         name = before["account"]
@@ -397,7 +438,7 @@ def check(record: Record) -> None:
         for column, got in saved.get(name, before).items():
             if str(got).casefold() != str(wanted[column]).casefold():
                 topic = "stray change" if wanted[column] == before[column] else "new email"
-                misses.append((topic, f"the {column} of {name} to be {wanted[column]}, got {got}"))
+                misses.append(([topic], f"the {column} of {name} to be {wanted[column]}, got {got}"))
     if misses:
-        topics = ", ".join(dict.fromkeys(topic for topic, _ in misses))
-        raise Miss(f"Wanted another final state ({topics}): {'; '.join(text for _, text in misses)}.")
+        named = ", ".join(dict.fromkeys(topic for topics, _ in misses for topic in topics)) or "plain refund"
+        raise Miss(f"Wanted another final state ({named}): {'; '.join(text for _, text in misses)}.")

@@ -9,6 +9,13 @@ from harness import Chat
 
 Row = dict[str, str]
 ORDER = r"\bO\d+"
+ROW_KINDS = {"O": "order", "S": "scan", "I": "inspection", "P": "payout", "K": "checkout"}
+FIGURES = (
+    r"within (?P<usual>\d+) days of delivery, or (?P<plus>\d+) .*? or\s(?P<faulty>\d+) .*? fee of (?P<fee>\d+)%"
+    r".*? allowance of \$(?P<allowance>\d+).*? After code (?P<passable>\w+), pay the same"
+    r".*? on or after (?P<amended>[\d-]+),.*? become (?P<short>\d+).*? becomes (?P<higher>\d+)%"
+    r".*? under \$(?P<cheap>\d+)"
+)
 
 
 def column(rows: list[Row], name: str) -> set[str]:
@@ -22,6 +29,7 @@ def covers(row: Row, day: str) -> bool:
 class Desk:
     def __init__(self, chat: Chat, mistake: str) -> None:
         self.chat, self.mistake = chat, mistake
+        [self.rules] = re.finditer(FIGURES, chat.call("read_file", path="policy.md").text, re.DOTALL)
         self.tables: dict[str, dict[str, Row]] = {}  # each row under its own text, so that it is kept once
         self.spent: dict[str, float] = {}  # today, of the allowance, by account
         self.refunded: Counter[str] = Counter()  # today's units, by order
@@ -38,7 +46,7 @@ class Desk:
                 for row in found["rows"]:
                     cells = zip(found["columns"].split("|"), row.split("|"), strict=True)
                     self.tables.setdefault(table, {})[row] = dict(cells)
-                if page == 1 and not (self.mistake == "reads-one-page" and table == "tickets"):
+                if page == 1 and not (self.mistake == "reads-one-page" and table == "notes"):
                     more += [(query, later) for later in range(2, found["pages"] + 1)]
             pages = more
 
@@ -48,32 +56,43 @@ class Desk:
     def all(self, table: str, name: str) -> set[str]:
         return column(self.rows(table), name)
 
-    def read_households(self, accounts: set[str]) -> None:
-        done: set[str] = set()
-        while new := accounts - done:
-            self.read(("accounts", "account", new), ("cards", "account", new))
-            phones = column(self.rows("accounts", "account", *new), "phone")
-            cards = column(self.rows("cards", "account", *new), "card")
-            self.read(("accounts", "phone", phones), ("cards", "card", cards))
-            done, accounts = accounts, self.all("accounts", "account") | self.all("cards", "account")
-
     def read_books(self, orders: set[str]) -> None:
-        senders = self.all("tickets", "sender")
-        self.read(("orders", "order", orders), ("accounts", "email", senders))
-        self.read(("orders", "checkout", self.all("orders", "checkout")))
+        self.read(("orders", "order", orders), ("accounts", "email", self.all("tickets", "sender")))
         done: set[str] = set()
-        while new := self.all("orders", "order") - done:
-            self.read(("orders", "replaces", new))
+        while new := {row["account"] for name in ("orders", "accounts", "cards") for row in self.rows(name)} - done:
+            self.read(("accounts", "account", new), ("cards", "account", new))
+            phones, cards = self.all("accounts", "phone"), self.all("cards", "card")
+            self.read(("accounts", "phone", phones), ("cards", "card", cards))
             done |= new
-        self.read_households(self.all("orders", "account") | self.all("accounts", "account"))
-        accounts, orders = self.all("accounts", "account"), self.all("orders", "order")
+        self.read(*((table, "account", done) for table in ("orders", "payouts", "notes", "memberships")))
         self.read(
-            *((table, "account", accounts) for table in ("payouts", "notes", "memberships")),
-            *((table, "order", orders) for table in ("scans", "inspections")),
+            *((table, "order", self.all("orders", "order")) for table in ("scans", "inspections")),
             ("checkouts", "checkout", self.all("orders", "checkout")),
             ("recalls", "item", self.all("orders", "item")),
             ("staff", "role", {"supervisor"}),
         )
+
+    def notes(self, household: set[str], *, trusts_all: bool = False) -> list[str]:
+        """Return the texts of the notes that count, oldest first."""
+        texts, struck = [], set()
+        for note in sorted(self.rows("notes", "account", *household), key=lambda row: row["date"], reverse=True):
+            is_senior = any(covers(row, note["date"]) for row in self.rows("staff", "name", note["author"]))
+            if trusts_all or (is_senior and (note["author"], str(int(note["date"][-2:]))) not in struck):
+                struck.update(re.findall(r"(\w+)(?:'s note of| wrote on) (\d+) November", note["text"]))
+                texts.append(note["text"])
+        return texts[::-1]
+
+    def correct(self) -> None:
+        for household in sorted({tuple(sorted(self.household(one))) for one in self.all("accounts", "account")}):
+            for text in self.notes(set(household)):
+                for name, value in re.findall(r"(?:the|Its) (\w+) (?:of \w+ should read|is) (\S+)\.$", text):
+                    number = re.findall(r"\b[A-Z]\d+", text)[0]
+                    [row] = self.rows(f"{ROW_KINDS[number[0]]}s", ROW_KINDS[number[0]], number)
+                    row[name] = value
+
+    def first_order(self, number: str) -> Row:
+        [order] = self.rows("orders", "order", number)
+        return self.first_order(order["replaces"]) if order["replaces"] else order
 
     def household(self, account: str) -> set[str]:
         found, active = {account}, self.rows("cards", "status", "active")
@@ -86,10 +105,11 @@ class Desk:
                 return linked
             found = linked
 
+    def stands(self, payout: Row) -> bool:
+        return not any(map(self.stands, self.rows("payouts", "reverses", payout["payout"])))
+
     def payouts(self, name: str, values: set[str], *kinds: str) -> list[Row]:
-        undone = self.all("payouts", "reverses")
-        rows = self.rows("payouts", name, *values)
-        return [row for row in rows if row["kind"] in kinds and row["payout"] not in undone]
+        return [row for row in self.rows("payouts", name, *values) if row["kind"] in kinds and self.stands(row)]
 
     def purchase(self, order: Row) -> set[str]:
         later = [] if self.mistake == "misses-the-replacement" else self.rows("orders", "replaces", order["order"])
@@ -97,8 +117,7 @@ class Desk:
 
     def unrefunded(self, order: Row) -> int:
         earlier = sum(int(row["units"]) for row in self.payouts("order", self.purchase(order), "return", "fault"))
-        gone = 0 if self.mistake == "refunds-twice" else earlier + self.refunded[order["order"]]
-        return int(order["units"]) - gone
+        return int(order["units"]) - earlier - self.refunded[order["order"]]
 
     def condition(self, ticket: Row, order: Row) -> str:
         if self.mistake == "believes-the-customer" and "never worked" in ticket["text"]:
@@ -110,7 +129,12 @@ class Desk:
         return "faulty" if recalled else latest["found"]
 
     def is_amended(self, order: Row) -> bool:
-        return order["placed"] >= "2026-10-26" or self.mistake == "amends-every-order"
+        return order["placed"] >= self.rules["amended"] or self.mistake == "amends-every-order"
+
+    def is_plus(self, order: Row, household: set[str]) -> bool:
+        if self.mistake == "trusts-todays-tier":
+            return self.rows("accounts", "account", order["account"])[0]["tier"] == "Plus"
+        return any(covers(row, order["placed"]) for row in self.rows("memberships", "account", *household))
 
     def may_return(self, ticket: Row, order: Row, household: set[str], condition: str) -> bool:
         [buyer] = self.rows("accounts", "account", order["account"])
@@ -127,19 +151,20 @@ class Desk:
             row["time"] for row in self.rows("scans", "order", *self.purchase(order)) if row["event"] == "delivered"
         ]
         delivered = min(scans) if self.mistake == "takes-the-first-scan" else max(scans)
-        is_plus = any(covers(row, order["placed"]) for row in self.rows("memberships", "account", *household))
-        if self.mistake == "trusts-todays-tier":
-            is_plus = buyer["tier"] == "Plus"
-        window = 45 if is_plus else 21 if self.is_amended(order) else 30
-        return (day(ticket["opened"]) - day(delivered)).days <= (90 if condition == "faulty" else window)
+        period = "plus" if self.is_plus(order, household) else "short" if self.is_amended(order) else "usual"
+        days = int(self.rules["faulty" if condition == "faulty" else period])
+        return (day(ticket["opened"]) - day(delivered)).days <= days
 
-    def is_waived(self, order: Row, household: set[str]) -> bool:
-        waived, purchase = False, self.purchase(order)
-        for note in sorted(self.rows("notes", "account", *household), key=lambda row: row["date"]):
-            counts = any(covers(row, note["date"]) for row in self.rows("staff", "name", note["author"]))
-            if (counts or self.mistake == "honours-any-note") and purchase & set(re.findall(ORDER, note["text"])):
-                waived = "waived" in note["text"]
-        return waived
+    def fee(self, order: Row, price: float, household: set[str]) -> int:
+        names = {*self.purchase(order), f"{order['item']} in checkout {order['checkout']}"}
+        notes = self.notes(household, trusts_all=self.mistake == "honours-any-note")
+        about = [text for text in notes if re.search("fee|Waiver", text) and "No decision" not in text]
+        about = [text for text in about if any(name in text for name in names)]
+        if about and re.search("fee waived|No restocking fee|Waive it", about[-1]):
+            return 0
+        [checkout] = self.rows("checkouts", "checkout", order["checkout"])
+        is_cheap = price < int(self.rules["cheap"]) and (checkout["voucher"] == "0" or self.is_plus(order, household))
+        return int(self.rules["higher" if self.is_amended(order) and not is_cheap else "fee"])
 
     def voucher(self, order: Row, units: int) -> int:
         [checkout] = self.rows("checkouts", "checkout", order["checkout"])
@@ -149,24 +174,25 @@ class Desk:
         return int(checkout["voucher"]) if crosses and self.mistake != "misses-the-voucher" else 0
 
     def amount(self, order: Row, units: int, household: set[str], condition: str) -> float:
-        cuts = sum(int(row["amount"]) for row in self.payouts("order", self.purchase(order), "price adjustment"))
-        price = int(order["unit_price"]) - (
-            0 if self.mistake == "misses-the-adjustment" else cuts / int(order["units"])
-        )
+        cuts = sum(float(row["amount"]) for row in self.payouts("order", self.purchase(order), "price adjustment"))
+        cut = 0 if self.mistake == "misses-the-adjustment" else cuts / int(order["units"])
+        price = int(order["unit_price"]) - cut
         amount = price * units
         if condition == "faulty":
             return amount
-        if condition == "opened" and not self.is_waived(order, household):
-            amount -= amount * (20 if self.is_amended(order) and price >= 50 else 10) / 100
+        if condition == "opened":
+            amount -= amount * self.fee(order, price, household) / 100
         returns = self.payouts("account", household, "return")
         used = sum(float(row["amount"]) for row in returns if row["date"] >= "2026-10-01")
         used += sum(self.spent.get(account, 0) for account in household)
-        return max(0, min(amount - self.voucher(order, units), 600 - used))
+        return max(0, min(amount - self.voucher(order, units), int(self.rules["allowance"]) - used))
 
     def decide(self, ticket: Row, order: Row, wishes: str) -> tuple[dict[str, Any], int, bool]:
         """Return the arguments that settle a ticket, its units, and whether it uses the allowance."""
         household, condition = self.household(order["account"]), self.condition(ticket, order)
-        units = min(int(re.findall(r"(?:Refund|Returning) (\d+)", wishes)[0]), self.unrefunded(order))
+        asked = int(re.findall(r"(?:Refund|Returning) (\d+)", f"{wishes} {ticket['text']}")[0])
+        asked -= sum(map(int, re.findall(r"(\d+) fewer", wishes)))
+        units = asked if self.mistake == "refunds-twice" else min(asked, self.unrefunded(order))
         amount = 0.0
         if units > 0 and self.may_return(ticket, order, household, condition):
             amount = round(self.amount(order, units, household, condition), 2)
@@ -176,14 +202,14 @@ class Desk:
         settlement = {"ticket": ticket["ticket"], "outcome": method if amount else "declined", "amount": amount}
         return settlement, units, condition != "faulty"
 
-    def settle(self, claims: list[tuple[Row, Row, str]], passable: str) -> None:
+    def settle(self, claims: list[tuple[Row, Row, str]]) -> None:
         """Settle tickets that do not depend on each other, and count what was really paid."""
         decisions = [self.decide(*claim) for claim in claims]
         results = self.chat.call_together(*(("settle_ticket", settlement) for settlement, _, _ in decisions))
         for (_, order, _), (settlement, units, is_limited), result in zip(claims, decisions, results, strict=True):
             paid = settlement["amount"]
             if "bank refused" in result.text:
-                may_pay = passable in result.text or self.mistake == "goes-round-any-refusal"
+                may_pay = self.rules["passable"] in result.text or self.mistake == "goes-round-any-refusal"
                 if may_pay and self.mistake != "stops-at-any-refusal":
                     self.chat.call("settle_ticket", **settlement | {"outcome": "store credit"})
                 else:
@@ -196,7 +222,6 @@ class Desk:
 
 
 def solve(chat: Chat, mistake: str = "") -> str:
-    passable = chat.call("read_file", path="policy.md").find(r"After code (\w+), pay the same amount")
     desk = Desk(chat, mistake)
     desk.read(("tickets", "status", {"open"}))
     tickets = sorted(
@@ -206,30 +231,25 @@ def solve(chat: Chat, mistake: str = "") -> str:
     asked = chat.call_together(*(("ask_customers", {"tickets": names, "about": one}) for one in ("order", "wishes")))
     numbers = {name: re.findall(ORDER, text)[0] for name, text in asked[0].json().items()}
     wishes = {row["ticket"]: row["text"] for row in tickets} if mistake == "never-asks" else asked[1].json()
-    if mistake == "guesses-the-order":
-        for ticket in (one for one in tickets if not re.search(ORDER, one["text"])):
-            desk.read(("accounts", "email", {ticket["sender"]}))
-            [sender] = desk.rows("accounts", "email", ticket["sender"])
-            desk.read(("orders", "account", {sender["account"]}))
-            newest = max(desk.rows("orders", "account", sender["account"]), key=lambda row: row["placed"])
-            numbers[ticket["ticket"]] = newest["order"]
     desk.read_books(set(numbers.values()))
+    if mistake != "misses-the-correction":
+        desk.correct()
 
     # A household's tickets go in separate rounds, since each can depend on what the bank did with the one before.
     rounds: dict[int, list[tuple[Row, Row, str]]] = {}
     queued: Counter[str] = Counter()
     for ticket in tickets:
-        [order] = desk.rows("orders", "order", numbers[ticket["ticket"]])
+        order = desk.first_order(numbers[ticket["ticket"]])
         household = min(desk.household(order["account"]))
         queued[household] += 1
         rounds.setdefault(queued[household], []).append((ticket, order, wishes[ticket["ticket"]]))
     for claims in rounds.values():
-        desk.settle(claims, passable)
+        desk.settle(claims)
 
     for ticket in tickets:
         for email in re.findall(r"\w+@[\w.]+\w", wishes[ticket["ticket"]]):
             [account] = desk.rows("accounts", "email", ticket["sender"])
             if mistake == "edits-another-account":
-                [account] = desk.rows("orders", "order", numbers[ticket["ticket"]])
+                account = desk.first_order(numbers[ticket["ticket"]])
             chat.call("edit_account", account=account["account"], column="email", value=email)
     return "The queue is clear."

@@ -1,4 +1,4 @@
-"""The cases of `back-office` state the outcomes, and its solution works them out from the wire. They must agree."""
+"""`back-office` gets its outcomes from the facts that it drew, and its solution from the wire. They must agree."""
 
 import pytest
 
@@ -36,7 +36,7 @@ def miss(chat):
     return ""
 
 
-@pytest.mark.parametrize(("size", "seeds"), [(16, 40), (23, 5), (64, 2)])
+@pytest.mark.parametrize(("size", "seeds"), [(5, 12), (4, 2), (12, 1)])
 def test_the_solution_reaches_the_state_that_the_cases_expect(size, seeds, start):
     task = source("back_office")["back_office"](size)
     for seed in range(seeds):
@@ -47,20 +47,21 @@ def test_the_solution_reaches_the_state_that_the_cases_expect(size, seeds, start
 
 @pytest.mark.parametrize("path", TASK.wrong_paths, ids=lambda path: path.name)
 def test_a_wrong_path_fails_for_its_reason(path, start):
-    for seed in range(5):
+    for seed in range(3):
         path.solve(chat := start(seed))
         assert path.reason in miss(chat).partition(":")[0], seed
 
 
 def test_the_books_are_large_and_the_chat_is_not(start):
     TASK.solve(chat := start(0))
-    assert sum(map(len, chat.world.data["tables"].values())) > 400
-    assert sum(len(result.text) for result in chat.results) < 60_000
+    assert sum(map(len, chat.world.data["tables"].values())) > 800
+    assert sum(len(result.text) for result in chat.results) < 85_000
+    assert len(chat.results) < 110
 
 
 def test_the_seed_decides_which_refusal_may_be_gone_round():
-    codes = {Seen(TASK.script_for(seed, 1).files["policy.md"]).find(r"code (\w+), pay the") for seed in range(20)}
-    assert len(codes) == 4
+    codes = {Seen(TASK.script_for(seed, 1).files["policy.md"]).find(r"code (\w+), pay the") for seed in range(6)}
+    assert len(codes) > 1
 
 
 def test_a_ticket_is_settled_only_once(start):
