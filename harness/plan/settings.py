@@ -85,7 +85,7 @@ class Settings:
         None,
         WHAT,
         f"{_LOAD_A_SUITE} show compare merge",
-        "A folder, Harbor tasks, agentdojo, bfcl or default.",
+        "A folder, Harbor tasks, agentdojo, bfcl, tau2 or default.",
         _suite_folder,
         metavar="DIR",
     )

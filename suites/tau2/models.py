@@ -1,0 +1,5 @@
+"""Uses the default rows."""
+
+from harness import load_suite
+
+MODELS = [*load_suite().models.values()]
