@@ -132,7 +132,9 @@ def live_setup(
     real_key = forwarder.endpoint.key if inject_key and forwarder else None
     upstreams = {}
     for role, model in models.items():
-        solve = task and (scripted_user(task.user_says, spec.script) if role == "user" else task.solve)
+        solve = task.solve if task else None
+        if task and role == "user":
+            solve = scripted_user(task.user_says, spec.script)
         upstreams[role] = model.upstream(solve)
     return CellSetup(spec, image, upstreams, real_key)
 

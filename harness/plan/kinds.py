@@ -203,7 +203,7 @@ def _checked_plan(
     # Only a task's script says whether it has a user.
     with_user = {task.id for task in checked.header.tasks if task.has_user}
     guarded = [task.with_origin(has_user=True) if task.id in with_user else task for task in guarded]
-    user = inputs.loop.run(user_of_run(asked, suite, inputs.resolver, models, guarded, stored and stored.user))
+    user = inputs.loop.run(user_of_run(asked, suite, inputs.resolver, models, guarded, stored.user if stored else None))
     if stored and stored.user and user and user_info(user) != stored.user:
         raise changed_since(stored, "simulated user")
     plan = Plan(
