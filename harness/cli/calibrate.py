@@ -9,7 +9,8 @@ from typer import Argument, Exit, Option
 
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
-from harness.cli.suite_here import with_suite_here
+from harness.cli.suite_here import is_suite
+from harness.errors import UsageError
 from harness.plan.settings import Settings
 from harness.text import one_line
 
@@ -46,13 +47,14 @@ def calibrate(
         if done * PROGRESS_STEPS // count > (done - 1) * PROGRESS_STEPS // count:
             STDERR.print(f"[{done}/{count}] {one_line(judge)}")
 
-    settings = with_suite_here(settings)
+    named = names("--judge", judges)
+    needs_rows = not (settings.models_file or (named and all(":" in name for name in named)))
+    if needs_rows and not settings.suite and is_suite(Path()):  # Conch's row of that name may be another model
+        raise UsageError("This folder is a suite. Add --suite . for its rows, or --suite default for Conch's.")
     labels, console = read_labels(files, Output(settings.out)), plain_console(stderr=as_json)
     if labels.unlabelled:
         console.print(f"Passed over {plural(labels.unlabelled, 'row')} with no label.")
-    done = calibrating.calibrate(
-        labels, names("--judge", judges), settings, variables_with(settings.env_file), progress
-    )
+    done = calibrating.calibrate(labels, named, settings, variables_with(settings.env_file), progress)
     for trial in done.trials:
         _print_trial(trial, done, console)
     if any(trial.judged for trial in done.trials):

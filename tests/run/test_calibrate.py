@@ -199,14 +199,15 @@ def test_recheck_asks_for_a_judge_once_and_not_for_a_new_run(tmp_path, command, 
     assert (said.count("--judge"), "run again" in said) == (1, False)
 
 
-def test_the_judge_is_that_of_the_suite_in_this_folder(tmp_path, command):
+def test_in_a_suites_folder_it_asks_whose_rows_are_meant(tmp_path, command):
     (tmp_path / "tasks").mkdir()
     (tmp_path / "tasks/a.yaml").write_text("cases: [{id: a, prompt: Hi, expect: [rubric: It is kind.]}]")
     row = "Model('mine', {!r}, [{!r}])".format(*JUDGE.split(":"))
     (tmp_path / "models.py").write_text(f"from harness import Model\nMODELS = [{row}]\nJUDGE = 'mine'")
     command.judge.solve = lambda chat: "VERDICT: yes"
     path = by_hand(tmp_path / "a.csv", ["good 1", "bad 2"])
-    assert f"mine ({JUDGE}): 2 labels" in command("calibrate", path).out
+    assert "Add --suite . for its rows" in command("calibrate", path, status=2).err
+    assert f"mine ({JUDGE}): 2 labels" in command("calibrate", path, "--suite", ".").out
 
 
 def test_a_row_with_no_verdict_is_left_out_and_is_no_fail(tmp_path, command):
