@@ -76,6 +76,8 @@ def write_suite(folder, models="", tasks=None):
     (folder / "tasks").mkdir(parents=True)
     (folder / "fixtures").symlink_to(ROOT / "fixtures")
     (folder / "models.py").write_text(f"from harness import *\nMODELS = [{models}]\n")
+    if not tasks:
+        (folder / "tasks/_back_office").symlink_to(ROOT / "tasks/_back_office")
     for name, source in (tasks or {path.stem: path.read_text() for path in (ROOT / "tasks").glob("*.py")}).items():
         (folder / "tasks" / f"{name}.py").write_text(source)
     return folder

@@ -11,7 +11,6 @@ from typer import Argument, Option, echo
 from harness.cli.env_file import variables_with
 from harness.cli.flags import names
 from harness.errors import UsageError
-from harness.git import GitError, git
 from harness.paths import BUNDLED
 from harness.plan.settings import Settings
 
@@ -62,6 +61,8 @@ def init(
 
 def _place_in_repository(folder: Path) -> str:
     """Return the folder's path from the top of its git repository, or nothing if it is the top or is in none."""
+    from harness.git import GitError, git
+
     with suppress(GitError):
         return os.fsdecode(git(folder, "rev-parse", "--show-prefix")).removesuffix("\n").removesuffix("/")
     return ""
