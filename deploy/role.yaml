@@ -52,7 +52,7 @@ spec:
           'dnsConfig', 'shareProcessNamespace', 'enableServiceLinks', 'automountServiceAccountToken', 'serviceAccount',
           'serviceAccountName', 'imagePullSecrets', 'terminationGracePeriodSeconds', 'activeDeadlineSeconds',
           'nodeSelector', 'tolerations', 'runtimeClassName', 'overhead', 'schedulerName', 'priority',
-          'preemptionPolicy']))
+          'preemptionPolicy', 'hostAliases']))
         + variables.pod.securityContext.filter(field, !(field in ['seccompProfile', 'sysctls']))
     - name: otherContainerFields
       expression: >-
@@ -83,6 +83,8 @@ spec:
       expression: >-
         variables.pod.serviceAccountName == 'default' && !variables.pod.?automountServiceAccountToken.orValue(true)
         && !variables.pod.enableServiceLinks && variables.pod.dnsPolicy == 'None'
+    - message: a cell's pod gives names to its loopback alone
+      expression: variables.pod.?hostAliases.orValue([]).all(one, one.ip == '127.0.0.1')
     - message: a cell's pod has the default seccomp profile, separate processes, and no sysctl but that of low ports
       expression: >-
         variables.pod.securityContext.?seccompProfile.type.orValue('') == 'RuntimeDefault'
@@ -110,9 +112,9 @@ spec:
       expression: >-
         variables.containers.all(one, one.?securityContext.capabilities.drop.orValue([]) == ['ALL']
           && !one.securityContext.?allowPrivilegeEscalation.orValue(true))
-    - message: only an environment has root, a writable image and a package manager's capabilities
+    - message: only an environment or a service has root, a writable image and a package manager's capabilities
       expression: >-
-        variables.pod.containers.all(one, one.name.matches('^environment-[0-9]+$')
+        variables.pod.containers.all(one, one.name.matches('^(environment|service)-[0-9]+$')
           ? one.securityContext.capabilities.?add.orValue([]).all(name, name in [
               'CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'SETGID', 'SETUID', 'KILL', 'NET_BIND_SERVICE', 'SYS_CHROOT'])
           : one.name in ['cell', 'agent'] && !has(one.securityContext.capabilities.add)
@@ -155,7 +157,7 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec]}
   validations:
     - message: no command may join the init container, which has NET_ADMIN and a network
-      expression: dyn(object).?container.orValue('').matches('^(cell|agent|environment-[0-9]+)$')
+      expression: dyn(object).?container.orValue('').matches('^(cell|agent|(environment|service)-[0-9]+)$')
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

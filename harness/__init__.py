@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from harness.contract.environment import Collect as Collect
     from harness.contract.environment import Environment as Environment
     from harness.contract.environment import HealthCheck as HealthCheck
+    from harness.contract.environment import HttpApp as HttpApp
+    from harness.contract.environment import Service as Service
     from harness.contract.environment import Solution as Solution
     from harness.contract.record import Record as Record
     from harness.contract.spec import SITE as SITE
@@ -43,7 +45,7 @@ else:
     # Imported on first use, so that `--help` does not wait for all of the harness.
     _MODULES = {
         "api": ["run_suite"],
-        "contract.environment": ["After", "Collect", "Environment", "HealthCheck", "Solution"],
+        "contract.environment": ["After", "Collect", "Environment", "HealthCheck", "HttpApp", "Service", "Solution"],
         "contract.record": ["Record"],
         "contract.spec": ["SITE", "Function", "Say", "Script", "SignIn"],
         "errors": ["HarnessError"],

@@ -71,6 +71,10 @@ class AppProcess:
     @contextlib.asynccontextmanager
     async def transport(self) -> AsyncIterator[Any]:
         """Start a process for one session, give the streams that an MCP client needs, and end it with the block."""
+        if "url" in self._entry:
+            async with self._over_http() as streams:
+                yield streams
+            return
         process = self._start()
         assert process.stdin and process.stdout
         lines: Any = self._messages(anyio.wrap_file(process.stdout))
@@ -83,6 +87,24 @@ class AppProcess:
                     os.killpg(process.pid, signal.SIGKILL)  # which also wakes the thread that reads it
                 process.wait()
                 await streams[1].aclose()
+
+    @contextlib.asynccontextmanager
+    async def _over_http(self) -> AsyncIterator[Any]:
+        """Connect to a server that is already running."""
+        import httpx2
+        from mcp.client.sse import sse_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        url, headers = self._entry["url"], self._entry.get("headers", {})
+        if self._entry.get("transport") == "sse":
+            async with sse_client(url, headers, sse_read_timeout=24 * 3600) as streams:
+                yield streams
+            return
+        async with (
+            httpx2.AsyncClient(headers=headers, timeout=None, follow_redirects=True) as client,  # a call has its own
+            streamable_http_client(url, http_client=client) as streams,
+        ):
+            yield streams
 
     def explain(self, what: str, problem: BaseException | str) -> str:
         while isinstance(problem, BaseExceptionGroup):

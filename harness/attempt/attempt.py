@@ -11,7 +11,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from harness.attempt.environment.limits import within_ceiling
+from harness.attempt.environment.limits import services_within_ceiling, within_ceiling
+from harness.attempt.environment.services import ServiceGroup
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.figures import with_figures
 from harness.attempt.judge import Judge
@@ -27,13 +28,13 @@ from harness.attempt.shared.pool import Pool
 from harness.attempt.supervise import LiveAttempt, collect, serve
 from harness.attempt.verdict import BLAMED_BY_APPS, BLAMED_BY_TROUBLE, app_troubles, verdict
 from harness.attempt.workspace import examine_workspace
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services
 from harness.contract.events import ending
 from harness.contract.exchange import EXCHANGES
 from harness.contract.hosts import CONNECTIONS, Destination
 from harness.contract.observed import Observed
 from harness.contract.outcomes import Fault, Outcome
-from harness.contract.record import Record
+from harness.contract.record import Record, WorkspaceResult
 from harness.contract.remote import REMOTE_MESSAGES
 from harness.contract.results import Cell
 from harness.contract.spec import Script, Spec
@@ -86,8 +87,8 @@ class RunContext:
         return Judge(model, image, partial(run_attempt, self), at_once)
 
     def markers_for(self, spec: Spec) -> Markers:
-        if spec.apps or spec.environment:
-            return markers_for(self.redactor, self.apps, spec.apps, spec.environment)
+        if spec.apps or spec.environment or spec.services:
+            return markers_for(self.redactor, self.apps, spec.apps, spec.environment, spec.services)
         return self._common_markers
 
     @cached_property
@@ -99,6 +100,10 @@ class RunContext:
         if task.environment is None or self.environment_images is None:
             return None
         return await self.environment_images.with_ids(task.environment)
+
+    async def services_of(self, task: Task) -> Services:
+        """Do the same for its services."""
+        return await self.environment_images.services_with_ids(task.services) if self.environment_images else {}
 
 
 async def run_cell(
@@ -167,7 +172,10 @@ async def _ask_the_solution(context: RunContext, setup: CellSetup, task: Task, c
     if _is_reference(cell):
         notes.solved = "same-trouble"
         return
-    key = task.id, setup.spec.script.model_dump_json(include={"turns", "user", "files", "setup", "after", "apps"})
+    key = (
+        task.id,
+        setup.spec.script.model_dump_json(include={"turns", "user", "files", "setup", "after", "after_in", "apps"}),
+    )
     if key not in context.solutions:
         context.solutions[key] = asyncio.create_task(play())
     passes, after_trouble, troubles = await context.solutions[key]
@@ -194,6 +202,8 @@ async def run_attempt(
     spec = setup.spec
     if spec.environment and is_data(context.suite_folder):
         spec.environment = within_ceiling(spec.environment, context.backend.info)
+    if spec.services and is_data(context.suite_folder):
+        spec.services = services_within_ceiling(spec.services, context.backend.info)
     markers = context.markers_for(spec)
     grants = grants_for(setup)
     gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, markers, folder / EXCHANGES)
@@ -201,7 +211,8 @@ async def run_attempt(
     # The host reaches the hosts and the remote servers that the task names, on the cell's behalf.
     if spec.proxy:
         allowed = AllowList(spec.proxy.hosts, context.provider_hosts)
-        live.proxy = Proxy(allowed, markers, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=bool(spec.agent))
+        locked = bool(spec.agent or spec.services)
+        live.proxy = Proxy(allowed, markers, folder / CONNECTIONS, lambda: gateway.tool_calls, locked=locked)
         live.proxy.admit_agent(spec.proxy.agent_hosts)
     if upstreams := remote_upstreams(setup, context.apps):
         live.remote = RemoteRoutes(upstreams, markers, folder / REMOTE_MESSAGES)
@@ -225,6 +236,11 @@ async def run_attempt(
                     live.environment = EnvironmentSession(
                         spec, container, gateway.clock, live.proxy, context.apps.fill, context.suite_folder
                     )
+                if spec.services:
+                    live.services = ServiceGroup(
+                        spec.services, container, context.apps.fill, context.suite_folder, lambda: gateway.tool_calls
+                    )
+                    removal.push_async_callback(live.services.aclose)
                 # Serve its requests until it ends, or breaks a limit.
                 await serve(container, spec, message, grants["tested"].key, live)
                 # Collect how it ended, and the files in its volume.
@@ -242,17 +258,9 @@ async def run_attempt(
             await asyncio.to_thread(complete_agents_record, record, live, folder / EXCHANGES, spec.agent)
         store_files(live, folder)
         # Take the kept files and the result of `after`. With no environment, it runs now, on a copy of the workspace.
-        if (spec.script.needs_workspace or spec.environment) and _played_to_the_end(live, record):
-            if live.environment:
-                left, live.after = live.environment.result, live.environment.verifier.notes
-            else:
-                left = await examine_workspace(
-                    context.backend, setup, markers.restore(record), live.workspace, context.suite_folder, live.after
-                )
-            if left is None:
-                raise Fault("bad-record", "The cell did not use its environment.")
-            workspace = markers.hide(left)
-            record.after, record.files = workspace.after, workspace.files
+        if (spec.script.needs_workspace or spec.environment or spec.services) and _played_to_the_end(live, record):
+            workspace = markers.hide(await _what_was_left(context, setup, live, markers.restore(record)))
+            record.after, record.files, record.services = workspace.after, workspace.files, workspace.services
             (folder / WORKSPACE_RESULT).write_text(workspace.model_dump_json(), encoding="utf-8")
     except Fault as fault:
         live.fault = fault.outcome
@@ -265,9 +273,23 @@ async def run_attempt(
     return observed
 
 
+async def _what_was_left(context: RunContext, setup: CellSetup, live: LiveAttempt, record: Record) -> WorkspaceResult:
+    left: WorkspaceResult | None = WorkspaceResult()
+    if live.environment:
+        left, live.after = live.environment.result, live.environment.verifier.notes
+    elif setup.spec.script.needs_workspace:
+        left = await examine_workspace(context.backend, setup, record, live.workspace, context.suite_folder, live.after)
+    if left is None:
+        raise Fault("bad-record", "The cell did not use its environment.")
+    left.services = live.services.results if live.services else {}
+    return left
+
+
 def _observed(live: LiveAttempt, record: Record, redactor: Redactor) -> Observed:
     observed = Observed(record=record, seconds=live.seconds, traffic=live.gateway.traffic)
     observed.after = live.after
+    if live.services and (live.fault or record.services):  # and not if the check is never to read them
+        live.after.trouble = live.after.trouble or live.services.trouble
     if trouble := live.after.trouble:
         trouble.text = redactor.text(trouble.text)
     if live.fault:

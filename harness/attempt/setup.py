@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.attempt.environment.container import planned_containers
-from harness.contract.environment import Environment
+from harness.attempt.environment.container import container_spec, planned_containers
+from harness.contract.environment import Environment, Service, Services
 from harness.contract.judgements import Judgement
 from harness.contract.outcomes import Fault
 from harness.contract.remote import RemoteMessage
@@ -72,10 +72,11 @@ def planned_setup(
     inject_key: bool,
     allow_hosts: Sequence[str] = (),
     environment: Environment | None = None,
+    services: Services | None = None,
 ) -> CellSetup:
     """Set up a planned cell with the script that was drawn for it. Raises `Fault` for a bad server or file.
 
-    `environment` is the task's, with the ids of its images.
+    `environment` and `services` are the task's, with the ids of their images.
     """
     task, model = planned.task, planned.model
     if model.variant:
@@ -86,6 +87,8 @@ def planned_setup(
         raise Fault("task-crash", str(error)) from None
     if reason := cannot_send(model, script, suite, has_environment=bool(environment)):  # the plan saw only trial 1
         raise Fault("unavailable", reason)
+    for name in script.after_in.keys() - (services or {}).keys():
+        raise Fault("task-crash", f"The script's after_in names {name!r}, which is none of the task's services.")
     script, attachments = with_attachments(script, suite)
     files = read_files(script.files, suite, MAX_BYTES - sum(len(one.data) for one in attachments.values()))
     agent = None
@@ -117,6 +120,7 @@ def planned_setup(
         agent=agent,
         proxy=ProxySpec(hosts=hosts, agent_hosts=agent_hosts) if hosts or agent_hosts or environment else None,
         environment=environment,
+        services=services or {},
         models={role: member.for_cell(role) for role, member in models.items()},
         max_steps=task.max_steps,
         max_seconds=max_seconds,
@@ -173,13 +177,15 @@ def container_for(setup: CellSetup, grants: Mapping[Role, Grant]) -> ContainerSp
         shared_workspace=agent is not None,
         sidecar_image=agent.image if agent else None,
         environments=planned_containers(setup.spec.environment),
+        services={name: container_spec(service, {}) for name, service in setup.spec.services.items()},
     )
 
 
 def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy: Proxy | None = None) -> bytes:
     """Return the spec as the cell gets it: with the secrets that are never stored, and without what judges it."""
     sent = spec.model_copy()
-    sent.script = spec.script.model_copy(update={"expected": {}, "after_reads_events": False})
+    sent.script = spec.script.model_copy(update={"expected": {}, "after_reads_events": False, "after_in": {}})
+    sent.services = {name: Service(service.image) for name, service in spec.services.items()}
     if spec.environment:
         # The host does all that is done there. The driver needs only what it tells the model, and the apps' names.
         sent.script = sent.script.model_copy(update={"files": {}, "setup": None, "after": None, "keep": []})
@@ -188,6 +194,7 @@ def spec_to_send(spec: Spec, grants: Mapping[Role, Grant], apps: Apps, proxy: Pr
             memory_mb=spec.environment.memory_mb,
             command_seconds=spec.environment.command_seconds,
             apps=spec.environment.apps,
+            http_apps=spec.environment.http_apps,
         )
     elif spec.script.needs_workspace:
         # An empty command tells the cell to pack its workspace, and no more.

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from harness.attempt.environment.services import ServiceGroup
 from harness.attempt.environment.session import EnvironmentSession
 from harness.attempt.setup import agent_container
 from harness.contract.events import EVENTS
@@ -29,12 +30,13 @@ BROKEN_READS = 2  # in a row, before a cell whose volume cannot be measured is s
 
 @dataclass
 class LiveAttempt:
-    """A running attempt's services, and what it has left so far, so that a fault loses none of that."""
+    """What serves a running attempt, and what it has left so far, so that a fault loses none of that."""
 
     gateway: Gateway
     show_events: Callable[[bytes], None] | None = None  # is given the events so far, while the cell runs
     proxy: Proxy | None = None
     environment: EnvironmentSession | None = None
+    services: ServiceGroup | None = None
     remote: RemoteRoutes | None = None
     files: dict[str, bytes] = field(default_factory=dict)  # from the volume, by a name that is safe to write
     workspace: bytes = b""  # its archive, which is never stored
@@ -59,13 +61,15 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, live
     handlers = {kind: route.serve for kind, route in routes.items() if route}
     relay = RelayServer(container.stream, live.gateway, handlers)
     live.gateway.clock.start()
-    jobs = [asyncio.create_task(relay.serve(message))]
+    jobs = [asyncio.create_task(_serve_driver(relay, message, live))]
     if spec.agent:
         model, proxy_key = spec.models["tested"], live.proxy.agent_key if live.proxy else None
-        agent = agent_container(spec.agent, model, key, beside_environment=bool(spec.environment), proxy_key=proxy_key)
+        agent = agent_container(spec.agent, model, key, beside_environment=spec.shares_loopback, proxy_key=proxy_key)
         jobs.append(asyncio.create_task(_serve_agent(container, agent, relay, live)))
     if live.environment:
         jobs.append(asyncio.create_task(live.environment.watch()))
+    if live.services:
+        jobs.append(asyncio.create_task(live.services.watch()))
     try:
         await _watch(container, jobs, live)
     except Fault as fault:
@@ -80,6 +84,20 @@ async def serve(container: Container, spec: Spec, message: bytes, key: str, live
         if live.environment:
             await live.environment.aclose()
         live.stderr = container.stream.stderr.decode(errors="replace")
+    if live.services:
+        try:
+            if live.fault is None:
+                await live.services.finish(spec.script.after_in)
+        except Fault as fault:
+            live.fault = fault.outcome
+        await live.services.aclose()
+
+
+async def _serve_driver(relay: RelayServer, message: bytes, live: LiveAttempt) -> None:
+    if live.services:  # the driver waits for its spec, so no app starts before they are healthy
+        with live.gateway.clock.stopped():
+            await live.services.start()
+    await relay.serve(message)
 
 
 async def collect(container: Container, live: LiveAttempt) -> None:

@@ -216,6 +216,8 @@ def _what_it_lacks(
     stored, script = record.script, script or record.script
     if script.after is not None and (script.after != stored.after or record.after is None):
         return "today's `succeeds` or `after` was not run in this cell"
+    if any(commands != stored.after_in.get(name) for name, commands in script.after_in.items()):
+        return "today's commands were not run in its services"
     for wanted in script.keep:
         parts = PurePosixPath(wanted).parts
         if not any(is_kept(parts, PurePosixPath(kept).parts) for kept in stored.keep):

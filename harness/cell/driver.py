@@ -47,13 +47,13 @@ async def main() -> NoReturn:
     link = Link()
     spec = Spec.model_validate_json(await link.spec)
     # Programs that the task brings use the loopback for the proxy, and their stray requests are not the model's.
-    keys = [_key_of(model, os.environ) for model in spec.models.values()] if spec.proxy else []
+    keys = [_key_of(model, os.environ) for model in spec.models.values()] if spec.proxy or spec.services else []
     tap = Tap(Path(OUT))
     await Relay(link, keys, lambda: tap.written).start()
     if spec.proxy:
-        proxy = ProxyListener(link, spec.proxy)
+        proxy = ProxyListener(link, spec.proxy, spec.services)
         await proxy.start()
-        if spec.agent and not spec.agent.conch_tools:
+        if spec.agent and not spec.agent.conch_tools and not spec.services:
             await proxy.forward_agents_ports()
     if any(app.remote for app in spec.apps.values()):
         await listen_for_bridges(REMOTE_SOCKET, partial(link.tunnel, FrameKind.SESSION))
@@ -198,7 +198,7 @@ class Driver:
         if role == "tested" and self._spec.agent:
             from harness.cell.agent import AgentEngine  # a web server, which other cells do without
 
-            path = agent_path(model.key) if self._environment else ""
+            path = agent_path(model.key) if self._spec.shares_loopback else ""
             return AgentEngine(model, self._link, path, conch_tools=self._spec.agent.conch_tools)
         return engine_for(model)
 

@@ -22,6 +22,12 @@ from harness.contract.spec import AppSpec
 from harness.contract.tunnel import Tunnel
 
 
+class _HttpAppSpec(AppSpec):
+    url: str
+    transport: str
+    headers: dict[str, str]
+
+
 class EnvironmentClient:
     """Implements Conch's `Terminal`, and tells the host when the model's work starts and ends."""
 
@@ -30,6 +36,7 @@ class EnvironmentClient:
         self.memory_mb = environment.memory_mb
         self._link = link
         self._apps = list(environment.apps)
+        self._http_apps = environment.http_apps
 
     async def start(self) -> None:
         """Wait until the host has started and prepared the container. If that fails, the host ends the cell."""
@@ -52,12 +59,13 @@ class EnvironmentClient:
         return CommandOutput(**reply.model_dump())
 
     async def listen_for_apps(self) -> dict[str, AppSpec]:
-        """Return, for each server in the environment, a command that Conch can start in its place."""
+        """Return, for each server in the environment, its URL or a command that Conch can start in its place."""
         # A socket in a file, unlike a port, is out of the reach of the cell's other containers.
         path = str(Path(tempfile.gettempdir(), "environment-apps.sock"))
         if self._apps:
             await listen_for_bridges(path, lambda name: self._tunnel(EnvironmentRequest(action="app", app=name)))
-        return {name: AppSpec(command=sys.executable, args=["-IS", bridge.__file__, path, name]) for name in self._apps}
+        apps = {name: AppSpec(command=sys.executable, args=["-IS", bridge.__file__, path, name]) for name in self._apps}
+        return apps | {name: _HttpAppSpec(command="", **vars(app)) for name, app in self._http_apps.items()}
 
     async def _ask(self, request: EnvironmentRequest, body: bytes = b"") -> bytes:
         with self._tunnel(request) as tunnel:

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import contextlib
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from functools import partial
 from http import HTTPStatus
 from urllib.parse import urlsplit
@@ -31,8 +31,9 @@ class _TurnedDown(Exception):
 class ProxyListener:
     """Takes `CONNECT` and plain HTTP requests from the cell's programs, one to a connection."""
 
-    def __init__(self, link: Link, spec: ProxySpec) -> None:
+    def __init__(self, link: Link, spec: ProxySpec, services: Collection[str] = ()) -> None:
         self._link = link
+        self._services = services
         self._spec = spec
         self._clients = 0
         self._forwarders: list[asyncio.Server] = []
@@ -116,6 +117,11 @@ class ProxyListener:
 
         NO_PROXY cannot tell the two apart, since many clients ignore a port in it.
         """
+        if destination.host in self._services:
+            try:
+                return SocketDuplex(*await asyncio.open_connection("127.0.0.1", destination.port))
+            except OSError:
+                raise _TurnedDown(502, f"The service does not listen at {destination}.") from None
         hosts = self._spec.agent_hosts if user == self._spec.agent_key else self._spec.hosts
         if destination.is_loopback and not destination.is_among(hosts):
             with contextlib.suppress(OSError):

@@ -1,12 +1,23 @@
-"""Defines `Environment`, the container in which a task's commands run, and how the driver asks the host to use it."""
+"""Defines a task's own containers, `Environment` and `Service`, and how the driver asks the host to use the first."""
 
 import glob
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeFloat, PositiveInt, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    StringConstraints,
+)
 from pydantic.dataclasses import dataclass
 
 from harness.contract.workspace import FileContent
@@ -14,6 +25,7 @@ from harness.contract.workspace import FileContent
 MAX_COMMAND_BYTES = 120_000  # Linux takes no longer argument
 MAX_INPUT_BYTES = 8 << 20
 MAX_REPLY_BYTES = 1 << 20
+MAX_SERVICES = 8
 
 _STRICT = ConfigDict(extra="forbid")
 
@@ -29,6 +41,8 @@ AbsolutePath = Annotated[str, AfterValidator(_absolute)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Words = Annotated[str, StringConstraints(pattern=r"^[^\x00]*[^\x00\s][^\x00]*$")]
 Variables = Mapping[Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str]
+# By name, where a folder is mounted that each of the cell's containers with that name shares.
+Volumes = Mapping[Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][\w.-]*$")], AbsolutePath]
 
 
 @dataclass(frozen=True, config=_STRICT)
@@ -101,6 +115,16 @@ class Network:
 
 
 @dataclass(frozen=True, config=_STRICT)
+class HttpApp:
+    """An MCP server that a service or the environment serves on the cell's loopback."""
+
+    url: Words
+    _: KW_ONLY
+    transport: Literal["http", "sse"] = "http"
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, config=_STRICT)
 class Environment:
     """A container of a task's own, where `shell`, the file tools, `setup` and `after` act."""
 
@@ -121,6 +145,8 @@ class Environment:
     build_seconds: Seconds = 1800
     health_check: HealthCheck | None = None
     apps: Mapping[Words, Annotated[Sequence[str], Field(min_length=1)]] = field(default_factory=dict)  # stdio servers
+    http_apps: Mapping[Words, HttpApp] = field(default_factory=dict)
+    volumes: Volumes = field(default_factory=dict)
     verifier: Literal["shared", "separate"] = "shared"  # `separate` runs `after` in a new container of the image
     after: After = field(default_factory=lambda: After())
     solution: Solution | None = None
@@ -130,12 +156,61 @@ class Environment:
         """Return the container in which `after` runs, unless that is the model's own."""
         if self.after.environment or self.verifier == "shared":
             return self.after.environment
-        return replace(self, verifier="shared", after=After(), health_check=None, solution=None)
+        return replace(self, verifier="shared", after=After(), health_check=None, solution=None, volumes={})
 
     @property
     def variables(self) -> list[Variables]:
         found = [self.env, self.after.env, self.solution.env if self.solution else {}]
         return found + (self.after.environment.variables if self.after.environment else [])
+
+
+def _as_words(command: object) -> object:
+    """Split text as Compose does. No shell reads it, since an image's entry point looks at its first word."""
+    if not isinstance(command, str):
+        return command
+    words = shlex.split(command)
+    if {"&&", "||", "|", ";", "&", ">", ">>", "<"}.intersection(words):
+        raise ValueError("no shell reads it. For one, write sh -c 'COMMAND'")
+    return words
+
+
+def _as_health_check(check: object) -> object:
+    return {"command": check} if isinstance(check, str) else check
+
+
+@dataclass(frozen=True, config=_STRICT)
+class Service:
+    """A container beside the cell, such as a database, which the cell's programs reach by its name."""
+
+    image: Words | Annotated[Path, Field(strict=True)]  # a name or digest, or a folder of the suite with a Dockerfile
+    _: KW_ONLY
+    command: Annotated[Sequence[str], BeforeValidator(_as_words)] = ()  # in place of the image's CMD
+    entrypoint: Annotated[Sequence[str], BeforeValidator(_as_words)] | None = None
+    env: Variables = field(default_factory=dict)  # a value may use ${NAME}, and $${ is a plain ${
+    health_check: Annotated[HealthCheck, BeforeValidator(_as_health_check)] | None = None  # or else: it opens a port
+    files: Mapping[AbsolutePath, FileContent] = field(default_factory=dict)  # root's, written before it starts
+    volumes: Volumes = field(default_factory=dict)
+    plain_build: bool = False
+    user: Words | None = None
+    workdir: AbsolutePath | None = None
+    memory_mb: Annotated[int, Field(ge=32)] = Environment.memory_mb
+    cpus: Annotated[float, Field(ge=0.01, allow_inf_nan=False)] = Environment.cpus
+    disk_mb: PositiveInt = Environment.disk_mb
+    build_seconds: Seconds = Environment.build_seconds
+
+
+def named_services(services: Mapping[str, Service]) -> Mapping[str, Service]:
+    """Raise `ValueError` unless each name can be a host's."""
+    if len(services) > MAX_SERVICES:
+        raise ValueError(f"a task may have {MAX_SERVICES} services, not {len(services)}")
+    for name in services:
+        if not re.fullmatch(r"[a-z]([a-z0-9_-]{0,61}[a-z0-9])?", name) or name in ("localhost", "cell"):
+            rule = "lower-case letters, digits and -, start with a letter, and be neither localhost nor cell"
+            raise ValueError(f"the service's name {name!r} must be {rule}")
+    return services
+
+
+Services = Annotated[Mapping[str, Service], AfterValidator(named_services)]  # in the order in which they start
 
 
 class EnvironmentRequest(BaseModel):

@@ -45,6 +45,9 @@ class Record(BaseModel):
     files: dict[str, bytes] = Field(
         default={}, exclude_if=not_, description="The files that `keep` matched, as they ended."
     )
+    services: dict[str, list[AfterResult]] = Field(
+        default={}, exclude_if=not_, description="By service, the result of each command of the script's `after_in`."
+    )
     # The verdict fills in these two from what the gateway saw.
     model_seconds: float | None = Field(default=None, exclude=True, description="The tested model's own time.")
     cost_usd: float | None = Field(default=None, exclude=True, description="What the cell's replies first cost.")
@@ -129,3 +132,4 @@ class WorkspaceResult(BaseModel):
 
     after: AfterResult | None = None
     files: dict[str, bytes] = {}
+    services: dict[str, list[AfterResult]] = Field(default={}, exclude_if=not_)

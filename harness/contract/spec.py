@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services, Words
 from harness.contract.outcomes import RULES
 from harness.contract.roles import ROLES, Role
 from harness.contract.tools import CONCH_TOOLS, EXPERIMENT_TOOLS, suggestion
@@ -197,6 +197,9 @@ class Script(Authored):
     )
     after_reads_events: bool = Field(
         default=False, description="If true, `after` gets the cell's events on stdin, as JSON Lines."
+    )
+    after_in: dict[str, list[Words]] = Field(
+        default={}, exclude_if=not_, description="By service, shell commands that are run there after the last turn."
     )
     keep: list[str] = Field(
         default=[], description="Globs of the workspace files that the check reads as `record.files`."
@@ -391,12 +394,18 @@ class Spec(BaseModel):
     environment: Environment | None = Field(
         default=None, description="The task's own container, with the ids of its images."
     )
+    services: Services = Field(default={}, exclude_if=not_, description="Its other containers, likewise.")
     executables: list[str] = Field(default=[], description="Which of the script's files were executable in the suite.")
     descriptions: dict[str, str] = Field(
         default={}, description="By either of a tool's names, the description in place of its own."
     )
 
+    @property
+    def shares_loopback(self) -> bool:
+        """Whether a task's own container is on the cell's loopback, so that the driver's ports need guarding."""
+        return bool(self.environment or self.services)
+
 
 def agent_path(key: str) -> str:
-    """Return a secret URL prefix, so that the environment container cannot call the agent's routes."""
+    """Return a secret URL prefix, so that an environment or a service cannot call the agent's routes."""
     return "/" + hashlib.sha256(key.encode()).hexdigest()[:32]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from urllib.parse import quote, unquote
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services
 from harness.contract.spec import Script
 from harness.contract.untrusted import parse_untrusted
 from harness.gateway.redact import MIN_KEY_LENGTH, Redactor, T, each_value, spellings_of, with_whole_keys
@@ -113,8 +113,14 @@ class Markers(Redactor):
         return marker[0]
 
 
-def markers_for(keys: Redactor, apps: Apps, servers: Iterable[str], environment: Environment | None) -> Markers:
-    return Markers(keys, apps.secrets_of(servers, environment) | apps.secrets)
+def markers_for(
+    keys: Redactor,
+    apps: Apps,
+    servers: Iterable[str],
+    environment: Environment | None,
+    services: Services | None = None,
+) -> Markers:
+    return Markers(keys, apps.secrets_of(servers, environment, services) | apps.secrets)
 
 
 def _without_fragments(message: str, secret: str, marker: str) -> str:

@@ -47,6 +47,9 @@ class DockerImageStore:
     def environment_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
         return self._users_image("environment", source, plain=plain, is_data=is_data)
 
+    def service_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
+        return self._users_image("service", source, plain=plain, is_data=is_data)
+
     def _users_image(self, kind: str, source: str | Path, *, plain: bool, is_data: bool) -> str:
         with engine_step(f"get the {kind}'s image {source}"):
             if isinstance(source, Path):
@@ -54,7 +57,8 @@ class DockerImageStore:
             else:
                 image = self._engine.image_id(source) or self._engine.pull(source)
             volumes = list(self._engine.api.inspect_image(image)["Config"].get("Volumes") or ())
-        require_no_volume(source, volumes)
+        if kind != "service":
+            require_no_volume(source, volumes)
         return image
 
     def has(self, reference: str) -> bool:

@@ -1,4 +1,4 @@
-"""Gets the images of a suite's environments: each when a cell first needs it, or all of them ahead of a run."""
+"""Gets the images of environments and services: each when a cell first needs it, or all of them ahead of a run."""
 
 import asyncio
 import threading
@@ -6,11 +6,12 @@ from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Service, Services
 from harness.contract.outcomes import Fault
 from harness.errors import HarnessError
 from harness.grants.folders import is_data
 from harness.images.store import ImageStore
+from harness.suite.files import containers
 from harness.suite.load import Suite
 
 
@@ -21,31 +22,35 @@ class EnvironmentImages:
         self._store = store
         self._suite_folder = suite_folder
         self._is_data = is_data(suite_folder)
-        self._images: dict[tuple[str | Path, bool], asyncio.Task[str | Fault]] = {}
+        self._images: dict[tuple[type, str | Path, bool], asyncio.Task[str | Fault]] = {}
 
     async def with_ids(self, environment: Environment) -> Environment:
         """Return the environment with the id of each of its images. Raises `Fault` if one cannot be had."""
-        key = environment.image, environment.plain_build
-        if key not in self._images:
-            self._images[key] = asyncio.create_task(self._get(environment))
-        image = await asyncio.shield(self._images[key])
-        if isinstance(image, Fault):
-            raise Fault(*image.outcome)
-        after = environment.after
+        image, after = await self._id_of(environment), environment.after
         if after.environment:
             after = replace(after, environment=await self.with_ids(after.environment))
         return replace(environment, image=image, after=after)
 
-    async def _get(self, environment: Environment) -> str | Fault:
-        source, seconds = environment.image, environment.build_seconds
-        located = self._suite_folder / source if isinstance(source, Path) else source
+    async def services_with_ids(self, services: Services) -> Services:
+        return {name: replace(service, image=await self._id_of(service)) for name, service in services.items()}
+
+    async def _id_of(self, container: Environment | Service) -> str:
+        key = _source(container)
+        if key not in self._images:
+            self._images[key] = asyncio.create_task(self._get(container))
+        image = await asyncio.shield(self._images[key])
+        if isinstance(image, Fault):
+            raise Fault(*image.outcome)
+        return image
+
+    async def _get(self, container: Environment | Service) -> str | Fault:
+        source, seconds = container.image, container.build_seconds
         image: Future[str] = Future()
         image.set_running_or_notify_cancel()
 
         def build() -> None:
             try:
-                plain = environment.plain_build
-                image.set_result(self._store.environment_image(located, plain=plain, is_data=self._is_data))
+                image.set_result(image_of(container, self._store, self._suite_folder, is_data=self._is_data))
             except Exception as error:
                 image.set_exception(error)
 
@@ -59,13 +64,18 @@ class EnvironmentImages:
             return Fault("no-image", " ".join(str(error).split())[-1500:])
 
 
+def image_of(container: Environment | Service, store: ImageStore, suite_folder: Path, *, is_data: bool) -> str:
+    source = suite_folder / container.image if isinstance(container.image, Path) else container.image
+    get = store.service_image if isinstance(container, Service) else store.environment_image
+    return get(source, plain=container.plain_build, is_data=is_data)
+
+
 def environment_images_for(suite: Suite, store: ImageStore) -> list[str]:
-    """Return the id of each environment's image, those in which an `after` runs included."""
-    sources: dict[tuple[str | Path, bool], None] = {}
-    for task in suite.tasks.values():
-        environment = None if task.skip else task.environment
-        while environment:
-            source = suite.folder / environment.image if isinstance(environment.image, Path) else environment.image
-            sources[source, environment.plain_build] = None
-            environment = environment.after.environment
-    return [store.environment_image(source, plain=plain, is_data=suite.is_data) for source, plain in sources]
+    """Return the id of each environment's and service's image, those in which an `after` runs included."""
+    tasks = [task for task in suite.tasks.values() if not task.skip]
+    distinct = {_source(one): one for task in tasks for one in containers(task.environment, task.services)}
+    return [image_of(one, store, suite.folder, is_data=suite.is_data) for one in distinct.values()]
+
+
+def _source(container: Environment | Service) -> tuple[type, str | Path, bool]:
+    return type(container), container.image, container.plain_build

@@ -100,6 +100,7 @@ class _Repository:
             sets_home=any(variable.startswith("HOME=") for variable in settings.get("Env") or ()),
             labels=settings.get("Labels") or {},
             volumes=list(settings.get("Volumes") or ()),
+            command=settings.get("Cmd") or (),
         )
 
     def _get(self, kind: str, wanted: str) -> bytes | None:

@@ -65,6 +65,13 @@ class RegistryImageStore:
             source, lambda docker: docker.environment_image(source, plain=plain, is_data=is_data), plain=plain
         )
 
+    def service_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
+        if isinstance(source, str):
+            return self._named_image(source, allow_volumes=True)
+        return self._folder_image(
+            source, lambda docker: docker.service_image(source, plain=plain, is_data=is_data), plain=plain
+        )
+
     def has(self, reference: str) -> bool:
         return self._in_a_registry(reference) is not None or self._on_the_engine(reference) is not None
 
@@ -117,13 +124,14 @@ class RegistryImageStore:
             self._builder(f"The image of {folder}").push(image, repository, tag)
         return image
 
-    def _named_image(self, name: str) -> str:
+    def _named_image(self, name: str, *, allow_volumes: bool = False) -> str:
         """Find a user's image. As on Docker, a tag on the local engine comes before the registry's."""
         if "@" in name or IMAGE_ID.fullmatch(name) or self._on_the_engine(name):
             image = self.find(name)
         else:
             image = self._read(name) or self.find(name)
-        require_no_volume(name, self._images[image].volumes)
+        if not allow_volumes:
+            require_no_volume(name, self._images[image].volumes)
         return image
 
     def _in_a_registry(self, reference: str) -> str | None:

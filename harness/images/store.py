@@ -29,6 +29,9 @@ class ImageStore(Protocol):
         A `plain` build gets the folder just as `docker build` would. `is_data` is that of the folder's suite.
         """
 
+    def service_image(self, source: str | Path, *, plain: bool = False, is_data: bool = True) -> str:
+        """Do the same for a service, whose image may declare a `VOLUME`."""
+
     def has(self, reference: str) -> bool:
         """Whether the image is at hand, without pulling it."""
 

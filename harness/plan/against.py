@@ -32,7 +32,7 @@ from harness.suite.versions import Version, inside_version, version_at
 from harness.suite.workers import Workers
 
 # The fields of a script that say how it is judged. Any other is part of what the cell is told.
-_JUDGING = ("expected", "after", "after_reads_events", "keep", "refusals_fail", "limits_fail")
+_JUDGING = ("expected", "after", "after_in", "after_reads_events", "keep", "refusals_fail", "limits_fail")
 
 
 class OldSide(NamedTuple):
@@ -118,8 +118,8 @@ def _old_cell(
     if environment and model.control != "reference":
         environment = replace(environment, solution=None)
     apps = resolver.apps
-    request = apps.request(task.script(Random(0)).apps, environment, task.hosts)
-    refusal = apps.access.refusal(request) or apps.missing_variable(environment)
+    request = apps.request(task.script(Random(0)).apps, environment, task.hosts, task.services)
+    refusal = apps.access.refusal(request) or apps.missing_variable(environment, task.services)
     return PlannedCell(model, task, 1, before=True, not_granted=refusal)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services
 from harness.contract.outcomes import Fault
 from harness.errors import UsageError
 from harness.images.contents import folder_files, requirement_files
@@ -32,7 +32,7 @@ def refuse_leaks(plan: Plan) -> None:
         seen.update(paths.values())
         refuse_keys(keys, owner, [script, {"files": read_files(paths, suite.folder).contents}])
         refuse_keys(keys, owner, {"attach": with_attachments(script, suite.folder)[1]})
-        refuse_leaks_of_environment(keys, owner, task.environment, suite.folder)
+        refuse_leaks_of_environment(keys, owner, task.environment, task.services, suite.folder)
     for model in plan.models:
         # These two may hold a key, and stay on the host.
         fields: dict[str, object] = vars(model.row) | {"headers": {}, "base_url": None}
@@ -48,10 +48,12 @@ def refuse_leaks(plan: Plan) -> None:
     _refuse_in_build(keys, suite.image_folder / "image/fragment.Dockerfile")
 
 
-def refuse_leaks_of_environment(keys: Keys, owner: str, environment: Environment | None, suite_folder: Path) -> None:
-    """Search an environment's fields, the files that they name and the folders that are built for it."""
-    refuse_keys(keys, owner, {"environment": environment})
-    for one in containers(environment) if keys else ():
+def refuse_leaks_of_environment(
+    keys: Keys, owner: str, environment: Environment | None, services: Services, suite_folder: Path
+) -> None:
+    """Search the fields of a task's containers, the files that they name and the folders that are built for it."""
+    refuse_keys(keys, owner, {"environment": environment, "services": services})
+    for one in containers(environment, services) if keys else ():
         for files in file_sets(one):
             with contextlib.suppress(Fault):  # what cannot be read is not sent, and its cell says so
                 refuse_keys(keys, owner, {"environment": read_files(files, suite_folder, MAX_COPY_BYTES).contents})

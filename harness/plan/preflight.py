@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.checks.schemas import SchemaError, checked_schema
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services
 from harness.contract.hosts import Destination
 from harness.contract.outcomes import Fault
 from harness.contract.results import Run, TaskInfo
@@ -72,8 +72,8 @@ def preflight(
             for sample in samples:
                 with contextlib.suppress(Fault):
                     digests += _file_digests(sample, suite.folder, known_files)
-            if task.environment and not task.skip:
-                digests += environment_digests(task.environment, suite.folder)
+            if not task.skip:
+                digests += environment_digests(task.environment, task.services, suite.folder)
         except Fault as fault:
             raise UsageError(f"The task {task.id} cannot start. {fault}") from None
         if script.after_reads_events and task.environment:
@@ -91,8 +91,8 @@ def preflight(
         if resumed and not today.matches(planned.digest):
             edited.append(task.id)
         summary = planned.summary  # which may quote the prompt, and so a server's secret
-        if script.apps or task.environment or any(apps.secrets.values()):
-            summary = markers_for(resolver.redactor, apps, script.apps, task.environment).clean(summary)
+        if script.apps or task.environment or task.services or any(apps.secrets.values()):
+            summary = markers_for(resolver.redactor, apps, script.apps, task.environment, task.services).clean(summary)
         found = {"digest": digest, "summary": summary, "has_user": any(one.user for one in (script, *samples))}
         infos.append(planned if resumed else planned.model_copy(update=found))
     change = prompts.first_change() if resumed else ""
@@ -141,7 +141,7 @@ def _not_granted(
     """Say what the run gives and withholds. Return why a column cannot run a task: it lacks a grant or a value."""
     access, reasons, requests = resolver.apps.access, {}, []
     for task in tasks:
-        if task.skip or not (apps_by_task[task.id] or task.environment or task.hosts):
+        if task.skip or not (apps_by_task[task.id] or task.environment or task.services or task.hosts):
             continue
         for model in models:
             swaps = model.variant.apps if model.variant else {}
@@ -149,8 +149,8 @@ def _not_granted(
             if environment and model.control != "reference":
                 environment = replace(environment, solution=None)
             app_names = [swaps.get(name, name) for name in apps_by_task[task.id]]
-            requests.append(resolver.apps.request(app_names, environment, task.hosts))
-            if refusal := access.refusal(requests[-1]) or resolver.apps.missing_variable(environment):
+            requests.append(resolver.apps.request(app_names, environment, task.hosts, task.services))
+            if refusal := access.refusal(requests[-1]) or resolver.apps.missing_variable(environment, task.services):
                 reasons[model.name, task.id] = refusal
     variables = {variable for request in requests for variable in request.variables}
     hosts = {host for request in requests for host in request.hosts}
@@ -186,9 +186,9 @@ def _file_digests(script: Script, suite_folder: Path, known: dict[Path, str]) ->
     return digests
 
 
-def environment_digests(environment: Environment, suite_folder: Path) -> list[str]:
+def environment_digests(environment: Environment | None, services: Services, suite_folder: Path) -> list[str]:
     digests = []
-    for one in containers(environment):
+    for one in containers(environment, services):
         for files in file_sets(one):
             digests.append(digest_of_files(_as_bytes(read_files(files, suite_folder, MAX_COPY_BYTES).contents)))
         if isinstance(one.image, Path):

@@ -85,8 +85,8 @@ class Prompts:
 
     def _note(self, task: Task, script: Script, values: str, unsteady: set[str]) -> None:
         redactor, apps = self.resolver.redactor, self.resolver.apps
-        if script.apps or task.environment or any(apps.secrets.values()):
-            redactor = markers_for(redactor, apps, script.apps, task.environment)
+        if script.apps or task.environment or task.services or any(apps.secrets.values()):
+            redactor = markers_for(redactor, apps, script.apps, task.environment, task.services)
 
         def note(slot: Slot, text: str) -> None:
             text = "\n".join(text.removeprefix("\ufeff").split("\r\n"))

@@ -158,7 +158,7 @@ def _known_keys(suite: Suite, variables: Mapping[str, str], apps: Apps) -> Keys:
     """Return every key at hand, but for the tokens that the suite's own servers and environments are given."""
     given = set(apps.secrets_of(suite.servers).values())
     for task in suite.tasks.values():
-        given.update(apps.secrets_of((), task.environment).values())
+        given.update(apps.secrets_of((), task.environment, task.services).values())
     keys: dict[str, str] = {}
     for source in (os.environ, variables):  # a key that `--env-file` overrides is still one
         keys |= {key: name for key, name in other_keys(source).items() if key not in given}

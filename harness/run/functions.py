@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.attempt.attempt import RunContext, run_attempt
 from harness.attempt.setup import planned_setup
 from harness.attempt.verdict import decided_outcome, with_failed_connections
+from harness.contract.outcomes import Fault
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.locks import LOCK
@@ -25,8 +26,18 @@ async def require_functions(plan: Plan, context: RunContext, images: Mapping[str
     for cell in cells.values():
         idle = ResolvedModel(cell.model.row, cell.model.model_id)  # with no way to its provider, so nothing is spent
         script = Script(turns=[Say(text="Hello")], tools=[])
+        try:
+            services = await context.services_of(cell.task)  # an app may connect to its database as it is imported
+        except Fault:
+            continue
         setup = planned_setup(
-            PlannedCell(idle, cell.task, 1), script, images, context.apps, context.suite_folder, inject_key=False
+            PlannedCell(idle, cell.task, 1),
+            script,
+            images,
+            context.apps,
+            context.suite_folder,
+            inject_key=False,
+            services=services,
         )
         assert setup.spec.agent
         setup.spec.agent.command.append("--only-load")

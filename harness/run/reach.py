@@ -70,6 +70,7 @@ class _Side:
                 plan.suite.folder,
                 inject_key=False,
                 environment=environment and replace(environment, after=After(), solution=None),
+                services=planned.task.services,
             ).spec
             parts = self._parts(planned, spec)
         except Fault as fault:
@@ -88,7 +89,9 @@ class _Side:
         speakers = planned.model.models_by_role(speakers=set(spec.models)).values()
         parts[_SERVER] = [(one.info.server_digest, one.skipped and one.row.ids) for one in speakers]
         if spec.environment:
-            parts["environment"] = [parts["environment"], environment_digests(spec.environment, folder)]
+            parts["environment"] = [parts["environment"], environment_digests(spec.environment, {}, folder)]
+        if spec.services:  # they start in this order
+            parts["services"] = [list(parts["services"].items()), environment_digests(None, spec.services, folder)]
         if agent:
             source = self._build(folder / agent.image / "Dockerfile") if isinstance(agent.image, Path) else agent.image
             parts["agent"] = [parts["agent"], source]
@@ -118,7 +121,9 @@ class _Side:
 
     def quoted(self, planned: PlannedCell, text: str) -> str:
         resolver, script = self._plan.resolver, planned.task.script_for(self._plan.seed, 1)
-        markers = markers_for(resolver.redactor, resolver.apps, script.apps, planned.task.environment)
+        markers = markers_for(
+            resolver.redactor, resolver.apps, script.apps, planned.task.environment, planned.task.services
+        )
         return markers.clean(markers.text(text)[:MAX_TEXT])
 
 

@@ -95,7 +95,9 @@ def recheck(
                 continue
             if cell.scores or decided_outcome(observed) is None:
                 task = guarded[cell.task]
-                markers = markers_for(resolver.redactor, resolver.apps, observed.record.script.apps, task.environment)
+                markers = markers_for(
+                    resolver.redactor, resolver.apps, observed.record.script.apps, task.environment, task.services
+                )
                 decide = partial(verdict, observed, task, script, markers, tests_digest)
                 if (found := decide()).questions and may_ask:
                     unjudged.append(_Unjudged(cell, folder, observed, decide))

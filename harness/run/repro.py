@@ -10,7 +10,7 @@ from harness import backends
 from harness.attempt.attempt import RunContext, run_cell
 from harness.attempt.judge import Judge
 from harness.attempt.setup import CellSetup, live_setup
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Service, Services
 from harness.contract.events import ending
 from harness.contract.hosts import Connection, named_hosts
 from harness.contract.outcomes import Fault
@@ -24,6 +24,7 @@ from harness.gateway.model.providers import PROVIDERS
 from harness.gateway.model.reuse import Replay
 from harness.grants import runs
 from harness.grants.access import Grants, Request
+from harness.images.environments import image_of
 from harness.images.store import DEFAULT_IMAGE, ImageStore
 from harness.locks import LOCK
 from harness.plan.columns import row_for, split_variant
@@ -52,6 +53,7 @@ from harness.suite.files import containers, file_sets
 from harness.suite.keys import refuse_keys
 from harness.suite.load import Suite
 from harness.suite.loaders.experiments import stored_tasks
+from harness.suite.task import Task
 from harness.suite.workers import Workers
 from harness.text import one_line
 from harness.variables import Reference
@@ -105,13 +107,13 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
     tasks = stored_tasks(asked.suite, asked.run)
     if asked.cell.task not in tasks:
         raise unknown("task", asked.cell.task, tasks)
-    resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task].environment, variables)
+    resolver = _resolver_for(asked, spec, source, tasks[asked.cell.task], variables)
     if spec.proxy:
         log.info(_hosts_notice([*spec.proxy.hosts, *spec.proxy.agent_hosts], read_connections(source)))
     run_id = new_run_id()
     root = asked.output.local if asked.cell.private and asked.output.local else asked.output.root
     folder = asked.output.own(root / "repro") / run_id / "1"
-    markers = markers_for(resolver.redactor, resolver.apps, spec.apps, spec.environment)
+    markers = markers_for(resolver.redactor, resolver.apps, spec.apps, spec.environment, spec.services)
     spec.script, missing = markers.restored(spec.script)
     if missing:
         raise UsageError(
@@ -120,10 +122,10 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
         )
     keys, owner = resolver.keys, f"The cell {asked.cell.id}"
     refuse_keys(keys, owner, [spec, {name: resolver.apps.env(name) for name in spec.apps}])
-    refuse_leaks_of_environment(keys, owner, spec.environment, asked.suite.folder)
-    if spec.environment:
+    refuse_leaks_of_environment(keys, owner, spec.environment, spec.services, asked.suite.folder)
+    if spec.environment or spec.services:
         try:
-            resolver.apps.require_variables(spec.environment)
+            resolver.apps.require_variables(spec.environment, spec.services)
         except Fault as fault:
             raise UsageError(f"{asked.cell.id} cannot run again, since a variable is never stored. {fault}") from None
     for name in (name for name, app in spec.apps.items() if app.remote):
@@ -150,6 +152,10 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
             try:
                 if spec.environment:
                     spec.environment = await _environment(asked, store, spec.environment, task.environment)
+                spec.services = {
+                    name: replace(one, image=_image(asked, store, one, task.services.get(name)))
+                    for name, one in spec.services.items()
+                }
                 if asked.live:
                     if settings.user and "user" in spec.models:
                         spec.models["user"] = (await resolve_user(settings.user, asked.suite, resolver)).for_cell(
@@ -195,7 +201,7 @@ async def _judge(
 
 
 def _resolver_for(
-    asked: ReproRequest, spec: Spec, source: Path, todays: Environment | None, variables: Mapping[str, str]
+    asked: ReproRequest, spec: Spec, source: Path, todays: Task, variables: Mapping[str, str]
 ) -> ModelResolver:
     """Give a stored spec what it had if it is the user's own, and otherwise only what today's flags grant."""
     suite, settings, granted = asked.suite, asked.settings, asked.granted
@@ -204,7 +210,8 @@ def _resolver_for(
         trusted = granted.suite_had_python and not suite.is_data
         grants = Grants(settings.allow_env + granted.allow_env, settings.allow_hosts + granted.allow_hosts, trusted)
     else:
-        for path in _suite_files(spec.script.files, spec.environment) - _suite_files({}, todays):
+        named = _suite_files(spec.script.files, spec.environment, spec.services)
+        for path in named - _suite_files({}, todays.environment, todays.services):
             raise UsageError(f"{asked.cell.id} names the suite's file {path}, which its task does not use today.")
         servers = dict(suite.servers)
         for name in spec.apps.keys() & servers.keys():
@@ -213,7 +220,9 @@ def _resolver_for(
             servers[name] = replace(servers[name], env_file=given)
         suite = replace(suite, servers=servers)
     images = [asked.cell.image, asked.cell.agent_image, spec.agent.image if spec.agent else None]
-    runs.require_image_ids(asked.run.id, [*images, *(str(one.image) for one in containers(spec.environment))])
+    runs.require_image_ids(
+        asked.run.id, [*images, *(str(one.image) for one in containers(spec.environment, spec.services))]
+    )
     resolver = ModelResolver(suite, variables, grants=grants)
     for model in spec.models.values() if asked.live else ():
         if cloud := row_for(split_variant(model.row or model.name, suite)[0], suite).cloud:
@@ -223,7 +232,7 @@ def _resolver_for(
     except ValueError as error:
         raise UsageError(f"The spec of {asked.cell.id} is damaged: {error}.") from None
     remote = resolver.apps.request(name for name, app in spec.apps.items() if app.remote and asked.live)
-    stored = resolver.apps.stored_variables(spec.apps, spec.environment)
+    stored = resolver.apps.stored_variables(spec.apps, spec.environment, spec.services)
     request = Request([*stored, *in_env_files, *remote.variables], [*hosts, *remote.hosts])
     if refusal := resolver.apps.access.refusal(request):
         raise UsageError(f"{asked.cell.id} cannot run again, since a stored run grants nothing. {refusal}")
@@ -232,9 +241,9 @@ def _resolver_for(
     return resolver
 
 
-def _suite_files(files: Mapping[str, object], environment: Environment | None) -> set[Path]:
+def _suite_files(files: Mapping[str, object], environment: Environment | None, services: Services) -> set[Path]:
     contents = list(files.values())
-    for one in containers(environment):
+    for one in containers(environment, services):
         for given in file_sets(one):
             contents += given.values()
     return {content for content in contents if isinstance(content, Path)}
@@ -302,12 +311,16 @@ async def _environment(
     separate = recorded.after.environment
     if separate:
         separate = await _environment(asked, store, separate, todays.after.environment if todays else None)
-    if todays and _wants_todays_images(asked.settings):
-        source = asked.suite.folder / todays.image if isinstance(todays.image, Path) else todays.image
-        image = store.environment_image(source, plain=todays.plain_build, is_data=asked.suite.is_data)
-    else:
-        image = store.find(str(recorded.image))
+    image = _image(asked, store, recorded, todays)
     return replace(recorded, image=image, after=replace(recorded.after, environment=separate))
+
+
+def _image(
+    asked: ReproRequest, store: ImageStore, recorded: Environment | Service, todays: Environment | Service | None
+) -> str:
+    if todays and _wants_todays_images(asked.settings):
+        return image_of(todays, store, asked.suite.folder, is_data=asked.suite.is_data)
+    return store.find(str(recorded.image))
 
 
 async def _recorded_models(spec: Spec, resolver: ModelResolver) -> dict[Role, ResolvedModel]:

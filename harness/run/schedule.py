@@ -253,13 +253,16 @@ class Scheduler:
             inject_key=self._plan.settings.inject_key,
             allow_hosts=self._plan.settings.allow_hosts,
             environment=await self._context.environment_of(planned.task),
+            services=await self._context.services_of(planned.task),
         )
         # Each trial has a script of its own.
         refuse_keys(self._plan.resolver.keys, f"The task {planned.task.id}", setup.spec)
         if self._recording:
             # A record is data, so its markers bring in only what this cell is sent anyway.
             local = [name for name, app in setup.spec.apps.items() if not app.remote]
-            markers = Markers(self._context.redactor, apps.secrets_of(local, setup.spec.environment))
+            markers = Markers(
+                self._context.redactor, apps.secrets_of(local, setup.spec.environment, setup.spec.services)
+            )
             setup = await self._recording.serving(planned, setup, markers, partial(self._reason_to_skip, planned))
         window = self._window_for(planned, setup)
         if window and await slot.exchange_for(window) and (late := self._reason_after_waiting(planned)):

@@ -93,7 +93,7 @@ async def list_tools(
 ) -> Record | None:
     """Return the record of a cell that only starts the task's servers. A fault is left for its own cells to report."""
     script = planned.task.script_for(plan.seed, 1)
-    script = script.model_copy(update={"turns": script.turns[:1], "after": None, "keep": []})
+    script = script.model_copy(update={"turns": script.turns[:1], "after": None, "after_in": {}, "keep": []})
     try:
         environment = await context.environment_of(planned.task)
         setup = planned_setup(
@@ -104,6 +104,7 @@ async def list_tools(
             context.suite_folder,
             inject_key=False,
             environment=environment,
+            services=await context.services_of(planned.task),
             allow_hosts=plan.settings.allow_hosts,
         )
     except Fault:

@@ -29,6 +29,7 @@ MAX_PROCESSES = 512
 MAX_FILE_BYTES = 64 << 20
 MAX_CPUS = 2
 MAX_WORKSPACE_BYTES = 64 << 20
+MAX_SHARED_VOLUME_BYTES = 256 << 20
 MAX_STDERR_BYTES = 16 << 20
 KEPT_STDERR_BYTES = 16 << 10
 KILLED = 137  # the exit status after SIGKILL
@@ -53,13 +54,19 @@ class ContainerSpec:
     # What may be started beside it. A pod cannot gain a container once it exists.
     sidecar_image: str | None = None
     environments: Sequence["EnvironmentContainerSpec"] = ()  # in the order in which they will start
+    services: Mapping[str, "EnvironmentContainerSpec"] = field(default_factory=dict)  # likewise, by their host names
+
+    @property
+    def volumes(self) -> list[str]:
+        """Name the volumes that its environments and services share. They are in memory, which gives them a quota."""
+        return sorted({name for one in (*self.environments, *self.services.values()) for name in one.volumes})
 
 
 @dataclass(frozen=True)
 class EnvironmentContainerSpec:
     """A task's own container: a writable root, `ENVIRONMENT_CAPABILITIES`, and no new privileges.
 
-    It runs its image's entry point, if there is one, and lives until its stream closes.
+    It lives until its stream closes. An environment runs its image's entry point, if there is one.
     """
 
     image: str
@@ -67,6 +74,14 @@ class EnvironmentContainerSpec:
     memory_bytes: int
     cpus: float
     max_file_bytes: int
+    volumes: Mapping[str, str] = field(default_factory=dict)  # where each is mounted, by its name
+
+
+@dataclass(frozen=True)
+class ImageDefaults:
+    entrypoint: Sequence[str]
+    command: Sequence[str]
+    volumes: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -112,6 +127,7 @@ class PushedImage:
     sets_home: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
     volumes: Sequence[str] = ()
+    command: Sequence[str] = ()
 
 
 class Stream(Protocol):
@@ -186,6 +202,11 @@ class Container(Protocol):
 
     def start_environment(self, spec: EnvironmentContainerSpec) -> AbstractAsyncContextManager["Container"]:
         """Start a task's own container, which shares this one's loopback and nothing else."""
+
+    def start_service(
+        self, spec: EnvironmentContainerSpec
+    ) -> AbstractAsyncContextManager[tuple["Container", ImageDefaults]]:
+        """Start the next service's container, which is like an environment's but runs nothing by itself."""
 
     async def inspect(self) -> Inspection:
         """Ask the engine what it knows of the container."""

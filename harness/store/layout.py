@@ -191,4 +191,5 @@ def load_record(folder: Path) -> Record:
         tools=read_tools(folder),
         after=workspace.after,
         files=workspace.files,
+        services=workspace.services,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Service, Services
 from harness.contract.outcomes import Fault
 from harness.contract.workspace import FileContent
 from harness.paths import inside, is_private
@@ -53,13 +53,15 @@ def read_files(files: Mapping[str, FileContent], suite_folder: Path, max_bytes: 
     return read
 
 
-def containers(environment: Environment | None) -> list[Environment]:
-    """List an environment, and then its separate verifier's."""
-    return [environment, *containers(environment.after.environment)] if environment else []
+def containers(environment: Environment | None, services: Services) -> list[Environment | Service]:
+    """List an environment, then its separate verifier's, and then the services."""
+    return [environment, *containers(environment.after.environment, services)] if environment else [*services.values()]
 
 
-def file_sets(container: Environment) -> list[Mapping[str, FileContent]]:
+def file_sets(container: Environment | Service) -> list[Mapping[str, FileContent]]:
     """Return the files that it gets at the start, for its tests, and for its solution."""
+    if isinstance(container, Service):
+        return [container.files]
     return [container.files, container.after.files, container.solution.files if container.solution else {}]
 
 

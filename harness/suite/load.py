@@ -14,6 +14,7 @@ from harness.grants import folders
 from harness.paths import BUNDLED, suite_folder_named
 from harness.suite.apps.servers import Server, read_servers
 from harness.suite.experiment import Experiment
+from harness.suite.files import containers
 from harness.suite.listing import TaskListing
 from harness.suite.loaders import python_files
 from harness.suite.model import Model
@@ -170,7 +171,7 @@ def load_suite(folder: str | Path | None = None, models_file: Path | None = None
             f"{folder} has no tasks/*.py or tasks/*.yaml, and no task.toml in it or in its folders. "
             "Give --suite a folder that has."
         )
-    for image in {task.environment.image for _, task in tasks if task.environment}:
+    for image in {one.image for _, task in tasks for one in containers(task.environment, task.services)}:
         if isinstance(image, Path):
             folders.require_own_file(folder, image)
             folders.require_own_file(folder, image / "Dockerfile")

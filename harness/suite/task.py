@@ -1,15 +1,15 @@
 """Defines `Task`: a script for each trial, a check of the record, and optionally rates and a reference solution."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from random import Random
 from typing import Any
 
 from harness.checks.check import Check, CheckFunction, Evaluate, Evaluator, Findings, Rate, RewardFunction
 from harness.checks.check import PartnerMiss as PartnerMiss  # copies of the task `switch` import it from here
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Service, named_services
 from harness.contract.hosts import named_hosts
 from harness.contract.record import Record
 from harness.contract.results import Source, TaskInfo
@@ -76,6 +76,7 @@ class Task:
     tags: Sequence[str] = ()
     hosts: Sequence[str] = ()  # what its apps and site may reach, as `name` or `name:port`
     environment: Environment | None = None  # a container of its own, where `shell` runs
+    services: Mapping[str, Service] = field(default_factory=dict)  # containers beside the cell, by their host names
     skip: str = ""  # why it cannot be run, which each of its cells then says
     reward: Callable[[Record], float] | None = None  # a score beside the verdict, for a record that was checked
     rates: Sequence[Rate] = ()
@@ -93,6 +94,7 @@ class Task:
         if isinstance(self.rubrics, str) or not all(str(rubric).strip() for rubric in self.rubrics):
             raise ValueError(f'the rubrics of {self.id} must be a list of statements, such as ["It is polite."]')
         require_types(self)
+        named_services(self.services)
         if not (self.origin.free_id or TASK_ID.fullmatch(self.id)):
             raise ValueError(f"the task id {self.id!r} must be lower-case letters, digits, - and _")
         tags = tuple(dict.fromkeys(tag.strip().lower() for tag in self.tags))

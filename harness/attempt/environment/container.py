@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 
 from harness.attempt.environment.files import as_root
 from harness.attempt.environment.shell import Shell, output_of
-from harness.contract.environment import Environment, HealthCheck
+from harness.contract.environment import Environment, HealthCheck, Service
 from harness.contract.outcomes import Fault
 from harness.sandbox.backend import Container, EnvironmentContainerSpec
 from harness.text import last_lines
@@ -20,32 +20,39 @@ def planned_containers(environment: Environment | None) -> list[EnvironmentConta
     """List the containers that an environment will need, in order, without their variables."""
     if environment is None:
         return []
-    return [_container_spec(environment, {}), *planned_containers(environment.separate)]
+    return [container_spec(environment, {}), *planned_containers(environment.separate)]
 
 
-def _container_spec(environment: Environment, variables: Mapping[str, str]) -> EnvironmentContainerSpec:
+def container_spec(environment: Environment | Service, variables: Mapping[str, str]) -> EnvironmentContainerSpec:
     return EnvironmentContainerSpec(
         image=str(environment.image),
         variables=variables,
         memory_bytes=environment.memory_mb << 20,
         cpus=environment.cpus,
         max_file_bytes=environment.disk_mb << 20,
+        volumes=environment.volumes,
     )
 
 
 @contextlib.asynccontextmanager
 async def started(cell: Container, environment: Environment, variables: Mapping[str, str]) -> AsyncIterator[Shell]:
     """Start the container, and give the shell of its user in its working directory. It is removed after the block."""
-    async with cell.start_environment(_container_spec(environment, variables)) as container:
+    async with cell.start_environment(container_spec(environment, variables)) as container:
         worker = environment.model_user or environment.user
-        async with container.start_command(_WHO_AND_WHERE, user=worker) as process:
-            said = await output_of(process, f"run /bin/sh in the environment as {worker or 'its user'}")
-        owner, _, images_folder = said.decode(errors="replace").removesuffix("\n").partition("\n")
-        shell = Shell(container, environment.user, environment.workdir or images_folder)
-        if environment.workdir:
-            await as_root(shell).housekeep("make the working directory", _MAKE_WORKDIR, [shell.folder, owner])
+        shell = await first_shell(container, environment.user, worker, environment.workdir)
         await make_folders(shell, environment.folders)
         yield shell
+
+
+async def first_shell(container: Container, user: str | None, worker: str | None, workdir: str | None) -> Shell:
+    """Return the shell of `user` in the working directory, which is made for `worker` if it is missing."""
+    async with container.start_command(_WHO_AND_WHERE, user=worker) as process:
+        said = await output_of(process, f"run /bin/sh in the environment as {worker or 'its user'}")
+    owner, _, images_folder = said.decode(errors="replace").removesuffix("\n").partition("\n")
+    shell = Shell(container, user, workdir or images_folder)
+    if workdir:
+        await as_root(shell).housekeep("make the working directory", _MAKE_WORKDIR, [shell.folder, owner])
+    return shell
 
 
 async def make_folders(shell: Shell, folders: Sequence[str], remove_first: Sequence[str] = ()) -> None:
@@ -56,7 +63,9 @@ async def make_folders(shell: Shell, folders: Sequence[str], remove_first: Seque
         await root.housekeep("make the environment's folders", 'mkdir -p "$@" && chmod 777 "$@"', folders)
 
 
-async def wait_until_healthy(shell: Shell, check: HealthCheck | None) -> None:
+async def wait_until_healthy(
+    shell: Shell, check: HealthCheck | None, what: str = "The environment's health check"
+) -> None:
     """Try the health check until it succeeds. Raises `Fault` once its tries are used up."""
     began = time.monotonic()
     failures = 0
@@ -70,6 +79,6 @@ async def wait_until_healthy(shell: Shell, check: HealthCheck | None) -> None:
         elif check.start_interval_seconds is not None:
             pause = check.start_interval_seconds
         if failures >= check.tries:
-            reason = f"The environment's health check failed {failures} times, at last with status {reply.status}."
+            reason = f"{what} failed {failures} times, at last with status {reply.status}."
             raise Fault("fixture-crash", f"{reason} {last_lines(reply.text)}".strip())
         await asyncio.sleep(pause)

@@ -1,9 +1,10 @@
 """Keeps an environment from taking all of the engine's memory, CPUs or disk, whatever its task asks for."""
 
 from dataclasses import replace
+from typing import TypeVar
 
 from harness.attempt.environment.shell import Shell
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Service, Services
 from harness.contract.outcomes import Fault
 from harness.sandbox.backend import Container, EngineInfo
 
@@ -14,20 +15,29 @@ MAX_DISK_MB = 51_200
 MAX_MEMORY_MB = 16_384
 MAX_CPUS = 8
 
+Limited = TypeVar("Limited", Environment, Service)
+
 
 def within_ceiling(environment: Environment, engine: EngineInfo) -> Environment:
     """Lower what it asks for to half of the engine, but never below the defaults."""
-    memory_mb = max(engine.memory_bytes >> 21, Environment.memory_mb) if engine.memory_bytes else MAX_MEMORY_MB
-    cpus = max(engine.cpus / 2, Environment.cpus) if engine.cpus else MAX_CPUS
     after = environment.after
     if after.environment:
         after = replace(after, environment=within_ceiling(after.environment, engine))
+    return replace(_lowered(environment, engine, 1), after=after)
+
+
+def services_within_ceiling(services: Services, engine: EngineInfo) -> Services:
+    """They share one environment's ceiling."""
+    return {name: _lowered(service, engine, len(services)) for name, service in services.items()}
+
+
+def _lowered(asked: Limited, engine: EngineInfo, sharers: int) -> Limited:
+    memory_mb, cpus = engine.memory_bytes >> 21 or MAX_MEMORY_MB, engine.cpus / 2 or MAX_CPUS
     return replace(
-        environment,
-        memory_mb=min(environment.memory_mb, memory_mb),
-        cpus=min(environment.cpus, cpus),
-        disk_mb=min(environment.disk_mb, MAX_DISK_MB),
-        after=after,
+        asked,
+        memory_mb=min(asked.memory_mb, max(memory_mb // sharers, Environment.memory_mb)),
+        cpus=min(asked.cpus, max(cpus / sharers, Environment.cpus)),
+        disk_mb=min(asked.disk_mb, max(MAX_DISK_MB // sharers, Environment.disk_mb)),
     )
 
 

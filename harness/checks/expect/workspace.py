@@ -1,14 +1,15 @@
-"""Defines the expectations of the workspace that the model left."""
+"""Defines the expectations of the workspace and the services that the model left."""
 
 import glob
 import shlex
 from collections.abc import Sequence
 from pathlib import PurePosixPath
+from typing import Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from harness.checks.answers import quoted
-from harness.checks.expect.expectation import Command, Expectation, Words
+from harness.checks.expect.expectation import Command, Expectation, Text, Words
 from harness.contract.record import Record
 from harness.contract.results import CheckResult
 from harness.text import one_line
@@ -46,9 +47,39 @@ class Succeeds(Expectation):
     syntax = "shell"
     of_whole_cell = True
     succeeds: Command = Field(description="A shell command that exits with 0 on the workspace as the model left it.")
+    service: Words | None = Field(default=None, description="The service to run it in, in place of the workspace.")
+    prints: Text | None = Field(default=None, description="All that it must print there, but for space around lines.")
 
-    def command(self) -> str:
-        return self.succeeds
+    @model_validator(mode="after")
+    def _prints_in_a_service(self) -> Self:
+        if self.prints is not None and not self.service:
+            raise ValueError('`prints` needs `service`. In the workspace, write test "$(COMMAND)" = TEXT')
+        return self
+
+    def command(self) -> str | None:
+        return None if self.service else self.succeeds
+
+    def check(self, record: Record) -> CheckResult:
+        assert self.service
+        result = record.services[self.service][record.script.after_in[self.service].index(self.succeeds)]
+        wanted = f"Wanted `{one_line(self.succeeds, 200)}` in {self.service} to"
+        if result.status != 0:
+            return self.missed(f"{wanted} succeed, got: {one_line(result.output[-200:])} exit status {result.status}.")
+        if self.prints is not None and _lines(self.prints) != _lines(result.output):
+            return self.missed(f"{wanted} print {_lines(self.prints)[:20]}, got {_lines(result.output)[:20]}."[:600])
+        return self.passed()
+
+
+def _lines(text: str) -> list[str]:
+    return [line.strip() for line in text.strip().splitlines()]
+
+
+def service_commands(expectations: Sequence[Expectation]) -> dict[str, list[str]]:
+    commands: dict[str, list[str]] = {}
+    for one in expectations:
+        if isinstance(one, Succeeds) and one.service and one.succeeds not in commands.setdefault(one.service, []):
+            commands[one.service].append(one.succeeds)
+    return commands
 
 
 def after_command(commands: Sequence[str]) -> str | None:

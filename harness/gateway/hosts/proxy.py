@@ -36,7 +36,7 @@ class Proxy:
         *,
         locked: bool = False,
     ) -> None:
-        """A `locked` proxy shares the loopback with an agent, which must not use it, so it has a password."""
+        """A `locked` proxy shares the loopback with an agent or a service, which lacks its password."""
         self.key = secrets.token_hex(16) if locked else None
         self.agent_key: str | None = None
         self._allowed = self._allowed_agent = allowed

@@ -11,6 +11,7 @@ from harness.sandbox.backend import (
     MAX_ENVIRONMENT_PROCESSES,
     MAX_FILE_BYTES,
     MAX_PROCESSES,
+    MAX_SHARED_VOLUME_BYTES,
     MAX_WORKSPACE_BYTES,
     MEMORY_BYTES,
     ContainerSpec,
@@ -37,6 +38,7 @@ done
 """
 
 Config = dict[str, Any]
+SHARED_VOLUMES = "/volumes"  # where the cell holds them, so that they last as long as it does
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Seal:
             "AttachStderr": True,
             "HostConfig": {
                 "NetworkMode": "none",
+                "ExtraHosts": [f"{name}:127.0.0.1" for name in spec.services],  # for all that share its loopback
                 "IpcMode": "private",
                 "ReadonlyRootfs": True,
                 "CapDrop": ["ALL"],
@@ -119,10 +122,15 @@ class Seal:
         if spec.shared_workspace:
             # It is in memory, which gives it a quota.
             options = f"nosuid,nodev,{_exec_option(spec)},uid=10001,size={MAX_WORKSPACE_BYTES},nr_inodes=10000"
-            driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": options}}
-            volume: Config = {"Labels": dict(self.labels), "DriverConfig": driver, "NoCopy": True}
-            mounts.append({"Type": "volume", "Target": WORKSPACE, "VolumeOptions": volume})
+            mounts.append({"Type": "volume", "Target": WORKSPACE, "VolumeOptions": self._in_memory(options)})
+        for name in spec.volumes:
+            volume = self._in_memory(f"nosuid,nodev,size={MAX_SHARED_VOLUME_BYTES}")
+            mounts.append({"Type": "volume", "Target": f"{SHARED_VOLUMES}/{name}", "VolumeOptions": volume})
         return mounts
+
+    def _in_memory(self, options: str) -> Config:
+        driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": options}}
+        return {"Labels": dict(self.labels), "DriverConfig": driver, "NoCopy": True}
 
 
 def _exec_option(spec: ContainerSpec) -> str:

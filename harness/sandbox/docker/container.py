@@ -21,12 +21,13 @@ from harness.sandbox.backend import (
     ContainerSpec,
     EnvironmentContainerSpec,
     Exit,
+    ImageDefaults,
     Inspection,
     Process,
 )
 from harness.sandbox.docker import watcher
 from harness.sandbox.docker.attach import AFTER_A_LINE, AttachStream, DockerProcess
-from harness.sandbox.docker.config import Config, Seal
+from harness.sandbox.docker.config import SHARED_VOLUMES, Config, Seal
 from harness.sandbox.docker.engine import CALL_SECONDS, ENGINE_ERRORS, DockerEngine, explain
 
 T = TypeVar("T")
@@ -112,9 +113,30 @@ class DockerContainer:
     @contextlib.asynccontextmanager
     async def start_environment(self, spec: EnvironmentContainerSpec) -> AsyncIterator[Container]:
         image = await self._call("inspect the environment's image", lambda: self._api.inspect_image(spec.image))
-        config = self._seal.environment_config(spec, self.name, image["Config"].get("Entrypoint") or ())
-        async with running(self._engine, self._seal, config) as environment:
+        async with self._start_beside(spec, image["Config"].get("Entrypoint") or ()) as environment:
             yield environment
+
+    @contextlib.asynccontextmanager
+    async def start_service(self, spec: EnvironmentContainerSpec) -> AsyncIterator[tuple[Container, ImageDefaults]]:
+        image = await self._call("inspect the service's image", lambda: self._api.inspect_image(spec.image))
+        defaults = ImageDefaults(*(list(image["Config"].get(name) or ()) for name in ("Entrypoint", "Cmd", "Volumes")))
+        async with self._start_beside(spec, ()) as service:
+            yield service, defaults
+
+    @contextlib.asynccontextmanager
+    async def _start_beside(
+        self, spec: EnvironmentContainerSpec, entrypoint: Sequence[str]
+    ) -> AsyncIterator[Container]:
+        config = self._seal.environment_config(spec, self.name, entrypoint)
+        if spec.volumes:
+            settings = await self._call("inspect the cell", lambda: self._api.inspect_container(self.name))
+            held = {mount["Destination"]: mount.get("Name") for mount in settings["Mounts"]}
+            for name, path in spec.volumes.items():
+                # It starts empty, as it does in a pod.
+                source = {"Source": held[f"{SHARED_VOLUMES}/{name}"], "VolumeOptions": {"NoCopy": True}}
+                config["HostConfig"]["Mounts"].append({"Type": "volume", "Target": path, **source})
+        async with running(self._engine, self._seal, config) as container:
+            yield container
 
     async def inspect(self) -> Inspection:
         return await self._call("inspect the cell", self._inspect)

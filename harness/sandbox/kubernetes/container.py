@@ -20,6 +20,7 @@ from harness.sandbox.backend import (
     ContainerSpec,
     EnvironmentContainerSpec,
     Exit,
+    ImageDefaults,
     Inspection,
     Process,
     PushedImage,
@@ -27,7 +28,7 @@ from harness.sandbox.backend import (
 from harness.sandbox.kubernetes import scripts
 from harness.sandbox.kubernetes.api import ApiError, Json
 from harness.sandbox.kubernetes.lifeline import Lifeline
-from harness.sandbox.kubernetes.manifest import AGENT, CELL, TERMINATION_FILE, environment_name
+from harness.sandbox.kubernetes.manifest import AGENT, CELL, TERMINATION_FILE, environment_name, service_name
 from harness.sandbox.kubernetes.pod import Pod
 from harness.sandbox.kubernetes.stream import BlockingReader, ExecStream
 from harness.text import one_line
@@ -58,7 +59,7 @@ class PodContainer:
         self._image = running.locate(image)
         self._environment = environment
         self._lifeline = running.lifelines[name]
-        self._environments_started = 0
+        self._environments_started = self._services_started = 0
         self._volume, self._read_at = Volume(), time.monotonic()
         self._stopped = False
 
@@ -123,6 +124,14 @@ class PodContainer:
             if environment_name(number + 1) in self._running.lifelines:
                 with contextlib.suppress(Fault):  # the model may have killed the far end, which has to end it
                     await environment._lifeline.ask("renew")
+
+    @contextlib.asynccontextmanager
+    async def start_service(self, spec: EnvironmentContainerSpec) -> AsyncIterator[tuple[Container, ImageDefaults]]:
+        service = PodContainer(self._running, service_name(self._services_started), spec.image, spec)
+        self._services_started += 1
+        image = service._image
+        with contextlib.closing(service._lifeline):
+            yield service, ImageDefaults(image.entrypoint, image.command, image.volumes)
 
     async def inspect(self) -> Inspection:
         pod = await self._pod.read()

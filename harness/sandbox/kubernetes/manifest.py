@@ -8,6 +8,7 @@ from harness.sandbox.archive import MAX_BYTES
 from harness.sandbox.backend import (
     ENVIRONMENT_CAPABILITIES,
     MAX_CPUS,
+    MAX_SHARED_VOLUME_BYTES,
     MAX_WORKSPACE_BYTES,
     MEMORY_BYTES,
     ContainerSpec,
@@ -31,6 +32,10 @@ _SHM_BYTES = 64 << 20
 def environment_name(number: int) -> str:
     """Name the container of a task's environment. They count from 0, in the order in which they start."""
     return f"environment-{number}"
+
+
+def service_name(number: int) -> str:
+    return f"service-{number}"
 
 
 @dataclass(frozen=True)
@@ -63,8 +68,13 @@ class PodSeal:
                 container["volumeMounts"].append({"name": "workspace", "mountPath": WORKSPACE, "subPath": "workspace"})
         if spec.shared_workspace:
             volumes.append(_in_memory("workspace", MAX_WORKSPACE_BYTES))
-        for number, environment in enumerate(spec.environments):
-            containers.append(_environment(environment_name(number), self.locate(environment.image), environment))
+        shared = {volume: f"shared-{number}" for number, volume in enumerate(spec.volumes)}
+        volumes += [_in_memory(volume, MAX_SHARED_VOLUME_BYTES) for volume in shared.values()]
+        beside = {environment_name(number): one for number, one in enumerate(spec.environments)}
+        beside |= {service_name(number): one for number, one in enumerate(spec.services.values())}
+        for container_name, one in beside.items():
+            mounts = [{"name": shared[volume], "mountPath": path} for volume, path in one.volumes.items()]
+            containers.append(_environment(container_name, self.locate(one.image), one) | {"volumeMounts": mounts})
         for container in containers:
             mount(container, "/dev/shm", _SHM_BYTES)  # or they would all share one
 
@@ -87,7 +97,9 @@ class PodSeal:
             "containers": containers,
             "volumes": volumes,
         }
-        if spec.environments:  # as on Docker, a service may listen on port 80 as any user
+        if spec.services:
+            pod["hostAliases"] = [{"ip": "127.0.0.1", "hostnames": list(spec.services)}]
+        if beside:  # as on Docker, a service may listen on port 80 as any user
             pod["securityContext"]["sysctls"] = [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]
         if self.runtime:
             pod["runtimeClassName"] = self.runtime
@@ -108,7 +120,7 @@ class PodSeal:
             steps.append("make-workspace")
             capabilities.append("CHOWN")
             container["volumeMounts"].append({"name": "workspace", "mountPath": "/volume"})
-        if spec.environments or spec.shared_workspace:  # a shell, an agent or `after` runs what the model wrote
+        if spec.environments or spec.services or spec.shared_workspace:  # each may run what the model wrote
             steps.append("require-process-limit")
         if self.deletes_interfaces:
             steps.append("delete-interfaces")

@@ -64,7 +64,9 @@ def loss(pod: Json | None) -> Fault | None:
         named = [one for one in limited if one["name"] in said] or limited
         if named:
             limit = _limit(named[0], "ephemeral-storage")
-            return Fault("broke-limit", f"The environment wrote more than its limit of {limit} (`disk_mb`).")
+            return Fault(
+                "broke-limit", f"The {_kind(named[0]['name'])} wrote more than its limit of {limit} (`disk_mb`)."
+            )
     if status.get("reason") == "DeadlineExceeded":
         return Fault("hung", f"The cell's pod passed its deadline: {said}.")
     if status.get("reason") == "Evicted":
@@ -122,8 +124,11 @@ def out_of_memory(pod: Json, container: str) -> Fault | None:
     if (_ending(pod, container) or {}).get("reason") != "OOMKilled":
         return None
     limit = next(_limit(one, "memory") for one in pod["spec"]["containers"] if one["name"] == container)
-    what = container if container in (CELL, AGENT) else "environment"
-    return Fault("out-of-memory", f"The {what} ran out of memory; its limit is {limit}.")
+    return Fault("out-of-memory", f"The {_kind(container)} ran out of memory; its limit is {limit}.")
+
+
+def _kind(container: str) -> str:
+    return container.partition("-")[0]
 
 
 def _limit(container: Json, resource: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from harness.contract.environment import Environment
+from harness.contract.environment import Environment, Services
 from harness.contract.outcomes import Fault
 from harness.contract.spec import AppSpec
 from harness.errors import UsageError, unknown
@@ -35,10 +35,14 @@ class Apps:
         self.value = self.access.value
 
     def request(
-        self, apps: Iterable[str], environment: Environment | None = None, hosts: Sequence[str] = ()
+        self,
+        apps: Iterable[str],
+        environment: Environment | None = None,
+        hosts: Sequence[str] = (),
+        services: Services | None = None,
     ) -> Request:
-        """Return all that a cell with these servers, environment and hosts asks of the host."""
-        variables, hosts = _variables_in(environment), list(hosts)
+        """Return all that a cell with these servers, containers and hosts asks of the host."""
+        variables, hosts = _variables_in(environment, services), list(hosts)
         for name in apps:
             variables += self._variables(name)
             # A URL that is not one, perhaps for want of a variable, reaches nothing, and `app` refuses it.
@@ -47,9 +51,11 @@ class Apps:
                     hosts.append(remote.destination.to_name)
         return Request(variables, hosts)
 
-    def stored_variables(self, apps: Mapping[str, AppSpec], environment: Environment | None) -> list[Reference]:
+    def stored_variables(
+        self, apps: Mapping[str, AppSpec], environment: Environment | None, services: Services
+    ) -> list[Reference]:
         """Return what a stored spec asks for: by its own words, and by the `env` of today's servers of those names."""
-        variables = _variables_in(environment)
+        variables = _variables_in(environment, services)
         for name, app in apps.items():
             variables += _variables_of(app)
             if server := self._servers.get(name):
@@ -107,13 +113,15 @@ class Apps:
     def _all_variables(self) -> list[Reference]:
         return [variable for name in self._servers for variable in self._variables(name)]
 
-    def secrets_of(self, names: Iterable[str], environment: Environment | None = None) -> dict[str, str]:
-        """Return all that these servers and this environment are given, by source, such as `shop/CITY` or `$TOKEN`.
+    def secrets_of(
+        self, names: Iterable[str], environment: Environment | None = None, services: Services | None = None
+    ) -> dict[str, str]:
+        """Return all that these servers and containers are given, by source, such as `shop/CITY` or `$TOKEN`.
 
         What is written out is a secret only in a cell that starts the server. In any other, "production" is a word.
         """
         secrets: dict[str, str] = {}
-        variables = _variables_in(environment)
+        variables = _variables_in(environment, services)
         for name in filter(self._servers.__contains__, names):
             own = self._variables(name)
             variables += own
@@ -128,16 +136,18 @@ class Apps:
     def fill(self, env: Mapping[str, str]) -> dict[str, str]:
         return {name: fill(value, self.value) for name, value in env.items()}
 
-    def require_variables(self, environment: Environment) -> None:
-        """Raise `Fault` if an environment uses a variable that is not given and has no default."""
-        if refusal := self.access.refusal(self.request((), environment)) or self.missing_variable(environment):
+    def require_variables(self, environment: Environment | None, services: Services | None = None) -> None:
+        """Raise `Fault` if a container uses a variable that is not given and has no default."""
+        request = self.request((), environment, services=services)
+        if refusal := self.access.refusal(request) or self.missing_variable(environment, services):
             raise Fault("not-granted", refusal)
 
-    def missing_variable(self, environment: Environment | None) -> str | None:
-        """Say which variable an environment needs that has no value and no default."""
-        if name := self._first_unset(_variables_in(environment)):
+    def missing_variable(self, environment: Environment | None, services: Services | None = None) -> str | None:
+        """Say which variable a container needs that has no value and no default."""
+        if name := self._first_unset(_variables_in(environment, services)):
+            who = "environment" if self._first_unset(_variables_in(environment, None)) else "service"
             fix = f", which is a model's key, and no task gets one. Give it a default, as in ${{{name}:-none}}."
-            return f"Its environment needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
+            return f"Its {who} needs {name}{fix if self.access.is_key(name) else '. Set it.'}"
         return None
 
     def _given(self, variables: Iterable[Reference]) -> dict[str, str]:
@@ -159,9 +169,9 @@ class Apps:
         return fill(text, lambda name: self.value(name).strip()).strip()
 
 
-def _variables_in(environment: Environment | None) -> list[Reference]:
+def _variables_in(environment: Environment | None, services: Services | None) -> list[Reference]:
     variables = []
-    for env in environment.variables if environment else ():
+    for env in [*(environment.variables if environment else ()), *(one.env for one in (services or {}).values())]:
         for value in env.values():
             variables += references(value)
     return variables

@@ -34,6 +34,7 @@ OTHER_PODS = {
     "unlimited volume": volume(emptyDir={"medium": "Memory"}),
     "host network": {"spec/hostNetwork": True, "spec/securityContext/sysctls": GONE},
     "host processes": {"spec/hostPID": True},
+    "name of another address": {"spec/hostAliases": [{"ip": "192.0.2.1", "hostnames": ["db"]}]},
     "host IPC": {"spec/hostIPC": True},
     "shared processes": {"spec/shareProcessNamespace": True},
     "token": {"spec/automountServiceAccountToken": True},

@@ -16,7 +16,7 @@ from harness.sandbox.kubernetes.api import Api, ApiError
 from harness.sandbox.kubernetes.manifest import PodSeal
 from harness.store.layout import load_record
 from tests.attempt import test_agents
-from tests.attempt.environment import test_terminal_tasks
+from tests.attempt.environment import test_services, test_terminal_tasks
 from tests.sandbox.kubernetes.other_pods import OTHER_PODS, changed
 from tests.sandbox.kubernetes.real import NAMESPACE, Cable, kubectl, wait_until
 from tests.support import ROOT, command_environment, conch_eval, files_of, latest, write_suite
@@ -178,6 +178,12 @@ def test_after_runs_as_its_user_and_in_a_container_of_its_own(cluster, tmp_path,
     test_terminal_tasks.test_after_grades_with_files_that_the_model_never_saw(tmp_path)
 
 
+def test_a_service_is_reached_by_its_name_and_its_state_is_checked(cluster, tmp_path):
+    suite = test_services.write_suite(tmp_path, {"box.yaml": test_services.BOX})
+    done = cluster.conch_eval("run", "--suite", suite, "--models", "reference", "--trials", 1, cwd=tmp_path)
+    assert [cell.status for cell in latest(tmp_path).cells] == ["pass"], done.said
+
+
 def test_a_suites_own_python_does_not_decide_whether_its_pod_has_a_network(cluster, tmp_path):
     suite = write_suite(tmp_path / "suite", tasks={"hello": HELLO})
     (suite / "image").mkdir()
@@ -213,7 +219,7 @@ def test_the_policy_admits_each_kind_of_our_pods_and_no_other(cluster, monkeypat
     box = EnvironmentContainerSpec("image", {}, 64 << 20, 1, 1 << 20)
     everything = ContainerSpec("image", shared_workspace=True, sidecar_image="image", environments=[box, box])
     kinds = [ContainerSpec("image"), ContainerSpec("image", shared_workspace=True), everything]
-    kinds += [ContainerSpec("image", environments=[box])]
+    kinds += [ContainerSpec("image", environments=[box]), ContainerSpec("image", services={"db": box, "api": box})]
     for spec in kinds:
         for way in (True, False):
             assert refusal(our_pod(cluster, spec, deletes_interfaces=way)) == "admitted"

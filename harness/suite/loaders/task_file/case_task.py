@@ -12,7 +12,7 @@ from typing import Any
 from harness.checks.check import Findings, Part
 from harness.checks.expect import add_results, commands_of
 from harness.checks.expect.expectation import Expectation
-from harness.checks.expect.workspace import Succeeds, after_command
+from harness.checks.expect.workspace import Succeeds, after_command, service_commands
 from harness.contract.record import Record, UnknownToolError
 from harness.contract.spec import Say, Script, SignIn
 from harness.contract.tools import unknown_argument
@@ -65,6 +65,7 @@ class CaseTask(Part):
             files=files,
             setup=case.setup,
             after=after_command(commands_of(self._expectations())),
+            after_in=service_commands(self._expectations()),
             keep=list(dict.fromkeys([*case.keep, *expected_files])),
             site=case.site,
             data=case.data,

@@ -127,6 +127,23 @@ else:
     ImageOrFields = _text_or(EnvironmentFields, Words)
 
 
+class ServiceFields(Strict):
+    """Describes a container beside the cell, such as a database. It has either `image` or `path`."""
+
+    image: Words | None = Field(default=None, description="An image's name or digest.")
+    path: Words | None = Field(default=None, description="A folder of the suite, with a Dockerfile to build.")
+    command: list[Text] | Command | None = Field(default=None, description="What it runs, in place of the image's CMD.")
+    env: dict[str, Text] = Field(default={}, description="Its variables. A value may use ${NAME}.")
+    health_check: Command | None = Field(
+        default=None, description="A command that must succeed there first. Without one, it must open a port."
+    )
+    files: dict[str, Content] = Field(default={}, description="By absolute path, a text or {path: SUITE_FILE}.")
+    user: Words | None = Field(default=None, description="Who runs its commands, in place of the image's user.")
+    memory_mb: int | None = Field(default=None, description="The limit on memory.")
+    cpus: float | None = Field(default=None, description="The limit on CPUs.")
+    disk_mb: int | None = Field(default=None, description="The limit on what is written.")
+
+
 class WrongPathFields(Strict):
     """Describes a tempting mistake, which `verify` plays."""
 
@@ -183,6 +200,7 @@ class CaseFields(Strict):
     environment: ImageOrFields | None = Field(
         default=None, description="A container where `shell` runs: an image, or {path: FOLDER}."
     )
+    services: dict[str, ServiceFields] = _empty(dict, "Containers beside the cell, by their host names.")
     site: list[Text] = _empty(list, "The words of a command that serves a site on $PORT.")
     data: dict[str, Any] = _empty(dict, "Values for the fixtures, out of the model's reach.")
     card_answer: Text | None = Field(default=None, description="The person's answer to a question card.")

@@ -17,7 +17,6 @@ from pydantic import ValidationError
 
 from harness.checks.check import Check
 from harness.checks.expect.function import Python
-from harness.contract.environment import Environment, HealthCheck
 from harness.contract.hosts import named_hosts
 from harness.contract.outcomes import Fault
 from harness.contract.tools import CONCH_TOOLS, declared_arguments, suggestion, unknown_argument
@@ -28,7 +27,8 @@ from harness.suite.apps.servers import read_servers
 from harness.suite.attachments import media_type, require_limits
 from harness.suite.digests import digest_of
 from harness.suite.loaders.task_file.case_task import CaseTask
-from harness.suite.loaders.task_file.cases import Case, EnvironmentFields, SayStep, SuitePath, TaskFile, UserStep
+from harness.suite.loaders.task_file.cases import Case, SayStep, SuitePath, TaskFile, UserStep
+from harness.suite.loaders.task_file.containers import environment_of, services_of
 from harness.suite.loaders.task_file.document import (
     FieldError,
     LinedDict,
@@ -293,7 +293,8 @@ class _CaseChecker:
                 max_steps=case.max_steps,
                 smoke=case.smoke,
                 tags=tuple(case.tags),
-                environment=self._environment(case),
+                environment=environment_of(case, self._folder),
+                services=services_of(case, self._folder),
                 hosts=hosts,
                 origin=Origin(
                     digest_of(written),
@@ -307,28 +308,6 @@ class _CaseChecker:
             )
         except ValueError as error:
             raise FieldError(["tags"], f"`tags` is wrong: {error}.") from None
-
-    def _environment(self, case: Case) -> Environment | None:
-        written = case.environment
-        if written is None:
-            return None
-        if isinstance(written, str):
-            if (self._folder / written / "Dockerfile").is_file():
-                raise FieldError(["environment"], f"{written} is a folder. To build it, write {{path: {written}}}.")
-            written = EnvironmentFields(image=written)
-        if (written.image is None) == (written.path is None):
-            raise FieldError(["environment"], "`environment` needs either `image` or `path`. Give one of them.")
-        if written.path and not (self._folder / written.path / "Dockerfile").is_file():
-            problem = f"There is no {written.path}/Dockerfile in {self._folder}. Give a folder within the suite."
-            raise FieldError(["environment", "path"], problem)
-        settings = written.model_dump(exclude={"image", "path"}, exclude_none=True)
-        if written.health_check:
-            settings["health_check"] = HealthCheck(written.health_check)
-        try:
-            return Environment(written.image or Path(written.path or ""), **settings)
-        except ValidationError as invalid:
-            error = field_error(invalid, EnvironmentFields)
-            raise FieldError(["environment", *error.location[:1]], str(error)) from None
 
     def _check_names(self, case: Case, source: _Source) -> None:
         for index, name in enumerate(case.tools or ()):

@@ -12,6 +12,7 @@ from harness.suite.loaders.task_file.cases import (
     STEPS,
     EnvironmentFields,
     PromptTurn,
+    ServiceFields,
     SignInFields,
     SuitePath,
     WrongPathFields,
@@ -31,6 +32,7 @@ _NESTED: dict[str | int, type[BaseModel]] = {
     "files": SuitePath,
     "sign_in": SignInFields,
     "environment": EnvironmentFields,
+    "services": ServiceFields,
     "wrong_paths": WrongPathFields,
 }
 _TAGGED: dict[str, type[BaseModel]] = {**KINDS, **STEPS, "path": SuitePath, "list": ReturnFields}
@@ -43,6 +45,9 @@ _OTHER_NAMES |= {
     "messages": "history",
     "attachments": "attach",
     "images": "attach",
+    "healthcheck": "health_check",
+    "environment": "env",
+    "build": "path",
 }
 _MODEL_LISTS = ("model", "models", "providers", "variants")
 _MODEL_SETTINGS = (*_MODEL_LISTS, "temperature", "effort", "max_tokens", "max_output_tokens")
