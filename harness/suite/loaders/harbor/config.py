@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
@@ -46,6 +47,7 @@ class ServerTable(BaseModel):
     url: Words | None = None
     command: Words | None = None
     args: list[str] = []
+    headers: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
@@ -53,6 +55,7 @@ class ServerTable(BaseModel):
             raise ValueError("a stdio server needs a `command`")
         if self.transport != "stdio" and not self.url:
             raise ValueError('a server needs a `url`, or else transport = "stdio" and a `command`')
+        urlsplit(self.url or "")  # which refuses a broken one
         return self
 
 

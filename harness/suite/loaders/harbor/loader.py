@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from harness.contract.environment import After, Collect, Environment, HealthCheck, Network, Solution
+from harness.contract.environment import After, Collect, Environment, HealthCheck, HttpApp, Network, Solution
 from harness.contract.spec import Say, Script
 from harness.errors import UsageError
 from harness.suite.digests import digest_of
 from harness.suite.loaders.harbor import reward
+from harness.suite.loaders.harbor.compose import COMPOSE_FILE, Compose, Unsupported, read_compose
 from harness.suite.loaders.harbor.config import (
     MAIN_SERVICE,
     EnvironmentTable,
@@ -34,7 +36,6 @@ SYSTEM = (
 )
 # A verifier's own image may hold a test.sh that is not executable, and that its user cannot change.
 RUN_TESTS = "chmod +x /tests/test.sh 2>/dev/null; [ -x /tests/test.sh ] || exec bash /tests/test.sh; /tests/test.sh"
-_COMPOSE_FILES = ("docker-compose.yaml", "docker-compose.yml")
 _CANARY = re.compile(r"(#.*canary.*|<!--.*canary.*-->)", re.IGNORECASE)
 
 ARTIFACTS = "/logs/artifacts"  # which a separate verifier always gets
@@ -56,7 +57,12 @@ def _load(folder: TaskFolder) -> Task:
         raise UsageError(f"The folder {name!r} has a character that cannot be printed in its name. Rename it.")
     settings = folder.text("task.toml", "Every Harbor task has one. Add it; an empty one will do.")
     config = parse_config(settings, folder.path / "task.toml")
-    skip = _reason_to_skip(config, folder) or _windows_script(folder)
+    try:
+        compose = read_compose(folder, _variables(config.environment.env), config.environment.build_timeout_sec)
+        skip = _reason_to_skip(config, folder, compose) or _windows_script(folder)
+    except Unsupported as need:
+        compose, skip = Compose(), f"Its Docker Compose file asks for {need}, which conch-evals does not give."
+    texts = [compose.text] if compose.text else []
     instruction = "" if skip else _instruction(folder)  # a task with steps has none
 
     system = SYSTEM
@@ -80,12 +86,16 @@ def _load(folder: TaskFolder) -> Task:
         minutes=seconds / 60,
         max_steps=MAX_STEPS,
         skip=skip,
-        origin=Origin(digest_of(settings, instruction), free_id=True),  # the run adds its containers' files
+        origin=Origin(digest_of(settings, instruction, *texts), free_id=True),  # the run adds the files
     )
     if skip:
         return task
+    table = config.environment
+    table.docker_image, table.workdir = compose.image or table.docker_image, table.workdir or compose.workdir
     environment = task_environment(config, folder, seconds)
-    return replace(task, environment=environment, solve=_run_solution if environment.solution else None)
+    environment = replace(environment, env={**compose.env, **environment.env}, volumes=compose.volumes)
+    solve = _run_solution if environment.solution else None
+    return replace(task, environment=environment, services=compose.services, solve=solve)
 
 
 def _run_solution(chat: Chat) -> str:
@@ -114,18 +124,21 @@ def _windows_script(folder: TaskFolder) -> str:
     return "Its tests/test.sh has CRLF line endings, which a shell cannot run. Save it with LF." if has_crlf else ""
 
 
-def _reason_to_skip(config: TaskConfig, folder: TaskFolder) -> str:
+def _reason_to_skip(config: TaskConfig, folder: TaskFolder, compose: Compose) -> str:
     tables = [config.environment, *filter(None, [config.verifier.environment])]
-    built = ["environment", "tests"] if config.verifier.is_separate else ["environment"]
-    has_compose_file = any(folder.has(f"{inner}/{name}") for inner in built for name in _COMPOSE_FILES)
+    has_image = config.environment.docker_image or compose.image or folder.has("environment/Dockerfile")
+    hosts = {urlsplit(app.url).hostname for app in _http_apps(config.environment).values()}
     services = {hook.service for hook in config.verifier.collect} | {one.service for one in config.artifacts}
     needs = {
-        "Docker Compose": has_compose_file or services - {MAIN_SERVICE},
+        "Docker Compose with no image for main": folder.has(COMPOSE_FILE) and not has_image,
+        "Docker Compose by another name than docker-compose.yaml": folder.has("environment/docker-compose.yml"),
+        "Docker Compose for its verifier": config.verifier.is_separate and folder.has("tests/docker-compose.yaml"),
+        "artifacts from a Docker Compose service": services - {MAIN_SERVICE},
         "several steps": config.steps,
         "a GPU": any(table.gpus for table in tables),
         "a TPU": any(table.tpu for table in tables),
         "Windows": any(table.os.lower() == "windows" for table in tables),
-        "an MCP server over HTTP": any(server.transport != "stdio" for server in config.environment.mcp_servers),
+        "an MCP server over HTTP that is none of its services": hosts - {*compose.services, "localhost", "127.0.0.1"},
         "an earlier conversation (trajectory.json)": folder.has("trajectory.json"),
     }
     lacking = [need for need, needed in needs.items() if needed]
@@ -145,9 +158,20 @@ def task_environment(config: TaskConfig, folder: TaskFolder, seconds: float) -> 
         model_user=config.agent.user,
         command_seconds=min(seconds, MAX_COMMAND_SECONDS),
         apps={server.name: [server.command, *server.args] for server in table.mcp_servers if server.command},
+        http_apps=_http_apps(table),
         after=_verifier(config, folder),
         solution=solution,
     )
+
+
+def _http_apps(table: EnvironmentTable) -> dict[str, HttpApp]:
+    return {
+        server.name: HttpApp(
+            server.url, transport="sse" if server.transport == "sse" else "http", headers=server.headers
+        )
+        for server in table.mcp_servers
+        if server.url and server.transport != "stdio"
+    }
 
 
 def _network(config: TaskConfig) -> Network:

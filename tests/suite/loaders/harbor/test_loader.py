@@ -130,7 +130,7 @@ def test_only_a_value_that_is_wholly_a_variable_is_filled_in(tmp_path):
     ("changes", "need"),
     [
         ({"environment/docker-compose.yaml": "", "environment/Dockerfile": None}, "Docker Compose"),
-        ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "Docker Compose"),
+        ({"task.toml": 'artifacts = [{source = "/a", service = "db"}]'}, "artifacts from a Docker Compose"),
         ({"task.toml": '[[steps]]\nname = "a"', "instruction.md": None, "tests/test.sh": None}, "several steps"),
         ({"task.toml": "environment.gpus = 1"}, "a GPU"),
         ({"task.toml": "verifier.environment.gpus = 1"}, "a GPU"),
