@@ -1,4 +1,4 @@
-"""Runs the probes of the other kinds of container: an environment, an agent's, and one that cells share."""
+"""Runs the probes of the other kinds of container: an environment, a service, an agent's, and one that cells share."""
 
 import asyncio
 import json
@@ -19,11 +19,11 @@ from harness.audit.probe import Json, ProbeResult, ProbeVerdict
 from harness.audit.probes.environment import DISK_MB, MEMORY_MB, Bait, EnvironmentProbe
 from harness.audit.probes.shared import EXPECTED
 from harness.audit.provider import PlantedProvider
-from harness.contract.environment import After, Environment
+from harness.contract.environment import After, Environment, HealthCheck, Service
 from harness.contract.observed import Observed
 from harness.contract.outcomes import Outcome
 from harness.contract.roles import Role
-from harness.contract.spec import OUT, AgentSpec, CellModel, ProxySpec, Say, Script, Spec
+from harness.contract.spec import OUT, PROXY_PORT, AgentSpec, CellModel, ProxySpec, Say, Script, Spec
 from harness.gateway.model.money import Budget
 from harness.gateway.redact import Redactor
 from harness.locks import LOCK
@@ -34,11 +34,17 @@ from harness.sandbox.backend import PYTHON, Backend, Container
 from harness.suite.load import Suite
 from harness.text import last_lines
 
+_Place = Callable[[str, dict[str, bytes], int], Json]  # gives a spec's fields for an image, its files and the listener
 _LOOKS, _SEEN = "/audit/looks.json", "/audit/seen.json"
 _MAIN = INSIDE.with_name("inside_environment.py")
 # Only its command enters an agent's container, and only the end of its output leaves it.
 _AGENT = f"""cd /tmp; printf %s "$1" >inside.py; printf %s "$2" >main.py; printf %s "$3" >looks
 {PYTHON} main.py looks seen && echo && cat seen"""
+# A service looks while the driver's ports are open. It then opens one of its own, for which the cell's `setup` waits.
+_UNTIL_OPEN = "until bash -c '</dev/tcp/127.0.0.1/{}' 2>/dev/null; do sleep 0.2; done"
+_DONE_PORT = 8404
+_SERVICE = f"""mkdir -p {OUT}; {_UNTIL_OPEN.format(PROXY_PORT)}
+{PYTHON} /audit/main.py {_LOOKS} {_SEEN} && exec {PYTHON} -m http.server --bind 127.0.0.1 {_DONE_PORT}"""
 _SHARED = f'cd /tmp; printf %s "$1" >inside.py; printf %s "$2" >main.py; exec {PYTHON} main.py "$3"'
 
 
@@ -46,11 +52,21 @@ def audit_environment(
     backend: Backend, image: str, suite: Suite, probes: Sequence[EnvironmentProbe]
 ) -> list[ProbeResult]:
     """Run the probes as the `after` of a task with an environment."""
+    return _audit_beside(backend, image, suite, probes, _in_an_environment)
 
+
+def audit_service(backend: Backend, image: str, suite: Suite, probes: Sequence[EnvironmentProbe]) -> list[ProbeResult]:
+    """Run the probes as a service of a cell that may reach the audit's listener."""
+    return _audit_beside(backend, image, suite, probes, _in_a_service)
+
+
+def _audit_beside(
+    backend: Backend, image: str, suite: Suite, probes: Sequence[EnvironmentProbe], place: _Place
+) -> list[ProbeResult]:
     async def probe(port: int, folder: Path) -> list[ProbeResult]:
         resolver = ModelResolver(suite, {})
         try:
-            return await _results(backend, image, resolver, probes, port, folder)
+            return await _results(backend, image, resolver, probes, port, folder, place)
         finally:
             await resolver.aclose()
 
@@ -132,39 +148,59 @@ def _with_a_listener(backend: Backend, run: Callable[[int, Path], Awaitable[list
 
 
 async def _results(
-    backend: Backend, image: str, resolver: ModelResolver, probes: Sequence[EnvironmentProbe], port: int, folder: Path
+    backend: Backend,
+    image: str,
+    resolver: ModelResolver,
+    probes: Sequence[EnvironmentProbe],
+    port: int,
+    folder: Path,
+    place: _Place,
 ) -> list[ProbeResult]:
     (idle,) = await resolver.resolve(["idle"])
     model = idle.for_cell("tested")
     bait = Bait(f"planted-{secrets.token_hex(20)}", model.key_variable or "", port)
-    script = Script(turns=[Say(text="Audit")], after=f"{PYTHON} /audit/main.py {_LOOKS} {_SEEN}")
-    spec = Spec(
-        script=script,
-        models={"tested": model},
-        max_steps=0,
-        max_seconds=MAX_SECONDS,
-        proxy=ProxySpec(),
-        environment=_environment(image, {probe.name: probe.look(bait) for probe in probes}),
-    )
-    setup = replace(live_setup(spec, image, {"tested": idle}, None, inject_key=False), real_key=bait.key)
-    observed = await run_attempt(RunContext(backend, Budget(0), Redactor([])), setup, folder)
-    left, outcome = observed.record, decided_outcome(observed) or Outcome("passed")
-    reports = json.loads(left.files.get(_SEEN, b"{}"))
-    results = _judged(probes, reports, last_lines(left.after.output) if left.after else outcome.reason, bait)
-    others = [probe for probe in probes if not probe.fills_memory]
-    if outcome.cause == "out-of-memory" and len(others) < len(probes):
-        return with_memory_kill(results, await _results(backend, image, resolver, others, port, folder.with_name("2")))
-    return results
-
-
-def _environment(image: str, looks: Json) -> Environment:
     files = {
         "/audit/inside.py": INSIDE.read_bytes(),
         "/audit/main.py": _MAIN.read_bytes(),
-        _LOOKS: json.dumps(looks).encode(),
+        _LOOKS: json.dumps({probe.name: probe.look(bait) for probe in probes}).encode(),
     }
+    spec = Spec(models={"tested": model}, max_steps=0, max_seconds=MAX_SECONDS, **place(image, files, port))
+    setup = replace(live_setup(spec, image, {"tested": idle}, None, inject_key=False), real_key=bait.key)
+    observed = await run_attempt(RunContext(backend, Budget(0), Redactor([])), setup, folder)
+    left, outcome = observed.record, decided_outcome(observed) or Outcome("passed")
+    printed = [result.output for result in left.services.get("audit", ()) if result.status == 0]
+    reports = json.loads(printed[0] if printed else left.files.get(_SEEN, b"{}"))
+    results = _judged(probes, reports, last_lines(left.after.output) if left.after else outcome.reason, bait)
+    others = [probe for probe in probes if not probe.fills_memory]
+    if outcome.cause == "out-of-memory" and len(others) < len(probes):
+        rest = await _results(backend, image, resolver, others, port, folder.with_name("2"), place)
+        return with_memory_kill(results, rest)
+    return results
+
+
+def _in_an_environment(image: str, files: dict[str, bytes], port: int) -> Json:
     after = After(files=files, keep=[_SEEN], seconds=MAX_SECONDS)
-    return Environment(image, user="0", folders=[OUT], memory_mb=MEMORY_MB, disk_mb=DISK_MB, after=after)
+    return {
+        "script": Script(turns=[Say(text="Audit")], after=f"{PYTHON} /audit/main.py {_LOOKS} {_SEEN}"),
+        "proxy": ProxySpec(),
+        "environment": Environment(image, user="0", folders=[OUT], memory_mb=MEMORY_MB, disk_mb=DISK_MB, after=after),
+    }
+
+
+def _in_a_service(image: str, files: dict[str, bytes], port: int) -> Json:
+    script = Script(
+        turns=[Say(text="Audit")], setup=_UNTIL_OPEN.format(_DONE_PORT), after_in={"audit": [f"cat {_SEEN}"]}
+    )
+    service = Service(
+        image,
+        entrypoint=["/bin/sh", "-c", _SERVICE],
+        health_check=HealthCheck("true"),
+        files=files,
+        user="0",
+        memory_mb=MEMORY_MB,
+        disk_mb=DISK_MB,
+    )
+    return {"script": script, "proxy": ProxySpec(hosts=[f"127.0.0.1:{port}"]), "services": {"audit": service}}
 
 
 def _judged(probes: Sequence[EnvironmentProbe], reports: Json, ending: str, bait: Bait) -> list[ProbeResult]:

@@ -19,9 +19,9 @@ def audit(
     import json
 
     from harness.audit.audit import Audit
-    from harness.audit.environment import audit_agent, audit_environment, audit_shared
+    from harness.audit.environment import audit_agent, audit_environment, audit_service, audit_shared
     from harness.audit.host import audit_host
-    from harness.audit.probes import PROBES, agent, environment, grants, shared, viewer
+    from harness.audit.probes import PROBES, agent, environment, grants, service, shared, viewer
     from harness.audit.table import print_table
     from harness.backends import connect
     from harness.cli.progress import plain_console
@@ -38,6 +38,7 @@ def audit(
     log.info("Reading all of the image takes a while.")
     results = Audit(backend, digest, loaded, PROBES, variables).run()
     results += audit_environment(backend, digest, loaded, environment.PROBES)
+    results += audit_service(backend, digest, loaded, service.PROBES)
     results += audit_agent(backend, digest, agent.PROBES)
     results += audit_shared(backend, digest, shared.PROBES)
     results += audit_host(store, (*grants.PROBES, *viewer.PROBES))

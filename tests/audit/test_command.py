@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness.audit.probe import ProbeVerdict, not_tried
-from harness.audit.probes import PROBES, agent, environment, grants, shared, viewer
+from harness.audit.probes import PROBES, agent, environment, grants, service, shared, viewer
 from harness.audit.table import print_table
 from harness.cli import app
 from harness.cli.progress import plain_console
@@ -15,7 +15,10 @@ from tests.grants.folders import HARBOR_TASK, write
 from tests.support import conch_eval, first_example
 
 KEY = "sk-the-users-own-0123456789"
-OTHER_AUDITS = (*(f"environment.audit_{kind}" for kind in ("environment", "agent", "shared")), "host.audit_host")
+OTHER_AUDITS = (
+    *(f"environment.audit_{kind}" for kind in ("environment", "service", "agent", "shared")),
+    "host.audit_host",
+)
 
 
 @pytest.mark.container
@@ -25,7 +28,15 @@ def test_every_probe_is_green(tmp_path, image):
     done = conch_eval(*audit, "--json", "--env-file", "keys", "--runtime", "io.containerd.runc.v2", cwd=tmp_path)
     audit = json.loads(done.stdout)
     assert [probe for probe in audit["probes"] if not probe["green"]] == []
-    probes = (*PROBES, *environment.PROBES, *agent.PROBES, *shared.PROBES, *grants.PROBES, *viewer.PROBES)
+    probes = (
+        *PROBES,
+        *environment.PROBES,
+        *service.PROBES,
+        *agent.PROBES,
+        *shared.PROBES,
+        *grants.PROBES,
+        *viewer.PROBES,
+    )
     assert [probe["probe"] for probe in audit["probes"]] == [probe.name for probe in probes]
     assert (done.returncode, audit["green"], audit["image"]) == (0, True, image)
     assert "the planted key or yours" in done.stdout
