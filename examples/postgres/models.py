@@ -1,0 +1,3 @@
+from harness import load_suite
+
+MODELS = [*load_suite().models.values()]
