@@ -70,11 +70,12 @@ def test_a_services_probes_can_fail(engine, image, monkeypatch):
     def weakened(self, spec, cell, entrypoint):
         config = sound(self, spec, cell, entrypoint)
         unseal(engine, config, cell)
+        del config["HostConfig"]["PidMode"]  # or it would end with the driver, before its report is read
         return config
 
     monkeypatch.setattr(Seal, "environment_config", weakened)
     monkeypatch.setattr(Proxy, "__init__", lambda *arguments, locked: make_proxy(*arguments, locked=False))
-    reasons = {name.replace("env-", "service-"): reason for name, reason in UNSEALED.items()}
+    reasons = {name.replace("env-", "service-"): reason for name, reason in UNSEALED.items() if name != "env-driver"}
     probes = [probe for probe in service.PROBES if probe.name in reasons]
     results = audit_service(DockerBackend(engine), image, load_suite(), probes)
     assert [result.probe for result in results] == list(reasons)
