@@ -46,7 +46,7 @@ class _AsWritten(yaml.SafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp"):
-    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", _AsWritten.construct_yaml_str)
+    _AsWritten.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
 
 
 def _in_seconds(duration: object) -> float:
