@@ -162,8 +162,8 @@ def test_no_key_reaches_a_cell_a_provider_or_the_output_folder(tmp_path, provide
     backend = InProcessBackend(cells.append)
     settings = {"suite": suite, "models": ["deepseek:fake"], "trials": 2, "seed": 0}
     run = run_in_process(out, env=KEYS | server.env, backend=backend, progress=progress, **settings)
-    for name, export in EXPORTS.items():
-        export.write(run, Output(out), out / f"export-{name}", lambda warning: None)
+    for name in EXPORTS.keys() - {"labels"}:  # which needs a judged run
+        EXPORTS[name].write(run, Output(out), out / f"export-{name}", lambda warning: None)
 
     assert status in [cell.status for cell in run.cells]
     sent = [cell.spec.model_dump_json() + cell.events[-2].model_dump_json() for cell in cells]

@@ -51,9 +51,9 @@ def test_a_task_in_a_subfolder_is_not_passed_over(tmp_path):
         load_suite(tmp_path)
 
 
-def test_the_default_suite_says_so_in_the_folder_of_another(tmp_path):
+def test_a_run_in_a_suites_folder_says_how_to_name_the_default(tmp_path):
     write_suite(tmp_path, tasks={"t": task()})
-    assert "add: --suite ." in conch_eval("run", "--models", "idle", "--dry-run", cwd=tmp_path).stderr
+    assert "add: --suite default" in conch_eval("run", "--models", "idle", "--dry-run", cwd=tmp_path).stderr
 
 
 @pytest.mark.parametrize("asked", [{"trials": 0}, {"jobs": -1}, {"max_usd": float("nan")}])

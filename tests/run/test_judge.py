@@ -7,6 +7,7 @@ import pytest
 
 from harness.analysis.formatting import usd
 from harness.errors import UsageError
+from harness.export.formats import EXPORTS
 from harness.plan.settings import Settings
 from harness.run.recheck import recheck
 from harness.store.cell_files import read_judgements
@@ -197,6 +198,14 @@ def test_a_change_of_judge_is_named_and_cannot_happen_within_a_run(bench):
     bench.run(max_usd=0)
     with pytest.raises(UsageError, match="another --judge"):
         bench.run(resume=True, judge="other")
+
+
+def test_a_key_in_an_answer_reaches_neither_the_judge_nor_a_file_of_labels(bench):
+    bench.answer = f"Your refund code is {bench.bot.key}."
+    EXPORTS["labels"].write(bench.run(), Output(bench.out), bench.out / "labels.csv", print)
+    written = [path.read_text() for path in bench.out.rglob("*") if path.is_file()]
+    assert "Your refund code is" in (bench.out / "labels.csv").read_text()
+    assert not any(bench.bot.key in text for text in [*written, json.dumps(bench.sent())])
 
 
 def test_a_turns_rubric_sees_the_chat_up_to_that_turn(bench):

@@ -95,7 +95,7 @@ def test_a_variants_prompt_is_filled_from_the_row(tmp_path):
     assert Variant("v", system="Say {{ policy }} {{ '{{' }}").change_script(script).system == "Say 30 days {{"
     with pytest.raises(Fault, match=r"polcy \}\}, but this task has no such column"):
         Variant("v", system="{{ polcy }}").change_script(script)
-    with pytest.raises(ValueError, match="read_text"):
+    with pytest.raises(ValueError, match=r"write Path\('v2.txt'\)"):
         Variant("v", system="file://v2.txt")
 
 
