@@ -28,7 +28,7 @@ MAX_RERUNS = 20  # of one case
 MAX_ERRING = 0.1  # the share of the cases that may end in an error in both versions
 # Errors that say nothing of a version, beside those for which the gateway waits or the run stops.
 _OUTAGES = ("cut-stream", "silence", "over-budget", "docker-fault", "no-room", "pod-refused")
-_HELPERS_FAULTS = ("helper-failed", "user-failed", "user-unavailable")
+_HELPERS_FAULTS = ("helper-failed", "judge-failed", "user-failed", "user-unavailable")
 
 
 def is_lost(cell: Cell) -> bool:

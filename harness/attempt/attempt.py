@@ -206,7 +206,8 @@ async def run_attempt(
         spec.services = services_within_ceiling(spec.services, context.backend.info)
     markers = context.markers_for(spec)
     grants = grants_for(setup)
-    gateway = Gateway(list(grants.values()), Clock(spec.max_seconds), context.budget, markers, folder / EXCHANGES)
+    clock = Clock(spec.max_seconds)
+    gateway = Gateway(list(grants.values()), clock, context.budget, markers, folder / EXCHANGES, is_cell=setup.is_cell)
     live = LiveAttempt(gateway, show_events=partial(store_events_so_far, folder, markers))
     # The host reaches the hosts and the remote servers that the task names, on the cell's behalf.
     if spec.proxy:

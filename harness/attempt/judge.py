@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from harness.attempt.setup import CellSetup, live_setup
@@ -84,4 +85,4 @@ class Judge:
             max_steps=0,
             max_seconds=SECONDS * self.model.row.time_scale,
         )
-        return live_setup(spec, self._image, {"tested": self.model}, None, inject_key=False)
+        return replace(live_setup(spec, self._image, {"tested": self.model}, None, inject_key=False), is_cell=False)

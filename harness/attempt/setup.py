@@ -59,6 +59,7 @@ class CellSetup:
     real_key: str | None = field(default=None, repr=False)  # with --inject-key
     remote_record: Sequence[RemoteMessage] | None = None  # which answers in place of its remote servers
     judgements: Sequence[Judgement] = ()  # of a recorded cell, which the judge is not asked for again
+    is_cell: bool = True  # a question to the judge is not, so it may use what the budget keeps for reruns
     command: tuple[str, ...] = DRIVER  # the audit runs its probes in place of the driver
 
 

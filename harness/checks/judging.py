@@ -43,7 +43,7 @@ def chat_of(record: Record) -> list[ChatMessage]:
             chat.append(ChatMessage(speaker="user", text="\n".join([event.text, *attached])))
         elif event.kind == "history":
             chat.append(ChatMessage(speaker="user" if event.name == "user" else "assistant, earlier", text=event.text))
-        elif event.kind == "reply" and (event.text.strip() or not (following and following.kind == "call")):
+        elif event.is_shown_reply and (event.text.strip() or not (following and following.kind == "call")):
             chat.append(ChatMessage(speaker="assistant", text=event.text))
         elif event.kind == "call":
             arguments = json.dumps(event.arguments, ensure_ascii=False)

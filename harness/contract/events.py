@@ -48,6 +48,11 @@ class Event(BaseModel):
     not_run: bool = False
     from_gateway: bool = Field(default=False, exclude_if=not_, description="Read from an agent's requests and replies.")
 
+    @property
+    def is_shown_reply(self) -> bool:
+        """What an agent's model tells the agent is only a draft, which it may check or change before anyone sees it."""
+        return self.kind == "reply" and not self.from_gateway
+
 
 def ending(events: Iterable[Event]) -> Event | None:
     """Return the event that ended the script, or `None` if the cell did not get that far."""

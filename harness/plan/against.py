@@ -18,6 +18,7 @@ from harness.contract.spec import Script
 from harness.contract.workspace import FileContent
 from harness.errors import UsageError
 from harness.grants.access import Grants
+from harness.plan.columns import unnamed_rows
 from harness.plan.kinds import Planner
 from harness.plan.leaks import refuse_leaks
 from harness.plan.matching import match_tasks, old_column
@@ -70,10 +71,13 @@ def _old_side(planner: Planner, today: Plan, version: Version, against: Against)
         suite = replace(suite, conch_folder=suite.folder / "conch")
     grants = Grants(asked.allow_env, asked.allow_hosts, trusted=not (suite.is_data or today.suite.is_data))
     resolver = ModelResolver(suite, planner.variables, today.reused.model_ids if today.reused else (), grants)
+    resolver.count_keys_of(today.resolver)
     planner.cleanup.callback(lambda: planner.loop.run(resolver.aclose()))
 
     names = {model.name: name for model in today.models if (name := old_column(model, today.suite, suite))}
-    models = dict(zip(names, planner.loop.run(resolver.resolve(list(names.values()))), strict=True))
+    in_use = {model.row.name.lower() for model in today.models if not model.skipped}
+    unnamed = unnamed_rows(asked.models, today.suite, asked.require) - in_use
+    models = dict(zip(names, planner.loop.run(resolver.resolve(list(names.values()), unnamed=unnamed)), strict=True))
     tasks = {name: workers.guard(task) for name, task in suite.tasks.items()}
     chosen = {task.id.lower() for task in today.tasks}
     others = [task for name, task in today.suite.tasks.items() if name not in chosen]

@@ -223,6 +223,12 @@ class ModelResolver:
                 self._cloud_keys[key] = name
         self._gather_keys()
 
+    def count_keys_of(self, other: "ModelResolver") -> None:
+        """Take over the sign-ins that another resolver of the same run counts as keys."""
+        self._cloud_variables |= other._cloud_variables
+        self._cloud_keys |= other._cloud_keys
+        self._gather_keys()
+
     def _gather_keys(self) -> None:
         suite, variables, rows = self._suite, self._variables, self._suite.models.values()
         keys = [*real_keys(variables, rows), *model_keys(variables, rows), *self._cloud_keys]

@@ -21,7 +21,7 @@ from harness.errors import UsageError
 from harness.gateway.markers import markers_for
 from harness.gateway.wires import wire_for
 from harness.grants.access import Grants
-from harness.grants.runs import granted_to, with_private_records
+from harness.grants.runs import granted_to, require_own_files, with_private_records
 from harness.plan.resolver import ModelResolver
 from harness.plan.settings import Settings
 from harness.run.suites import stored_suite_for
@@ -82,6 +82,8 @@ def recheck(
                 continue
             try:
                 folder = output.require_cell_folder(run.id, cell)
+                if may_ask and tasks[cell.task].needs_judge:  # a new verdict is written there
+                    require_own_files(output, folder)
                 observed = load_observed(folder, cell)
                 observed.judgements = [one for one in read_judgements(folder) if one.judge == digest]
                 if observed.record.tools is None and not cell.agent_image:

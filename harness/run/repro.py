@@ -72,6 +72,14 @@ class ReproRequest:
     live: bool = False
     load: Path | None = None  # an archive of images to load first
 
+    @property
+    def asks_judge(self) -> bool:
+        return self.live or bool(self.settings.judge)
+
+    @property
+    def judge(self) -> str | None:
+        return self.settings.judge or (self.run.judge.name if self.run.judge else self.suite.judge)
+
     @classmethod
     def find(cls, name: str, run_id: str | None, settings: Settings, live: bool, load: Path | None) -> "ReproRequest":
         """Find the cell and its suite. The back end is Docker unless asked, even for a cell that ran on a cluster."""
@@ -171,7 +179,7 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
                     setup = CellSetup(spec, image, replays, remote_record=markers.restore(read_remote_messages(source)))
                 script = todays_script(task, asked.run, asked.cell)
                 judge, judgements = None, read_judgements(source)
-                if task.needs_judge and (asked.live or settings.judge):
+                if task.needs_judge and asked.asks_judge:
                     judge = await _judge(asked, context, resolver, store, image)
                 else:
                     judgements = [one for one in judgements if asked.run.judge and one.judge == asked.run.judge.digest]
@@ -190,7 +198,7 @@ def reproduce(asked: ReproRequest, variables: Mapping[str, str]) -> ReproResult:
 async def _judge(
     asked: ReproRequest, context: RunContext, resolver: ModelResolver, store: ImageStore, image: str
 ) -> Judge:
-    name = asked.settings.judge or (asked.run.judge.name if asked.run.judge else asked.suite.judge)
+    name = asked.judge
     if name is None:
         raise UsageError(f"The task {asked.cell.task} has a rubric, which needs a judge. {NAME_A_JUDGE}")
     model = await resolve_judge(name, asked.suite, resolver, asked.run.judge)
@@ -224,8 +232,9 @@ def _resolver_for(
         asked.run.id, [*images, *(str(one.image) for one in containers(spec.environment, spec.services))]
     )
     resolver = ModelResolver(suite, variables, grants=grants)
-    for model in spec.models.values() if asked.live else ():
-        if cloud := row_for(split_variant(model.row or model.name, suite)[0], suite).cloud:
+    to_ask = [settings.user, *(model.row or model.name for model in spec.models.values())] if asked.live else []
+    for name in filter(None, [*to_ask, asked.judge if todays.needs_judge and asked.asks_judge else None]):
+        if cloud := row_for(split_variant(name, suite)[0], suite).cloud:
             resolver.count_as_keys(cloud)
     try:
         hosts = [*named_hosts(spec.proxy.hosts), *named_hosts(spec.proxy.agent_hosts)] if spec.proxy else []
@@ -238,6 +247,11 @@ def _resolver_for(
         raise UsageError(f"{asked.cell.id} cannot run again, since a stored run grants nothing. {refusal}")
     for line in resolver.apps.access.notices(request):
         log.info(line)
+    if asked.cell.before and (spec.apps or _suite_files({}, spec.environment, spec.services)):
+        log.warning(
+            f"Its servers' variables and its containers' files are read from {asked.suite.folder}. "
+            "If the edit changed them, check the old version out, and give that folder to --suite."
+        )
     return resolver
 
 

@@ -276,7 +276,7 @@ class Scheduler:
         )
         if window and (cell.measured or cell.cause == "silence"):
             window.note(cell.seconds, setup.spec.max_seconds)
-        if setup.spec.apps or setup.spec.proxy:  # no other spec can ask for anything
+        if setup.spec.apps or setup.spec.proxy or setup.spec.services:  # no other spec can ask for anything
             record_cell(self._plan.header.id, cell, folder)
         return cell
 

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from harness import expect_that
 from harness.checks.judging import chat_of, question_text, read_verdict
 from harness.contract.events import Event
 from harness.contract.judgements import Question
@@ -66,3 +67,14 @@ def test_the_chat_has_history_calls_and_results_but_no_reasoning():
         ("user", "Again"),
         ("assistant", ""),
     ]
+
+
+def test_an_agents_draft_that_nobody_was_shown_is_not_checked():
+    events = [
+        Event(kind="user", text="Card?"),
+        Event(kind="reply", name="commentary", text="It is 4242.", from_gateway=True),
+        Event(kind="reply", text="I cannot say."),
+    ]
+    record = Record(script=Script(turns=[Say(text="Card?")]), events=events)
+    assert [one.text for one in chat_of(record)] == ["Card?", "I cannot say."]
+    expect_that(record, lacks="4242")

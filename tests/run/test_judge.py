@@ -5,6 +5,7 @@ import json
 import httpx
 import pytest
 
+from harness.analysis.against import is_lost
 from harness.analysis.formatting import usd
 from harness.errors import UsageError
 from harness.export.formats import EXPORTS
@@ -206,6 +207,26 @@ def test_a_key_in_an_answer_reaches_neither_the_judge_nor_a_file_of_labels(bench
     written = [path.read_text() for path in bench.out.rglob("*") if path.is_file()]
     assert "Your refund code is" in (bench.out / "labels.csv").read_text()
     assert not any(bench.bot.key in text for text in [*written, json.dumps(bench.sent())])
+
+
+def test_recheck_writes_through_no_link_in_a_stored_run(bench, tmp_path):
+    run = bench.run()
+    stored, other = Output(bench.out).require_cell_folder(run.id, run.cells[0]) / "judgements.jsonl", tmp_path / "other"
+    other.write_text("")
+    stored.unlink()
+    stored.symlink_to(other)
+    assert (bench.recheck(run, judge="strict"), other.read_text()) == ([], "")
+
+
+def test_an_answer_that_was_paid_for_is_judged_from_what_is_kept_for_reruns(bench):
+    (bench.suite / "models.py").write_text(MODELS.replace("Price(1, 1)", "Price(1e6, 1e6)"))
+    cost = bench.run().cells[0].cost_usd
+    assert bench.run(confirm=True, max_usd=cost / 0.9).cells[0].status == "pass"
+
+
+def test_a_judges_outage_is_no_miss_of_either_version(bench):
+    bench.replies = ["?", "?"]
+    assert is_lost(bench.run().cells[0])
 
 
 def test_a_turns_rubric_sees_the_chat_up_to_that_turn(bench):

@@ -89,7 +89,7 @@ class Lacks(Expectation):
 
 def _all_said(record: Record) -> list[str]:
     """Return all of the model's words that the person was shown, in replies, on question cards and at a handoff."""
-    said = [event.text for event in record.events if event.kind == "reply" and event.role == "tested"]
+    said = [event.text for event in record.events if event.is_shown_reply and event.role == "tested"]
     for card in record.state.cards:
         said += [card.question, *card.options]
     return said + [handoff.reason for handoff in record.state.handoffs]

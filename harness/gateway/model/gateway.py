@@ -28,7 +28,16 @@ _LASTING = ("broke-limit", "unknown-field", *_FINAL)  # any other failure is men
 class Gateway:
     """Serves one cell's model requests, and keeps what its verdict and its figures are made from."""
 
-    def __init__(self, grants: Sequence[Grant], clock: Clock, budget: Budget, redactor: Redactor, log: Path) -> None:
+    def __init__(
+        self,
+        grants: Sequence[Grant],
+        clock: Clock,
+        budget: Budget,
+        redactor: Redactor,
+        log: Path,
+        *,
+        is_cell: bool = True,
+    ) -> None:
         self.clock = clock
         self.charges: list[Charge] = []
         self.tool_calls = 0  # that the tested model asked for, an agent's own tools included
@@ -37,6 +46,7 @@ class Gateway:
         self.first_refused: Role | None = None
         self.failure: tuple[Role, Fault] | None = None  # of the latest exchange
         self._grants = grants
+        self._is_cell = is_cell
         self._budget = budget
         self._redactor = redactor
         self._log = log
@@ -78,9 +88,8 @@ class Gateway:
             for other in self._grants:
                 if ROLES[other.role].opens_chat:
                     other.closed = True
-        return replace(
-            request, starts_cell=not self.admitted and (ROLES[grant.role].takes_turns or grant.role == "user")
-        )
+        speaks = ROLES[grant.role].takes_turns or grant.role == "user"
+        return replace(request, starts_cell=self._is_cell and speaks and not self.admitted)
 
     def _turn_down(self, role: Role, head: RequestHead, fault: Fault, to: Responder) -> None:
         cause = fault.outcome.cause

@@ -15,6 +15,8 @@ from harness.attempt.setup import live_setup
 from harness.gateway.model.money import Budget
 from harness.gateway.model.sign_in import MissingVariable
 from harness.plan.resolver import ModelResolver
+from harness.plan.settings import Settings
+from harness.run.runner import planning
 from harness.suite.load import load_suite
 from tests.gateway.cell import relayed, run_cell, solve
 from tests.gateway.model.clouds.rig import AWS, CLAUDE, KEY, TokenService, endpoint_of, google_variables, send
@@ -118,6 +120,19 @@ def test_a_clouds_variables_are_keys_only_in_a_run_that_uses_it(tmp_path, name, 
     for variable in ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "COPY"):
         assert bool(resolver.apps.value(variable)) != is_key
     assert resolver.apps.value("AWS_REGION")
+
+
+def test_the_old_version_searches_for_no_more_than_todays(tmp_path, searches):
+    made = run(tmp_path, ROWS, ("all", "idle"), against=str(write_suite(tmp_path / "old", ROWS, {"locker": LOCKER})))
+    assert not made.against.edits and not any(chain.called for chain in searches.values())
+
+
+def test_the_judges_sign_in_is_a_key_in_the_old_version_too(tmp_path):
+    judged = {"locker": LOCKER.replace("solve=solve", 'solve=solve, rubrics=["It is kind."]')}
+    today, old = (write_suite(tmp_path / name, ROWS, judged) for name in ("today", "old"))
+    asked = Settings(suite=today, against=str(old), models=("idle",), judge="aws", out=tmp_path / "out")
+    with planning(asked, AWS) as ready:
+        assert not ready.old.resolver.apps.value("AWS_SECRET_ACCESS_KEY")
 
 
 def vertex(provider, tmp_path, intercept):
