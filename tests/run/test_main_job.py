@@ -28,7 +28,7 @@ class TestTheControls:
         assert {(cell.model, cell.task): cell.cause for cell in run.cells} == {
             (model, task): cause for task in TASKS for model, cause in (("reference", "passed"), ("idle", "missed"))
         }
-        assert "23 of 23" in done.stdout
+        assert "24 of 24" in done.stdout
         assert "make local-model" in done.stderr
         assert run.images == [image]
         assert leftovers(engine, run.id) == []
@@ -86,7 +86,7 @@ class TestTheControls:
         stricter = (ROOT / "tasks/memory.py").read_text().replace("(record.answer, code)", "(record.answer, code + 1)")
         suite = write_suite(tmp_path, tasks={"memory": stricter})
         no_engine = {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
-        assert "46 checked again, 0 changed" in conch_eval("recheck", cwd=controls[0], env=no_engine).stdout
+        assert "48 checked again, 0 changed" in conch_eval("recheck", cwd=controls[0], env=no_engine).stdout
         changed = conch_eval("recheck", "--suite", suite, cwd=controls[0], env=no_engine).stdout
         assert "reference.memory.1: was pass, now fail" in changed
 
