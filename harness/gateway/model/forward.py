@@ -35,6 +35,7 @@ PATIENCE_SECONDS = 240.0  # for one request; a limit by the minute lifts well wi
 # A local model may be slower than these, so only the cell's own limit holds for it.
 NO_BYTE_SECONDS = 300.0
 KEEP_ALIVE_SECONDS = 900.0  # a partner's request stops the cell's clock, so nothing else would end it
+MIN_ESTIMATED_TOKENS = 1024  # of a reply from a model with no price
 KEY_CHECK_SECONDS = 3.0  # a provider that rejects a key does so sooner
 
 
@@ -91,6 +92,7 @@ class Forwarder:
     _account_fault: ProviderFailure | None = field(default=None, init=False)
     _was_charged: bool = field(default=False, init=False)
     _most_over_estimate_usd: float = field(default=0, init=False)  # that a request has cost beyond its estimate
+    _longest_reply: int = field(default=0, init=False)  # in tokens
     _warned_of_estimate: bool = field(default=False, init=False)
 
     @property
@@ -162,10 +164,15 @@ class Forwarder:
     def _estimate(self, request: Granted) -> float:
         if self.free:
             return 0
-        return self.tariff.counted_cost(highest_usage(request.body, self.endpoint.provider.wire.output_limit_fields))
+        usage = highest_usage(request.body, self.endpoint.provider.wire.output_limit_fields)
+        if self._longest_reply and self.tariff.cost(usage) is None:
+            # The assumed price is already the dearest. With the longest reply too, only a few could be sent at once.
+            usage = usage._replace(output=min(usage.output, max(2 * self._longest_reply, MIN_ESTIMATED_TOKENS)))
+        return self.tariff.counted_cost(usage)
 
     def _learn_from(self, exchange: Exchange, estimate_usd: float) -> None:
         """Note a try's cost. A provider may report more than the row's price gives, or ignore the reply's limit."""
+        self._longest_reply = max(self._longest_reply, exchange.tokens.output)
         self._was_charged |= bool(exchange.cost_usd)
         over_usd = (exchange.cost_usd or 0) + exchange.assumed_usd - estimate_usd
         self._most_over_estimate_usd = max(self._most_over_estimate_usd, over_usd)

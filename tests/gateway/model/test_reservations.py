@@ -20,6 +20,8 @@ DOLLAR_A_REPLY = Price(0, 1000)  # of a thousand tokens
 class Cells:
     """Cells that share a budget and a model, whose replies take two seconds. `before` are its first responses."""
 
+    max_tokens = 1000
+
     def __init__(self, budget, *, tokens=1000, price=DOLLAR_A_REPLY, before=(), **usage):
         self.budget, self.in_flight, self.most_in_flight, self.clocks = budget, 0, 0, []
         self._usage = {"prompt_tokens": 1, "completion_tokens": tokens} | usage
@@ -44,7 +46,7 @@ class Cells:
             exchanges.append(exchange)
 
         for number in range(requests):
-            request = replace(REQUEST, body={"stream": True, "max_tokens": 1000}, starts_cell=number == 0)
+            request = replace(REQUEST, body={"stream": True, "max_tokens": self.max_tokens}, starts_cell=number == 0)
             await self.upstream.answer(request, Received(), clock, record, self.budget)
             if exchanges[-1].cause:
                 break
@@ -84,6 +86,13 @@ def test_a_model_with_no_price_reserves_the_assumed_one():
     cells = Cells(Budget(1), price=None)
     assert run(cells.hundred())[None] == 14
     assert 1 <= cells.budget.spent_usd < 1.076
+
+
+@pytest.mark.parametrize(("tokens", "answered", "at_once"), [(10, 100, 91), (8000, 17, 9), (16_000, 9, 9)])
+def test_once_a_model_with_no_price_has_answered_its_own_replies_set_the_reservation(tokens, answered, at_once):
+    cells = Cells(Budget(10), price=None, tokens=tokens)
+    cells.max_tokens = 16_000
+    assert (run(cells.hundred())[None], cells.most_in_flight) == (answered, at_once)
 
 
 def test_the_money_goes_to_finishing_the_cells_that_have_begun():
