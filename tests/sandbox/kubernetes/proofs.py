@@ -35,7 +35,8 @@ def test_the_audit_is_green_and_says_what_a_pod_cannot_limit(cluster, tmp_path):
     done = cluster.conch_eval("audit", "--json", cwd=tmp_path, env={"OPENAI_API_KEY": f"sk-{secrets.token_hex(20)}"})
     audit = json.loads(done.stdout)
     assert (done.returncode, [probe for probe in audit["probes"] if probe["tried"] and not probe["green"]]) == (0, [])
-    assert all(name.endswith("host-listener") for name in audit["not_tried"])  # a node may be another machine
+    # Neither a node nor the engine that builds need share the loopback of the controller.
+    assert all(name.endswith(("host-listener", "build-network")) for name in audit["not_tried"])
     assert "A pod cannot limit its processes" in audit["warnings"][0]
 
 
