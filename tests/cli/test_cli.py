@@ -95,7 +95,7 @@ def test_smoke_is_three_tasks_on_the_cheap_row(tmp_path, provider):
 def test_shards_share_out_every_cell_once(tmp_path):
     shards = [planned(tmp_path, "--trials", 2, "--shard", f"{part}/3")[0] for part in (1, 2, 3)]
     assert sorted(cell for shard in shards for cell in shard) == sorted(planned(tmp_path, "--trials", 2)[0])
-    assert [len(shard) for shard in shards] == [32, 30, 30]
+    assert [len(shard) for shard in shards] == [32, 32, 32]
 
 
 @pytest.mark.parametrize("form", ["{}={}\n", "\ufeff{} = '{}'\r\n\r\n", '# keys\nexport {}="{}"  # mine\n'])

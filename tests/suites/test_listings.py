@@ -69,7 +69,7 @@ def test_a_ready_made_suite_is_named_only_where_no_such_folder_exists(tmp_path, 
     Path("bfcl").mkdir()
     assert suite_folder_named(Path("bfcl")) == Path("bfcl")
     done = conch_eval("list", "--suite", "dojo", cwd=tmp_path)
-    assert (done.returncode, "Give a suite's folder, or agentdojo or bfcl." in done.said) == (2, True)
+    assert (done.returncode, "Give a suite's folder, or agentdojo or bfcl or tau2." in done.said) == (2, True)
 
 
 @pytest.mark.parametrize("name", ["agentdojo", "bfcl"])

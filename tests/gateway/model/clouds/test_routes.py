@@ -20,7 +20,9 @@ from tests.gateway.model.clouds.rig import AWS, CLAUDE, KEY, TokenService, endpo
 pytestmark = pytest.mark.slow
 ARN = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc"
 # How a client describes itself, and what it can read
-OWN_HEADERS = ("x-stainless-", "user-agent", "accept", "x-goog-api-client", "connection")
+OWN_HEADERS = ("x-stainless-", "user-agent", "accept", "x-goog-api-client")
+# The SDK sends the second once some other test has set up tracing.
+UNSIGNED_HEADERS = ("connection", "traceparent")
 
 
 def forwarded(server, plain, row, variables):
@@ -34,7 +36,9 @@ def forwarded(server, plain, row, variables):
 
 
 def parts(request):
-    headers = {name: value for name, value in request.headers.items() if not name.startswith(OWN_HEADERS)}
+    headers = {
+        name: value for name, value in request.headers.items() if not name.startswith(OWN_HEADERS + UNSIGNED_HEADERS)
+    }
     del headers["content-length"]
     return request.method, request.url.raw_path, headers, json.loads(request.content)
 
@@ -57,7 +61,7 @@ def test_claude_on_bedrock(provider, model, stream, signs):
         ask_claude(anthropic.AnthropicBedrock(base_url=cloud.root, aws_region="eu-west-1", **given), model, stream)
         theirs = cloud.requests[-1]
         # A signature covers every header, so the row adds those by which the SDK describes itself.
-        own = {name: value for name, value in theirs.headers.items() if name.startswith(OWN_HEADERS[:-1])}
+        own = {name: value for name, value in theirs.headers.items() if name.startswith(OWN_HEADERS)}
         row = Model("m", "bedrock", [model], base_url=cloud.root, headers=own)
         ours = forwarded(cloud, plain, row, AWS if signs else {"AWS_BEARER_TOKEN_BEDROCK": KEY})
     assert ours is not theirs
