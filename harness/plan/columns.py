@@ -89,6 +89,13 @@ def row_for(name: str, suite: Suite) -> Model:
     return named
 
 
+def require_model(name: str, suite: Suite, job: str) -> None:
+    """Raise `UsageError` if the name is a control's or an agent's, which can only be tested."""
+    row = row_for(split_variant(name, suite)[0], suite)
+    if control_of(row.name) or row.agent:
+        raise UsageError(f"{name} is {'an agent' if row.agent else 'a control'}, which cannot {job}. Name a model.")
+
+
 def _control(name: str, kind: str, suite: Suite) -> Model:
     """Make a control's row. After the @ comes a provider to speak as, or a row whose agent is to be driven."""
     through = name.partition("@")[2] or _PLAIN_DIALECT

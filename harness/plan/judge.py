@@ -7,7 +7,7 @@ from harness.analysis.formatting import listed
 from harness.checks.judging import JUDGE_PROMPT
 from harness.contract.roles import RoleInfo
 from harness.errors import UsageError
-from harness.plan.columns import control_of, row_for, split_variant
+from harness.plan.columns import require_model
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.settings import Settings
 from harness.suite.load import Suite
@@ -28,9 +28,7 @@ async def resolve_judge(
     """Resolve a judge, which may turn out to be `skipped`. If it is the `stored` one, it keeps that model's id."""
     if "," in name:
         raise UsageError(f"--judge takes one model here, not {name!r}. To compare judges, use `conch-eval calibrate`.")
-    row = row_for(split_variant(name, suite)[0], suite)
-    if control_of(row.name) or row.agent:
-        raise UsageError(f"{name} is {'an agent' if row.agent else 'a control'}, which cannot judge. Name a model.")
+    require_model(name, suite, "judge")
     return await resolver.resolve_as_stored(name, stored)
 
 

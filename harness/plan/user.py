@@ -7,7 +7,7 @@ from harness.analysis.formatting import listed
 from harness.contract.roles import RoleInfo
 from harness.contract.user import GUIDELINES
 from harness.errors import UsageError
-from harness.plan.columns import control_of, row_for, split_variant
+from harness.plan.columns import require_model
 from harness.plan.resolver import ModelResolver, ResolvedModel
 from harness.plan.settings import Settings
 from harness.suite.load import Suite
@@ -28,10 +28,7 @@ async def resolve_user(
     """Raises `UsageError` if it cannot be asked. If it is the `stored` one, it keeps that model's id."""
     if "," in name:
         raise UsageError(f"--user takes one model, not {name!r}.")
-    row = row_for(split_variant(name, suite)[0], suite)
-    if control_of(row.name) or row.agent:
-        what = "an agent" if row.agent else "a control"
-        raise UsageError(f"{name} is {what}, which cannot play the user. Name a model.")
+    require_model(name, suite, "play the user")
     user = await resolver.resolve_as_stored(name, stored)
     if user.provider.program:
         raise UsageError(f"{name} is a program, which cannot play the user. Name a model.")
