@@ -18,7 +18,7 @@ from harness.contract.outcomes import RULES
 from harness.gateway.clock import Clock
 from harness.gateway.model.faults import ProviderFailure
 from harness.gateway.model.grants import Granted, Responder
-from harness.gateway.model.money import Budget, Tariff
+from harness.gateway.model.money import Budget, Tariff, assumed_cost
 from harness.gateway.model.reply import ProviderReply, send_error
 from harness.gateway.model.sign_in import Endpoint
 from harness.gateway.model.throttle import Throttle
@@ -165,10 +165,12 @@ class Forwarder:
         if self.free:
             return 0
         usage = highest_usage(request.body, self.endpoint.provider.wire.output_limit_fields)
-        if self._longest_reply and self.tariff.cost(usage) is None:
+        if (cost := self.tariff.cost(usage)) is not None:
+            return cost
+        if self._longest_reply:
             # The assumed price is already the dearest. With the longest reply too, only a few could be sent at once.
             usage = usage._replace(output=min(usage.output, max(2 * self._longest_reply, MIN_ESTIMATED_TOKENS)))
-        return self.tariff.counted_cost(usage)
+        return assumed_cost(usage)
 
     def _learn_from(self, exchange: Exchange, estimate_usd: float) -> None:
         """Note a try's cost. A provider may report more than the row's price gives, or ignore the reply's limit."""

@@ -49,11 +49,6 @@ class Tariff:
         cost = _price_of(usage, self.override) if self.override else self._list_price(usage)
         return cost if cost is not None and math.isfinite(cost) else None
 
-    def counted_cost(self, usage: Usage) -> float:
-        """Return what a request counts as toward the cap, whether or not its price is known."""
-        cost = self.cost(usage)
-        return assumed_cost(usage) if cost is None else cost
-
     def reports_cost(self, usage: Usage) -> bool:
         """Return whether the cost is known without the counts of tokens."""
         return self.free or self._is_credible(usage.cost_usd)
